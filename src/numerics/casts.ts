@@ -1,0 +1,134 @@
+import { InputError } from "../errors.js";
+import { didYouMean, quoted } from "../text.js";
+import { BLOCK_FORMATS, defineFormat, FORMATS, type Format, namedFormat } from "./formats.js";
+import { powerOfTwo } from "./powers.js";
+
+export const ROUNDINGS = ["nearest-even", "nearest-away", "toward-zero"] as const;
+export type Rounding = (typeof ROUNDINGS)[number];
+export type Scaling = "per-tensor" | "per-row" | "mx" | "mx-round-up" | "nvfp4";
+
+export const DEFAULT_CASTS = ["fp16", "bf16", "tf32"];
+const SCALING_OPTIONS = ["per-tensor", "per-row", "round-up"] as const;
+const OPTIONS: readonly string[] = [...ROUNDINGS, "saturate", "ftz", ...SCALING_OPTIONS];
+const BLOCK_SCALE_BITS = 8;
+
+export interface Behaviour {
+  rounding: Rounding;
+  ftz: boolean;
+  saturate: boolean;
+}
+
+/** A format with its behaviour. Plain data, so that it crosses threads. */
+export interface Cast extends Behaviour {
+  id: string;
+  /** The format as the user names it. For `mxfp4` that is not the name of `format`, its element. */
+  name: string;
+  format: Format;
+  scaling: Scaling | null;
+  /** How many values of a row share a scale; Infinity when all of them do. */
+  blockLength: number;
+  bitsPerValue: number;
+}
+
+function elementFormat(name: string): Format {
+  const named = namedFormat(name);
+  if (named) return named;
+  const layout = /^e(\d+)m(\d+)$/.exec(name);
+  if (!layout) {
+    const names = [...FORMATS, ...BLOCK_FORMATS].map((format) => format.name);
+    const hint = name === "fp8" ? " Choose fp8-e4m3 or fp8-e5m2." : didYouMean(name, names);
+    throw new InputError(`unknown format ${quoted(name)}.${hint}\n"precision-scan formats" lists them all.`);
+  }
+  const [exponentBits, fractionBits] = [Number(layout[1]), Number(layout[2])];
+  if (exponentBits < 2 || exponentBits > 8 || fractionBits < 1 || fractionBits > 23) {
+    throw new InputError(`${name} is out of range: eXmY takes 2 to 8 exponent bits and 1 to 23 fraction bits.`);
+  }
+  return defineFormat(`e${exponentBits}m${fractionBits}`, exponentBits, fractionBits);
+}
+
+/** The one of `choices` that the cast names, if any. */
+function chosen<T extends string>(choices: readonly T[], options: string[], text: string): T | undefined {
+  const named = choices.filter((choice) => options.includes(choice));
+  if (named.length > 1) throw new InputError(`${quoted(text)} has both ${named[0]} and ${named[1]}. Choose one.`);
+  return named[0];
+}
+
+/** Reads `format[:option]...`. The cast's own options win over `defaults`. */
+export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast {
+  const [typedName, ...options] = text.trim().toLowerCase().split(":");
+  const block = BLOCK_FORMATS.find(({ name }) => name === typedName);
+  const format = block?.element ?? elementFormat(typedName);
+  const name = block?.name ?? format.name;
+
+  const unknown = options.find((option) => !OPTIONS.includes(option));
+  if (unknown !== undefined) {
+    throw new InputError(
+      `unknown option ${quoted(unknown)} in ${quoted(text)}.${didYouMean(unknown, OPTIONS)}\n` +
+        `The options are ${OPTIONS.join(", ")}.`,
+    );
+  }
+  const rounding = chosen(ROUNDINGS, options, text) ?? defaults.rounding ?? "nearest-even";
+  const saturate = options.includes("saturate") || (defaults.saturate ?? false);
+  const ftz = options.includes("ftz") || (defaults.ftz ?? false);
+  const scalingOption = chosen(SCALING_OPTIONS, options, text);
+  if (scalingOption === "round-up" && block?.scaling !== "mx") {
+    throw new InputError(`round-up is a rule for the scales of the MX formats, and ${name} is not one.`);
+  }
+  if (block && scalingOption && scalingOption !== "round-up") {
+    throw new InputError(`${name} has its own block scales. Did you mean ${format.name}:${scalingOption}?`);
+  }
+
+  const id = [name, rounding !== "nearest-even" && rounding, saturate && "saturate", ftz && "ftz", scalingOption];
+  return {
+    id: id.filter(Boolean).join(":"),
+    name,
+    format,
+    rounding,
+    ftz,
+    saturate,
+    scaling: scalingOption === "round-up" ? "mx-round-up" : (scalingOption ?? block?.scaling ?? null),
+    blockLength: block?.blockLength ?? Infinity,
+    bitsPerValue: format.storageBits + (block ? BLOCK_SCALE_BITS / block.blockLength : 0),
+  };
+}
+
+/** The names in a comma-separated string, or in a list of those. */
+export function castNames(list: string | readonly string[]): string[] {
+  const names = [list].flat().flatMap((text) => text.split(",").filter((name) => name.trim() !== ""));
+  if (names.length === 0) throw new InputError("no format is selected. Name some, such as fp16,bf16.");
+  return names;
+}
+
+/** The same cast named twice is kept once, where it first stands. */
+export function distinctById<T extends { id: string }>(casts: T[]): T[] {
+  return [...new Map(casts.map((cast) => [cast.id, cast])).values()];
+}
+
+export function parseCasts(list: string | readonly string[], defaults?: Partial<Behaviour>): Cast[] {
+  return distinctById(castNames(list).map((name) => parseCast(name, defaults)));
+}
+
+/** A warning for a bare layout such as `e4m3`, whose range differs from the hardware format of that name. */
+export function lookalikeWarning({ format }: Cast): string | undefined {
+  const hardware = FORMATS.find(({ name }) => name.endsWith(`-${format.name}`));
+  if (!hardware || hardware.max === format.max) return undefined;
+  return (
+    `${format.name} is the IEEE-style layout, which has Inf and stops at ${format.max}. ` +
+    `You probably mean ${hardware.name}, which reaches ${hardware.max}.`
+  );
+}
+
+/** Largest relative error of rounding a value in the normal range. */
+export function unitRoundoff({ format, rounding }: Cast): number {
+  return powerOfTwo(-format.fractionBits - (rounding === "toward-zero" ? 0 : 1));
+}
+
+/** Whether a finite overflow becomes the largest value, and not Inf or NaN. */
+export function clamps({ format, rounding, saturate, scaling }: Cast): boolean {
+  return saturate || rounding === "toward-zero" || format.specials === "none" || scaling !== null;
+}
+
+/** `fp16:ftz` as "FP16:ftz". */
+export function castLabel(id: string): string {
+  return id.replace(/^[^:]+/, (name) => name.toUpperCase());
+}

@@ -1,0 +1,77 @@
+/** The scales of the scaled casts. */
+import type { Cast } from "./casts.js";
+import { FP8_E4M3 } from "./formats.js";
+import { floorLog2, powerOfTwo } from "./powers.js";
+import { roundToGrid } from "./rounder.js";
+
+/** The range of E8M0, in which MX scales are stored. */
+const MX_EXPONENT_LIMIT = 127;
+
+/** What a run of values cannot tell about its own scales. A peak is a largest finite magnitude. */
+export interface ScaleContext {
+  rowLength: number;
+  tensorPeak: number;
+  /** Given when the run is only part of its row. */
+  rowPeak?: number;
+}
+
+export function needsTensorPeak({ scaling }: Cast): boolean {
+  return scaling === "per-tensor" || scaling === "nvfp4";
+}
+
+function mxScale(peak: number, { format, scaling }: Cast): number {
+  let exponent = floorLog2(peak) - format.maxExponent;
+  if (scaling === "mx-round-up" && peak > format.max * powerOfTwo(exponent)) exponent++;
+  return powerOfTwo(Math.min(Math.max(exponent, -MX_EXPONENT_LIMIT), MX_EXPONENT_LIMIT));
+}
+
+function nvfp4Scale(peak: number, tensorPeak: number, { format }: Cast): number {
+  const tensorScale = Math.max(tensorPeak / (FP8_E4M3.max * format.max), Number.MIN_VALUE);
+  const blockScale = roundToGrid(peak / format.max / tensorScale, FP8_E4M3, "nearest-even");
+  return tensorScale * Math.min(Math.max(blockScale, FP8_E4M3.minSubnormal), FP8_E4M3.max);
+}
+
+function scaleOf(peak: number, tensorPeak: number, cast: Cast): number {
+  if (peak === 0) return 1;
+  if (cast.scaling === "nvfp4") return nvfp4Scale(peak, tensorPeak, cast);
+  return cast.scaling === "mx" || cast.scaling === "mx-round-up" ? mxScale(peak, cast) : peak / cast.format.max;
+}
+
+export function peakOf(values: Float64Array, start: number, end: number): number {
+  let peak = 0;
+  for (let index = start; index < end; index++) {
+    const magnitude = Math.abs(values[index]);
+    if (magnitude > peak && magnitude !== Infinity) peak = magnitude;
+  }
+  return peak;
+}
+
+/**
+ * Writes each value's scale to `scales`. The values are whole rows, or part of one row that starts
+ * on a block boundary. They are taken to be multiplied by `lossScale` before the cast.
+ */
+export function fillScales(
+  scales: Float64Array,
+  values: Float64Array,
+  cast: Cast,
+  { rowLength, tensorPeak, rowPeak }: ScaleContext,
+  lossScale: number,
+): void {
+  const scaled = (peak: number): number => Math.min(peak * lossScale, Number.MAX_VALUE);
+  const knownPeak = cast.scaling === "per-tensor" ? tensorPeak : cast.scaling === "per-row" ? rowPeak : undefined;
+  for (let rowStart = 0; rowStart < values.length; rowStart += rowLength) {
+    const rowEnd = Math.min(rowStart + rowLength, values.length);
+    const blockLength = Math.min(cast.blockLength, rowEnd - rowStart) | 0;
+    for (let start = rowStart; start < rowEnd; start += blockLength) {
+      const end = Math.min(start + blockLength, rowEnd);
+      const peak = knownPeak ?? peakOf(values, start, end);
+      const scale = Math.max(scaleOf(scaled(peak), scaled(tensorPeak), cast), Number.MIN_VALUE);
+      for (let index = start; index < end; index++) scales[index] = scale;
+    }
+  }
+}
+
+/** A row is the last axis. With four or more axes (a convolution) it is everything after the first. */
+export function rowLengthOf(shape: readonly number[]): number {
+  return shape.slice(shape.length >= 4 ? 1 : -1).reduce((length, size) => length * size, 1);
+}

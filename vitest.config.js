@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    globalSetup: "test/support/build.js",
+    setupFiles: "test/support/seed.js",
+    // Generous, because no test is about speed: this only ends a hang.
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    coverage: { include: ["src/**"], exclude: ["src/measure/assembly/**", "src/render/page/**"] },
+  },
+});
