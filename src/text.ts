@@ -102,3 +102,10 @@ export function didYouMean(typed: string, known: readonly string[]): string {
   const word = nearest(typed, known);
   return word === undefined ? "" : ` Did you mean ${printable(word)}?`;
 }
+
+/** Sorts as UTF-8 bytes do. The default order is by UTF-16 unit, which puts emoji before some letters. */
+export function byCodePoint(left: string, right: string): number {
+  let index = 0;
+  while (index < left.length && left.charCodeAt(index) === right.charCodeAt(index)) index++;
+  return (left.codePointAt(index) ?? -1) - (right.codePointAt(index) ?? -1);
+}

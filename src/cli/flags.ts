@@ -1,0 +1,93 @@
+/** The flags that several commands share. Their values are checked by the commands, for the library too. */
+import { Option } from "commander";
+
+function repeatable(flags: string, description: string): Option {
+  return new Option(flags, description).argParser((value: string, earlier: string[] = []) => [...earlier, value]);
+}
+
+function group(title: string, ...options: Option[]): Option[] {
+  return options.map((option) => option.helpGroup(title));
+}
+
+export function formatsFlag(defaults: string): Option[] {
+  return group(
+    "Formats:",
+    repeatable("-f, --formats <casts>", `comma-separated, each format[:option]... (default: ${defaults})`),
+  );
+}
+
+export function behaviourFlags(): Option[] {
+  return group(
+    "Formats:",
+    new Option("--rounding <mode>", "nearest-even (default), nearest-away or toward-zero"),
+    new Option("--ftz", "flush subnormal results to zero"),
+    new Option("--saturate", "clamp an overflow to the largest value"),
+  );
+}
+
+export function scaleFlag(description: string): Option[] {
+  return group("Formats:", new Option("--scale <S>", `${description}: 1024, 2^10 or 2**10`));
+}
+
+export function filterFlags(): Option[] {
+  return group(
+    "Input:",
+    repeatable("--include <glob>", "only the tensors whose names match; repeatable"),
+    repeatable("--exclude <glob>", "leave out the tensors whose names match; repeatable"),
+  );
+}
+
+export function layoutFlags(): Option[] {
+  return group(
+    "Input:",
+    new Option("--dtype <type>", "the type of a raw dump, or of bits saved as integers or void"),
+    new Option("--shape <sizes>", "a raw dump's shape, such as 64,128"),
+    new Option("--offset <bytes>", "where a raw dump's values start"),
+  );
+}
+
+export function threadsFlag(): Option[] {
+  return group("Input:", new Option("--threads <n>", "how many threads to use; it never changes a result"));
+}
+
+export function adviceFlags(): Option[] {
+  return group(
+    "Advice:",
+    repeatable(
+      "--role <[glob=]role>",
+      "gradients, activation-gradients, activations, weights, optimizer-state or unknown; repeatable (default: guessed from the names)",
+    ),
+    new Option("--budget <share>", "the L2 error that the advice may spend; not a gate (default: 0.5%)"),
+  );
+}
+
+export function gateFlags(): Option[] {
+  return group(
+    "Gate (exit code 1 if any tensor breaks it; a share is 0, 0.5% or 0.005):",
+    new Option("--check", "every verdict must be exact or fits"),
+    new Option("--max-overflow <share>", "the most values that may overflow"),
+    new Option("--max-underflow <share>", "the most that may round to zero"),
+    new Option("--max-subnormal <share>", "the most that may round to a subnormal"),
+    new Option("--max-l2-error <share>", "the largest L2 error"),
+    new Option("--baseline <report.json>", "nothing may be clearly worse than in this saved report"),
+    new Option("--config <file>", "settings and limits (default: ./precision-scan.config.json)"),
+  );
+}
+
+export function outputFlags(...own: [flags: string, description: string][]): Option[] {
+  const options = own.map(([flags, description]) => new Option(flags, description));
+  return group("Output:", ...options, new Option("--json", "print the result as JSON, and nothing else on stdout"));
+}
+
+export function reportFlags(): Option[] {
+  return [
+    ...group(
+      "Output:",
+      repeatable("-o, --output <file>", "write a .json, .html, .md, .xml (JUnit) or .csv report; repeatable"),
+    ),
+    ...outputFlags(
+      ["--all", "list every tensor, finding and violation"],
+      ["-q, --quiet", "print only warnings and a failed gate, on stderr"],
+    ),
+  ];
+}

@@ -1,0 +1,59 @@
+/** Flags in, text out. */
+import { InputError } from "../errors.js";
+import { discardUnfinished, watchUnfinished } from "../write/whole.js";
+import { parse } from "./parse.js";
+import { type Process, Terminal } from "./terminal.js";
+
+const EXIT = { passed: 0, gateFailed: 1, couldNotRun: 2 };
+const MOST_WARNINGS = 10;
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+async function runCommand(words: string[], terminal: Terminal): Promise<number> {
+  const parsed = parse(words, terminal.width());
+  if ("text" in parsed) {
+    await terminal.print([parsed.text], parsed.isUsage ? "stderr" : "stdout");
+    return parsed.isUsage ? EXIT.couldNotRun : EXIT.passed;
+  }
+  const { json = false, quiet = false, all = false } = parsed.options;
+  const { data, render, failure } = await parsed.spec.run(parsed.args, parsed.options, terminal.surroundings(quiet));
+  const warnings = data.warnings.slice(0, all ? Infinity : MOST_WARNINGS);
+  for (const warning of warnings)
+    await terminal.complain("warning", (await import("../render/summary.js")).warningText(warning));
+  if (data.warnings.length > warnings.length)
+    await terminal.complain("warning", `${data.warnings.length - warnings.length} more are in the JSON output.`);
+
+  if (json) await terminal.print((await import("../render/json.js")).renderJson(data));
+  else if (!quiet) await terminal.print(await render(await terminal.style(all)));
+  if (failure && (json || quiet)) await terminal.print(await failure(await terminal.style(all, "stderr")), "stderr");
+  return failure ? EXIT.gateFailed : EXIT.passed;
+}
+
+/** Gives the exit code. */
+export async function run(process: Process): Promise<number> {
+  const terminal = new Terminal(process);
+  try {
+    return await runCommand(process.argv.slice(2), terminal);
+  } catch (error) {
+    const fault = `this is a fault in precision-scan, and not in your input. Please report it.\n${error instanceof Error ? error.stack : error}`;
+    await terminal.complain("error", error instanceof InputError ? error.message : fault);
+    return EXIT.couldNotRun;
+  }
+}
+
+export async function main(process: NodeJS.Process): Promise<void> {
+  // A handler would make Ctrl-C wait for the event loop, so there is one only while a file is half written.
+  const stop = (signal: NodeJS.Signals): void => {
+    discardUnfinished();
+    process.kill(process.pid, signal);
+  };
+  watchUnfinished((any) => {
+    for (const signal of SIGNALS) process[any ? "on" : "off"](signal, stop);
+  });
+  // Node's own code for a crash is 1, which would read as a failed gate.
+  process.on("uncaughtException", (error) => {
+    discardUnfinished();
+    process.stderr.write(`error: ${error.stack}\n`);
+    process.exit(EXIT.couldNotRun);
+  });
+  process.exitCode = await run(process);
+}

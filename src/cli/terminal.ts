@@ -1,0 +1,105 @@
+/** The process's streams. Results go to stdout; progress, warnings and errors go to stderr. */
+import type { Readable, Writable } from "node:stream";
+import type { Surroundings } from "../commands/options.js";
+import { errorCode, systemError } from "../errors.js";
+import type { Style } from "../render/terminal/layout.js";
+import { printable } from "../text.js";
+import { batched } from "../write/whole.js";
+
+type Stream = Writable & { isTTY?: boolean; columns?: number };
+
+/** As much of `process` as we use, so that tests can run the command line in their own. */
+export interface Process {
+  argv: string[];
+  env: Record<string, string | undefined>;
+  stdin: Readable & { isTTY?: boolean };
+  stdout: Stream;
+  stderr: Stream;
+}
+
+const WIDTH = { least: 40, most: 100 };
+/** A scan that ends sooner shows no progress at all. */
+const PROGRESS = { afterMs: 400, everyMs: 100, barLength: 24 };
+const CLEAR_LINE = "\r\x1b[K";
+
+export class Terminal {
+  private progressShown = false;
+
+  constructor(private readonly process: Process) {}
+
+  private wantsColour({ isTTY }: Stream): boolean {
+    const { FORCE_COLOR: force, NO_COLOR: refuse, TERM: term } = this.process.env;
+    if (force !== undefined) return force !== "0" && force !== "false";
+    return Boolean(isTTY) && !refuse && term !== "dumb";
+  }
+
+  width(stream: "stdout" | "stderr" = "stdout"): number {
+    const columns = this.process[stream].columns || Number(this.process.env.COLUMNS) || WIDTH.most;
+    return Math.min(Math.max(columns, WIDTH.least), WIDTH.most);
+  }
+
+  async style(all: boolean, stream: "stdout" | "stderr" = "stdout"): Promise<Style> {
+    const chalk = this.wantsColour(this.process[stream]) ? new (await import("chalk")).Chalk({ level: 1 }) : undefined;
+    // Chalk would join the extra arguments that `map` passes.
+    const colour = (name: keyof Style["paint"]) => (text: string) => (chalk ? chalk[name](text) : text);
+    const paint = {
+      bold: colour("bold"),
+      dim: colour("dim"),
+      red: colour("red"),
+      yellow: colour("yellow"),
+      green: colour("green"),
+    };
+    return { width: this.width(stream), all, paint };
+  }
+
+  /** Stops quietly if the reader has gone, as `head` does. */
+  async print(pieces: Iterable<string>, stream: "stdout" | "stderr" = "stdout"): Promise<void> {
+    this.clearProgress();
+    const target = this.process[stream];
+    // A failure also reaches the callback below. Without a listener it would end the process.
+    if (target.listenerCount("error") === 0) target.on("error", () => {});
+    for (const text of batched(pieces)) {
+      const error = await new Promise<unknown>((resolve) => target.write(text, resolve));
+      if (
+        error &&
+        (stream === "stderr" || ["EPIPE", "ERR_STREAM_DESTROYED", "ECONNRESET"].includes(errorCode(error) ?? ""))
+      )
+        return;
+      if (error) throw systemError(error, "write to standard output");
+    }
+  }
+
+  async complain(kind: "error" | "warning", message: string): Promise<void> {
+    const [{ wrapped }, { paint, width }] = [
+      await import("../render/terminal/layout.js"),
+      await this.style(false, "stderr"),
+    ];
+    const lead = `${kind}: `;
+    const margin = " ".repeat(lead.length);
+    // A log is searched more than it is read, so only a terminal gets its lines broken.
+    const room = this.process.stderr.isTTY ? width : Infinity;
+    const lines = message
+      .split("\n")
+      .flatMap((line, index) => wrapped(printable(line), room, index === 0 ? lead : margin));
+    const text = lines.join("\n").replace(lead, paint[kind === "error" ? "red" : "yellow"](lead));
+    await this.print([`${text}\n`], "stderr");
+  }
+
+  private clearProgress(): void {
+    if (this.progressShown) this.process.stderr.write(CLEAR_LINE);
+    this.progressShown = false;
+  }
+
+  surroundings(quiet: boolean): Surroundings {
+    const { process } = this;
+    let nextAt = Date.now() + PROGRESS.afterMs;
+    const onProgress = (done: number, total: number): void => {
+      if (quiet || total === 0 || Date.now() < nextAt || !process.stderr.isTTY || process.env.TERM === "dumb") return;
+      nextAt = Date.now() + PROGRESS.everyMs;
+      const bar = "█".repeat(Math.floor((done / total) * PROGRESS.barLength)).padEnd(PROGRESS.barLength, "░");
+      process.stderr.write(`${CLEAR_LINE}${bar} ${Math.floor((100 * done) / total)}%`);
+      this.progressShown = true;
+    };
+    return { onProgress, stdin: () => (process.stdin.isTTY ? undefined : process.stdin) };
+  }
+}

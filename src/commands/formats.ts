@@ -1,0 +1,44 @@
+import { type Cast, unitRoundoff } from "../numerics/casts.js";
+import { BLOCK_FORMATS, FORMATS } from "../numerics/formats.js";
+import { edgesOf } from "../numerics/rounder.js";
+import type { Warning } from "../read/inputs.js";
+import type { FormatLimits } from "../report/results.js";
+import { type CastOptions, castsOf, castWarnings, listOf } from "./options.js";
+
+function limitsOf(cast: Cast): FormatLimits {
+  const { id, name, rounding, ftz, saturate, bitsPerValue, scaling, blockLength } = cast;
+  const { exponentBits, fractionBits, max, minNormal, minSubnormal, specials } = cast.format;
+  const edges = edgesOf(cast);
+  return {
+    id,
+    format: name,
+    rounding,
+    ftz,
+    saturate,
+    bitsPerValue,
+    exponentBits,
+    fractionBits,
+    max,
+    minNormal,
+    minSubnormal,
+    unitRoundoff: unitRoundoff(cast),
+    overflowEdge: edges.overflow.at,
+    underflowEdge: edges.nonzero.at,
+    hasInf: specials === "ieee",
+    hasNaN: specials !== "none",
+    scaledPer:
+      scaling === null ? null : blockLength < Infinity ? blockLength : scaling === "per-row" ? "row" : "tensor",
+  };
+}
+
+export function formats(
+  named: readonly string[],
+  options: CastOptions,
+): { warnings: Warning[]; casts: FormatLimits[] } {
+  const selected = [...named, ...listOf(options.formats)];
+  const casts = castsOf({
+    ...options,
+    formats: selected.length > 0 ? selected : [...FORMATS, ...BLOCK_FORMATS].map(({ name }) => name),
+  });
+  return { warnings: castWarnings(casts), casts: casts.map(limitsOf) };
+}

@@ -1,0 +1,67 @@
+import { InputError } from "../errors.js";
+import type { Cast } from "../numerics/casts.js";
+import { parseScale } from "../quantities.js";
+import { matchingPaths } from "../read/paths.js";
+import { assemble, type Evidence } from "../report/assemble.js";
+import { mergeReports, openReport } from "../report/saved.js";
+import type { Report } from "../report/schema.js";
+import { printable, scaleText } from "../text.js";
+import { type CastOptions, castsOf, configOf, type JudgingOptions, judgingOf, type Surroundings } from "./options.js";
+import { planOutputs } from "./outputs.js";
+
+export type ReportOptions = JudgingOptions & Pick<CastOptions, "formats">;
+
+function missingCast({ casts }: Evidence, wanted: Cast[]): Cast | undefined {
+  return wanted.find(({ id }) => !casts.some((cast) => cast.id === id));
+}
+
+function narrowedTo(casts: Cast[], evidence: Evidence): Evidence {
+  const missing = missingCast(evidence, casts);
+  if (missing) {
+    throw new InputError(
+      `the saved figures are for ${evidence.casts.map(({ id }) => id)}, and not for ${missing.id}.\nScan the tensors again with -f ${missing.id}.`,
+    );
+  }
+  const tensors = evidence.tensors.map((tensor) => ({
+    ...tensor,
+    casts: Object.fromEntries(casts.map(({ id }) => [id, tensor.casts[id]])),
+  }));
+  return { ...evidence, casts, tensors };
+}
+
+/** Merges saved reports and judges them anew. */
+export async function report(
+  inputs: readonly string[],
+  options: ReportOptions,
+  { stdin }: Surroundings,
+): Promise<Report> {
+  const config = await configOf(options);
+  const paths = (await Promise.all(inputs.map(matchingPaths))).flat();
+  const writeOutputs = planOutputs(options, [...paths, options.baseline ?? config.baseline]);
+  const saved: { path: string; report: Report }[] = [];
+  for (const path of paths) saved.push({ path, report: await openReport(path, stdin) });
+  const merged = mergeReports(saved);
+
+  const warn = (code: string, message: string): unknown => merged.warnings.push({ file: null, code, message });
+  const configured = castsOf(
+    config,
+    merged.casts.map(({ id }) => id),
+  );
+  const configuredScale = parseScale(config.scale ?? merged.scale, "scale");
+  const mismatch =
+    missingCast(merged, configured)?.id ?? (configuredScale !== merged.scale && `scale ${scaleText(configuredScale)}`);
+  if (mismatch)
+    warn("config-mismatch", `the config asks for ${mismatch}, which the saved figures were not measured with.`);
+  const casts = options.formats ? castsOf(options) : missingCast(merged, configured) ? merged.casts : configured;
+
+  const budgets = new Set(saved.map(({ report }) => report.advice.budget));
+  const judging = await judgingOf(options, config, budgets.size === 1 ? [...budgets][0] : undefined);
+  const result = assemble(narrowedTo(casts, merged), judging);
+  const failed = saved.find(({ report }) => report.gate?.passed === false);
+  if (failed && !result.gate) {
+    const message = `${printable(failed.path)} failed its gate when it was saved. Pass the same gate flags to apply it here.`;
+    result.warnings.push({ file: null, code: "saved-gate-not-applied", message });
+  }
+  await writeOutputs(result);
+  return result;
+}

@@ -1,0 +1,50 @@
+import { measureMembers } from "../measure/members.js";
+import { parseScale } from "../quantities.js";
+import { type Input, Inputs } from "../read/inputs.js";
+import { assemble } from "../report/assemble.js";
+import { commonCasts } from "../report/baseline.js";
+import type { Report } from "../report/schema.js";
+import {
+  type CastOptions,
+  castsOf,
+  castWarnings,
+  configOf,
+  filterOf,
+  type InputOptions,
+  type JudgingOptions,
+  judgingOf,
+  readOptionsOf,
+  type Surroundings,
+  threadsOf,
+} from "./options.js";
+import { planOutputs } from "./outputs.js";
+
+export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
+  /** The loss scale: 1024, "2^10" or "2**10". */
+  scale?: number | string;
+  threads?: number | string;
+}
+
+export async function scan(
+  inputs: readonly Input[],
+  given: ScanOptions,
+  surroundings: Surroundings = {},
+): Promise<Report> {
+  const config = await configOf(given);
+  const options: ScanOptions = {
+    ...config,
+    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
+  };
+  const job = { casts: castsOf(options), scale: parseScale(options.scale ?? 1, "--scale") };
+  const [threads, filter, judging] = [threadsOf(options), await filterOf(options), await judgingOf(options, config)];
+  const { baseline } = judging.gate;
+  if (baseline) commonCasts(baseline, job.casts, job.scale);
+  const found = await Inputs.find(inputs, { ...readOptionsOf(options, surroundings), selects: filter.selects });
+  const writeOutputs = planOutputs(options, [...found.paths(), baseline?.path]);
+
+  const measurements = await measureMembers(found, job, threads);
+  const warnings = [...castWarnings(job.casts), ...found.warnings, ...filter.unmatched()];
+  const report = assemble({ ...job, ...measurements, warnings, excluded: found.excluded }, judging);
+  await writeOutputs(report);
+  return report;
+}

@@ -1,0 +1,75 @@
+// The SIMD kernel, in AssemblyScript. `../kernel.ts` is its other side. Each pass exists for float32 and float64 lanes.
+import { countOctaves, prepare, survey } from "./block";
+import { castAny, castNormal, castSmall } from "./casts";
+
+export { countOctavePairs, countPatterns } from "./block";
+export { DOUBLES, OCTAVES, PATTERNS, RESULTS, SCALES, SINGLES, STORED } from "./layout";
+
+export function survey32(from: usize, bytes: usize): void {
+  survey<f32>(from, bytes);
+}
+
+export function survey64(from: usize, bytes: usize): void {
+  survey<f64>(from, bytes);
+}
+
+export function countOctaves32(bytes: usize): void {
+  countOctaves<f32>(bytes);
+}
+
+export function countOctaves64(bytes: usize): void {
+  countOctaves<f64>(bytes);
+}
+
+export function prepare32(bytes: usize, factor: f64): void {
+  prepare<f32>(bytes, factor);
+}
+
+export function prepare64(bytes: usize, factor: f64): void {
+  prepare<f64>(bytes, factor);
+}
+
+export function castNormal32(bytes: usize, fractionBits: i32, towardZero: bool): void {
+  castNormal<f32>(bytes, fractionBits, towardZero);
+}
+
+export function castNormal64(bytes: usize, fractionBits: i32, towardZero: bool): void {
+  castNormal<f64>(bytes, fractionBits, towardZero);
+}
+
+export function castSmall32(bytes: usize, fractionBits: i32, minNormal: f64, nonzero: f64, normal: f64): void {
+  castSmall<f32>(bytes, fractionBits, minNormal, nonzero, normal);
+}
+
+export function castSmall64(bytes: usize, fractionBits: i32, minNormal: f64, nonzero: f64, normal: f64): void {
+  castSmall<f64>(bytes, fractionBits, minNormal, nonzero, normal);
+}
+
+export function castAny32(
+  bytes: usize,
+  fractionBits: i32,
+  minNormal: f64,
+  nonzero: f64,
+  normal: f64,
+  overflow: f64,
+  largest: f64,
+  towardZero: bool,
+  ftz: bool,
+): void {
+  castAny<f32>(bytes, fractionBits, minNormal, nonzero, normal, overflow, largest, towardZero, ftz, false);
+}
+
+export function castAny64(
+  bytes: usize,
+  fractionBits: i32,
+  minNormal: f64,
+  nonzero: f64,
+  normal: f64,
+  overflow: f64,
+  largest: f64,
+  towardZero: bool,
+  ftz: bool,
+  scaled: bool,
+): void {
+  castAny<f64>(bytes, fractionBits, minNormal, nonzero, normal, overflow, largest, towardZero, ftz, scaled);
+}

@@ -1,0 +1,23 @@
+// Where everything lies in the kernel's memory. Each thread has a kernel of its own.
+
+/** Values in a block. Its magnitudes and reciprocals stay in L1, and float32 sums this short lose under 3e-5. */
+const BLOCK_LENGTH: usize = 4096;
+/** Bytes in one read. They stay in L2. */
+const READ_BYTES: usize = 1 << 18;
+
+// The spare bytes hold a block's padding, and keep the arrays from sharing their cache sets.
+const BLOCK_BYTES: usize = BLOCK_LENGTH * 8 + 576;
+
+export const RESULTS: usize = 1024;
+export const MAGNITUDES: usize = RESULTS + 1024;
+export const RECIPROCALS: usize = MAGNITUDES + BLOCK_BYTES;
+export const SCALES: usize = RECIPROCALS + BLOCK_BYTES;
+/** A block that was decoded to float32 or float64. */
+export const SINGLES: usize = SCALES + BLOCK_BYTES;
+export const DOUBLES: usize = SINGLES + BLOCK_BYTES;
+export const KEYS: usize = DOUBLES + BLOCK_BYTES;
+/** A 32-bit count for each exponent field of float64, and for zero. */
+export const OCTAVES: usize = KEYS + BLOCK_LENGTH + 64;
+/** A 32-bit count for each 16-bit pattern. */
+export const PATTERNS: usize = OCTAVES + 4096 * 4;
+export const STORED: usize = PATTERNS + 65536 * 4;

@@ -1,0 +1,106 @@
+/** A finished measurement, as a report states it, and the way back to a tally for pooling. */
+import { type Cast, clamps, unitRoundoff } from "../numerics/casts.js";
+import { addSquares, normRatio, rootMean } from "../numerics/square-sum.js";
+import { addToOctave, type CastTally, emptyTally, merge, type Tally } from "./tally.js";
+
+/** From best to worst. */
+export const VERDICTS = ["exact", "fits", "degraded", "overflow"] as const;
+export type Verdict = (typeof VERDICTS)[number];
+
+export interface CastFigures {
+  verdict: Verdict;
+  overflow: number;
+  underflow: number;
+  subnormal: number;
+  error: { l2: number; l2IfFlushed: number; mean: number; max: number } | null;
+  firstOverflow?: { index: number[]; value: number };
+}
+
+export interface Figures {
+  count: number;
+  nonzero: number;
+  zeros: number;
+  nan: number;
+  inf: number;
+  minAbs: number | null;
+  maxAbs: number;
+  rms: number;
+  histogram: Record<string, number>;
+  casts: Record<string, CastFigures>;
+}
+
+export function isWorse(verdict: Verdict, than: Verdict): boolean {
+  return VERDICTS.indexOf(verdict) > VERDICTS.indexOf(than);
+}
+
+export function fits(verdict: Verdict): boolean {
+  return !isWorse(verdict, "fits");
+}
+
+function castFigures(result: CastTally, tally: Tally, cast: Cast): CastFigures {
+  const { overflow, underflow, subnormal, relativeMax: max } = result;
+  if (overflow > 0 && !clamps(cast)) return { verdict: "overflow", overflow, underflow, subnormal, error: null };
+  // Each bound holds exactly, so applying it only takes away the rounding of a sum.
+  const allLost = (lost: number): boolean => lost > 0 && lost === tally.nonzero;
+  const l2IfFlushed = allLost(underflow + subnormal) ? 1 : Math.min(normRatio(result.flushedError, tally.energy), 1);
+  const lost = underflow + (cast.ftz ? subnormal : 0);
+  const l2 = allLost(lost) ? 1 : Math.min(normRatio(result.error, tally.energy), max);
+  const mean = allLost(lost) ? 1 : max === 0 ? 0 : Math.min(result.relativeSum / tally.nonzero, max);
+  const verdict = max === 0 ? "exact" : l2 <= unitRoundoff(cast) ? "fits" : "degraded";
+  const error = { l2, l2IfFlushed: subnormal === 0 || cast.ftz ? l2 : l2IfFlushed, mean, max };
+  return { verdict, overflow, underflow, subnormal, error };
+}
+
+export function figuresOf(tally: Tally, casts: readonly Cast[]): Figures {
+  const { count, nonzero, nan, inf, maxAbs } = tally;
+  const histogram: Record<string, number> = {};
+  for (const octave of Int32Array.from(tally.histogram.keys()).sort())
+    histogram[octave] = tally.histogram.get(octave) ?? 0;
+  const results: Record<string, CastFigures> = {};
+  casts.forEach((cast, index) => {
+    results[cast.id] = castFigures(tally.casts[index], tally, cast);
+  });
+  const finite = count - nan - inf;
+  const [minAbs, rms] = [nonzero > 0 ? tally.minAbs : null, Math.min(rootMean(tally.energy, finite), maxAbs)];
+  return { count, nonzero, zeros: finite - nonzero, nan, inf, minAbs, maxAbs, rms, histogram, casts: results };
+}
+
+function tallyOf(figures: Figures, casts: readonly Cast[]): Tally {
+  const { count, nonzero, nan, inf, maxAbs, rms } = figures;
+  const tally = Object.assign(emptyTally(casts.length), {
+    count,
+    nonzero,
+    nan,
+    inf,
+    maxAbs,
+    minAbs: figures.minAbs ?? Infinity,
+  });
+  const finite = nonzero + figures.zeros;
+  addSquares(tally.energy, rms, finite);
+  for (const octave in figures.histogram) addToOctave(tally, Number(octave), figures.histogram[octave]);
+  casts.forEach(({ id }, index) => {
+    const { overflow, underflow, subnormal, error } = figures.casts[id];
+    const result = Object.assign(tally.casts[index], { overflow, underflow, subnormal });
+    if (!error) return;
+    addSquares(result.error, rms * error.l2, finite);
+    addSquares(result.flushedError, rms * error.l2IfFlushed, finite);
+    result.relativeSum = error.mean * nonzero;
+    result.relativeMax = error.max;
+  });
+  return tally;
+}
+
+/** The figures of several tensors together. Each verdict is the worst tensor's. */
+export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
+  const tally = emptyTally(casts.length);
+  for (const tensor of tensors) merge(tally, tallyOf(tensor, casts));
+  const total = figuresOf(tally, casts);
+  // One tensor's figures would otherwise come back a last digit off.
+  const [only] = tensors.length === 1 ? tensors : [];
+  for (const { id } of casts) {
+    const verdicts = tensors.map((tensor) => tensor.casts[id].verdict);
+    total.casts[id].verdict = verdicts.reduce((worst, verdict) => (isWorse(verdict, worst) ? verdict : worst), "exact");
+    if (only) total.casts[id].error = only.casts[id].error;
+  }
+  return only ? { ...total, rms: only.rms } : total;
+}

@@ -1,0 +1,80 @@
+/** Loads the SIMD kernel, and gives its functions and its memory their types. */
+import { readFileSync } from "node:fs";
+import { builtFile } from "../package.js";
+
+/** Node has this global, but only the DOM's type library declares it. */
+declare const WebAssembly: {
+  Module: new (bytes: Uint8Array) => object;
+  Instance: new (module: object) => { exports: Record<string, unknown> };
+};
+
+/** The passes for one width of lane. They leave what they find in `results`. */
+export interface Lanes {
+  laneBytes: 4 | 8;
+  survey(from: number, bytes: number): void;
+  countOctaves(bytes: number): void;
+  prepare(bytes: number, factor: number): void;
+  castNormal(bytes: number, fractionBits: number, towardZero: boolean): void;
+  castSmall(bytes: number, fractionBits: number, minNormal: number, nonzeroEdge: number, normalEdge: number): void;
+  castAny(
+    bytes: number,
+    fractionBits: number,
+    minNormal: number,
+    nonzeroEdge: number,
+    normalEdge: number,
+    overflowEdge: number,
+    largest: number,
+    towardZero: boolean,
+    ftz: boolean,
+    scaled: boolean,
+  ): void;
+}
+
+export interface Kernel {
+  single: Lanes;
+  double: Lanes;
+  countPatterns(from: number, bytes: number): void;
+  countOctavePairs(bytes: number): void;
+  results: Float64Array;
+  /** Where a read lands. */
+  stored: Uint8Array;
+  singles: Float32Array;
+  doubles: Float64Array;
+  scales: Float64Array;
+  octaves: Uint32Array;
+  patterns: Uint32Array;
+}
+
+/** The same two figures are in assembly/layout.ts, with their reasons. */
+export const BLOCK_LENGTH = 4096;
+export const READ_BYTES = 2 ** 18;
+
+let loaded: Kernel | undefined;
+
+export function loadKernel(): Kernel {
+  if (loaded) return loaded;
+  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(builtFile("kernel.wasm"))));
+  const { buffer } = exports.memory as { buffer: ArrayBuffer };
+  const at = (name: string): number => Number(exports[name]);
+  const lanes = (laneBytes: 4 | 8): Lanes => {
+    const passes = ["survey", "countOctaves", "prepare", "castNormal", "castSmall", "castAny"];
+    return {
+      laneBytes,
+      ...Object.fromEntries(passes.map((pass) => [pass, exports[`${pass}${8 * laneBytes}`]])),
+    } as Lanes;
+  };
+  loaded = {
+    single: lanes(4),
+    double: lanes(8),
+    countPatterns: exports.countPatterns as Kernel["countPatterns"],
+    countOctavePairs: exports.countOctavePairs as Kernel["countOctavePairs"],
+    results: new Float64Array(buffer, at("RESULTS"), 8),
+    stored: new Uint8Array(buffer, at("STORED"), READ_BYTES),
+    singles: new Float32Array(buffer, at("SINGLES"), BLOCK_LENGTH),
+    doubles: new Float64Array(buffer, at("DOUBLES"), BLOCK_LENGTH),
+    scales: new Float64Array(buffer, at("SCALES"), BLOCK_LENGTH + 1),
+    octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),
+    patterns: new Uint32Array(buffer, at("PATTERNS"), 2 ** 16),
+  };
+  return loaded;
+}

@@ -1,0 +1,74 @@
+/** Measures every tensor in the inputs, while the readers go on to the next. */
+import type { FileMember, Inputs } from "../read/inputs.js";
+import { release, retain } from "../read/source.js";
+import type { Figures } from "./figures.js";
+import type { Job } from "./job.js";
+import { measureTensor } from "./tensor.js";
+import { Threads } from "./threads.js";
+
+export interface Measured extends Figures {
+  file: string;
+  name: string;
+  dtype: string;
+  shape: number[];
+}
+
+export interface Skipped {
+  file: string;
+  name: string;
+  reason: string;
+}
+
+export interface Measurements {
+  tensors: Measured[];
+  skipped: Skipped[];
+}
+
+/** `members` are the inputs' own, unless the caller has already walked them. */
+export async function measureMembers(
+  inputs: Inputs,
+  job: Job,
+  threadCount: number | undefined,
+  members: AsyncIterable<FileMember> | Iterable<FileMember> = inputs.members(),
+): Promise<Measurements> {
+  const tensors: Measured[] = [];
+  const skipped: Skipped[] = [];
+  const pending = new Set<Promise<void>>();
+  const failures: unknown[] = [];
+  const threads = new Threads(threadCount);
+  try {
+    for await (const { file, name, values, skip } of members) {
+      if (failures.length > 0) break;
+      if (skip !== undefined || !values) {
+        skipped.push({ file, name, reason: skip ?? "no values" });
+        continue;
+      }
+      const { source, dtype, shape } = values;
+      if (!source.spooled && source.size >= 2 ** 18) await threads.expect(inputs.totalBytes);
+      const { figures } = await measureTensor(values, job, threads, (bytes) => inputs.advance(source, bytes));
+      const index = tensors.length++;
+      const keep = (finished: Figures): void => {
+        tensors[index] = { file, name, dtype: dtype.name, shape, ...finished };
+      };
+      if (!(figures instanceof Promise)) {
+        keep(figures);
+        continue;
+      }
+      retain(source);
+      const done: Promise<void> = figures
+        .then(keep)
+        .catch((error) => void failures.push(error))
+        .finally(() => {
+          release(source);
+          pending.delete(done);
+        });
+      pending.add(done);
+    }
+  } finally {
+    await Promise.all(pending);
+    await threads.close();
+  }
+  if (failures.length > 0) throw failures[0];
+  if (!tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
+  return { tensors, skipped };
+}

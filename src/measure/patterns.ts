@@ -1,0 +1,50 @@
+/** For 16-bit and 8-bit values: count each bit pattern, and then round each distinct one once. */
+import { valueTable } from "../read/decode.js";
+import { readValues } from "../read/values.js";
+import type { Job } from "./job.js";
+import { loadKernel, READ_BYTES } from "./kernel.js";
+import { contiguous, type Span } from "./pieces.js";
+import { tallyCast, tallyValue } from "./scalar.js";
+import type { Tally } from "./tally.js";
+
+/** Counts of 16-bit patterns as counts of their two bytes. The patterns are cleared. */
+export function drainAsBytes(patterns: Uint32Array): Float64Array {
+  const counts = new Float64Array(256);
+  for (let pattern = 0; pattern < patterns.length; pattern++) {
+    if (patterns[pattern] === 0) continue;
+    counts[pattern & 0xff] += patterns[pattern];
+    counts[pattern >> 8] += patterns[pattern];
+  }
+  patterns.fill(0);
+  return counts;
+}
+
+export function measurePatterns(span: Span, { casts, scale }: Job, tally: Tally): void {
+  const { values, start, count } = contiguous(span);
+  const { stored, patterns, countPatterns } = loadKernel();
+  const { bytes } = values.dtype;
+  patterns.fill(0);
+  let read = stored;
+  for (let done = 0; done < count; done += READ_BYTES / bytes) {
+    read = stored.subarray(0, Math.min((count - done) * bytes, READ_BYTES));
+    readValues(values, start + done, read);
+    countPatterns(read.byteOffset, read.length);
+  }
+  const counts = bytes === 1 ? drainAsBytes(patterns) : patterns;
+  if (read.length % 2 === 1) counts[read[read.length - 1]]++;
+
+  const table = valueTable(values.dtype);
+  const signBit = counts.length / 2;
+  for (let code = 0; code < counts.length; code++) {
+    let times = counts[code];
+    if (times === 0) continue;
+    if (code < signBit && table[code + signBit] === -table[code]) {
+      times += counts[code + signBit];
+      counts[code + signBit] = 0;
+    }
+    if (!tallyValue(tally, table[code], times)) continue;
+    for (let index = 0; index < casts.length; index++) {
+      tallyCast(tally.casts[index], casts[index], Math.abs(table[code]), scale, 1, times);
+    }
+  }
+}

@@ -1,0 +1,49 @@
+/** Measuring one value at a time with the scalar rounder: for small tensors, pattern counts and extreme ranges. */
+import type { Cast } from "../numerics/casts.js";
+import { ceilLog2 } from "../numerics/powers.js";
+import { roundToGrid } from "../numerics/rounder.js";
+import { addSquares } from "../numerics/square-sum.js";
+import { addToOctave, type CastTally, type Tally, widenRange } from "./tally.js";
+
+/** Counts a value `times` over, all but its casts. Returns whether the casts have anything to do with it. */
+export function tallyValue(tally: Tally, value: number, times: number): boolean {
+  const magnitude = Math.abs(value);
+  tally.count += times;
+  if (Number.isNaN(magnitude)) tally.nan += times;
+  else if (magnitude === Infinity) tally.inf += times;
+  if (!(magnitude > 0 && magnitude < Infinity)) return false;
+  tally.nonzero += times;
+  widenRange(tally, magnitude, magnitude);
+  addSquares(tally.energy, magnitude, times);
+  addToOctave(tally, ceilLog2(magnitude), times);
+  return true;
+}
+
+/** A magnitude times the loss scale, held within float64. */
+export function lossScaled(magnitude: number, lossScale: number): number {
+  return Math.min(Math.max(magnitude * lossScale, Number.MIN_VALUE), Number.MAX_VALUE);
+}
+
+/** Casts a finite magnitude that is not zero. `scale` is a scaled cast's own, and otherwise 1. */
+export function tallyCast(
+  result: CastTally,
+  cast: Cast,
+  magnitude: number,
+  lossScale: number,
+  scale: number,
+  times: number,
+): void {
+  const { format } = cast;
+  const input = lossScaled(magnitude, lossScale);
+  const rounded = roundToGrid(Math.min(input / scale, Number.MAX_VALUE), format, cast.rounding);
+  const flushes = rounded < format.minNormal;
+  if (rounded > format.max) result.overflow += times;
+  else if (rounded === 0) result.underflow += times;
+  else if (flushes) result.subnormal += times;
+  const output = Math.min(Math.min(rounded, format.max) * scale, Number.MAX_VALUE);
+  const relative = flushes && cast.ftz ? 1 : Math.abs(output - input) / input;
+  addSquares(result.error, relative * magnitude, times);
+  addSquares(result.flushedError, flushes ? magnitude : relative * magnitude, times);
+  result.relativeSum += relative * times;
+  if (relative > result.relativeMax) result.relativeMax = relative;
+}

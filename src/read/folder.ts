@@ -1,0 +1,100 @@
+/** Which of a folder's files are scanned, and why the others are not. */
+import { readdirSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { attempt } from "../errors.js";
+import { byCodePoint, printable } from "../text.js";
+import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "./identify.js";
+import { withFile } from "./open.js";
+import { RAW_EXTENSIONS } from "./raw.js";
+import type { RawLayout } from "./reader.js";
+import { jsonReader } from "./readers.js";
+import { shardsOf } from "./shard-index.js";
+import { readUpTo, type Source } from "./source.js";
+
+export interface Found {
+  path: string;
+  /** Why it is passed over. */
+  skip?: string;
+}
+
+type Sorted = Found & { json?: boolean };
+
+function isBinaryTensorName(path: string): boolean {
+  const reader = readerFor(extensionOf(path));
+  return reader !== undefined && reader !== jsonReader;
+}
+
+function walk(folder: string, ancestors: Set<string>, found: Found[]): void {
+  const action = `read the folder ${printable(folder)}`;
+  const real = attempt(action, () => realpathSync(folder));
+  if (ancestors.has(real)) {
+    found.push({ path: folder, skip: "link to a folder that is already scanned" });
+    return;
+  }
+  ancestors.add(real);
+  for (const name of attempt(action, () => readdirSync(folder)).sort(byCodePoint)) {
+    const path = `${folder.replace(/\/+$/, "")}/${name}`;
+    let stats: ReturnType<typeof statSync>;
+    try {
+      stats = statSync(path);
+    } catch {
+      // A tensor file that is a dangling link is left in, so that opening it says so.
+      found.push({ path, skip: isBinaryTensorName(path) ? undefined : "broken link" });
+      continue;
+    }
+    // Version control, caches and macOS keep copies and side files under such names.
+    if (name.startsWith(".")) found.push({ path, skip: "hidden" });
+    else if (stats.isDirectory()) walk(path, ancestors, found);
+    else found.push({ path, skip: stats.isFile() ? undefined : "not a regular file" });
+  }
+}
+
+async function headOf(path: string): Promise<Buffer> {
+  const head = withFile(path, (source) => readUpTo(source, 0, HEAD_BYTES)) ?? Buffer.alloc(0);
+  if (!isGzip(head)) return head;
+  const { peekInflated } = await import("./gzip.js");
+  return withFile(path, (source: Source) => peekInflated(source, "gzip")) ?? head;
+}
+
+async function sort(path: string, layout: RawLayout): Promise<Sorted> {
+  const extension = extensionOf(path);
+  const raw = RAW_EXTENSIONS.includes(extension);
+  const identity = identify(await headOf(path), extension, raw ? layout : {});
+  if (identity.kind === "readable") {
+    if (identity.reader !== jsonReader) return { path };
+    if (shardsOf(path)) return { path, skip: "shard index" };
+    return jsonReader.extensions.includes(extension) ? { path, json: true } : { path, skip: "not a tensor file" };
+  }
+  const broken = identity.kind === "foreign" && identity.foreign.broken;
+  if (isBinaryTensorName(path) || (broken && [".bin", ".ckpt"].includes(extension))) return { path };
+  if (identity.kind === "foreign") return { path, skip: identity.foreign.kind.replace(/^an? |,.*/g, "") };
+  return { path, skip: raw ? "raw dump, which needs --dtype" : "not a tensor file" };
+}
+
+/** `pytorch_model-00001-of-00002.bin` and `model.safetensors` are the same model. */
+function modelOf(path: string): string {
+  const stem = basename(path)
+    .replace(/\.[^.]+$/, "")
+    .replace(/-\d+-of-\d+/, "")
+    .replace(/^pytorch_/, "");
+  return `${dirname(path)}/${stem}`;
+}
+
+export async function listFolder(folder: string, layout: RawLayout): Promise<Found[]> {
+  const found: Found[] = [];
+  walk(folder, new Set(), found);
+  const files: Sorted[] = [];
+  for (const file of found.sort((left, right) => byCodePoint(left.path, right.path))) {
+    files.push(file.skip ? file : await sort(file.path, layout));
+  }
+  const binaries = files.filter(({ skip, json }) => !skip && !json).map(({ path }) => path);
+  const asSafetensors = new Set(binaries.filter((path) => extensionOf(path) === ".safetensors").map(modelOf));
+  return files.map(({ path, skip, json }) => {
+    if (json && binaries.length > 0) return { path, skip: "JSON beside binary tensor files" };
+    const isPyTorch = !skip && [".bin", ".pt", ".pth", ".ckpt"].includes(extensionOf(path));
+    return {
+      path,
+      skip: isPyTorch && asSafetensors.has(modelOf(path)) ? "PyTorch copy of the safetensors model" : skip,
+    };
+  });
+}

@@ -1,0 +1,211 @@
+/** Walks every input, and gives each selected member with the file that it came from. */
+import { basename } from "node:path";
+import { InputError } from "../errors.js";
+import { counted, didYouMean, listed, printable, quoted } from "../text.js";
+import { type ArrayInput, valuesOfArray } from "./arrays.js";
+import { extensionOf, HEAD_BYTES, identify, unreadable } from "./identify.js";
+import { interpret } from "./interpret.js";
+import { checkLimit, LIMITS } from "./limits.js";
+import { npyReader } from "./npy.js";
+import { openInput, STDIN, type Stdin } from "./open.js";
+import { expandPaths, type InputFile, type Pick } from "./paths.js";
+import type { Member, RawLayout, ReadContext } from "./reader.js";
+import { readUpTo, release, type Source } from "./source.js";
+
+export type Input = string | ArrayInput;
+
+export interface Warning {
+  /** Null when it is about the run as a whole. */
+  file: string | null;
+  code: string;
+  message: string;
+}
+
+export interface ReadOptions extends RawLayout {
+  /** Whether a name passes `--include` and `--exclude`. */
+  selects?(name: string): boolean;
+  stdin?: Stdin;
+  note?: ReadContext["note"];
+  /** Is told how many of the inputs' bytes have been dealt with. */
+  onProgress?(done: number, total: number): void;
+}
+
+export interface FileMember extends Member {
+  file: string;
+}
+
+/** The `file` of a tensor that was handed over in memory. */
+const IN_MEMORY = "<memory>";
+
+function stemOf(path: string): string {
+  return path === STDIN
+    ? "stdin"
+    : basename(path)
+        .replace(/\.gz$/i, "")
+        .replace(/(.)\.[^.]*$/, "$1");
+}
+
+export class Inputs {
+  readonly warnings: Warning[] = [];
+  /** How many members the filters left out. */
+  excluded = 0;
+  /** A few of their names, for a message. */
+  readonly excludedNames: string[] = [];
+  readonly totalBytes: number;
+  private doneBytes = 0;
+  private counts = { tensors: 0, others: 0, characters: 0 };
+  private readonly picked = new Set<Pick>();
+
+  private constructor(
+    private readonly files: InputFile[],
+    private readonly arrays: ArrayInput[],
+    private readonly options: ReadOptions,
+  ) {
+    this.totalBytes = files.reduce((sum, file) => sum + file.size, 0);
+  }
+
+  static async find(inputs: readonly Input[], options: ReadOptions): Promise<Inputs> {
+    if (inputs.length === 0) throw new InputError("nothing to scan: no input is given.");
+    if (!options.dtype && (options.shape || options.offset !== undefined)) {
+      throw new InputError("--shape and --offset describe a raw dump, and need --dtype.");
+    }
+    const files = await expandPaths(
+      inputs.filter((input) => typeof input === "string"),
+      options,
+    );
+    return new Inputs(
+      files,
+      inputs.filter((input) => typeof input !== "string"),
+      options,
+    );
+  }
+
+  /** The files that will be read. */
+  paths(): string[] {
+    return this.files.filter(({ skip }) => !skip).map(({ path }) => path);
+  }
+
+  /** Counts bytes of `source` as dealt with. A temporary copy was counted while it was made. */
+  advance(source: Source, bytes: number): void {
+    if (source.spooled) return;
+    this.doneBytes += bytes;
+    this.options.onProgress?.(Math.min(this.doneBytes, this.totalBytes), this.totalBytes);
+  }
+
+  private contextFor(file: string, wants: ReadContext["wants"]): ReadContext {
+    const { dtype, shape, offset, note } = this.options;
+    const warned = new Set<string>();
+    const warn = (code: string, message: string): void => {
+      if (!warned.has(message)) this.warnings.push({ file, code, message });
+      warned.add(message);
+    };
+    return { dtype, shape, offset, note, wants, warn, advance: (source, bytes) => this.advance(source, bytes) };
+  }
+
+  /** Names a member, filters it, and holds it to the limits. `names` has how often each name has come in its file. */
+  private admit(
+    member: Member,
+    file: string,
+    lone: boolean,
+    context: ReadContext,
+    names: Map<string, number>,
+  ): FileMember | undefined {
+    const { counts } = this;
+    counts.characters += member.name.length;
+    checkLimit(printable(file), LIMITS.names, counts.characters);
+    if (!context.wants(member.name)) {
+      if (this.excluded++ < 1000) this.excludedNames.push(member.name);
+      return undefined;
+    }
+    const interpreted = interpret(member, lone, context);
+    checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
+    let { name } = member;
+    for (let times = names.get(name); times !== undefined; times = names.get(name)) {
+      names.set(name, times + 1);
+      name = `${name}#${times + 1}`;
+      context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
+    }
+    names.set(name, 1);
+    return { ...interpreted, name, file };
+  }
+
+  private async *membersOf({ path, picks }: InputFile): AsyncGenerator<FileMember> {
+    const { selects = () => true, dtype, shape, offset } = this.options;
+    const wants = (name: string): boolean => {
+      const full = name || stemOf(path);
+      return selects(full) && (!picks || picks.some((pick) => pick.name === full));
+    };
+    const context = this.contextFor(path, wants);
+    const source = await openInput(path, this.options.stdin, context);
+    try {
+      if (source.size === 0) throw new InputError(`${source.label} is empty.\nWas it still being written?`);
+      const head = readUpTo(source, 0, HEAD_BYTES);
+      const identity = identify(head, extensionOf(path), context);
+      if (identity.kind !== "readable") throw unreadable(source.label, head, identity);
+      const raw = !("kind" in identity.reader);
+      if (!raw && (shape || offset !== undefined))
+        context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
+      const names = new Map<string, number>();
+      let [members, retyped] = [0, raw];
+      for await (const member of identity.reader.read(source, context)) {
+        members++;
+        const lone = member.name === "" && identity.reader === npyReader;
+        const admitted = this.admit({ ...member, name: member.name || stemOf(path) }, path, lone, context, names);
+        if (!admitted) continue;
+        retyped ||= admitted.values?.dtype === dtype;
+        for (const pick of picks ?? []) if (pick.name === admitted.name) this.picked.add(pick);
+        yield admitted;
+      }
+      if (members === 0) yield { file: path, name: basename(path), skip: "no tensors in the file" };
+      else if (dtype && !retyped) {
+        context.warn(
+          "dtype-unused",
+          "--dtype changes nothing here: it says how bits are stored. To choose the formats to simulate, use -f.",
+        );
+      }
+    } finally {
+      release(source);
+    }
+  }
+
+  private checkPicks(): void {
+    const pick = this.files.flatMap(({ picks }) => picks ?? []).find((wanted) => !this.picked.has(wanted));
+    if (!pick) return;
+    const { excludedNames: names } = this;
+    const has = names.length > 0 ? `\nIt has ${listed(names.map(quoted), 8)}.` : "";
+    throw new InputError(
+      `${printable(pick.file)} has no tensor named ${quoted(pick.name)}.${didYouMean(pick.name, names)}${has}`,
+    );
+  }
+
+  /** A member's source stays open until the next one is asked for. */
+  async *members(): AsyncGenerator<FileMember> {
+    for (const file of this.files) {
+      if (!file.skip) yield* this.membersOf(file);
+      else if (!file.picks) yield { file: file.path, name: basename(file.path), skip: file.skip };
+    }
+    this.checkPicks();
+    const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));
+    const names = new Map<string, number>();
+    for (const array of this.arrays) {
+      const member = { values: valuesOfArray(array), name: array.name };
+      const admitted = this.admit(member, IN_MEMORY, this.arrays.length === 1, context, names);
+      if (admitted) yield admitted;
+    }
+  }
+
+  /** The error for inputs in which no value was found. */
+  nothingToScan(skipped: readonly { name: string; reason: string }[]): InputError {
+    const paths = this.paths().map((path) => (path === STDIN ? "standard input" : printable(path)));
+    const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
+    const lines = [
+      `nothing to scan: there are no floating-point values in ${listed(paths) || "the input"}.`,
+      this.excluded > 0 &&
+        `The filters left out ${counted(this.excluded, "tensor")}: ${listed(this.excludedNames.map(quoted), 5)}.`,
+      reasons.length > 0 && `Passed over: ${listed(reasons, 5)}.`,
+      skipped.some(({ reason }) => /^u?int(8|16)$/.test(reason)) &&
+        "If those integers are the bits of a float type, pass --dtype.",
+    ];
+    return new InputError(lines.filter(Boolean).join("\n"));
+  }
+}

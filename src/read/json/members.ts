@@ -1,0 +1,57 @@
+/** The tensors in a JSON or JSON Lines file. */
+import { InputError } from "../../errors.js";
+import { quoted } from "../../text.js";
+import { FLOAT64 } from "../dtypes.js";
+import { dotted, type Member, type ReadContext } from "../reader.js";
+import { release, type Source, slice } from "../source.js";
+import { product } from "../values.js";
+import { asUtf8 } from "./encoding.js";
+import type { Node } from "./nodes.js";
+import { NumberStore } from "./number-store.js";
+import { Parser } from "./parser.js";
+import { Scanner } from "./scanner.js";
+
+function* leavesOf(node: Node, name: string): Generator<[string, Exclude<Node, { kind: "group" }>]> {
+  if (node.kind !== "group") yield [name, node];
+  else for (const [key, child] of node.children) yield* leavesOf(child, key === "" ? name : dotted(name, key));
+}
+
+function* membersOf(root: Node, numbers: Source, context: ReadContext): Generator<Member> {
+  for (const [name, node] of leavesOf(root, root.name ?? "")) {
+    if (node.kind === "skipped") yield { name, skip: node.reason };
+    else if (!context.wants(name)) yield { name };
+    else if (node.kind === "faulty") {
+      if (name === "") throw new InputError(`${numbers.label} ${node.fault()}`);
+      throw new InputError(
+        `${quoted(name)} in ${numbers.label} ${node.fault()}\nIf it is no tensor, leave it out with --exclude.`,
+      );
+    } else {
+      const { start, shape, hasNulls } = node;
+      if (hasNulls)
+        context.warn(
+          "null-as-nan",
+          "null among numbers is read as NaN. JSON writers put it for NaN and for Inf alike.",
+        );
+      yield { name, values: { dtype: FLOAT64, shape, source: slice(numbers, start * 8, product(shape) * 8) } };
+    }
+  }
+}
+
+export async function* jsonMembers(source: Source, context: ReadContext): AsyncGenerator<Member> {
+  const { label } = source;
+  const text = await asUtf8(source, context);
+  const store = new NumberStore(label);
+  let numbers: Source | undefined;
+  try {
+    const scanner = new Scanner(text, (bytes) => context.advance(text, bytes));
+    const root = new Parser(scanner, store, label).document(/\.(jsonl|ndjson)(\.gz)?$/i.test(label));
+    if (scanner.tooLarge)
+      context.warn("number-too-large", `${quoted(scanner.tooLarge)} is too large for float64, and is read as Inf.`);
+    numbers = store.source();
+    if (root) yield* membersOf(root, numbers, context);
+  } finally {
+    if (numbers) release(numbers);
+    else store.discard();
+    release(text);
+  }
+}

@@ -1,0 +1,30 @@
+/** What remains of a JSON value once its numbers are in the store. A value with no tensor in it leaves nothing. */
+
+export interface Tensor {
+  kind: "tensor";
+  /** Where its numbers start in the store. */
+  start: number;
+  shape: number[];
+  hasNulls: boolean;
+}
+
+export type Node = (
+  | Tensor
+  | { kind: "group"; children: [key: string, node: Node][] }
+  | { kind: "skipped"; reason: string }
+  /** An error, but only for someone who selects this member. */
+  | { kind: "faulty"; fault: () => string }
+) & {
+  /** A record's own name, which replaces its index in a list. */
+  name?: string;
+  /** Records are tensors of their own, never rows of a larger one. */
+  record?: boolean;
+};
+
+export function skipped(reason: string): Node {
+  return { kind: "skipped", reason };
+}
+
+export function sameShape(left: readonly number[], right: readonly number[]): boolean {
+  return left.length === right.length && left.every((size, axis) => size === right[axis]);
+}

@@ -1,0 +1,67 @@
+/** Decides what a JSON object is: a `{ shape, data }` record, or a group of named members. */
+import { counted, grouped, shapeText } from "../../text.js";
+import { checkLimit, LIMITS } from "../limits.js";
+import { isSize, product } from "../values.js";
+import { type Node, skipped, type Tensor } from "./nodes.js";
+
+/** Integers under such a key describe a tensor, and are not one. */
+export const SHAPE_LIKE_KEY =
+  /(^|[_.])(shapes?|dims|dimensions|sizes?|strides?)$|[a-z](Shapes?|Dims|Sizes?|Strides?)$|^Shape$/;
+const SHAPE_KEYS = ["shape", "dims", "Shape", "dimensions"];
+const DATA_KEYS = ["data", "values", "cpuData", "floatData", "float_data", "doubleData", "double_data"];
+const TYPE_KEYS = ["dtype", "datatype", "type"];
+export const DESCRIBING_KEYS = new Set(["name", ...TYPE_KEYS, ...DATA_KEYS]);
+const INTEGER_TYPE = /^(torch\.)?(u?int\d+(array)?|long|bool|buffer)$/i;
+
+/** Members that hold tensor data in a form that we do not decode. */
+export const ENCODED_KEYS = new Map([
+  ...["rawData", "raw_data"].map((key) => [key, "base64 data"] as const),
+  ...["int32Data", "int32_data", "int64Data", "int64_data"].map((key) => [key, "integers or bit patterns"] as const),
+  ["weightsManifest", "TensorFlow.js manifest: scan its .bin files with --dtype"],
+]);
+
+export interface Fields {
+  children: [key: string, node: Node][];
+  shapes: Map<string, number[]>;
+  texts: Map<string, string>;
+}
+
+/** One size may be left open, as -1 or null. */
+function reshaped(tensor: Tensor, declared: number[]): Node {
+  const count = product(tensor.shape);
+  const open = declared.findIndex((size) => !isSize(size));
+  const shape = open < 0 ? declared : declared.with(open, count / product(declared.with(open, 1)));
+  if (shape.every(isSize) && product(shape) === count) return { ...tensor, shape };
+  const needs = open < 0 ? `needs ${grouped(product(shape))}` : "cannot hold them";
+  return {
+    kind: "faulty",
+    fault: () => `has ${counted(count, "value")}, and its shape ${shapeText(declared)} ${needs}.`,
+  };
+}
+
+function firstOf<T>(keys: string[], values: Map<string, T>): T | undefined {
+  return keys.map((key) => values.get(key)).find((value) => value !== undefined);
+}
+
+export function isDataKey(key: string): boolean {
+  return DATA_KEYS.includes(key);
+}
+
+export function declaredShape({ shapes }: Fields): number[] | undefined {
+  return firstOf(SHAPE_KEYS, shapes);
+}
+
+export function finishObject(fields: Fields, label: string): Node | undefined {
+  const { children, texts } = fields;
+  const [shape, name, type] = [declaredShape(fields), texts.get("name"), firstOf(TYPE_KEYS, texts)];
+  const index = children.findIndex(([key, node]) => isDataKey(key) && node.kind === "tensor");
+  const integers = type !== undefined && INTEGER_TYPE.test(type);
+  if (index >= 0 && (shape || name !== undefined || integers)) {
+    const tensor = children[index][1] as Tensor;
+    checkLimit(label, LIMITS.axes, shape?.length ?? 0);
+    children[index] = ["", integers ? skipped(type) : shape ? reshaped(tensor, shape) : tensor];
+    return { ...(children.length === 1 ? children[0][1] : { kind: "group", children }), name, record: true };
+  }
+  if (children.length === 1 && children[0][0] === "") return children[0][1];
+  return children.length > 0 ? { kind: "group", children } : undefined;
+}

@@ -1,0 +1,95 @@
+/** From what the user typed to the files to read: folders, globs, shard indexes and FILE::NAME. */
+import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, sep } from "node:path";
+import { attempt, InputError } from "../errors.js";
+import { byCodePoint, didYouMean, printable, quoted } from "../text.js";
+import type { Found } from "./folder.js";
+import { STDIN } from "./open.js";
+import type { RawLayout } from "./reader.js";
+import { shardsOf } from "./shard-index.js";
+
+/** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
+export interface Pick {
+  file: string;
+  name: string;
+}
+
+export interface InputFile extends Found {
+  size: number;
+  /** Set when only these tensors are wanted. */
+  picks?: Pick[];
+}
+
+function exists(path: string): boolean {
+  try {
+    return path === STDIN || Boolean(lstatSync(path));
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EACCES";
+  }
+}
+
+function statOf(path: string): Stats {
+  return attempt(`read ${printable(path)}`, () => statSync(path));
+}
+
+function missing(path: string): InputError {
+  let siblings: string[] = [];
+  try {
+    siblings = readdirSync(dirname(path));
+  } catch {
+    // The folder is missing too, so there is nothing to suggest.
+  }
+  return new InputError(
+    `cannot read ${printable(path)}: there is no such file or folder.${didYouMean(basename(path), siblings)}`,
+  );
+}
+
+export async function matchingPaths(path: string): Promise<string[]> {
+  if (exists(path)) return [path];
+  if (!/[*?[{]/.test(path)) throw missing(path);
+  const { glob } = await import("tinyglobby");
+  const pattern = path.replaceAll(sep, "/");
+  const options = { absolute: isAbsolute(path), onlyFiles: pattern.includes("**"), expandDirectories: false };
+  const matches = await glob(pattern, options);
+  if (matches.length === 0) throw new InputError(`no file matches ${quoted(path)}.`);
+  return matches.map((match) => match.replace(/(.)\/$/, "$1")).sort(byCodePoint);
+}
+
+async function filesAt(path: string, layout: RawLayout): Promise<Found[]> {
+  const stats = path === STDIN ? undefined : statOf(path);
+  if (stats?.isDirectory()) return (await import("./folder.js")).listFolder(path, layout);
+  const shards = stats?.isFile() ? shardsOf(path) : undefined;
+  return (shards?.sort(byCodePoint) ?? [path]).map((file) => ({ path: file }));
+}
+
+/** A file's name may hold `::`, and so may a tensor's: the path is the first part that exists. */
+function splitPick(input: string): [path: string, name?: string] {
+  if (exists(input)) return [input];
+  const marks = [...input.matchAll(/::/g)].map(({ index }) => index);
+  const mark = marks.find((index) => exists(input.slice(0, index))) ?? marks[0];
+  return mark === undefined ? [input] : [input.slice(0, mark), input.slice(mark + 2)];
+}
+
+/** Each file comes once, however many ways it is named. */
+export async function expandPaths(inputs: readonly string[], layout: RawLayout): Promise<InputFile[]> {
+  const files: InputFile[] = [];
+  const byIdentity = new Map<string, InputFile>();
+  const add = ({ path: nativePath, skip }: Found, pick: Pick | undefined): void => {
+    const path = nativePath.replaceAll(sep, "/");
+    const stats = skip || path === STDIN ? undefined : statOf(path);
+    const identity = stats?.isFile() ? realpathSync(path) : `${skip}:${path}`;
+    const earlier = byIdentity.get(identity);
+    if (!earlier) {
+      byIdentity.set(identity, files[files.push({ path, skip, size: stats?.size ?? 0, picks: pick && [pick] }) - 1]);
+      return;
+    }
+    earlier.picks = pick && earlier.picks && [...earlier.picks, pick];
+    if (!pick && earlier.path !== path) files.push({ path, size: 0, skip: `the same file as ${earlier.path}` });
+  };
+  for (const input of inputs) {
+    const [path, name] = splitPick(input);
+    const pick = name === undefined ? undefined : { file: path, name };
+    for (const match of await matchingPaths(path)) for (const found of await filesAt(match, layout)) add(found, pick);
+  }
+  return files;
+}

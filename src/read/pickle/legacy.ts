@@ -1,0 +1,44 @@
+/** PyTorch's format before 1.6: five pickles in a row, and then each storage's count and bytes. */
+import { InputError } from "../../errors.js";
+import { counted, grouped, quoted } from "../../text.js";
+import { elementBytes } from "../dtypes.js";
+import { readUpTo, type Source, slice } from "../source.js";
+import { type Pickle, unpickle } from "./machine.js";
+import { damagedPickle, type Pickled, sequenceOf, textOf } from "./objects.js";
+import { storageId } from "./torch-tensor.js";
+
+const MAGIC = 0x1950a86a20f9469cfc6cn;
+const COUNT_BYTES = 8;
+
+export function isLegacyMagic({ root }: Pickle): boolean {
+  return root === MAGIC;
+}
+
+export function readLegacy(source: Source): { root: Pickled; storages: Map<string, Source> } {
+  const { label } = source;
+  let position = 0;
+  const [, , , { root, persistentIds }, keys] = Array.from({ length: 5 }, () => {
+    const pickle = unpickle(slice(source, position));
+    position += pickle.length;
+    return pickle;
+  });
+  const ids = new Map(persistentIds.map((id) => storageId(id, label)).map((id) => [id.key, id]));
+  const storages = new Map<string, Source>();
+  for (const key of sequenceOf(keys.root) ?? []) {
+    const id = ids.get(textOf(key) ?? String(typeof key === "number" && key));
+    if (!id) throw damagedPickle(label, "it lists a storage that no tensor uses");
+    const count = readUpTo(source, position, COUNT_BYTES);
+    const size = id.dtype ? elementBytes(id.dtype) : id.type === "QInt32" ? 4 : 1;
+    const bytes = count.length === COUNT_BYTES ? Number(count.readBigUInt64LE()) * size : 0;
+    position += COUNT_BYTES;
+    if (position + bytes > source.size) {
+      throw new InputError(
+        `${label} is cut short: storage ${quoted(id.key)} ends at byte ${grouped(position + bytes)}, and the file has ` +
+          `${counted(source.size, "byte")}.\nWas it still being written?`,
+      );
+    }
+    storages.set(id.key, slice(source, position, bytes));
+    position += bytes;
+  }
+  return { root, storages };
+}

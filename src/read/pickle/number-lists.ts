@@ -1,0 +1,54 @@
+/** Python lists of numbers, which may nest into a rectangular array. */
+import { checkLimit, LIMITS } from "../limits.js";
+import { product } from "../values.js";
+import { numpyScalar } from "./numpy.js";
+import { Float, type Pickled, PyObject } from "./objects.js";
+
+export interface NumberList {
+  shape: number[];
+  hasFloats: boolean;
+}
+
+export function numberOf(value: Pickled): number | Float | undefined {
+  if (value instanceof PyObject) return numpyScalar(value);
+  return typeof value === "number" || value instanceof Float ? value : undefined;
+}
+
+export class NumberLists {
+  /** A list may be an item of others many times over, or of itself. */
+  private readonly known = new Map<PyObject, NumberList | undefined>();
+
+  constructor(private readonly label: string) {}
+
+  /** Undefined unless the value is a number, or a list of equally shaped number lists. */
+  describe(value: Pickled, depth = 0): NumberList | undefined {
+    const number = numberOf(value);
+    if (number !== undefined) return { shape: [], hasFloats: number instanceof Float };
+    if (!(value instanceof PyObject && value.type === "list" && value.items?.length)) return undefined;
+    if (this.known.has(value) || depth >= LIMITS.axes.most) return this.known.get(value);
+    this.known.set(value, undefined);
+    let [itemShape, hasFloats]: [number[] | undefined, boolean] = [undefined, false];
+    for (const item of value.items) {
+      const list = this.describe(item, depth + 1);
+      if (!list || (itemShape && String(itemShape) !== String(list.shape))) return undefined;
+      [itemShape, hasFloats] = [list.shape, hasFloats || list.hasFloats];
+    }
+    const shape = [value.items.length, ...(itemShape ?? [])];
+    checkLimit(this.label, LIMITS.axes, shape.length);
+    if (hasFloats) checkLimit(this.label, LIMITS.pickleObjects, product(shape));
+    this.known.set(value, { shape, hasFloats });
+    return { shape, hasFloats };
+  }
+}
+
+export function flatten(list: PyObject, shape: number[]): Float64Array {
+  const numbers = new Float64Array(product(shape));
+  let filled = 0;
+  const add = (value: Pickled): void => {
+    const number = numberOf(value);
+    if (number !== undefined) numbers[filled++] = number instanceof Float ? number.value : number;
+    else for (const item of (value as PyObject).items ?? []) add(item);
+  };
+  add(list);
+  return numbers;
+}

@@ -1,0 +1,75 @@
+/** What a pickle describes, as inert data. Nothing that it names is imported, called or built. */
+import { InputError } from "../../errors.js";
+import { readUpTo, type Source } from "../source.js";
+import { isSize } from "../values.js";
+
+/** A number is a Python int and an array is a tuple. */
+export type Pickled = null | boolean | number | bigint | string | Pickled[] | Float | Bytes | Global | PyObject;
+
+export class Float {
+  constructor(readonly value: number) {}
+}
+
+/** Bytes, a Python 2 string or a long text, left where it lies in the file. */
+export class Bytes {
+  constructor(readonly source: Source) {}
+}
+
+/** A class or a function, by its dotted name. */
+export class Global {
+  constructor(readonly name: string) {}
+}
+
+/** A list, a dict or a set, or the result of a call that we never make. */
+export class PyObject {
+  state: Pickled = null;
+  /** What was appended to it. */
+  items?: Pickled[];
+  /** What was set on it: key, value, key, value. */
+  pairs?: Pickled[];
+
+  constructor(
+    /** `list`, `dict`, `set`, `persistent` for a persistent id, or the dotted name of what was called. */
+    readonly type: string,
+    readonly args: Pickled[] = NO_ARGUMENTS,
+  ) {}
+}
+
+const NO_ARGUMENTS: Pickled[] = [];
+/** No key or name is longer. Longer strings are data, and are not loaded. */
+export const LONGEST_TEXT = 4096;
+
+export function textOf(value: Pickled | undefined): string | undefined {
+  if (value instanceof Bytes) return readUpTo(value.source, 0, LONGEST_TEXT).toString("utf8");
+  return typeof value === "string" ? value : undefined;
+}
+
+/** The items of a tuple or a list. */
+export function sequenceOf(value: Pickled | undefined): Pickled[] | undefined {
+  if (Array.isArray(value)) return value;
+  if (!(value instanceof PyObject)) return undefined;
+  if (value.type === "torch.Size") return Array.isArray(value.args[0]) ? value.args[0] : undefined;
+  return value.type === "list" ? (value.items ?? []) : undefined;
+}
+
+/** The value under a text key of a small dict. */
+export function lookUp(dict: Pickled | undefined, key: string): Pickled | undefined {
+  const pairs = (dict instanceof PyObject && dict.pairs) || [];
+  for (let index = 0; index < Math.min(pairs.length, 64); index += 2)
+    if (textOf(pairs[index]) === key) return pairs[index + 1];
+  return undefined;
+}
+
+/** `torch._utils._rebuild_tensor_v2` as `_rebuild_tensor_v2`. Modules move between versions; names stay. */
+export function lastPart(name: string): string {
+  return name.slice(name.lastIndexOf(".") + 1);
+}
+
+export function sizesOf(value: Pickled | undefined): number[] | undefined {
+  const sizes = sequenceOf(value);
+  return sizes?.every(isSize) ? sizes : undefined;
+}
+
+export function damagedPickle(label: string, why: string): InputError {
+  return new InputError(`${label} has a damaged pickle: ${why}.`);
+}

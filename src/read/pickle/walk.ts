@@ -1,0 +1,157 @@
+/** Finds the arrays in a pickle's object graph, and names each by the way to it. */
+import { checkLimit, LIMITS } from "../limits.js";
+import { dotted, type ReadContext } from "../reader.js";
+import { NumberLists, numberOf } from "./number-lists.js";
+import { numpyArray, type PickledArray } from "./numpy.js";
+import { Bytes, Float, Global, LONGEST_TEXT, lastPart, type Pickled, PyObject, sequenceOf, textOf } from "./objects.js";
+
+export type Leaf = { name: string } & (
+  | { kind: "tensor"; object: PyObject }
+  | { kind: "array"; array: PickledArray }
+  | { kind: "list"; object: PyObject; shape: number[] }
+  | { kind: "alias"; of: string }
+  | { kind: "skipped"; reason: string }
+);
+
+const TENSORS = new Set([
+  "_rebuild_tensor",
+  "_rebuild_tensor_v2",
+  "_rebuild_tensor_v3",
+  "persistent",
+  "_load_from_bytes",
+]);
+/** Builders whose first argument is the tensor. */
+const WRAPPERS = /^_rebuild_(parameter|device_tensor_from_)/;
+const UNREAD: Record<string, string> = {
+  _rebuild_sparse_tensor: "sparse",
+  _rebuild_sparse_csr_tensor: "sparse",
+  _rebuild_qtensor: "quantized",
+  _rebuild_nested_tensor: "nested tensor",
+  _rebuild_meta_tensor_no_storage: "meta tensor, without data",
+  _rebuild_wrapper_subclass: "tensor subclass, without data of its own",
+};
+/** Leaving these out gives a whole module's tensors the names that its state dict would. */
+const MODULE_FIELDS = new Set(["_parameters", "_buffers", "_modules"]);
+/** A tuple this short, of plain values, is cheaper to walk again than to remember. */
+const SHORT_TUPLE = 8;
+
+function keyText(key: Pickled, position: number): string {
+  if (key instanceof Float) return String(key.value);
+  if (Array.isArray(key) && key.length <= SHORT_TUPLE && key.every(isPlain)) return key.map(keyText).join(",");
+  return isPlain(key) ? String(key ?? "None") : (textOf(key) ?? String(position));
+}
+
+function isPlain(value: Pickled): boolean {
+  return typeof value !== "object" || value === null || value instanceof Float;
+}
+
+class Walk {
+  readonly leaves: Leaf[] = [];
+  /** Each container's name, or null if it held nothing or is still being walked. */
+  private readonly seen = new Map<object, string | null>();
+  private readonly numberLists: NumberLists;
+
+  constructor(
+    private readonly label: string,
+    private readonly note: ReadContext["note"],
+  ) {
+    this.numberLists = new NumberLists(label);
+  }
+
+  private found(leaf: Leaf): void {
+    checkLimit(this.label, LIMITS.tensors, this.leaves.push(leaf));
+  }
+
+  visit(value: Pickled | undefined, name: string, depth: number): void {
+    if (value === undefined || value === null || value instanceof Global) return;
+    if (value instanceof Bytes) {
+      if (value.source.size > LONGEST_TEXT) this.found({ name, kind: "skipped", reason: "bytes or text" });
+      return;
+    }
+    const scalar = typeof value === "object" ? numberOf(value) : value;
+    if (scalar !== undefined) {
+      this.note?.(name, scalar instanceof Float ? scalar.value : typeof scalar === "bigint" ? Number(scalar) : scalar);
+    } else if (Array.isArray(value) && value.length <= SHORT_TUPLE && value.every(isPlain)) {
+      this.visitItems(value, name, depth);
+    } else if (Array.isArray(value) || value instanceof PyObject) {
+      this.visitOnce(value, name, depth);
+    }
+  }
+
+  private visitOnce(value: Pickled[] | PyObject, name: string, depth: number): void {
+    const earlier = this.seen.get(value);
+    if (typeof earlier === "string") this.found({ name, kind: "alias", of: earlier });
+    if (earlier !== undefined) return;
+    checkLimit(this.label, LIMITS.nesting, depth + 1);
+    this.seen.set(value, null);
+    const before = this.leaves.length;
+    if (Array.isArray(value)) this.visitItems(value, name, depth + 1);
+    else this.visitObject(value, name, depth + 1);
+    if (this.leaves.length > before) this.seen.set(value, name);
+  }
+
+  private visitItems(items: Pickled[], name: string, depth: number): void {
+    items.forEach((item, index) => {
+      if (this.note || !isPlain(item)) this.visit(item, dotted(name, index), depth);
+    });
+  }
+
+  private visitPairs(pairs: Pickled[], name: string, depth: number): void {
+    for (let index = 0; index < pairs.length; index += 2) {
+      if (!this.note && isPlain(pairs[index]) && isPlain(pairs[index + 1])) continue;
+      const key = keyText(pairs[index], index / 2);
+      // A pickled optimizer keys its state by the parameters themselves.
+      if (pairs[index] instanceof PyObject) this.visit(pairs[index], dotted(name, `${key}.key`), depth);
+      this.visit(pairs[index + 1], MODULE_FIELDS.has(key) ? name : dotted(name, key), depth);
+    }
+  }
+
+  private visitArray(array: PickledArray, name: string, depth: number): void {
+    const items = array.element?.name === "object" ? sequenceOf(array.data) : undefined;
+    if (!items) this.found({ name, kind: "array", array });
+    else if (array.shape?.length === 0) this.visit(items[0], name, depth);
+    else this.visit(array.data, name, depth);
+  }
+
+  private visitArguments(object: PyObject, name: string, depth: number): void {
+    const { type, args } = object;
+    const [first] = args;
+    const builder = lastPart(type);
+    if (builder.startsWith("_rebuild_from_type") && first instanceof Global && Array.isArray(args[2])) {
+      this.visit(new PyObject(first.name, args[2]), name, depth);
+      this.visit(args[3], name, depth);
+    } else if (WRAPPERS.test(builder) || type.startsWith("torch.jit._pickle.")) {
+      this.visit(first, name, depth);
+      if (builder.endsWith("_with_state")) this.visit(args[3], name, depth);
+    } else if (builder === "OrderedDict" && first instanceof PyObject && !this.seen.has(first)) {
+      // Python 2 passes the items as a list of pairs.
+      this.seen.set(first, null);
+      for (const pair of first.items ?? []) this.visitPairs(sequenceOf(pair)?.slice(0, 2) ?? [], name, depth);
+    } else this.visit(args.length === 1 ? first : args, name, depth);
+  }
+
+  private visitObject(object: PyObject, name: string, depth: number): void {
+    const builder = lastPart(object.type);
+    const array = numpyArray(object);
+    // An optimizer's settings are lone numbers, even where they are kept in a list.
+    const numbers = object.type === "list" ? this.numberLists.describe(object) : undefined;
+    if (TENSORS.has(builder)) this.found({ name, kind: "tensor", object });
+    else if (Object.hasOwn(UNREAD, builder)) this.found({ name, kind: "skipped", reason: UNREAD[builder] });
+    else if (array) this.visitArray(array, name, depth);
+    else if (numbers?.hasFloats && !name.includes("param_groups.")) {
+      this.found({ name, kind: "list", object, shape: numbers.shape });
+    } else {
+      this.visitArguments(object, name, depth);
+      this.visitItems(object.items ?? [], name, depth);
+      this.visitPairs(object.pairs ?? [], name, depth);
+      // A state dict's own state is only the version of each layer.
+      if (builder !== "OrderedDict") this.visit(object.state, name, depth);
+    }
+  }
+}
+
+export function findLeaves(root: Pickled, name: string, label: string, note: ReadContext["note"]): Leaf[] {
+  const walk = new Walk(label, note);
+  walk.visit(root, name, 0);
+  return walk.leaves;
+}

@@ -1,0 +1,35 @@
+/** A raw dump: nothing but values, described by `--dtype`, `--shape` and `--offset`. */
+import { InputError } from "../errors.js";
+import { counted, grouped, shapeText } from "../text.js";
+import { type Dtype, elementBytes } from "./dtypes.js";
+import { checkLimit, LIMITS } from "./limits.js";
+import { type Member, type ReadContext, warnOfTrailingBytes } from "./reader.js";
+import { type Source, slice } from "./source.js";
+import { storedBytes } from "./values.js";
+
+export const RAW_EXTENSIONS = [".raw", ".bin", ".dat"];
+
+export function rawMember(source: Source, dtype: Dtype, context: ReadContext): Member {
+  const { label, size } = source;
+  const { offset = 0 } = context;
+  if (offset > size)
+    throw new InputError(`--offset ${offset} is past the end of ${label}, which has ${counted(size, "byte")}.`);
+  const present = size - offset;
+  const has = `${label} has ${counted(present, "byte")}${offset > 0 ? " after the offset" : ""}`;
+  if (!context.shape && present % elementBytes(dtype) !== 0) {
+    throw new InputError(
+      `${has}, which is not a whole number of ${dtype.name} values of ${elementBytes(dtype)} bytes.\n` +
+        "Check --dtype, or pass --offset to step over a header.",
+    );
+  }
+  const shape = context.shape ?? [present / elementBytes(dtype)];
+  checkLimit("--shape", LIMITS.axes, shape.length);
+  const needed = storedBytes({ dtype, shape });
+  if (needed > present) {
+    throw new InputError(
+      `${has}, and shape ${shapeText(shape)} of ${dtype.name} needs ${grouped(needed)}.\nCheck --dtype and --shape.`,
+    );
+  }
+  warnOfTrailingBytes(context, present - needed, `shape ${shapeText(shape)}`);
+  return { name: "", values: { dtype, shape, source: slice(source, offset, needed) } };
+}

@@ -1,0 +1,65 @@
+/** What a reader of one kind of container is given, and what it gives. */
+import { counted } from "../text.js";
+import type { Dtype } from "./dtypes.js";
+import type { Source } from "./source.js";
+import type { Values } from "./values.js";
+
+/** One member of a container. Its source stays open until the next member is asked for; `retain` keeps it longer. */
+export interface Member {
+  /** Dotted. Empty for a file's lone array. */
+  name: string;
+  /** Absent when the member has no values that we can address. */
+  values?: Values;
+  /** Why the member is not scanned. */
+  skip?: string;
+  /** The name of the earlier member that this one is tied to. */
+  aliasOf?: string;
+}
+
+export interface RawLayout {
+  dtype?: Dtype;
+  shape?: number[];
+  offset?: number;
+}
+
+export type Scalar = number | string | boolean;
+
+export interface ReadContext extends RawLayout {
+  /** Whether the caller will use a member. A reader may save itself work on the others. */
+  wants(name: string): boolean;
+  warn(code: string, message: string): void;
+  /** Reports bytes of `source` that have been decoded. */
+  advance(source: Source, bytes: number): void;
+  /** Is told of the lone numbers and strings among the tensors, such as an optimizer's learning rate. */
+  note?(name: string, value: Scalar): void;
+}
+
+export type Members = AsyncIterable<Member> | Iterable<Member>;
+
+export interface Reader {
+  /** What the user calls such a file. */
+  kind: string;
+  /** A file with one of these is meant to be of this kind, whatever it holds. */
+  extensions: string[];
+  /** `head` is the start of the file. */
+  recognises(head: Buffer): boolean;
+  /** Whether a raw dump could start like this by chance. */
+  guessed?(head: Buffer): boolean;
+  read(source: Source, context: ReadContext): Members;
+}
+
+export function dotted(prefix: string, key: string | number): string {
+  return prefix === "" ? String(key) : `${prefix}.${key}`;
+}
+
+export function startsWith(bytes: Buffer, magic: string): boolean {
+  return bytes.toString("latin1", 0, magic.length) === magic;
+}
+
+export function warnOfTrailingBytes(context: ReadContext, bytes: number, after: string): void {
+  if (bytes > 0)
+    context.warn(
+      "trailing-bytes",
+      `the file goes on for ${counted(bytes, "byte")} after ${after}. That part was not read.`,
+    );
+}

@@ -1,0 +1,130 @@
+/** safetensors: a JSON header that places each tensor in the bytes that follow it. */
+import { InputError, messageOf } from "../errors.js";
+import { counted, grouped, printable, quoted, shapeText } from "../text.js";
+import { elementBytes, findDtype } from "./dtypes.js";
+import { checkLimit, LIMITS } from "./limits.js";
+import type { Member, ReadContext, Reader } from "./reader.js";
+import { readUpTo, type Source, slice } from "./source.js";
+import { isSize, product } from "./values.js";
+
+export const METADATA_KEY = "__metadata__";
+const LENGTH_BYTES = 8;
+
+interface Entry {
+  name: string;
+  dtype: string;
+  shape: number[];
+  begin: number;
+  end: number;
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+function damaged({ label }: Source, why: string): InputError {
+  return new InputError(`${label} has a damaged safetensors header: ${why}.`);
+}
+
+/** Checks the nesting, and counts the keys, before `JSON.parse` builds anything or lets a repeated key win. */
+function countKeys(source: Source, header: Buffer): number {
+  let [depth, keys] = [0, 0];
+  for (let index = 0; index < header.length; index++) {
+    const byte = header[index];
+    if (byte === 0x22) {
+      for (index++; index < header.length && header[index] !== 0x22; index++) if (header[index] === 0x5c) index++;
+    } else if (byte === 0x7b || byte === 0x5b) checkLimit(source.label, LIMITS.nesting, ++depth);
+    else if (byte === 0x7d || byte === 0x5d) depth--;
+    else if (byte === 0x3a && depth === 1) keys++;
+  }
+  return keys;
+}
+
+function readHeader(source: Source): { header: Record<string, unknown>; data: Source } {
+  const length = Number(readUpTo(source, 0, LENGTH_BYTES).readBigUInt64LE());
+  checkLimit(source.label, LIMITS.safetensorsHeader, length);
+  if (LENGTH_BYTES + length > source.size) {
+    throw new InputError(
+      `${source.label} is cut short: its header needs ${counted(length, "byte")}, and the file has ` +
+        `${grouped(source.size)}.\nWas it still being written or downloaded?`,
+    );
+  }
+  const bytes = readUpTo(source, LENGTH_BYTES, length);
+  const keys = countKeys(source, bytes);
+  if (keys - 1 > LIMITS.tensors.most) checkLimit(source.label, LIMITS.tensors, keys);
+  let header: unknown;
+  try {
+    header = JSON.parse(bytes.toString("utf8"));
+  } catch (error) {
+    throw damaged(source, `it is not JSON (${printable(messageOf(error))})`);
+  }
+  if (!isRecord(header)) throw damaged(source, "it is not a JSON object");
+  if (Object.keys(header).length < keys) throw damaged(source, "it names a tensor twice");
+  return { header, data: slice(source, LENGTH_BYTES + length) };
+}
+
+function parseEntry(source: Source, name: string, fields: unknown): Entry {
+  const { dtype, shape, data_offsets: offsets } = isRecord(fields) ? fields : ({} as Record<string, unknown>);
+  if (typeof dtype !== "string") throw damaged(source, `${quoted(name)} has no dtype`);
+  if (!Array.isArray(shape) || !shape.every(isSize))
+    throw damaged(source, `the shape of ${quoted(name)} is not a list of sizes`);
+  checkLimit(source.label, LIMITS.axes, shape.length);
+  if (!Array.isArray(offsets) || offsets.length !== 2 || !offsets.every(isSize) || offsets[0] > offsets[1]) {
+    throw damaged(source, `the data_offsets of ${quoted(name)} are not a begin and an end`);
+  }
+  const [begin, end] = offsets;
+  const known = findDtype("safetensors", dtype);
+  const needed = known ? product(shape) * elementBytes(known) : end - begin;
+  if (needed !== end - begin) {
+    const need = `shape ${shapeText(shape)} of ${dtype} needs ${counted(needed, "byte")}`;
+    throw damaged(source, `${quoted(name)} has ${counted(end - begin, "byte")}, and its ${need}`);
+  }
+  return { name, dtype, shape, begin, end };
+}
+
+/** The format has no room for a gap or an overlap, so either means damage. */
+function checkLayout(entries: Entry[], data: Source): void {
+  let position = 0;
+  for (const { name, begin, end } of entries) {
+    if (begin !== position) {
+      const fault = begin < position ? "overlaps the tensor before it" : "leaves a gap before it";
+      throw damaged(data, `${quoted(name)} ${fault}: it starts at byte ${grouped(begin)}, not ${grouped(position)}`);
+    }
+    if (end > data.size) {
+      throw new InputError(
+        `${data.label} is cut short: ${quoted(name)} ends at byte ${grouped(end)} of the data, and ` +
+          `${grouped(data.size)} follow the header.\nWas it still being written or downloaded?`,
+      );
+    }
+    position = end;
+  }
+  if (position < data.size)
+    throw damaged(data, `${counted(data.size - position, "byte")} at the end belong to no tensor`);
+}
+
+function* read(source: Source, context: ReadContext): Generator<Member> {
+  const { header, data } = readHeader(source);
+  const entries = Object.keys(header)
+    .filter((name) => name !== METADATA_KEY)
+    .map((name) => parseEntry(source, name, header[name]))
+    .sort((left, right) => left.begin - right.begin || left.end - right.end);
+  checkLayout(entries, data);
+  const metadata = header[METADATA_KEY];
+  for (const [key, value] of Object.entries(isRecord(metadata) ? metadata : {})) {
+    context.note?.(`${METADATA_KEY}.${key}`, typeof value === "string" ? value : JSON.stringify(value));
+  }
+  for (const { name, dtype: dtypeName, shape, begin, end } of entries) {
+    const dtype = findDtype("safetensors", dtypeName);
+    if (dtype) yield { name, values: { dtype, shape, source: slice(data, begin, end - begin) } };
+    else yield { name, skip: `${/^F[46]/.test(dtypeName) ? "packed" : "unknown dtype"} ${dtypeName}` };
+  }
+}
+
+export const safetensorsReader: Reader = {
+  kind: "a safetensors file",
+  extensions: [".safetensors"],
+  // There is no magic: a length, far below 2^40, and then a JSON object.
+  recognises: (head) =>
+    head.length > LENGTH_BYTES && head.readUIntLE(5, 3) === 0 && /^\{\s*["}]/.test(head.toString("latin1", 8, 40)),
+  read,
+};

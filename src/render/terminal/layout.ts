@@ -1,0 +1,104 @@
+/** Text and tables that keep within the terminal's width. */
+import Table from "cli-table3";
+import stringWidth from "string-width";
+
+type Paint = (text: string) => string;
+
+export interface Style {
+  width: number;
+  /** Whether to list everything, and not only what matters most. */
+  all: boolean;
+  paint: Record<"bold" | "dim" | "red" | "yellow" | "green", Paint>;
+}
+
+export const INDENT = "  ";
+const GAP = 2;
+/** A first column is never cut to less. Past that, a table's last columns move to a second table. */
+const NARROWEST_NAME = 24;
+/** cli-table3 takes time that grows with the square of the rows. */
+const MOST_TABLE_ROWS = 100;
+const NO_BORDERS = Object.fromEntries(
+  ["top", "bottom"]
+    .flatMap((edge) => ["", "-mid", "-left", "-right"].map((part) => [edge + part, ""]))
+    .concat(["left", "left-mid", "mid", "mid-mid", "right", "right-mid", "middle"].map((part) => [part, ""])),
+);
+
+function widthOf(text: string): number {
+  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
+}
+
+/** The longest start of `characters` that fits. */
+function leading(characters: string[], width: number): string[] {
+  let used = 0;
+  const end = characters.findIndex((character) => {
+    used += widthOf(character);
+    return used > width;
+  });
+  return end < 0 ? characters : characters.slice(0, Math.max(end, 1));
+}
+
+/** Names differ at both ends, so the middle goes. */
+function shortened(text: string, width: number): string {
+  if (widthOf(text) <= width) return text;
+  const start = leading([...text], Math.floor((width - 1) / 3)).join("");
+  return `${start}…${leading([...text].reverse(), width - 1 - widthOf(start))
+    .reverse()
+    .join("")}`;
+}
+
+/** Breaks at spaces, and inside a word only if it is longer than a line. Later lines start with `hanging`. */
+export function wrapped(text: string, width: number, first = INDENT, hanging = " ".repeat(first.length)): string[] {
+  const lines: string[] = [];
+  let [line, fresh] = [first, true];
+  for (let word of text.split(" ")) {
+    if (!fresh && widthOf(line) + 1 + widthOf(word) > width) [line, fresh] = [hanging, lines.push(line) > 0];
+    while (fresh && widthOf(line) + widthOf(word) > width && word.length > 1) {
+      const part = leading([...word.slice(0, 2 * width)], width - widthOf(line)).join("");
+      lines.push(line + part);
+      [line, word] = [hanging, word.slice(part.length)];
+    }
+    [line, fresh] = [`${line}${fresh ? "" : " "}${word}`, false];
+  }
+  return [...lines, line];
+}
+
+function laidOut(rows: string[][], widths: number[]): string[] {
+  if (rows.length > MOST_TABLE_ROWS) {
+    return rows.map((row) =>
+      row.map((cell, column) => cell + " ".repeat(widths[column] + GAP - widthOf(cell))).join(""),
+    );
+  }
+  const style = { "padding-left": 0, "padding-right": GAP, head: [], border: [], compact: true };
+  const table = new Table({ chars: NO_BORDERS, style, colWidths: widths.map((width) => width + GAP) });
+  table.push(...rows);
+  return table.toString().split("\n");
+}
+
+/** The first column names the row. It is cut short if it must be; no other cell is. */
+export function table(headings: string[], body: string[][], style: Style): string[] {
+  const rows = [headings, ...body];
+  const widths = headings.map((_, column) => rows.reduce((widest, row) => Math.max(widest, widthOf(row[column])), 0));
+  const roomAfter = (columns: number): number =>
+    widths.slice(1, columns).reduce((room, width) => room - width - GAP, style.width - INDENT.length);
+  let columns = headings.length;
+  while (columns > 2 && roomAfter(columns) < Math.min(widths[0], NARROWEST_NAME)) columns--;
+  widths[0] = Math.min(widths[0], Math.max(roomAfter(columns), NARROWEST_NAME));
+  const shown = rows.map(([name, ...cells]) => [shortened(name, widths[0]), ...cells.slice(0, columns - 1)]);
+  const [heading, ...lines] = laidOut(shown, widths.slice(0, columns)).map((line) => INDENT + line.trimEnd());
+  const first = [style.paint.dim(heading)].concat(lines);
+  if (columns === headings.length) return first;
+  const [restHeadings, ...restBody] = rows.map((row) => [row[0], ...row.slice(columns)]);
+  return first.concat("", table(restHeadings, restBody, style));
+}
+
+/** Joins the sections that have anything in them, with an empty line between. */
+export function* sections(...parts: Iterable<string>[]): Generator<string> {
+  let any = false;
+  for (const part of parts) {
+    let gap: boolean = any;
+    for (const line of part) {
+      yield gap ? `\n${line}\n` : `${line}\n`;
+      [gap, any] = [false, true];
+    }
+  }
+}

@@ -1,0 +1,73 @@
+/** The `formats` and `explain` commands in the terminal. */
+import { castLabel } from "../../numerics/casts.js";
+import type { Explanation, FormatLimits, JsonNumber } from "../../report/results.js";
+import { figure, printable, scaleText } from "../../text.js";
+import { type Style, sections, table, wrapped } from "./layout.js";
+
+function digits(value: JsonNumber | null, most: number): string {
+  if (typeof value !== "number") return value?.replace("inity", "") ?? "none";
+  if (Object.is(value, -0)) return "-0";
+  const rounded = Number(value.toPrecision(most));
+  const size = Math.abs(rounded);
+  return (size !== 0 && (size < 1e-3 || size >= 1e9) ? rounded.toExponential() : String(rounded)).replace("e+", "e");
+}
+
+function power(value: number): string {
+  return value >= 0.125 ? String(value) : `${scaleText(value)} (${figure(value)})`;
+}
+
+export function renderFormats({ casts }: { casts: FormatLimits[] }, style: Style): Iterable<string> {
+  const rows = casts.map((cast) => [
+    castLabel(cast.id),
+    `${cast.bitsPerValue}`,
+    `E${cast.exponentBits}M${cast.fractionBits}`,
+    digits(cast.max, cast.max > 1e9 ? 4 : 9),
+    power(cast.minNormal),
+    power(cast.minSubnormal),
+    scaleText(cast.unitRoundoff),
+    cast.scaledPer !== null || cast.saturate || cast.rounding === "toward-zero" || !cast.hasNaN
+      ? "clamps"
+      : cast.hasInf
+        ? "Inf"
+        : "NaN",
+  ]);
+  const scaled = casts
+    .filter(({ scaledPer }) => scaledPer !== null)
+    .map(({ id, scaledPer }) => `${castLabel(id)} ${scaledPer}`);
+  const notes = [
+    scaled.length > 0 &&
+      `A scaled cast shows its element's limits. The values that share a scale: ${scaled.join(", ")}.`,
+    "eXmY is any other IEEE-style layout, such as e8m12. Options follow a colon: nearest-even, nearest-away, toward-zero, saturate, ftz, per-tensor, per-row, and round-up for MX.",
+  ];
+  return sections(
+    table(
+      ["Format", "Bits", "Layout", "Largest", "Smallest normal", "Smallest subnormal", "Roundoff", "Overflow"],
+      rows,
+      style,
+    ),
+    notes.flatMap((note) => (note ? wrapped(note, style.width).map(style.paint.dim) : [])),
+  );
+}
+
+export function renderExplanation({ values, scale }: Explanation, style: Style): Iterable<string> {
+  return sections(
+    ...values.map(({ input, value, casts }) => {
+      const rows = Object.entries(casts).map(([id, { result, outcome, hex, bits, below, above, error }]) => [
+        castLabel(id),
+        digits(result, 9),
+        outcome,
+        error === null && outcome === "non-finite" ? "" : figure(error),
+        digits(below, 9),
+        digits(above, 9),
+        hex ?? "none",
+        bits ?? "",
+      ]);
+      const decimal = digits(value, 17);
+      const title = `${printable(input)}${Number(input) === value ? "" : ` = ${decimal}`}${scale === 1 ? "" : `, times ${scaleText(scale)}`}`;
+      return [
+        style.paint.bold(title),
+        ...table(["Format", "Result", "Outcome", "Error", "Next below", "Next above", "Hex", "Bits"], rows, style),
+      ];
+    }),
+  );
+}

@@ -1,0 +1,13 @@
+/** Some biases have a true gradient of zero, such as a key bias or one before BatchNorm. They hold only rounding noise. */
+import { isGradient } from "./roles.js";
+import type { Tensor } from "./schema.js";
+
+/** Float32's rounding noise is near 2^-24 of the terms that cancelled. Real gradients differ by far less than this. */
+const NEGLIGIBLE_SHARE = 2 ** -16;
+
+export function negligibleGradients(tensors: readonly Tensor[]): Set<Tensor> {
+  const gradients = tensors.filter((tensor) => isGradient(tensor) && tensor.nonzero > 0);
+  const peaks = Float64Array.from(gradients, ({ maxAbs }) => maxAbs).sort();
+  const median = peaks[(peaks.length - 1) >> 1] / 2 + peaks[peaks.length >> 1] / 2;
+  return new Set(gradients.filter(({ name, maxAbs }) => maxAbs < median * NEGLIGIBLE_SHARE && /bias/i.test(name)));
+}

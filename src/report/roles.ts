@@ -1,0 +1,65 @@
+/** What a tensor is for, which decides the advice that it gets. */
+import { InputError } from "../errors.js";
+import { globMatcher, type Matcher } from "../names.js";
+import { didYouMean, quoted } from "../text.js";
+
+export const ROLES = [
+  "gradients",
+  "activation-gradients",
+  "activations",
+  "weights",
+  "optimizer-state",
+  "unknown",
+] as const;
+export type Role = (typeof ROLES)[number];
+
+interface Named {
+  file: string;
+  name: string;
+}
+
+/** The first that applies wins. A rule applies when all of its patterns do. */
+const RULES: [Role, ...RegExp[]][] = [
+  ["optimizer-state", /optimizer|opt_state|exp_avg|momentum/i],
+  ["activation-gradients", /grad/i, /activation/i],
+  ["gradients", /grad/i],
+  ["activations", /activation/i],
+  ["weights", /weight|bias|kernel|model|checkpoint/i],
+];
+
+export function guessRole({ file, name }: Named): Role {
+  const words = `${name} ${file.slice(file.lastIndexOf("/") + 1)}`;
+  return RULES.find(([, ...patterns]) => patterns.every((pattern) => pattern.test(words)))?.[0] ?? "unknown";
+}
+
+export function isGradient({ role }: { role: Role }): boolean {
+  return role === "gradients" || role === "activation-gradients";
+}
+
+export interface RoleRule {
+  glob?: string;
+  matches: Matcher;
+  role: Role;
+}
+
+/** Reads `[<glob>=]<role>`. */
+export async function parseRoleRule(text: string): Promise<RoleRule> {
+  const mark = text.lastIndexOf("=");
+  const typed = text.slice(mark + 1).toLowerCase();
+  const role = ROLES.find((known) => known === typed);
+  if (!role)
+    throw new InputError(
+      `unknown role ${quoted(typed)}.${didYouMean(typed, ROLES)}\nThe roles are ${ROLES.join(", ")}.`,
+    );
+  if (mark < 0) return { matches: () => true, role };
+  const glob = text.slice(0, mark);
+  return { glob, matches: await globMatcher(glob), role };
+}
+
+/** A rule with a glob wins over one without, and a later rule over an earlier one. */
+export function assignedRole(name: string, rules: readonly RoleRule[]): Role | undefined {
+  return (
+    rules.findLast(({ glob, matches }) => glob !== undefined && matches(name)) ??
+    rules.findLast(({ glob }) => glob === undefined)
+  )?.role;
+}
