@@ -1,4 +1,5 @@
 /** The library. Every export is a promise to keep it. */
+import { refuseScaled } from "./commands/options.js";
 import { type ScanOptions, scan as scanCommand } from "./commands/scan.js";
 import { InputError } from "./errors.js";
 import { parseCast } from "./numerics/casts.js";
@@ -43,9 +44,6 @@ export async function scan(inputs: Input | readonly Input[], options: ScanOption
 /** The function that rounds one number as the cast does, such as `rounder("bf16:toward-zero")`. */
 export function rounder(cast: string): (x: number) => number {
   const parsed = parseCast(cast);
-  if (parsed.scaling)
-    throw new InputError(
-      `${parsed.id} is a scaled cast: a value's result depends on its neighbours.\nUse scan for it.`,
-    );
+  refuseScaled([parsed]);
   return (x) => round(x, parsed);
 }

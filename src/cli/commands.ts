@@ -1,6 +1,7 @@
 /** Every command: its arguments, flags and examples, and how its result is shown. Its code loads only when it runs. */
 import { existsSync } from "node:fs";
 import type { Option, OptionValues } from "commander";
+import type { CastCommandOptions } from "../commands/cast.js";
 import type { Surroundings } from "../commands/options.js";
 import { InputError } from "../errors.js";
 import type { Warning } from "../read/inputs.js";
@@ -14,7 +15,7 @@ const CONFIG_NAME = "precision-scan.config.json";
 export interface Outcome {
   /** What `--json` prints. */
   data: { warnings: Warning[] };
-  render(style: Style): Promise<Iterable<string>>;
+  render?(style: Style): Promise<Iterable<string>>;
   /** Set when the exit code is 1. It is shown on stderr when `render` is not shown. */
   failure?(style: Style): Promise<Iterable<string>>;
 }
@@ -123,6 +124,118 @@ export const COMMANDS: CommandSpec[] = [
       return {
         data,
         render: async (style) => (await import("../render/terminal/numbers.js")).renderExplanation(data, style),
+      };
+    },
+  },
+  {
+    name: "updates",
+    arguments: [
+      ["<checkpoint>", "the weights; alone, it must also hold Adam's state"],
+      ["[later-checkpoint]", "the same weights a step later, or after a LoRA merge"],
+    ],
+    summary: "count the updates that vanish when weights are kept in a format",
+    flags: () => [
+      flags.formatsFlag("fp16,bf16,tf32"),
+      flags.behaviourFlags(),
+      flags.ownFlags("Input:", ["--lr <rate>", "the learning rate, in place of the checkpoint's"]),
+      flags.filterFlags(),
+      flags.layoutFlags(),
+      flags.outputFlags(["--all", "list every tensor"]),
+    ],
+    examples: ["updates checkpoint.pt", "updates checkpoint.pt --lr 1e-5 -f bf16", "updates base/ merged/"],
+    async run(paths, options, surroundings) {
+      const data = await (await import("../commands/updates.js")).updates(paths, options, surroundings);
+      return {
+        data,
+        render: async (style) => (await import("../render/terminal/updates.js")).renderUpdates(data, style),
+      };
+    },
+  },
+  {
+    name: "cast",
+    arguments: [["<input>", "a file, folder or glob, or - for stdin; FILE::NAME picks one tensor"]],
+    summary: "write the tensors in a narrower format",
+    flags: () => [
+      flags.requiredFlag("Formats:", "--to <cast>", "one cast, or auto to choose for each tensor"),
+      flags.formatsFlag("fp16,bf16,tf32; only for --to auto"),
+      flags.behaviourFlags(),
+      flags.filterFlags("cast"),
+      flags.layoutFlags(),
+      flags.threadsFlag(),
+      flags.adviceFlags(),
+      flags.requiredFlag("Output:", "-o, --output <file>", "a .safetensors, .npz, .npy or .raw file"),
+      flags.outputFlags(
+        ["--all", "name everything that is not carried over"],
+        ["-q, --quiet", "print only warnings and a refusal, on stderr"],
+      ),
+    ],
+    examples: [
+      "cast model.pt --to bf16 -o model.safetensors",
+      "cast model/ --to auto -o small.safetensors",
+      "cast table.npy --to fp16:saturate -o table.raw",
+    ],
+    async run([path], options, surroundings) {
+      const data = await (await import("../commands/cast.js")).cast(path, options as CastCommandOptions, surroundings);
+      const render: Outcome["render"] = async (style) =>
+        (await import("../render/terminal/cast.js")).renderCast(data, style);
+      return data.written ? { data, render } : { data, failure: render };
+    },
+  },
+  {
+    name: "matmul",
+    arguments: [
+      ["<x>", "shape (..., K); FILE::NAME picks one tensor"],
+      ["<w>", "shape (K, N), of at most 2^27 values"],
+    ],
+    summary: "compute X·W + bias as an H100's tensor cores do",
+    flags: () => [
+      flags.formatsFlag("fp16:acc16,fp16,bf16,tf32"),
+      flags.behaviourFlags(),
+      flags.scaleFlag("multiply X and the bias by a loss scale, and divide Y by it"),
+      flags.ownFlags(
+        "Input:",
+        ["--bias <b>", "shape (N)"],
+        ["--transpose-w", "W has shape (N, K), as a PyTorch Linear weight does"],
+      ),
+      flags.layoutFlags(),
+      flags.ownFlags("Advice:", ["--budget <share>", "the L2 error that the recommendation may spend (default: 0.5%)"]),
+      flags.outputFlags(
+        ["--all", "compute every row, even if that takes over ten seconds"],
+        ["--save <file.npz>", "write each Y as float32 under its cast's id; computes every row"],
+      ),
+    ],
+    examples: [
+      "matmul x.npy w.npy --bias b.npy",
+      "matmul acts.npz::fc1 model.pt::fc1.weight --transpose-w",
+      "matmul grad.npy w.npy --scale 2^16 -f fp16,tf32:toward-zero",
+    ],
+    async run(paths, options, surroundings) {
+      const data = await (await import("../commands/matmul.js")).matmul(paths, options, surroundings);
+      return {
+        data,
+        render: async (style) => (await import("../render/terminal/hardware.js")).renderMatmul(data, style),
+      };
+    },
+  },
+  {
+    name: "texture",
+    arguments: [["<table>", "1 to 3 axes, and at most 2^27 values; FILE::NAME picks one tensor"]],
+    summary: "compare FP32 and FP16 textures, filtered by an H100 or in software",
+    flags: () => [
+      flags.ownFlags(
+        "Input:",
+        ["--at <points>", "one row for each point, texel i being at i (default: seeded points)"],
+        ["--channels", "the last axis holds channels, as in half2 and half4"],
+      ),
+      flags.layoutFlags(),
+      flags.outputFlags(["--save <file.npz>", "write the hardware-filtered samples as float32 under fp32 and fp16"]),
+    ],
+    examples: ["texture lut.npy", "texture grid.npy --channels --at points.npy --save samples.npz"],
+    async run([path], options, surroundings) {
+      const data = await (await import("../commands/texture.js")).texture(path, options, surroundings);
+      return {
+        data,
+        render: async (style) => (await import("../render/terminal/hardware.js")).renderTexture(data, style),
       };
     },
   },

@@ -29,11 +29,11 @@ export function scaleFlag(description: string): Option[] {
   return group("Formats:", new Option("--scale <S>", `${description}: 1024, 2^10 or 2**10`));
 }
 
-export function filterFlags(): Option[] {
+export function filterFlags(verb = "scan"): Option[] {
   return group(
     "Input:",
-    repeatable("--include <glob>", "only the tensors whose names match; repeatable"),
-    repeatable("--exclude <glob>", "leave out the tensors whose names match; repeatable"),
+    repeatable("--include <glob>", `${verb} only the tensors whose names match; repeatable`),
+    repeatable("--exclude <glob>", `do not ${verb} the tensors whose names match; repeatable`),
   );
 }
 
@@ -74,9 +74,19 @@ export function gateFlags(): Option[] {
   );
 }
 
-export function outputFlags(...own: [flags: string, description: string][]): Option[] {
-  const options = own.map(([flags, description]) => new Option(flags, description));
-  return group("Output:", ...options, new Option("--json", "print the result as JSON, and nothing else on stdout"));
+type Flag = [syntax: string, description: string];
+
+/** Flags that only one command has. */
+export function ownFlags(title: string, ...own: Flag[]): Option[] {
+  return group(title, ...own.map((flag) => new Option(...flag)));
+}
+
+export function requiredFlag(title: string, ...flag: Flag): Option[] {
+  return group(title, new Option(...flag).makeOptionMandatory());
+}
+
+export function outputFlags(...own: Flag[]): Option[] {
+  return ownFlags("Output:", ...own, ["--json", "print the result as JSON, and nothing else on stdout"]);
 }
 
 export function reportFlags(): Option[] {

@@ -23,8 +23,9 @@ async function runCommand(words: string[], terminal: Terminal): Promise<number> 
     await terminal.complain("warning", `${data.warnings.length - warnings.length} more are in the JSON output.`);
 
   if (json) await terminal.print((await import("../render/json.js")).renderJson(data));
-  else if (!quiet) await terminal.print(await render(await terminal.style(all)));
-  if (failure && (json || quiet)) await terminal.print(await failure(await terminal.style(all, "stderr")), "stderr");
+  else if (render && !quiet) await terminal.print(await render(await terminal.style(all)));
+  if (failure && (json || quiet || !render))
+    await terminal.print(await failure(await terminal.style(all, "stderr")), "stderr");
   return failure ? EXIT.gateFailed : EXIT.passed;
 }
 

@@ -6,7 +6,7 @@ import { overflows, round, roundToGrid, stepAt } from "../numerics/rounder.js";
 import { parseScale } from "../quantities.js";
 import type { Explained, Explanation, JsonNumber } from "../report/results.js";
 import { quoted } from "../text.js";
-import { type CastOptions, castsOf, castWarnings } from "./options.js";
+import { type CastOptions, castsOf, castWarnings, refuseScaled } from "./options.js";
 
 function jsonNumber(value: number): JsonNumber {
   return Number.isFinite(value) ? value : Number.isNaN(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
@@ -52,12 +52,7 @@ function explainIn(cast: Cast, x: number): Explained {
 export function explain(texts: readonly string[], options: CastOptions & { scale?: string }): Explanation {
   const casts = castsOf(options);
   const scale = parseScale(options.scale ?? 1, "--scale");
-  const scaled = casts.find(({ scaling }) => scaling);
-  if (scaled) {
-    throw new InputError(
-      `${scaled.id} is a scaled cast: a value's result depends on its neighbours.\nExplain its element format, ${scaled.format.name}, or scan a tensor.`,
-    );
-  }
+  refuseScaled(casts);
   const values = texts.map((input) => {
     const value = parseNumber(input);
     if (value === undefined)

@@ -172,3 +172,12 @@ export async function judgingOf(
     roles: await Promise.all(listOf(options.role ?? config.role).map(parseRoleRule)),
   };
 }
+
+export function refuseScaled(casts: readonly Cast[]): void {
+  const scaled = casts.find(({ scaling }) => scaling);
+  if (!scaled) return;
+  throw new InputError(
+    `${scaled.id} is a scaled cast: a value's result depends on its neighbours.\n` +
+      `Use scan for it, or name its element format, ${scaled.format.name}.`,
+  );
+}

@@ -25,7 +25,7 @@ function tallied(items: readonly string[], most: number): string {
   );
 }
 
-export function titleOf({ tensors }: Report): string {
+export function titleOf({ tensors }: { tensors: readonly Place[] }): string {
   const files = [...new Set(tensors.map(({ file }) => file))];
   return printable(
     files.length <= 2

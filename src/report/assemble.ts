@@ -21,7 +21,7 @@ export interface Evidence extends Job, Pick<Report, "skipped" | "warnings"> {
   excluded: number;
 }
 
-function withRole(measured: Evidence["tensors"][number], rules: RoleRule[]): Tensor {
+export function withRole(measured: Evidence["tensors"][number], rules: RoleRule[]): Tensor {
   const { file, name, dtype, shape, count, nonzero, zeros, nan, inf, minAbs, maxAbs, rms, histogram, casts } = measured;
   const role = assignedRole(name, rules) ?? measured.role ?? guessRole(measured);
   return { file, name, dtype, shape, role, count, nonzero, zeros, nan, inf, minAbs, maxAbs, rms, histogram, casts };

@@ -13,6 +13,7 @@ export interface Style {
 
 export const INDENT = "  ";
 const GAP = 2;
+const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
 /** A first column is never cut to less. Past that, a table's last columns move to a second table. */
 const NARROWEST_NAME = 24;
 /** cli-table3 takes time that grows with the square of the rows. */
@@ -60,6 +61,16 @@ export function wrapped(text: string, width: number, first = INDENT, hanging = "
     [line, fresh] = [`${line}${fresh ? "" : " "}${word}`, false];
   }
   return [...lines, line];
+}
+
+/** A first line: a title in bold, and some facts. */
+export function titled(title: string, facts: string, { width, paint }: Style): string[] {
+  const lines = wrapped(`${title}  ${facts}`, width, "", INDENT);
+  return lines[0].startsWith(title) ? lines.with(0, paint.bold(title) + lines[0].slice(title.length)) : lines;
+}
+
+export function headline(text: string, tone: keyof typeof TONES, { width, paint }: Style): string[] {
+  return wrapped(text, width).map((line) => paint.bold(paint[TONES[tone]](line)));
 }
 
 function laidOut(rows: string[][], widths: number[]): string[] {

@@ -20,7 +20,7 @@ import {
   violationText,
 } from "../summary.js";
 import { histogramLines } from "./histogram.js";
-import { INDENT, type Style, sections, table, wrapped } from "./layout.js";
+import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;
 const MOST_NOTES = 4;
@@ -29,23 +29,16 @@ const COLOURS = { exact: "green", fits: "green", degraded: "yellow", overflow: "
   Verdict,
   string
 >;
-const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
 
 function paintedCells(figures: CastFigures, nonzero: number, { paint }: Style): string[] {
   return figureCells(figures, nonzero).with(0, paint[COLOURS[figures.verdict]](figures.verdict));
 }
 
-function heading(report: Report, { width, paint }: Style): string[] {
-  const title = titleOf(report);
-  const lines = wrapped(`${title}  ${contentsOf(report)}`, width, "", INDENT);
-  return lines[0].startsWith(title) ? lines.with(0, paint.bold(title) + lines[0].slice(title.length)) : lines;
-}
-
-function answerLines({ tone, headline, details, paste }: Answer, { width, paint }: Style): string[] {
+function answerLines(answer: Answer, style: Style): string[] {
   return [
-    ...wrapped(headline, width).map((line) => paint.bold(paint[TONES[tone]](line))),
-    ...details.flatMap((detail) => wrapped(printable(detail), width)),
-    ...(paste ? ["", `${INDENT}${INDENT}${paste}`] : []),
+    ...headline(answer.headline, answer.tone, style),
+    ...answer.details.flatMap((detail) => wrapped(printable(detail), style.width)),
+    ...(answer.paste ? ["", `${INDENT}${INDENT}${answer.paste}`] : []),
   ];
 }
 
@@ -140,7 +133,7 @@ export function renderScan(report: Report, style: Style): Iterable<string> {
     answer.alarm
       ? wrapped(printable(answer.alarm), style.width, "").map((line) => style.paint.bold(style.paint.red(line)))
       : [],
-    heading(report, style),
+    titled(titleOf(report), contentsOf(report), style),
     answerLines(answer, style),
     formatTable(report, style),
     errorAgainstBits(report, situation, style),

@@ -1,0 +1,151 @@
+import { InputError } from "../errors.js";
+import { GROUP_LENGTHS, type Recipe } from "../hardware/tensor-core.js";
+import { type ProductFigures, simulateProduct } from "../measure/product.js";
+import { castNames, distinctById, parseCast } from "../numerics/casts.js";
+import { seededRandom } from "../numerics/random.js";
+import { parseScale, parseShare } from "../quantities.js";
+import { FLOAT32 } from "../read/dtypes.js";
+import { type HeldTensor, holding } from "../read/held.js";
+import { bytesOf } from "../read/source.js";
+import { countOf, product, type Values } from "../read/values.js";
+import { DEFAULT_BUDGET } from "../report/advice.js";
+import { adviseOnProduct } from "../report/product-advice.js";
+import type { MatmulResult } from "../report/results.js";
+import { quoted, shapeText } from "../text.js";
+import { checkSave, operandOf, readFinite, readWhole, save } from "./operands.js";
+import { behaviourOf, type CastOptions, type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
+
+export interface MatmulOptions extends CastOptions, InputOptions {
+  bias?: string;
+  transposeW?: boolean;
+  scale?: string;
+  budget?: string;
+  all?: boolean;
+  save?: string;
+}
+
+const DEFAULT_RECIPES = ["fp16:acc16", "fp16", "bf16", "tf32"];
+/** Multiply-adds, over all the casts, that take about ten seconds. A count, and not a clock, keeps the result repeatable. */
+const WORK_BUDGET = 1.5e9;
+/** What an operand or an output costs besides, in multiply-adds. */
+const WORK_PER_VALUE = 8;
+const FEWEST_SAMPLED_ROWS = 4;
+
+function recipesOf(options: CastOptions): Recipe[] {
+  const recipes = castNames(options.formats ?? DEFAULT_RECIPES).map((text): Recipe => {
+    const parts = text.trim().toLowerCase().split(":");
+    const acc16 = parts.includes("acc16", 1);
+    const cast = parseCast(
+      parts.filter((part, index) => index === 0 || part !== "acc16").join(":"),
+      behaviourOf(options),
+    );
+    if (!Object.hasOwn(GROUP_LENGTHS, cast.name) || cast.scaling) {
+      throw new InputError(
+        `there is no tensor-core model for ${quoted(text)}.\nThe H100 was recorded for fp16, fp16:acc16, bf16 and tf32.`,
+      );
+    }
+    if (acc16 && cast.name !== "fp16")
+      throw new InputError(`only fp16 can accumulate in FP16, so ${quoted(text)} does not exist.`);
+    return { id: acc16 ? `${cast.id}:acc16` : cast.id, cast, acc16 };
+  });
+  return distinctById(recipes);
+}
+
+/** W as (N, K), so that each column is contiguous once it is read. */
+function asColumns(x: Values, w: Values, transposed: boolean): Values {
+  const shapes = `X has shape ${shapeText(x.shape)} and W has shape ${shapeText(w.shape)}`;
+  if (x.shape.length === 0 || w.shape.length !== 2)
+    throw new InputError(`${shapes}. X needs at least one axis, and W two.`);
+  const strides = w.strides ?? [w.shape[1], 1];
+  const columns = transposed ? w : { ...w, shape: w.shape.toReversed(), strides: strides.toReversed() };
+  const [n, k] = columns.shape;
+  if (k === x.shape.at(-1)) return columns;
+  const hint = transposed
+    ? "They fit without --transpose-w."
+    : "They fit with --transpose-w, as a PyTorch Linear weight needs.";
+  throw new InputError(
+    `${shapes}: X's last axis must match W's ${transposed ? "last" : "first"}.${n === x.shape.at(-1) ? `\n${hint}` : ""}`,
+  );
+}
+
+function biasOf(bias: HeldTensor | undefined, n: number): Float64Array {
+  if (!bias) return new Float64Array(n);
+  if (countOf(bias.values) === n && (bias.values.shape.at(-1) ?? 1) === n) return readWhole(bias);
+  throw new InputError(`the bias has shape ${shapeText(bias.values.shape)}, and the product needs ${shapeText([n])}.`);
+}
+
+/** One row from each of `count` equal stretches, so that every part of a batch has its say. */
+function* sampledRows(x: HeldTensor, k: number, total: number, count: number): Generator<Float64Array> {
+  const random = seededRandom(1);
+  for (let stretch = 0; stretch < count; stretch++) {
+    const [first, end] = [stretch, stretch + 1].map((edge) => Math.floor((edge * total) / count));
+    yield readFinite(x, (count === total ? stretch : first + Math.floor(random() * (end - first))) * k, k);
+  }
+}
+
+export async function matmul(
+  [xPath, wPath]: string[],
+  options: MatmulOptions,
+  { stdin, onProgress }: Surroundings,
+): Promise<MatmulResult> {
+  const recipes = recipesOf(options);
+  const scale = parseScale(options.scale ?? 1, "--scale");
+  const budget = parseShare(options.budget ?? DEFAULT_BUDGET, "--budget");
+  const reading = readOptionsOf(options, { stdin });
+  return holding(async (holder) => {
+    const [x, w] = [await holder.oneTensor(xPath, "X", reading), await holder.oneTensor(wPath, "W", reading)];
+    const biasTensor =
+      options.bias === undefined ? undefined : await holder.oneTensor(options.bias, "the bias", reading);
+    checkSave(options.save, holder);
+    const wColumns = asColumns(x.values, w.values, options.transposeW ?? false);
+    const [n, k] = wColumns.shape;
+    const [bias, columns] = [biasOf(biasTensor, n), readWhole({ ...w, values: wColumns })];
+    const batch = x.values.shape.slice(0, -1);
+    const rows = product(batch);
+    const affordable = Math.floor(WORK_BUDGET / (recipes.length * (k * n + WORK_PER_VALUE * (k + n + 16))));
+    const rowsComputed = options.all || options.save ? rows : Math.min(rows, Math.max(affordable, FEWEST_SAMPLED_ROWS));
+
+    const casts: Record<string, ProductFigures> = {};
+    let [done, peak] = [0, 0];
+    function* watchedRows(): Generator<Float64Array> {
+      for (const row of sampledRows(x, k, rows, rowsComputed)) {
+        if (done < rowsComputed) for (const value of row) peak = Math.max(peak, Math.abs(value));
+        onProgress?.(done++, rowsComputed * recipes.length);
+        yield row;
+      }
+    }
+    function* outputRows(recipe: Recipe): Generator<Uint8Array> {
+      const run = simulateProduct({ rows: watchedRows(), columns, bias, scale }, recipe);
+      for (let step = run.next(); ; step = run.next()) {
+        if (step.done) {
+          casts[recipe.id] = step.value;
+          return;
+        }
+        yield bytesOf(step.value);
+      }
+    }
+    const outputs = recipes.map((recipe) => ({
+      name: recipe.id,
+      dtype: FLOAT32,
+      shape: [...batch, n],
+      chunks: () => outputRows(recipe),
+    }));
+    if (options.save) await save(options.save, outputs);
+    else for (const { chunks } of outputs) for (const _row of chunks());
+
+    return {
+      model: "h100",
+      x: operandOf(x),
+      w: operandOf(w),
+      bias: biasTensor ? operandOf(biasTensor) : null,
+      shape: [...batch, n],
+      scale,
+      rows,
+      rowsComputed,
+      sampled: rowsComputed < rows,
+      warnings: holder.inputs.flatMap((inputs) => inputs.warnings),
+      casts,
+      advice: adviseOnProduct(recipes, casts, budget, { peak, scale }),
+    };
+  });
+}

@@ -1,0 +1,47 @@
+/** What `matmul` and `texture` share: reading whole tensors, and saving results. */
+import { extname } from "node:path";
+import { InputError } from "../errors.js";
+import { readNumbers } from "../read/decode.js";
+import type { HeldTensor, Holder } from "../read/held.js";
+import { checkLimit, type Limit } from "../read/limits.js";
+import { countOf, indexAt } from "../read/values.js";
+import type { Operand } from "../report/results.js";
+import { printable, quoted } from "../text.js";
+import { NPZ, type OutputTensor } from "../write/containers.js";
+import { checkOutputs, writeWhole } from "../write/whole.js";
+
+/** Such a tensor is held in memory, in float64 and once more as cast. */
+const IN_MEMORY: Limit = { most: 2 ** 27, of: "values that this command holds in memory" };
+
+export function operandOf({ file, name, values }: HeldTensor): Operand {
+  return { file, name, dtype: values.dtype.name, shape: values.shape };
+}
+
+export function readFinite({ file, name, values }: HeldTensor, start: number, count: number): Float64Array {
+  const numbers = readNumbers(values, start, new Float64Array(count));
+  const index = numbers.findIndex((value) => !Number.isFinite(value));
+  if (index < 0) return numbers;
+  throw new InputError(
+    `${quoted(name)} in ${printable(file)} holds ${numbers[index]} at [${indexAt(values, start + index).join(", ")}], so there is no exact result to compare with.\n` +
+      "Scan it to count its NaN and Inf.",
+  );
+}
+
+export function readWhole(tensor: HeldTensor): Float64Array {
+  checkLimit(`${quoted(tensor.name)} in ${printable(tensor.file)}`, IN_MEMORY, countOf(tensor.values));
+  return readFinite(tensor, 0, countOf(tensor.values));
+}
+
+export function checkSave(path: string | undefined, holder: Holder): void {
+  if (path === undefined) return;
+  if (extname(path).toLowerCase() !== ".npz")
+    throw new InputError(`--save writes an NPZ file, and ${printable(path)} does not end in .npz.`);
+  checkOutputs(
+    [path],
+    holder.inputs.flatMap((inputs) => inputs.paths()),
+  );
+}
+
+export function save(path: string, tensors: OutputTensor[]): Promise<void> {
+  return writeWhole([{ path, content: (write) => write(NPZ.chunks(tensors, new Map())) }]);
+}

@@ -1,0 +1,111 @@
+import { InputError } from "../errors.js";
+import { filterTable, type Table, TEXEL_FORMATS } from "../measure/filtering.js";
+import { seededRandom } from "../numerics/random.js";
+import { FLOAT32 } from "../read/dtypes.js";
+import { type HeldTensor, holding } from "../read/held.js";
+import type { Warning } from "../read/inputs.js";
+import { checkLimit, type Limit } from "../read/limits.js";
+import { bytesOf } from "../read/source.js";
+import type { TextureResult } from "../report/results.js";
+import { counted, grouped, shapeText } from "../text.js";
+import { checkSave, operandOf, readWhole, save } from "./operands.js";
+import { type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
+
+export type TextureOptions = InputOptions & { at?: string; channels?: boolean; save?: string };
+
+/** Enough samples to give an L2 error to about 1%. */
+const SEEDED_SAMPLES = 2 ** 15;
+const FEWEST_SEEDED_POINTS = 256;
+/** Each is held in memory for each texel format. */
+const SAMPLES: Limit = { most: 2 ** 26, of: "samples (points times channels)" };
+
+function tableOf(tensor: HeldTensor, hasChannels: boolean): Table {
+  const full = tensor.values.shape;
+  const shape = hasChannels ? full.slice(0, -1) : full;
+  if (shape.length >= 1 && shape.length <= 3)
+    return { values: readWhole(tensor), shape, channels: hasChannels ? full[shape.length] : 1 };
+  const hint = full.length === 4 ? "\nIf the last axis holds channels, pass --channels." : "";
+  throw new InputError(
+    `the table has shape ${shapeText(full)}, and a texture has 1 to 3 axes${hasChannels ? " before its channels" : ""}.${hint}`,
+  );
+}
+
+function seededPoints({ shape, channels }: Table): Float64Array {
+  const random = seededRandom(1);
+  const count = Math.max(Math.floor(SEEDED_SAMPLES / channels), FEWEST_SEEDED_POINTS);
+  return Float64Array.from({ length: count * shape.length }, (_, index) =>
+    Math.fround(random() * (shape[index % shape.length] - 1)),
+  );
+}
+
+function givenPoints(at: HeldTensor, { shape }: Table): Float64Array {
+  const given = at.values.shape;
+  if (given.length === 1 ? shape.length === 1 || given[0] === shape.length : given.at(-1) === shape.length)
+    return readWhole(at);
+  const hint = given.at(-1) === shape.length - 1 ? "\nIf the table's last axis holds channels, pass --channels." : "";
+  throw new InputError(
+    `--at has shape ${shapeText(given)}, and a table of shape ${shapeText(shape)} needs ${counted(shape.length, "coordinate")} in each row.${hint}`,
+  );
+}
+
+function warningsFor({ shape, channels }: Table, points: Float64Array): Warning[] {
+  const outside = points.filter(
+    (coordinate, index) => coordinate < 0 || coordinate > shape[index % shape.length] - 1,
+  ).length;
+  const warnings = [
+    outside > 0 && {
+      code: "points-clamped",
+      message: `${grouped(outside)} of the coordinates lie outside the table, and are clamped to its edge. Texel i is at i.`,
+    },
+    ![1, 2, 4].includes(channels) && {
+      code: "channel-count",
+      message: `a texture has 1, 2 or 4 channels, so ${channels} need padding or several textures. The bytes shown leave that out.`,
+    },
+  ];
+  return warnings.flatMap((warning) => (warning ? { file: null, ...warning } : []));
+}
+
+export async function texture(
+  path: string,
+  options: TextureOptions,
+  { stdin, onProgress }: Surroundings,
+): Promise<TextureResult> {
+  const reading = readOptionsOf(options, { stdin });
+  return holding(async (holder) => {
+    const tensor = await holder.oneTensor(path, "the table", reading);
+    const at = options.at === undefined ? undefined : await holder.oneTensor(options.at, "--at", { stdin });
+    checkSave(options.save, holder);
+    const table = tableOf(tensor, options.channels ?? false);
+    const points = at ? givenPoints(at, table) : seededPoints(table);
+    const count = points.length / table.shape.length;
+    checkLimit("the sampling", SAMPLES, count * table.channels);
+
+    let done = 0;
+    const [single, half] = TEXEL_FORMATS.map((format) =>
+      filterTable(table, points, format, () => onProgress?.(done++, 2 * count)),
+    );
+    const shape = options.channels ? [count, table.channels] : [count];
+    const outputs = [single, half].map(({ samples }, index) => ({
+      name: TEXEL_FORMATS[index],
+      dtype: FLOAT32,
+      shape,
+      chunks: () => [bytesOf(samples)],
+    }));
+    if (options.save) await save(options.save, outputs);
+
+    const [fromTexels, fromWeights] = [half.software, single.hardware].map(({ error }) => error?.l2 ?? Infinity);
+    return {
+      model: "h100",
+      table: operandOf(tensor),
+      channels: table.channels,
+      points: count,
+      seeded: !at,
+      warnings: [...holder.inputs.flatMap((inputs) => inputs.warnings), ...warningsFor(table, points)],
+      texels: {
+        fp32: { bytes: 4 * table.values.length, hardware: single.hardware, software: single.software },
+        fp16: { bytes: 2 * table.values.length, hardware: half.hardware, software: half.software },
+      },
+      dominant: fromTexels === 0 && fromWeights === 0 ? null : fromTexels >= fromWeights ? "texels" : "weights",
+    };
+  });
+}

@@ -1,0 +1,64 @@
+/** For commands that need several tensors at once, or one tensor twice. */
+import { InputError } from "../errors.js";
+import { counted, listed, printable, quoted } from "../text.js";
+import { type FileMember, Inputs, type ReadOptions } from "./inputs.js";
+import { release, retain, type Source } from "./source.js";
+import { countOf, type Values } from "./values.js";
+
+export type HeldTensor = FileMember & { values: Values };
+
+export function isTensor(member: FileMember): member is HeldTensor {
+  return member.values !== undefined && member.skip === undefined;
+}
+
+/** Keeps the files of everything that it has read open. */
+export class Holder {
+  readonly inputs: Inputs[] = [];
+  private readonly sources: Source[] = [];
+
+  async membersOf(inputs: Inputs): Promise<FileMember[]> {
+    this.inputs.push(inputs);
+    const members: FileMember[] = [];
+    for await (const member of inputs.members()) {
+      members.push(member);
+      if (!member.values) continue;
+      retain(member.values.source);
+      this.sources.push(member.values.source);
+    }
+    return members;
+  }
+
+  /** The input's one real tensor. `purpose` says what it is for. */
+  async oneTensor(path: string, purpose: string, options: ReadOptions): Promise<HeldTensor> {
+    const inputs = await Inputs.find([path], options);
+    const members = await this.membersOf(inputs);
+    const tensors = members.filter(isTensor);
+    const [tensor] = tensors;
+    if (tensors.length > 1) {
+      throw new InputError(
+        `${printable(path)} holds ${counted(tensors.length, "tensor")}, and ${purpose} is one: ${listed(
+          tensors.map(({ name }) => quoted(name)),
+          8,
+        )}.\n` + `Pick it as ${printable(`${tensor.file}::${tensor.name}`)}.`,
+      );
+    }
+    if (!tensor || countOf(tensor.values) === 0)
+      throw inputs.nothingToScan(members.flatMap(({ name, skip }) => (skip ? { name, reason: skip } : [])));
+    if (tensor.values.dtype.kind === "complex")
+      throw new InputError(`${printable(path)} is complex, and ${purpose} must be real.`);
+    return tensor;
+  }
+
+  close(): void {
+    for (const source of this.sources.splice(0)) release(source);
+  }
+}
+
+export async function holding<T>(use: (holder: Holder) => Promise<T>): Promise<T> {
+  const holder = new Holder();
+  try {
+    return await use(holder);
+  } finally {
+    holder.close();
+  }
+}

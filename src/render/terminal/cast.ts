@@ -1,0 +1,105 @@
+/** The `cast` command in the terminal. */
+import { castLabel, parseCast } from "../../numerics/casts.js";
+import type { CastResult } from "../../report/results.js";
+import { byteSize, counted, figure, grouped, listed, percent, printable, quoted } from "../../text.js";
+import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
+
+type Written = CastResult["tensors"];
+
+function refusalLines({ output, tensors }: CastResult, { width, paint }: Style): string[] {
+  const overflowing = tensors.filter(({ verdict }) => verdict === "overflow");
+  const lead = `Nothing was written to ${printable(output)}:`;
+  if (overflowing.length === 0)
+    return wrapped(`${lead} a scaled value would become Inf in float32, the type that it is written in.`, width, "");
+  const places = overflowing.slice(0, 10).flatMap(({ name, overflow = 0, firstOverflow }) => {
+    const first = firstOverflow
+      ? `; the first is ${Number(firstOverflow.value.toPrecision(7))} at [${firstOverflow.index.join(", ")}]`
+      : "";
+    return wrapped(`${quoted(name)}: ${counted(overflow, "value")}${first}`, width, INDENT, INDENT + INDENT);
+  });
+  const id = overflowing[0].cast ?? "";
+  return [
+    ...wrapped(
+      `${lead} ${castLabel(id)} would overflow to Inf or NaN in ${counted(overflowing.length, "tensor")}.`,
+      width,
+      "",
+    ).map(paint.red),
+    ...places,
+    ...wrapped(`Clamp them with --to ${id}:saturate, or let --to auto keep those tensors wider.`, width, ""),
+  ];
+}
+
+function groupRows(tensors: Written): string[][] {
+  const groups = new Map<string, Written>();
+  for (const tensor of tensors) {
+    const key = `${tensor.cast}/${tensor.writtenDtype}`;
+    if (!groups.get(key)?.push(tensor)) groups.set(key, [tensor]);
+  }
+  return [...groups.values()].map((group) => {
+    const [{ cast, writtenDtype }] = group;
+    const sum = (field: "writtenBytes" | "overflow" | "underflow"): number =>
+      group.reduce((total, tensor) => total + (tensor[field] ?? 0), 0);
+    const worst = group.reduce((largest, { error }) => Math.max(largest, error?.l2 ?? 0), 0);
+    return [
+      cast ? castLabel(cast) : "as stored",
+      writtenDtype,
+      grouped(group.length),
+      byteSize(sum("writtenBytes")),
+      grouped(sum("overflow")),
+      grouped(sum("underflow")),
+      figure(worst),
+    ];
+  });
+}
+
+function notesOf({ tensors, unrecordedDtypes, notCarried }: CastResult, all: boolean): string[] {
+  const names = (list: { name: string }[]): string => listed(list.map(({ name }) => quoted(name)));
+  const asSingles = new Set(
+    tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])),
+  );
+  const unpacked = [...asSingles].filter((id) => parseCast(id).name !== "fp32").map(castLabel);
+  const [degraded, aliases] = [
+    tensors.filter(({ verdict }) => verdict === "degraded"),
+    tensors.filter(({ aliasOf }) => aliasOf !== undefined),
+  ];
+  const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
+  const notes = [
+    degraded.length > 0 && `Degraded: ${names(degraded)}. A scan shows why.`,
+    unpacked.length > 0 &&
+      `${listed(unpacked)} has no storage type, so it is written as float32 holding the rounded values.`,
+    ...unrecordedDtypes.map(
+      (dtype) => `The file cannot say that it holds ${dtype}: view it as that type, or scan it with --dtype ${dtype}.`,
+    ),
+    aliases.length > 0 && `Tied tensors are written as copies: ${names(aliases)}.`,
+    left.length > 0 &&
+      `Not carried over: ${listed(
+        left.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`),
+        all ? Infinity : 5,
+      )}.`,
+  ];
+  return notes.filter((note) => note !== false);
+}
+
+export function renderCast(result: CastResult, style: Style): Iterable<string> {
+  if (!result.written) return sections(refusalLines(result, style));
+  const { output, tensors, storedBytes, writtenBytes, l2Error } = result;
+  const saved = storedBytes - writtenBytes;
+  const size =
+    saved < 0
+      ? `Saved no bytes: ${byteSize(-saved)} more than the ${byteSize(storedBytes)} stored`
+      : `Saved ${byteSize(saved)} of ${byteSize(storedBytes)} (${percent(saved / storedBytes)})`;
+  return sections(
+    titled(printable(output), `${counted(tensors.length, "tensor")}, ${byteSize(writtenBytes)}`, style),
+    table(
+      ["Cast", "Written as", "Tensors", "Size", "Clamped", "Underflow", "Worst L2 error"],
+      groupRows(tensors),
+      style,
+    ),
+    notesOf(result, style.all).flatMap((note) => wrapped(note, style.width, `${INDENT}- `)),
+    headline(
+      `${size}, at an L2 error of ${figure(l2Error)}.`,
+      tensors.some(({ verdict }) => verdict === "degraded") ? "warning" : "good",
+      style,
+    ),
+  );
+}

@@ -1,0 +1,126 @@
+/** The kinds of tensor file that we write, by extension. */
+import { Readable } from "node:stream";
+import { InputError } from "../errors.js";
+import type { Dtype } from "../read/dtypes.js";
+import { NPY_MAGIC } from "../read/npy.js";
+import { METADATA_KEY } from "../read/safetensors.js";
+import { storedBytes } from "../read/values.js";
+import { quoted, shapeText } from "../text.js";
+
+type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+export interface OutputTensor {
+  name: string;
+  dtype: Dtype;
+  shape: number[];
+  /** Called once, in the tensor's turn. Each chunk is valid until the next is asked for. */
+  chunks(): Chunks;
+}
+
+export interface Container {
+  /** Set when it has room for one tensor, without a name. */
+  single?: boolean;
+  keepsMetadata?: boolean;
+  holds(dtype: Dtype): boolean;
+  /** Whether a reader can tell the dtype from the file. */
+  records(dtype: Dtype): boolean;
+  chunks(tensors: OutputTensor[], metadata: Map<string, string>): Chunks;
+}
+
+/** NumPy cannot load the `<f1` that ml_dtypes writes for E5M2, so every type that it lacks is written as void. */
+function npyCode({ npy }: Dtype): string | undefined {
+  return npy === "f1" ? undefined : npy;
+}
+
+function npyHeader({ dtype, shape }: OutputTensor): Buffer {
+  const descr = `${dtype.bytes === 1 ? "|" : "<"}${npyCode(dtype) ?? `V${storedBytes({ dtype, shape: [] })}`}`;
+  const fields = `{'descr': '${descr}', 'fortran_order': False, 'shape': ${shapeText(shape)}, }`;
+  const prefix = `${NPY_MAGIC}\x01\x00..`;
+  const header = Buffer.from(
+    `${`${prefix}${fields}`.padEnd(Math.ceil((prefix.length + fields.length + 1) / 64) * 64 - 1)}\n`,
+    "latin1",
+  );
+  header.writeUInt16LE(header.length - prefix.length, prefix.length - 2);
+  return header;
+}
+
+async function* npyChunks(tensor: OutputTensor): AsyncGenerator<Uint8Array> {
+  yield npyHeader(tensor);
+  yield* tensor.chunks();
+}
+
+async function* copied(chunks: Chunks): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks) yield Buffer.from(chunk);
+}
+
+async function* npzChunks(tensors: OutputTensor[]): AsyncGenerator<Uint8Array> {
+  const awkward = tensors.find(
+    ({ name }) => /^\/|^[a-z]:|\\|\0|(^|\/)\.\.\//i.test(name) || Buffer.byteLength(name) > 60_000,
+  );
+  if (awkward)
+    throw new InputError(
+      `a zip cannot hold the name ${quoted(awkward.name)}.\nWrite .safetensors, which takes any name.`,
+    );
+  const archive = new (await import("yazl")).ZipFile();
+  const output = archive.outputStream as Readable;
+  archive.on("error", (error) => output.destroy(error));
+  for (const tensor of tensors) {
+    // A fixed time gives the same bytes for the same input.
+    const options = {
+      compress: false,
+      size: npyHeader(tensor).length + storedBytes(tensor),
+      mtime: new Date(1980, 0, 1),
+      forceDosTimestamp: true,
+    };
+    archive.addReadStreamLazy(`${tensor.name}.npy`, options, (provide) => {
+      const stream = Readable.from(copied(npyChunks(tensor)), { objectMode: false });
+      provide(
+        null,
+        stream.on("error", (error) => output.destroy(error)),
+      );
+    });
+  }
+  archive.end();
+  yield* output;
+}
+
+async function* safetensorsChunks(tensors: OutputTensor[], metadata: Map<string, string>): AsyncGenerator<Uint8Array> {
+  if (tensors.some(({ name }) => name === METADATA_KEY))
+    throw new InputError(`safetensors keeps the name ${METADATA_KEY} for itself.\nWrite .npz.`);
+  // With the widest types first, every tensor is aligned, which loaders that map the file need.
+  const ordered = tensors.toSorted(
+    (left, right) => storedBytes({ ...right, shape: [] }) - storedBytes({ ...left, shape: [] }),
+  );
+  let end = 0;
+  const entries = ordered.map((tensor): [string, object] => {
+    const begin = end;
+    end += storedBytes(tensor);
+    return [tensor.name, { dtype: tensor.dtype.safetensors, shape: tensor.shape, data_offsets: [begin, end] }];
+  });
+  if (metadata.size > 0) entries.unshift([METADATA_KEY, Object.fromEntries(metadata)]);
+  const json = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
+  const header = Buffer.alloc(8 + Math.ceil(json.length / 8) * 8, " ");
+  header.writeBigUInt64LE(BigInt(header.length - 8));
+  json.copy(header, 8);
+  yield header;
+  for (const tensor of ordered) yield* tensor.chunks();
+}
+
+const inNumpy = { holds: () => true, records: (dtype: Dtype) => npyCode(dtype) !== undefined };
+
+export const NPZ: Container = { ...inNumpy, chunks: npzChunks };
+
+export const CONTAINERS = new Map<string, Container>([
+  [
+    ".safetensors",
+    {
+      keepsMetadata: true,
+      holds: (dtype) => dtype.safetensors !== undefined,
+      records: () => true,
+      chunks: safetensorsChunks,
+    },
+  ],
+  [".npz", NPZ],
+  [".npy", { ...inNumpy, single: true, chunks: ([tensor]) => npyChunks(tensor) }],
+  [".raw", { single: true, holds: () => true, records: () => false, chunks: ([tensor]) => tensor.chunks() }],
+]);
