@@ -1,6 +1,7 @@
 // Builds dist/. Nothing goes to stdout, because `npx precision-scan --json` in a checkout runs this first.
-import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -8,14 +9,16 @@ import { fileURLToPath } from "node:url";
 const root = fileURLToPath(new URL("..", import.meta.url));
 const require = createRequire(import.meta.url);
 const stamp = join(root, "dist/.built");
+/** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */
+const BUNDLED = ["commander", "cli-table3", "string-width", "chalk"];
 
-function toolPath(name, file) {
-  return join(dirname(require.resolve(`${name}/package.json`)), file);
+function folderOf(name) {
+  return dirname(require.resolve(`${name}/package.json`));
 }
 
 function hasTools() {
   try {
-    return ["typescript", "assemblyscript", "esbuild"].every((name) => toolPath(name, ""));
+    return ["typescript", "assemblyscript", "esbuild"].every(folderOf);
   } catch {
     return false;
   }
@@ -24,33 +27,64 @@ function hasTools() {
 function isUpToDate() {
   if (!existsSync(stamp)) return false;
   const sources = readdirSync(join(root, "src"), { recursive: true }).map((file) => join("src", file));
-  const builtAt = statSync(stamp).mtimeMs;
-  return [...sources, "src", "package.json", "tsconfig.json", ".ci/build.js"].every(
-    (file) => statSync(join(root, file)).mtimeMs < builtAt,
+  const inputs = [...sources, "src", "package.json", "tsconfig.json", ".ci/build.js"];
+  return inputs.every((file) => statSync(join(root, file)).mtimeMs < statSync(stamp).mtimeMs);
+}
+
+async function run(script, args) {
+  const tool = spawn(process.execPath, [script, ...args], { cwd: root, stdio: ["ignore", 2, 2] });
+  const [status] = await once(tool, "exit");
+  if (status !== 0) process.exit(1);
+}
+
+function licenceOf(folder) {
+  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(folder, file), "utf8")}`;
+}
+
+/** The command and its worker each start from one CommonJS file, which takes a third of the time that modules do. */
+async function bundle() {
+  const { build } = await import("esbuild");
+  const { dependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  const common = { absWorkingDir: root, bundle: true, minifyWhitespace: true, minifySyntax: true, logLevel: "warning" };
+  const { metafile } = await build({
+    ...common,
+    entryPoints: { cli: "src/cli/run.ts", worker: "src/measure/worker.ts" },
+    outdir: "dist",
+    outExtension: { ".js": ".cjs" },
+    platform: "node",
+    target: "node20",
+    external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+    define: { "import.meta.url": "__filename" },
+    supported: { "dynamic-import": false },
+    metafile: true,
+  });
+  const page = [
+    { in: "src/render/page/main.ts", out: "page" },
+    { in: "src/render/page/style.css", out: "page" },
+  ];
+  await build({ ...common, entryPoints: page, outdir: "dist", target: "es2022" });
+  const folders = Object.keys(metafile.inputs).flatMap(
+    (file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? [],
   );
+  const licences = [...new Set(folders)].map((folder) => licenceOf(join(root, folder)));
+  writeFileSync(join(root, "dist/cli.cjs.LICENSES.txt"), licences.join("\n\n"));
 }
 
-function run(name, file, args) {
-  execFileSync(process.execPath, [toolPath(name, file), ...args], { cwd: root, stdio: ["ignore", 2, 2] });
-}
-
-async function build() {
+async function buildAll() {
   rmSync(join(root, "dist"), { recursive: true, force: true });
-  run("typescript", "bin/tsc", []);
   const kernel = ["src/measure/assembly/index.ts", "--outFile", "dist/kernel.wasm", "--enable", "simd", "-O3"];
-  run("assemblyscript", "bin/asc.js", [
-    ...kernel,
-    "--noAssert",
-    "--disableWarning",
-    "112",
-    "--runtime",
-    "stub",
-    "--initialMemory",
-    "12",
+  // Warning 112 is about vectors in exports, and only the kernel's inner functions pass them.
+  const kernelOptions = ["--noAssert", "--runtime", "stub", "--initialMemory", "12", "--disableWarning", "112"];
+  await Promise.all([
+    run(join(folderOf("typescript"), "bin/tsc"), []),
+    run(join(folderOf("assemblyscript"), "bin/asc.js"), [...kernel, ...kernelOptions]),
+    bundle(),
   ]);
+  await run(".ci/warm-cache.cjs", []);
   writeFileSync(stamp, "");
 }
 
 // A failing `prepare` would leave a broken entry in npx's cache. The command itself says what is missing.
 const skipped = process.argv.includes("--if-possible") && !hasTools();
-if (!skipped && !isUpToDate()) await build();
+if (!skipped && !isUpToDate()) await buildAll();

@@ -1,12 +1,17 @@
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** A file that the build makes. The path is the same from src/, where tests run, and from dist/. */
+/** In the CommonJS bundles the build puts a path in place of the URL. */
+const here: string = import.meta.url;
+/** One level up from src/, where tests run, and from dist/ alike. */
+const root = join(here.startsWith("file:") ? fileURLToPath(here) : here, "..", "..");
+
 export function builtFile(name: string): string {
-  return fileURLToPath(new URL(`../dist/${name}`, import.meta.url));
+  return join(root, "dist", name);
 }
 
 export function packageVersion(): string {
-  const manifest: { version: string } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
+  const manifest: { version: string } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   return manifest.version;
 }

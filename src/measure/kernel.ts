@@ -45,8 +45,9 @@ export interface Kernel {
   patterns: Uint32Array;
 }
 
-/** The same two figures are in assembly/layout.ts, with their reasons. */
+/** Values in a block. Its magnitudes and reciprocals stay in L1, and float32 sums this short lose under 3e-5. */
 export const BLOCK_LENGTH = 4096;
+/** Bytes in one read. They stay in L2. */
 export const READ_BYTES = 2 ** 18;
 
 let loaded: Kernel | undefined;

@@ -4,7 +4,7 @@ import { release, retain } from "../read/source.js";
 import type { Figures } from "./figures.js";
 import type { Job } from "./job.js";
 import { measureTensor } from "./tensor.js";
-import { Threads } from "./threads.js";
+import { SMALLEST_SENT_BYTES, Threads } from "./threads.js";
 
 export interface Measured extends Figures {
   file: string;
@@ -44,7 +44,7 @@ export async function measureMembers(
         continue;
       }
       const { source, dtype, shape } = values;
-      if (!source.spooled && source.size >= 2 ** 18) await threads.expect(inputs.totalBytes);
+      if (!source.spooled && source.size >= SMALLEST_SENT_BYTES) await threads.expect(inputs.totalBytes);
       const { figures } = await measureTensor(values, job, threads, (bytes) => inputs.advance(source, bytes));
       const index = tensors.length++;
       const keep = (finished: Figures): void => {

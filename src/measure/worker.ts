@@ -1,11 +1,12 @@
-/** What a worker thread runs. */
+/** What a worker thread runs: it answers each task in turn. */
+import { parentPort } from "node:worker_threads";
 import { InputError } from "../errors.js";
 import { runTask, type Task } from "./span.js";
 
 /** An error would lose its class on the way back, so one about the input returns as data. */
 export type Outcome = { result: ReturnType<typeof runTask> } | { inputError: string };
 
-export default function work(task: Task): Outcome {
+function work(task: Task): Outcome {
   try {
     return { result: runTask(task) };
   } catch (error) {
@@ -13,3 +14,5 @@ export default function work(task: Task): Outcome {
     throw error;
   }
 }
+
+parentPort?.on("message", (task: Task) => parentPort?.postMessage(work(task)));

@@ -107,7 +107,8 @@ function pairByOrder(groups: Parameter[][], weights: readonly HeldTensor[]): Map
       } else if (differs >= 0) {
         doubt = `${quoted(parameters[differs].state?.first.name ?? "")} could belong to ${quoted(earliest[differs].name)} or ${quoted(latest[differs].name)}`;
       } else {
-        parameters.forEach((parameter, index) => parameter.state && pairs.set(parameter, earliest[index]));
+        for (const [index, parameter] of parameters.entries())
+          if (parameter.state) pairs.set(parameter, earliest[index]);
         const taken = new Set(pairs.values());
         free = free.filter((weight) => !taken.has(weight));
         return false;

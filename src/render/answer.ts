@@ -80,13 +80,14 @@ function whyNot(
   return `${castLabel(cast.id)} fits, but its L2 error of ${figure(worstError)} in ${quoted(worst?.name ?? "")} is over the ${percent(budget)} budget.`;
 }
 
-function recommendation(best: Standing, others: Standing[], { scale }: Situation): string {
+function recommendation(best: Standing, others: Standing[], { scale, roles }: Situation): string {
   const label = castLabel(best.cast.id);
   if (!best.lossScaled) {
+    const apart = roles.has("optimizer-state") ? " outside the optimizer" : "";
     const why =
       best.worstError === 0
-        ? "no value changes"
-        : `every tensor fits, with an L2 error of at most ${figure(best.worstError)}`;
+        ? `no value${apart} changes`
+        : `every tensor${apart} fits, with an L2 error of at most ${figure(best.worstError)}`;
     return `Use ${label}${scale === 1 ? "" : ` at this scale of ${scaleText(scale)}`}: ${why}.`;
   }
   const use = `Use ${label} with ${best.log2LossScale === 0 ? "no loss scale" : `a loss scale of 2^${best.log2LossScale}`}`;

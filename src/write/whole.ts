@@ -10,9 +10,10 @@ import {
   rmSync,
   type Stats,
   statSync,
-  writeSync,
+  write,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { promisify } from "node:util";
 import { attempt, InputError, systemError } from "../errors.js";
 import { printable } from "../text.js";
 
@@ -26,7 +27,8 @@ export interface Output {
 }
 
 const TEXT_BATCH = 2 ** 16;
-/** How long writing may go on before a signal gets its turn. */
+const BUFFER_BYTES = 2 ** 21;
+/** How long a slow producer may go on before a signal gets its turn. */
 const TURN_MS = 50;
 const unfinished = new Set<string>();
 let onUnfinished: ((any: boolean) => void) | undefined;
@@ -90,15 +92,33 @@ export function* batched<T extends Chunk>(chunks: Iterable<T>): Generator<T | st
   if (text !== "") yield text;
 }
 
+/** Fills one buffer while the other is being written, so that the disk and the producer work at once. */
 function writerTo(descriptor: number): Write {
-  let lastTurn = Date.now();
+  const writeOut = async (bytes: Buffer): Promise<void> => {
+    for (let written = 0; written < bytes.length; )
+      written += (await promisify(write)(descriptor, bytes, written)).bytesWritten;
+  };
   return async (chunks) => {
-    for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
-      const bytes = typeof chunk === "string" ? Buffer.from(chunk) : chunk;
-      for (let written = 0; written < bytes.length; ) written += writeSync(descriptor, bytes, written);
-      if (Date.now() - lastTurn < TURN_MS) continue;
-      await new Promise(setImmediate);
-      lastTurn = Date.now();
+    let [buffer, spare] = [Buffer.allocUnsafe(BUFFER_BYTES), Buffer.allocUnsafe(BUFFER_BYTES)];
+    let [filled, flushedAt, writing] = [0, Date.now(), Promise.resolve()];
+    const flush = async (): Promise<void> => {
+      await writing;
+      writing = writeOut(buffer.subarray(0, filled));
+      writing.catch(() => {});
+      [buffer, spare, filled, flushedAt] = [spare, buffer, 0, Date.now()];
+    };
+    try {
+      for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
+        for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
+          const part = rest.subarray(0, BUFFER_BYTES - filled);
+          buffer.set(part, filled);
+          [filled, rest] = [filled + part.length, rest.subarray(part.length)];
+          if (filled === BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
+        }
+      }
+      await flush();
+    } finally {
+      await writing;
     }
   };
 }

@@ -1,9 +1,7 @@
 // Where everything lies in the kernel's memory. Each thread has a kernel of its own.
 
-/** Values in a block. Its magnitudes and reciprocals stay in L1, and float32 sums this short lose under 3e-5. */
+/** The same as in ../kernel.ts. */
 const BLOCK_LENGTH: usize = 4096;
-/** Bytes in one read. They stay in L2. */
-const READ_BYTES: usize = 1 << 18;
 
 // The spare bytes hold a block's padding, and keep the arrays from sharing their cache sets.
 const BLOCK_BYTES: usize = BLOCK_LENGTH * 8 + 576;
@@ -20,4 +18,5 @@ export const KEYS: usize = DOUBLES + BLOCK_BYTES;
 export const OCTAVES: usize = KEYS + BLOCK_LENGTH + 64;
 /** A 32-bit count for each 16-bit pattern. */
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
+/** Where a read lands. The build leaves room after it for one. */
 export const STORED: usize = PATTERNS + 65536 * 4;

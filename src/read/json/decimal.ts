@@ -36,9 +36,6 @@ function productError(a: number, b: number, product: number): number {
  * NaN when it is too near a tie, or too large or small, to be sure: the caller then asks `Number`.
  */
 export function fromDigits(head: number, tail: number, tailDigits: number, exponent: number): number {
-  if (tailDigits === 0 && exponent >= -22 && exponent <= 22) {
-    return exponent < 0 ? head / EXACT[-exponent] : head * EXACT[exponent];
-  }
   if (exponent < -REACH + 30 || exponent > REACH - 30 || tailDigits > 15) return NaN;
   const shifted = head * EXACT[tailDigits];
   const digits = shifted + tail;

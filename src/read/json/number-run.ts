@@ -1,10 +1,6 @@
 /** The fast lane of the JSON reader: a run of plain numbers between commas. */
 import { fromDigits } from "./decimal.js";
 
-const [COMMA, MINUS, PLUS, POINT, ZERO, LOWER_E, SPACE, CLOSE] = [0x2c, 0x2d, 0x2b, 0x2e, 0x30, 0x65, 0x20, 0x5d];
-/** Digits go to the head until it has 15. */
-const FULL_HEAD = 1e14;
-
 export interface Run {
   /** In the bytes: the start of an array's item, or its closing bracket. */
   position: number;
@@ -12,34 +8,62 @@ export interface Run {
   filled: number;
 }
 
+/** The zeros that must follow the bytes. They stop every loop here, even one that reads four at a time. */
+export const PADDING_BYTES = 4;
+
 /**
- * Moves numbers from `bytes` to `numbers` until it meets anything but `number,` or `number]`, or runs out of room.
- * `bytes` ends with a zero, which stops every loop here.
+ * The value of four ASCII digits in a little-endian word, or -1 if any byte is no digit.
+ * With "0" taken from each byte, a digit is below 16 both as it is and with 6 added.
+ * Neighbours then combine: into two numbers below 100, and those into one.
  */
-export function readNumberRun(bytes: Buffer, numbers: Float64Array, run: Run): void {
+function fourDigits(word: number): number {
+  const digits = word ^ 0x30303030;
+  if (((digits | (digits + 0x06060606)) & 0xf0f0f0f0) !== 0) return -1;
+  const pairs = (Math.imul(digits, 10) + (digits >> 8)) & 0x00ff00ff;
+  return (pairs & 0xff) * 100 + (pairs >> 16);
+}
+
+/** Moves numbers from `bytes` to `numbers` until it meets anything but `number,` or `number]`, or runs out of room. */
+export function readNumberRun(bytes: Buffer, words: DataView, numbers: Float64Array, run: Run): void {
+  // In here, and not at the top of the file, the compiler can treat them as constants.
+  const COMMA = 0x2c;
+  const MINUS = 0x2d;
+  const PLUS = 0x2b;
+  const POINT = 0x2e;
+  const ZERO = 0x30;
+  const LOWER_E = 0x65;
+  const CLOSE = 0x5d;
   let { position, filled } = run;
   while (filled < numbers.length) {
     let at = position;
     let byte = bytes[at];
-    while (byte === SPACE || byte === 0x0a || byte === 0x0d || byte === 0x09) byte = bytes[++at];
+    while (byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09) byte = bytes[++at];
     const start = at;
-    const negative = byte === MINUS;
-    if (negative) byte = bytes[++at];
+    // A sign cannot be predicted, so nothing branches on it.
+    const negative = +(byte === MINUS);
+    at += negative;
     let head = 0;
     let tail = 0;
     let tailDigits = 0;
     let exponent = 0;
-    const digitsStart = at;
-    for (; (byte - ZERO) >>> 0 < 10 && head < FULL_HEAD; byte = bytes[++at]) head = head * 10 + (byte - ZERO);
-    if (at === digitsStart) break;
+    for (byte = bytes[at]; (byte - ZERO) >>> 0 < 10 && head < 1e14; byte = bytes[++at])
+      head = head * 10 + (byte - ZERO);
+    if (at === start + negative) break;
     if (byte === POINT) {
-      const point = at;
-      byte = bytes[++at];
-      for (; (byte - ZERO) >>> 0 < 10 && head < FULL_HEAD; byte = bytes[++at]) head = head * 10 + (byte - ZERO);
+      const fractionStart = ++at;
+      let four = fourDigits(words.getInt32(at, true));
+      for (; four >= 0 && head < 1e11; four = fourDigits(words.getInt32(at, true))) {
+        head = head * 1e4 + four;
+        at += 4;
+      }
       const tailStart = at;
-      for (; (byte - ZERO) >>> 0 < 10; byte = bytes[++at]) tail = tail * 10 + (byte - ZERO);
+      if (four >= 0) {
+        tail = four;
+        at += 4;
+      }
+      for (byte = bytes[at]; (byte - ZERO) >>> 0 < 10; byte = bytes[++at]) tail = tail * 10 + (byte - ZERO);
       tailDigits = at - tailStart;
-      exponent = point + 1 - at;
+      exponent = fractionStart - at;
     }
     if ((byte | 0x20) === LOWER_E) {
       const sign = bytes[++at];
@@ -49,14 +73,11 @@ export function readNumberRun(bytes: Buffer, numbers: Float64Array, run: Run): v
       for (byte = bytes[at]; (byte - ZERO) >>> 0 < 10 && power < 1000; byte = bytes[++at])
         power = power * 10 + (byte - ZERO);
       if (at === powerStart) break;
-      exponent += sign === MINUS ? -power : power;
+      exponent = sign === MINUS ? exponent - power : exponent + power;
     }
     if (byte !== COMMA && byte !== CLOSE) break;
-    const magnitude = fromDigits(head, tail, tailDigits, exponent);
-    // Multiplying by the sign spares a branch that could not be predicted.
-    const value = Number.isNaN(magnitude)
-      ? Number(bytes.toString("latin1", start, at))
-      : magnitude * (1 - 2 * +negative);
+    let value = fromDigits(head, tail, tailDigits, exponent) * (1 - 2 * negative);
+    if (Number.isNaN(value)) value = Number(bytes.toString("latin1", start, at));
     if (!Number.isFinite(value)) break;
     numbers[filled++] = value;
     position = byte === COMMA ? at + 1 : at;

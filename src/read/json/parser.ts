@@ -89,10 +89,9 @@ export class Parser {
     const isList = this.scanner.peek() === OPEN_LIST;
     const node = this.container(depth);
     const count = this.store.length - start;
-    const sizes = isList &&
-      SHAPE_LIKE_KEY.test(key) &&
-      count <= MOST_SHAPE_NUMBERS && [...this.store.read(start, count)];
-    if (sizes && sizes.every((size) => Number.isInteger(size) || Number.isNaN(size))) fields.shapes.set(key, sizes);
+    const mayBeShape = isList && SHAPE_LIKE_KEY.test(key) && count <= MOST_SHAPE_NUMBERS;
+    const sizes = mayBeShape ? [...this.store.read(start, count)] : undefined;
+    if (sizes?.every((size) => Number.isInteger(size) || Number.isNaN(size))) fields.shapes.set(key, sizes);
     else if (node) checkLimit(this.label, LIMITS.tensors, fields.children.push([key, node]));
   }
 

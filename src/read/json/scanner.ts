@@ -3,7 +3,7 @@ import { InputError } from "../../errors.js";
 import { parseNumber } from "../../numerics/literals.js";
 import { grouped, quoted } from "../../text.js";
 import { CHUNK_BYTES, chunksOf, readInto, type Source } from "../source.js";
-import { readNumberRun } from "./number-run.js";
+import { PADDING_BYTES, readNumberRun } from "./number-run.js";
 import type { NumberStore } from "./number-store.js";
 
 export const END = -1;
@@ -19,6 +19,7 @@ export type Literal = number | boolean | null;
 
 export class Scanner {
   private readonly window: Buffer;
+  private readonly words: DataView;
   private windowStart = 0;
   private windowLength = 0;
   private at = 0;
@@ -29,7 +30,8 @@ export class Scanner {
     private readonly source: Source,
     private readonly onRead: (bytes: number) => void,
   ) {
-    this.window = Buffer.alloc(Math.min(source.size, CHUNK_BYTES) + 1);
+    this.window = Buffer.alloc(Math.min(source.size, CHUNK_BYTES) + PADDING_BYTES);
+    this.words = new DataView(this.window.buffer, this.window.byteOffset, this.window.length);
   }
 
   get position(): number {
@@ -44,7 +46,7 @@ export class Scanner {
     this.windowLength = Math.min(CHUNK_BYTES, this.source.size - this.windowStart);
     this.at = 0;
     readInto(this.source, this.windowStart, this.window.subarray(0, this.windowLength));
-    this.window[this.windowLength] = 0;
+    this.window.fill(0, this.windowLength, this.windowLength + PADDING_BYTES);
     this.onRead(this.windowStart + this.windowLength - read);
   }
 
@@ -176,7 +178,7 @@ export class Scanner {
       this.slide();
       if (store.filled === store.buffer.length) store.flush();
       const run = { position: this.at, filled: store.filled };
-      readNumberRun(this.window, store.buffer, run);
+      readNumberRun(this.window, this.words, store.buffer, run);
       if (run.filled === store.filled) return count;
       count += run.filled - store.filled;
       [this.at, store.filled] = [run.position, run.filled];

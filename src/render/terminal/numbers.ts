@@ -57,16 +57,15 @@ export function renderExplanation({ values, scale }: Explanation, style: Style):
         digits(result, 9),
         outcome,
         error === null && outcome === "non-finite" ? "" : figure(error),
-        digits(below, 9),
-        digits(above, 9),
         hex ?? "none",
         bits ?? "",
+        `${digits(below, 9)} and ${digits(above, 9)}`,
       ]);
       const decimal = digits(value, 17);
       const title = `${printable(input)}${Number(input) === value ? "" : ` = ${decimal}`}${scale === 1 ? "" : `, times ${scaleText(scale)}`}`;
       return [
         style.paint.bold(title),
-        ...table(["Format", "Result", "Outcome", "Error", "Next below", "Next above", "Hex", "Bits"], rows, style),
+        ...table(["Format", "Result", "Outcome", "Error", "Hex", "Bits", "Neighbours"], rows, style),
       ];
     }),
   );

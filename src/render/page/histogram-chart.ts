@@ -1,0 +1,57 @@
+import { figure, grouped, percent } from "../../text.js";
+import type { PackedHistogram, PageCast } from "../html/page-data.js";
+import { axisFor } from "../zones.js";
+import { box, label, line, linear, picture, powerLabel, ticks, zoneLegend, zoneRanges } from "./chart.js";
+import { html } from "./dom.js";
+
+const TOP = 10;
+const AXIS_HEIGHT = 42;
+const ROW_HEIGHT = 22;
+
+export function histogramChart(
+  [lowest, ...counts]: PackedHistogram,
+  casts: PageCast[],
+  width: number,
+  barsHeight: number,
+): Element[] {
+  if (counts.length === 0) return [html("p", {}, "There is no finite value other than zero.")];
+  const formats = new Map(casts.flatMap(({ format, zones }) => (zones ? [[format, zones]] : [])));
+  const left = Math.max(48, ...[...formats.keys()].map((format) => 8 * format.length + 10));
+  const { low, high } = axisFor([lowest, lowest + counts.length - 1], [...formats.values()]);
+  const x = linear(low, high, left, width - 20);
+  const [total, tallest, base] = [counts.reduce((sum, count) => sum + count), Math.max(...counts), TOP + barsHeight];
+
+  const grid = [0.5, 1].flatMap((part) => [
+    line(left, base - part * barsHeight, x(high), base - part * barsHeight),
+    label(left - 6, base - part * barsHeight + 4, percent((part * tallest) / total), "end"),
+  ]);
+  const axis = ticks(low, high, width - left, 64).flatMap((octave) => [
+    line(x(octave), TOP, x(octave), base + 4),
+    powerLabel(x(octave), base + 19, octave),
+    label(x(octave), base + 33, figure(2 ** octave), "middle", "faint"),
+  ]);
+  const bars = counts.flatMap((count, index) => {
+    const octave = lowest + index;
+    const [height, across] = [Math.max((count / tallest) * barsHeight, 1.5), x(octave) - x(octave - 1)];
+    const tip = `2^${octave - 1} to 2^${octave}: ${grouped(count)} (${percent(count / total)})`;
+    return count > 0
+      ? box(x(octave - 1), base - height, Math.max(across - (across > 4 ? 1 : 0), 1), height, "bar", tip)
+      : [];
+  });
+  const rows = [...formats].flatMap(([format, zones], row) => {
+    const y = base + AXIS_HEIGHT + row * ROW_HEIGHT;
+    const strips = zoneRanges(zones).map(({ name, from, to }) =>
+      box(x(from), y, x(to) - x(from), ROW_HEIGHT - 6, `zone ${name}`, `${format}: ${name}`),
+    );
+    return [label(left - 6, y + 12, format, "end", "strong"), ...strips];
+  });
+  const description = `Histogram of magnitudes from 2^${lowest - 1} to 2^${lowest + counts.length - 1}, above each format's zones`;
+  const chart = picture(width, base + AXIS_HEIGHT + formats.size * ROW_HEIGHT, description, [
+    ...grid,
+    ...axis,
+    ...bars,
+    line(left, base, x(high), base, "axis"),
+    ...rows,
+  ]);
+  return formats.size > 0 ? [chart, zoneLegend()] : [chart];
+}
