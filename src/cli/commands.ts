@@ -63,7 +63,7 @@ export const COMMANDS: CommandSpec[] = [
     examples: [
       "grads.npy",
       "model/ -f fp16 --check",
-      "grads.npz -f fp16 --scale 2^16 --max-underflow 1% -o report.html",
+      "grads.npz --scale 2^16 --max-underflow 1% -o report.html",
       "model.safetensors -f fp8-e4m3:per-row,mxfp8,mxfp4,nvfp4",
       "dump.bin --dtype bfloat16 --shape 4096,4096",
     ],

@@ -27,8 +27,11 @@ export interface MatmulOptions extends CastOptions, InputOptions {
 const DEFAULT_RECIPES = ["fp16:acc16", "fp16", "bf16", "tf32"];
 /** Multiply-adds, over all the casts, that take about ten seconds. A count, and not a clock, keeps the result repeatable. */
 const WORK_BUDGET = 1.5e9;
-/** What an operand or an output costs besides, in multiply-adds. */
+/** What an operand or an output costs besides, and what a row does, in multiply-adds. */
 const WORK_PER_VALUE = 8;
+const WORK_PER_ROW = 800;
+/** When every row is wanted, they are read this many values at a time. */
+const BATCH_LENGTH = 2 ** 16;
 const FEWEST_SAMPLED_ROWS = 4;
 
 function recipesOf(options: CastOptions): Recipe[] {
@@ -74,12 +77,20 @@ function biasOf(bias: HeldTensor | undefined, n: number): Float64Array {
   throw new InputError(`the bias has shape ${shapeText(bias.values.shape)}, and the product needs ${shapeText([n])}.`);
 }
 
+function* everyRow(x: HeldTensor, k: number, total: number): Generator<Float64Array> {
+  const batchRows = Math.ceil(BATCH_LENGTH / k);
+  for (let first = 0; first < total; first += batchRows) {
+    const batch = readFinite(x, first * k, Math.min(batchRows, total - first) * k);
+    for (let start = 0; start < batch.length; start += k) yield batch.subarray(start, start + k);
+  }
+}
+
 /** One row from each of `count` equal stretches, so that every part of a batch has its say. */
 function* sampledRows(x: HeldTensor, k: number, total: number, count: number): Generator<Float64Array> {
   const random = seededRandom(1);
   for (let stretch = 0; stretch < count; stretch++) {
     const [first, end] = [stretch, stretch + 1].map((edge) => Math.floor((edge * total) / count));
-    yield readFinite(x, (count === total ? stretch : first + Math.floor(random() * (end - first))) * k, k);
+    yield readFinite(x, (first + Math.floor(random() * (end - first))) * k, k);
   }
 }
 
@@ -102,13 +113,13 @@ export async function matmul(
     const [bias, columns] = [biasOf(biasTensor, n), readWhole({ ...w, values: wColumns })];
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
-    const affordable = Math.floor(WORK_BUDGET / (recipes.length * (k * n + WORK_PER_VALUE * (k + n + 16))));
+    const affordable = Math.floor(WORK_BUDGET / (recipes.length * (k * n + WORK_PER_VALUE * (k + n) + WORK_PER_ROW)));
     const rowsComputed = options.all || options.save ? rows : Math.min(rows, Math.max(affordable, FEWEST_SAMPLED_ROWS));
 
     const casts: Record<string, ProductFigures> = {};
     let [done, peak] = [0, 0];
     function* watchedRows(): Generator<Float64Array> {
-      for (const row of sampledRows(x, k, rows, rowsComputed)) {
+      for (const row of rowsComputed < rows ? sampledRows(x, k, rows, rowsComputed) : everyRow(x, k, rows)) {
         if (done < rowsComputed) for (const value of row) peak = Math.max(peak, Math.abs(value));
         onProgress?.(done++, rowsComputed * recipes.length);
         yield row;

@@ -167,7 +167,11 @@ export class Scanner {
     while (IN_WORD[this.window[end]] && end - this.at < LONGEST_TOKEN) end++;
     const word = this.window.toString("utf8", this.at, end);
     const value = word === "null" ? null : word === "true" ? true : word === "false" ? false : this.number(word);
-    if (value === undefined) this.fail("a value");
+    if (value === undefined) {
+      // A word that the end of the file broke off is a cut, and no typing error.
+      if (this.windowStart + end === this.source.size && this.position > 0) this.at = end;
+      this.fail("a value");
+    }
     this.at = end;
     return value;
   }

@@ -37,6 +37,7 @@ export class Cursor {
   }
 
   byte(): number {
+    if (this.position - this.windowStart < this.window.length) return this.window[this.position++ - this.windowStart];
     const start = this.take(1);
     return this.window[start];
   }

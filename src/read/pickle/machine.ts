@@ -26,8 +26,13 @@ class Machine {
     this.stack.push(value);
   }
 
+  /** The stack's height at the last mark. Nothing below it may be popped. */
+  get floor(): number {
+    return this.marks.length > 0 ? this.marks[this.marks.length - 1] : 0;
+  }
+
   top(): Pickled {
-    if (this.stack.length <= (this.marks.at(-1) ?? 0)) throw this.cursor.damaged("its stack is empty");
+    if (this.stack.length <= this.floor) throw this.cursor.damaged("its stack is empty");
     return this.stack[this.stack.length - 1];
   }
 
@@ -133,7 +138,7 @@ const OPERATIONS: Record<string, [opcode: number, run: Operation]> = {
   PROTO: [0x80, (_, cursor) => cursor.byte()],
   FRAME: [0x95, (_, cursor) => cursor.unsigned(8)],
   MARK: [0x28, (machine) => machine.marks.push(machine.stack.length)],
-  POP: [0x30, (machine) => (machine.marks.at(-1) === machine.stack.length ? machine.popToMark() : machine.pop())],
+  POP: [0x30, (machine) => (machine.floor === machine.stack.length ? machine.popToMark() : machine.pop())],
   POP_MARK: [0x31, (machine) => machine.popToMark()],
   DUP: [0x32, (machine) => machine.stack.push(machine.top())],
 
@@ -221,7 +226,8 @@ export function unpickle(source: Source): Pickle {
     const run = BY_OPCODE[opcode];
     if (!run) throw cursor.damaged(`0x${opcode.toString(16)} is no opcode of protocols 1 to 5`);
     run(machine, cursor);
-    checkLimit(source.label, LIMITS.pickleObjects, machine.stack.length + machine.marks.length);
+    if (operations % 1024 === 0)
+      checkLimit(source.label, LIMITS.pickleObjects, machine.stack.length + machine.marks.length);
   }
   throw overLimit(source.label, LIMITS.pickleOperations);
 }

@@ -1,0 +1,95 @@
+import stringWidth from "string-width";
+import { expect, test, vi } from "vitest";
+import { fileWith, npy, safetensors } from "../support/files.js";
+import { hostileFile } from "../support/hostile.js";
+import { cli, noise } from "../support/product.js";
+
+const CHECKPOINT = "fixtures/samples/neural-field/checkpoint.pt";
+const ESCAPE = "\x1b[";
+
+for (const columns of [80, 100]) {
+  test.each([
+    ["a checkpoint", () => [CHECKPOINT, "--check", "--all"]],
+    [
+      "many recipes",
+      () => ["fixtures/grads.npy", "-f", "fp8-e4m3fnuz:toward-zero:per-tensor,mxfp8:round-up,nvfp4,fp8-e5m2"],
+    ],
+    ["long and wide names", () => [hostileFile(), "--check"]],
+    ["a huge range", () => [fileWith("x.json", "[5e-324, 1.7e308]")]],
+    ["formats", () => ["formats"]],
+    ["explain", () => ["explain", "-1e-8", "3.4e38", "-f", "fp32,fp16,fp4"]],
+    ["updates", () => ["updates", CHECKPOINT]],
+    ["matmul", () => ["matmul", "fixtures/grads.npy", `${CHECKPOINT}::model.4.weight`]],
+    ["help", () => ["--help"]],
+  ])(`the output for %s keeps within ${columns} columns`, async (_, words) => {
+    const { stdout } = await cli(words(), { terminal: { columns } });
+    expect(stdout.length).toBeGreaterThan(200);
+    expect(stdout.split("\n").filter((line) => stringWidth(line) > columns)).toEqual([]);
+  });
+}
+
+test("NaN in the input comes before everything else", async () => {
+  expect((await cli([fileWith("x.json", "[1, NaN, Infinity]")])).stdout).toMatch(
+    /^The input already holds 1 NaN and 1 Inf/,
+  );
+});
+
+test("with one cast the answer is its verdict and headroom", async () => {
+  expect((await cli([fileWith("x.json", "[0.1, 1000]"), "-f", "fp16"])).stdout).toMatch(
+    /FP16 fits, with an L2 error of .*, and 6 octaves of headroom/,
+  );
+});
+
+test("when nothing qualifies, it says why and ranks the casts", async () => {
+  const { stdout } = await cli(["fixtures/grads.npy", "-f", "mxfp4,mxfp8"]);
+  expect(stdout).toMatch(/No selected format .* 0.5% error budget.*Error against bits.*MXFP8 +8.25.*MXFP4 +4.25/s);
+});
+
+test("a clean file gets a short report that promises nothing", async () => {
+  const { stdout, stderr } = await cli([fileWith("weights.npy", npy(noise(4000, 0.05)))]);
+  expect(stdout.split("\n").length).toBeLessThan(26);
+  expect(stdout).toContain("Use FP16: every tensor fits");
+  expect(stdout + stderr).not.toMatch(/safe|^ {2}! |warning/im);
+});
+
+test("the ten worst tensors are listed, and every one with --all", async () => {
+  const path = fileWith(
+    "m.bin",
+    safetensors(
+      Object.fromEntries(Array.from({ length: 150 }, (_, index) => [`t${index}`, noise(99, 1e-5 / (1 + index))])),
+    ),
+  );
+  const rowsOf = async (...flags) => (await cli([path, "-f", "fp16", ...flags])).stdout.match(/^ {2}t\d+/gm);
+  expect([(await rowsOf()).length, (await rowsOf())[0], (await rowsOf("--all")).length]).toEqual([
+    10,
+    expect.stringMatching(/t14\d/),
+    150,
+  ]);
+});
+
+test("a name cannot act on the terminal", async () => {
+  const { stdout } = await cli([hostileFile(), "--check", "--all"]);
+  expect(stdout).toContain("\\x1b[2J\\x9b\\x00line\\x0abreak\\u202e");
+  expect(stdout.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
+});
+
+test.each([
+  [{}, false, false],
+  [{}, true, true],
+  [{ NO_COLOR: "1" }, true, false],
+  [{ FORCE_COLOR: "1" }, false, true],
+])("with %j, and a terminal: %s, colour is %s", async (env, isTTY, coloured) => {
+  expect((await cli(["fixtures/grads.npy"], { env, terminal: { isTTY } })).stdout.includes(ESCAPE)).toBe(coloured);
+});
+
+test("a long scan shows progress on a terminal's stderr, and then clears it", async () => {
+  let now = 0;
+  const clock = vi.spyOn(Date, "now").mockImplementation(() => {
+    now += 500;
+    return now;
+  });
+  const [shown, piped] = [await cli([CHECKPOINT], { terminal: { isTTY: true } }), await cli([CHECKPOINT])];
+  clock.mockRestore();
+  expect(shown.stderr).toMatch(/█+░* \d+%/);
+  expect([shown.stderr.endsWith(`\r${ESCAPE}K`), piped.stderr]).toEqual([true, ""]);
+});

@@ -1,0 +1,6 @@
+import { execFileSync } from "node:child_process";
+
+/** Workers, the kernel and the page's script are loaded from dist/, even when the tests import src/. */
+export function setup() {
+  execFileSync(process.execPath, [".ci/build.js"], { stdio: "inherit" });
+}

@@ -1,0 +1,47 @@
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { onTestFinished } from "vitest";
+import { readOptionsOf } from "../../src/commands/options.js";
+import { readNumbers } from "../../src/read/decode.js";
+import { Inputs } from "../../src/read/inputs.js";
+import { countOf } from "../../src/read/values.js";
+
+export { npy, safetensors } from "./writers.js";
+
+/** Full-size samples and files that others wrote. They are not part of the project, so their tests may be skipped. */
+export const OUTSIDE = "../shared";
+export const hasOutside = existsSync(`${OUTSIDE}/public/expected.json`);
+
+export function readJson(path) {
+  return JSON.parse(readFileSync(path, "utf8"));
+}
+
+/** A folder with these files in it, removed when the test ends. */
+export function folderWith(files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "precision-scan-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
+}
+
+export function fileWith(name, content) {
+  return join(folderWith({ [name]: content }), name);
+}
+
+/** Each tensor's values in logical order, and why the other members are passed over. */
+export async function contentsOf(path, options = {}) {
+  const inputs = await Inputs.find([path], readOptionsOf(options, {}));
+  const [tensors, skipped] = [new Map(), {}];
+  for await (const { name, values, skip } of inputs.members()) {
+    if (skip) skipped[name] = skip;
+    else {
+      const numbers = readNumbers(values, 0, new Float64Array(countOf(values)));
+      tensors.set(name, { dtype: values.dtype.name, shape: values.shape, values: [...numbers] });
+    }
+  }
+  return { tensors: Object.fromEntries(tensors), skipped, warnings: inputs.warnings.map(({ code }) => code) };
+}

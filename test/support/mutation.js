@@ -1,0 +1,58 @@
+/** Seeded damage to the fixtures: cuts, flipped bytes, inflated sizes and moved stretches. */
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+
+const SIZES = ["\xff\xff\xff\xff", "\xff\xff\xff\x7f", "\0\0\0\x80", "\0\0\0\0", "\xff\xff\xff\xff\xff\xff\xff\x7f"];
+const NUMERALS = ["0", "-1", "4294967296", "9007199254740993", "1e999", "99999999999999999999999"];
+const TYPED_JSON =
+  '// c\n{"a": {"shape": [2, null], "data": [1, "2", 0x1p-3, null,], "name": "n"}, "b": {"1": 1e-7, "0": 2}, "c": [[1], [], 2, "x\\n"]}\n[1]';
+
+export function seedFiles() {
+  const paths = readdirSync("fixtures/inputs", { recursive: true })
+    .sort()
+    .filter((name) => statSync(`fixtures/inputs/${name}`).isFile());
+  const files = paths.map((name) => ({
+    name: name.replace(/.*\//, ""),
+    text: readFileSync(`fixtures/inputs/${name}`, "latin1"),
+  }));
+  return [...files, ...Array(4).fill({ name: "typed.json", text: TYPED_JSON })];
+}
+
+function damaged(text, below) {
+  const at = below(text.length);
+  const overwrite = (part) => text.slice(0, at) + part + text.slice(at + part.length);
+  const from = below(text.length);
+  const kinds = [
+    () => text.slice(0, at),
+    () => overwrite(String.fromCharCode(text.charCodeAt(at) ^ (1 << below(8)))),
+    () => overwrite(String.fromCharCode(below(256))),
+    () => overwrite(SIZES[below(SIZES.length)]),
+    () => overwrite(text.slice(from, from + below(24))),
+    () => text.slice(0, at) + text.slice(at).replace(/\d+/, NUMERALS[below(NUMERALS.length)]),
+    () => text.slice(0, at) + text.slice(from, from + below(40)) + text.slice(at + below(8)),
+  ];
+  return kinds[below(kinds.length)]();
+}
+
+/** Scans mutation number `index`. Gives "report" or "refused", and throws for any other ending. */
+export async function mutate(scan, seeds, index, folder) {
+  let state = Math.imul(index + 1, 0x9e3779b1);
+  const below = (limit) => {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return Math.floor((state / 2 ** 32) * limit);
+  };
+  const { name, text: original } = seeds[index % seeds.length];
+  let text = original;
+  for (let times = 1 + below(3); times > 0; times--) text = damaged(text, below);
+  writeFileSync(`${folder}/${name}`, text, "latin1");
+  try {
+    const report = await scan(`${folder}/${name}`, { formats: index % 5 === 0 ? "fp16,nvfp4" : "fp16" });
+    JSON.stringify(report, (key, value) => {
+      if (typeof value === "number" && !Number.isFinite(value)) throw new Error(`${key} is ${value}`);
+      return value;
+    });
+    return "report";
+  } catch (error) {
+    if (error.name === "InputError") return "refused";
+    throw new Error(`mutation ${index}, of ${name}: ${error.stack}`);
+  }
+}
