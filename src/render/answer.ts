@@ -106,7 +106,7 @@ function refusal(situation: Situation): string {
 }
 
 function windowSentence(
-  { advice, total }: Report,
+  { advice, total, tensors }: Report,
   { window, hasFp16, hasGradients, usableWindow }: Situation,
 ): string | false {
   if (!window || !hasFp16 || !advice.lossScale) return false;
@@ -115,7 +115,8 @@ function windowSentence(
     const hint = `If these are gradients, a loss scale from 2^${log2Min} to 2^${log2Max} makes FP16 fit: pass --role gradients.`;
     return !fits(total.casts[window.cast.id].verdict) && hint;
   }
-  const ends = `FP16 needs a scale of at least 2^${log2Min} (set by ${quoted(minSetBy)}) and overflows above 2^${log2Max} (set by ${quoted(maxSetBy)}).`;
+  const setBy = (name: string): string => (tensors.length > 1 ? ` (set by ${quoted(name)})` : "");
+  const ends = `FP16 needs a scale of at least 2^${log2Min}${setBy(minSetBy)} and overflows above 2^${log2Max}${setBy(maxSetBy)}.`;
   return usableWindow ? ends : `${ends} A window of under ${NARROWEST_USABLE_WINDOW} octaves is too narrow to rely on.`;
 }
 
