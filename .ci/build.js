@@ -59,6 +59,12 @@ async function bundle() {
     supported: { "dynamic-import": false },
     metafile: true,
   });
+  // esbuild leaves other characters in regular expressions, and one is enough to double the source's size in memory.
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  writeFileSync(
+    join(root, "dist/cli.cjs"),
+    readFileSync(join(root, "dist/cli.cjs"), "utf8").replace(/[\u0080-\uffff]/g, escaped),
+  );
   const page = [
     { in: "src/render/page/main.ts", out: "page" },
     { in: "src/render/page/style.css", out: "page" },
@@ -71,14 +77,19 @@ async function bundle() {
   writeFileSync(join(root, "dist/cli.cjs.LICENSES.txt"), licences.join("\n\n"));
 }
 
+function assemble(folder, output, pages) {
+  // Warning 112 is about vectors in exports, and only inner functions pass them.
+  const options = ["--enable", "simd", "-O3", "--noAssert", "--runtime", "stub", "--disableWarning", "112"];
+  const words = [`${folder}/index.ts`, "--outFile", output, "--initialMemory", String(pages), ...options];
+  return run(join(folderOf("assemblyscript"), "bin/asc.js"), words);
+}
+
 async function buildAll() {
   rmSync(join(root, "dist"), { recursive: true, force: true });
-  const kernel = ["src/measure/assembly/index.ts", "--outFile", "dist/kernel.wasm", "--enable", "simd", "-O3"];
-  // Warning 112 is about vectors in exports, and only the kernel's inner functions pass them.
-  const kernelOptions = ["--noAssert", "--runtime", "stub", "--initialMemory", "12", "--disableWarning", "112"];
   await Promise.all([
     run(join(folderOf("typescript"), "bin/tsc"), []),
-    run(join(folderOf("assemblyscript"), "bin/asc.js"), [...kernel, ...kernelOptions]),
+    assemble("src/measure/assembly", "dist/kernel.wasm", 12),
+    assemble("src/hardware/assembly", "dist/tensor-core.wasm", 1),
     bundle(),
   ]);
   await run(".ci/warm-cache.cjs", []);

@@ -9,7 +9,7 @@ const cachePath = `${bundlePath}.cache`;
 
 function loadBundle() {
   if (!existsSync(bundlePath)) return undefined;
-  const script = new Script(`(function (module, require, __filename) {${readFileSync(bundlePath, "utf8")}\n})`, {
+  const script = new Script(`(function (module, require, __filename) {${readFileSync(bundlePath, "latin1")}\n})`, {
     filename: bundlePath,
     cachedData: existsSync(cachePath) ? readFileSync(cachePath) : undefined,
   });

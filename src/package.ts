@@ -15,3 +15,20 @@ export function packageVersion(): string {
   const manifest: { version: string } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   return manifest.version;
 }
+
+interface Memory {
+  buffer: ArrayBuffer;
+  grow(pages: number): void;
+}
+
+/** Node has this global, but only the DOM's type library declares it. */
+declare const WebAssembly: {
+  Module: new (bytes: Uint8Array) => object;
+  Instance: new (module: object) => { exports: Record<string, unknown> };
+};
+
+/** A fresh instance of a WebAssembly module that the build makes. */
+export function instantiate(name: string): { exports: Record<string, unknown>; memory: Memory } {
+  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(builtFile(name))));
+  return { exports, memory: exports.memory as Memory };
+}

@@ -54,15 +54,15 @@ function recipesOf(options: CastOptions): Recipe[] {
   return distinctById(recipes);
 }
 
-/** W as (N, K), so that each column is contiguous once it is read. */
-function asColumns(x: Values, w: Values, transposed: boolean): Values {
+/** W as (K, N). */
+function asRows(x: Values, w: Values, transposed: boolean): Values {
   const shapes = `X has shape ${shapeText(x.shape)} and W has shape ${shapeText(w.shape)}`;
   if (x.shape.length === 0 || w.shape.length !== 2)
     throw new InputError(`${shapes}. X needs at least one axis, and W two.`);
   const strides = w.strides ?? [w.shape[1], 1];
-  const columns = transposed ? w : { ...w, shape: w.shape.toReversed(), strides: strides.toReversed() };
-  const [n, k] = columns.shape;
-  if (k === x.shape.at(-1)) return columns;
+  const rows = transposed ? { ...w, shape: w.shape.toReversed(), strides: strides.toReversed() } : w;
+  const [k, n] = rows.shape;
+  if (k === x.shape.at(-1)) return rows;
   const hint = transposed
     ? "They fit without --transpose-w."
     : "They fit with --transpose-w, as a PyTorch Linear weight needs.";
@@ -108,15 +108,16 @@ export async function matmul(
     const biasTensor =
       options.bias === undefined ? undefined : await holder.oneTensor(options.bias, "the bias", reading);
     checkSave(options.save, holder);
-    const wColumns = asColumns(x.values, w.values, options.transposeW ?? false);
-    const [n, k] = wColumns.shape;
-    const [bias, columns] = [biasOf(biasTensor, n), readWhole({ ...w, values: wColumns })];
+    const wRows = asRows(x.values, w.values, options.transposeW ?? false);
+    const [k, n] = wRows.shape;
+    const [bias, weights] = [biasOf(biasTensor, n), readWhole({ ...w, values: wRows })];
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
     const affordable = Math.floor(WORK_BUDGET / (recipes.length * (k * n + WORK_PER_VALUE * (k + n) + WORK_PER_ROW)));
     const rowsComputed = options.all || options.save ? rows : Math.min(rows, Math.max(affordable, FEWEST_SAMPLED_ROWS));
 
     const casts: Record<string, ProductFigures> = {};
+    const exactRows: Float64Array[] = [];
     let [done, peak] = [0, 0];
     function* watchedRows(): Generator<Float64Array> {
       for (const row of rowsComputed < rows ? sampledRows(x, k, rows, rowsComputed) : everyRow(x, k, rows)) {
@@ -126,7 +127,7 @@ export async function matmul(
       }
     }
     function* outputRows(recipe: Recipe): Generator<Uint8Array> {
-      const run = simulateProduct({ rows: watchedRows(), columns, bias, scale }, recipe);
+      const run = simulateProduct({ rows: watchedRows, w: weights, bias, scale, exactRows }, recipe);
       for (let step = run.next(); ; step = run.next()) {
         if (step.done) {
           casts[recipe.id] = step.value;

@@ -3,15 +3,11 @@ import { type Cast, parseCast } from "../numerics/casts.js";
 import { FP16, FP32 } from "../numerics/formats.js";
 import { floorLog2, powerOfTwo } from "../numerics/powers.js";
 import { round } from "../numerics/rounder.js";
+import { instantiate } from "../package.js";
 
 /** How many products are added at once, for each operand format. */
 export const GROUP_LENGTHS: Record<string, number> = { fp16: 16, bf16: 16, tf32: 4 };
-/** A group's terms are aligned to its largest exponent, and keep this many bits below it. */
-const KEPT_BITS = 25;
-const LOWEST_EXPONENT = -133;
-/** Stands for a zero's exponent. It is too low to be any group's largest. */
-const NO_EXPONENT = -1000;
-const HALF = parseCast("fp16");
+const PAGE_BYTES = 2 ** 16;
 
 export interface Recipe {
   id: string;
@@ -21,64 +17,85 @@ export interface Recipe {
   acc16: boolean;
 }
 
-/** Vectors of one length, as the tensor core is given them. */
-export interface Operands {
-  values: Float32Array;
-  /** A subnormal has the smallest normal exponent: the hardware does not renormalise. */
-  exponents: Int16Array;
+/** The kernel keeps outputs in pairs, each pair followed by two more figures about it. */
+function placeOf(column: number): number {
+  return 2 * column - (column % 2);
 }
 
-export function castOperands(numbers: Float64Array, { cast }: Recipe): Operands {
-  const [values, exponents] = [new Float32Array(numbers.length), new Int16Array(numbers.length)];
-  for (let index = 0; index < numbers.length; index++) {
-    const value = round(numbers[index], cast);
-    values[index] = value;
-    exponents[index] = value === 0 ? NO_EXPONENT : Math.max(floorLog2(value), cast.format.minExponent);
-  }
-  return { values, exponents };
-}
+export class TensorCore {
+  private readonly addGroup: (...parameters: (number | boolean)[]) => void;
+  private readonly pairs: number;
+  private readonly x: Float32Array;
+  private readonly w: Float32Array;
+  private readonly sums: Float64Array;
+  private readonly initial: Float64Array;
 
-export function initialAccumulator(bias: number, { acc16 }: Recipe): number {
-  return acc16 ? round(bias, HALF) : Math.fround(bias);
-}
-
-const single = new Float32Array(1);
-const singleBits = new Int32Array(single.buffer);
-
-/** To float32, toward zero. An overflow was not recorded, and is taken to give Inf. */
-function truncated(sum: number): number {
-  single[0] = sum;
-  if (Math.abs(sum) < 2 * powerOfTwo(FP32.maxExponent)) singleBits[0] -= +(Math.abs(single[0]) > Math.abs(sum));
-  return single[0];
-}
-
-/** x · (the vector of `w` at `start`) + accumulator. Every operand must be finite. */
-export function multiplyAccumulate(
-  x: Operands,
-  w: Operands,
-  start: number,
-  initial: number,
-  { cast, acc16 }: Recipe,
-): number {
-  const { values: xValues, exponents: xExponents } = x;
-  const { values: wValues, exponents: wExponents } = w;
-  const groupLength = GROUP_LENGTHS[cast.name];
-  const accumulatorFloor = (acc16 ? FP16 : FP32).minExponent;
-  let accumulator = initial;
-  for (let first = 0; first < xValues.length && Number.isFinite(accumulator); first += groupLength) {
-    const end = Math.min(first + groupLength, xValues.length);
-    let largest = accumulator === 0 ? LOWEST_EXPONENT : Math.max(floorLog2(accumulator), accumulatorFloor);
-    for (let index = first; index < end; index++) {
-      // The larger of two integers without a branch, which could not be predicted here.
-      const excess = xExponents[index] + wExponents[start + index] - largest;
-      largest += excess & ~(excess >> 31);
+  /** `w` is K rows of N, and `bias` has N values. */
+  constructor(
+    w: Float64Array,
+    bias: Float64Array,
+    private readonly recipe: Recipe,
+  ) {
+    const [n, k] = [bias.length, w.length / bias.length];
+    this.pairs = Math.ceil(n / 2);
+    const { exports, memory } = instantiate("tensor-core.wasm");
+    const [sumsBytes, wBytes] = [32 * this.pairs, 16 * this.pairs * k];
+    memory.grow(Math.ceil((sumsBytes + wBytes + 8 * k) / PAGE_BYTES));
+    this.addGroup = exports.addGroup as TensorCore["addGroup"];
+    this.sums = new Float64Array(memory.buffer, 0, sumsBytes / 8);
+    this.w = new Float32Array(memory.buffer, sumsBytes, wBytes / 4);
+    this.x = new Float32Array(memory.buffer, sumsBytes + wBytes, 2 * k);
+    for (let row = 0; row < k; row++) {
+      for (let column = 0; column < n; column++)
+        this.store(w[row * n + column], this.w, 4 * this.pairs * row + placeOf(column), 2);
     }
-    // In these units every term is below 2^27, so `| 0` truncates it toward zero.
-    const toUnits = powerOfTwo(KEPT_BITS - largest);
-    let units = (accumulator * toUnits) | 0;
-    for (let index = first; index < end; index++) units += (xValues[index] * wValues[start + index] * toUnits) | 0;
-    const sum = units * powerOfTwo(largest - KEPT_BITS);
-    accumulator = acc16 ? round(sum, HALF) : truncated(sum);
+    const accumulator = parseCast(recipe.acc16 ? "fp16" : "fp32");
+    this.initial = new Float64Array(this.sums.length);
+    bias.forEach((value, column) => {
+      this.initial[placeOf(column)] = round(value, accumulator);
+      this.initial[placeOf(column) + 2] = this.initial[placeOf(column)];
+    });
   }
-  return accumulator;
+
+  /** A subnormal has the smallest normal exponent: the hardware does not renormalise. A zero has none. */
+  private store(number: number, operands: Float32Array, index: number, toOctave: number): void {
+    const { cast } = this.recipe;
+    const value = round(number, cast);
+    operands[index] = value;
+    operands[index + toOctave] = value === 0 ? 0 : powerOfTwo(Math.max(floorLog2(value), cast.format.minExponent));
+  }
+
+  /** Computes (row × scale)·W + bias. */
+  multiply(row: Float64Array, scale: number): void {
+    const { x, w, sums, pairs } = this;
+    const { cast, acc16 } = this.recipe;
+    const { minNormal, fractionBits, max } = acc16 ? FP16 : FP32;
+    for (let index = 0; index < row.length; index++) this.store(row[index] * scale, x, 2 * index, 1);
+    sums.set(this.initial);
+    const groupLength = GROUP_LENGTHS[cast.name];
+    for (let first = 0; first < row.length; first += groupLength) {
+      const length = Math.min(groupLength, row.length - first);
+      this.addGroup(
+        x.byteOffset + 8 * first,
+        w.byteOffset + 16 * pairs * first,
+        length,
+        0,
+        pairs,
+        minNormal,
+        powerOfTwo(-fractionBits),
+        max,
+        acc16,
+      );
+    }
+  }
+
+  /** An output of the last row, with the same terms added in float64. */
+  ideal(column: number): number {
+    return this.sums[placeOf(column) + 2];
+  }
+
+  /** An output of the last row. An operand that overflowed was not recorded: IEEE arithmetic says what it gives. */
+  output(column: number): number {
+    return Number.isFinite(this.ideal(column)) ? this.sums[placeOf(column)] : this.ideal(column);
+  }
 }

@@ -1,12 +1,5 @@
 /** Loads the SIMD kernel, and gives its functions and its memory their types. */
-import { readFileSync } from "node:fs";
-import { builtFile } from "../package.js";
-
-/** Node has this global, but only the DOM's type library declares it. */
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Record<string, unknown> };
-};
+import { instantiate } from "../package.js";
 
 /** The passes for one width of lane. They leave what they find in `results`. */
 export interface Lanes {
@@ -54,8 +47,8 @@ let loaded: Kernel | undefined;
 
 export function loadKernel(): Kernel {
   if (loaded) return loaded;
-  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(builtFile("kernel.wasm"))));
-  const { buffer } = exports.memory as { buffer: ArrayBuffer };
+  const { exports, memory } = instantiate("kernel.wasm");
+  const { buffer } = memory;
   const at = (name: string): number => Number(exports[name]);
   const lanes = (laneBytes: 4 | 8): Lanes => {
     const passes = ["survey", "countOctaves", "prepare", "castNormal", "castSmall", "castAny"];

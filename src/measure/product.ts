@@ -1,15 +1,18 @@
 /** Runs Y = X·W + bias on the tensor-core model, row by row, beside the float64 product. */
-import { castOperands, initialAccumulator, multiplyAccumulate, type Recipe } from "../hardware/tensor-core.js";
+import { type Recipe, TensorCore } from "../hardware/tensor-core.js";
 import { addSquares, emptySum } from "../numerics/square-sum.js";
 import { Deviation, type OutputError } from "./deviation.js";
 
 export interface Product {
-  rows: Iterable<Float64Array>;
-  /** W's columns, one after another. */
-  columns: Float64Array;
+  /** X's rows, the same ones each time. */
+  rows(): Iterable<Float64Array>;
+  /** K rows of N. */
+  w: Float64Array;
   bias: Float64Array;
   /** X and the bias are multiplied by it, and Y is divided by it. */
   scale: number;
+  /** The first rows of the exact product. It starts empty. */
+  exactRows: Float64Array[];
 }
 
 export interface ProductFigures {
@@ -19,40 +22,40 @@ export interface ProductFigures {
   error: (OutputError & { operands: number; accumulation: number }) | null;
 }
 
-function exactDot(row: Float64Array, columns: Float64Array, start: number): number {
-  let sum = 0;
-  for (let index = 0; index < row.length; index++) sum += row[index] * columns[start + index];
-  return sum;
-}
+/** Up to this many exact outputs are kept from one cast for the next. */
+const MOST_KEPT_OUTPUTS = 2 ** 22;
 
-/** The same as `exactDot`. One function for both kinds of array would run at half the speed. */
-function castDot(row: Float32Array, columns: Float32Array, start: number): number {
-  let sum = 0;
-  for (let index = 0; index < row.length; index++) sum += row[index] * columns[start + index];
-  return sum;
+function exactRow(row: Float64Array, { w, bias }: Product): Float64Array {
+  const sums = new Float64Array(bias.length);
+  for (let index = 0; index < row.length; index++) {
+    const [factor, start] = [row[index], index * sums.length];
+    for (let column = 0; column < sums.length; column++) sums[column] += factor * w[start + column];
+  }
+  for (let column = 0; column < sums.length; column++) sums[column] += bias[column];
+  return sums;
 }
 
 /** Yields each row of Y, and returns the figures. */
-export function* simulateProduct(
-  { rows, columns, bias, scale }: Product,
-  recipe: Recipe,
-): Generator<Float32Array, ProductFigures> {
-  const w = castOperands(columns, recipe);
-  const initial = bias.map((value) => initialAccumulator(value * scale, recipe));
+export function* simulateProduct(product: Product, recipe: Recipe): Generator<Float32Array, ProductFigures> {
+  const { rows, w, bias, scale, exactRows } = product;
+  const core = new TensorCore(
+    w,
+    bias.map((value) => value * scale),
+    recipe,
+  );
   const [deviation, operands, accumulation] = [new Deviation(), emptySum(), emptySum()];
-  for (const row of rows) {
-    const x = castOperands(scale === 1 ? row : row.map((value) => value * scale), recipe);
+  let done = 0;
+  for (const row of rows()) {
+    const exact = exactRows[done++] ?? exactRow(row, product);
+    if (done > exactRows.length && done * (bias.length + 32) <= MOST_KEPT_OUTPUTS) exactRows.push(exact);
+    core.multiply(row, scale);
     const results = new Float32Array(bias.length);
     for (let column = 0; column < bias.length; column++) {
-      const start = column * row.length;
-      const exact = exactDot(row, columns, start) + bias[column];
-      const ideal = (castDot(x.values, w.values, start) + initial[column]) / scale;
-      // An operand that overflowed was not recorded. IEEE arithmetic says what it gives.
-      const result = Number.isFinite(ideal) ? multiplyAccumulate(x, w, start, initial[column], recipe) / scale : ideal;
+      const [result, ideal] = [core.output(column) / scale, core.ideal(column) / scale];
       results[column] = result;
-      deviation.add(result, exact);
+      deviation.add(result, exact[column]);
       if (deviation.overflow > 0) continue;
-      addSquares(operands, Math.abs(ideal - exact), 1);
+      addSquares(operands, Math.abs(ideal - exact[column]), 1);
       addSquares(accumulation, Math.abs(result - ideal), 1);
     }
     yield results;
