@@ -47,6 +47,11 @@ export function shapeText(shape: readonly number[]): string {
   return `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
 }
 
+/** "70000 at [1, 0]" */
+export function valueAt({ value, index }: { value: number; index: readonly number[] }): string {
+  return `${Number(value.toPrecision(7))} at [${index.join(", ")}]`;
+}
+
 /** "a, b, c and 4 more" */
 export function listed(items: readonly string[], most = 3): string {
   const shown = items.length > most ? [...items.slice(0, most), `${grouped(items.length - most)} more`] : items;

@@ -17,7 +17,7 @@ const MAY_IMPORT = {
   "index.ts": ["numerics", "read", "report", "commands"],
   "quantities.ts": ["numerics"],
 };
-const SHARED = ["errors.ts", "text.ts", "names.ts", "package.ts", "quantities.ts"];
+const SHARED = ["errors.ts", "collections.ts", "text.ts", "names.ts", "package.ts", "quantities.ts"];
 
 const sources = readdirSync("src", { recursive: true })
   .filter((file) => file.endsWith(".ts"))

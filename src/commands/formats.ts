@@ -1,4 +1,4 @@
-import { type Cast, unitRoundoff } from "../numerics/casts.js";
+import { type Cast, summaryOf, unitRoundoff } from "../numerics/casts.js";
 import { BLOCK_FORMATS, FORMATS } from "../numerics/formats.js";
 import { edgesOf } from "../numerics/rounder.js";
 import type { Warning } from "../read/inputs.js";
@@ -6,16 +6,11 @@ import type { FormatLimits } from "../report/results.js";
 import { type CastOptions, castsOf, castWarnings, listOf } from "./options.js";
 
 function limitsOf(cast: Cast): FormatLimits {
-  const { id, name, rounding, ftz, saturate, bitsPerValue, scaling, blockLength } = cast;
+  const { scaling, blockLength } = cast;
   const { exponentBits, fractionBits, max, minNormal, minSubnormal, specials } = cast.format;
   const edges = edgesOf(cast);
   return {
-    id,
-    format: name,
-    rounding,
-    ftz,
-    saturate,
-    bitsPerValue,
+    ...summaryOf(cast),
     exponentBits,
     fractionBits,
     max,

@@ -2,7 +2,7 @@
 import type { Cast } from "../numerics/casts.js";
 import { round } from "../numerics/rounder.js";
 
-export const WEIGHT_LEVELS = 256;
+const WEIGHT_LEVELS = 256;
 
 /** The texels around a point, in C order, and how far the point is toward the far one on each axis. */
 export interface Cell {

@@ -20,7 +20,7 @@ export interface Span extends ScaleContext {
 }
 
 /** The length of the piece at `position`: whole rows, or a part of one that starts on a multiple of `most`. */
-export function pieceLength(position: number, end: number, rowLength: number, most: number): number {
+function pieceLength(position: number, end: number, rowLength: number, most: number): number {
   const room = rowLength <= most ? most - (most % rowLength) : Math.min(most, rowLength - (position % rowLength));
   return Math.min(room, end - position);
 }

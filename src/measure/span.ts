@@ -14,7 +14,7 @@ const PATTERNS_FROM: Record<number, number> = { 1: 2 ** 15, 2: 2 ** 18 };
 
 const smallBuffer = new Uint8Array(Math.min(SIMD_FROM * 8, READ_BYTES));
 
-export function measureSpan(span: Span, job: Job): Tally {
+function measureSpan(span: Span, job: Job): Tally {
   const { dtype } = span.values;
   const tally = emptyTally(job.casts.length);
   if (span.count < SIMD_FROM) {
@@ -25,7 +25,7 @@ export function measureSpan(span: Span, job: Job): Tally {
   return tally;
 }
 
-export function peakOfSpan(span: Span): number {
+function peakOfSpan(span: Span): number {
   const { values, start, count } = contiguous(span);
   return peakOfRange(values, start, count);
 }

@@ -128,6 +128,13 @@ export function clamps({ format, rounding, saturate, scaling }: Cast): boolean {
   return saturate || rounding === "toward-zero" || format.specials === "none" || scaling !== null;
 }
 
+export type CastSummary = Behaviour & Pick<Cast, "id" | "bitsPerValue"> & { format: string };
+
+/** A cast as JSON output describes it. */
+export function summaryOf({ id, name, rounding, ftz, saturate, bitsPerValue }: Cast): CastSummary {
+  return { id, format: name, rounding, ftz, saturate, bitsPerValue };
+}
+
 /** `fp16:ftz` as "FP16:ftz". */
 export function castLabel(id: string): string {
   return id.replace(/^[^:]+/, (name) => name.toUpperCase());

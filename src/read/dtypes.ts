@@ -44,7 +44,7 @@ export const BFLOAT16: Dtype = {
   storage: "BFloat16",
 };
 
-export const DTYPES: readonly Dtype[] = [
+const DTYPES: readonly Dtype[] = [
   FLOAT64,
   FLOAT32,
   BFLOAT16,

@@ -57,14 +57,6 @@ const KINDS: (Foreign & { sign: Sign })[] = [
     wayOut: convert("TensorFlow"),
   },
   {
-    sign: (head, extension) =>
-      isTar(head, extension) &&
-      /^(sys_info|pickle|tensors|storages)\0|^\.\/\.\/@PaxHeader/.test(head.toString("latin1", 0, 16)) &&
-      extension !== ".tar",
-    kind: "a tar archive, as the oldest PyTorch checkpoints are",
-    wayOut: "Load it with torch.load and save it again.",
-  },
-  {
     sign: isTar,
     kind: "a tar archive",
     wayOut: "Unpack it and scan the folder. If it is a very old PyTorch checkpoint, load it and save it again.",

@@ -1,4 +1,5 @@
 /** Finds Adam's state in a checkpoint, as `torch.optim` lays it out, and the weight that each part belongs to. */
+import { groupBy } from "../collections.js";
 import { InputError } from "../errors.js";
 import { counted, printable, quoted, shapeText } from "../text.js";
 import { readNumbers } from "./decode.js";
@@ -52,13 +53,8 @@ export function parameterGroups(members: readonly FileMember[], notes: ReadonlyM
     return { name, state: { first, second, step: numberAt(`${own}.step`), lr, beta1, beta2, eps } };
   };
 
-  const keysByOptimizer = new Map<string, string[]>();
-  for (const [, optimizer, key] of members
-    .map(({ name }) => FIRST_MOMENT.exec(name))
-    .filter((match) => match !== null)) {
-    if (!keysByOptimizer.get(optimizer)?.push(key)) keysByOptimizer.set(optimizer, [key]);
-  }
-  return [...keysByOptimizer].flatMap(([optimizer, keys]) => {
+  const moments = members.map(({ name }) => FIRST_MOMENT.exec(name)).filter((match) => match !== null);
+  return [...groupBy(moments, ([, optimizer]) => optimizer)].flatMap(([optimizer, own]) => {
     const groups: Parameter[][] = [];
     for (
       let group = `${optimizer}param_groups.0`;
@@ -75,7 +71,7 @@ export function parameterGroups(members: readonly FileMember[], notes: ReadonlyM
       }
       groups.push(parameters);
     }
-    return groups.length > 0 ? groups : [keys.map((key) => stateOf(optimizer, key, `${optimizer}param_groups.0`))];
+    return groups.length > 0 ? groups : [own.map(([, , key]) => stateOf(optimizer, key, `${optimizer}param_groups.0`))];
   });
 }
 
@@ -123,18 +119,18 @@ function pairByOrder(groups: Parameter[][], weights: readonly HeldTensor[]): Map
 
 function pairByName(parameters: Parameter[], weights: readonly HeldTensor[]): Map<Parameter, HeldTensor> | string {
   // A weight's name is its parameter's, after the key under which the model was saved.
-  const byEnding = new Map<string, HeldTensor[]>();
-  for (const weight of weights) {
+  const endings = weights.flatMap((weight) => {
     const parts = weight.name.replace(WRAPPERS, "").split(".");
-    for (const ending of parts.map((_, index) => parts.slice(index).join("."))) {
-      if (!byEnding.get(ending)?.push(weight)) byEnding.set(ending, [weight]);
-    }
-  }
+    return parts.map((_, index) => ({ weight, ending: parts.slice(index).join(".") }));
+  });
+  const byEnding = groupBy(endings, ({ ending }) => ending);
   const depthOf = ({ name }: HeldTensor): number => name.replace(WRAPPERS, "").split(".").length;
   const pairs = new Map<Parameter, HeldTensor>();
   for (const parameter of parameters) {
     const name = parameter.name ?? "";
-    const fitting = (byEnding.get(name.replace(WRAPPERS, "")) ?? []).filter((weight) => fitsWeight(parameter, weight));
+    const fitting = (byEnding.get(name.replace(WRAPPERS, "")) ?? [])
+      .map(({ weight }) => weight)
+      .filter((weight) => fitsWeight(parameter, weight));
     const [best, next] = fitting.sort((left, right) => depthOf(left) - depthOf(right));
     if (!best) return `no weight has the name and shape of the parameter ${quoted(name)}`;
     if (next && depthOf(next) === depthOf(best))

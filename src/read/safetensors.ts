@@ -1,4 +1,5 @@
 /** safetensors: a JSON header that places each tensor in the bytes that follow it. */
+import { isRecord } from "../collections.js";
 import { InputError, messageOf } from "../errors.js";
 import { counted, grouped, printable, quoted, shapeText } from "../text.js";
 import { elementBytes, findDtype } from "./dtypes.js";
@@ -16,10 +17,6 @@ interface Entry {
   shape: number[];
   begin: number;
   end: number;
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 function damaged({ label }: Source, why: string): InputError {

@@ -1,12 +1,13 @@
 /** The JSON file that says which shard of a model holds each tensor. */
+
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { isRecord } from "../collections.js";
 import { InputError, messageOf } from "../errors.js";
 import { printable, quoted } from "../text.js";
 import { decodeText } from "./json/encoding.js";
 import { LIMITS } from "./limits.js";
 import { withFile } from "./open.js";
-import { isRecord } from "./safetensors.js";
 import { readUpTo } from "./source.js";
 
 /** Only `metadata` comes before the map. */

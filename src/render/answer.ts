@@ -1,10 +1,11 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
+import { greatest } from "../collections.js";
 import { fits, isWorse, type Verdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
 import { planBytes } from "../report/advice.js";
 import { onlyOptimizerState, ranked, type Standing, standings } from "../report/choice.js";
-import { greatest, NARROWEST_USABLE_WINDOW } from "../report/loss-scale.js";
+import { NARROWEST_USABLE_WINDOW } from "../report/loss-scale.js";
 import type { Finding, Report, Tensor } from "../report/schema.js";
 import { type Situation, situationOfReport } from "../report/situation.js";
 import { byteSize, counted, figure, grouped, listed, percent, quoted, scaleText } from "../text.js";

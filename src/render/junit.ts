@@ -1,4 +1,5 @@
 /** JUnit XML: a suite for each cast, and a test for each tensor. A test fails only by breaking the gate. */
+import { groupBy } from "../collections.js";
 import type { Report, Violation } from "../report/schema.js";
 import { printable } from "../text.js";
 import { escapeMarkup } from "./markup.js";
@@ -14,12 +15,8 @@ function text(value: string): string {
 }
 
 function suitesOf({ casts, tensors, skipped, gate }: Report): Suite[] {
-  const broken = new Map<string, Violation[]>();
   const keyOf = (cast: string | null, file: string, name: string): string => `${cast}\0${file}\0${name}`;
-  for (const violation of gate?.violations ?? []) {
-    const key = keyOf(violation.cast, violation.file, violation.name);
-    broken.set(key, [...(broken.get(key) ?? []), violation]);
-  }
+  const broken = groupBy(gate?.violations ?? [], ({ cast, file, name }) => keyOf(cast, file, name));
   const casesOf = (cast: string | null): Suite["cases"] =>
     tensors.map(({ file, name }) => ({ file, name, failures: broken.get(keyOf(cast, file, name)) }));
   return [

@@ -2,6 +2,7 @@
 import { pool } from "../measure/figures.js";
 import type { Job } from "../measure/job.js";
 import type { Measured } from "../measure/members.js";
+import { summaryOf } from "../numerics/casts.js";
 import { packageVersion } from "../package.js";
 import { quoted } from "../text.js";
 import { advise } from "./advice.js";
@@ -48,14 +49,7 @@ export function assemble(evidence: Evidence, judging: Judging): Report {
     tool: { name: "precision-scan", version: packageVersion() },
     scale,
     warnings: [...evidence.warnings, ...unmatchedWarnings(tensors, judging)],
-    casts: casts.map(({ id, name, rounding, ftz, saturate, bitsPerValue }) => ({
-      id,
-      format: name,
-      rounding,
-      ftz,
-      saturate,
-      bitsPerValue,
-    })),
+    casts: casts.map(summaryOf),
     tensors,
     total: pool(situation.tensors, casts),
     skipped,

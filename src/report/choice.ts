@@ -18,7 +18,7 @@ export interface Standing {
   qualifies: boolean;
 }
 
-export function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation): Standing {
+function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation): Standing {
   const { usableWindow, negligible, budget, scale } = situation;
   const window = usableWindow?.cast === cast && tensors.some(isGradient) ? usableWindow : undefined;
   const log2LossScale = window?.log2Recommended ?? Math.log2(scale);

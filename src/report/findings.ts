@@ -1,10 +1,10 @@
 /** What a user should know besides the choice. Each finding is worded here, as fact, consequence and suggestion. */
+import { greatest, sumOf } from "../collections.js";
 import { fits } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
 import { findDtype } from "../read/dtypes.js";
 import { countAndShare, counted, figure, grouped, listed, quoted } from "../text.js";
-import { greatest } from "./loss-scale.js";
 import { isGradient } from "./roles.js";
 import type { Finding, Tensor } from "./schema.js";
 import type { Situation } from "./situation.js";
@@ -19,10 +19,6 @@ function names(tensors: readonly Tensor[]): string {
   return listed(tensors.map(({ name }) => quoted(name)));
 }
 
-function sum(tensors: readonly Tensor[], amount: (tensor: Tensor) => number): number {
-  return tensors.reduce((total, tensor) => total + amount(tensor), 0);
-}
-
 /** One sentence for each of the first casts that has one, and then the suggestion. */
 function forCasts(
   casts: readonly Cast[],
@@ -35,7 +31,7 @@ function forCasts(
 
 const nonFiniteInput: Rule = ({ tensors }) => {
   const affected = tensors.filter(({ nan, inf }) => nan + inf > 0);
-  const [nan, inf] = [sum(affected, (tensor) => tensor.nan), sum(affected, (tensor) => tensor.inf)];
+  const [nan, inf] = [sumOf(affected, (tensor) => tensor.nan), sumOf(affected, (tensor) => tensor.inf)];
   const amounts = [nan > 0 && `${grouped(nan)} NaN`, inf > 0 && `${grouped(inf)} Inf`].filter(Boolean).join(" and ");
   return (
     affected.length > 0 &&
@@ -64,10 +60,10 @@ const allZeroGradient: Rule = ({ tensors }) => {
 const secondMomentUnderflow: Rule = ({ tensors, casts }) => {
   const moments = tensors.filter(({ name }) => name.includes("exp_avg_sq"));
   const sentence = ({ id, ftz }: Cast): string | false => {
-    const lost = sum(moments, ({ casts: { [id]: figures } }) => figures.underflow + (ftz ? figures.subnormal : 0));
+    const lost = sumOf(moments, ({ casts: { [id]: figures } }) => figures.underflow + (ftz ? figures.subnormal : 0));
     const share = countAndShare(
       lost,
-      sum(moments, ({ nonzero }) => nonzero),
+      sumOf(moments, ({ nonzero }) => nonzero),
     );
     return lost > 0 && `In ${castLabel(id)}, ${share} of Adam's second moments (exp_avg_sq) become zero.`;
   };

@@ -2,7 +2,7 @@
 import { type CastFigures, fits } from "../measure/figures.js";
 import type { Matcher } from "../names.js";
 import { type Cast, unitRoundoff } from "../numerics/casts.js";
-import { counted, figure, grouped, percent } from "../text.js";
+import { counted, figure, grouped, percent, valueAt } from "../text.js";
 import { type Baseline, compareWithBaseline } from "./baseline.js";
 import type { Gate, Tensor, Violation } from "./schema.js";
 import type { Situation } from "./situation.js";
@@ -32,9 +32,7 @@ function apart(found: number, allowed: number): [string, string] {
 }
 
 function overflowText({ overflow, firstOverflow }: CastFigures): string {
-  const first = firstOverflow
-    ? `; the first is ${Number(firstOverflow.value.toPrecision(7))} at [${firstOverflow.index.join(", ")}]`
-    : "";
+  const first = firstOverflow ? `; the first is ${valueAt(firstOverflow)}` : "";
   return `${counted(overflow, "value")}${first}`;
 }
 

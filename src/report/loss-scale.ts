@@ -1,4 +1,5 @@
 /** The loss scales at which a format holds every tensor, worked out from the histograms alone. */
+import { greatest } from "../collections.js";
 import { type Cast, unitRoundoff } from "../numerics/casts.js";
 import { ceilLog2, powerOfTwo } from "../numerics/powers.js";
 import { headroom } from "../numerics/rounder.js";
@@ -42,15 +43,6 @@ export function estimatedError(tensor: Tensor, cast: Cast, k: number): number {
   }
   const energy = (tensor.rms / powerOfTwo(top - 1) / 2) ** 2 * (tensor.nonzero + tensor.zeros);
   return error === 0 ? 0 : Math.min(Math.sqrt(error / Math.max(energy, leastEnergy)), 1);
-}
-
-export function greatest<T>(items: readonly T[], measure: (item: T) => number): T {
-  let [best, bestMeasure] = [items[0], -Infinity];
-  for (const item of items) {
-    const itemMeasure = measure(item);
-    if (itemMeasure > bestMeasure) [best, bestMeasure] = [item, itemMeasure];
-  }
-  return best;
 }
 
 /** Undefined when every tensor is all zeros. */

@@ -3,17 +3,11 @@ import type { CastFigures } from "../measure/figures.js";
 import type { FilterFigures, TexelFormat } from "../measure/filtering.js";
 import type { Skipped } from "../measure/members.js";
 import type { ProductFigures } from "../measure/product.js";
-import type { Rounding } from "../numerics/casts.js";
+import type { CastSummary } from "../numerics/casts.js";
 import type { Warning } from "../read/inputs.js";
 
-export interface FormatLimits {
-  id: string;
-  format: string;
-  rounding: Rounding;
-  ftz: boolean;
-  saturate: boolean;
-  bitsPerValue: number;
-  /** From here on, a scaled cast's figures are those of its element. */
+export interface FormatLimits extends CastSummary {
+  /** A scaled cast's figures are those of its element. */
   exponentBits: number;
   fractionBits: number;
   max: number;

@@ -1,10 +1,10 @@
 /** Opens saved reports, and merges them. */
+import { isRecord } from "../collections.js";
 import { InputError } from "../errors.js";
 import { parseCast } from "../numerics/casts.js";
 import { parseDocument } from "../read/json/document.js";
 import { decodeText } from "../read/json/encoding.js";
 import { openInput, type Stdin } from "../read/open.js";
-import { isRecord } from "../read/safetensors.js";
 import { chunksOf, readUpTo, release, type Source } from "../read/source.js";
 import { byCodePoint, printable, quoted, scaleText } from "../text.js";
 import type { Evidence } from "./assemble.js";

@@ -33,7 +33,7 @@ const figures = {
   casts: z.record(z.string(), castFigures).describe("By the cast's id."),
 };
 
-export const tensorSchema = z.object({
+const tensorSchema = z.object({
   ...place,
   dtype: z.string(),
   shape: z.array(count),

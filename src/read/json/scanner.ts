@@ -15,6 +15,13 @@ const LONGEST_TOKEN = 2 ** 16;
 const IN_WORD = new Uint8Array(256);
 for (let byte = 0; byte < 256; byte++) IN_WORD[byte] = Number(/[\w.+\-\x80-\xff]/.test(String.fromCharCode(byte)));
 
+/** What a mistake that starts so probably is. */
+const HINTS: [RegExp, string][] = [
+  [/^['‘’“”]/, "\nJSON needs plain double quotes. Write it with json.dump, not str or print."],
+  [/^\.\.\./, "\nThis looks like a printed array with values left out. Save it with np.save or torch.save."],
+  [/^```/, "\nRemove the Markdown fence around the JSON."],
+];
+
 export type Literal = number | boolean | null;
 
 export class Scanner {
@@ -83,11 +90,7 @@ export class Scanner {
     }
     const ahead = this.window.toString("utf8", this.at, Math.min(this.at + 24, this.windowLength));
     const found = /^[\w.+-]+/.exec(ahead)?.[0] ?? [...ahead][0];
-    const hint = /^['‘’“”]/.test(ahead)
-      ? "\nJSON needs plain double quotes. Write it with json.dump, not str or print."
-      : ahead.startsWith("...")
-        ? "\nThis looks like a printed array with values left out. Save it with np.save or torch.save."
-        : "";
+    const hint = HINTS.find(([sign]) => sign.test(ahead))?.[1] ?? "";
     throw new InputError(
       `${label} is not valid JSON at ${where}: expected ${expected}, and found ${quoted(found)}.${hint}`,
     );

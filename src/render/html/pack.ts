@@ -1,9 +1,9 @@
 /** From a report to the data that the page's script draws. */
+import { greatest } from "../../collections.js";
 import { fits, VERDICTS } from "../../measure/figures.js";
 import { castLabel, parseCast } from "../../numerics/casts.js";
 import { ceilLog2 } from "../../numerics/powers.js";
 import { edgesOf, headroom } from "../../numerics/rounder.js";
-import { greatest } from "../../report/loss-scale.js";
 import { isGradient } from "../../report/roles.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { situationOfReport } from "../../report/situation.js";

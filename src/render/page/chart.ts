@@ -2,7 +2,7 @@
 import type { Zones } from "../zones.js";
 import { html, svg } from "./dom.js";
 
-export const ZONE_NAMES = ["underflow", "subnormal", "normal", "overflow"] as const;
+const ZONE_NAMES = ["underflow", "subnormal", "normal", "overflow"] as const;
 export type Scale = (value: number) => number;
 
 export function linear(from: number, to: number, start: number, end: number): Scale {

@@ -1,7 +1,8 @@
 /** The `cast` command in the terminal. */
+import { groupBy, sumOf } from "../../collections.js";
 import { castLabel, parseCast } from "../../numerics/casts.js";
 import type { CastResult } from "../../report/results.js";
-import { byteSize, counted, figure, grouped, listed, percent, printable, quoted } from "../../text.js";
+import { byteSize, counted, figure, grouped, listed, percent, printable, quoted, valueAt } from "../../text.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 type Written = CastResult["tensors"];
@@ -12,9 +13,7 @@ function refusalLines({ output, tensors }: CastResult, { width, paint }: Style):
   if (overflowing.length === 0)
     return wrapped(`${lead} a scaled value would become Inf in float32, the type that it is written in.`, width, "");
   const places = overflowing.slice(0, 10).flatMap(({ name, overflow = 0, firstOverflow }) => {
-    const first = firstOverflow
-      ? `; the first is ${Number(firstOverflow.value.toPrecision(7))} at [${firstOverflow.index.join(", ")}]`
-      : "";
+    const first = firstOverflow ? `; the first is ${valueAt(firstOverflow)}` : "";
     return wrapped(`${quoted(name)}: ${counted(overflow, "value")}${first}`, width, INDENT, INDENT + INDENT);
   });
   const id = overflowing[0].cast ?? "";
@@ -30,15 +29,11 @@ function refusalLines({ output, tensors }: CastResult, { width, paint }: Style):
 }
 
 function groupRows(tensors: Written): string[][] {
-  const groups = new Map<string, Written>();
-  for (const tensor of tensors) {
-    const key = `${tensor.cast}/${tensor.writtenDtype}`;
-    if (!groups.get(key)?.push(tensor)) groups.set(key, [tensor]);
-  }
+  const groups = groupBy(tensors, ({ cast, writtenDtype }) => `${cast}/${writtenDtype}`);
   return [...groups.values()].map((group) => {
     const [{ cast, writtenDtype }] = group;
     const sum = (field: "writtenBytes" | "overflow" | "underflow"): number =>
-      group.reduce((total, tensor) => total + (tensor[field] ?? 0), 0);
+      sumOf(group, (tensor) => tensor[field] ?? 0);
     const worst = group.reduce((largest, { error }) => Math.max(largest, error?.l2 ?? 0), 0);
     return [
       cast ? castLabel(cast) : "as stored",

@@ -4,7 +4,7 @@ import { castLabel } from "../../numerics/casts.js";
 import { standings } from "../../report/choice.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { type Situation, situationOfReport } from "../../report/situation.js";
-import { counted, figure, grouped, printable, quoted } from "../../text.js";
+import { counted, figure, grouped, printable, quoted, valueAt } from "../../text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
 import {
   baselineSentences,
@@ -68,10 +68,7 @@ function firstOverflowLines(tensors: Tensor[], id: string, { width }: Style): st
   const tensor = tensors.find(({ casts }) => !casts[id].error);
   const first = tensor?.casts[id].firstOverflow;
   if (!tensor || !first) return [];
-  return wrapped(
-    `${castLabel(id)} first overflows ${quoted(tensor.name)} at [${first.index.join(", ")}], on ${Number(first.value.toPrecision(7))}.`,
-    width,
-  );
+  return wrapped(`The first ${castLabel(id)} overflow in ${quoted(tensor.name)} is ${valueAt(first)}.`, width);
 }
 
 function tensorTable(report: Report, id: string, { negligible }: Situation, style: Style): string[] {
