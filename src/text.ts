@@ -25,7 +25,7 @@ export function countAndShare(count: number, whole: number): string {
 /** Two significant digits, for errors and magnitudes: 6.6e-3, 1, 42, ∞. */
 export function figure(value: number | null | undefined): string {
   if (value === null || value === undefined || value === Infinity) return "∞";
-  const size = Math.abs(value);
+  const size = Math.abs(value) < 1 ? Number(Math.abs(value).toPrecision(2)) : Math.abs(value);
   if (size === 0 || (size >= 1 && size < 100)) return String(Number(value.toPrecision(2)));
   if (size >= 100 && size < 100_000) return String(Math.round(value));
   return value.toExponential(1).replace("e+", "e");

@@ -5,16 +5,14 @@ import { spansOf } from "../measure/pieces.js";
 import { spansWithPeaks } from "../measure/tensor.js";
 import { Threads } from "../measure/threads.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
-import { addSquares, emptySum, normRatio } from "../numerics/square-sum.js";
 import { type HeldTensor, holding, isTensor } from "../read/held.js";
-import { Inputs, type Warning } from "../read/inputs.js";
+import { Inputs } from "../read/inputs.js";
 import { METADATA_KEY } from "../read/safetensors.js";
 import { storedBytes } from "../read/values.js";
 import { storedBits } from "../report/advice.js";
-import { type Judging, withRole } from "../report/assemble.js";
-import { planFor } from "../report/choice.js";
+import type { Judging } from "../report/assemble.js";
+import { type Choices, conversionWarnings, planAtScaleOne, pooledError } from "../report/conversion.js";
 import type { CastResult } from "../report/results.js";
-import { situationOf } from "../report/situation.js";
 import { listed, printable } from "../text.js";
 import { CONTAINERS, type Container, type OutputTensor } from "../write/containers.js";
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../write/encode.js";
@@ -38,9 +36,6 @@ export type CastCommandOptions = CastOptions &
   InputOptions &
   Pick<JudgingOptions, "role" | "budget"> & { to: string; output: string; threads?: string };
 
-/** What a tensor is cast to, and what the scan found that this does to it. */
-type Choices = Map<HeldTensor, { cast: Cast; measured: Measured }>;
-
 /** Complex values have no narrow type to go to, and E8M0 holds the scales of other tensors. */
 function isCastable({ values: { dtype } }: HeldTensor): boolean {
   return dtype.kind !== "complex" && dtype.name !== "float8_e8m0fnu";
@@ -55,13 +50,11 @@ function castsFor(options: CastCommandOptions, isAuto: boolean): Cast[] {
   return [parseCast(options.to, behaviourOf(options))];
 }
 
-/** A file has nowhere to keep a loss scale, so this is the plan without one. */
-function planAtScaleOne(measurements: Measured[], casts: Cast[], { roles, budget }: Judging): (Cast | undefined)[] {
-  const tensors = measurements.map((measured) => withRole(measured, roles));
-  const situation = { ...situationOf(tensors, casts, 1, budget), usableWindow: undefined };
-  return tensors
-    .map((tensor) => planFor(tensor, storedBits(tensor), situation))
-    .map((entry) => casts.find(({ id }) => id === entry.cast));
+/** Where the plan would save no bytes in the file, a cast could only lose something. */
+function autoCasts(measurements: Measured[], casts: Cast[], judging: Judging): (Cast | undefined)[] {
+  return planAtScaleOne(measurements, casts, judging).map((cast, index) =>
+    cast && 8 * writtenDtype(cast).bytes < storedBits(measurements[index]) ? cast : undefined,
+  );
 }
 
 function outputTensor(
@@ -97,17 +90,6 @@ function describe({ name, member }: Placed, choices: Choices): CastResult["tenso
     cast: choice?.cast.id ?? null,
     ...choice?.measured.casts[choice.cast.id],
   };
-}
-
-function pooledError(choices: Choices): number | null {
-  const [error, energy] = [emptySum(), emptySum()];
-  for (const { cast, measured } of choices.values()) {
-    const l2 = measured.casts[cast.id].error?.l2;
-    if (l2 === undefined) return null;
-    addSquares(error, measured.rms * l2, measured.nonzero + measured.zeros);
-    addSquares(energy, measured.rms, measured.nonzero + measured.zeros);
-  }
-  return normRatio(error, energy);
 }
 
 function containerFor(output: string): Container {
@@ -154,7 +136,7 @@ export async function cast(
       ...selected,
       ...others,
     ]);
-    const chosen = isAuto ? planAtScaleOne(measurements, casts, judging) : selected.map(() => casts[0]);
+    const chosen = isAuto ? autoCasts(measurements, casts, judging) : selected.map(() => casts[0]);
     const choices: Choices = new Map(
       chosen.flatMap((cast, index) => (cast ? [[selected[index], { cast, measured: measurements[index] }]] : [])),
     );
@@ -175,14 +157,15 @@ export async function cast(
         (error) => (error instanceof Float32Overflow ? false : Promise.reject(error)),
       ));
 
-    const warnings: Warning[] = [...castWarnings(casts), ...inputs.warnings, ...filter.unmatched()];
-    if (measurements.some(({ nan, inf }) => nan + inf > 0)) {
-      warnings.push({
-        file: null,
-        code: "non-finite-input",
-        message: "the input already holds NaN or Inf, which the error leaves out.",
-      });
-    }
+    const warnings = [
+      ...castWarnings(casts),
+      ...inputs.warnings,
+      ...filter.unmatched(),
+      ...conversionWarnings(
+        choices,
+        placed.map(({ member }) => member.file),
+      ),
+    ];
     return {
       output,
       written,

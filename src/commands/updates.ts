@@ -3,7 +3,8 @@ import { type AdamSettings, adamStep, countUpdates, differenceTo, type UpdateSou
 import { parsePositive } from "../quantities.js";
 import { type HeldTensor, type Holder, holding, isTensor } from "../read/held.js";
 import { type FileMember, Inputs, type ReadOptions, type Warning } from "../read/inputs.js";
-import { type AdamState, pairWithWeights, parameterGroups } from "../read/optimizer.js";
+import { type AdamState, parameterGroups } from "../read/optimizer.js";
+import { pairWithWeights } from "../read/pairing.js";
 import type { Scalar } from "../read/reader.js";
 import { countOf } from "../read/values.js";
 import type { LostUpdates, UpdatesResult } from "../report/results.js";

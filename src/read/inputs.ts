@@ -199,7 +199,7 @@ export class Inputs {
     const paths = this.paths().map((path) => (path === STDIN ? "standard input" : printable(path)));
     const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
     const lines = [
-      `nothing to scan: there are no floating-point values in ${listed(paths) || "the input"}.`,
+      `nothing to scan: ${this.excluded > 0 ? "the selection leaves" : "there are"} no floating-point values in ${listed(paths) || "the input"}.`,
       this.excluded > 0 &&
         `The filters left out ${counted(this.excluded, "tensor")}: ${listed(this.excludedNames.map(quoted), 5)}.`,
       reasons.length > 0 && `Passed over: ${listed(reasons, 5)}.`,

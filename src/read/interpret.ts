@@ -14,7 +14,7 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
   if (/(^|[./])step$/.test(name) && product(values.shape) === 1 && !lone) return { ...member, skip: "step counter" };
   if (isFloating(stored)) return member;
   if (stored.kind !== "bool" && dtype && elementBytes(dtype) === stored.bytes)
-    return { name, values: { ...values, dtype } };
+    return { ...member, values: { ...values, dtype } };
 
   const subject = lone ? values.source.label : quoted(name);
   if (dtype && lone) {
@@ -28,7 +28,7 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
       "void-as-bfloat16",
       "2-byte void values are read as bfloat16, which the file cannot confirm. If they are something else, pass --dtype.",
     );
-    return { name, values: { ...values, dtype: BFLOAT16 } };
+    return { ...member, values: { ...values, dtype: BFLOAT16 } };
   }
   if (stored.kind === "void" && stored.bytes === 1) {
     if (!lone) return { ...member, skip: "1-byte void, which needs --dtype" };

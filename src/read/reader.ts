@@ -14,6 +14,8 @@ export interface Member {
   skip?: string;
   /** The name of the earlier member that this one is tied to. */
   aliasOf?: string;
+  /** Set when the container does not keep the order in which its members were given. */
+  unordered?: boolean;
 }
 
 export interface RawLayout {

@@ -112,7 +112,7 @@ function* read(source: Source, context: ReadContext): Generator<Member> {
   }
   for (const { name, dtype: dtypeName, shape, begin, end } of entries) {
     const dtype = findDtype("safetensors", dtypeName);
-    if (dtype) yield { name, values: { dtype, shape, source: slice(data, begin, end - begin) } };
+    if (dtype) yield { name, unordered: true, values: { dtype, shape, source: slice(data, begin, end - begin) } };
     else yield { name, skip: `${/^F[46]/.test(dtypeName) ? "packed" : "unknown dtype"} ${dtypeName}` };
   }
 }

@@ -103,18 +103,19 @@ function refusal(situation: Situation): string {
   if (situation.tensors.some(({ nan }) => nan > 0)) return "No format is recommended while the input holds NaN.";
   if (onlyOptimizerState(situation))
     return "No format is recommended: this is all optimizer state, which is best kept as stored.";
-  return `No selected format holds every tensor within the ${percent(situation.budget)} error budget.`;
+  return `No selected format holds every tensor within the ${percent(situation.budget)} error budget (--budget).`;
 }
 
 function windowSentence(
   { advice, total, tensors }: Report,
-  { window, hasFp16, hasGradients, usableWindow }: Situation,
+  { window, hasFp16, hasGradients, usableWindow, roles }: Situation,
 ): string | false {
   if (!window || !hasFp16 || !advice.lossScale) return false;
   const { log2Min, log2Max, minSetBy, maxSetBy } = advice.lossScale;
   if (!hasGradients) {
     const hint = `If these are gradients, a loss scale from 2^${log2Min} to 2^${log2Max} makes FP16 fit: pass --role gradients.`;
-    return !fits(total.casts[window.cast.id].verdict) && hint;
+    // Beside tensors of known role, the few unknown ones are buffers, and the window would not cover the rest.
+    return roles.size === 1 && !fits(total.casts[window.cast.id].verdict) && hint;
   }
   const setBy = (name: string): string => (tensors.length > 1 ? ` (set by ${quoted(name)})` : "");
   const ends = `FP16 needs a scale of at least 2^${log2Min}${setBy(minSetBy)} and overflows above 2^${log2Max}${setBy(maxSetBy)}.`;
@@ -152,6 +153,8 @@ export function answerOf(report: Report): Answer {
     if (best ? best.lossScaled : fits(verdict)) details.push(headline);
     [tone, headline] = [fits(verdict) ? "good" : verdict === "degraded" ? "warning" : "bad", sentence];
   } else if (deciding.length > 0) {
+    // Someone who tries a scale wants to know about that one too.
+    if (best?.lossScaled && scale !== 1) details.push(verdictOf(best.cast, deciding, scale).sentence);
     const failed = all.filter(
       ({ cast, qualifies }) => !qualifies && cast.bitsPerValue <= (best?.cast.bitsPerValue ?? Infinity),
     );
@@ -160,8 +163,13 @@ export function answerOf(report: Report): Answer {
     );
     details.push(...nearest.slice(0, 2).map((standing) => whyNot(standing, deciding, situation)));
   }
-  if (best && deciding.length < counting.length && !fits(report.total.casts[best.cast.id].verdict)) {
-    details.push("The table includes the optimizer state, which takes no part in this choice.");
+  if (best && !fits(report.total.casts[best.cast.id].verdict)) {
+    const apart = [
+      deciding.length < counting.length && "the optimizer state",
+      negligible.size > 0 && "the noise in some bias gradients",
+    ];
+    if (apart.some(Boolean))
+      details.push(`The table includes ${apart.filter(Boolean).join(" and ")}, which this choice leaves out.`);
   }
   details.push(windowSentence(report, situation), ...messagesOf(IN_THE_ANSWER));
   return {

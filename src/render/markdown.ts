@@ -4,10 +4,10 @@ import type { Report } from "../report/schema.js";
 import { clipped, grouped, printable } from "../text.js";
 import { answerOf, planSentence } from "./answer.js";
 import {
-  baselineSentences,
   contentsOf,
   FIGURE_HEADINGS,
   figureCells,
+  gateNotes,
   gateSentence,
   labeller,
   misfits,
@@ -46,7 +46,7 @@ function gateBlocks({ gate, tensors }: Report): string[] {
   const shown = gate.violations
     .slice(0, MOST.violations)
     .map((violation) => violationText(violation, clipped(labelOf(violation), MOST.name)));
-  return [`**${gateSentence(gate)}**`, bullets(shown, gate.violations.length), ...baselineSentences(gate).map(plain)];
+  return [`**${gateSentence(gate)}**`, bullets(shown, gate.violations.length), ...gateNotes(gate).map(plain)];
 }
 
 function worstBlocks(report: Report): string[] {

@@ -121,12 +121,19 @@ export function violationText({ cast, message }: Violation, label: string): stri
   return `${label}${cast ? ` in ${castLabel(printable(cast))}:` : ""} ${printable(message)}`;
 }
 
-export function baselineSentences({ newTensors = [], missingTensors = [] }: Gate): string[] {
+/** What follows the violations. */
+export function gateNotes({ violations, newTensors = [], missingTensors = [] }: Gate): string[] {
   const sentence = (places: Place[], what: string): string[] =>
     places.length > 0
       ? [`${counted(places.length, "tensor")} ${what}: ${listed(places.map(({ name }) => quoted(name)))}.`]
       : [];
-  return [...sentence(newTensors, "new since the baseline"), ...sentence(missingTensors, "missing since the baseline")];
+  const allowing =
+    'If a NaN or Inf is meant, leave its tensor out with --exclude, or set "allowNonFinite" in the config.';
+  return [
+    ...(violations.some(({ limit }) => limit === "nonFinite") ? [allowing] : []),
+    ...sentence(newTensors, "new since the baseline"),
+    ...sentence(missingTensors, "missing since the baseline"),
+  ];
 }
 
 export function warningText({ file, message }: Report["warnings"][number]): string {

@@ -7,7 +7,7 @@ import type { Situation } from "./situation.js";
 
 export const DEFAULT_BUDGET = 0.005;
 
-export function storedBits({ dtype }: Tensor): number {
+export function storedBits({ dtype }: Pick<Tensor, "dtype">): number {
   return 8 * (findDtype("name", dtype)?.bytes ?? 4);
 }
 

@@ -4,12 +4,12 @@ import type { Job } from "../measure/job.js";
 import type { Measured } from "../measure/members.js";
 import { summaryOf } from "../numerics/casts.js";
 import { packageVersion } from "../package.js";
-import { quoted } from "../text.js";
+import { grouped, listed, quoted } from "../text.js";
 import { advise } from "./advice.js";
 import { type GateSettings, runGate } from "./gate.js";
 import { assignedRole, guessRole, type Role, type RoleRule } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
-import { situationOf } from "./situation.js";
+import { type Situation, situationOf } from "./situation.js";
 
 export interface Judging {
   roles: RoleRule[];
@@ -40,21 +40,45 @@ function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report[
   );
 }
 
+/** A baseline that covers little of the scan would otherwise pass without a word. */
+function baselineWarnings(
+  { tensors, casts }: Situation,
+  { baseline }: GateSettings,
+  gate: Report["gate"],
+): Report["warnings"] {
+  if (!baseline) return [];
+  const uncompared = casts
+    .filter(({ id }) => !baseline.report.casts.some((cast) => cast.id === id))
+    .map(({ id }) => id);
+  const added = gate?.newTensors?.length ?? 0;
+  const lacks = [
+    uncompared.length > 0 && listed(uncompared),
+    2 * added > tensors.length && `${grouped(added)} of the ${grouped(tensors.length)} tensors`,
+  ].filter(Boolean);
+  const message = `the baseline has no figures for ${lacks.join(", or for ")}, so nothing is compared there.`;
+  return lacks.length > 0 ? [{ file: baseline.path, code: "baseline-partial", message }] : [];
+}
+
 export function assemble(evidence: Evidence, judging: Judging): Report {
   const { casts, scale, skipped, excluded } = evidence;
   const tensors = evidence.tensors.map((measured) => withRole(measured, judging.roles));
   const situation = situationOf(tensors, casts, scale, judging.budget);
+  const gate = runGate(tensors, situation, judging.gate);
   return {
     schemaVersion: 1,
     tool: { name: "precision-scan", version: packageVersion() },
     scale,
-    warnings: [...evidence.warnings, ...unmatchedWarnings(tensors, judging)],
+    warnings: [
+      ...evidence.warnings,
+      ...unmatchedWarnings(tensors, judging),
+      ...baselineWarnings(situation, judging.gate, gate),
+    ],
     casts: casts.map(summaryOf),
     tensors,
     total: pool(situation.tensors, casts),
     skipped,
     ...(excluded > 0 && { excluded }),
     advice: advise(tensors, situation),
-    gate: runGate(tensors, situation, judging.gate),
+    gate,
   };
 }

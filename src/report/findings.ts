@@ -133,7 +133,7 @@ const negligibleGradient: Rule = ({ negligible }) =>
   `${names([...negligible])} ${negligible.size === 1 ? "holds" : "hold"} only rounding noise, as a bias with a true ` +
     "gradient of zero does. The advice and the gate pass over that underflow and error.";
 
-const alreadyNarrow: Rule = ({ tensors, casts }) => {
+const alreadyNarrow: Rule = ({ tensors, casts, negligible }) => {
   const stored = tensors.filter(
     ({ dtype }) => /float|complex/.test(dtype) && (findDtype("name", dtype)?.bytes ?? 4) <= 2,
   );
@@ -145,9 +145,13 @@ const alreadyNarrow: Rule = ({ tensors, casts }) => {
         : `${counted(stored.length, "tensor")} ${stored.length === 1 ? "is" : "are"}`;
     return `${subject} already stored as ${listed([...new Set(stored.map(({ dtype }) => dtype))])}. ${consequence}`;
   }
-  // Many values over many octaves do not all lie on a narrow grid by chance.
+  // Many values over many octaves do not all lie on a narrow grid by chance, unless they are what a cancellation left.
   const varied = tensors.filter(
-    ({ dtype, nonzero, histogram }) => !dtype.includes("int") && nonzero >= 32 && Object.keys(histogram).length >= 4,
+    (tensor) =>
+      !tensor.dtype.includes("int") &&
+      tensor.nonzero >= 32 &&
+      Object.keys(tensor.histogram).length >= 4 &&
+      !negligible.has(tensor),
   );
   for (const { id, bitsPerValue } of casts.toSorted(
     (left, right) => left.format.fractionBits - right.format.fractionBits,

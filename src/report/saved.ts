@@ -13,6 +13,15 @@ import { type Report, reportSchema } from "./schema.js";
 /** Node cannot hold a text of over 512 MiB, so from here on a report is read line by line. */
 const LINE_BY_LINE_FROM = 2 ** 26;
 
+/** A saved report is judged anew, so its warnings about how it was judged no longer apply. */
+const ABOUT_JUDGING = [
+  "role-unmatched",
+  "override-unmatched",
+  "baseline-partial",
+  "config-mismatch",
+  "saved-gate-not-applied",
+];
+
 function* linesOf(source: Source): Generator<string> {
   const decoder = new TextDecoder();
   let rest = "";
@@ -134,10 +143,7 @@ export function mergeReports(reports: { path: string; report: Report }[]): Evide
     scale: first.report.scale,
     tensors: all.flatMap(({ tensors }) => tensors),
     skipped: distinct(all.flatMap(({ skipped }) => skipped)),
-    // Whether a rule matches anything is asked again, of all the tensors together.
-    warnings: distinct(all.flatMap(({ warnings }) => warnings)).filter(
-      ({ code }) => !/^(role|override)-unmatched$/.test(code),
-    ),
+    warnings: distinct(all.flatMap(({ warnings }) => warnings)).filter(({ code }) => !ABOUT_JUDGING.includes(code)),
     excluded: all.reduce((sum, { excluded = 0 }) => sum + excluded, 0),
   };
 }

@@ -119,3 +119,17 @@ test("it refuses several tensors for a file of one, a repeated name, and its own
   expect(await refusalFor(fileWith("x.json", '{"../up": [1]}'), "out.npz")).toContain("a zip cannot hold the name");
   expect(readdirSync(folder)).toEqual(["in"]);
 });
+
+test("auto keeps a tensor as stored where a cast would save nothing", async () => {
+  const { output } = await cast("fixtures/inputs/bfloat16.npy", "auto", "out.safetensors");
+  expect(dtypesOf(await contentsOf(output))).toEqual({ bfloat16: "bfloat16" });
+});
+
+test("it warns of what the error does not show", async () => {
+  const folder = folderWith({
+    "model.safetensors": safetensors({ mask: [0, -Infinity] }),
+    "optimizer.bin": safetensors({ exp_avg_sq: [1e-9] }),
+  });
+  const { stderr } = await cast(folder, "fp8-e4m3", "out.safetensors");
+  expect(stderr).toMatch(/1 Inf in "mask" become NaN.*second moments become zero.*all go into the one output/s);
+});

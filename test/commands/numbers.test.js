@@ -49,3 +49,9 @@ test("explain refuses what is no number, and a scaled cast", async () => {
   expect(await refusal(["explain", "1,5"])).toContain('"1,5" is not a number');
   expect(await refusal(["explain", "1", "-f", "mxfp4"])).toContain("fp4-e2m1");
 });
+
+test("explain does not pass off a number beyond float64 as zero or Inf", async () => {
+  for (const text of ["1e-400", "0x1p-2000", "2^-2000", "1e400"])
+    expect(await refusal(["explain", text])).toContain("beyond the range");
+  expect((await cli(["explain", "0e-400", "-0.0", "0x0p1", "inf"])).status).toBe(0);
+});

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { fileWith, hasOutside, OUTSIDE, readJson } from "../support/files.js";
+import { fileWith, hasOutside, OUTSIDE, readJson, safetensors } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 
 const expected = readJson("fixtures/expected/updates.json");
@@ -62,4 +62,28 @@ test.each([
   [[training("in-order"), "-f", "mxfp4"], /scaled cast/],
 ])("updates %j is refused", async (words, message) => {
   expect(await refusal(["updates", ...words])).toMatch(message);
+});
+
+test("weights from safetensors, which loses their order, pair only if their shapes settle it", async () => {
+  const state = { exp_avg: [1, 1], exp_avg_sq: [1, 1] };
+  const words = (weights, ...states) => {
+    const tensors = states.flatMap((moments, index) =>
+      Object.entries(moments).map(([key, values]) => [`state.${index}.${key}`, values]),
+    );
+    return [
+      "updates",
+      fileWith("c.safetensors", safetensors({ ...weights, ...Object.fromEntries(tensors) })),
+      "--lr",
+      "1e-3",
+    ];
+  };
+  expect(await refusal(words({ k: [1, 2], q: [3, 4] }, state, state))).toContain("does not keep the order");
+  const { json } = await cli([
+    ...words({ bias: [1], weight: [3, 4] }, state, { exp_avg: [0], exp_avg_sq: [1] }),
+    "--json",
+  ]);
+  expect(json.tensors.map(({ name, casts }) => [name, casts.bf16.updates])).toEqual([
+    ["bias", 0],
+    ["weight", 2],
+  ]);
 });

@@ -93,3 +93,8 @@ test("a long scan shows progress on a terminal's stderr, and then clears it", as
   expect(shown.stderr).toMatch(/█+░* \d+%/);
   expect([shown.stderr.endsWith(`\r${ESCAPE}K`), piped.stderr]).toEqual([true, ""]);
 });
+
+test("a loss scale is hinted at only when every tensor might be a gradient", async () => {
+  const hinted = async (text) => (await cli([fileWith("x.json", text)])).stdout.includes("If these are gradients");
+  expect([await hinted('{"a": [1e-9]}'), await hinted('{"a": [1], "weight": [1e9]}')]).toEqual([true, false]);
+});

@@ -168,3 +168,15 @@ describe("a baseline", () => {
     });
   });
 });
+
+test("a baseline that covers little of the scan is warned of", async () => {
+  const baseline = `${folderWith()}/baseline.json`;
+  await scanVectors({ a: [1], b: [1], c: [1] }, { formats: "fp16", output: baseline });
+  const { warnings } = await scanVectors(
+    { a: [1], "module.b": [1], "module.c": [1] },
+    { formats: "fp16,mxfp8", baseline },
+  );
+  expect(warnings.map(({ message }) => message)).toEqual([
+    expect.stringContaining("no figures for mxfp8, or for 2 of the 3 tensors"),
+  ]);
+});

@@ -8,10 +8,10 @@ import { grouped, printable, quoted } from "../../text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
 import { escapeMarkup } from "../markup.js";
 import {
-  baselineSentences,
   contentsOf,
   FIGURE_HEADINGS,
   figureCells,
+  gateNotes,
   gateSentence,
   labeller,
   rolesSentence,
@@ -56,7 +56,7 @@ function gateSection({ gate, tensors }: Report): string {
   const rest = gate.violations.length - MOST_VIOLATIONS_SHOWN;
   return `<section class="card ${gate.passed ? "good" : "bad"}" aria-label="Gate">${tag("p", gateSentence(gate), "headline")}
 ${list(texts.slice(0, MOST_VIOLATIONS_SHOWN))}${rest > 0 ? folded(`${grouped(rest)} more`, list(texts.slice(MOST_VIOLATIONS_SHOWN), rest)) : ""}
-${baselineSentences(gate)
+${gateNotes(gate)
   .map((sentence) => tag("p", sentence))
   .join("")}</section>`;
 }

@@ -31,7 +31,7 @@ function productAdvice({ advice, casts }: MatmulResult, style: Style): string[] 
           style,
         )
       : headline(
-          `No selected cast is within the ${percent(budget)} budget. Use a wider one, or raise --budget.`,
+          `No selected cast is within the ${percent(budget)} budget. Compute it in FP32, or raise --budget.`,
           "bad",
           style,
         );

@@ -7,10 +7,10 @@ import { type Situation, situationOfReport } from "../../report/situation.js";
 import { counted, figure, grouped, printable, quoted, valueAt } from "../../text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
 import {
-  baselineSentences,
   contentsOf,
   FIGURE_HEADINGS,
   figureCells,
+  gateNotes,
   gateSentence,
   labeller,
   misfits,
@@ -120,7 +120,7 @@ export function gateLines({ gate, tensors }: Report, { width, paint, all }: Styl
   return [paint.bold(paint[gate.passed ? "green" : "red"](gateSentence(gate)))].concat(
     shown.flatMap((violation) => wrapped(violationText(violation, labelOf(violation)), width, INDENT, INDENT + INDENT)),
     rest > 0 ? [`${INDENT}${grouped(rest)} more with --all.`] : [],
-    baselineSentences(gate).flatMap((sentence) => wrapped(sentence, width)),
+    gateNotes(gate).flatMap((sentence) => wrapped(sentence, width)),
   );
 }
 

@@ -1,0 +1,71 @@
+/** Judging a conversion: which cast each tensor gets, and what that does to them. */
+import { sumOf } from "../collections.js";
+import type { Measured } from "../measure/members.js";
+import type { Cast } from "../numerics/casts.js";
+import { round } from "../numerics/rounder.js";
+import { addSquares, emptySum, normRatio } from "../numerics/square-sum.js";
+import type { HeldTensor } from "../read/held.js";
+import type { Warning } from "../read/inputs.js";
+import { grouped, listed, quoted } from "../text.js";
+import { storedBits } from "./advice.js";
+import { type Judging, withRole } from "./assemble.js";
+import { planFor } from "./choice.js";
+import { situationOf } from "./situation.js";
+
+/** What a tensor is cast to, and what the scan found that this does to it. */
+export type Choices = Map<HeldTensor, { cast: Cast; measured: Measured }>;
+
+/** A file has nowhere to keep a loss scale, so this is the plan without one. */
+export function planAtScaleOne(
+  measurements: Measured[],
+  casts: Cast[],
+  { roles, budget }: Judging,
+): (Cast | undefined)[] {
+  const tensors = measurements.map((measured) => withRole(measured, roles));
+  const situation = { ...situationOf(tensors, casts, 1, budget), usableWindow: undefined };
+  return tensors
+    .map((tensor) => planFor(tensor, storedBits(tensor), situation))
+    .map((entry) => casts.find(({ id }) => id === entry.cast));
+}
+
+/** Null if any tensor overflows. */
+export function pooledError(choices: Choices): number | null {
+  const [error, energy] = [emptySum(), emptySum()];
+  for (const { cast, measured } of choices.values()) {
+    const l2 = measured.casts[cast.id].error?.l2;
+    if (l2 === undefined) return null;
+    addSquares(error, measured.rms * l2, measured.nonzero + measured.zeros);
+    addSquares(energy, measured.rms, measured.nonzero + measured.zeros);
+  }
+  return normRatio(error, energy);
+}
+
+/** What the error does not show. `files` has each written tensor's file. */
+export function conversionWarnings(choices: Choices, files: string[]): Warning[] {
+  const all = [...choices.values()];
+  const names = (some: typeof all): string => listed(some.map(({ measured }) => quoted(measured.name)));
+  const nonFinite = all.filter(({ measured }) => measured.nan + measured.inf > 0);
+  const losingInf = all.filter(
+    ({ cast, measured }) => measured.inf > 0 && !cast.scaling && round(Infinity, cast) !== Infinity,
+  );
+  const moments = all.filter(
+    ({ cast, measured }) => measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0,
+  );
+  const sources = [...new Set(files)];
+  const isOneModel = new Set(sources.map((file) => file.replace(/\d+/g, ""))).size === 1;
+  const messages = {
+    "non-finite-input":
+      nonFinite.length > 0 && `NaN or Inf is already in ${names(nonFinite)}. The error leaves those values out.`,
+    "inf-not-kept":
+      losingInf.length > 0 &&
+      `${grouped(sumOf(losingInf, ({ measured }) => measured.inf))} Inf in ${names(losingInf)} become ` +
+        `${Number.isNaN(round(Infinity, losingInf[0].cast)) ? "NaN" : "the largest value"}. If that is a mask, keep it as stored with --exclude.`,
+    "second-moment-underflow":
+      moments.length > 0 &&
+      `some of Adam's second moments become zero, in ${names(moments)}. Keep optimizer state as stored with --exclude, or use --to auto.`,
+    "files-merged":
+      !isOneModel &&
+      `the tensors of ${listed(sources, 4)} all go into the one output. For only some, name their files.`,
+  };
+  return Object.entries(messages).flatMap(([code, message]) => (message ? { file: null, code, message } : []));
+}
