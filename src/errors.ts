@@ -13,6 +13,7 @@ const SYSTEM_REASONS: Record<string, string> = {
   ENOSPC: "the disk is full",
   EDQUOT: "the disk quota is used up",
   EFBIG: "it would pass the file size limit",
+  EMFILE: "too many files are open (see ulimit -n)",
   EROFS: "the file system is read-only",
 };
 

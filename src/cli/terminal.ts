@@ -4,7 +4,7 @@ import type { Surroundings } from "../commands/options.js";
 import { errorCode, systemError } from "../errors.js";
 import type { Style } from "../render/terminal/layout.js";
 import { printable } from "../text.js";
-import { batched } from "../write/whole.js";
+import { batched } from "../write/buffered.js";
 
 type Stream = Writable & { isTTY?: boolean; columns?: number };
 

@@ -5,28 +5,34 @@ import { spansOf } from "../measure/pieces.js";
 import { spansWithPeaks } from "../measure/tensor.js";
 import { Threads } from "../measure/threads.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
-import { type HeldTensor, holding, isTensor } from "../read/held.js";
+import { holding, isTensor } from "../read/held.js";
 import { Inputs } from "../read/inputs.js";
 import { METADATA_KEY } from "../read/safetensors.js";
 import { storedBytes } from "../read/values.js";
 import { storedBits } from "../report/advice.js";
-import type { Judging } from "../report/assemble.js";
-import { type Choices, conversionWarnings, planAtScaleOne, pooledError } from "../report/conversion.js";
+import {
+  type Choice,
+  type Choices,
+  conversionWarnings,
+  keepsInf,
+  planAtScaleOne,
+  pooledError,
+} from "../report/conversion.js";
 import type { CastResult } from "../report/results.js";
 import { listed, printable } from "../text.js";
 import { CONTAINERS, type Container, type OutputTensor } from "../write/containers.js";
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../write/encode.js";
-import { layOut, type Placed } from "../write/layout.js";
+import { isCastable, layOut, type Placed } from "../write/layout.js";
 import { checkOutputs, writeWhole } from "../write/whole.js";
+import { filterOf } from "./filter.js";
+import { judgingOf } from "./judging.js";
 import {
   behaviourOf,
   type CastOptions,
   castsOf,
   castWarnings,
-  filterOf,
   type InputOptions,
   type JudgingOptions,
-  judgingOf,
   readOptionsOf,
   type Surroundings,
   threadsOf,
@@ -35,11 +41,6 @@ import {
 export type CastCommandOptions = CastOptions &
   InputOptions &
   Pick<JudgingOptions, "role" | "budget"> & { to: string; output: string; threads?: string };
-
-/** Complex values have no narrow type to go to, and E8M0 holds the scales of other tensors. */
-function isCastable({ values: { dtype } }: HeldTensor): boolean {
-  return dtype.kind !== "complex" && dtype.name !== "float8_e8m0fnu";
-}
 
 function castsFor(options: CastCommandOptions, isAuto: boolean): Cast[] {
   if (isAuto) return castsOf(options);
@@ -50,11 +51,9 @@ function castsFor(options: CastCommandOptions, isAuto: boolean): Cast[] {
   return [parseCast(options.to, behaviourOf(options))];
 }
 
-/** Where the plan would save no bytes in the file, a cast could only lose something. */
-function autoCasts(measurements: Measured[], casts: Cast[], judging: Judging): (Cast | undefined)[] {
-  return planAtScaleOne(measurements, casts, judging).map((cast, index) =>
-    cast && 8 * writtenDtype(cast).bytes < storedBits(measurements[index]) ? cast : undefined,
-  );
+/** Among these `auto` chooses. One that saves no bytes in the file could only lose something. */
+function isWorthwhile(cast: Cast, measured: Measured): boolean {
+  return 8 * writtenDtype(cast).bytes < storedBits(measured) && (measured.inf === 0 || keepsInf(cast));
 }
 
 function outputTensor(
@@ -75,9 +74,8 @@ function outputTensor(
   return { name, dtype: cast ? writtenDtype(cast) : values.dtype, shape: values.shape, chunks };
 }
 
-function describe({ name, member }: Placed, choices: Choices): CastResult["tensors"][number] {
+function describe({ name, member }: Placed, choice: Choice | undefined): CastResult["tensors"][number] {
   const { dtype, shape } = member.values;
-  const choice = choices.get(member);
   const written = choice ? writtenDtype(choice.cast) : dtype;
   return {
     file: member.file,
@@ -130,25 +128,27 @@ export async function cast(
   return holding(async (holder) => {
     const members = await holder.membersOf(inputs);
     const { placed, notCarried } = layOut(members, container, output);
-    const selected = members.filter(isTensor).filter((tensor) => isCastable(tensor) && filter.selects(tensor.name));
+    const toCast = new Set(placed.filter(({ name, member }) => isCastable(member) && filter.selects(name)));
+    const selected = [...new Set([...toCast].map(({ member }) => member))];
     const others = members.filter((member) => !isTensor(member));
     const { tensors: measurements } = await measureMembers(inputs, { casts, scale: 1 }, threads, [
       ...selected,
       ...others,
     ]);
-    const chosen = isAuto ? autoCasts(measurements, casts, judging) : selected.map(() => casts[0]);
+    const chosen = isAuto ? planAtScaleOne(measurements, casts, judging, isWorthwhile) : selected.map(() => casts[0]);
     const choices: Choices = new Map(
       chosen.flatMap((cast, index) => (cast ? [[selected[index], { cast, measured: measurements[index] }]] : [])),
     );
 
-    const tensors = placed.map((entry) => describe(entry, choices));
+    const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
+    const tensors = placed.map((entry) => describe(entry, choiceOf(entry)));
     const writtenBytes = tensors.reduce((sum, tensor) => sum + tensor.writtenBytes, 0);
     let done = 0;
     const onBytes = (bytes: number): void => {
       done += bytes;
       onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
     };
-    const outputs = placed.map((entry) => outputTensor(entry, choices.get(entry.member)?.cast, onBytes));
+    const outputs = placed.map((entry) => outputTensor(entry, choiceOf(entry)?.cast, onBytes));
     const l2Error = pooledError(choices);
     const written =
       l2Error !== null &&

@@ -12,7 +12,7 @@ import { DEFAULT_BUDGET } from "../report/advice.js";
 import { adviseOnProduct } from "../report/product-advice.js";
 import type { MatmulResult } from "../report/results.js";
 import { quoted, shapeText } from "../text.js";
-import { checkSave, operandOf, readFinite, readWhole, save } from "./operands.js";
+import { BATCH_LENGTH, checkSave, findPeak, operandOf, readFinite, readWhole, save } from "./operands.js";
 import { behaviourOf, type CastOptions, type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
 
 export interface MatmulOptions extends CastOptions, InputOptions {
@@ -30,8 +30,6 @@ const WORK_BUDGET = 1.5e9;
 /** What an operand or an output costs besides, and what a row does, in multiply-adds. */
 const WORK_PER_VALUE = 8;
 const WORK_PER_ROW = 800;
-/** When every row is wanted, they are read this many values at a time. */
-const BATCH_LENGTH = 2 ** 16;
 const FEWEST_SAMPLED_ROWS = 4;
 
 function recipesOf(options: CastOptions): Recipe[] {
@@ -85,12 +83,13 @@ function* everyRow(x: HeldTensor, k: number, total: number): Generator<Float64Ar
   }
 }
 
-/** One row from each of `count` equal stretches, so that every part of a batch has its say. */
-function* sampledRows(x: HeldTensor, k: number, total: number, count: number): Generator<Float64Array> {
+/** One row from each of `count` equal stretches, so that every part of a batch has its say. `wanted` is among them. */
+function* sampledRows(x: HeldTensor, k: number, total: number, count: number, wanted: number): Generator<Float64Array> {
   const random = seededRandom(1);
   for (let stretch = 0; stretch < count; stretch++) {
     const [first, end] = [stretch, stretch + 1].map((edge) => Math.floor((edge * total) / count));
-    yield readFinite(x, (first + Math.floor(random() * (end - first))) * k, k);
+    const drawn = first + Math.floor(random() * (end - first));
+    yield readFinite(x, (wanted >= first && wanted < end ? wanted : drawn) * k, k);
   }
 }
 
@@ -110,6 +109,8 @@ export async function matmul(
     checkSave(options.save, holder);
     const wRows = asRows(x.values, w.values, options.transposeW ?? false);
     const [k, n] = wRows.shape;
+    // This names a NaN by its place in W as it is stored.
+    if (options.transposeW) findPeak(w);
     const [bias, weights] = [biasOf(biasTensor, n), readWhole({ ...w, values: wRows })];
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
@@ -118,10 +119,13 @@ export async function matmul(
 
     const casts: Record<string, ProductFigures> = {};
     const exactRows: Float64Array[] = [];
-    let [done, peak] = [0, 0];
+    // A sample always has the row that is likeliest to overflow.
+    const { peak, at } = findPeak(x);
+    let done = 0;
     function* watchedRows(): Generator<Float64Array> {
-      for (const row of rowsComputed < rows ? sampledRows(x, k, rows, rowsComputed) : everyRow(x, k, rows)) {
-        if (done < rowsComputed) for (const value of row) peak = Math.max(peak, Math.abs(value));
+      for (const row of rowsComputed < rows
+        ? sampledRows(x, k, rows, rowsComputed, Math.floor(at / k))
+        : everyRow(x, k, rows)) {
         onProgress?.(done++, rowsComputed * recipes.length);
         yield row;
       }

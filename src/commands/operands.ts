@@ -1,6 +1,7 @@
 /** What `matmul` and `texture` share: reading whole tensors, and saving results. */
 import { extname } from "node:path";
 import { InputError } from "../errors.js";
+import { peakOf } from "../numerics/scaling.js";
 import { readNumbers } from "../read/decode.js";
 import type { HeldTensor, Holder } from "../read/held.js";
 import { checkLimit, type Limit } from "../read/limits.js";
@@ -13,14 +14,18 @@ import { checkOutputs, writeWhole } from "../write/whole.js";
 /** Such a tensor is held in memory, in float64 and once more as cast. */
 const IN_MEMORY: Limit = { most: 2 ** 27, of: "values that this command holds in memory" };
 
+/** A tensor that is not held in memory is read this many values at a time. */
+export const BATCH_LENGTH = 2 ** 18;
+
 export function operandOf({ file, name, values }: HeldTensor): Operand {
   return { file, name, dtype: values.dtype.name, shape: values.shape };
 }
 
 export function readFinite({ file, name, values }: HeldTensor, start: number, count: number): Float64Array {
   const numbers = readNumbers(values, start, new Float64Array(count));
-  const index = numbers.findIndex((value) => !Number.isFinite(value));
-  if (index < 0) return numbers;
+  let index = 0;
+  while (index < count && Number.isFinite(numbers[index])) index++;
+  if (index === count) return numbers;
   throw new InputError(
     `${quoted(name)} in ${printable(file)} holds ${numbers[index]} at [${indexAt(values, start + index).join(", ")}], so there is no exact result to compare with.\n` +
       "Scan it to count its NaN and Inf.",
@@ -30,6 +35,18 @@ export function readFinite({ file, name, values }: HeldTensor, start: number, co
 export function readWhole(tensor: HeldTensor): Float64Array {
   checkLimit(`${quoted(tensor.name)} in ${printable(tensor.file)}`, IN_MEMORY, countOf(tensor.values));
   return readFinite(tensor, 0, countOf(tensor.values));
+}
+
+/** The largest magnitude, and its place. It also refuses a NaN or Inf anywhere. */
+export function findPeak(tensor: HeldTensor): { peak: number; at: number } {
+  const found = { peak: 0, at: 0 };
+  for (let start = 0, count = countOf(tensor.values); start < count; start += BATCH_LENGTH) {
+    const numbers = readFinite(tensor, start, Math.min(BATCH_LENGTH, count - start));
+    const peak = peakOf(numbers, 0, numbers.length);
+    if (peak > found.peak)
+      [found.peak, found.at] = [peak, start + numbers.findIndex((value) => Math.abs(value) === peak)];
+  }
+  return found;
 }
 
 export function checkSave(path: string | undefined, holder: Holder): void {

@@ -1,7 +1,5 @@
 /** The options that commands share, and their checking. They have the flags' names, in camelCase. */
-import type { Config } from "../config.js";
 import { InputError } from "../errors.js";
-import { globMatcher } from "../names.js";
 import {
   type Behaviour,
   type Cast,
@@ -11,14 +9,10 @@ import {
   ROUNDINGS,
   type Rounding,
 } from "../numerics/casts.js";
-import { parseShape, parseShare, parseWhole } from "../quantities.js";
+import { parseShape, parseWhole } from "../quantities.js";
 import { parseDtype } from "../read/dtypes.js";
 import type { ReadOptions, Warning } from "../read/inputs.js";
 import type { Stdin } from "../read/open.js";
-import { DEFAULT_BUDGET } from "../report/advice.js";
-import type { Judging } from "../report/assemble.js";
-import { LIMIT_NAMES, type Rules } from "../report/gate.js";
-import { parseRoleRule } from "../report/roles.js";
 import { didYouMean, quoted } from "../text.js";
 
 type OneOrMore = string | readonly string[];
@@ -71,10 +65,6 @@ export function listOf(value: OneOrMore | undefined): string[] {
   return value === undefined ? [] : [value].flat();
 }
 
-export async function configOf({ config }: JudgingOptions): Promise<Config> {
-  return config === undefined ? {} : (await import("../config.js")).loadConfig(config);
-}
-
 export function behaviourOf({ rounding, ftz, saturate }: CastOptions): Partial<Behaviour> {
   const known = ROUNDINGS.find((name) => name === rounding?.toLowerCase());
   if (rounding === undefined || known) return { rounding: known, ftz, saturate };
@@ -97,79 +87,12 @@ export function threadsOf({ threads }: { threads?: number | string }): number | 
   return threads === undefined ? undefined : parseWhole(threads, "--threads", 1);
 }
 
-export interface Filter {
-  selects(name: string): boolean;
-  /** A warning for each glob that has matched nothing so far. */
-  unmatched(): Warning[];
-}
-
-export async function filterOf(options: InputOptions): Promise<Filter> {
-  const globsOf = (
-    flag: "include" | "exclude",
-  ): Promise<{ flag: string; glob: string; matches(name: string): boolean }[]> =>
-    Promise.all(listOf(options[flag]).map(async (glob) => ({ flag, glob, matches: await globMatcher(glob) })));
-  const [included, excluded] = [await globsOf("include"), await globsOf("exclude")];
-  const unused = new Set([...included, ...excluded]);
-  return {
-    selects(name) {
-      for (const pattern of unused) if (pattern.matches(name)) unused.delete(pattern);
-      return (
-        (included.length === 0 || included.some(({ matches }) => matches(name))) &&
-        !excluded.some(({ matches }) => matches(name))
-      );
-    },
-    unmatched: () =>
-      [...unused].map(({ flag, glob }) => ({
-        file: null,
-        code: "filter-unmatched",
-        message: `--${flag} ${quoted(glob)} matches no tensor.`,
-      })),
-  };
-}
-
 export function readOptionsOf({ dtype, shape, offset }: InputOptions, surroundings: Surroundings): ReadOptions {
   return {
     ...surroundings,
     dtype: dtype === undefined ? undefined : parseDtype(dtype),
     shape: shape === undefined ? undefined : parseShape(shape, "--shape"),
     offset: offset === undefined ? undefined : parseWhole(offset, "--offset", 0),
-  };
-}
-
-function rulesOf(limits: Config["limits"], check: boolean | undefined): Rules {
-  const rules: Rules = check === undefined ? {} : { check };
-  for (const limit of LIMIT_NAMES) {
-    if (limits?.[limit] !== undefined)
-      rules[limit] = parseShare(limits[limit], `--max-${limit.replace("Error", "-error")}`);
-  }
-  return rules;
-}
-
-/** Options win over the config, and its overrides apply on top of both. */
-export async function judgingOf(
-  options: JudgingOptions,
-  config: Config,
-  defaultBudget = DEFAULT_BUDGET,
-): Promise<Judging> {
-  const { maxOverflow: overflow, maxUnderflow: underflow, maxSubnormal: subnormal, maxL2Error: l2Error } = options;
-  const rules = {
-    ...rulesOf(config.limits, config.check),
-    ...rulesOf({ overflow, underflow, subnormal, l2Error }, options.check),
-  };
-  const overrides = (config.overrides ?? []).flatMap(({ tensors, limits, check }) =>
-    listOf(tensors).map(async (glob) => ({ glob, matches: await globMatcher(glob), rules: rulesOf(limits, check) })),
-  );
-  const [path, budget] = [options.baseline ?? config.baseline, options.budget ?? config.budget];
-  return {
-    budget: budget === undefined ? defaultBudget : parseShare(budget, "--budget"),
-    gate: {
-      rules,
-      overrides: await Promise.all(overrides),
-      allowNonFinite: config.allowNonFinite ?? false,
-      baseline:
-        path === undefined ? undefined : { path, report: await (await import("../report/saved.js")).openReport(path) },
-    },
-    roles: await Promise.all(listOf(options.role ?? config.role).map(parseRoleRule)),
   };
 }
 

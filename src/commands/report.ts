@@ -3,10 +3,12 @@ import type { Cast } from "../numerics/casts.js";
 import { parseScale } from "../quantities.js";
 import { matchingPaths } from "../read/paths.js";
 import { assemble, type Evidence } from "../report/assemble.js";
-import { mergeReports, openReport } from "../report/saved.js";
+import { mergeReports } from "../report/merge.js";
+import { openReport } from "../report/saved.js";
 import type { Report } from "../report/schema.js";
 import { printable, scaleText } from "../text.js";
-import { type CastOptions, castsOf, configOf, type JudgingOptions, judgingOf, type Surroundings } from "./options.js";
+import { configOf, judgingOf } from "./judging.js";
+import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "./options.js";
 import { planOutputs } from "./outputs.js";
 
 export type ReportOptions = JudgingOptions & Pick<CastOptions, "formats">;

@@ -4,15 +4,14 @@ import { type Input, Inputs } from "../read/inputs.js";
 import { assemble } from "../report/assemble.js";
 import { commonCasts } from "../report/baseline.js";
 import type { Report } from "../report/schema.js";
+import { filterOf } from "./filter.js";
+import { configOf, judgingOf } from "./judging.js";
 import {
   type CastOptions,
   castsOf,
   castWarnings,
-  configOf,
-  filterOf,
   type InputOptions,
   type JudgingOptions,
-  judgingOf,
   readOptionsOf,
   type Surroundings,
   threadsOf,

@@ -8,14 +8,12 @@ import { pairWithWeights } from "../read/pairing.js";
 import type { Scalar } from "../read/reader.js";
 import { countOf } from "../read/values.js";
 import type { LostUpdates, UpdatesResult } from "../report/results.js";
-import { guessRole } from "../report/roles.js";
 import { counted, listed, printable, quoted, shapeText } from "../text.js";
+import { type Filter, filterOf } from "./filter.js";
 import {
   type CastOptions,
   castsOf,
   castWarnings,
-  type Filter,
-  filterOf,
   type InputOptions,
   readOptionsOf,
   refuseScaled,
@@ -27,6 +25,9 @@ export type UpdatesOptions = CastOptions & InputOptions & { lr?: string };
 /** PyTorch's defaults. After endlessly many steps the moments need no correction. */
 const ASSUMED = { beta1: 0.9, beta2: 0.999, eps: 1e-8, step: Infinity };
 
+/** Stricter than the guess of a role, which would take a `momentum_encoder` for it. */
+const OPTIMIZER_STATE = /(^|[./])(optimizer(_states?|_state_dict)?|opt_state|state\.\d+)[./]|exp_avg|momentum_buffer/;
+
 interface Pairing {
   pairs: { weight: HeldTensor; source: UpdateSource }[];
   skipped: UpdatesResult["skipped"];
@@ -35,7 +36,7 @@ interface Pairing {
 }
 
 function weightsAmong(members: FileMember[]): HeldTensor[] {
-  return members.filter(isTensor).filter(({ name }) => guessRole({ file: "", name }) !== "optimizer-state");
+  return members.filter(isTensor).filter(({ name }) => !OPTIMIZER_STATE.test(name));
 }
 
 function skippedAmong(members: FileMember[], filter: Filter): Pairing["skipped"] {
@@ -59,6 +60,9 @@ async function betweenCheckpoints(
       `${printable(paths[1])} has a tensor name in more than one file, so its tensors cannot be paired.\nPass one checkpoint at a time.`,
     );
   const pairing: Pairing = { pairs: [], skipped: skippedAmong(members, filter), warnings: [], rates: [] };
+  for (const { file, name } of members.filter(isTensor)) {
+    if (OPTIMIZER_STATE.test(name)) pairing.skipped.push({ file, name, reason: "optimizer state" });
+  }
   for (const weight of before) {
     const { file, name, values } = weight;
     const twin = later.get(name)?.values;

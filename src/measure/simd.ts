@@ -4,7 +4,7 @@ import { ceilLog2, floorLog2, isPowerOfTwo, powerOfTwo } from "../numerics/power
 import { fillScales } from "../numerics/scaling.js";
 import { addSquares } from "../numerics/square-sum.js";
 import { decodeInto } from "../read/decode.js";
-import type { Dtype } from "../read/dtypes.js";
+import { type Dtype, fitsFloat32 } from "../read/dtypes.js";
 import type { Job } from "./job.js";
 import { type Lanes, loadKernel } from "./kernel.js";
 import { drainAsBytes } from "./patterns.js";
@@ -34,7 +34,7 @@ class SimdMeasurer {
     private readonly countsPairs: boolean,
   ) {
     this.plans = job.casts.map((cast) => planCast(cast, isPowerOfTwo(job.scale)));
-    this.isSingle = dtype.bytes <= 2 || dtype.format !== undefined;
+    this.isSingle = fitsFloat32(dtype);
     this.needsDoubles = this.plans.some(({ single }) => !single);
     this.kernel.octaves.fill(0);
     if (countsPairs) this.kernel.patterns.fill(0);

@@ -34,7 +34,10 @@ function nvfp4Scale(peak: number, tensorPeak: number, { format }: Cast): number 
 function scaleOf(peak: number, tensorPeak: number, cast: Cast): number {
   if (peak === 0) return 1;
   if (cast.scaling === "nvfp4") return nvfp4Scale(peak, tensorPeak, cast);
-  return cast.scaling === "mx" || cast.scaling === "mx-round-up" ? mxScale(peak, cast) : peak / cast.format.max;
+  if (cast.scaling === "mx" || cast.scaling === "mx-round-up") return mxScale(peak, cast);
+  const scale = peak / cast.format.max;
+  // Dividing back can leave the peak a last digit short of the largest value, and truncation would then drop a whole step.
+  return cast.rounding === "toward-zero" && peak / scale < cast.format.max ? scale * (1 - Number.EPSILON) : scale;
 }
 
 export function peakOf(values: Float64Array, start: number, end: number): number {

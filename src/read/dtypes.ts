@@ -90,6 +90,11 @@ export function isFloating({ kind }: Dtype): boolean {
   return kind === "float" || kind === "complex";
 }
 
+/** Whether float32 holds every value of the type. */
+export function fitsFloat32({ bytes, format }: Dtype): boolean {
+  return bytes <= 2 || format !== undefined;
+}
+
 export function isInteger({ kind }: Dtype): boolean {
   return kind === "signed" || kind === "unsigned";
 }

@@ -1,6 +1,6 @@
 /** Which of a folder's files are scanned, and why the others are not. */
-import { readdirSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname } from "node:path";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { attempt } from "../errors.js";
 import { byCodePoint, printable } from "../text.js";
 import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "./identify.js";
@@ -8,16 +8,18 @@ import { withFile } from "./open.js";
 import { RAW_EXTENSIONS } from "./raw.js";
 import type { RawLayout } from "./reader.js";
 import { jsonReader } from "./readers.js";
-import { shardsOf } from "./shard-index.js";
+import { checkShards, shardsOf } from "./shard-index.js";
 import { readUpTo, type Source } from "./source.js";
 
 export interface Found {
   path: string;
   /** Why it is passed over. */
   skip?: string;
+  /** The shard index that named it. */
+  index?: string;
 }
 
-type Sorted = Found & { json?: boolean };
+type Sorted = Found & { json?: boolean; shards?: string[] };
 
 function isBinaryTensorName(path: string): boolean {
   const reader = readerFor(extensionOf(path));
@@ -62,7 +64,8 @@ async function sort(path: string, layout: RawLayout): Promise<Sorted> {
   const identity = identify(await headOf(path), extension, raw ? layout : {});
   if (identity.kind === "readable") {
     if (identity.reader !== jsonReader) return { path };
-    if (shardsOf(path)) return { path, skip: "shard index" };
+    const shards = shardsOf(path);
+    if (shards) return { path, skip: "shard index", shards };
     return jsonReader.extensions.includes(extension) ? { path, json: true } : { path, skip: "not a tensor file" };
   }
   const broken = identity.kind === "foreign" && identity.foreign.broken;
@@ -77,7 +80,7 @@ function modelOf(path: string): string {
     .replace(/\.[^.]+$/, "")
     .replace(/-\d+-of-\d+/, "")
     .replace(/^pytorch_/, "");
-  return `${dirname(path)}/${stem}`;
+  return join(dirname(path), stem);
 }
 
 export async function listFolder(folder: string, layout: RawLayout): Promise<Found[]> {
@@ -89,6 +92,14 @@ export async function listFolder(folder: string, layout: RawLayout): Promise<Fou
   }
   const binaries = files.filter(({ skip, json }) => !skip && !json).map(({ path }) => path);
   const asSafetensors = new Set(binaries.filter((path) => extensionOf(path) === ".safetensors").map(modelOf));
+  for (const { path, shards = [] } of files) {
+    // A download of one form of a model often brings the other form's index too.
+    const isOtherForm = (binary: string): boolean =>
+      modelOf(binary) === modelOf(shards[0]) &&
+      extensionOf(binary) !== extensionOf(shards[0]) &&
+      (extensionOf(binary) === ".safetensors" || !shards.some(existsSync));
+    if (shards.length > 0 && !binaries.some(isOtherForm)) checkShards(path, shards);
+  }
   return files.map(({ path, skip, json }) => {
     if (json && binaries.length > 0) return { path, skip: "JSON beside binary tensor files" };
     const isPyTorch = !skip && [".bin", ".pt", ".pth", ".ckpt"].includes(extensionOf(path));

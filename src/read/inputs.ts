@@ -6,6 +6,7 @@ import { type ArrayInput, valuesOfArray } from "./arrays.js";
 import { extensionOf, HEAD_BYTES, identify, unreadable } from "./identify.js";
 import { interpret } from "./interpret.js";
 import { checkLimit, LIMITS } from "./limits.js";
+import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
 import { npyReader } from "./npy.js";
 import { openInput, STDIN, type Stdin } from "./open.js";
 import { expandPaths, type InputFile, type Pick } from "./paths.js";
@@ -34,15 +35,9 @@ export interface FileMember extends Member {
   file: string;
 }
 
-/** The `file` of a tensor that was handed over in memory. */
-const IN_MEMORY = "<memory>";
-
-function stemOf(path: string): string {
-  return path === STDIN
-    ? "stdin"
-    : basename(path)
-        .replace(/\.gz$/i, "")
-        .replace(/(.)\.[^.]*$/, "$1");
+interface Origin {
+  file: string;
+  picks?: Pick[];
 }
 
 export class Inputs {
@@ -80,9 +75,9 @@ export class Inputs {
     );
   }
 
-  /** The files that will be read. */
+  /** The files that are read, which no output may replace. */
   paths(): string[] {
-    return this.files.filter(({ skip }) => !skip).map(({ path }) => path);
+    return this.files.flatMap(({ path, skip, index }) => (skip ? [] : index ? [path, index] : path));
   }
 
   /** Counts bytes of `source` as dealt with. A temporary copy was counted while it was made. */
@@ -102,30 +97,26 @@ export class Inputs {
     return { dtype, shape, offset, note, wants, warn, advance: (source, bytes) => this.advance(source, bytes) };
   }
 
-  /** Names a member, filters it, and holds it to the limits. `names` has how often each name has come in its file. */
+  /** Filters a member, and holds it to the limits. `name` is its own, unless that has come before in its file. */
   private admit(
     member: Member,
-    file: string,
+    name: string,
+    { file, picks }: Origin,
     lone: boolean,
     context: ReadContext,
-    names: Map<string, number>,
   ): FileMember | undefined {
     const { counts } = this;
     counts.characters += member.name.length;
     checkLimit(printable(file), LIMITS.names, counts.characters);
-    if (!context.wants(member.name)) {
-      if (this.excluded++ < 1000) this.excludedNames.push(member.name);
+    if (!context.wants(member.name) || picks?.every((pick) => pick.name !== name)) {
+      if (this.excluded++ < 1000) this.excludedNames.push(name);
       return undefined;
     }
+    for (const wanted of picks ?? []) if (wanted.name === name) this.picked.add(wanted);
+    if (name !== member.name)
+      context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
     const interpreted = interpret(member, lone, context);
     checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
-    let { name } = member;
-    for (let times = names.get(name); times !== undefined; times = names.get(name)) {
-      names.set(name, times + 1);
-      name = `${name}#${times + 1}`;
-      context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
-    }
-    names.set(name, 1);
     return { ...interpreted, name, file };
   }
 
@@ -133,7 +124,9 @@ export class Inputs {
     const { selects = () => true, dtype, shape, offset } = this.options;
     const wants = (name: string): boolean => {
       const full = name || stemOf(path);
-      return selects(full) && (!picks || picks.some((pick) => pick.name === full));
+      return (
+        selects(full) && (!picks || picks.some((pick) => [pick.name, pick.name.replace(/#\d+$/, "")].includes(full)))
+      );
     };
     const context = this.contextFor(path, wants);
     const source = await openInput(path, this.options.stdin, context);
@@ -145,15 +138,15 @@ export class Inputs {
       const raw = !("kind" in identity.reader);
       if (!raw && (shape || offset !== undefined))
         context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
-      const names = new Map<string, number>();
+      const distinct = distinctNames();
       let [members, retyped] = [0, raw];
       for await (const member of identity.reader.read(source, context)) {
         members++;
         const lone = member.name === "" && identity.reader === npyReader;
-        const admitted = this.admit({ ...member, name: member.name || stemOf(path) }, path, lone, context, names);
+        const name = member.name || stemOf(path);
+        const admitted = this.admit({ ...member, name }, distinct(name), { file: path, picks }, lone, context);
         if (!admitted) continue;
         retyped ||= admitted.values?.dtype === dtype;
-        for (const pick of picks ?? []) if (pick.name === admitted.name) this.picked.add(pick);
         yield admitted;
       }
       if (members === 0) yield { file: path, name: basename(path), skip: "no tensors in the file" };
@@ -186,17 +179,19 @@ export class Inputs {
     }
     this.checkPicks();
     const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));
-    const names = new Map<string, number>();
+    const distinct = distinctNames();
     for (const array of this.arrays) {
       const member = { values: valuesOfArray(array), name: array.name };
-      const admitted = this.admit(member, IN_MEMORY, this.arrays.length === 1, context, names);
+      const admitted = this.admit(member, distinct(array.name), { file: IN_MEMORY }, this.arrays.length === 1, context);
       if (admitted) yield admitted;
     }
   }
 
   /** The error for inputs in which no value was found. */
   nothingToScan(skipped: readonly { name: string; reason: string }[]): InputError {
-    const paths = this.paths().map((path) => (path === STDIN ? "standard input" : printable(path)));
+    const paths = this.files
+      .filter(({ skip }) => !skip)
+      .map(({ path }) => (path === STDIN ? "standard input" : printable(path)));
     const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
     const lines = [
       `nothing to scan: ${this.excluded > 0 ? "the selection leaves" : "there are"} no floating-point values in ${listed(paths) || "the input"}.`,

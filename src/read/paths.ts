@@ -6,7 +6,7 @@ import { byCodePoint, didYouMean, printable, quoted } from "../text.js";
 import type { Found } from "./folder.js";
 import { STDIN } from "./open.js";
 import type { RawLayout } from "./reader.js";
-import { shardsOf } from "./shard-index.js";
+import { checkShards, shardsOf } from "./shard-index.js";
 
 /** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
 export interface Pick {
@@ -59,7 +59,9 @@ async function filesAt(path: string, layout: RawLayout): Promise<Found[]> {
   const stats = path === STDIN ? undefined : statOf(path);
   if (stats?.isDirectory()) return (await import("./folder.js")).listFolder(path, layout);
   const shards = stats?.isFile() ? shardsOf(path) : undefined;
-  return (shards?.sort(byCodePoint) ?? [path]).map((file) => ({ path: file }));
+  if (!shards) return [{ path }];
+  checkShards(path, shards);
+  return shards.sort(byCodePoint).map((shard) => ({ path: shard, index: path }));
 }
 
 /** A file's name may hold `::`, and so may a tensor's: the path is the first part that exists. */
@@ -74,13 +76,16 @@ function splitPick(input: string): [path: string, name?: string] {
 export async function expandPaths(inputs: readonly string[], layout: RawLayout): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
-  const add = ({ path: nativePath, skip }: Found, pick: Pick | undefined): void => {
+  const add = ({ path: nativePath, skip, index }: Found, pick: Pick | undefined): void => {
     const path = nativePath.replaceAll(sep, "/");
     const stats = skip || path === STDIN ? undefined : statOf(path);
     const identity = stats?.isFile() ? realpathSync(path) : `${skip}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
-      byIdentity.set(identity, files[files.push({ path, skip, size: stats?.size ?? 0, picks: pick && [pick] }) - 1]);
+      byIdentity.set(
+        identity,
+        files[files.push({ path, skip, index, size: stats?.size ?? 0, picks: pick && [pick] }) - 1],
+      );
       return;
     }
     earlier.picks = pick && earlier.picks && [...earlier.picks, pick];

@@ -1,7 +1,7 @@
 /** The JSON file that says which shard of a model holds each tensor. */
 
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { isRecord } from "../collections.js";
 import { InputError, messageOf } from "../errors.js";
 import { printable, quoted } from "../text.js";
@@ -33,10 +33,14 @@ export function shardsOf(path: string): string[] | undefined {
   if (!isRecord(index) || !isRecord(index.weight_map)) return undefined;
   return [...new Set(Object.values(index.weight_map))].map((shard) => {
     if (typeof shard !== "string") throw damaged("its weight_map holds something other than file names");
-    const shardPath = join(dirname(path), shard);
-    if (existsSync(shardPath)) return shardPath;
-    throw new InputError(
-      `the shard ${quoted(shard)}, which ${printable(path)} names, is missing.\nDid the download finish?`,
-    );
+    return join(dirname(path), shard);
   });
+}
+
+export function checkShards(index: string, shards: string[]): void {
+  const missing = shards.find((shard) => !existsSync(shard));
+  if (missing === undefined) return;
+  throw new InputError(
+    `the shard ${quoted(basename(missing))}, which ${printable(index)} names, is missing.\nDid the download finish?`,
+  );
 }

@@ -23,7 +23,13 @@ export function advise(tensors: readonly Tensor[], situation: Situation): Advice
     budget: situation.budget,
     recommended: recommend(situation),
     lossScale: lossScaleOf(situation),
-    plan: tensors.map((tensor) => planFor(tensor, storedBits(tensor), situation)),
+    plan: tensors.map((tensor) =>
+      planFor(
+        tensor,
+        situation.casts.filter(({ bitsPerValue }) => bitsPerValue <= storedBits(tensor)),
+        situation,
+      ),
+    ),
     findings: findingsOf(situation),
   };
 }

@@ -2,6 +2,7 @@
 import { InputError } from "../errors.js";
 import { type CastFigures, fits, isWorse } from "../measure/figures.js";
 import { type Cast, unitRoundoff } from "../numerics/casts.js";
+import { isLoneArray } from "../read/naming.js";
 import { counted, figure, listed, printable, quoted, scaleText } from "../text.js";
 import { negligibleGradients } from "./noise.js";
 import type { Gate, Report, Tensor, Violation } from "./schema.js";
@@ -27,7 +28,8 @@ function uniqueBy(tensors: readonly Tensor[], keyOf: (tensor: Tensor) => string)
 }
 
 function matchTensors(now: readonly Tensor[], before: readonly Tensor[]): Map<Tensor, Tensor> {
-  if (now.length === 1 && before.length === 1) return new Map([[now[0], before[0]]]);
+  if (now.length === 1 && before.length === 1 && isLoneArray(now[0]) && isLoneArray(before[0]))
+    return new Map([[now[0], before[0]]]);
   const matches = new Map<Tensor, Tensor>();
   for (const keyOf of KEYS) {
     const earlier = uniqueBy(before, keyOf);

@@ -59,12 +59,9 @@ export function recommend(situation: Situation): Advice["recommended"] {
   return best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null;
 }
 
-export function planFor(tensor: Tensor, storedBits: number, situation: Situation): Advice["plan"][number] {
+export function planFor(tensor: Tensor, casts: Cast[], situation: Situation): Advice["plan"][number] {
   const { file, name, role, nan } = tensor;
-  const choices =
-    role === "optimizer-state" || nan > 0
-      ? []
-      : situation.casts.filter(({ bitsPerValue }) => bitsPerValue <= storedBits);
+  const choices = role === "optimizer-state" || nan > 0 ? [] : casts;
   const [best] = ranked(choices.map((cast) => standingOf(cast, [tensor], situation)));
   return { file, name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
 }

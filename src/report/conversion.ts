@@ -7,25 +7,39 @@ import { addSquares, emptySum, normRatio } from "../numerics/square-sum.js";
 import type { HeldTensor } from "../read/held.js";
 import type { Warning } from "../read/inputs.js";
 import { grouped, listed, quoted } from "../text.js";
-import { storedBits } from "./advice.js";
 import { type Judging, withRole } from "./assemble.js";
 import { planFor } from "./choice.js";
 import { situationOf } from "./situation.js";
 
 /** What a tensor is cast to, and what the scan found that this does to it. */
-export type Choices = Map<HeldTensor, { cast: Cast; measured: Measured }>;
+export interface Choice {
+  cast: Cast;
+  measured: Measured;
+}
+
+export type Choices = Map<HeldTensor, Choice>;
+
+export function keepsInf(cast: Cast): boolean {
+  return cast.scaling !== null || round(Infinity, cast) === Infinity;
+}
 
 /** A file has nowhere to keep a loss scale, so this is the plan without one. */
 export function planAtScaleOne(
   measurements: Measured[],
   casts: Cast[],
   { roles, budget }: Judging,
+  allows: (cast: Cast, measured: Measured) => boolean,
 ): (Cast | undefined)[] {
   const tensors = measurements.map((measured) => withRole(measured, roles));
   const situation = { ...situationOf(tensors, casts, 1, budget), usableWindow: undefined };
-  return tensors
-    .map((tensor) => planFor(tensor, storedBits(tensor), situation))
-    .map((entry) => casts.find(({ id }) => id === entry.cast));
+  return tensors.map((tensor) => {
+    const entry = planFor(
+      tensor,
+      casts.filter((cast) => allows(cast, tensor)),
+      situation,
+    );
+    return casts.find(({ id }) => id === entry.cast);
+  });
 }
 
 /** Null if any tensor overflows. */
@@ -45,9 +59,7 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
   const all = [...choices.values()];
   const names = (some: typeof all): string => listed(some.map(({ measured }) => quoted(measured.name)));
   const nonFinite = all.filter(({ measured }) => measured.nan + measured.inf > 0);
-  const losingInf = all.filter(
-    ({ cast, measured }) => measured.inf > 0 && !cast.scaling && round(Infinity, cast) !== Infinity,
-  );
+  const losingInf = all.filter(({ cast, measured }) => measured.inf > 0 && !keepsInf(cast));
   const moments = all.filter(
     ({ cast, measured }) => measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0,
   );

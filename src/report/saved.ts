@@ -1,4 +1,4 @@
-/** Opens saved reports, and merges them. */
+/** Opens a saved report. */
 import { isRecord } from "../collections.js";
 import { InputError } from "../errors.js";
 import { parseCast } from "../numerics/casts.js";
@@ -6,21 +6,11 @@ import { parseDocument } from "../read/json/document.js";
 import { decodeText } from "../read/json/encoding.js";
 import { openInput, type Stdin } from "../read/open.js";
 import { chunksOf, readUpTo, release, type Source } from "../read/source.js";
-import { byCodePoint, printable, quoted, scaleText } from "../text.js";
-import type { Evidence } from "./assemble.js";
+import { printable, quoted } from "../text.js";
 import { type Report, reportSchema } from "./schema.js";
 
 /** Node cannot hold a text of over 512 MiB, so from here on a report is read line by line. */
 const LINE_BY_LINE_FROM = 2 ** 26;
-
-/** A saved report is judged anew, so its warnings about how it was judged no longer apply. */
-const ABOUT_JUDGING = [
-  "role-unmatched",
-  "override-unmatched",
-  "baseline-partial",
-  "config-mismatch",
-  "saved-gate-not-applied",
-];
 
 function* linesOf(source: Source): Generator<string> {
   const decoder = new TextDecoder();
@@ -103,47 +93,4 @@ export async function openReport(path: string, stdin?: Stdin): Promise<Report> {
   } finally {
     release(source);
   }
-}
-
-function distinct<T>(items: T[]): T[] {
-  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
-}
-
-/** The evidence of one scan over all the reports' files. */
-export function mergeReports(reports: { path: string; report: Report }[]): Evidence {
-  const [first] = reports;
-  const idsOf = ({ casts }: Report): string[] => casts.map(({ id }) => id);
-  const ids = idsOf(first.report);
-  const origins = new Map<string, string>();
-  for (const { path, report } of reports) {
-    const refuse = (why: string): InputError =>
-      new InputError(`cannot merge ${printable(first.path)} and ${printable(path)}: ${why}`);
-    if (report.scale !== first.report.scale) {
-      throw refuse(
-        `their scales are ${scaleText(first.report.scale)} and ${scaleText(report.scale)}.\nScan both with the same --scale.`,
-      );
-    }
-    if (String(idsOf(report).sort(byCodePoint)) !== String(ids.toSorted(byCodePoint))) {
-      throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
-    }
-    for (const { file, name } of report.tensors) {
-      const origin = origins.get(`${file}\0${name}`);
-      if (origin !== undefined) {
-        throw new InputError(
-          `cannot merge ${printable(origin)} and ${printable(path)}: both have ${quoted(name)} of ${printable(file)}, which would count twice.\n` +
-            "If they are different files, scan them by paths that differ.",
-        );
-      }
-      origins.set(`${file}\0${name}`, path);
-    }
-  }
-  const all = reports.map(({ report }) => report);
-  return {
-    casts: ids.map((id) => parseCast(id)),
-    scale: first.report.scale,
-    tensors: all.flatMap(({ tensors }) => tensors),
-    skipped: distinct(all.flatMap(({ skipped }) => skipped)),
-    warnings: distinct(all.flatMap(({ warnings }) => warnings)).filter(({ code }) => !ABOUT_JUDGING.includes(code)),
-    excluded: all.reduce((sum, { excluded = 0 }) => sum + excluded, 0),
-  };
 }

@@ -8,7 +8,7 @@ import { isNegative } from "../numerics/powers.js";
 import { round } from "../numerics/rounder.js";
 import { fillScales } from "../numerics/scaling.js";
 import { decodeInto } from "../read/decode.js";
-import { type Dtype, dtypeOfFormat, FLOAT32 } from "../read/dtypes.js";
+import { type Dtype, dtypeOfFormat, FLOAT32, fitsFloat32 } from "../read/dtypes.js";
 
 /** A scaled cast gave a value that float32, in which it is written, cannot hold. */
 export class Float32Overflow extends Error {}
@@ -62,7 +62,7 @@ class Encoder {
 
   pack({ stored }: Block, from: Dtype, cast: Cast, codes: Uint8Array | Uint16Array): void {
     const { singles, doubles } = this;
-    const isSingle = from.bytes <= 2 || from.format !== undefined;
+    const isSingle = fitsFloat32(from);
     decodeInto(stored, from, isSingle ? singles : doubles);
     if (isSingle) packSingles(singles.subarray(0, codes.length), codes, cast);
     else

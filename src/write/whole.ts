@@ -10,26 +10,18 @@ import {
   rmSync,
   type Stats,
   statSync,
-  write,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { promisify } from "node:util";
 import { attempt, InputError, systemError } from "../errors.js";
+import { STDIN } from "../read/open.js";
 import { printable } from "../text.js";
-
-type Chunk = string | Uint8Array;
-/** A chunk's bytes may be reused once the next is asked for. */
-export type Write = (chunks: Iterable<Chunk> | AsyncIterable<Chunk>) => Promise<void>;
+import { type Write, writerTo } from "./buffered.js";
 
 export interface Output {
   path: string;
   content(write: Write): Promise<void>;
 }
 
-const TEXT_BATCH = 2 ** 16;
-const BUFFER_BYTES = 2 ** 21;
-/** How long a slow producer may go on before a signal gets its turn. */
-const TURN_MS = 50;
 const unfinished = new Set<string>();
 let onUnfinished: ((any: boolean) => void) | undefined;
 
@@ -67,7 +59,10 @@ export function checkOutputs(paths: readonly string[], inputs: readonly (string 
         `cannot write ${label}: it is ${existing.isDirectory() ? "a folder" : "not a regular file"}.`,
       );
     const isSame = (other: Stats | undefined): boolean => other?.ino === existing?.ino && other?.dev === existing?.dev;
-    if (existing && inputs.some((input) => input !== undefined && isSame(statOf(input)))) {
+    if (
+      existing &&
+      inputs.some((input) => input !== undefined && isSame(statOf(input === STDIN ? "/dev/stdin" : input)))
+    ) {
       throw new InputError(`cannot write ${label}: it is also an input, and would be replaced.\nChoose another name.`);
     }
     const folder = dirname(targetOf(path));
@@ -76,51 +71,6 @@ export function checkOutputs(paths: readonly string[], inputs: readonly (string 
     attempt(`write ${label}`, () => accessSync(folder, constants.W_OK));
     if (existing) attempt(`write ${label}`, () => accessSync(path, constants.W_OK));
   }
-}
-
-/** Joins small texts, so that each write is worth its system call. */
-export function* batched<T extends Chunk>(chunks: Iterable<T>): Generator<T | string> {
-  let text = "";
-  for (const chunk of chunks) {
-    if (typeof chunk === "string") text += chunk;
-    if (text !== "" && (typeof chunk !== "string" || text.length >= TEXT_BATCH)) {
-      yield text;
-      text = "";
-    }
-    if (typeof chunk !== "string") yield chunk;
-  }
-  if (text !== "") yield text;
-}
-
-/** Fills one buffer while the other is being written, so that the disk and the producer work at once. */
-function writerTo(descriptor: number): Write {
-  const writeOut = async (bytes: Buffer): Promise<void> => {
-    for (let written = 0; written < bytes.length; )
-      written += (await promisify(write)(descriptor, bytes, written)).bytesWritten;
-  };
-  return async (chunks) => {
-    let [buffer, spare] = [Buffer.allocUnsafe(BUFFER_BYTES), Buffer.allocUnsafe(BUFFER_BYTES)];
-    let [filled, flushedAt, writing] = [0, Date.now(), Promise.resolve()];
-    const flush = async (): Promise<void> => {
-      await writing;
-      writing = writeOut(buffer.subarray(0, filled));
-      writing.catch(() => {});
-      [buffer, spare, filled, flushedAt] = [spare, buffer, 0, Date.now()];
-    };
-    try {
-      for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
-        for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
-          const part = rest.subarray(0, BUFFER_BYTES - filled);
-          buffer.set(part, filled);
-          [filled, rest] = [filled + part.length, rest.subarray(part.length)];
-          if (filled === BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
-        }
-      }
-      await flush();
-    } finally {
-      await writing;
-    }
-  };
 }
 
 export async function writeWhole(outputs: readonly Output[]): Promise<void> {

@@ -133,3 +133,14 @@ test("it warns of what the error does not show", async () => {
   const { stderr } = await cast(folder, "fp8-e4m3", "out.safetensors");
   expect(stderr).toMatch(/1 Inf in "mask" become NaN.*second moments become zero.*all go into the one output/s);
 });
+
+test("a filter applies to each name of a tied tensor", async () => {
+  const { output } = await cast("fixtures/inputs/tied.pt", "bf16", "out.safetensors", "--exclude", "head");
+  expect(dtypesOf(await contentsOf(output))).toEqual({ emb: "bfloat16", head: "float32" });
+});
+
+test("auto chooses no cast that would spoil a mask", async () => {
+  const input = fileWith("m.safetensors", safetensors({ mask: [0, -Infinity], ones: [1] }));
+  const { output } = await cast(input, "auto", "out.safetensors", "-f", "fp8-e4m3,mxfp4,bf16");
+  expect(dtypesOf(await contentsOf(output))).toEqual({ mask: "bfloat16", ones: "float8_e4m3fn" });
+});

@@ -87,3 +87,13 @@ test("weights from safetensors, which loses their order, pair only if their shap
     ["weight", 2],
   ]);
 });
+
+test("a weight is not taken for optimizer state by a word in its name", async () => {
+  const step = (value) =>
+    fileWith("c.json", JSON.stringify({ "momentum_encoder.w": [value], w: [value], optimizer: { state: [[value]] } }));
+  const { json } = await cli(["updates", step(1), step(2), "--json"]);
+  expect(json).toMatchObject({
+    tensors: [{ name: "momentum_encoder.w" }, { name: "w" }],
+    skipped: [{ reason: "optimizer state" }],
+  });
+});

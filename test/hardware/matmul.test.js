@@ -84,11 +84,12 @@ test("a product too large for ten seconds is estimated from a sample of rows, an
   timeout: 300_000,
 }, async () => {
   const [x, w] = [
-    fileWith("x.npy", npy(new Float32Array(2 ** 23), [2 ** 23, 1])),
+    fileWith("x.npy", npy(new Float32Array(2 ** 23).fill(1e6, 777, 778), [2 ** 23, 1])),
     fileWith("w.npy", npy(noise(1, 1), [1, 1])),
   ];
   const { stdout } = await cli(["matmul", x, w]);
   expect(stdout).toMatch(/Estimated from a seeded sample of [\d,]+ of X's 8,388,608 rows/);
+  expect(stdout).toMatch(/FP16 +∞/);
 });
 
 test.each([

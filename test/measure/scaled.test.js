@@ -67,3 +67,12 @@ test("scaled casts take part in the advice and the gate", async () => {
   expect(report.advice.recommended.cast).toBe("mxfp8");
   expect(report.gate.violations.map(({ cast }) => cast)).toEqual(["mxfp4"]);
 });
+
+test("a tensor's peak reaches the largest value, even toward zero", async () => {
+  const constants = [...noise(200, 1)].map((value, index) => ({ name: `c${index}`, data: Float32Array.of(value) }));
+  expect(
+    (await scan(constants, { formats: "fp8-e4m3:toward-zero:per-tensor" })).total.casts[
+      "fp8-e4m3:toward-zero:per-tensor"
+    ].error.max,
+  ).toBeLessThan(1e-15);
+});

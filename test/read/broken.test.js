@@ -78,9 +78,11 @@ test.each([
   expect(await refusal([fileWith("input", make())])).toMatch(message);
 });
 
-test("a tuple that doubles 100 times is walked once", async () => {
-  const doubling = latin1(`\x80\x02]G\x3f\xf8\0\0\0\0\0\0a${"q\0h\0\x86".repeat(100)}.`);
-  expect(await scan(fileWith("x.pkl", doubling))).toMatchObject({ total: { count: 1 }, skipped: { length: 100 } });
+test("a tuple that doubles is walked once, and refused when its names pass the limit", async () => {
+  const doubling = (times) =>
+    fileWith("x.pkl", latin1(`\x80\x02]G\x3f\xf8\0\0\0\0\0\0a${"q\0h\0\x86".repeat(times)}.`));
+  expect(await scan(doubling(10))).toMatchObject({ total: { count: 1 }, skipped: { length: 1023 } });
+  expect(await refusal([doubling(100)])).toContain("limit of 400,000 tensors");
 });
 
 test.each([

@@ -138,3 +138,9 @@ describe.skipIf(!hasOutside)("files that others wrote", () => {
     expect((await scan(`${OUTSIDE}/samples/${model}/checkpoint.pt`)).tensors).toHaveLength(count);
   });
 });
+
+test("a shared dict that is left out under one name is scanned under the other", async () => {
+  const path = "fixtures/inputs/shared.pkl";
+  expect((await scan(path, { exclude: "model.*" })).tensors.map(({ name }) => name)).toEqual(["ema.w"]);
+  expect((await scan(`${path}::ema.w`)).total.maxAbs).toBe(70000);
+});

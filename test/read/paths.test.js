@@ -111,3 +111,24 @@ test("one unreadable file stops the scan of its folder", async () => {
 test("a missing file suggests its neighbour", async () => {
   expect(await refusal(["fixtures/grad.npy"])).toContain("no such file or folder. Did you mean grads.npy?");
 });
+
+test("the index of a form of the model that was not downloaded is passed over", async () => {
+  const index = JSON.stringify({ weight_map: { a: "pytorch_model-00001-of-00001.bin" } });
+  expect(
+    (await scan(folderWith({ "pytorch_model.bin.index.json": index, "model.safetensors": safetensors({ a: [1] }) })))
+      .total.count,
+  ).toBe(1);
+});
+
+test("a shard index is an input, which no output replaces", async () => {
+  const folder = folderWith({
+    "i.json": JSON.stringify({ weight_map: { a: "one.safetensors" } }),
+    "one.safetensors": safetensors({ a: [1] }),
+  });
+  expect(await refusal([`${folder}/i.json`, "-o", `${folder}/i.json`])).toContain("also an input");
+});
+
+test("each use of a repeated name can be picked", async () => {
+  const path = fileWith("x.json", '{"w": [1], "w": [2]}');
+  expect([(await scan(`${path}::w`)).total.maxAbs, (await scan(`${path}::w#2`)).total.maxAbs]).toEqual([1, 2]);
+});

@@ -180,3 +180,9 @@ test("a baseline that covers little of the scan is warned of", async () => {
     expect.stringContaining("no figures for mxfp8, or for 2 of the 3 tensors"),
   ]);
 });
+
+test("two single tensors with names of their own do not match as lone arrays do", async () => {
+  const folder = folderWith({ "a.json": '{"alpha": [1]}', "b.json": '{"beta": [1]}' });
+  await scan(`${folder}/a.json`, { output: `${folder}/baseline.json` });
+  expect(await refusal([`${folder}/b.json`, "--baseline", `${folder}/baseline.json`])).toContain("no tensor matches");
+});

@@ -23,6 +23,8 @@ const TENSORS = new Set([
 /** Builders whose first argument is the tensor. */
 const WRAPPERS = /^_rebuild_(parameter|device_tensor_from_)/;
 const UNREAD: Record<string, string> = {
+  array: "Python array",
+  _array_reconstructor: "Python array",
   _rebuild_sparse_tensor: "sparse",
   _rebuild_sparse_csr_tensor: "sparse",
   _rebuild_qtensor: "quantized",
@@ -34,6 +36,7 @@ const UNREAD: Record<string, string> = {
 const MODULE_FIELDS = new Set(["_parameters", "_buffers", "_modules"]);
 /** A tuple this short, of plain values, is cheaper to walk again than to remember. */
 const SHORT_TUPLE = 8;
+const EMPTY = { name: "", first: 0, end: 0 };
 
 function keyText(key: Pickled, position: number): string {
   if (key instanceof Float) return String(key.value);
@@ -45,10 +48,15 @@ function isPlain(value: Pickled): boolean {
   return typeof value !== "object" || value === null || value instanceof Float;
 }
 
+/** An optimizer's settings are lone numbers, even where they are kept in a list. */
+function isSetting(name: string): boolean {
+  return name.includes("param_groups.");
+}
+
 class Walk {
   readonly leaves: Leaf[] = [];
-  /** Each container's name, or null if it held nothing or is still being walked. */
-  private readonly seen = new Map<object, string | null>();
+  /** The name and the range of leaves of each container. The range is empty while it is being walked. */
+  private readonly seen = new Map<object, { name: string; first: number; end: number }>();
   private readonly numberLists: NumberLists;
 
   constructor(
@@ -80,19 +88,37 @@ class Walk {
 
   private visitOnce(value: Pickled[] | PyObject, name: string, depth: number): void {
     const earlier = this.seen.get(value);
-    if (typeof earlier === "string") this.found({ name, kind: "alias", of: earlier });
-    if (earlier !== undefined) return;
+    if (earlier) {
+      for (const leaf of this.leaves.slice(earlier.first, earlier.end)) {
+        const below = leaf.name.slice(earlier.name.length).replace(/^\./, "");
+        const again = below === "" ? name : dotted(name, below);
+        this.found(
+          leaf.kind === "alias" || leaf.kind === "skipped"
+            ? { ...leaf, name: again }
+            : { name: again, kind: "alias", of: leaf.name },
+        );
+      }
+      return;
+    }
     checkLimit(this.label, LIMITS.nesting, depth + 1);
-    this.seen.set(value, null);
-    const before = this.leaves.length;
+    this.seen.set(value, EMPTY);
+    const first = this.leaves.length;
     if (Array.isArray(value)) this.visitItems(value, name, depth + 1);
     else this.visitObject(value, name, depth + 1);
-    if (this.leaves.length > before) this.seen.set(value, name);
+    if (this.leaves.length > first) this.seen.set(value, { name, first, end: this.leaves.length });
   }
 
-  private visitItems(items: Pickled[], name: string, depth: number): void {
+  /** A few numbers in a tuple are settings. More, or floats in a list, may be data, and are not passed over in silence. */
+  private visitItems(items: Pickled[], name: string, depth: number, isList = false): void {
+    const countOf = (wanted: (item: Pickled) => boolean): number =>
+      items.reduce<number>((count, item) => count + Number(wanted(item)), 0);
+    const floats = countOf((item) => item instanceof Float);
+    const isData =
+      (floats + countOf((item) => typeof item === "number") > SHORT_TUPLE || (isList && floats > 1)) &&
+      !isSetting(name);
+    if (isData) this.found({ name, kind: "skipped", reason: floats > 0 ? "Python numbers" : "Python integers" });
     items.forEach((item, index) => {
-      if (this.note || !isPlain(item)) this.visit(item, dotted(name, index), depth);
+      if ((this.note && !isData) || !isPlain(item)) this.visit(item, dotted(name, index), depth);
     });
   }
 
@@ -125,7 +151,7 @@ class Walk {
       if (builder.endsWith("_with_state")) this.visit(args[3], name, depth);
     } else if (builder === "OrderedDict" && first instanceof PyObject && !this.seen.has(first)) {
       // Python 2 passes the items as a list of pairs.
-      this.seen.set(first, null);
+      this.seen.set(first, EMPTY);
       for (const pair of first.items ?? []) this.visitPairs(sequenceOf(pair)?.slice(0, 2) ?? [], name, depth);
     } else this.visit(args.length === 1 ? first : args, name, depth);
   }
@@ -133,16 +159,15 @@ class Walk {
   private visitObject(object: PyObject, name: string, depth: number): void {
     const builder = lastPart(object.type);
     const array = numpyArray(object);
-    // An optimizer's settings are lone numbers, even where they are kept in a list.
     const numbers = object.type === "list" ? this.numberLists.describe(object) : undefined;
     if (TENSORS.has(builder)) this.found({ name, kind: "tensor", object });
     else if (Object.hasOwn(UNREAD, builder)) this.found({ name, kind: "skipped", reason: UNREAD[builder] });
     else if (array) this.visitArray(array, name, depth);
-    else if (numbers?.hasFloats && !name.includes("param_groups.")) {
+    else if (numbers?.hasFloats && !isSetting(name)) {
       this.found({ name, kind: "list", object, shape: numbers.shape });
     } else {
       this.visitArguments(object, name, depth);
-      this.visitItems(object.items ?? [], name, depth);
+      this.visitItems(object.items ?? [], name, depth, true);
       this.visitPairs(object.pairs ?? [], name, depth);
       // A state dict's own state is only the version of each layer.
       if (builder !== "OrderedDict") this.visit(object.state, name, depth);

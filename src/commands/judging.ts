@@ -1,0 +1,50 @@
+/** The settings of the advice and the gate, from the options and the config together. */
+import type { Config } from "../config.js";
+import { globMatcher } from "../names.js";
+import { parseShare } from "../quantities.js";
+import { DEFAULT_BUDGET } from "../report/advice.js";
+import type { Judging } from "../report/assemble.js";
+import { LIMIT_NAMES, type Rules } from "../report/gate.js";
+import { parseRoleRule } from "../report/roles.js";
+import { type JudgingOptions, listOf } from "./options.js";
+
+export async function configOf({ config }: JudgingOptions): Promise<Config> {
+  return config === undefined ? {} : (await import("../config.js")).loadConfig(config);
+}
+
+function rulesOf(limits: Config["limits"], check: boolean | undefined): Rules {
+  const rules: Rules = check === undefined ? {} : { check };
+  for (const limit of LIMIT_NAMES) {
+    if (limits?.[limit] !== undefined)
+      rules[limit] = parseShare(limits[limit], `--max-${limit.replace("Error", "-error")}`);
+  }
+  return rules;
+}
+
+/** Options win over the config, and its overrides apply on top of both. */
+export async function judgingOf(
+  options: JudgingOptions,
+  config: Config,
+  defaultBudget = DEFAULT_BUDGET,
+): Promise<Judging> {
+  const { maxOverflow: overflow, maxUnderflow: underflow, maxSubnormal: subnormal, maxL2Error: l2Error } = options;
+  const rules = {
+    ...rulesOf(config.limits, config.check),
+    ...rulesOf({ overflow, underflow, subnormal, l2Error }, options.check),
+  };
+  const overrides = (config.overrides ?? []).flatMap(({ tensors, limits, check }) =>
+    listOf(tensors).map(async (glob) => ({ glob, matches: await globMatcher(glob), rules: rulesOf(limits, check) })),
+  );
+  const [path, budget] = [options.baseline ?? config.baseline, options.budget ?? config.budget];
+  return {
+    budget: budget === undefined ? defaultBudget : parseShare(budget, "--budget"),
+    gate: {
+      rules,
+      overrides: await Promise.all(overrides),
+      allowNonFinite: config.allowNonFinite ?? false,
+      baseline:
+        path === undefined ? undefined : { path, report: await (await import("../report/saved.js")).openReport(path) },
+    },
+    roles: await Promise.all(listOf(options.role ?? config.role).map(parseRoleRule)),
+  };
+}

@@ -1,0 +1,57 @@
+/** Writes a stream of small pieces in few system calls. */
+import { write } from "node:fs";
+import { promisify } from "node:util";
+
+type Chunk = string | Uint8Array;
+/** A chunk's bytes may be reused once the next is asked for. */
+export type Write = (chunks: Iterable<Chunk> | AsyncIterable<Chunk>) => Promise<void>;
+
+const TEXT_BATCH = 2 ** 16;
+const BUFFER_BYTES = 2 ** 21;
+/** How long a slow producer may go on before a signal gets its turn. */
+const TURN_MS = 50;
+
+/** Joins small texts, so that each write is worth its system call. */
+export function* batched<T extends Chunk>(chunks: Iterable<T>): Generator<T | string> {
+  let text = "";
+  for (const chunk of chunks) {
+    if (typeof chunk === "string") text += chunk;
+    if (text !== "" && (typeof chunk !== "string" || text.length >= TEXT_BATCH)) {
+      yield text;
+      text = "";
+    }
+    if (typeof chunk !== "string") yield chunk;
+  }
+  if (text !== "") yield text;
+}
+
+/** Fills one buffer while the other is being written, so that the disk and the producer work at once. */
+export function writerTo(descriptor: number): Write {
+  const writeOut = async (bytes: Buffer): Promise<void> => {
+    for (let written = 0; written < bytes.length; )
+      written += (await promisify(write)(descriptor, bytes, written)).bytesWritten;
+  };
+  return async (chunks) => {
+    let [buffer, spare] = [Buffer.allocUnsafe(BUFFER_BYTES), Buffer.allocUnsafe(BUFFER_BYTES)];
+    let [filled, flushedAt, writing] = [0, Date.now(), Promise.resolve()];
+    const flush = async (): Promise<void> => {
+      await writing;
+      writing = writeOut(buffer.subarray(0, filled));
+      writing.catch(() => {});
+      [buffer, spare, filled, flushedAt] = [spare, buffer, 0, Date.now()];
+    };
+    try {
+      for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
+        for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
+          const part = rest.subarray(0, BUFFER_BYTES - filled);
+          buffer.set(part, filled);
+          [filled, rest] = [filled + part.length, rest.subarray(part.length)];
+          if (filled === BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
+        }
+      }
+      await flush();
+    } finally {
+      await writing;
+    }
+  };
+}
