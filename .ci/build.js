@@ -88,7 +88,7 @@ async function buildAll() {
   rmSync(join(root, "dist"), { recursive: true, force: true });
   await Promise.all([
     run(join(folderOf("typescript"), "bin/tsc"), []),
-    assemble("src/measure/assembly", "dist/kernel.wasm", 12),
+    assemble("src/measure/assembly", "dist/kernel.wasm", 16),
     assemble("src/hardware/assembly", "dist/tensor-core.wasm", 1),
     bundle(),
   ]);

@@ -36,6 +36,7 @@ const ROWS = [
     slower: 6,
     mostMiB: 256,
   },
+  { name: "BF16, -f mxfp4", file: "bfloat16.safetensors", words: (path) => [path, "-f", "mxfp4"], runs: 3 },
   {
     name: "cast --to bf16",
     file: "float32.npy",

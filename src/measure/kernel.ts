@@ -28,12 +28,16 @@ export interface Kernel {
   double: Lanes;
   countPatterns(from: number, bytes: number): void;
   countOctavePairs(bytes: number): void;
+  /** Decodes the codes in `stored`, which lies in the kernel's memory, to `singles`. */
+  lookUp(stored: Uint8Array, values: Float32Array): void;
+  /** On `doubles`, for the next scaled cast. */
+  peakOf(start: number, end: number): number;
+  setScale(start: number, end: number, scale: number): void;
   results: Float64Array;
   /** Where a read lands. */
   stored: Uint8Array;
   singles: Float32Array;
   doubles: Float64Array;
-  scales: Float64Array;
   octaves: Uint32Array;
   patterns: Uint32Array;
 }
@@ -57,7 +61,17 @@ export function loadKernel(): Kernel {
       ...Object.fromEntries(passes.map((pass) => [pass, exports[`${pass}${8 * laneBytes}`]])),
     } as Lanes;
   };
+  const lookUp = exports.lookUp as (from: number, count: number, codeBytes: number) => void;
+  let tabled: Float32Array | undefined;
   loaded = {
+    lookUp(stored, values) {
+      if (tabled !== values) new Float32Array(buffer, at("TABLE"), values.length).set(values);
+      tabled = values;
+      const codeBytes = values.length > 256 ? 2 : 1;
+      lookUp(stored.byteOffset, stored.length / codeBytes, codeBytes);
+    },
+    peakOf: exports.peakOf as Kernel["peakOf"],
+    setScale: exports.setScale as Kernel["setScale"],
     single: lanes(4),
     double: lanes(8),
     countPatterns: exports.countPatterns as Kernel["countPatterns"],
@@ -66,7 +80,6 @@ export function loadKernel(): Kernel {
     stored: new Uint8Array(buffer, at("STORED"), READ_BYTES),
     singles: new Float32Array(buffer, at("SINGLES"), BLOCK_LENGTH),
     doubles: new Float64Array(buffer, at("DOUBLES"), BLOCK_LENGTH),
-    scales: new Float64Array(buffer, at("SCALES"), BLOCK_LENGTH + 1),
     octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),
     patterns: new Uint32Array(buffer, at("PATTERNS"), 2 ** 16),
   };

@@ -1,9 +1,9 @@
 /** Measures a span with the SIMD kernel, block by block, in the narrowest lanes that give the right answer. */
 import { FP32 } from "../numerics/formats.js";
 import { ceilLog2, floorLog2, isPowerOfTwo, powerOfTwo } from "../numerics/powers.js";
-import { fillScales } from "../numerics/scaling.js";
+import { assignScales } from "../numerics/scaling.js";
 import { addSquares } from "../numerics/square-sum.js";
-import { decodeInto } from "../read/decode.js";
+import { decodeInto, valueTable } from "../read/decode.js";
 import { type Dtype, fitsFloat32 } from "../read/dtypes.js";
 import type { Job } from "./job.js";
 import { type Lanes, loadKernel } from "./kernel.js";
@@ -47,7 +47,8 @@ class SimdMeasurer {
     const buffer = stored.buffer as ArrayBuffer;
     if (isSingle && dtype.bytes === 4) return new Float32Array(buffer, stored.byteOffset, count);
     const floats = (isSingle ? kernel.singles : kernel.doubles).subarray(0, count);
-    decodeInto(stored, dtype, floats);
+    if (isSingle) kernel.lookUp(stored, valueTable(dtype));
+    else decodeInto(stored, dtype, floats);
     return floats;
   }
 
@@ -138,13 +139,10 @@ class SimdMeasurer {
       factor: job.scale,
       shift: 1,
     };
+    const scalable = { length: doubles.length, peakOf: kernel.peakOf, setScale: kernel.setScale };
     plans.forEach((plan, index) => {
       if (inSingles && plan.single) return;
-      if (plan.cast.scaling) {
-        fillScales(kernel.scales, doubles, plan.cast, block, job.scale);
-        // The lane that pads an odd block is divided too.
-        kernel.scales[doubles.length] = 1;
-      }
+      if (plan.cast.scaling) assignScales(scalable, plan.cast, block, job.scale);
       castBlock(plan, prepared, tally.casts[index]);
     });
   }

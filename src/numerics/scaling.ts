@@ -49,13 +49,16 @@ export function peakOf(values: Float64Array, start: number, end: number): number
   return peak;
 }
 
-/**
- * Writes each value's scale to `scales`. The values are whole rows, or part of one row that starts
- * on a block boundary. They are taken to be multiplied by `lossScale` before the cast.
- */
-export function fillScales(
-  scales: Float64Array,
-  values: Float64Array,
+/** Values that are whole rows, or part of one row that starts on a block boundary. */
+export interface Scalable {
+  length: number;
+  peakOf(start: number, end: number): number;
+  setScale(start: number, end: number, scale: number): void;
+}
+
+/** The values are taken to be multiplied by `lossScale` before the cast. */
+export function assignScales(
+  values: Scalable,
   cast: Cast,
   { rowLength, tensorPeak, rowPeak }: ScaleContext,
   lossScale: number,
@@ -67,11 +70,26 @@ export function fillScales(
     const blockLength = Math.min(cast.blockLength, rowEnd - rowStart) | 0;
     for (let start = rowStart; start < rowEnd; start += blockLength) {
       const end = Math.min(start + blockLength, rowEnd);
-      const peak = knownPeak ?? peakOf(values, start, end);
-      const scale = Math.max(scaleOf(scaled(peak), scaled(tensorPeak), cast), Number.MIN_VALUE);
-      for (let index = start; index < end; index++) scales[index] = scale;
+      const peak = knownPeak ?? values.peakOf(start, end);
+      values.setScale(start, end, Math.max(scaleOf(scaled(peak), scaled(tensorPeak), cast), Number.MIN_VALUE));
     }
   }
+}
+
+/** Writes each value's scale to `scales`. */
+export function fillScales(
+  scales: Float64Array,
+  values: Float64Array,
+  cast: Cast,
+  context: ScaleContext,
+  lossScale: number,
+): void {
+  const scalable: Scalable = {
+    length: values.length,
+    peakOf: (start, end) => peakOf(values, start, end),
+    setScale: (start, end, scale) => scales.fill(scale, start, end),
+  };
+  assignScales(scalable, cast, context, lossScale);
 }
 
 /** A row is the last axis. With four or more axes (a convolution) it is everything after the first. */

@@ -3,7 +3,8 @@ import { countOctaves, prepare, survey } from "./block";
 import { castAny, castNormal, castSmall } from "./casts";
 
 export { countOctavePairs, countPatterns } from "./block";
-export { DOUBLES, OCTAVES, PATTERNS, RESULTS, SCALES, SINGLES, STORED } from "./layout";
+export { lookUp, peakOf, setScale } from "./copies";
+export { DOUBLES, OCTAVES, PATTERNS, RESULTS, SINGLES, STORED, TABLE } from "./layout";
 
 export function survey32(from: usize, bytes: usize): void {
   survey<f32>(from, bytes);

@@ -18,5 +18,7 @@ export const KEYS: usize = DOUBLES + BLOCK_BYTES;
 export const OCTAVES: usize = KEYS + BLOCK_LENGTH + 64;
 /** A 32-bit count for each 16-bit pattern. */
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
+/** The float32 value of each code of a narrow type. */
+export const TABLE: usize = PATTERNS + 65536 * 4;
 /** Where a read lands. The build leaves room after it for one. */
-export const STORED: usize = PATTERNS + 65536 * 4;
+export const STORED: usize = TABLE + 65536 * 4;
