@@ -23,6 +23,10 @@ function fourDigits(word: number): number {
   return (pairs & 0xff) * 100 + (pairs >> 16);
 }
 
+function isSpace(byte: number): boolean {
+  return byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;
+}
+
 /** Moves numbers from `bytes` to `numbers` until it meets anything but `number,` or `number]`, or runs out of room. */
 export function readNumberRun(bytes: Buffer, words: DataView, numbers: Float64Array, run: Run): void {
   // In here, and not at the top of the file, the compiler can treat them as constants.
@@ -37,7 +41,7 @@ export function readNumberRun(bytes: Buffer, words: DataView, numbers: Float64Ar
   while (filled < numbers.length) {
     let at = position;
     let byte = bytes[at];
-    while (byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09) byte = bytes[++at];
+    while (isSpace(byte)) byte = bytes[++at];
     const start = at;
     // A sign cannot be predicted, so nothing branches on it.
     const negative = +(byte === MINUS);
@@ -75,9 +79,11 @@ export function readNumberRun(bytes: Buffer, words: DataView, numbers: Float64Ar
       if (at === powerStart) break;
       exponent = sign === MINUS ? exponent - power : exponent + power;
     }
+    const end = at;
+    while (isSpace(byte)) byte = bytes[++at];
     if (byte !== COMMA && byte !== CLOSE) break;
     let value = fromDigits(head, tail, tailDigits, exponent) * (1 - 2 * negative);
-    if (Number.isNaN(value)) value = Number(bytes.toString("latin1", start, at));
+    if (Number.isNaN(value)) value = Number(bytes.toString("latin1", start, end));
     if (!Number.isFinite(value)) break;
     numbers[filled++] = value;
     position = byte === COMMA ? at + 1 : at;
