@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
+export const CONFIG_NAME = "precision-scan.config.json";
+
 /** In the CommonJS bundles the build puts a path in place of the URL. */
 const here: string = import.meta.url;
 /** One level up from src/, where tests run, and from dist/ alike. */

@@ -32,7 +32,7 @@ export function parseShare(value: unknown, label: string): number {
 
 export function parseScale(value: unknown, label: string): number {
   const scale = numberOf(value);
-  if (!(scale > 0 && scale < Infinity)) throw refuse(label, value, "a positive number, such as 1024, 2^10 or 2**10");
+  if (!(scale > 0)) throw refuse(label, value, "a positive number, such as 1024, 2^10 or 2**10");
   if (Math.abs(Math.log2(scale)) > SCALE_OCTAVES)
     throw refuse(label, value, `from 2^-${SCALE_OCTAVES} to 2^${SCALE_OCTAVES}`);
   return scale;

@@ -4,13 +4,12 @@ import type { Option, OptionValues } from "commander";
 import type { CastCommandOptions } from "../commands/cast.js";
 import type { Surroundings } from "../commands/options.js";
 import { InputError } from "../errors.js";
+import { CONFIG_NAME } from "../package.js";
 import type { Warning } from "../read/inputs.js";
 import type { Style } from "../render/terminal/layout.js";
 import type { Report } from "../report/schema.js";
 import { printable } from "../text.js";
 import * as flags from "./flags.js";
-
-const CONFIG_NAME = "precision-scan.config.json";
 
 export interface Outcome {
   /** What `--json` prints. */

@@ -5,21 +5,15 @@ import { spansOf } from "../measure/pieces.js";
 import { spansWithPeaks } from "../measure/tensor.js";
 import { Threads } from "../measure/threads.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
+import { keepsInf } from "../numerics/rounder.js";
 import { holding, isTensor } from "../read/held.js";
 import { Inputs } from "../read/inputs.js";
 import { METADATA_KEY } from "../read/safetensors.js";
 import { storedBytes } from "../read/values.js";
 import { storedBits } from "../report/advice.js";
-import {
-  type Choice,
-  type Choices,
-  conversionWarnings,
-  keepsInf,
-  planAtScaleOne,
-  pooledError,
-} from "../report/conversion.js";
+import { type Choice, type Choices, conversionWarnings, planAtScaleOne, pooledError } from "../report/conversion.js";
 import type { CastResult } from "../report/results.js";
-import { listed, printable } from "../text.js";
+import { listed, printable, quoted } from "../text.js";
 import { CONTAINERS, type Container, type OutputTensor } from "../write/containers.js";
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../write/encode.js";
 import { isCastable, layOut, type Placed } from "../write/layout.js";
@@ -130,6 +124,13 @@ export async function cast(
     const { placed, notCarried } = layOut(members, container, output);
     const toCast = new Set(placed.filter(({ name, member }) => isCastable(member) && filter.selects(name)));
     const selected = [...new Set([...toCast].map(({ member }) => member))];
+    const first = members.find(isTensor);
+    if (first && selected.length === 0) {
+      const why = members.some(isCastable)
+        ? "the filters select no tensor"
+        : `${quoted(first.name)} is ${first.values.dtype.name}, which has no narrower type`;
+      throw new InputError(`nothing to cast in ${printable(path)}: ${why}.`);
+    }
     const others = members.filter((member) => !isTensor(member));
     const { tensors: measurements } = await measureMembers(inputs, { casts, scale: 1 }, threads, [
       ...selected,

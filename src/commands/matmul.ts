@@ -3,6 +3,7 @@ import { GROUP_LENGTHS, type Recipe } from "../hardware/tensor-core.js";
 import { type ProductFigures, simulateProduct } from "../measure/product.js";
 import { castNames, distinctById, parseCast } from "../numerics/casts.js";
 import { seededRandom } from "../numerics/random.js";
+import { peakOf } from "../numerics/scaling.js";
 import { parseScale, parseShare } from "../quantities.js";
 import { FLOAT32 } from "../read/dtypes.js";
 import { type HeldTensor, holding } from "../read/held.js";
@@ -12,7 +13,7 @@ import { DEFAULT_BUDGET } from "../report/advice.js";
 import { adviseOnProduct } from "../report/product-advice.js";
 import type { MatmulResult } from "../report/results.js";
 import { quoted, shapeText } from "../text.js";
-import { BATCH_LENGTH, checkSave, findPeak, operandOf, readFinite, readWhole, save } from "./operands.js";
+import { BATCH_LENGTH, checkSave, operandOf, readFinite, readWhole, save, survey } from "./operands.js";
 import { behaviourOf, type CastOptions, type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
 
 export interface MatmulOptions extends CastOptions, InputOptions {
@@ -110,7 +111,7 @@ export async function matmul(
     const wRows = asRows(x.values, w.values, options.transposeW ?? false);
     const [k, n] = wRows.shape;
     // This names a NaN by its place in W as it is stored.
-    if (options.transposeW) findPeak(w);
+    if (options.transposeW) survey(w);
     const [bias, weights] = [biasOf(biasTensor, n), readWhole({ ...w, values: wRows })];
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
@@ -120,7 +121,7 @@ export async function matmul(
     const casts: Record<string, ProductFigures> = {};
     const exactRows: Float64Array[] = [];
     // A sample always has the row that is likeliest to overflow.
-    const { peak, at } = findPeak(x);
+    const { at, ...sizes } = survey(x);
     let done = 0;
     function* watchedRows(): Generator<Float64Array> {
       for (const row of rowsComputed < rows
@@ -149,6 +150,7 @@ export async function matmul(
     if (options.save) await save(options.save, outputs);
     else for (const { chunks } of outputs) for (const _row of chunks());
 
+    const outputPeak = exactRows.reduce((peak, row) => Math.max(peak, peakOf(row, 0, row.length)), 0);
     return {
       model: "h100",
       x: operandOf(x),
@@ -161,7 +163,7 @@ export async function matmul(
       sampled: rowsComputed < rows,
       warnings: holder.inputs.flatMap((inputs) => inputs.warnings),
       casts,
-      advice: adviseOnProduct(recipes, casts, budget, { peak, scale }),
+      advice: adviseOnProduct(recipes, casts, budget, { ...sizes, outputPeak }, scale),
     };
   });
 }

@@ -1,7 +1,7 @@
 /** What `matmul` and `texture` share: reading whole tensors, and saving results. */
 import { extname } from "node:path";
 import { InputError } from "../errors.js";
-import { peakOf } from "../numerics/scaling.js";
+import { addSquares, emptySum, rootMean } from "../numerics/square-sum.js";
 import { readNumbers } from "../read/decode.js";
 import type { HeldTensor, Holder } from "../read/held.js";
 import { checkLimit, type Limit } from "../read/limits.js";
@@ -12,7 +12,11 @@ import { NPZ, type OutputTensor } from "../write/containers.js";
 import { checkOutputs, writeWhole } from "../write/whole.js";
 
 /** Such a tensor is held in memory, in float64 and once more as cast. */
-const IN_MEMORY: Limit = { most: 2 ** 27, of: "values that this command holds in memory" };
+const IN_MEMORY: Limit = {
+  most: 2 ** 27,
+  of: "values that this command holds in memory",
+  wayOut: "Save a part of it.",
+};
 
 /** A tensor that is not held in memory is read this many values at a time. */
 export const BATCH_LENGTH = 2 ** 18;
@@ -37,16 +41,19 @@ export function readWhole(tensor: HeldTensor): Float64Array {
   return readFinite(tensor, 0, countOf(tensor.values));
 }
 
-/** The largest magnitude, and its place. It also refuses a NaN or Inf anywhere. */
-export function findPeak(tensor: HeldTensor): { peak: number; at: number } {
-  const found = { peak: 0, at: 0 };
-  for (let start = 0, count = countOf(tensor.values); start < count; start += BATCH_LENGTH) {
+/** The RMS, and the largest magnitude with its place. It also refuses a NaN or Inf anywhere. */
+export function survey(tensor: HeldTensor): { rms: number; peak: number; at: number } {
+  const [count, energy] = [countOf(tensor.values), emptySum()];
+  let [peak, at] = [0, 0];
+  for (let start = 0; start < count; start += BATCH_LENGTH) {
     const numbers = readFinite(tensor, start, Math.min(BATCH_LENGTH, count - start));
-    const peak = peakOf(numbers, 0, numbers.length);
-    if (peak > found.peak)
-      [found.peak, found.at] = [peak, start + numbers.findIndex((value) => Math.abs(value) === peak)];
+    for (let index = 0; index < numbers.length; index++) {
+      const magnitude = Math.abs(numbers[index]);
+      addSquares(energy, magnitude, 1);
+      if (magnitude > peak) [peak, at] = [magnitude, start + index];
+    }
   }
-  return found;
+  return { rms: rootMean(energy, count), peak, at };
 }
 
 export function checkSave(path: string | undefined, holder: Holder): void {

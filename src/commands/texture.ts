@@ -1,13 +1,17 @@
 import { InputError } from "../errors.js";
 import { filterTable, type Table, TEXEL_FORMATS } from "../measure/filtering.js";
+import { parseCast } from "../numerics/casts.js";
 import { seededRandom } from "../numerics/random.js";
+import { overflows } from "../numerics/rounder.js";
+import { peakOf } from "../numerics/scaling.js";
 import { FLOAT32 } from "../read/dtypes.js";
 import { type HeldTensor, holding } from "../read/held.js";
 import type { Warning } from "../read/inputs.js";
 import { checkLimit, type Limit } from "../read/limits.js";
 import { bytesOf } from "../read/source.js";
+import { product } from "../read/values.js";
 import type { TextureResult } from "../report/results.js";
-import { counted, grouped, shapeText } from "../text.js";
+import { counted, figure, grouped, shapeText } from "../text.js";
 import { checkSave, operandOf, readWhole, save } from "./operands.js";
 import { type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
 
@@ -17,7 +21,7 @@ export type TextureOptions = InputOptions & { at?: string; channels?: boolean; s
 const SEEDED_SAMPLES = 2 ** 15;
 const FEWEST_SEEDED_POINTS = 256;
 /** Each is held in memory for each texel format. */
-const SAMPLES: Limit = { most: 2 ** 26, of: "samples (points times channels)" };
+const SAMPLES: Limit = { most: 2 ** 26, of: "samples (points times channels)", wayOut: "Pass fewer points." };
 
 function tableOf(tensor: HeldTensor, hasChannels: boolean): Table {
   const full = tensor.values.shape;
@@ -30,12 +34,17 @@ function tableOf(tensor: HeldTensor, hasChannels: boolean): Table {
   );
 }
 
-function seededPoints({ shape, channels }: Table): Float64Array {
+/** The first point is on the largest texel, so that the sample cannot miss an overflow. */
+function seededPoints({ values, shape, channels }: Table): Float64Array {
   const random = seededRandom(1);
   const count = Math.max(Math.floor(SEEDED_SAMPLES / channels), FEWEST_SEEDED_POINTS);
-  return Float64Array.from({ length: count * shape.length }, (_, index) =>
+  const points = Float64Array.from({ length: count * shape.length }, (_, index) =>
     Math.fround(random() * (shape[index % shape.length] - 1)),
   );
+  const peak = peakOf(values, 0, values.length);
+  const texel = Math.floor(values.findIndex((value) => Math.abs(value) === peak) / channels);
+  points.set(shape.map((size, axis) => Math.floor(texel / product(shape.slice(axis + 1))) % size));
+  return points;
 }
 
 function givenPoints(at: HeldTensor, { shape }: Table): Float64Array {
@@ -48,11 +57,16 @@ function givenPoints(at: HeldTensor, { shape }: Table): Float64Array {
   );
 }
 
-function warningsFor({ shape, channels }: Table, points: Float64Array): Warning[] {
+function warningsFor({ values, shape, channels }: Table, points: Float64Array): Warning[] {
   const outside = points.filter(
     (coordinate, index) => coordinate < 0 || coordinate > shape[index % shape.length] - 1,
   ).length;
+  const peak = peakOf(values, 0, values.length);
   const warnings = [
+    overflows(peak, parseCast("fp16")) && {
+      code: "texel-overflow",
+      message: `the table reaches ${figure(peak)}, which is Inf in an FP16 texture.`,
+    },
     outside > 0 && {
       code: "points-clamped",
       message: `${grouped(outside)} of the coordinates lie outside the table, and are clamped to its edge. Texel i is at i.`,

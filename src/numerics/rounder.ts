@@ -69,3 +69,8 @@ export function headroom(magnitude: number, cast: Cast): number {
   const inTopOctave = (magnitude / powerOfTwo(exponent)) * powerOfTwo(cast.format.maxExponent);
   return cast.format.maxExponent - exponent - (overflows(inTopOctave, cast) ? 1 : 0);
 }
+
+/** A scaled cast passes Inf through. */
+export function keepsInf(cast: Cast): boolean {
+  return cast.scaling !== null || round(Infinity, cast) === Infinity;
+}

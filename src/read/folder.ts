@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { attempt } from "../errors.js";
+import { CONFIG_NAME } from "../package.js";
 import { byCodePoint, printable } from "../text.js";
 import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "./identify.js";
 import { withFile } from "./open.js";
@@ -60,6 +61,7 @@ async function headOf(path: string): Promise<Buffer> {
 
 async function sort(path: string, layout: RawLayout): Promise<Sorted> {
   const extension = extensionOf(path);
+  if (basename(path) === CONFIG_NAME) return { path, skip: "precision-scan's config" };
   const raw = RAW_EXTENSIONS.includes(extension);
   const identity = identify(await headOf(path), extension, raw ? layout : {});
   if (identity.kind === "readable") {

@@ -6,6 +6,7 @@ import { type Foreign, foreignKind } from "./foreign.js";
 import { RAW_EXTENSIONS, rawMember } from "./raw.js";
 import { type RawLayout, type Reader, startsWith } from "./reader.js";
 import { jsonReader, READERS } from "./readers.js";
+import { safetensorsReader } from "./safetensors.js";
 
 export const HEAD_BYTES = 512;
 
@@ -42,7 +43,10 @@ export function identify(head: Buffer, extension: string, { dtype, shape, offset
   if (reader && !(reader === jsonReader && !expected && reader.guessed?.(head) && RAW_EXTENSIONS.includes(extension))) {
     return { kind: "readable", reader };
   }
-  return expected === jsonReader ? { kind: "readable", reader: expected } : { kind: "unknown", expected };
+  // Such a file is what its name says, and its reader can tell what is wrong with it.
+  const isDamaged =
+    expected === jsonReader || (expected === safetensorsReader && head.toString("latin1", 8, 10) === '{"');
+  return expected && isDamaged ? { kind: "readable", reader: expected } : { kind: "unknown", expected };
 }
 
 export function unreadable(label: string, head: Buffer, identity: Exclude<Identity, { kind: "readable" }>): InputError {

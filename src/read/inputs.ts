@@ -194,7 +194,8 @@ export class Inputs {
       .map(({ path }) => (path === STDIN ? "standard input" : printable(path)));
     const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
     const lines = [
-      `nothing to scan: ${this.excluded > 0 ? "the selection leaves" : "there are"} no floating-point values in ${listed(paths) || "the input"}.`,
+      `nothing to scan: ${this.excluded > 0 ? "the selection leaves" : "there are"} no floating-point values ${skipped.length > 0 ? "that can be read " : ""}in ${listed(paths) || "the input"}.`,
+      this.counts.tensors > 0 && "Every floating-point tensor there is empty: it has 0 values.",
       this.excluded > 0 &&
         `The filters left out ${counted(this.excluded, "tensor")}: ${listed(this.excludedNames.map(quoted), 5)}.`,
       reasons.length > 0 && `Passed over: ${listed(reasons, 5)}.`,

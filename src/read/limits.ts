@@ -5,6 +5,8 @@ import { grouped } from "../text.js";
 export interface Limit {
   most: number;
   of: string;
+  /** The default says that the file is probably damaged. */
+  wayOut?: string;
 }
 
 export const LIMITS = {
@@ -13,7 +15,11 @@ export const LIMITS = {
   /** NumPy's own limit. */
   axes: { most: 64, of: "axes" },
   /** Each costs about 3 KB in a report. The largest public models have 140,000. */
-  tensors: { most: 400_000, of: "tensors" },
+  tensors: {
+    most: 400_000,
+    of: "tensors",
+    wayOut: 'Scan it in parts, and merge their reports with "precision-scan report".',
+  },
   /** A long key is repeated in the name of everything below it. */
   names: { most: 100_000_000, of: "characters in tensor names" },
   /** Only a structured dtype makes a header longer than 128 bytes. */
@@ -27,9 +33,11 @@ export const LIMITS = {
   unorderedKeys: { most: 4_000_000, of: "index keys out of order" },
 } satisfies Record<string, Limit>;
 
-export function overLimit(label: string, { most, of }: Limit, found?: number): InputError {
+const DAMAGED = "If the file is not damaged, save its tensors as safetensors or NPZ.";
+
+export function overLimit(label: string, { most, of, wayOut = DAMAGED }: Limit, found?: number): InputError {
   const amount = found === undefined ? "" : `: it has ${grouped(found)}`;
-  return new InputError(`${label} is over the limit of ${grouped(most)} ${of}${amount}.`);
+  return new InputError(`${label} is over the limit of ${grouped(most)} ${of}${amount}.\n${wayOut}`);
 }
 
 export function checkLimit(label: string, limit: Limit, found: number): void {

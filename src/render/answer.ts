@@ -1,14 +1,15 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
-import { greatest } from "../collections.js";
-import { fits, isWorse, type Verdict } from "../measure/figures.js";
-import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
-import { headroom } from "../numerics/rounder.js";
+import { fits } from "../measure/figures.js";
+import { castLabel, unitRoundoff } from "../numerics/casts.js";
+import { FP32 } from "../numerics/formats.js";
+import { keepsInf } from "../numerics/rounder.js";
 import { planBytes } from "../report/advice.js";
 import { onlyOptimizerState, ranked, type Standing, standings } from "../report/choice.js";
 import { NARROWEST_USABLE_WINDOW } from "../report/loss-scale.js";
 import type { Finding, Report, Tensor } from "../report/schema.js";
 import { type Situation, situationOfReport } from "../report/situation.js";
-import { byteSize, counted, figure, grouped, listed, percent, quoted, scaleText } from "../text.js";
+import { byteSize, figure, grouped, listed, percent, quoted, scaleText } from "../text.js";
+import { headroomClause, valueNoun, verdictOf } from "./verdict.js";
 
 export interface Answer {
   /** NaN or Inf in the input. It comes before everything else. */
@@ -24,70 +25,23 @@ export interface Answer {
 
 const IN_THE_ANSWER = ["no-loss-scale", "weight-gradients-not-examined", "activation-gradients-not-examined"];
 
-function errorOf({ casts }: Tensor, { id }: Cast): number {
-  return casts[id].error?.l2 ?? Infinity;
-}
-
-function among(some: readonly Tensor[], all: readonly Tensor[]): string {
-  return all.length === 1 ? "" : ` in ${grouped(some.length)} of ${counted(all.length, "tensor")}`;
-}
-
-function headroomClause(cast: Cast, tensors: readonly Tensor[], scale: number): string {
-  const peak = greatest(tensors, ({ maxAbs }) => maxAbs).maxAbs * scale;
-  if (cast.scaling || peak === 0) return "";
-  const octaves = peak < Infinity ? headroom(peak, cast) : -1;
-  if (octaves < 0) return ", and no headroom: its largest values are clamped";
-  return `, and ${octaves === 0 ? "under 1 octave" : counted(octaves, "octave")} of headroom below overflow`;
-}
-
-/** A cast's verdict as measured, in one sentence. */
-function verdictOf(cast: Cast, tensors: readonly Tensor[], scale: number): { verdict: Verdict; sentence: string } {
-  const label = `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`}`;
-  const worst = greatest(tensors, (tensor) => errorOf(tensor, cast));
-  const verdict = tensors
-    .map(({ casts }) => casts[cast.id].verdict)
-    .reduce((left, right) => (isWorse(left, right) ? left : right));
-  const alike = tensors.filter(({ casts }) => casts[cast.id].verdict === verdict);
-  const [error, room] = [figure(errorOf(worst, cast)), headroomClause(cast, tensors, scale)];
-  if (verdict === "exact")
-    return { verdict, sentence: `${label} is exact: no value changes${room.replace(", and", ", with")}.` };
-  if (verdict === "fits")
-    return {
-      verdict,
-      sentence: `${label} fits, with an L2 error of ${tensors.length > 1 ? "at most " : ""}${error}${room}.`,
-    };
-  if (verdict === "degraded") {
-    const worstError = `L2 error ${error}${tensors.length > 1 ? ` in ${quoted(worst.name)}` : ""}`;
-    return {
-      verdict,
-      sentence: `${label} is degraded${among(alike, tensors)}: ${worstError}, where ${figure(unitRoundoff(cast))} would fit${room}.`,
-    };
-  }
-  const largest = greatest(alike, ({ maxAbs }) => maxAbs);
-  const reach = `${quoted(largest.name)} reaches ${figure(largest.maxAbs * scale)}`;
-  return {
-    verdict,
-    sentence: `${label} overflows${among(alike, tensors)}: ${reach}, and its largest value is ${figure(cast.format.max)}.`,
-  };
-}
-
 function whyNot(
   { cast, worstError, worst }: Standing,
   tensors: readonly Tensor[],
   { scale, budget }: Situation,
 ): string {
-  const { verdict, sentence } = verdictOf(cast, tensors, scale);
-  if (!fits(verdict)) return sentence.replace(/, and [^,]*headroom.*/, ".");
+  const { verdict, statement } = verdictOf(cast, tensors, scale);
+  if (!fits(verdict)) return `${statement}.`;
   return `${castLabel(cast.id)} fits, but its L2 error of ${figure(worstError)} in ${quoted(worst?.name ?? "")} is over the ${percent(budget)} budget.`;
 }
 
-function recommendation(best: Standing, others: Standing[], { scale, roles }: Situation): string {
+function recommendation(best: Standing, others: Standing[], { scale, roles, tensors }: Situation): string {
   const label = castLabel(best.cast.id);
   if (!best.lossScaled) {
     const apart = roles.has("optimizer-state") ? " outside the optimizer" : "";
     const why =
       best.worstError === 0
-        ? `no value${apart} changes`
+        ? `no ${valueNoun(tensors)}${apart} changes`
         : `every tensor${apart} fits, with an L2 error of at most ${figure(best.worstError)}`;
     return `Use ${label}${scale === 1 ? "" : ` at this scale of ${scaleText(scale)}`}: ${why}.`;
   }
@@ -108,14 +62,13 @@ function refusal(situation: Situation): string {
 
 function windowSentence(
   { advice, total, tensors }: Report,
-  { window, hasFp16, hasGradients, usableWindow, roles }: Situation,
+  { window, hasFp16, hasGradients, usableWindow, windowApplies }: Situation,
 ): string | false {
   if (!window || !hasFp16 || !advice.lossScale) return false;
   const { log2Min, log2Max, minSetBy, maxSetBy } = advice.lossScale;
   if (!hasGradients) {
     const hint = `If these are gradients, a loss scale from 2^${log2Min} to 2^${log2Max} makes FP16 fit: pass --role gradients.`;
-    // Beside tensors of known role, the few unknown ones are buffers, and the window would not cover the rest.
-    return roles.size === 1 && !fits(total.casts[window.cast.id].verdict) && hint;
+    return windowApplies && !fits(total.casts[window.cast.id].verdict) && hint;
   }
   const setBy = (name: string): string => (tensors.length > 1 ? ` (set by ${quoted(name)})` : "");
   const ends = `FP16 needs a scale of at least 2^${log2Min}${setBy(minSetBy)} and overflows above 2^${log2Max}${setBy(maxSetBy)}.`;
@@ -149,12 +102,14 @@ export function answerOf(report: Report): Answer {
     : ["bad", refusal(situation)];
   const details: (string | false)[] = [];
   if (casts.length === 1) {
-    const { verdict, sentence } = verdictOf(casts[0], counting, scale);
-    if (best ? best.lossScaled : fits(verdict)) details.push(headline);
+    const { verdict, statement } = verdictOf(casts[0], counting, scale);
+    const sentence = `${statement}${headroomClause(casts[0], counting, scale)}.`;
+    // The choice is added only where the verdict does not already tell it.
+    if (best ? best.lossScaled || !fits(verdict) : fits(verdict)) details.push(headline);
     [tone, headline] = [fits(verdict) ? "good" : verdict === "degraded" ? "warning" : "bad", sentence];
   } else if (deciding.length > 0) {
     // Someone who tries a scale wants to know about that one too.
-    if (best?.lossScaled && scale !== 1) details.push(verdictOf(best.cast, deciding, scale).sentence);
+    if (best?.lossScaled && scale !== 1) details.push(`${verdictOf(best.cast, deciding, scale).statement}.`);
     const failed = all.filter(
       ({ cast, qualifies }) => !qualifies && cast.bitsPerValue <= (best?.cast.bitsPerValue ?? Infinity),
     );
@@ -171,13 +126,19 @@ export function answerOf(report: Report): Answer {
     if (apart.some(Boolean))
       details.push(`The table includes ${apart.filter(Boolean).join(" and ")}, which this choice leaves out.`);
   }
+  if (best && report.total.inf > 0 && !keepsInf(best.cast))
+    details.push(`${castLabel(best.cast.id)} does not keep Inf, so leave a mask out of it.`);
   details.push(windowSentence(report, situation), ...messagesOf(IN_THE_ANSWER));
   return {
     alarm: messagesOf(["non-finite-input"])[0],
     tone,
     headline,
     details: details.filter((detail) => detail !== false),
-    paste: best?.lossScaled ? `scaler = torch.amp.GradScaler(init_scale=2**${best.log2LossScale})` : undefined,
+    // GradScaler keeps its scale in float32.
+    paste:
+      best?.lossScaled && Math.abs(best.log2LossScale) < FP32.maxExponent
+        ? `scaler = torch.amp.GradScaler(init_scale=2**${best.log2LossScale})`
+        : undefined,
     notes: findings.filter(({ code }) => code !== "non-finite-input" && !IN_THE_ANSWER.includes(code)),
   };
 }

@@ -2,7 +2,8 @@
 import { sumOf } from "../collections.js";
 import type { Measured } from "../measure/members.js";
 import type { Cast } from "../numerics/casts.js";
-import { round } from "../numerics/rounder.js";
+import { FP32 } from "../numerics/formats.js";
+import { keepsInf, round } from "../numerics/rounder.js";
 import { addSquares, emptySum, normRatio } from "../numerics/square-sum.js";
 import type { HeldTensor } from "../read/held.js";
 import type { Warning } from "../read/inputs.js";
@@ -18,10 +19,6 @@ export interface Choice {
 }
 
 export type Choices = Map<HeldTensor, Choice>;
-
-export function keepsInf(cast: Cast): boolean {
-  return cast.scaling !== null || round(Infinity, cast) === Infinity;
-}
 
 /** A file has nowhere to keep a loss scale, so this is the plan without one. */
 export function planAtScaleOne(
@@ -63,6 +60,9 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
   const moments = all.filter(
     ({ cast, measured }) => measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0,
   );
+  const tooSmall = all.filter(
+    ({ cast, measured }) => cast.scaling && measured.dtype === "float64" && (measured.minAbs ?? 1) < FP32.minNormal,
+  );
   const sources = [...new Set(files)];
   const isOneModel = new Set(sources.map((file) => file.replace(/\d+/g, ""))).size === 1;
   const messages = {
@@ -75,6 +75,9 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
     "second-moment-underflow":
       moments.length > 0 &&
       `some of Adam's second moments become zero, in ${names(moments)}. Keep optimizer state as stored with --exclude, or use --to auto.`,
+    "below-float32":
+      tooSmall.length > 0 &&
+      `${names(tooSmall)} has values below the range of float32, in which a scaled cast is written. They lose more than the error shows.`,
     "files-merged":
       !isOneModel &&
       `the tensors of ${listed(sources, 4)} all go into the one output. For only some, name their files.`,

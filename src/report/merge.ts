@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { InputError } from "../errors.js";
 import { parseCast } from "../numerics/casts.js";
 import { byCodePoint, printable, quoted, scaleText } from "../text.js";
@@ -35,14 +36,14 @@ export function mergeReports(reports: { path: string; report: Report }[]): Evide
       throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
     }
     for (const { file, name } of report.tensors) {
-      const origin = origins.get(`${file}\0${name}`);
+      const origin = origins.get(`${posix.normalize(file)}\0${name}`);
       if (origin !== undefined) {
         throw new InputError(
           `cannot merge ${printable(origin)} and ${printable(path)}: both have ${quoted(name)} of ${printable(file)}, which would count twice.\n` +
             "If they are different files, scan them by paths that differ.",
         );
       }
-      origins.set(`${file}\0${name}`, path);
+      origins.set(`${posix.normalize(file)}\0${name}`, path);
     }
   }
   const all = reports.map(({ report }) => report);

@@ -18,6 +18,8 @@ export interface Situation {
   /** FP16's, over the gradients or, with none, over the tensors of unknown role. */
   window?: Window;
   hasGradients: boolean;
+  /** False when it covers only the few unknown tensors, such as buffers, among others that are no gradients. */
+  windowApplies: boolean;
   /** Whether an FP16 cast is selected at all. */
   hasFp16: boolean;
   /** The window, if the choice may use it. */
@@ -48,6 +50,7 @@ export function situationOf(measured: readonly Tensor[], casts: Cast[], scale: n
     negligible,
     window,
     hasGradients,
+    windowApplies: hasGradients || roles.size === 1,
     hasFp16,
     usableWindow: usable ? window : undefined,
   };

@@ -144,3 +144,15 @@ test("auto chooses no cast that would spoil a mask", async () => {
   const { output } = await cast(input, "auto", "out.safetensors", "-f", "fp8-e4m3,mxfp4,bf16");
   expect(dtypesOf(await contentsOf(output))).toEqual({ mask: "bfloat16", ones: "float8_e4m3fn" });
 });
+
+test("it says why there is nothing to cast, and when float32 cannot hold a scaled result", async () => {
+  expect((await cast("fixtures/inputs/complex64.npy", "bf16", "out.npy")).stderr).toContain(
+    "complex64, which has no narrower type",
+  );
+  expect((await cast("fixtures/inputs/stored.npz", "bf16", "out.npz", "--include", "none?")).stderr).toContain(
+    "the filters select no tensor",
+  );
+  expect((await cast(fileWith("x.json", "[1e-200]"), "fp8-e4m3:per-tensor", "out.npy")).stderr).toContain(
+    "below the range of float32",
+  );
+});

@@ -101,3 +101,8 @@ test.each([
 ])("matmul %j is refused", async (words, message) => {
   expect(await refusal(["matmul", ...words])).toMatch(message);
 });
+
+test("a scale on X is not suggested for a W that is too small", async () => {
+  const [x, w] = [fileWith("x.npy", npy(noise(64, 0.1), [8, 8])), fileWith("w.npy", npy(noise(64, 1e-6), [8, 8]))];
+  expect((await matmul(x, w)).advice.suggestedLog2Scale).toBeNull();
+});

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { cellAt, cornerWeights } from "../../src/hardware/texture-unit.js";
-import { contentsOf, fileWith, folderWith } from "../support/files.js";
+import { contentsOf, fileWith, folderWith, npy } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 
 const RECORDING = "fixtures/hardware/h100-texture.npz";
@@ -62,4 +62,12 @@ test("a table or points of the wrong shape are refused with the way out", async 
   expect(await refusal(["texture", json([[1, 2]]), "--at", json([[0, 0, 0]])])).toMatch(
     /needs 2 coordinates in each row/,
   );
+});
+
+test("seeded points do not miss the one texel that overflows", async () => {
+  const table = fileWith("t.npy", npy(new Float32Array(1024 * 1024).fill(1).fill(1e6, 12345, 12346), [1024, 1024]));
+  expect(await texture(table)).toMatchObject({
+    texels: { fp16: { hardware: { error: null } } },
+    warnings: [{ code: "texel-overflow" }],
+  });
 });

@@ -98,3 +98,8 @@ test("a loss scale is hinted at only when every tensor might be a gradient", asy
   const hinted = async (text) => (await cli([fileWith("x.json", text)])).stdout.includes("If these are gradients");
   expect([await hinted('{"a": [1e-9]}'), await hinted('{"a": [1], "weight": [1e9]}')]).toEqual([true, false]);
 });
+
+test("a cast that would spoil a mask is not said to change nothing", async () => {
+  const { stdout } = await cli([fileWith("mask.json", "[0, 1, -Infinity]"), "-f", "fp8-e4m3,fp16"]);
+  expect(stdout).toMatch(/no finite value changes.*FP8-E4M3 does not keep Inf/s);
+});

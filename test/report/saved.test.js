@@ -65,6 +65,7 @@ test("a saved report can be gated anew, on some of its casts", async () => {
 
 test.each([
   ["fixtures/grads.npy", {}, /would count twice/],
+  ["./fixtures/grads.npy", {}, /would count twice/],
   ["fixtures/inputs/scalar.npy", { scale: 2 }, /scales are 1 and 2\^1/],
   ["fixtures/inputs/scalar.npy", { formats: "fp16" }, /casts are fp16,bf16,tf32 and fp16/],
 ])("a report of %s with %j is not merged", async (file, options, message) => {

@@ -78,6 +78,8 @@ class Walk {
     }
     const scalar = typeof value === "object" ? numberOf(value) : value;
     if (scalar !== undefined) {
+      if (value instanceof PyObject && scalar instanceof Float && !isSetting(name))
+        this.found({ name, kind: "skipped", reason: "NumPy scalar" });
       this.note?.(name, scalar instanceof Float ? scalar.value : typeof scalar === "bigint" ? Number(scalar) : scalar);
     } else if (Array.isArray(value) && value.length <= SHORT_TUPLE && value.every(isPlain)) {
       this.visitItems(value, name, depth);

@@ -76,14 +76,13 @@ ${tag("p", planSentence(report))}</section>`;
 }
 
 function chartSections(report: Report): string {
-  const { hasGradients, window } = situationOfReport(report);
+  const { hasGradients, window, windowApplies } = situationOfReport(report);
   const { lossScale } = report.advice;
-  const subject = hasGradients ? "the gradients" : "the values";
-  const band = lossScale
-    ? ` Inside the shaded window, 2^${lossScale.log2Min} to 2^${lossScale.log2Max}, every tensor fits.`
-    : window
-      ? " No scale suits every tensor."
-      : "";
+  const [subject, each] = hasGradients ? ["the gradients", "every gradient"] : ["the values", "every tensor"];
+  const verdict = lossScale
+    ? ` Inside the shaded window, 2^${lossScale.log2Min} to 2^${lossScale.log2Max}, ${each} fits.`
+    : ` No scale suits ${each}.`;
+  const band = window && windowApplies ? verdict : "";
   const caveat = hasGradients ? "" : " No tensor is known to be a gradient, so a loss scale may not apply.";
   return `<section id="magnitudes"><h2>Magnitudes</h2>
 <p class="note">How many non-zero values lie in each octave, and what each format does to a value of that size.</p><div class="chart"></div></section>

@@ -28,7 +28,7 @@ function brief(value: number): number {
 
 /** Underflow is an exact sum of octaves. The other two edges are within a thousandth of an octave's. */
 function scaleCurve(report: Report): ScaleCurve | null {
-  const { tensors, hasGradients, negligible, window } = situationOfReport(report);
+  const { tensors, hasGradients, negligible, window, windowApplies } = situationOfReport(report);
   const scaled = tensors.filter(
     (tensor) => tensor.nonzero > 0 && (!hasGradients || (isGradient(tensor) && !negligible.has(tensor))),
   );
@@ -62,7 +62,7 @@ function scaleCurve(report: Report): ScaleCurve | null {
   return {
     points,
     window:
-      report.advice.lossScale && window
+      report.advice.lossScale && window && windowApplies
         ? { log2Min: window.log2Min, log2Max: window.log2Max, log2Recommended: window.log2Recommended }
         : null,
   };

@@ -5,14 +5,16 @@ import type { CastResult } from "../../report/results.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable, quoted, valueAt } from "../../text.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
+const MOST_LISTED = 10;
+
 type Written = CastResult["tensors"];
 
-function refusalLines({ output, tensors }: CastResult, { width, paint }: Style): string[] {
+function refusalLines({ output, tensors }: CastResult, { width, paint, all }: Style): string[] {
   const overflowing = tensors.filter(({ verdict }) => verdict === "overflow");
   const lead = `Nothing was written to ${printable(output)}:`;
   if (overflowing.length === 0)
     return wrapped(`${lead} a scaled value would become Inf in float32, the type that it is written in.`, width, "");
-  const places = overflowing.slice(0, 10).flatMap(({ name, overflow = 0, firstOverflow }) => {
+  const places = overflowing.slice(0, all ? Infinity : MOST_LISTED).flatMap(({ name, overflow = 0, firstOverflow }) => {
     const first = firstOverflow ? `; the first is ${valueAt(firstOverflow)}` : "";
     return wrapped(`${quoted(name)}: ${counted(overflow, "value")}${first}`, width, INDENT, INDENT + INDENT);
   });
@@ -24,6 +26,9 @@ function refusalLines({ output, tensors }: CastResult, { width, paint }: Style):
       "",
     ).map(paint.red),
     ...places,
+    ...(!all && overflowing.length > MOST_LISTED
+      ? [`${INDENT}${grouped(overflowing.length - MOST_LISTED)} more with --all.`]
+      : []),
     ...wrapped(`Clamp them with --to ${id}:saturate, or let --to auto keep those tensors wider.`, width, ""),
   ];
 }
@@ -92,7 +97,7 @@ export function renderCast(result: CastResult, style: Style): Iterable<string> {
     ),
     notesOf(result, style.all).flatMap((note) => wrapped(note, style.width, `${INDENT}- `)),
     headline(
-      `${size}, at an L2 error of ${figure(l2Error)}.`,
+      `${size}, at an L2 error of ${figure(l2Error)}${tensors.every(({ cast }) => cast) ? "" : " in what was cast"}.`,
       tensors.some(({ verdict }) => verdict === "degraded") ? "warning" : "good",
       style,
     ),

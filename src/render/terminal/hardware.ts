@@ -23,18 +23,14 @@ function named({ name, shape }: Operand): string {
 function productAdvice({ advice, casts }: MatmulResult, style: Style): string[] {
   const { budget, recommended, suggestedLog2Scale } = advice;
   const error = recommended && casts[recommended.cast].error;
-  const lines =
-    recommended && error
-      ? headline(
-          `Use ${castLabel(recommended.cast)}: the cheapest cast within the ${percent(budget)} budget, at an L2 error of ${figure(error.l2)}.`,
-          "good",
-          style,
-        )
-      : headline(
-          `No selected cast is within the ${percent(budget)} budget. Compute it in FP32, or raise --budget.`,
-          "bad",
-          style,
-        );
+  const failure = Object.values(casts).every((figures) => !figures.error)
+    ? "Every selected cast overflows. Use a lower --scale, or BF16 or TF32."
+    : `No selected cast is within the ${percent(budget)} budget. Compute it in FP32, or raise --budget.`;
+  const choice =
+    recommended &&
+    error &&
+    `Use ${castLabel(recommended.cast)}: the cheapest cast within the ${percent(budget)} budget, at an L2 error of ${figure(error.l2)}.`;
+  const lines = choice ? headline(choice, "good", style) : headline(failure, "bad", style);
   const hint = `X is too small for FP16's normal range. Try --scale 2^${suggestedLog2Scale}.`;
   return suggestedLog2Scale === null ? lines : [...lines, ...wrapped(hint, style.width)];
 }
@@ -64,26 +60,26 @@ export function renderMatmul(result: MatmulResult, style: Style): Iterable<strin
 }
 
 function textureAdvice({ texels: { fp32, fp16 }, dominant }: TextureResult, style: Style): string[] {
-  const [fromTexels, fromWeights] = [fp16.software, fp32.hardware].map(({ error }) => figure(error?.l2));
   if (dominant === null)
     return headline("Neither FP16 texels nor the 256-level weights add any error at these points.", "good", style);
-  if (!fp16.software.error)
-    return headline(
-      "The texel format dominates: the table overflows FP16. Keep FP32 texels, or scale the table down.",
-      "bad",
-      style,
-    );
-  const [finding, remedy] =
+  if (!fp16.software.error) {
+    const wayOut = fp32.software.error
+      ? "Keep FP32 texels, or scale the table down."
+      : "It overflows FP32 too, so scale it down.";
+    return headline(`The texel format dominates: the table overflows FP16. ${wayOut}`, "bad", style);
+  }
+  const [fromTexels, fromWeights, fromBoth] = [fp16.software, fp32.hardware, fp16.hardware].map(({ error }) =>
+    figure(error?.l2),
+  );
+  const finding =
     dominant === "weights"
-      ? [
-          `The 256-level weights dominate the error: ${fromWeights}, against ${fromTexels} from FP16 texels.`,
-          "FP32 texels would gain little. For less error, interpolate in software.",
-        ]
-      : [
-          `The texel format dominates the error: ${fromTexels} from FP16, against ${fromWeights} from the 256-level weights.`,
-          "Interpolating in software would gain little. For less error, keep FP32 texels.",
-        ];
-  return [...headline(finding, "good", style), ...wrapped(remedy, style.width)];
+      ? `The 256-level weights dominate the error: ${fromWeights}, against ${fromTexels} from FP16 texels.`
+      : `The texel format dominates the error: ${fromTexels} from FP16, against ${fromWeights} from the 256-level weights.`;
+  const remedy = dominant === "weights" ? "interpolate in software" : "keep FP32 texels";
+  return [
+    ...headline(finding, "good", style),
+    ...wrapped(`An FP16 texture with hardware filtering has ${fromBoth}. For less, first ${remedy}.`, style.width),
+  ];
 }
 
 export function renderTexture(result: TextureResult, style: Style): Iterable<string> {

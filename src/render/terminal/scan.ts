@@ -132,6 +132,7 @@ export function renderScan(report: Report, style: Style): Iterable<string> {
       : [],
     titled(titleOf(report), contentsOf(report), style),
     answerLines(answer, style),
+    report.gate?.passed === false ? headline("The gate failed: see the end of this report.", "bad", style) : [],
     formatTable(report, style),
     errorAgainstBits(report, situation, style),
     histogramLines(report, situation.casts, style),
