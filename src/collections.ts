@@ -11,6 +11,13 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   return groups;
 }
 
+/** Each distinct item with how often it occurs, the commonest first. */
+export function byFrequency<T>(items: Iterable<T>): [item: T, count: number][] {
+  const counts = new Map<T, number>();
+  for (const item of items) counts.set(item, (counts.get(item) ?? 0) + 1);
+  return [...counts].sort(([, left], [, right]) => right - left);
+}
+
 export function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
   return items.reduce((sum, item) => sum + amount(item), 0);
 }

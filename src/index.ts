@@ -13,21 +13,31 @@ export type { Input, Report, ScanOptions };
 export { InputError };
 
 const OPTIONS: readonly string[] = [
-  ...["formats", "rounding", "ftz", "saturate", "scale", "threads", "include", "exclude", "dtype", "shape", "offset"],
-  ...[
-    "role",
-    "budget",
-    "check",
-    "maxOverflow",
-    "maxUnderflow",
-    "maxSubnormal",
-    "maxL2Error",
-    "config",
-    "baseline",
-    "output",
-  ],
+  "formats",
+  "rounding",
+  "ftz",
+  "saturate",
+  "scale",
+  "threads",
+  "include",
+  "exclude",
+  "dtype",
+  "shape",
+  "offset",
+  "role",
+  "budget",
+  "check",
+  "maxOverflow",
+  "maxUnderflow",
+  "maxSubnormal",
+  "maxL2Error",
+  "config",
+  "baseline",
+  "output",
   // These flags only change what is printed, and the library prints nothing.
-  ...["all", "quiet", "json"],
+  "all",
+  "quiet",
+  "json",
 ];
 
 /**

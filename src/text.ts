@@ -52,6 +52,11 @@ export function valueAt({ value, index }: { value: number; index: readonly numbe
   return `${Number(value.toPrecision(7))} at [${index.join(", ")}]`;
 }
 
+/** "2 values; the first is 70000 at [1, 0]" */
+export function overflowText(count: number, first?: { value: number; index: readonly number[] }): string {
+  return `${counted(count, "value")}${first ? `; the first is ${valueAt(first)}` : ""}`;
+}
+
 /** "a, b, c and 4 more" */
 export function listed(items: readonly string[], most = 3): string {
   const shown = items.length > most ? [...items.slice(0, most), `${grouped(items.length - most)} more`] : items;
@@ -76,6 +81,13 @@ export function printable(text: string): string {
 /** A name from a user's file or command line, for use inside a message. */
 export function quoted(text: string): string {
   return `"${printable(clipped(text, 120))}"`;
+}
+
+export function listedNames(items: readonly { name: string }[], most?: number): string {
+  return listed(
+    items.map(({ name }) => quoted(name)),
+    most,
+  );
 }
 
 function editDistance(from: string, to: string): number {

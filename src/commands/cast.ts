@@ -1,4 +1,5 @@
 import { extname } from "node:path";
+import { sumOf } from "../collections.js";
 import { InputError } from "../errors.js";
 import { type Measured, measureMembers } from "../measure/members.js";
 import { spansOf } from "../measure/pieces.js";
@@ -143,7 +144,7 @@ export async function cast(
 
     const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
     const tensors = placed.map((entry) => describe(entry, choiceOf(entry)));
-    const writtenBytes = tensors.reduce((sum, tensor) => sum + tensor.writtenBytes, 0);
+    const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
     let done = 0;
     const onBytes = (bytes: number): void => {
       done += bytes;
@@ -172,10 +173,7 @@ export async function cast(
       written,
       warnings,
       tensors,
-      storedBytes: placed.reduce(
-        (sum, { name, member }) => sum + (name === member.name ? storedBytes(member.values) : 0),
-        0,
-      ),
+      storedBytes: sumOf(placed, ({ name, member }) => (name === member.name ? storedBytes(member.values) : 0)),
       writtenBytes,
       l2Error,
       unrecordedDtypes: [

@@ -161,7 +161,7 @@ export async function matmul(
       rows,
       rowsComputed,
       sampled: rowsComputed < rows,
-      warnings: holder.inputs.flatMap((inputs) => inputs.warnings),
+      warnings: holder.warnings,
       casts,
       advice: adviseOnProduct(recipes, casts, budget, { ...sizes, outputPeak }, scale),
     };

@@ -114,7 +114,7 @@ export async function texture(
       channels: table.channels,
       points: count,
       seeded: !at,
-      warnings: [...holder.inputs.flatMap((inputs) => inputs.warnings), ...warningsFor(table, points)],
+      warnings: [...holder.warnings, ...warningsFor(table, points)],
       texels: {
         fp32: { bytes: 4 * table.values.length, hardware: single.hardware, software: single.software },
         fp16: { bytes: 2 * table.values.length, hardware: half.hardware, software: half.software },

@@ -1,3 +1,4 @@
+import { sumOf } from "../collections.js";
 import { InputError } from "../errors.js";
 import { type AdamSettings, adamStep, countUpdates, differenceTo, type UpdateSource } from "../measure/updates.js";
 import { parsePositive } from "../quantities.js";
@@ -6,9 +7,9 @@ import { type FileMember, Inputs, type ReadOptions, type Warning } from "../read
 import { type AdamState, parameterGroups } from "../read/optimizer.js";
 import { pairWithWeights } from "../read/pairing.js";
 import type { Scalar } from "../read/reader.js";
-import { countOf } from "../read/values.js";
+import { countOf, sameShape } from "../read/values.js";
 import type { LostUpdates, UpdatesResult } from "../report/results.js";
-import { counted, listed, printable, quoted, shapeText } from "../text.js";
+import { counted, listed, listedNames, printable, quoted, shapeText } from "../text.js";
 import { type Filter, filterOf } from "./filter.js";
 import {
   type CastOptions,
@@ -68,7 +69,7 @@ async function betweenCheckpoints(
     const twin = later.get(name)?.values;
     later.delete(name);
     if (!twin) pairing.skipped.push({ file, name, reason: "only in the earlier checkpoint" });
-    else if (String(twin.shape) === String(values.shape) && countOf(twin) === countOf(values))
+    else if (sameShape(twin.shape, values.shape) && countOf(twin) === countOf(values))
       pairing.pairs.push({ weight, source: differenceTo(twin) });
     else {
       throw new InputError(
@@ -79,9 +80,8 @@ async function betweenCheckpoints(
   for (const { file, name } of later.values())
     pairing.skipped.push({ file, name, reason: "only in the later checkpoint" });
   if (pairing.pairs.length > 0) return pairing;
-  const some = (tensors: HeldTensor[]): string => listed(tensors.map(({ name }) => quoted(name))) || "none";
   throw new InputError(
-    `the checkpoints have no weight in common: ${printable(paths[0])} has ${some(before)}, and ${printable(paths[1])} has ${some(after)}.`,
+    `the checkpoints have no weight in common: ${printable(paths[0])} has ${listedNames(before) || "none"}, and ${printable(paths[1])} has ${listedNames(after) || "none"}.`,
   );
 }
 
@@ -170,7 +170,7 @@ export async function updates(
       paths.length > 1
         ? await betweenCheckpoints(paths, holder, reading, filter)
         : await fromAdamState(paths[0], rate, holder, reading, filter);
-    const count = pairs.reduce((sum, { weight }) => sum + countOf(weight.values), 0);
+    const count = sumOf(pairs, ({ weight }) => countOf(weight.values));
     let [done, nonFinite] = [0, 0];
     const advance = (values: number): void => {
       done += values;
@@ -205,12 +205,7 @@ export async function updates(
     return {
       source: paths.length > 1 ? "difference" : "adam",
       learningRates: rates,
-      warnings: [
-        ...castWarnings(casts),
-        ...holder.inputs.flatMap((inputs) => inputs.warnings),
-        ...filter.unmatched(),
-        ...warnings,
-      ],
+      warnings: [...castWarnings(casts), ...holder.warnings, ...filter.unmatched(), ...warnings],
       tensors,
       total: { count, casts: total },
       skipped,

@@ -98,6 +98,12 @@ function tallyOf(figures: Figures, casts: readonly Cast[]): Tally {
   return tally;
 }
 
+export function worstVerdict(tensors: readonly Figures[], castId: string): Verdict {
+  return tensors
+    .map(({ casts }) => casts[castId].verdict)
+    .reduce((worst, verdict) => (isWorse(verdict, worst) ? verdict : worst), "exact");
+}
+
 /** The figures of several tensors together. Each verdict is the worst tensor's. */
 export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
   const tally = emptyTally(casts.length);
@@ -106,8 +112,7 @@ export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figur
   // One tensor's figures would otherwise come back a last digit off.
   const [only] = tensors.length === 1 ? tensors : [];
   for (const { id } of casts) {
-    const verdicts = tensors.map((tensor) => tensor.casts[id].verdict);
-    total.casts[id].verdict = verdicts.reduce((worst, verdict) => (isWorse(verdict, worst) ? verdict : worst), "exact");
+    total.casts[id].verdict = worstVerdict(tensors, id);
     if (only) total.casts[id].error = only.casts[id].error;
   }
   return only ? { ...total, rms: only.rms } : total;

@@ -7,15 +7,14 @@ import { contiguous, type Span } from "./pieces.js";
 import { tallyCast, tallyValue } from "./scalar.js";
 import type { Tally } from "./tally.js";
 
-/** Counts of 16-bit patterns as counts of their two bytes. The patterns are cleared. */
-export function drainAsBytes(patterns: Uint32Array): Float64Array {
+/** Counts of 16-bit patterns as counts of their two bytes. */
+export function byteCounts(patterns: Uint32Array): Float64Array {
   const counts = new Float64Array(256);
   for (let pattern = 0; pattern < patterns.length; pattern++) {
     if (patterns[pattern] === 0) continue;
     counts[pattern & 0xff] += patterns[pattern];
     counts[pattern >> 8] += patterns[pattern];
   }
-  patterns.fill(0);
   return counts;
 }
 
@@ -30,7 +29,7 @@ export function measurePatterns(span: Span, { casts, scale }: Job, tally: Tally)
     readValues(values, start + done, read);
     countPatterns(read.byteOffset, read.length);
   }
-  const counts = bytes === 1 ? drainAsBytes(patterns) : patterns;
+  const counts = bytes === 1 ? byteCounts(patterns) : patterns;
   if (read.length % 2 === 1) counts[read[read.length - 1]]++;
 
   const table = valueTable(values.dtype);

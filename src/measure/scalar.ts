@@ -20,7 +20,7 @@ export function tallyValue(tally: Tally, value: number, times: number): boolean 
 }
 
 /** A magnitude times the loss scale, held within float64. */
-export function lossScaled(magnitude: number, lossScale: number): number {
+function lossScaled(magnitude: number, lossScale: number): number {
   return Math.min(Math.max(magnitude * lossScale, Number.MIN_VALUE), Number.MAX_VALUE);
 }
 

@@ -7,7 +7,7 @@ import { decodeInto, valueTable } from "../read/decode.js";
 import { type Dtype, fitsFloat32 } from "../read/dtypes.js";
 import type { Job } from "./job.js";
 import { type Lanes, loadKernel } from "./kernel.js";
-import { drainAsBytes } from "./patterns.js";
+import { byteCounts } from "./patterns.js";
 import { type Block, blocksOf, type Span } from "./pieces.js";
 import { measureScalar } from "./scalar-block.js";
 import { type CastPlan, castBlock, type Prepared, planCast } from "./simd-cast.js";
@@ -66,7 +66,7 @@ class SimdMeasurer {
 
   private widened(floats: Float32Array | Float64Array): Float64Array {
     const doubles = this.kernel.doubles.subarray(0, floats.length);
-    if (this.isSingle) doubles.set(floats);
+    doubles.set(floats);
     this.kernel.double.survey(doubles.byteOffset, doubles.byteLength);
     return doubles;
   }
@@ -150,7 +150,7 @@ class SimdMeasurer {
   /** Moves the kernel's octave counts to the tally. */
   finish(): void {
     const { kernel, tally } = this;
-    const pairs = this.countsPairs ? drainAsBytes(kernel.patterns) : undefined;
+    const pairs = this.countsPairs ? byteCounts(kernel.patterns) : undefined;
     if (tally.nonzero === 0) return;
     const last = Math.min(ceilLog2(tally.maxAbs), DOUBLE_OCTAVES);
     for (let octave = Math.max(ceilLog2(tally.minAbs), -DOUBLE_OCTAVES); octave <= last; octave++) {

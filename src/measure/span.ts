@@ -1,6 +1,5 @@
 /** The work that one thread does at a time, and the choice among the three measuring paths. */
 import type { Job } from "./job.js";
-import { READ_BYTES } from "./kernel.js";
 import { measurePatterns } from "./patterns.js";
 import { blocksOf, contiguous, peakOfRange, type Span } from "./pieces.js";
 import { measureScalar } from "./scalar-block.js";
@@ -12,7 +11,7 @@ const SIMD_FROM = 256;
 /** By the bytes of a value. Below this many values, widening them is cheaper than going through every pattern. */
 const PATTERNS_FROM: Record<number, number> = { 1: 2 ** 15, 2: 2 ** 18 };
 
-const smallBuffer = new Uint8Array(Math.min(SIMD_FROM * 8, READ_BYTES));
+const smallBuffer = new Uint8Array(SIMD_FROM * 8);
 
 function measureSpan(span: Span, job: Job): Tally {
   const { dtype } = span.values;

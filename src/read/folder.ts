@@ -27,14 +27,14 @@ function isBinaryTensorName(path: string): boolean {
   return reader !== undefined && reader !== jsonReader;
 }
 
-function walk(folder: string, ancestors: Set<string>, found: Found[]): void {
+function walk(folder: string, visited: Set<string>, found: Found[]): void {
   const action = `read the folder ${printable(folder)}`;
   const real = attempt(action, () => realpathSync(folder));
-  if (ancestors.has(real)) {
+  if (visited.has(real)) {
     found.push({ path: folder, skip: "link to a folder that is already scanned" });
     return;
   }
-  ancestors.add(real);
+  visited.add(real);
   for (const name of attempt(action, () => readdirSync(folder)).sort(byCodePoint)) {
     const path = `${folder.replace(/\/+$/, "")}/${name}`;
     let stats: ReturnType<typeof statSync>;
@@ -47,7 +47,7 @@ function walk(folder: string, ancestors: Set<string>, found: Found[]): void {
     }
     // Version control, caches and macOS keep copies and side files under such names.
     if (name.startsWith(".")) found.push({ path, skip: "hidden" });
-    else if (stats.isDirectory()) walk(path, ancestors, found);
+    else if (stats.isDirectory()) walk(path, visited, found);
     else found.push({ path, skip: stats.isFile() ? undefined : "not a regular file" });
   }
 }

@@ -1,6 +1,6 @@
 /** For commands that need several tensors at once, or one tensor twice. */
 import { InputError } from "../errors.js";
-import { counted, listed, printable, quoted } from "../text.js";
+import { counted, listedNames, printable } from "../text.js";
 import { type FileMember, Inputs, type ReadOptions } from "./inputs.js";
 import { release, retain, type Source } from "./source.js";
 import { countOf, type Values } from "./values.js";
@@ -15,6 +15,10 @@ export function isTensor(member: FileMember): member is HeldTensor {
 export class Holder {
   readonly inputs: Inputs[] = [];
   private readonly sources: Source[] = [];
+
+  get warnings(): Inputs["warnings"] {
+    return this.inputs.flatMap((inputs) => inputs.warnings);
+  }
 
   async membersOf(inputs: Inputs): Promise<FileMember[]> {
     this.inputs.push(inputs);
@@ -36,10 +40,8 @@ export class Holder {
     const [tensor] = tensors;
     if (tensors.length > 1) {
       throw new InputError(
-        `${printable(path)} holds ${counted(tensors.length, "tensor")}, and ${purpose} is one: ${listed(
-          tensors.map(({ name }) => quoted(name)),
-          8,
-        )}.\n` + `Pick it as ${printable(`${tensor.file}::${tensor.name}`)}.`,
+        `${printable(path)} holds ${counted(tensors.length, "tensor")}, and ${purpose} is one: ${listedNames(tensors, 8)}.\n` +
+          `Pick it as ${printable(`${tensor.file}::${tensor.name}`)}.`,
       );
     }
     if (!tensor || countOf(tensor.values) === 0)

@@ -1,5 +1,7 @@
 /** Walks every input, and gives each selected member with the file that it came from. */
+
 import { basename } from "node:path";
+import { sumOf } from "../collections.js";
 import { InputError } from "../errors.js";
 import { counted, didYouMean, listed, printable, quoted } from "../text.js";
 import { type ArrayInput, valuesOfArray } from "./arrays.js";
@@ -56,7 +58,7 @@ export class Inputs {
     private readonly arrays: ArrayInput[],
     private readonly options: ReadOptions,
   ) {
-    this.totalBytes = files.reduce((sum, file) => sum + file.size, 0);
+    this.totalBytes = sumOf(files, ({ size }) => size);
   }
 
   static async find(inputs: readonly Input[], options: ReadOptions): Promise<Inputs> {

@@ -1,9 +1,11 @@
 /** Finds the weight that each part of an optimizer's state belongs to. Each way gives the pairs, or why it cannot. */
+
 import { groupBy } from "../collections.js";
 import { InputError } from "../errors.js";
 import { counted, printable, quoted, shapeText } from "../text.js";
 import type { HeldTensor } from "./held.js";
 import type { AdamState, Parameter } from "./optimizer.js";
+import { sameShape } from "./values.js";
 
 /** Buffers that have their layer's shape, and so would pass for its weight. */
 const BUFFER = /(^|\.)running_(mean|var)$/;
@@ -11,7 +13,7 @@ const BUFFER = /(^|\.)running_(mean|var)$/;
 const WRAPPERS = /(?<=^|\.)(module|_orig_mod)\./g;
 
 function fitsWeight({ state }: Parameter, { values }: HeldTensor): boolean {
-  return !state || String(state.first.values.shape) === String(values.shape);
+  return !state || sameShape(state.first.values.shape, values.shape);
 }
 
 /** The earliest weights that the parameters can be, in order. */

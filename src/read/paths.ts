@@ -82,10 +82,9 @@ export async function expandPaths(inputs: readonly string[], layout: RawLayout):
     const identity = stats?.isFile() ? realpathSync(path) : `${skip}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
-      byIdentity.set(
-        identity,
-        files[files.push({ path, skip, index, size: stats?.size ?? 0, picks: pick && [pick] }) - 1],
-      );
+      const file = { path, skip, index, size: stats?.size ?? 0, picks: pick && [pick] };
+      files.push(file);
+      byIdentity.set(identity, file);
       return;
     }
     earlier.picks = pick && earlier.picks && [...earlier.picks, pick];

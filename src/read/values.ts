@@ -19,6 +19,10 @@ export function product(sizes: readonly number[]): number {
   return sizes.includes(0) ? 0 : sizes.reduce((count, size) => count * size, 1);
 }
 
+export function sameShape(left: readonly number[], right: readonly number[]): boolean {
+  return left.length === right.length && left.every((size, axis) => size === right[axis]);
+}
+
 export function isSize(value: unknown): value is number {
   return Number.isSafeInteger(value) && (value as number) >= 0;
 }

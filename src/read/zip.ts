@@ -1,5 +1,7 @@
 /** The members of a zip archive, as sources. Sizes come from the central directory: local ones may be missing. */
+
 import { type Entry, fromRandomAccessReaderPromise, RandomAccessReader } from "yauzl";
+import { sumOf } from "../collections.js";
 import { InputError, messageOf } from "../errors.js";
 import { counted, grouped, printable, quoted } from "../text.js";
 import { inflateChecked, peekInflated } from "./gzip.js";
@@ -72,7 +74,7 @@ export async function listZip(source: Source): Promise<ZipMember[]> {
     throw new InputError(`${source.label} is a damaged zip: ${printable(messageOf(error))}.`);
   }
   // Members that share their bytes would let a small file cost any amount of work.
-  const declared = members.reduce((sum, member) => sum + member.compressedSize, 0);
+  const declared = sumOf(members, ({ compressedSize }) => compressedSize);
   if (declared > source.size) {
     throw new InputError(
       `${source.label} is a damaged zip: its members declare ${counted(declared, "byte")}, and it has ${grouped(source.size)}.`,

@@ -1,4 +1,5 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
+import { byFrequency } from "../collections.js";
 import { fits } from "../measure/figures.js";
 import { castLabel, unitRoundoff } from "../numerics/casts.js";
 import { FP32 } from "../numerics/formats.js";
@@ -76,13 +77,11 @@ function windowSentence(
 }
 
 export function planSentence(report: Report): string | undefined {
-  const uses = new Map<string | null, number>();
-  for (const { cast } of report.advice.plan) uses.set(cast, (uses.get(cast) ?? 0) + 1);
   const { stored, planned } = planBytes(report);
   if (planned >= stored) return undefined;
-  const parts = [...uses]
-    .sort(([, left], [, right]) => right - left)
-    .map(([id, count]) => `${grouped(count)} ${id ? `in ${castLabel(id)}` : "as stored"}`);
+  const parts = byFrequency(report.advice.plan.map(({ cast }) => cast)).map(
+    ([id, count]) => `${grouped(count)} ${id ? `in ${castLabel(id)}` : "as stored"}`,
+  );
   return `Plan by tensor: ${listed(parts, 5)}. It saves ${byteSize(stored - planned)} of ${byteSize(stored)} (${percent(1 - planned / stored)}).`;
 }
 

@@ -1,17 +1,11 @@
 /** JUnit XML: a suite for each cast, and a test for each tensor. A test fails only by breaking the gate. */
 import { groupBy } from "../collections.js";
 import type { Report, Violation } from "../report/schema.js";
-import { printable } from "../text.js";
 import { escapeMarkup } from "./markup.js";
 
 interface Suite {
   name: string;
   cases: { file: string; name: string; failures?: Violation[]; skipped?: string }[];
-}
-
-/** XML has no way at all to write most control characters, so they are spelled out first. */
-function text(value: string): string {
-  return escapeMarkup(printable(value));
 }
 
 function suitesOf({ casts, tensors, skipped, gate }: Report): Suite[] {
@@ -39,18 +33,18 @@ export function* renderJunit(report: Report): Generator<string> {
   yield '<?xml version="1.0" encoding="UTF-8"?>\n';
   yield `<testsuites name="precision-scan" ${totals(suites.flatMap(({ cases }) => cases))}>\n`;
   for (const suite of suites) {
-    yield `  <testsuite name="${text(suite.name)}" ${totals(suite.cases)}>\n`;
+    yield `  <testsuite name="${escapeMarkup(suite.name)}" ${totals(suite.cases)}>\n`;
     for (const { file, name, failures, skipped } of suite.cases) {
       // GitLab tells tests apart by class and name alone.
-      const open = `    <testcase classname="${text(`${file} (${suite.name})`)}" name="${text(name)}"`;
+      const open = `    <testcase classname="${escapeMarkup(`${file} (${suite.name})`)}" name="${escapeMarkup(name)}"`;
       if (failures) {
-        const messages = failures.map(({ message }) => text(message));
-        const body = messages.map((message) => `${text(`${name} (${suite.name})`)}: ${message}`).join("\n");
+        const messages = failures.map(({ message }) => escapeMarkup(message));
+        const body = messages.map((message) => `${escapeMarkup(`${name} (${suite.name})`)}: ${message}`).join("\n");
         yield `${open}>\n      <failure type="${failures[0].limit}" message="${messages.join("; ")}">${body}</failure>\n    </testcase>\n`;
       } else
         yield skipped === undefined
           ? `${open}/>\n`
-          : `${open}>\n      <skipped message="${text(skipped)}"/>\n    </testcase>\n`;
+          : `${open}>\n      <skipped message="${escapeMarkup(skipped)}"/>\n    </testcase>\n`;
     }
     yield "  </testsuite>\n";
   }

@@ -1,9 +1,23 @@
 /** Wording and selections that the terminal, Markdown and HTML reports share. */
+
+import { posix } from "node:path";
+import { byFrequency } from "../collections.js";
 import { type CastFigures, fits } from "../measure/figures.js";
 import { castLabel } from "../numerics/casts.js";
 import { guessRole } from "../report/roles.js";
 import type { Gate, Report, Tensor, Violation } from "../report/schema.js";
-import { countAndShare, counted, figure, grouped, listed, percent, printable, quoted, scaleText } from "../text.js";
+import {
+  countAndShare,
+  counted,
+  figure,
+  grouped,
+  listed,
+  listedNames,
+  percent,
+  printable,
+  quoted,
+  scaleText,
+} from "../text.js";
 
 interface Place {
   file: string;
@@ -11,14 +25,12 @@ interface Place {
 }
 
 function baseName(file: string): string {
-  return file === "-" ? "stdin" : file.slice(file.lastIndexOf("/") + 1);
+  return file === "-" ? "stdin" : posix.basename(file);
 }
 
 /** "a (3), b (1)", the commonest first. */
 function tallied(items: readonly string[], most: number): string {
-  const counts = new Map<string, number>();
-  for (const item of items) counts.set(item, (counts.get(item) ?? 0) + 1);
-  const sorted = [...counts].sort(([, left], [, right]) => right - left);
+  const sorted = byFrequency(items);
   return listed(
     sorted.map(([item, count]) => (sorted.length > 1 ? `${item} (${grouped(count)})` : item)),
     most,
@@ -124,9 +136,7 @@ export function violationText({ cast, message }: Violation, label: string): stri
 /** What follows the violations. */
 export function gateNotes({ violations, newTensors = [], missingTensors = [] }: Gate): string[] {
   const sentence = (places: Place[], what: string): string[] =>
-    places.length > 0
-      ? [`${counted(places.length, "tensor")} ${what}: ${listed(places.map(({ name }) => quoted(name)))}.`]
-      : [];
+    places.length > 0 ? [`${counted(places.length, "tensor")} ${what}: ${listedNames(places)}.`] : [];
   const allowing =
     'If a NaN or Inf is meant, leave its tensor out with --exclude, or set "allowNonFinite" in the config.';
   return [

@@ -1,6 +1,6 @@
 /** A cast's verdict as measured, in words. */
 import { greatest } from "../collections.js";
-import { isWorse, type Verdict } from "../measure/figures.js";
+import { type Verdict, worstVerdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
 import type { Tensor } from "../report/schema.js";
@@ -27,9 +27,7 @@ export function verdictOf(
   scale: number,
 ): { verdict: Verdict; statement: string } {
   const errorOf = ({ casts }: Tensor): number => casts[cast.id].error?.l2 ?? Infinity;
-  const verdict = tensors
-    .map(({ casts }) => casts[cast.id].verdict)
-    .reduce((left, right) => (isWorse(left, right) ? left : right));
+  const verdict = worstVerdict(tensors, cast.id);
   const alike = tensors.filter(({ casts }) => casts[cast.id].verdict === verdict);
   const [worst, largest] = [greatest(tensors, errorOf), greatest(alike, ({ maxAbs }) => maxAbs)];
   const several = tensors.length > 1;

@@ -1,9 +1,10 @@
 /** Compares a scan with an earlier one. Only a clear worsening counts, so that ordinary steps pass. */
+import { posix } from "node:path";
 import { InputError } from "../errors.js";
 import { type CastFigures, fits, isWorse } from "../measure/figures.js";
 import { type Cast, unitRoundoff } from "../numerics/casts.js";
 import { isLoneArray } from "../read/naming.js";
-import { counted, figure, listed, printable, quoted, scaleText } from "../text.js";
+import { counted, figure, listedNames, printable, scaleText } from "../text.js";
 import { negligibleGradients } from "./noise.js";
 import type { Gate, Report, Tensor, Violation } from "./schema.js";
 import type { Situation } from "./situation.js";
@@ -16,7 +17,7 @@ export interface Baseline {
 /** From the surest match to the loosest. A step's folder usually differs from the baseline's, and often its file. */
 const KEYS: ((tensor: Tensor) => string)[] = [
   ({ file, name }) => `${file}\0${name}`,
-  ({ file, name }) => `${file.slice(file.lastIndexOf("/") + 1)}\0${name}`,
+  ({ file, name }) => `${posix.basename(file)}\0${name}`,
   ({ name }) => name,
 ];
 
@@ -88,9 +89,8 @@ export function compareWithBaseline(baseline: Baseline, situation: Situation): O
   const casts = commonCasts(baseline, situation.casts, situation.scale);
   const matches = matchTensors(tensors, earlier);
   if (matches.size === 0) {
-    const some = (list: readonly Tensor[]): string => listed(list.map(({ name }) => quoted(name)));
     throw new InputError(
-      `no tensor matches the baseline ${printable(baseline.path)}: it has ${some(earlier)}, and this scan has ${some(tensors)}.\n` +
+      `no tensor matches the baseline ${printable(baseline.path)}: it has ${listedNames(earlier)}, and this scan has ${listedNames(tensors)}.\n` +
         "Tensors match by name, and by file too where a name repeats.",
     );
   }

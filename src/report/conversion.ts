@@ -7,7 +7,7 @@ import { keepsInf, round } from "../numerics/rounder.js";
 import { addSquares, emptySum, normRatio } from "../numerics/square-sum.js";
 import type { HeldTensor } from "../read/held.js";
 import type { Warning } from "../read/inputs.js";
-import { grouped, listed, quoted } from "../text.js";
+import { grouped, listed, listedNames } from "../text.js";
 import { type Judging, withRole } from "./assemble.js";
 import { planFor } from "./choice.js";
 import { situationOf } from "./situation.js";
@@ -54,7 +54,7 @@ export function pooledError(choices: Choices): number | null {
 /** What the error does not show. `files` has each written tensor's file. */
 export function conversionWarnings(choices: Choices, files: string[]): Warning[] {
   const all = [...choices.values()];
-  const names = (some: typeof all): string => listed(some.map(({ measured }) => quoted(measured.name)));
+  const names = (some: typeof all): string => listedNames(some.map(({ measured }) => measured));
   const nonFinite = all.filter(({ measured }) => measured.nan + measured.inf > 0);
   const losingInf = all.filter(({ cast, measured }) => measured.inf > 0 && !keepsInf(cast));
   const moments = all.filter(

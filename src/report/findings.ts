@@ -4,7 +4,7 @@ import { fits } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
 import { findDtype } from "../read/dtypes.js";
-import { countAndShare, counted, figure, grouped, listed, quoted } from "../text.js";
+import { countAndShare, counted, figure, grouped, listed, listedNames, quoted } from "../text.js";
 import { isGradient } from "./roles.js";
 import type { Finding, Tensor } from "./schema.js";
 import type { Situation } from "./situation.js";
@@ -14,10 +14,6 @@ type Rule = (situation: Situation) => string | false | undefined;
 
 /** With fewer octaves than this below overflow, an ordinary spike reaches it. */
 const THIN_HEADROOM = 2;
-
-function names(tensors: readonly Tensor[]): string {
-  return listed(tensors.map(({ name }) => quoted(name)));
-}
 
 /** One sentence for each of the first casts that has one, and then the suggestion. */
 function forCasts(
@@ -35,7 +31,7 @@ const nonFiniteInput: Rule = ({ tensors }) => {
   const amounts = [nan > 0 && `${grouped(nan)} NaN`, inf > 0 && `${grouped(inf)} Inf`].filter(Boolean).join(" and ");
   return (
     affected.length > 0 &&
-    `The input already holds ${amounts}, in ${names(affected)}. No cast caused this, and the figures leave those values out. ` +
+    `The input already holds ${amounts}, in ${listedNames(affected)}. No cast caused this, and the figures leave those values out. ` +
       (nan > 0 ? "Find where the first one arose." : "Unless they are a mask, find where the first one arose.")
   );
 };
@@ -52,7 +48,7 @@ const allZeroGradient: Rule = ({ tensors }) => {
   const zero = tensors.filter((tensor) => isGradient(tensor) && tensor.count > 0 && tensor.zeros === tensor.count);
   return (
     zero.length > 0 &&
-    `${names(zero)} ${zero.length === 1 ? "is" : "are"} all zero, which every format holds. A gradient is that when its ` +
+    `${listedNames(zero)} ${zero.length === 1 ? "is" : "are"} all zero, which every format holds. A gradient is that when its ` +
       "layer is frozen or unused, when it was saved after zero_grad(), or when it has already underflowed."
   );
 };
@@ -130,7 +126,7 @@ const keepMasterWeights: Rule = ({ roles }) =>
 
 const negligibleGradient: Rule = ({ negligible }) =>
   negligible.size > 0 &&
-  `${names([...negligible])} ${negligible.size === 1 ? "holds" : "hold"} only rounding noise, as a bias with a true ` +
+  `${listedNames([...negligible])} ${negligible.size === 1 ? "holds" : "hold"} only rounding noise, as a bias with a true ` +
     "gradient of zero does. The advice and the gate pass over that underflow and error.";
 
 const alreadyNarrow: Rule = ({ tensors, casts, negligible }) => {
@@ -158,7 +154,7 @@ const alreadyNarrow: Rule = ({ tensors, casts, negligible }) => {
   )) {
     const exact = bitsPerValue <= 16 ? varied.filter((tensor) => tensor.casts[id].verdict === "exact") : [];
     if (exact.length > 0)
-      return `Every value of ${names(exact)} is exact in ${castLabel(id)}, so it was probably narrowed before. ${consequence}`;
+      return `Every value of ${listedNames(exact)} is exact in ${castLabel(id)}, so it was probably narrowed before. ${consequence}`;
   }
   return false;
 };

@@ -1,8 +1,8 @@
 /** The gate. Limits hold for each tensor in each cast, never for an average, and equalling one passes. */
-import { type CastFigures, fits } from "../measure/figures.js";
+import { fits } from "../measure/figures.js";
 import type { Matcher } from "../names.js";
 import { type Cast, unitRoundoff } from "../numerics/casts.js";
-import { counted, figure, grouped, percent, valueAt } from "../text.js";
+import { counted, figure, grouped, overflowText, percent } from "../text.js";
 import { type Baseline, compareWithBaseline } from "./baseline.js";
 import type { Gate, Tensor, Violation } from "./schema.js";
 import type { Situation } from "./situation.js";
@@ -31,11 +31,6 @@ function apart(found: number, allowed: number): [string, string] {
   return [exactly(found, digits), exactly(allowed, 12)];
 }
 
-function overflowText({ overflow, firstOverflow }: CastFigures): string {
-  const first = firstOverflow ? `; the first is ${valueAt(firstOverflow)}` : "";
-  return `${counted(overflow, "value")}${first}`;
-}
-
 function* breaches(tensor: Tensor, cast: Cast, rules: Rules, negligible: boolean): Generator<Breach> {
   const figures = tensor.casts[cast.id];
   const l2 = figures.error?.l2 ?? null;
@@ -43,7 +38,8 @@ function* breaches(tensor: Tensor, cast: Cast, rules: Rules, negligible: boolean
     const [allowed, found] = [rules[limit], figures[limit] / tensor.nonzero];
     if (allowed === undefined || !(found > allowed) || (negligible && limit !== "overflow")) continue;
     const [foundText, allowedText] = apart(found, allowed);
-    const amount = limit === "overflow" ? overflowText(figures) : counted(figures[limit], "value");
+    const amount =
+      limit === "overflow" ? overflowText(figures.overflow, figures.firstOverflow) : counted(figures[limit], "value");
     yield { limit, allowed, found, message: `${limit} is ${foundText} (${amount}), over the limit of ${allowedText}` };
   }
   if (negligible && l2 !== null) return;
@@ -54,7 +50,10 @@ function* breaches(tensor: Tensor, cast: Cast, rules: Rules, negligible: boolean
   }
   if (rules.check && !fits(figures.verdict)) {
     const allowed = unitRoundoff(cast);
-    const detail = l2 === null ? overflowText(figures) : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
+    const detail =
+      l2 === null
+        ? overflowText(figures.overflow, figures.firstOverflow)
+        : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
     yield {
       limit: "check",
       allowed,

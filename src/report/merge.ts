@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { sumOf } from "../collections.js";
 import { InputError } from "../errors.js";
 import { parseCast } from "../numerics/casts.js";
 import { byCodePoint, printable, quoted, scaleText } from "../text.js";
@@ -36,14 +37,15 @@ export function mergeReports(reports: { path: string; report: Report }[]): Evide
       throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
     }
     for (const { file, name } of report.tensors) {
-      const origin = origins.get(`${posix.normalize(file)}\0${name}`);
+      const key = `${posix.normalize(file)}\0${name}`;
+      const origin = origins.get(key);
       if (origin !== undefined) {
         throw new InputError(
           `cannot merge ${printable(origin)} and ${printable(path)}: both have ${quoted(name)} of ${printable(file)}, which would count twice.\n` +
             "If they are different files, scan them by paths that differ.",
         );
       }
-      origins.set(`${posix.normalize(file)}\0${name}`, path);
+      origins.set(key, path);
     }
   }
   const all = reports.map(({ report }) => report);
@@ -53,6 +55,6 @@ export function mergeReports(reports: { path: string; report: Report }[]): Evide
     tensors: all.flatMap(({ tensors }) => tensors),
     skipped: distinct(all.flatMap(({ skipped }) => skipped)),
     warnings: distinct(all.flatMap(({ warnings }) => warnings)).filter(({ code }) => !ABOUT_JUDGING.includes(code)),
-    excluded: all.reduce((sum, { excluded = 0 }) => sum + excluded, 0),
+    excluded: sumOf(all, ({ excluded = 0 }) => excluded),
   };
 }

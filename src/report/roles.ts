@@ -1,4 +1,5 @@
 /** What a tensor is for, which decides the advice that it gets. */
+import { posix } from "node:path";
 import { InputError } from "../errors.js";
 import { globMatcher, type Matcher } from "../names.js";
 import { didYouMean, quoted } from "../text.js";
@@ -28,7 +29,7 @@ const RULES: [Role, ...RegExp[]][] = [
 ];
 
 export function guessRole({ file, name }: Named): Role {
-  const words = `${name} ${file.slice(file.lastIndexOf("/") + 1)}`;
+  const words = `${name} ${posix.basename(file)}`;
   return RULES.find(([, ...patterns]) => patterns.every((pattern) => pattern.test(words)))?.[0] ?? "unknown";
 }
 

@@ -59,8 +59,10 @@ export function situationOf(measured: readonly Tensor[], casts: Cast[], scale: n
 const known = new WeakMap<Report, Situation>();
 
 export function situationOfReport(report: Report): Situation {
+  const cached = known.get(report);
+  if (cached) return cached;
   const casts = report.casts.map(({ id }) => parseCast(id));
-  const situation = known.get(report) ?? situationOf(report.tensors, casts, report.scale, report.advice.budget);
+  const situation = situationOf(report.tensors, casts, report.scale, report.advice.budget);
   known.set(report, situation);
   return situation;
 }

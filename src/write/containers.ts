@@ -1,7 +1,7 @@
 /** The kinds of tensor file that we write, by extension. */
 import { Readable } from "node:stream";
 import { InputError } from "../errors.js";
-import type { Dtype } from "../read/dtypes.js";
+import { type Dtype, elementBytes } from "../read/dtypes.js";
 import { NPY_MAGIC } from "../read/npy.js";
 import { METADATA_KEY } from "../read/safetensors.js";
 import { storedBytes } from "../read/values.js";
@@ -33,7 +33,7 @@ function npyCode({ npy }: Dtype): string | undefined {
 }
 
 function npyHeader({ dtype, shape }: OutputTensor): Buffer {
-  const descr = `${dtype.bytes === 1 ? "|" : "<"}${npyCode(dtype) ?? `V${storedBytes({ dtype, shape: [] })}`}`;
+  const descr = `${dtype.bytes === 1 ? "|" : "<"}${npyCode(dtype) ?? `V${elementBytes(dtype)}`}`;
   const fields = `{'descr': '${descr}', 'fortran_order': False, 'shape': ${shapeText(shape)}, }`;
   const prefix = `${NPY_MAGIC}\x01\x00..`;
   const header = Buffer.from(
@@ -88,9 +88,7 @@ async function* safetensorsChunks(tensors: OutputTensor[], metadata: Map<string,
   if (tensors.some(({ name }) => name === METADATA_KEY))
     throw new InputError(`safetensors keeps the name ${METADATA_KEY} for itself.\nWrite .npz.`);
   // With the widest types first, every tensor is aligned, which loaders that map the file need.
-  const ordered = tensors.toSorted(
-    (left, right) => storedBytes({ ...right, shape: [] }) - storedBytes({ ...left, shape: [] }),
-  );
+  const ordered = tensors.toSorted((left, right) => elementBytes(right.dtype) - elementBytes(left.dtype));
   let end = 0;
   const entries = ordered.map((tensor): [string, object] => {
     const begin = end;

@@ -1,7 +1,7 @@
 /** Decides what a JSON array is: one tensor, several, or none. */
 import { checkLimit, LIMITS } from "../limits.js";
-import { product } from "../values.js";
-import { type Node, sameShape, skipped } from "./nodes.js";
+import { product, sameShape } from "../values.js";
+import { type Node, skipped } from "./nodes.js";
 
 /** Neighbouring items of one shape. A million rows are one run, so memory does not grow with a tensor. */
 interface Run {

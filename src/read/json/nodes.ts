@@ -24,7 +24,3 @@ export type Node = (
 export function skipped(reason: string): Node {
   return { kind: "skipped", reason };
 }
-
-export function sameShape(left: readonly number[], right: readonly number[]): boolean {
-  return left.length === right.length && left.every((size, axis) => size === right[axis]);
-}

@@ -16,8 +16,8 @@ class Machine {
   constructor(readonly cursor: Cursor) {}
 
   /** Counts whatever takes memory of its own. */
-  allocate(objects = 1): void {
-    this.objects += objects;
+  allocate(): void {
+    this.objects++;
     if (this.objects > LIMITS.pickleObjects.most) throw overLimit(this.cursor.source.label, LIMITS.pickleObjects);
   }
 

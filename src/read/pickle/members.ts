@@ -4,9 +4,9 @@ import { byteSize, counted, grouped, quoted } from "../../text.js";
 import { FLOAT64, findDtype } from "../dtypes.js";
 import { checkLimit, LIMITS } from "../limits.js";
 import type { Member, ReadContext } from "../reader.js";
-import { bytesOf, release, type Source, slice } from "../source.js";
+import { bytesOf, release, type Source } from "../source.js";
 import { spool } from "../spool.js";
-import { fortranStrides, storedBytes, type Values } from "../values.js";
+import { fortranStrides, storedBytes } from "../values.js";
 import { openBytes } from "./byte-strings.js";
 import { readLegacy } from "./legacy.js";
 import { flatten } from "./number-lists.js";
@@ -115,7 +115,7 @@ class Opener {
       );
     }
     const strides = fortranOrder ? fortranStrides(shape) : undefined;
-    return { name, values: { dtype, shape, source: slice(source, 0), strides, bigEndian } };
+    return { name, values: { dtype, shape, source, strides, bigEndian } };
   }
 
   private async list(list: PyObject, shape: number[], name: string): Promise<Member> {
@@ -124,7 +124,7 @@ class Opener {
     this.spend(name, REPEATS.factor * storedBytes({ dtype: FLOAT64, shape }));
     const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
     this.hold(source);
-    return { name, values: { dtype: FLOAT64, shape, source } satisfies Values };
+    return { name, values: { dtype: FLOAT64, shape, source } };
   }
 
   async open(leaf: Leaf): Promise<Member> {

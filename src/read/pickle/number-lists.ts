@@ -1,6 +1,6 @@
 /** Python lists of numbers, which may nest into a rectangular array. */
 import { checkLimit, LIMITS } from "../limits.js";
-import { product } from "../values.js";
+import { product, sameShape } from "../values.js";
 import { numpyScalar } from "./numpy.js";
 import { Float, type Pickled, PyObject } from "./objects.js";
 
@@ -30,7 +30,7 @@ export class NumberLists {
     let [itemShape, hasFloats]: [number[] | undefined, boolean] = [undefined, false];
     for (const item of value.items) {
       const list = this.describe(item, depth + 1);
-      if (!list || (itemShape && String(itemShape) !== String(list.shape))) return undefined;
+      if (!list || (itemShape && !sameShape(itemShape, list.shape))) return undefined;
       [itemShape, hasFloats] = [list.shape, hasFloats || list.hasFloats];
     }
     const shape = [value.items.length, ...(itemShape ?? [])];

@@ -4,7 +4,7 @@ import { castLabel } from "../../numerics/casts.js";
 import { builtFile } from "../../package.js";
 import type { Report } from "../../report/schema.js";
 import { situationOfReport } from "../../report/situation.js";
-import { grouped, printable, quoted } from "../../text.js";
+import { grouped, quoted } from "../../text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
 import { escapeMarkup } from "../markup.js";
 import {
@@ -26,12 +26,8 @@ const MOST_LISTED = 100;
 const MOST_VIOLATIONS_SHOWN = 5;
 const POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-function text(value: string): string {
-  return escapeMarkup(printable(value));
-}
-
 function tag(name: string, content: string | undefined, className?: string): string {
-  return content ? `<${name}${className ? ` class="${className}"` : ""}>${text(content)}</${name}>` : "";
+  return content ? `<${name}${className ? ` class="${className}"` : ""}>${escapeMarkup(content)}</${name}>` : "";
 }
 
 function list(items: string[], total = items.length): string {
@@ -66,7 +62,7 @@ function formatsSection(report: Report): string {
   const rows = casts.map(({ id, bitsPerValue }) => {
     const [verdict, ...cells] = figureCells(total.casts[id], total.nonzero);
     const figures = [...cells, String(bitsPerValue)].map((cell) => tag("td", cell)).join("");
-    return `<tr><th scope="row">${text(castLabel(id))}</th><td>${tag("span", verdict, `verdict ${verdict}`)}</td>${figures}</tr>`;
+    return `<tr><th scope="row">${escapeMarkup(castLabel(id))}</th><td>${tag("span", verdict, `verdict ${verdict}`)}</td>${figures}</tr>`;
   });
   const headings = ["Format", ...FIGURE_HEADINGS, "Bits"].map((heading) => `<th scope="col">${heading}</th>`).join("");
   return `<section><h2>Formats</h2>
@@ -105,7 +101,7 @@ function footer(report: Report): string {
     warnings.length,
   )}
 ${tag("p", rolesSentence(report))}${folded(skippedSentence(report), list(passedOver, skipped.length))}
-<p>A file shows what storing its values costs, not how accurate a model will be. Made by precision-scan ${text(tool.version)}.</p></footer>`;
+<p>A file shows what storing its values costs, not how accurate a model will be. Made by precision-scan ${escapeMarkup(tool.version)}.</p></footer>`;
 }
 
 /** Inside a script element only `<` can end the data early. */
@@ -122,7 +118,7 @@ export function* renderHtml(report: Report): Generator<string> {
   yield `<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="${POLICY}"><link rel="icon" href="data:,">
-<title>${text(titleOf(report))} · precision-scan</title><style>${readFileSync(builtFile("page.css"), "utf8")}</style></head>
+<title>${escapeMarkup(titleOf(report))} · precision-scan</title><style>${readFileSync(builtFile("page.css"), "utf8")}</style></head>
 <body><main><header>${tag("h1", titleOf(report))}${tag("p", contentsOf(report), "note")}</header>
 ${answerSection(answer)}${gateSection(report)}${formatsSection(report)}
 ${findings && `<section><h2>Findings</h2>${findings}</section>`}

@@ -1,5 +1,5 @@
 /** From a report to the data that the page's script draws. */
-import { greatest } from "../../collections.js";
+import { greatest, sumOf } from "../../collections.js";
 import { fits, VERDICTS } from "../../measure/figures.js";
 import { castLabel, parseCast } from "../../numerics/casts.js";
 import { ceilLog2 } from "../../numerics/powers.js";
@@ -38,24 +38,24 @@ function scaleCurve(report: Report): ScaleCurve | null {
   for (const { histogram } of scaled) {
     for (const octave in histogram) counts.set(Number(octave), (counts.get(Number(octave)) ?? 0) + histogram[octave]);
   }
-  const sumOf = (wanted: (octave: number) => boolean): number =>
-    [...counts].reduce((sum, [octave, count]) => sum + (wanted(octave) ? count : 0), 0);
-  const total = sumOf(() => true);
+  const countIn = (wanted: (octave: number) => boolean): number =>
+    sumOf([...counts], ([octave, count]) => (wanted(octave) ? count : 0));
+  const total = countIn(() => true);
   const edges = edgesOf(cast);
   const [nonzero, normal, overflow] = [edges.nonzero, edges.normal, edges.overflow].map(({ at }) => ceilLog2(at));
   const highest = headroom(greatest(scaled, ({ maxAbs }) => maxAbs).maxAbs, cast);
   const lowest = Math.min(window?.log2Min ?? highest - 24, highest, 0);
   const points: ScaleCurve["points"] = [];
   for (let k = lowest - 8; k <= Math.max(highest, window?.log2Min ?? 0, 0) + 10; k++) {
-    const underflow = sumOf((octave) => octave + k <= nonzero);
+    const underflow = countIn((octave) => octave + k <= nonzero);
     const overflowing = Math.max(
-      sumOf((octave) => octave + k > overflow),
+      countIn((octave) => octave + k > overflow),
       k > highest ? 1 : 0,
     );
     points.push({
       k,
       underflow: underflow / total,
-      subnormal: (sumOf((octave) => octave + k <= normal) - underflow) / total,
+      subnormal: (countIn((octave) => octave + k <= normal) - underflow) / total,
       overflow: overflowing / total,
     });
   }

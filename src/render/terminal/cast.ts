@@ -2,7 +2,18 @@
 import { groupBy, sumOf } from "../../collections.js";
 import { castLabel, parseCast } from "../../numerics/casts.js";
 import type { CastResult } from "../../report/results.js";
-import { byteSize, counted, figure, grouped, listed, percent, printable, quoted, valueAt } from "../../text.js";
+import {
+  byteSize,
+  counted,
+  figure,
+  grouped,
+  listed,
+  listedNames,
+  overflowText,
+  percent,
+  printable,
+  quoted,
+} from "../../text.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;
@@ -14,10 +25,11 @@ function refusalLines({ output, tensors }: CastResult, { width, paint, all }: St
   const lead = `Nothing was written to ${printable(output)}:`;
   if (overflowing.length === 0)
     return wrapped(`${lead} a scaled value would become Inf in float32, the type that it is written in.`, width, "");
-  const places = overflowing.slice(0, all ? Infinity : MOST_LISTED).flatMap(({ name, overflow = 0, firstOverflow }) => {
-    const first = firstOverflow ? `; the first is ${valueAt(firstOverflow)}` : "";
-    return wrapped(`${quoted(name)}: ${counted(overflow, "value")}${first}`, width, INDENT, INDENT + INDENT);
-  });
+  const places = overflowing
+    .slice(0, all ? Infinity : MOST_LISTED)
+    .flatMap(({ name, overflow = 0, firstOverflow }) =>
+      wrapped(`${quoted(name)}: ${overflowText(overflow, firstOverflow)}`, width, INDENT, INDENT + INDENT),
+    );
   const id = overflowing[0].cast ?? "";
   return [
     ...wrapped(
@@ -53,7 +65,6 @@ function groupRows(tensors: Written): string[][] {
 }
 
 function notesOf({ tensors, unrecordedDtypes, notCarried }: CastResult, all: boolean): string[] {
-  const names = (list: { name: string }[]): string => listed(list.map(({ name }) => quoted(name)));
   const asSingles = new Set(
     tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])),
   );
@@ -64,13 +75,13 @@ function notesOf({ tensors, unrecordedDtypes, notCarried }: CastResult, all: boo
   ];
   const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
   const notes = [
-    degraded.length > 0 && `Degraded: ${names(degraded)}. A scan shows why.`,
+    degraded.length > 0 && `Degraded: ${listedNames(degraded)}. A scan shows why.`,
     unpacked.length > 0 &&
       `${listed(unpacked)} has no storage type, so it is written as float32 holding the rounded values.`,
     ...unrecordedDtypes.map(
       (dtype) => `The file cannot say that it holds ${dtype}: view it as that type, or scan it with --dtype ${dtype}.`,
     ),
-    aliases.length > 0 && `Tied tensors are written as copies: ${names(aliases)}.`,
+    aliases.length > 0 && `Tied tensors are written as copies: ${listedNames(aliases)}.`,
     left.length > 0 &&
       `Not carried over: ${listed(
         left.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`),

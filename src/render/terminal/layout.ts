@@ -52,7 +52,10 @@ export function wrapped(text: string, width: number, first = INDENT, hanging = "
   const lines: string[] = [];
   let [line, fresh] = [first, true];
   for (let word of text.split(" ")) {
-    if (!fresh && widthOf(line) + 1 + widthOf(word) > width) [line, fresh] = [hanging, lines.push(line) > 0];
+    if (!fresh && widthOf(line) + 1 + widthOf(word) > width) {
+      lines.push(line);
+      [line, fresh] = [hanging, true];
+    }
     while (fresh && widthOf(line) + widthOf(word) > width && word.length > 1) {
       const part = leading([...word.slice(0, 2 * width)], width - widthOf(line)).join("");
       lines.push(line + part);
