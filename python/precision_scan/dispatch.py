@@ -1,0 +1,57 @@
+"""The dispatch mode through which every operator passes on a recorded step."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch._C import DispatchKey, _len_torch_dispatch_stack
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
+
+from .operations import Operation, describe, tensors_in
+from .tensors import is_plain
+
+Observer = Callable[[Operation, tuple[Any, ...], dict[str, Any], object], None]
+
+
+class Tap(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, observe: Observer) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._observe = observe
+
+    def __torch_dispatch__(
+        self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        operation = describe(func)
+        if operation.composite and all(is_plain(tensor) and not tensor.is_nested for tensor in tensors_in(args)):
+            _push_mode(self)
+            try:
+                return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+            finally:
+                _pop_mode()
+        returned = func(*args, **kwargs)
+        self._observe(operation, args, kwargs, returned)
+        return returned
+
+
+def set_tap(tap: Tap | None) -> None:
+    """Makes `tap` this thread's only one.
+
+    Steps do not nest with the program's `with` blocks, so it goes beneath the program's own modes.
+    """
+    others = [_pop_mode() for _ in range(_len_torch_dispatch_stack())]
+    if tap is not None:
+        _push_mode(tap)
+    for mode in reversed(others):
+        if not isinstance(mode, Tap):
+            _push_mode(mode)
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """For the recorder's own operations, which neither it nor the program should see."""
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
+        yield

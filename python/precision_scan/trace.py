@@ -1,0 +1,226 @@
+"""Follows one step, and gives each result its name and role."""
+
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .dispatch import Tap, set_tap, unobserved
+from .graph import GradientMemory, Origin, Origins, nodes_behind
+from .names import Names, Repeats
+from .operations import Operation, tensors_in
+from .results import Results, Role
+from .sites import UPDATE, current_site
+from .tensors import UnreadableError, is_plain
+
+# Under any dispatch mode PyTorch differentiates these by another formula, which rounds differently.
+_MODE_SENSITIVE_NODES = frozenset({"CumprodBackward0", "ProdBackward0", "ProdBackward1"})
+
+
+@dataclass(frozen=True, slots=True)
+class _Backward:
+    """One run of the autograd engine."""
+
+    builds_graph: bool
+    is_scaled: bool
+    """False for derivatives that go into the loss, such as a gradient penalty's."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Node:
+    """The autograd node that is running."""
+
+    origin: Origin
+    backward: _Backward
+    gradients: GradientMemory
+    is_leaf: bool
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.modules: list[str] = []
+        self.origins = Origins()
+        self.node: _Node | None = None
+        self.widened: tuple[int, torch.dtype] | None = None
+        """The address of the last result and its former type, if that result was a gradient's cast."""
+
+
+def is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+class Trace:
+    def __init__(self, names: Names) -> None:
+        self.results = Results()
+        self.tap = Tap(self._observe)
+        self.paused = False
+        self._names = names
+        self._thread = _Thread()
+        self._weighed: set[str] = set()
+        self._models: set[int] = set()
+        self.start_pass()
+
+    def start_pass(self) -> None:
+        """Names start again, so that accumulated passes pool."""
+        self._repeats = Repeats()
+        self._replayed = Repeats()
+
+    def is_nested(self) -> bool:
+        return bool(self._thread.modules) or is_in_backward()
+
+    @contextmanager
+    def inside(self, module: nn.Module) -> Iterator[None]:
+        modules = self._thread.modules
+        path = self._names.of_module(module, modules[-1] if modules else "")
+        model = self._names.model_of(module)
+        if id(model) not in self._models:
+            self._models.add(id(model))
+            for parameter in model.parameters():
+                self._weigh(parameter, path)
+        modules.append(path)
+        try:
+            yield
+        finally:
+            modules.pop()
+
+    @contextmanager
+    def backward(self, outputs: Sequence[Any], *, builds_graph: bool, accumulates: bool) -> Iterator[None]:
+        thread = self._thread
+        backward = _Backward(builds_graph, is_scaled=accumulates or not builds_graph)
+        hooks = []
+        for node, feeder in nodes_behind(outputs):
+            leaf = node.variable if node.name() == "torch::autograd::AccumulateGrad" else None
+            origin = thread.origins.of(node if leaf is None else feeder)
+            if leaf is not None:
+                hooks.append(node.register_prehook(functools.partial(self._enter_leaf, origin, backward, leaf)))
+            elif node.name() in _MODE_SENSITIVE_NODES:
+                hooks.append(node.register_prehook(lambda _: set_tap(None)))
+                hooks.append(node.register_hook(functools.partial(self._leave_untapped, origin, backward)))
+            else:
+                hooks.append(node.register_prehook(functools.partial(self._enter_node, origin, backward)))
+        modules = thread.modules
+        running = thread.node
+        thread.modules = []
+        try:
+            yield
+        finally:
+            thread.modules = modules
+            thread.node = running
+            for hook in hooks:
+                hook.remove()
+
+    def _weigh(self, parameter: Tensor, user: str) -> str:
+        name = self._names.of_parameter(parameter, user)
+        # A lazy module's parameters get their values in its first call, and are taken with their gradients.
+        if name not in self._weighed and not nn.parameter.is_lazy(parameter):
+            self._weighed.add(name)
+            if parameter.is_meta:
+                self.results.could_not_read(name, UnreadableError("offloaded, or not yet loaded"))
+            with unobserved():
+                self.results.add(name, "weights", parameter)
+        return name
+
+    def _enter_node(self, origin: Origin, backward: _Backward, incoming: Sequence[Tensor | None]) -> None:
+        self._thread.node = _Node(origin, backward, GradientMemory(tensors_in(incoming)), is_leaf=False)
+
+    def _leave_untapped(
+        self, origin: Origin, backward: _Backward, outgoing: Sequence[Tensor | None], _: object
+    ) -> None:
+        self._thread.node = node = _Node(origin, backward, GradientMemory(tensors_in(outgoing)), is_leaf=False)
+        with unobserved():
+            self._add_backward(Operation(origin.name), node, list(tensors_in(outgoing)), is_gradient=True)
+        set_tap(self.tap)
+
+    def _enter_leaf(self, origin: Origin, backward: _Backward, leaf: Tensor, incoming: Sequence[Tensor | None]) -> None:
+        """Takes a parameter's gradient as this pass made it: before it is summed, averaged, unscaled or clipped."""
+        thread = self._thread
+        gradient = incoming[0]
+        if gradient is not None and isinstance(leaf, nn.Parameter):
+            name = self._weigh(leaf, origin.path)
+            is_widened = thread.widened is not None and thread.widened[0] == gradient._cdata
+            computed_in = thread.widened[1] if thread.widened is not None and is_widened else None
+            with unobserved():
+                self.results.add(f"{name}.grad", "gradients", gradient, origin.site, computed_in=computed_in)
+            origin = Origin(f"{name}/accumulate", origin.path, origin.site)
+        thread.node = _Node(origin, backward, GradientMemory(tensors_in(incoming)), is_leaf=True)
+
+    def _observe(self, operation: Operation, args: tuple[Any, ...], kwargs: dict[str, Any], returned: object) -> None:
+        if self.paused:
+            return
+        try:
+            node = self._thread.node if is_in_backward() else None
+            if operation.silent:
+                if self._thread.origins.has_new_nodes():
+                    self._new_origin(operation, node)
+                return
+            results = operation.results(returned, args, kwargs)
+            with torch._C.DisableTorchFunction():
+                if operation.uninitialised:
+                    _clear(results)
+                if node is None:
+                    self._observe_forward(operation, results)
+                else:
+                    self._observe_backward(operation, node, list(tensors_in((*args, *kwargs.values()))), results)
+        except Exception as error:
+            self.results.could_not_read(operation.name, error)
+
+    def _new_origin(self, operation: Operation, node: _Node | None) -> Origin:
+        thread = self._thread
+        outside = "" if node is None else node.origin.path
+        path = thread.modules[-1] if thread.modules else outside
+        repeats = self._repeats if node is None else self._replayed
+        origin = Origin(repeats.next(f"{path}/{operation.name}" if path else operation.name), path, current_site())
+        if thread.origins.has_new_nodes():
+            thread.origins.claim_new_nodes(origin)
+        return origin
+
+    def _observe_forward(self, operation: Operation, results: list[Tensor]) -> None:
+        origin = self._new_origin(operation, None)
+        if operation.blank or origin.site is UPDATE:
+            return
+        for index, result in enumerate(results):
+            name = origin.name if index == 0 else f"{origin.name}:{index + 1}"
+            self.results.add(
+                name, "activations", result, origin.site, product=operation.product, may_mask=operation.may_mask
+            )
+
+    def _observe_backward(self, operation: Operation, node: _Node, inputs: list[Tensor], results: list[Tensor]) -> None:
+        thread = self._thread
+        # Activation checkpointing runs forward code again. Its values are already counted, but its nodes need names.
+        if thread.modules or (torch.is_grad_enabled() and not node.backward.builds_graph):
+            self._new_origin(operation, node)
+            node.gradients.mark(results, gradients=False)
+            return
+        if thread.origins.has_new_nodes():
+            thread.origins.claim_new_nodes(Origin(f"{node.origin.name}.derivative", node.origin.path, node.origin.site))
+        # A blank buffer counts as a gradient, because a custom kernel may fill it unseen.
+        is_gradient = operation.blank or node.gradients.holds_any(inputs)
+        node.gradients.mark(results, gradients=is_gradient)
+        # At a leaf only the running sum is new. The rest is copying, into DDP's buckets for one.
+        if operation.blank or not inputs or (node.is_leaf and operation.name not in ("add_", "add")):
+            return
+        self._add_backward(operation, node, results, is_gradient=is_gradient)
+        is_widening = operation.name == "_to_copy" and inputs[0].itemsize < results[0].itemsize
+        thread.widened = (results[0]._cdata, inputs[0].dtype) if is_widening else None
+
+    def _add_backward(self, operation: Operation, node: _Node, results: list[Tensor], *, is_gradient: bool) -> None:
+        is_scaled = is_gradient and node.backward.is_scaled
+        role: Role = "activation-gradients" if is_scaled else "activations"
+        site = None if node.origin.site is UPDATE else node.origin.site
+        for result in results:
+            name = self._repeats.next(node.origin.name, ":", ".grad" if is_scaled else ".derivative")
+            may_mask = operation.may_mask and not is_gradient
+            self.results.add(name, role, result, site, product=operation.product, may_mask=may_mask)
+
+
+def _clear(buffers: list[Tensor]) -> None:
+    """What was in the memory before would show in the results of a buffer that is filled a part at a time."""
+    for buffer in buffers:
+        is_captured = buffer.is_cuda and torch.cuda.is_current_stream_capturing()
+        if buffer.is_floating_point() and is_plain(buffer) and buffer.layout is torch.strided and not is_captured:
+            buffer.zero_()

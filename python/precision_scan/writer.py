@@ -1,0 +1,97 @@
+"""The recording's file: a header line, then a line for each step. It is whole at every moment."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+FORMAT = "precision-scan-recording"
+VERSION = 1
+
+
+class Writer:
+    def __init__(self, folder: str | os.PathLike[str], *, replace: bool, scratch: str | None = None) -> None:
+        """Without `replace`, a file that is already there is another process's, and this one takes the next rank."""
+        self._folder = Path(folder).absolute()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._replace = replace
+        self._scratch = scratch
+        self._rank: int | None = None
+        self._steps: list[int] = []
+        self._warnings: dict[str, str] = {}
+
+    def warn(self, code: str, message: str) -> None:
+        self._warnings.setdefault(code, message)
+
+    def add(self, step: dict[str, Any]) -> None:
+        try:
+            self._write(step, self._folder)
+        except OSError as error:
+            # A full disk should not cost the user a training run.
+            print(f"precision-scan: step {step['step']} was not saved: {error}", file=sys.stderr)
+            self.warn("step-not-saved", f"Step {step['step']} could not be saved: {error.strerror}.")
+        else:
+            self._steps.append(step["step"])
+
+    def offer(self, step: dict[str, Any]) -> None:
+        """Leaves a copy with one more step, for the command line to take if the exit status shows a failure.
+
+        A process cannot see its own status, and `sys.exit(1)` is a common answer to a loss that is NaN.
+        """
+        if self._scratch is not None and os.access(self._scratch, os.W_OK):
+            self._write(step, Path(self._scratch))
+
+    def _write(self, step: dict[str, Any], folder: Path) -> None:
+        if self._rank is None:
+            self._rank = self._claim_rank() if folder == self._folder else _rank()
+        name = _file_name(self._rank)
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "rank": self._rank,
+            "torch": torch.__version__,
+            "steps": [*self._steps, step["step"]],
+            "warnings": [{"code": code, "message": message} for code, message in self._warnings.items()],
+        }
+        temporary = folder / f".{name}.{os.getpid()}.tmp"
+        try:
+            with temporary.open("wb") as file:
+                file.write(_line(header))
+                if self._steps:
+                    with (self._folder / name).open("rb") as earlier:
+                        earlier.readline()
+                        shutil.copyfileobj(earlier, file)
+                file.write(_line(step))
+            temporary.replace(folder / name)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def _claim_rank(self) -> int:
+        rank = _rank()
+        while not self._replace:
+            try:
+                (self._folder / _file_name(rank)).touch(exist_ok=False)
+                break
+            except FileExistsError:
+                self.warn("rank-taken", "Several processes had the same rank, so later ones took the next free number.")
+                rank += 1
+        return rank
+
+
+def _rank() -> int:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank()
+    given = os.environ.get("RANK", "")
+    return int(given) if given.isdecimal() else 0
+
+
+def _file_name(rank: int) -> str:
+    return f"rank-{rank}.recording.jsonl"
+
+
+def _line(value: dict[str, Any]) -> bytes:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode() + b"\n"
