@@ -2,10 +2,10 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { closeSync, existsSync, mkdirSync, openSync, readSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 
 export const FOLDER = process.env.BENCH_FOLDER ?? join(tmpdir(), "precision-scan-bench");
-const PEERS = resolve(process.env.BENCH_PEERS ?? "../shared/baselines");
+const PEERS = "bench/peers";
 const PACKAGES = ["python=3.12", "numpy", "ml_dtypes", "safetensors", "pytorch-cpu"];
 /** Settings such as NODE_EXTRA_CA_CERTS or a pinned BLAS core would slow one side or the other. */
 const ENV = { PATH: process.env.PATH, HOME: process.env.HOME, TMPDIR: process.env.TMPDIR };
@@ -37,7 +37,8 @@ function timed(work) {
 
 /** Reads the file on one thread and does nothing with it. That also warms it. */
 export function readSeconds(path) {
-  const [descriptor, buffer] = [openSync(path), Buffer.allocUnsafe(2 ** 18)];
+  const descriptor = openSync(path);
+  const buffer = Buffer.allocUnsafe(2 ** 18);
   const { seconds } = timed(() => {
     while (readSync(descriptor, buffer) > 0);
   });
@@ -75,9 +76,8 @@ export function ourPeakMiB(words) {
   );
 }
 
-/** What times a peer script on a file, or undefined if the script is not there. */
+/** What times a peer script on a file. */
 export function peer(script, env) {
-  if (!existsSync(join(PEERS, script))) return undefined;
   return (path) => {
     const { seconds, result } = timed(() => mustRun(python(), [join(PEERS, script), path], env));
     // A script that leaves out the time of its imports says so on its last line.

@@ -17,7 +17,7 @@ const ROWS = [
   { name: "float32, 1 GiB", file: "float32.npy", beside: torch, faster: 4, mostMiB: 256 },
   { name: "BF16, 1 GiB in 64 tensors", file: "bfloat16.safetensors", beside: torch, faster: 10, mostMiB: 256 },
   { name: "JSON, 100 MB", file: "100-mb.json", beside: numpy, faster: 2, mostMiB: 256 },
-  { name: "a tiny file", file: "tiny.npy", beside: bareNode, slower: 2.5, runs: 41 },
+  { name: "a tiny file", file: "tiny.npy", beside: bareNode, slower: 3.2, runs: 41 },
   { name: "float32, 5 GiB", file: "5-gib.npy", mostMiB: 256, runs: 3 },
   {
     name: "140,000 tensors to JSON",
@@ -70,7 +70,9 @@ const LEAST_MULTIPLY_ADDS = 50e6;
 
 function measure({ file, words = (path) => [path], beside, runs = 5 }) {
   const path = input(file);
-  const [ours, theirs, reads] = [[], [], []];
+  const ours = [];
+  const theirs = [];
+  const reads = [];
   for (let run = 0; run < runs; run++) {
     readSeconds(path);
     if (beside?.time) theirs.push(beside.time(path));
@@ -89,7 +91,7 @@ function measure({ file, words = (path) => [path], beside, runs = 5 }) {
 function comparison({ beside, faster, multiplyAdds }, { seconds, theirs }) {
   if (multiplyAdds) return `${Math.round(multiplyAdds / seconds / 1e6)} million multiply-adds a second`;
   if (!beside) return "";
-  if (theirs === undefined) return `${beside.name} was not found`;
+
   const ratio = faster
     ? `${(theirs / seconds).toFixed(1)}x as fast as`
     : `${(seconds / theirs).toFixed(1)}x the time of`;

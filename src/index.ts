@@ -1,12 +1,13 @@
 /** The library. Every export is a promise to keep it. */
-import { refuseScaled } from "./commands/options.js";
+import { refuseScaled } from "./commands/options/common.js";
 import { type ScanOptions, scan as scanCommand } from "./commands/scan.js";
-import { InputError } from "./errors.js";
+import type { Input } from "./inputs/inputs.js";
 import { parseCast } from "./numerics/casts.js";
 import { round } from "./numerics/rounder.js";
-import type { Input } from "./read/inputs.js";
 import type { Report } from "./report/schema.js";
-import { didYouMean, quoted } from "./text.js";
+import { InputError } from "./support/errors.js";
+import { didYouMean } from "./support/suggestions.js";
+import { quoted } from "./support/text.js";
 
 export { reportSchema } from "./report/schema.js";
 export type { Input, Report, ScanOptions };

@@ -1,11 +1,13 @@
 /** From the words of a command line to a command with its arguments and options. */
 import { existsSync } from "node:fs";
 import { Command, CommanderError, type OptionValues } from "commander";
-import { InputError } from "../errors.js";
 import { parseNumber } from "../numerics/literals.js";
-import { packageVersion } from "../package.js";
-import { nearest, quoted } from "../text.js";
-import { COMMANDS, type CommandSpec } from "./commands.js";
+import { InputError } from "../support/errors.js";
+import { packageVersion } from "../support/package.js";
+import { nearest } from "../support/suggestions.js";
+import { quoted } from "../support/text.js";
+import { COMMANDS } from "./commands/index.js";
+import type { CommandSpec } from "./commands/spec.js";
 
 export type Parsed = { spec: CommandSpec; args: string[]; options: OptionValues } | { text: string; isUsage: boolean };
 

@@ -1,6 +1,8 @@
 /** Flags in, text out. */
-import { InputError } from "../errors.js";
-import { discardUnfinished, watchUnfinished } from "../write/whole.js";
+import { renderJson } from "../render/json.js";
+import { warningText } from "../render/summary.js";
+import { InputError } from "../support/errors.js";
+import { discardUnfinished, watchUnfinished } from "../write/atomic.js";
 import { parse } from "./parse.js";
 import { type Process, Terminal } from "./terminal.js";
 
@@ -17,15 +19,13 @@ async function runCommand(words: string[], terminal: Terminal): Promise<number> 
   const { json = false, quiet = false, all = false } = parsed.options;
   const { data, render, failure } = await parsed.spec.run(parsed.args, parsed.options, terminal.surroundings(quiet));
   const warnings = data.warnings.slice(0, all ? Infinity : MOST_WARNINGS);
-  for (const warning of warnings)
-    await terminal.complain("warning", (await import("../render/summary.js")).warningText(warning));
+  for (const warning of warnings) await terminal.complain("warning", warningText(warning));
   if (data.warnings.length > warnings.length)
     await terminal.complain("warning", `${data.warnings.length - warnings.length} more are in the JSON output.`);
 
-  if (json) await terminal.print((await import("../render/json.js")).renderJson(data));
-  else if (render && !quiet) await terminal.print(await render(await terminal.style(all)));
-  if (failure && (json || quiet || !render))
-    await terminal.print(await failure(await terminal.style(all, "stderr")), "stderr");
+  if (json) await terminal.print(renderJson(data));
+  else if (render && !quiet) await terminal.print(render(terminal.style(all)));
+  if (failure && (json || quiet || !render)) await terminal.print(failure(terminal.style(all, "stderr")), "stderr");
   return failure ? EXIT.gateFailed : EXIT.passed;
 }
 

@@ -1,9 +1,12 @@
 /** The process's streams. Results go to stdout; progress, warnings and errors go to stderr. */
+
 import type { Readable, Writable } from "node:stream";
-import type { Surroundings } from "../commands/options.js";
-import { errorCode, systemError } from "../errors.js";
+import { Chalk } from "chalk";
+import type { Surroundings } from "../commands/options/common.js";
 import type { Style } from "../render/terminal/layout.js";
-import { printable } from "../text.js";
+import { wrapped } from "../render/terminal/layout.js";
+import { errorCode, systemError } from "../support/errors.js";
+import { printable } from "../support/text.js";
 import { batched } from "../write/buffered.js";
 
 type Stream = Writable & { isTTY?: boolean; columns?: number };
@@ -38,8 +41,8 @@ export class Terminal {
     return Math.min(Math.max(columns, WIDTH.least), WIDTH.most);
   }
 
-  async style(all: boolean, stream: "stdout" | "stderr" = "stdout"): Promise<Style> {
-    const chalk = this.wantsColour(this.process[stream]) ? new (await import("chalk")).Chalk({ level: 1 }) : undefined;
+  style(all: boolean, stream: "stdout" | "stderr" = "stdout"): Style {
+    const chalk = this.wantsColour(this.process[stream]) ? new Chalk({ level: 1 }) : undefined;
     // Chalk would join the extra arguments that `map` passes.
     const colour = (name: keyof Style["paint"]) => (text: string) => (chalk ? chalk[name](text) : text);
     const paint = {
@@ -70,10 +73,7 @@ export class Terminal {
   }
 
   async complain(kind: "error" | "warning", message: string): Promise<void> {
-    const [{ wrapped }, { paint, width }] = [
-      await import("../render/terminal/layout.js"),
-      await this.style(false, "stderr"),
-    ];
+    const { paint, width } = this.style(false, "stderr");
     const lead = `${kind}: `;
     const margin = " ".repeat(lead.length);
     // A log is searched more than it is read, so only a terminal gets its lines broken.

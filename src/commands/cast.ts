@@ -1,26 +1,26 @@
 import { extname } from "node:path";
-import { sumOf } from "../collections.js";
-import { InputError } from "../errors.js";
+import { filterOf } from "../inputs/filter.js";
+import { Inputs } from "../inputs/inputs.js";
+import { holding, isTensor } from "../inputs/open-tensors.js";
 import { type Measured, measureMembers } from "../measure/members.js";
-import { spansOf } from "../measure/pieces.js";
+import { spansOf } from "../measure/spans.js";
 import { spansWithPeaks } from "../measure/tensor.js";
-import { Threads } from "../measure/threads.js";
+import { Threads } from "../measure/threads/threads.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
 import { keepsInf } from "../numerics/rounder.js";
-import { holding, isTensor } from "../read/held.js";
-import { Inputs } from "../read/inputs.js";
 import { METADATA_KEY } from "../read/safetensors.js";
-import { storedBytes } from "../read/values.js";
-import { storedBits } from "../report/advice.js";
-import { type Choice, type Choices, conversionWarnings, planAtScaleOne, pooledError } from "../report/conversion.js";
-import type { CastResult } from "../report/results.js";
-import { listed, printable, quoted } from "../text.js";
+import { storedBits } from "../report/advice/advice.js";
+import { sumOf } from "../support/collections.js";
+import { InputError } from "../support/errors.js";
+import { listed, printable, quoted } from "../support/text.js";
+import { denseBytes } from "../tensor/dense.js";
+import { storedBytes } from "../tensor/values.js";
+import { checkOutputs, writeWhole } from "../write/atomic.js";
 import { CONTAINERS, type Container, type OutputTensor } from "../write/containers.js";
+import { type Choice, type Choices, conversionWarnings, planAtScaleOne, pooledError } from "../write/conversion.js";
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../write/encode.js";
 import { isCastable, layOut, type Placed } from "../write/layout.js";
-import { checkOutputs, writeWhole } from "../write/whole.js";
-import { filterOf } from "./filter.js";
-import { judgingOf } from "./judging.js";
+import type { CastResult } from "../write/result.js";
 import {
   behaviourOf,
   type CastOptions,
@@ -31,7 +31,8 @@ import {
   readOptionsOf,
   type Surroundings,
   threadsOf,
-} from "./options.js";
+} from "./options/common.js";
+import { judgingOf } from "./options/judging.js";
 
 export type CastCommandOptions = CastOptions &
   InputOptions &
@@ -78,7 +79,7 @@ function describe({ name, member }: Placed, choice: Choice | undefined): CastRes
     shape,
     dtype: dtype.name,
     writtenDtype: written.name,
-    writtenBytes: storedBytes({ dtype: written, shape }),
+    writtenBytes: denseBytes({ dtype: written, shape }),
     ...(name !== member.name && { aliasOf: member.name }),
     cast: choice?.cast.id ?? null,
     ...choice?.measured.casts[choice.cast.id],
@@ -100,11 +101,11 @@ export async function cast(
 ): Promise<CastResult> {
   const { output } = options;
   const isAuto = options.to.toLowerCase() === "auto";
-  const [casts, container, threads] = [castsFor(options, isAuto), containerFor(output), threadsOf(options)];
-  const [filter, judging] = [
-    await filterOf(options),
-    await judgingOf({ role: options.role, budget: options.budget }, {}),
-  ];
+  const casts = castsFor(options, isAuto);
+  const container = containerFor(output);
+  const threads = threadsOf(options);
+  const filter = await filterOf(options);
+  const judging = await judgingOf({ role: options.role, budget: options.budget }, {});
   const metadata = new Map<string, string>();
   const otherNotes: string[] = [];
   const note = (name: string, value: unknown): unknown =>

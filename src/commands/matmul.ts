@@ -1,20 +1,28 @@
-import { InputError } from "../errors.js";
+import { bytesOf } from "../bytes/source.js";
+import { BATCH_LENGTH, checkSave, readFinite, readWhole, save, survey } from "../hardware/operands.js";
+import { type ProductFigures, simulateProduct } from "../hardware/product.js";
+import { adviseOnProduct } from "../hardware/product-advice.js";
+import type { MatmulResult } from "../hardware/results.js";
 import { GROUP_LENGTHS, type Recipe } from "../hardware/tensor-core.js";
-import { type ProductFigures, simulateProduct } from "../measure/product.js";
+import { type HeldTensor, holding, operandOf } from "../inputs/open-tensors.js";
 import { castNames, distinctById, parseCast } from "../numerics/casts.js";
 import { seededRandom } from "../numerics/random.js";
 import { peakOf } from "../numerics/scaling.js";
-import { parseScale, parseShare } from "../quantities.js";
-import { FLOAT32 } from "../read/dtypes.js";
-import { type HeldTensor, holding } from "../read/held.js";
-import { bytesOf } from "../read/source.js";
-import { countOf, product, type Values } from "../read/values.js";
-import { DEFAULT_BUDGET } from "../report/advice.js";
-import { adviseOnProduct } from "../report/product-advice.js";
-import type { MatmulResult } from "../report/results.js";
-import { quoted, shapeText } from "../text.js";
-import { BATCH_LENGTH, checkSave, operandOf, readFinite, readWhole, save, survey } from "./operands.js";
-import { behaviourOf, type CastOptions, type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
+import { DEFAULT_BUDGET } from "../report/advice/advice.js";
+import { InputError } from "../support/errors.js";
+import { quoted, shapeText } from "../support/text.js";
+import { FLOAT32 } from "../tensor/dtypes.js";
+import { product } from "../tensor/shape.js";
+import type { Values } from "../tensor/values.js";
+import { countOf } from "../tensor/values.js";
+import {
+  behaviourOf,
+  type CastOptions,
+  type InputOptions,
+  readOptionsOf,
+  type Surroundings,
+} from "./options/common.js";
+import { parseScale, parseShare } from "./options/quantities.js";
 
 export interface MatmulOptions extends CastOptions, InputOptions {
   bias?: string;
@@ -104,7 +112,8 @@ export async function matmul(
   const budget = parseShare(options.budget ?? DEFAULT_BUDGET, "--budget");
   const reading = readOptionsOf(options, { stdin });
   return holding(async (holder) => {
-    const [x, w] = [await holder.oneTensor(xPath, "X", reading), await holder.oneTensor(wPath, "W", reading)];
+    const x = await holder.oneTensor(xPath, "X", reading);
+    const w = await holder.oneTensor(wPath, "W", reading);
     const biasTensor =
       options.bias === undefined ? undefined : await holder.oneTensor(options.bias, "the bias", reading);
     checkSave(options.save, holder);
@@ -112,7 +121,8 @@ export async function matmul(
     const [k, n] = wRows.shape;
     // This names a NaN by its place in W as it is stored.
     if (options.transposeW) survey(w);
-    const [bias, weights] = [biasOf(biasTensor, n), readWhole({ ...w, values: wRows })];
+    const bias = biasOf(biasTensor, n);
+    const weights = readWhole({ ...w, values: wRows });
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
     const affordable = Math.floor(WORK_BUDGET / (recipes.length * (k * n + WORK_PER_VALUE * (k + n) + WORK_PER_ROW)));

@@ -1,15 +1,15 @@
-import { InputError } from "../errors.js";
+import { matchingPaths } from "../inputs/paths.js";
 import type { Cast } from "../numerics/casts.js";
-import { parseScale } from "../quantities.js";
-import { matchingPaths } from "../read/paths.js";
 import { assemble, type Evidence } from "../report/assemble.js";
 import { mergeReports } from "../report/merge.js";
 import { openReport } from "../report/saved.js";
 import type { Report } from "../report/schema.js";
-import { printable, scaleText } from "../text.js";
-import { configOf, judgingOf } from "./judging.js";
-import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "./options.js";
-import { planOutputs } from "./outputs.js";
+import { InputError } from "../support/errors.js";
+import { printable, scaleText } from "../support/text.js";
+import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "./options/common.js";
+import { configOf, judgingOf } from "./options/judging.js";
+import { planOutputs } from "./options/outputs.js";
+import { parseScale } from "./options/quantities.js";
 
 export type ReportOptions = JudgingOptions & Pick<CastOptions, "formats">;
 

@@ -1,11 +1,9 @@
+import { filterOf } from "../inputs/filter.js";
+import { type Input, Inputs } from "../inputs/inputs.js";
 import { measureMembers } from "../measure/members.js";
-import { parseScale } from "../quantities.js";
-import { type Input, Inputs } from "../read/inputs.js";
 import { assemble } from "../report/assemble.js";
-import { commonCasts } from "../report/baseline.js";
+import { commonCasts } from "../report/gate/baseline.js";
 import type { Report } from "../report/schema.js";
-import { filterOf } from "./filter.js";
-import { configOf, judgingOf } from "./judging.js";
 import {
   type CastOptions,
   castsOf,
@@ -15,8 +13,10 @@ import {
   readOptionsOf,
   type Surroundings,
   threadsOf,
-} from "./options.js";
-import { planOutputs } from "./outputs.js";
+} from "./options/common.js";
+import { configOf, judgingOf } from "./options/judging.js";
+import { planOutputs } from "./options/outputs.js";
+import { parseScale } from "./options/quantities.js";
 
 export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
   /** The loss scale: 1024, "2^10" or "2**10". */
@@ -35,7 +35,9 @@ export async function scan(
     ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
   };
   const job = { casts: castsOf(options), scale: parseScale(options.scale ?? 1, "--scale") };
-  const [threads, filter, judging] = [threadsOf(options), await filterOf(options), await judgingOf(options, config)];
+  const threads = threadsOf(options);
+  const filter = await filterOf(options);
+  const judging = await judgingOf(options, config);
   const { baseline } = judging.gate;
   if (baseline) commonCasts(baseline, job.casts, job.scale);
   const found = await Inputs.find(inputs, { ...readOptionsOf(options, surroundings), selects: filter.selects });

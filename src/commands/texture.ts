@@ -1,19 +1,18 @@
-import { InputError } from "../errors.js";
-import { filterTable, type Table, TEXEL_FORMATS } from "../measure/filtering.js";
+import { bytesOf } from "../bytes/source.js";
+import { checkSave, readWhole, save } from "../hardware/operands.js";
+import type { TextureResult } from "../hardware/results.js";
+import { filterTable, type Table, TEXEL_FORMATS } from "../hardware/texture-sampling.js";
+import { type HeldTensor, holding, operandOf } from "../inputs/open-tensors.js";
 import { parseCast } from "../numerics/casts.js";
 import { seededRandom } from "../numerics/random.js";
 import { overflows } from "../numerics/rounder.js";
 import { peakOf } from "../numerics/scaling.js";
-import { FLOAT32 } from "../read/dtypes.js";
-import { type HeldTensor, holding } from "../read/held.js";
-import type { Warning } from "../read/inputs.js";
-import { checkLimit, type Limit } from "../read/limits.js";
-import { bytesOf } from "../read/source.js";
-import { product } from "../read/values.js";
-import type { TextureResult } from "../report/results.js";
-import { counted, figure, grouped, shapeText } from "../text.js";
-import { checkSave, operandOf, readWhole, save } from "./operands.js";
-import { type InputOptions, readOptionsOf, type Surroundings } from "./options.js";
+import { InputError, type Warning } from "../support/errors.js";
+import { checkLimit, type Limit } from "../support/limits.js";
+import { counted, figure, grouped, shapeText } from "../support/text.js";
+import { FLOAT32 } from "../tensor/dtypes.js";
+import { product } from "../tensor/shape.js";
+import { type InputOptions, readOptionsOf, type Surroundings } from "./options/common.js";
 
 export type TextureOptions = InputOptions & { at?: string; channels?: boolean; save?: string };
 

@@ -3,7 +3,7 @@ import { type Cast, parseCast } from "../numerics/casts.js";
 import { FP16, FP32 } from "../numerics/formats.js";
 import { floorLog2, powerOfTwo } from "../numerics/powers.js";
 import { round } from "../numerics/rounder.js";
-import { instantiate } from "../package.js";
+import { instantiate } from "../support/package.js";
 
 /** How many products are added at once, for each operand format. */
 export const GROUP_LENGTHS: Record<string, number> = { fp16: 16, bf16: 16, tf32: 4 };
@@ -36,10 +36,12 @@ export class TensorCore {
     bias: Float64Array,
     private readonly recipe: Recipe,
   ) {
-    const [n, k] = [bias.length, w.length / bias.length];
+    const n = bias.length;
+    const k = w.length / bias.length;
     this.pairs = Math.ceil(n / 2);
     const { exports, memory } = instantiate("tensor-core.wasm");
-    const [sumsBytes, wBytes] = [32 * this.pairs, 16 * this.pairs * k];
+    const sumsBytes = 32 * this.pairs;
+    const wBytes = 16 * this.pairs * k;
     memory.grow(Math.ceil((sumsBytes + wBytes + 8 * k) / PAGE_BYTES));
     this.addGroup = exports.addGroup as TensorCore["addGroup"];
     this.sums = new Float64Array(memory.buffer, 0, sumsBytes / 8);

@@ -34,7 +34,8 @@ export function cornerWeights(fractions: readonly number[]): number[] {
   return planes.flatMap((plane) => {
     const [nearX, farX] = split(plane, x, false);
     if (y === undefined) return [nearX, farX];
-    const [nearSide, farSide] = [split(nearX, y, true), split(farX, y, false)];
+    const nearSide = split(nearX, y, true);
+    const farSide = split(farX, y, false);
     return [nearSide[0], farSide[0], nearSide[1], farSide[1]];
   });
 }
@@ -55,7 +56,8 @@ export function interpolate(
   for (let axis = fractions.length - 1; axis >= 0; axis--) {
     const fraction = narrow(fractions[axis]);
     for (let index = 0; index < 2 ** axis; index++) {
-      const [near, far] = [values[2 * index], values[2 * index + 1]];
+      const near = values[2 * index];
+      const far = values[2 * index + 1];
       // Two fused multiply-adds, as a kernel would write it.
       values[index] = fraction === 0 ? near : narrow(fraction * far + narrow(near - fraction * near));
     }

@@ -69,7 +69,8 @@ export function figuresOf(tally: Tally, casts: readonly Cast[]): Figures {
     results[cast.id] = castFigures(tally.casts[index], tally, cast);
   });
   const finite = count - nan - inf;
-  const [minAbs, rms] = [nonzero > 0 ? tally.minAbs : null, Math.min(rootMean(tally.energy, finite), maxAbs)];
+  const minAbs = nonzero > 0 ? tally.minAbs : null;
+  const rms = Math.min(rootMean(tally.energy, finite), maxAbs);
   return { count, nonzero, zeros: finite - nonzero, nan, inf, minAbs, maxAbs, rms, histogram, casts: results };
 }
 

@@ -2,11 +2,11 @@
 import type { Cast } from "../numerics/casts.js";
 import { overflows } from "../numerics/rounder.js";
 import { fillScales } from "../numerics/scaling.js";
-import { decodeInto } from "../read/decode.js";
-import { indexAt } from "../read/values.js";
+import { decodeInto } from "../tensor/decode.js";
+import { indexAt } from "../tensor/values.js";
 import type { CastFigures } from "./figures.js";
-import { BLOCK_LENGTH, READ_BYTES } from "./kernel.js";
-import { blocksOf, type Span } from "./pieces.js";
+import { BLOCK_LENGTH, READ_BYTES } from "./simd/kernel.js";
+import { blocksOf, type Span } from "./spans.js";
 
 const buffer = new Uint8Array(READ_BYTES);
 const numbers = new Float64Array(BLOCK_LENGTH);

@@ -1,22 +1,18 @@
 /** Measures every tensor in the inputs, while the readers go on to the next. */
-import type { FileMember, Inputs } from "../read/inputs.js";
-import { release, retain } from "../read/source.js";
+
+import { release, retain } from "../bytes/source.js";
+import type { FileMember, Inputs, Skipped } from "../inputs/inputs.js";
+import { sourcesOf } from "../tensor/values.js";
 import type { Figures } from "./figures.js";
 import type { Job } from "./job.js";
 import { measureTensor } from "./tensor.js";
-import { SMALLEST_SENT_BYTES, Threads } from "./threads.js";
+import { SMALLEST_SENT_BYTES, Threads } from "./threads/threads.js";
 
 export interface Measured extends Figures {
   file: string;
   name: string;
   dtype: string;
   shape: number[];
-}
-
-export interface Skipped {
-  file: string;
-  name: string;
-  reason: string;
 }
 
 export interface Measurements {
@@ -43,8 +39,10 @@ export async function measureMembers(
         skipped.push({ file, name, reason: skip ?? "no values" });
         continue;
       }
-      const { source, dtype, shape } = values;
-      if (!source.spooled && source.size >= SMALLEST_SENT_BYTES) await threads.expect(inputs.totalBytes);
+      const { dtype, shape } = values;
+      const sources = sourcesOf(values);
+      const [source] = sources;
+      if (!source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
       const { figures } = await measureTensor(values, job, threads, (bytes) => inputs.advance(source, bytes));
       const index = tensors.length++;
       const keep = (finished: Figures): void => {
@@ -54,12 +52,12 @@ export async function measureMembers(
         keep(figures);
         continue;
       }
-      retain(source);
+      sources.forEach(retain);
       const done: Promise<void> = figures
         .then(keep)
         .catch((error) => void failures.push(error))
         .finally(() => {
-          release(source);
+          sources.forEach(release);
           pending.delete(done);
         });
       pending.add(done);

@@ -1,10 +1,10 @@
 /** For 16-bit and 8-bit values: count each bit pattern, and then round each distinct one once. */
-import { valueTable } from "../read/decode.js";
-import { readValues } from "../read/values.js";
+import { valueTable } from "../tensor/decode.js";
+import { readValues } from "../tensor/values.js";
 import type { Job } from "./job.js";
-import { loadKernel, READ_BYTES } from "./kernel.js";
-import { contiguous, type Span } from "./pieces.js";
 import { tallyCast, tallyValue } from "./scalar.js";
+import { loadKernel, READ_BYTES } from "./simd/kernel.js";
+import { contiguous, type Span } from "./spans.js";
 import type { Tally } from "./tally.js";
 
 /** Counts of 16-bit patterns as counts of their two bytes. */

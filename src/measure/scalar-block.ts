@@ -1,10 +1,10 @@
 import { fillScales } from "../numerics/scaling.js";
-import { decodeInto } from "../read/decode.js";
-import type { Dtype } from "../read/dtypes.js";
+import { decodeInto } from "../tensor/decode.js";
+import type { Dtype } from "../tensor/dtypes.js";
 import type { Job } from "./job.js";
-import { BLOCK_LENGTH } from "./kernel.js";
-import type { Block } from "./pieces.js";
 import { tallyCast, tallyValue } from "./scalar.js";
+import { BLOCK_LENGTH } from "./simd/kernel.js";
+import type { Block } from "./spans.js";
 import type { Tally } from "./tally.js";
 
 const numbers = new Float64Array(BLOCK_LENGTH);

@@ -1,41 +1,23 @@
 /** Measures one tensor: cuts it into spans, has the threads work on them, and merges the results in order. */
-import { needsTensorPeak } from "../numerics/scaling.js";
-import { inStorageOrder, type Values } from "../read/values.js";
+
+import { isPerRow, needsTensorPeak } from "../numerics/scaling.js";
+import { countOf, inAnyOrder, storedBytes, type Values } from "../tensor/values.js";
 import { type Figures, figuresOf } from "./figures.js";
 import { firstOverflow } from "./first-overflow.js";
 import type { Job } from "./job.js";
-import { type Span, spanLength, spansOf } from "./pieces.js";
-import type { Task } from "./span.js";
+import { type Span, spanLength, spansOf } from "./spans.js";
 import { emptyTally, merge, type Tally } from "./tally.js";
-import type { Threads } from "./threads.js";
-
-async function submitAll<T>(
-  tasks: Task[],
-  threads: Threads,
-  onSubmit?: (span: Span) => void,
-): Promise<(T | Promise<T>)[]> {
-  const results: (T | Promise<T>)[] = [];
-  for (const task of tasks) {
-    const { result } = await threads.submit(task);
-    // A failure is raised when the results are awaited, which may be well after it happens.
-    if (result instanceof Promise) result.catch(() => {});
-    results.push(result as T | Promise<T>);
-    onSubmit?.(task.span);
-  }
-  return results;
-}
+import { FIND_PEAK, MEASURE_SPAN } from "./tasks.js";
+import type { Threads } from "./threads/threads.js";
 
 /** The tensor's spans in logical order, each with the peaks that its scales depend on and that it cannot see itself. */
 export async function spansWithPeaks(values: Values, { casts }: Job, threads: Threads): Promise<Span[]> {
   const spans = spansOf(values, casts);
-  const longRows = spans[0]?.rowLength > spanLength(values) && casts.some(({ scaling }) => scaling === "per-row");
+  const longRows = spans[0]?.rowLength > spanLength(values) && casts.some(isPerRow);
   if (!longRows && !casts.some(needsTensorPeak)) return spans;
-  const peaks = await Promise.all(
-    await submitAll<number>(
-      spans.map((span) => ({ span })),
-      threads,
-    ),
-  );
+  const finding: (number | Promise<number>)[] = [];
+  for (const span of spans) finding.push((await threads.submit(FIND_PEAK, span, [values], span.count)).result);
+  const peaks = await Promise.all(finding);
   const rowOf = ({ start, rowLength }: Span): number => Math.floor(start / rowLength);
   const rowPeaks = new Map<number, number>();
   spans.forEach((span, index) => {
@@ -54,10 +36,13 @@ export async function measureTensor(
 ): Promise<{ figures: Figures | Promise<Figures> }> {
   const { casts } = job;
   // Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest.
-  const ordered = casts.some(({ scaling }) => scaling) ? values : inStorageOrder(values);
+  const ordered = casts.some(({ scaling }) => scaling) ? values : inAnyOrder(values);
   const spans = await spansWithPeaks(ordered, job, threads);
-  const tasks = spans.map((span) => ({ span, job }));
-  const results = await submitAll<Tally>(tasks, threads, ({ count }) => onBytes(count * values.dtype.bytes));
+  const results: (Tally | Promise<Tally>)[] = [];
+  for (const span of spans) {
+    results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
+    onBytes((span.count / countOf(values)) * storedBytes(values));
+  }
 
   function finish(tallies: Tally[]): Figures {
     const tally = tallies.length === 1 ? tallies[0] : emptyTally(casts.length);

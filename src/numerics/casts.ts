@@ -1,16 +1,23 @@
-import { InputError } from "../errors.js";
-import { didYouMean, quoted } from "../text.js";
-import { BLOCK_FORMATS, defineFormat, FORMATS, type Format, namedFormat } from "./formats.js";
+import { InputError } from "../support/errors.js";
+import { didYouMean } from "../support/suggestions.js";
+import { quoted } from "../support/text.js";
+import {
+  BLOCK_FORMATS,
+  type BlockFormat,
+  defineFormat,
+  FORMATS,
+  type Format,
+  namedFormat,
+  type Scaling,
+} from "./formats.js";
 import { powerOfTwo } from "./powers.js";
 
 export const ROUNDINGS = ["nearest-even", "nearest-away", "toward-zero"] as const;
 export type Rounding = (typeof ROUNDINGS)[number];
-export type Scaling = "per-tensor" | "per-row" | "mx" | "mx-round-up" | "nvfp4";
 
 export const DEFAULT_CASTS = ["fp16", "bf16", "tf32"];
 const SCALING_OPTIONS = ["per-tensor", "per-row", "round-up"] as const;
 const OPTIONS: readonly string[] = [...ROUNDINGS, "saturate", "ftz", ...SCALING_OPTIONS];
-const BLOCK_SCALE_BITS = 8;
 
 export interface Behaviour {
   rounding: Rounding;
@@ -25,8 +32,7 @@ export interface Cast extends Behaviour {
   name: string;
   format: Format;
   scaling: Scaling | null;
-  /** How many values of a row share a scale; Infinity when all of them do. */
-  blockLength: number;
+
   bitsPerValue: number;
 }
 
@@ -39,7 +45,8 @@ function elementFormat(name: string): Format {
     const hint = name === "fp8" ? " Choose fp8-e4m3 or fp8-e5m2." : didYouMean(name, names);
     throw new InputError(`unknown format ${quoted(name)}.${hint}\n"precision-scan formats" lists them all.`);
   }
-  const [exponentBits, fractionBits] = [Number(layout[1]), Number(layout[2])];
+  const exponentBits = Number(layout[1]);
+  const fractionBits = Number(layout[2]);
   if (exponentBits < 2 || exponentBits > 8 || fractionBits < 1 || fractionBits > 23) {
     throw new InputError(`${name} is out of range: eXmY takes 2 to 8 exponent bits and 1 to 23 fraction bits.`);
   }
@@ -51,6 +58,21 @@ function chosen<T extends string>(choices: readonly T[], options: string[], text
   const named = choices.filter((choice) => options.includes(choice));
   if (named.length > 1) throw new InputError(`${quoted(text)} has both ${named[0]} and ${named[1]}. Choose one.`);
   return named[0];
+}
+
+function scalingOf(
+  option: (typeof SCALING_OPTIONS)[number] | undefined,
+  block: BlockFormat | undefined,
+): Scaling | null {
+  if (block) return option === "round-up" ? { ...block.scaling, rule: "octave-up" } : block.scaling;
+  if (!option) return null;
+  return {
+    rows: option === "per-row" ? 1 : Infinity,
+    columns: Infinity,
+    rule: "peak",
+    scaleFormat: null,
+    scaleBits: 32,
+  };
 }
 
 /** Reads `format[:option]...`. The cast's own options win over `defaults`. */
@@ -71,13 +93,14 @@ export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast
   const saturate = options.includes("saturate") || (defaults.saturate ?? false);
   const ftz = options.includes("ftz") || (defaults.ftz ?? false);
   const scalingOption = chosen(SCALING_OPTIONS, options, text);
-  if (scalingOption === "round-up" && block?.scaling !== "mx") {
+  if (scalingOption === "round-up" && block?.scaling.rule !== "octave-down") {
     throw new InputError(`round-up is a rule for the scales of the MX formats, and ${name} is not one.`);
   }
   if (block && scalingOption && scalingOption !== "round-up") {
     throw new InputError(`${name} has its own block scales. Did you mean ${format.name}:${scalingOption}?`);
   }
 
+  const scaling = scalingOf(scalingOption, block);
   const id = [name, rounding !== "nearest-even" && rounding, saturate && "saturate", ftz && "ftz", scalingOption];
   return {
     id: id.filter(Boolean).join(":"),
@@ -86,9 +109,8 @@ export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast
     rounding,
     ftz,
     saturate,
-    scaling: scalingOption === "round-up" ? "mx-round-up" : (scalingOption ?? block?.scaling ?? null),
-    blockLength: block?.blockLength ?? Infinity,
-    bitsPerValue: format.storageBits + (block ? BLOCK_SCALE_BITS / block.blockLength : 0),
+    scaling,
+    bitsPerValue: format.storageBits + (scaling ? scaling.scaleBits / (scaling.rows * scaling.columns) : 0),
   };
 }
 

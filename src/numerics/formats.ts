@@ -82,19 +82,37 @@ export const FORMATS: readonly Format[] = [
   FP4_E2M1,
 ];
 
-/** A narrow element format whose values share one 8-bit scale for each block. */
+/** Which values share a scale, and how it follows from their peak, their largest finite magnitude. */
+export interface Scaling {
+  /** The block. Infinity stands for all that there are. */
+  rows: number;
+  columns: number;
+  /**
+   * - `peak`: the peak becomes the format's largest value.
+   * - `octave-down`: the power of two that puts the peak in the format's top octave, where it may be clamped.
+   * - `octave-up`: the smallest power of two under which it is not clamped.
+   */
+  rule: "peak" | "octave-down" | "octave-up";
+  /** What the scale is rounded to, as a multiple of a second scale for the whole tensor. Null if it is not rounded. */
+  scaleFormat: Format | null;
+  scaleBits: number;
+}
+
+/** A narrow element format that always has the same scaling. */
 export interface BlockFormat {
   name: string;
   element: Format;
-  blockLength: number;
-  scaling: "mx" | "nvfp4";
+  scaling: Scaling;
 }
 
+const MX: Scaling = { rows: 1, columns: 32, rule: "octave-down", scaleFormat: null, scaleBits: 8 };
+const NV: Scaling = { rows: 1, columns: 16, rule: "peak", scaleFormat: FP8_E4M3, scaleBits: 8 };
+
 export const BLOCK_FORMATS: readonly BlockFormat[] = [
-  { name: "mxfp8", element: FP8_E4M3, blockLength: 32, scaling: "mx" },
-  { name: "mxfp6", element: FP6_E2M3, blockLength: 32, scaling: "mx" },
-  { name: "mxfp4", element: FP4_E2M1, blockLength: 32, scaling: "mx" },
-  { name: "nvfp4", element: FP4_E2M1, blockLength: 16, scaling: "nvfp4" },
+  { name: "mxfp8", element: FP8_E4M3, scaling: MX },
+  { name: "mxfp6", element: FP6_E2M3, scaling: MX },
+  { name: "mxfp4", element: FP4_E2M1, scaling: MX },
+  { name: "nvfp4", element: FP4_E2M1, scaling: NV },
 ];
 
 /** The format with this name or alias, in any letter case, with `-` or `_`. */

@@ -1,6 +1,7 @@
 /** The scales of the scaled casts. */
+
 import type { Cast } from "./casts.js";
-import { FP8_E4M3 } from "./formats.js";
+import type { Format } from "./formats.js";
 import { floorLog2, powerOfTwo } from "./powers.js";
 import { roundToGrid } from "./rounder.js";
 
@@ -15,26 +16,34 @@ export interface ScaleContext {
   rowPeak?: number;
 }
 
-export function needsTensorPeak({ scaling }: Cast): boolean {
-  return scaling === "per-tensor" || scaling === "nvfp4";
+export function isPerTensor({ scaling }: Cast): boolean {
+  return scaling?.rows === Infinity;
+}
+
+export function isPerRow({ scaling }: Cast): boolean {
+  return scaling?.rows === 1 && scaling.columns === Infinity;
+}
+
+export function needsTensorPeak(cast: Cast): boolean {
+  return isPerTensor(cast) || Boolean(cast.scaling?.scaleFormat);
 }
 
 function mxScale(peak: number, { format, scaling }: Cast): number {
   let exponent = floorLog2(peak) - format.maxExponent;
-  if (scaling === "mx-round-up" && peak > format.max * powerOfTwo(exponent)) exponent++;
+  if (scaling?.rule === "octave-up" && peak > format.max * powerOfTwo(exponent)) exponent++;
   return powerOfTwo(Math.min(Math.max(exponent, -MX_EXPONENT_LIMIT), MX_EXPONENT_LIMIT));
 }
 
-function nvfp4Scale(peak: number, tensorPeak: number, { format }: Cast): number {
-  const tensorScale = Math.max(tensorPeak / (FP8_E4M3.max * format.max), Number.MIN_VALUE);
-  const blockScale = roundToGrid(peak / format.max / tensorScale, FP8_E4M3, "nearest-even");
-  return tensorScale * Math.min(Math.max(blockScale, FP8_E4M3.minSubnormal), FP8_E4M3.max);
+function twoLevelScale(peak: number, tensorPeak: number, format: Format, scaleFormat: Format): number {
+  const tensorScale = Math.max(tensorPeak / (scaleFormat.max * format.max), Number.MIN_VALUE);
+  const blockScale = roundToGrid(peak / format.max / tensorScale, scaleFormat, "nearest-even");
+  return tensorScale * Math.min(Math.max(blockScale, scaleFormat.minSubnormal), scaleFormat.max);
 }
 
 function scaleOf(peak: number, tensorPeak: number, cast: Cast): number {
   if (peak === 0) return 1;
-  if (cast.scaling === "nvfp4") return nvfp4Scale(peak, tensorPeak, cast);
-  if (cast.scaling === "mx" || cast.scaling === "mx-round-up") return mxScale(peak, cast);
+  if (cast.scaling?.rule !== "peak") return mxScale(peak, cast);
+  if (cast.scaling.scaleFormat) return twoLevelScale(peak, tensorPeak, cast.format, cast.scaling.scaleFormat);
   const scale = peak / cast.format.max;
   // Dividing back can leave the peak a last digit short of the largest value, and truncation would then drop a whole step.
   return cast.rounding === "toward-zero" && peak / scale < cast.format.max ? scale * (1 - Number.EPSILON) : scale;
@@ -64,10 +73,11 @@ export function assignScales(
   lossScale: number,
 ): void {
   const scaled = (peak: number): number => Math.min(peak * lossScale, Number.MAX_VALUE);
-  const knownPeak = cast.scaling === "per-tensor" ? tensorPeak : cast.scaling === "per-row" ? rowPeak : undefined;
+  let knownPeak = isPerRow(cast) ? rowPeak : undefined;
+  if (isPerTensor(cast)) knownPeak = tensorPeak;
   for (let rowStart = 0; rowStart < values.length; rowStart += rowLength) {
     const rowEnd = Math.min(rowStart + rowLength, values.length);
-    const blockLength = Math.min(cast.blockLength, rowEnd - rowStart) | 0;
+    const blockLength = Math.min(cast.scaling?.columns ?? Infinity, rowEnd - rowStart) | 0;
     for (let start = rowStart; start < rowEnd; start += blockLength) {
       const end = Math.min(start + blockLength, rowEnd);
       const peak = knownPeak ?? values.peakOf(start, end);

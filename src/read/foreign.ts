@@ -1,6 +1,7 @@
 /** Kinds of file that we recognise but do not read, and what to do about each. */
-import { decodeText } from "./json/encoding.js";
-import { startsWith } from "./reader.js";
+
+import { startsWith } from "../bytes/source.js";
+import { decodeText } from "../bytes/text.js";
 
 export interface Foreign {
   kind: string;

@@ -1,11 +1,13 @@
 /** Tells what a file is: by its content, and then by its extension. */
 import { extname } from "node:path";
-import { InputError } from "../errors.js";
-import { printable } from "../text.js";
+import { startsWith } from "../bytes/source.js";
+import { InputError } from "../support/errors.js";
+import { printable } from "../support/text.js";
 import { type Foreign, foreignKind } from "./foreign.js";
+import { jsonReader } from "./json/reader.js";
 import { RAW_EXTENSIONS, rawMember } from "./raw.js";
-import { type RawLayout, type Reader, startsWith } from "./reader.js";
-import { jsonReader, READERS } from "./readers.js";
+import type { RawLayout, Reader } from "./reader.js";
+import { FILE_READERS } from "./readers.js";
 import { safetensorsReader } from "./safetensors.js";
 
 export const HEAD_BYTES = 512;
@@ -21,16 +23,16 @@ export function extensionOf(path: string): string {
 }
 
 export function isGzip(head: Buffer): boolean {
-  return startsWith(head, "\x1f\x8b\x08") && head[3] < 0x20 && !READERS.some((reader) => reader.recognises(head));
+  return startsWith(head, "\x1f\x8b\x08") && head[3] < 0x20 && !FILE_READERS.some((reader) => reader.recognises(head));
 }
 
 export function readerFor(extension: string): Reader | undefined {
-  return READERS.find(({ extensions }) => extensions.includes(extension));
+  return FILE_READERS.find(({ extensions }) => extensions.includes(extension));
 }
 
 export function identify(head: Buffer, extension: string, { dtype, shape, offset }: RawLayout): Identity {
   const expected = readerFor(extension);
-  const reader = READERS.find((candidate) => candidate.recognises(head));
+  const reader = FILE_READERS.find((candidate) => candidate.recognises(head));
   const foreign = reader && reader !== jsonReader ? undefined : foreignKind(head, extension);
   const declaredRaw = shape !== undefined || offset !== undefined;
   const surelyNotRaw =

@@ -1,11 +1,12 @@
 /** A raw dump: nothing but values, described by `--dtype`, `--shape` and `--offset`. */
-import { InputError } from "../errors.js";
-import { counted, grouped, shapeText } from "../text.js";
-import { type Dtype, elementBytes } from "./dtypes.js";
-import { checkLimit, LIMITS } from "./limits.js";
+
+import { type Source, slice } from "../bytes/source.js";
+import { InputError } from "../support/errors.js";
+import { checkLimit, LIMITS } from "../support/limits.js";
+import { counted, grouped, shapeText } from "../support/text.js";
+import { denseBytes } from "../tensor/dense.js";
+import { type Dtype, elementBytes } from "../tensor/dtypes.js";
 import { type Member, type ReadContext, warnOfTrailingBytes } from "./reader.js";
-import { type Source, slice } from "./source.js";
-import { storedBytes } from "./values.js";
 
 export const RAW_EXTENSIONS = [".raw", ".bin", ".dat"];
 
@@ -24,7 +25,7 @@ export function rawMember(source: Source, dtype: Dtype, context: ReadContext): M
   }
   const shape = context.shape ?? [present / elementBytes(dtype)];
   checkLimit("--shape", LIMITS.axes, shape.length);
-  const needed = storedBytes({ dtype, shape });
+  const needed = denseBytes({ dtype, shape });
   if (needed > present) {
     throw new InputError(
       `${has}, and shape ${shapeText(shape)} of ${dtype.name} needs ${grouped(needed)}.\nCheck --dtype and --shape.`,

@@ -1,8 +1,10 @@
 /** What a reader of one kind of container is given, and what it gives. */
-import { counted } from "../text.js";
-import type { Dtype } from "./dtypes.js";
-import type { Source } from "./source.js";
-import type { Values } from "./values.js";
+
+import type { Progress, Source } from "../bytes/source.js";
+import type { ZipMember } from "../bytes/zip.js";
+import { counted } from "../support/text.js";
+import type { Dtype } from "../tensor/dtypes.js";
+import type { Values } from "../tensor/values.js";
 
 /** One member of a container. Its source stays open until the next member is asked for; `retain` keeps it longer. */
 export interface Member {
@@ -26,19 +28,30 @@ export interface RawLayout {
 
 export type Scalar = number | string | boolean;
 
-export interface ReadContext extends RawLayout {
+export interface ReadContext extends RawLayout, Progress {
+  /** The file's own name, without its folder. */
+  fileName: string;
+  /** A file in this one's folder or below it, if it is there. A path that leads out is refused. The caller releases it. */
+  openSibling(relativePath: string): Source | undefined;
   /** Whether the caller will use a member. A reader may save itself work on the others. */
   wants(name: string): boolean;
   warn(code: string, message: string): void;
-  /** Reports bytes of `source` that have been decoded. */
-  advance(source: Source, bytes: number): void;
+
   /** Is told of the lone numbers and strings among the tensors, such as an optimizer's learning rate. */
   note?(name: string, value: Scalar): void;
 }
 
 export type Members = AsyncIterable<Member> | Iterable<Member>;
 
+/** The reader of a kind of zip, which is told by the names of its members. */
+export interface ZipReader {
+  takes: "zip";
+  recognises(names: string[]): boolean;
+  read(archive: Source, members: ZipMember[], context: ReadContext): Members;
+}
+
 export interface Reader {
+  takes: "file";
   /** What the user calls such a file. */
   kind: string;
   /** A file with one of these is meant to be of this kind, whatever it holds. */
@@ -52,10 +65,6 @@ export interface Reader {
 
 export function dotted(prefix: string, key: string | number): string {
   return prefix === "" ? String(key) : `${prefix}.${key}`;
-}
-
-export function startsWith(bytes: Buffer, magic: string): boolean {
-  return bytes.toString("latin1", 0, magic.length) === magic;
 }
 
 export function warnOfTrailingBytes(context: ReadContext, bytes: number, after: string): void {

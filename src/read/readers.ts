@@ -1,40 +1,43 @@
-/** Every kind of container that we read. The zip, pickle and JSON code is loaded only when a file needs it. */
-import { decodeText } from "./json/encoding.js";
-import { npyReader } from "./npy.js";
-import { type Reader, startsWith } from "./reader.js";
+/** Every kind of container that we read. A large reader's code is loaded only when a file needs it. */
+
+import { startsWith } from "../bytes/source.js";
+import { jsonReader } from "./json/reader.js";
+import { npyReader } from "./numpy/npy.js";
+import { pickleReader, torchZipReader } from "./pickle/readers.js";
+import type { Reader, ZipReader } from "./reader.js";
 import { safetensorsReader } from "./safetensors.js";
 
+const npzReader: ZipReader = {
+  takes: "zip",
+  recognises: () => true,
+  async *read(archive, members, context) {
+    yield* (await import("./numpy/npz.js")).npzMembers(archive, members, context);
+  },
+};
+
 const zipReader: Reader = {
+  takes: "file",
   kind: "a zip archive, as NPZ files are",
   extensions: [".npz"],
   recognises: (head) => startsWith(head, "PK\x03\x04") || startsWith(head, "PK\x05\x06"),
   async *read(source, context) {
-    const members = await (await import("./zip.js")).listZip(source);
-    const folder = members.find(({ name }) => /^([^/]*\/)?data\.pkl$/.test(name))?.name.replace(/data\.pkl$/, "");
-    if (folder === undefined) yield* (await import("./npz.js")).npzMembers(source, members, context);
-    else yield* (await import("./pickle/files.js")).torchZipMembers(source, members, folder, context);
-  },
-};
-
-const pickleReader: Reader = {
-  kind: "a PyTorch checkpoint",
-  extensions: [".pt", ".pth"],
-  recognises: (head) => (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) || startsWith(head, "L1195"),
-  guessed: (head) => !head.subarray(0, 32).includes("\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", 0, "latin1"),
-  async *read(source, context) {
-    yield* (await import("./pickle/files.js")).pickleFileMembers(source, context);
-  },
-};
-
-export const jsonReader: Reader = {
-  kind: "JSON",
-  extensions: [".json", ".jsonl", ".ndjson", ".jsonc"],
-  recognises: (head) => /^\s*([[{]|\/[/*])/.test(decodeText(head)),
-  guessed: (head) => !/^[\s -~]*$/.test(decodeText(head).slice(0, 64)),
-  async *read(source, context) {
-    yield* (await import("./json/members.js")).jsonMembers(source, context);
+    const members = await (await import("../bytes/zip.js")).listZip(source);
+    const names = members.map(({ name }) => name);
+    const reader = ZIP_READERS.find(({ recognises }) => recognises(names)) ?? npzReader;
+    yield* reader.read(source, members, context);
   },
 };
 
 /** In the order in which they are tried: the surest signs first. */
-export const READERS: readonly Reader[] = [npyReader, zipReader, safetensorsReader, pickleReader, jsonReader];
+const READERS: readonly (Reader | ZipReader)[] = [
+  npyReader,
+  zipReader,
+  torchZipReader,
+  npzReader,
+  safetensorsReader,
+  pickleReader,
+  jsonReader,
+];
+
+export const FILE_READERS = READERS.filter((reader) => reader.takes === "file");
+const ZIP_READERS = READERS.filter((reader) => reader.takes === "zip");

@@ -1,12 +1,13 @@
 /** safetensors: a JSON header that places each tensor in the bytes that follow it. */
-import { isRecord } from "../collections.js";
-import { InputError, messageOf } from "../errors.js";
-import { counted, grouped, printable, quoted, shapeText } from "../text.js";
-import { elementBytes, findDtype } from "./dtypes.js";
-import { checkLimit, LIMITS } from "./limits.js";
+
+import { readUpTo, type Source, slice } from "../bytes/source.js";
+import { isRecord } from "../support/collections.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { checkLimit, LIMITS } from "../support/limits.js";
+import { counted, grouped, printable, quoted, shapeText } from "../support/text.js";
+import { elementBytes, findDtype } from "../tensor/dtypes.js";
+import { isSize, product } from "../tensor/shape.js";
 import type { Member, ReadContext, Reader } from "./reader.js";
-import { readUpTo, type Source, slice } from "./source.js";
-import { isSize, product } from "./values.js";
 
 export const METADATA_KEY = "__metadata__";
 const LENGTH_BYTES = 8;
@@ -25,7 +26,8 @@ function damaged({ label }: Source, why: string): InputError {
 
 /** Checks the nesting, and counts the keys, before `JSON.parse` builds anything or lets a repeated key win. */
 function countKeys(source: Source, header: Buffer): number {
-  let [depth, keys] = [0, 0];
+  let depth = 0;
+  let keys = 0;
   for (let index = 0; index < header.length; index++) {
     const byte = header[index];
     if (byte === 0x22) {
@@ -118,6 +120,7 @@ function* read(source: Source, context: ReadContext): Generator<Member> {
 }
 
 export const safetensorsReader: Reader = {
+  takes: "file",
   kind: "a safetensors file",
   extensions: [".safetensors"],
   // There is no magic: a length, far below 2^40, and then a JSON object.

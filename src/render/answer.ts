@@ -1,15 +1,16 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
-import { byFrequency } from "../collections.js";
+
 import { fits } from "../measure/figures.js";
 import { castLabel, unitRoundoff } from "../numerics/casts.js";
 import { FP32 } from "../numerics/formats.js";
 import { keepsInf } from "../numerics/rounder.js";
-import { planBytes } from "../report/advice.js";
-import { onlyOptimizerState, ranked, type Standing, standings } from "../report/choice.js";
-import { NARROWEST_USABLE_WINDOW } from "../report/loss-scale.js";
+import { planBytes } from "../report/advice/advice.js";
+import { onlyOptimizerState, ranked, type Standing, standings } from "../report/advice/choice.js";
+import { NARROWEST_USABLE_WINDOW } from "../report/advice/loss-scale.js";
 import type { Finding, Report, Tensor } from "../report/schema.js";
 import { type Situation, situationOfReport } from "../report/situation.js";
-import { byteSize, figure, grouped, listed, percent, quoted, scaleText } from "../text.js";
+import { byFrequency } from "../support/collections.js";
+import { byteSize, figure, grouped, listed, percent, quoted, scaleText } from "../support/text.js";
 import { headroomClause, valueNoun, verdictOf } from "./verdict.js";
 
 export interface Answer {
@@ -105,7 +106,8 @@ export function answerOf(report: Report): Answer {
     const sentence = `${statement}${headroomClause(casts[0], counting, scale)}.`;
     // The choice is added only where the verdict does not already tell it.
     if (best ? best.lossScaled || !fits(verdict) : fits(verdict)) details.push(headline);
-    [tone, headline] = [fits(verdict) ? "good" : verdict === "degraded" ? "warning" : "bad", sentence];
+    tone = fits(verdict) ? "good" : verdict === "degraded" ? "warning" : "bad";
+    headline = sentence;
   } else if (deciding.length > 0) {
     // Someone who tries a scale wants to know about that one too.
     if (best?.lossScaled && scale !== 1) details.push(`${verdictOf(best.cast, deciding, scale).statement}.`);

@@ -1,6 +1,6 @@
 /** One row for each tensor in each cast. A figure that does not exist is an empty cell. */
 import type { Report } from "../report/schema.js";
-import { printable } from "../text.js";
+import { printable } from "../support/text.js";
 
 const TENSOR_COLUMNS = ["count", "nonzero", "zeros", "nan", "inf", "minAbs", "maxAbs", "rms"] as const;
 const CAST_COLUMNS = ["verdict", "overflow", "underflow", "subnormal"] as const;

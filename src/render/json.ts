@@ -1,5 +1,5 @@
 /** Strict JSON with one list item to a line, so that a report streams, and `grep` and `diff` work on it. */
-import { printable } from "../text.js";
+import { printable } from "../support/text.js";
 
 function isList(value: unknown): value is object[] {
   return Array.isArray(value) && value.length > 0 && typeof value[0] === "object";

@@ -1,6 +1,7 @@
 /** JUnit XML: a suite for each cast, and a test for each tensor. A test fails only by breaking the gate. */
-import { groupBy } from "../collections.js";
+
 import type { Report, Violation } from "../report/schema.js";
+import { groupBy } from "../support/collections.js";
 import { escapeMarkup } from "./markup.js";
 
 interface Suite {
@@ -21,10 +22,8 @@ function suitesOf({ casts, tensors, skipped, gate }: Report): Suite[] {
 }
 
 function totals(cases: Suite["cases"]): string {
-  const [failures, skipped] = [
-    cases.filter((test) => test.failures),
-    cases.filter((test) => test.skipped !== undefined),
-  ];
+  const failures = cases.filter((test) => test.failures);
+  const skipped = cases.filter((test) => test.skipped !== undefined);
   return `tests="${cases.length}" failures="${failures.length}" errors="0" skipped="${skipped.length}"`;
 }
 

@@ -1,7 +1,7 @@
 /** A report that is short enough for a pull-request comment, whatever the model's size. */
 import { castLabel } from "../numerics/casts.js";
 import type { Report } from "../report/schema.js";
-import { clipped, grouped, printable } from "../text.js";
+import { clipped, grouped, printable } from "../support/text.js";
 import { answerOf, planSentence } from "./answer.js";
 import {
   contentsOf,

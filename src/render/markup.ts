@@ -1,4 +1,4 @@
-import { printable } from "../text.js";
+import { printable } from "../support/text.js";
 
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };
 

@@ -1,11 +1,12 @@
 /** Wording and selections that the terminal, Markdown and HTML reports share. */
 
 import { posix } from "node:path";
-import { byFrequency } from "../collections.js";
+import type { Place } from "../inputs/matching.js";
 import { type CastFigures, fits } from "../measure/figures.js";
 import { castLabel } from "../numerics/casts.js";
 import { guessRole } from "../report/roles.js";
 import type { Gate, Report, Tensor, Violation } from "../report/schema.js";
+import { byFrequency } from "../support/collections.js";
 import {
   countAndShare,
   counted,
@@ -17,12 +18,7 @@ import {
   printable,
   quoted,
   scaleText,
-} from "../text.js";
-
-interface Place {
-  file: string;
-  name: string;
-}
+} from "../support/text.js";
 
 function baseName(file: string): string {
   return file === "-" ? "stdin" : posix.basename(file);

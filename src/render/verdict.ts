@@ -1,10 +1,11 @@
 /** A cast's verdict as measured, in words. */
-import { greatest } from "../collections.js";
+
 import { type Verdict, worstVerdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
 import type { Tensor } from "../report/schema.js";
-import { counted, figure, grouped, quoted, scaleText } from "../text.js";
+import { greatest } from "../support/collections.js";
+import { counted, figure, grouped, quoted, scaleText } from "../support/text.js";
 
 /** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
 export function valueNoun(tensors: readonly Tensor[]): string {
@@ -29,7 +30,8 @@ export function verdictOf(
   const errorOf = ({ casts }: Tensor): number => casts[cast.id].error?.l2 ?? Infinity;
   const verdict = worstVerdict(tensors, cast.id);
   const alike = tensors.filter(({ casts }) => casts[cast.id].verdict === verdict);
-  const [worst, largest] = [greatest(tensors, errorOf), greatest(alike, ({ maxAbs }) => maxAbs)];
+  const worst = greatest(tensors, errorOf);
+  const largest = greatest(alike, ({ maxAbs }) => maxAbs);
   const several = tensors.length > 1;
   const among = several ? ` in ${grouped(alike.length)} of ${grouped(tensors.length)} tensors` : "";
   const error = figure(errorOf(worst));

@@ -17,7 +17,8 @@ export function zonesOf(cast: Cast, scale: number): Zones {
 
 /** The octaves to draw: those of the data, and any of the zones' edges that is near. */
 export function axisFor(octaves: readonly number[], zones: readonly Zones[]): { low: number; high: number } {
-  const [lowest, highest] = [Math.min(...octaves) - 1, Math.max(...octaves)];
+  const lowest = Math.min(...octaves) - 1;
+  const highest = Math.max(...octaves);
   const near = zones.flatMap(Object.values).filter((edge: number) => edge > lowest - 16 && edge < highest + 24);
   return { low: Math.floor(Math.min(lowest, ...near)) - 2, high: Math.ceil(Math.max(highest, ...near)) + 2 };
 }

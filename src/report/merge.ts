@@ -1,8 +1,8 @@
 import { posix } from "node:path";
-import { sumOf } from "../collections.js";
-import { InputError } from "../errors.js";
 import { parseCast } from "../numerics/casts.js";
-import { byCodePoint, printable, quoted, scaleText } from "../text.js";
+import { sumOf } from "../support/collections.js";
+import { InputError } from "../support/errors.js";
+import { byCodePoint, printable, quoted, scaleText } from "../support/text.js";
 import type { Evidence } from "./assemble.js";
 import type { Report } from "./schema.js";
 

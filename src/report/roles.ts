@@ -1,8 +1,9 @@
 /** What a tensor is for, which decides the advice that it gets. */
 import { posix } from "node:path";
-import { InputError } from "../errors.js";
-import { globMatcher, type Matcher } from "../names.js";
-import { didYouMean, quoted } from "../text.js";
+import { InputError } from "../support/errors.js";
+import { globMatcher, type Matcher } from "../support/name-globs.js";
+import { didYouMean } from "../support/suggestions.js";
+import { quoted } from "../support/text.js";
 
 export const ROLES = [
   "gradients",

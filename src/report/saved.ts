@@ -1,16 +1,15 @@
 /** Opens a saved report. */
-import { isRecord } from "../collections.js";
-import { InputError } from "../errors.js";
+import { constants } from "node:buffer";
+import type { Stdin } from "../bytes/files.js";
+import { parseDocument } from "../bytes/json-document.js";
+import { chunksOf, readUpTo, release, type Source } from "../bytes/source.js";
+import { decodeText } from "../bytes/text.js";
+import { openInput } from "../inputs/open.js";
 import { parseCast } from "../numerics/casts.js";
-import { parseDocument } from "../read/json/document.js";
-import { decodeText } from "../read/json/encoding.js";
-import { openInput, type Stdin } from "../read/open.js";
-import { chunksOf, readUpTo, release, type Source } from "../read/source.js";
-import { printable, quoted } from "../text.js";
+import { isRecord } from "../support/collections.js";
+import { InputError } from "../support/errors.js";
+import { printable, quoted } from "../support/text.js";
 import { type Report, reportSchema } from "./schema.js";
-
-/** Node cannot hold a text of over 512 MiB, so from here on a report is read line by line. */
-const LINE_BY_LINE_FROM = 2 ** 26;
 
 function* linesOf(source: Source): Generator<string> {
   const decoder = new TextDecoder();
@@ -24,31 +23,23 @@ function* linesOf(source: Source): Generator<string> {
   yield rest;
 }
 
-/** For a report laid out as we write it, with one tensor to a line. */
-function parseByLines(source: Source): unknown {
+/**
+ * Node cannot hold a text of over 512 MiB. A report that large is as we wrote it, with one tensor to a line, so each
+ * of those lines is a document, and what lies around them is another.
+ */
+function parseInPieces(source: Source): unknown {
+  const { label } = source;
   const tensors: unknown[] = [];
   const frame: string[] = [];
   let inTensors = false;
   for (const line of linesOf(source)) {
     inTensors &&= line.trimStart().startsWith("{");
-    if (inTensors) tensors.push(JSON.parse(line.replace(/,\s*$/, "")));
+    if (inTensors) tensors.push(parseDocument(line.replace(/,\s*$/, ""), `tensor ${tensors.length + 1} of ${label}`));
     else frame.push(line);
     inTensors ||= line.trim() === '"tensors": [';
   }
-  if (tensors.length === 0) throw new SyntaxError("the report is laid out in another way");
-  return { ...JSON.parse(frame.join("\n")), tensors };
-}
-
-function parseJson(source: Source): unknown {
-  const whole = (): Buffer => readUpTo(source, 0, source.size);
-  try {
-    return source.size < LINE_BY_LINE_FROM ? JSON.parse(decodeText(whole())) : parseByLines(source);
-  } catch {
-    if (source.size > 7 * LINE_BY_LINE_FROM)
-      throw new InputError(`${source.label} is not a whole report as precision-scan writes it.`);
-    // Slower, but it takes comments, and says where a fault is.
-    return parseDocument(whole(), source.label);
-  }
+  if (tensors.length === 0) throw new InputError(`${label} is not a whole report as precision-scan writes it.`);
+  return Object.assign({}, parseDocument(frame.join("\n"), label), { tensors });
 }
 
 /** What the schema cannot say: that the parts agree. */
@@ -85,11 +76,18 @@ function validated(data: unknown, label: string): Report {
   return report;
 }
 
-export async function openReport(path: string, stdin?: Stdin): Promise<Report> {
+export async function openReport(
+  path: string,
+  stdin?: Stdin,
+  longestText = constants.MAX_STRING_LENGTH,
+): Promise<Report> {
   const source = await openInput(path, stdin, { advance: () => {} });
   try {
     const isJson = source.size === 0 || /^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256)));
-    return validated(isJson ? parseJson(source) : undefined, source.label);
+    const { label, size } = source;
+    if (!isJson) return validated(undefined, label);
+    if (size > longestText) return validated(parseInPieces(source), label);
+    return validated(parseDocument(decodeText(readUpTo(source, 0, size)), label), label);
   } finally {
     release(source);
   }

@@ -1,8 +1,9 @@
 /** What the choice, the findings and the renderers all need to know about the measured tensors. */
-import { greatest } from "../collections.js";
+
 import { type Cast, parseCast } from "../numerics/casts.js";
-import { byCodePoint } from "../text.js";
-import { lossScaleWindow, NARROWEST_USABLE_WINDOW, type Window } from "./loss-scale.js";
+import { greatest } from "../support/collections.js";
+import { byCodePoint } from "../support/text.js";
+import { lossScaleWindow, NARROWEST_USABLE_WINDOW, type Window } from "./advice/loss-scale.js";
 import { negligibleGradients } from "./noise.js";
 import { isGradient, type Role } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";

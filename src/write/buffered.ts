@@ -32,8 +32,11 @@ export function writerTo(descriptor: number): Write {
       written += (await promisify(write)(descriptor, bytes, written)).bytesWritten;
   };
   return async (chunks) => {
-    let [buffer, spare] = [Buffer.allocUnsafe(BUFFER_BYTES), Buffer.allocUnsafe(BUFFER_BYTES)];
-    let [filled, flushedAt, writing] = [0, Date.now(), Promise.resolve()];
+    let buffer = Buffer.allocUnsafe(BUFFER_BYTES);
+    let spare = Buffer.allocUnsafe(BUFFER_BYTES);
+    let filled = 0;
+    let flushedAt = Date.now();
+    let writing = Promise.resolve();
     const flush = async (): Promise<void> => {
       await writing;
       writing = writeOut(buffer.subarray(0, filled));
@@ -45,7 +48,8 @@ export function writerTo(descriptor: number): Write {
         for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
           const part = rest.subarray(0, BUFFER_BYTES - filled);
           buffer.set(part, filled);
-          [filled, rest] = [filled + part.length, rest.subarray(part.length)];
+          filled = filled + part.length;
+          rest = rest.subarray(part.length);
           if (filled === BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
         }
       }

@@ -1,11 +1,12 @@
 /** The kinds of tensor file that we write, by extension. */
+
 import { Readable } from "node:stream";
-import { InputError } from "../errors.js";
-import { type Dtype, elementBytes } from "../read/dtypes.js";
-import { NPY_MAGIC } from "../read/npy.js";
+import { NPY_MAGIC } from "../read/numpy/npy.js";
 import { METADATA_KEY } from "../read/safetensors.js";
-import { storedBytes } from "../read/values.js";
-import { quoted, shapeText } from "../text.js";
+import { InputError } from "../support/errors.js";
+import { quoted, shapeText } from "../support/text.js";
+import { denseBytes } from "../tensor/dense.js";
+import { type Dtype, elementBytes } from "../tensor/dtypes.js";
 
 type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -68,7 +69,7 @@ async function* npzChunks(tensors: OutputTensor[]): AsyncGenerator<Uint8Array> {
     // A fixed time gives the same bytes for the same input.
     const options = {
       compress: false,
-      size: npyHeader(tensor).length + storedBytes(tensor),
+      size: npyHeader(tensor).length + denseBytes(tensor),
       mtime: new Date(1980, 0, 1),
       forceDosTimestamp: true,
     };
@@ -92,7 +93,7 @@ async function* safetensorsChunks(tensors: OutputTensor[], metadata: Map<string,
   let end = 0;
   const entries = ordered.map((tensor): [string, object] => {
     const begin = end;
-    end += storedBytes(tensor);
+    end += denseBytes(tensor);
     return [tensor.name, { dtype: tensor.dtype.safetensors, shape: tensor.shape, data_offsets: [begin, end] }];
   });
   if (metadata.size > 0) entries.unshift([METADATA_KEY, Object.fromEntries(metadata)]);

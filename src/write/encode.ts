@@ -1,14 +1,14 @@
 /** The bytes of a tensor after a cast. */
-import { BLOCK_LENGTH, READ_BYTES } from "../measure/kernel.js";
-import { type Block, blocksOf, type Span } from "../measure/pieces.js";
+import { BLOCK_LENGTH, READ_BYTES } from "../measure/simd/kernel.js";
+import { type Block, blocksOf, type Span } from "../measure/spans.js";
 import type { Cast } from "../numerics/casts.js";
 import { encode, signBit } from "../numerics/codes.js";
 import { FP32 } from "../numerics/formats.js";
 import { isNegative } from "../numerics/powers.js";
 import { round } from "../numerics/rounder.js";
 import { fillScales } from "../numerics/scaling.js";
-import { decodeInto } from "../read/decode.js";
-import { type Dtype, dtypeOfFormat, FLOAT32, fitsFloat32 } from "../read/dtypes.js";
+import { decodeInto } from "../tensor/decode.js";
+import { type Dtype, dtypeOfFormat, FLOAT32, fitsFloat32 } from "../tensor/dtypes.js";
 
 /** A scaled cast gave a value that float32, in which it is written, cannot hold. */
 export class Float32Overflow extends Error {}

@@ -1,9 +1,9 @@
 /** Which of an input's members go into a converted file, and which cannot. */
-import { InputError } from "../errors.js";
-import type { Skipped } from "../measure/members.js";
-import { type HeldTensor, isTensor } from "../read/held.js";
-import type { FileMember } from "../read/inputs.js";
-import { grouped, listed, printable, quoted } from "../text.js";
+
+import type { FileMember, Skipped } from "../inputs/inputs.js";
+import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
+import { InputError } from "../support/errors.js";
+import { grouped, listed, printable, quoted } from "../support/text.js";
 import type { Container } from "./containers.js";
 
 export interface Placed {

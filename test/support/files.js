@@ -2,10 +2,10 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import { readOptionsOf } from "../../src/commands/options.js";
-import { readNumbers } from "../../src/read/decode.js";
-import { Inputs } from "../../src/read/inputs.js";
-import { countOf } from "../../src/read/values.js";
+import { readOptionsOf } from "../../src/commands/options/common.js";
+import { Inputs } from "../../src/inputs/inputs.js";
+import { readNumbers } from "../../src/tensor/decode.js";
+import { countOf } from "../../src/tensor/values.js";
 
 export { npy, safetensors } from "./writers.js";
 

@@ -1,5 +1,5 @@
 /** The numbers under the keys "0", "1", ... of an object, which is how JavaScript writes a typed array. */
-import { checkLimit, LIMITS } from "../limits.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
 import { type Node, skipped } from "./nodes.js";
 import type { NumberStore } from "./number-store.js";
 

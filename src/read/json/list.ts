@@ -1,6 +1,6 @@
 /** Decides what a JSON array is: one tensor, several, or none. */
-import { checkLimit, LIMITS } from "../limits.js";
-import { product, sameShape } from "../values.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { product, sameShape } from "../../tensor/shape.js";
 import { type Node, skipped } from "./nodes.js";
 
 /** Neighbouring items of one shape. A million rows are one run, so memory does not grow with a tensor. */

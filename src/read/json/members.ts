@@ -1,11 +1,12 @@
 /** The tensors in a JSON or JSON Lines file. */
-import { InputError } from "../../errors.js";
-import { quoted } from "../../text.js";
-import { FLOAT64 } from "../dtypes.js";
+
+import { release, type Source, slice } from "../../bytes/source.js";
+import { asUtf8 } from "../../bytes/text.js";
+import { InputError } from "../../support/errors.js";
+import { quoted } from "../../support/text.js";
+import { FLOAT64 } from "../../tensor/dtypes.js";
+import { product } from "../../tensor/shape.js";
 import { dotted, type Member, type ReadContext } from "../reader.js";
-import { release, type Source, slice } from "../source.js";
-import { product } from "../values.js";
-import { asUtf8 } from "./encoding.js";
 import type { Node } from "./nodes.js";
 import { NumberStore } from "./number-store.js";
 import { Parser } from "./parser.js";

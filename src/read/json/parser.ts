@@ -1,6 +1,7 @@
 /** One pass over a JSON or JSON Lines file. Numbers go to the store, and only the structure around them is kept. */
-import { quoted } from "../../text.js";
-import { checkLimit, LIMITS } from "../limits.js";
+
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { quoted } from "../../support/text.js";
 import { INDEX_KEY, Indexed } from "./indexed.js";
 import { List } from "./list.js";
 import { type Node, skipped } from "./nodes.js";

@@ -1,7 +1,8 @@
 /** Decides what a JSON object is: a `{ shape, data }` record, or a group of named members. */
-import { counted, grouped, shapeText } from "../../text.js";
-import { checkLimit, LIMITS } from "../limits.js";
-import { isSize, product } from "../values.js";
+
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { counted, grouped, shapeText } from "../../support/text.js";
+import { isSize, product } from "../../tensor/shape.js";
 import { type Node, skipped, type Tensor } from "./nodes.js";
 
 /** Integers under such a key describe a tensor, and are not one. */
@@ -53,7 +54,9 @@ export function declaredShape({ shapes }: Fields): number[] | undefined {
 
 export function finishObject(fields: Fields, label: string): Node | undefined {
   const { children, texts } = fields;
-  const [shape, name, type] = [declaredShape(fields), texts.get("name"), firstOf(TYPE_KEYS, texts)];
+  const shape = declaredShape(fields);
+  const name = texts.get("name");
+  const type = firstOf(TYPE_KEYS, texts);
   const index = children.findIndex(([key, node]) => isDataKey(key) && node.kind === "tensor");
   const integers = type !== undefined && INTEGER_TYPE.test(type);
   if (index >= 0 && (shape || name !== undefined || integers)) {

@@ -1,8 +1,9 @@
 /** The tokens of JSON as it is written and typed, read through a window of fixed size. */
-import { InputError } from "../../errors.js";
+
+import { CHUNK_BYTES, chunksOf, readInto, type Source } from "../../bytes/source.js";
 import { parseNumber } from "../../numerics/literals.js";
-import { grouped, quoted } from "../../text.js";
-import { CHUNK_BYTES, chunksOf, readInto, type Source } from "../source.js";
+import { InputError } from "../../support/errors.js";
+import { grouped, quoted } from "../../support/text.js";
 import { PADDING_BYTES, readNumberRun } from "./number-run.js";
 import type { NumberStore } from "./number-store.js";
 
@@ -70,7 +71,9 @@ export class Scanner {
 
   /** "line 3, column 14". It costs a pass over the file, so it is only for errors. */
   place(position: number): string {
-    let [line, column, previous] = [1, 1, 0];
+    let line = 1;
+    let column = 1;
+    let previous = 0;
     for (const chunk of chunksOf({ ...this.source, size: position })) {
       for (let index = 0; index < chunk.length; previous = chunk[index++]) {
         const byte = chunk[index];
@@ -188,7 +191,8 @@ export class Scanner {
       readNumberRun(this.window, this.words, store.buffer, run);
       if (run.filled === store.filled) return count;
       count += run.filled - store.filled;
-      [this.at, store.filled] = [run.position, run.filled];
+      this.at = run.position;
+      store.filled = run.filled;
       if (this.window[this.at] === CLOSE_LIST) return count;
     }
   }

@@ -1,7 +1,7 @@
 /** The ways in which a pickle spells a run of bytes. */
 import { StringDecoder } from "node:string_decoder";
-import { chunksOf, memorySource, retain, type Source } from "../source.js";
-import { spool } from "../spool.js";
+import { chunksOf, memorySource, retain, type Source } from "../../bytes/source.js";
+import { spool } from "../../bytes/spool.js";
 import { Bytes, lastPart, type Pickled, PyObject } from "./objects.js";
 
 /** Protocol 2 has no bytes, so Python 3 writes a text with one character for each byte. */

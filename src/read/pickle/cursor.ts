@@ -1,6 +1,7 @@
 /** Reads a pickle from front to back through a small buffer. */
-import { InputError } from "../../errors.js";
-import { readUpTo, type Source, slice } from "../source.js";
+
+import { readUpTo, type Source, slice } from "../../bytes/source.js";
+import { InputError } from "../../support/errors.js";
 import { damagedPickle, LONGEST_TEXT } from "./objects.js";
 
 const WINDOW_BYTES = 4 * LONGEST_TEXT;

@@ -1,7 +1,8 @@
 /** The files that are built around a pickle: PyTorch checkpoints, zip and legacy, and plain pickles. */
+
+import { release, retain, type Source } from "../../bytes/source.js";
+import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
 import { type Member, type ReadContext, warnOfTrailingBytes } from "../reader.js";
-import { release, retain, type Source } from "../source.js";
-import { openMember, peekMember, type ZipMember } from "../zip.js";
 import { isLegacyMagic, readLegacy } from "./legacy.js";
 import { unpickle } from "./machine.js";
 import { pickledMembers } from "./members.js";

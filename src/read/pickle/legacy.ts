@@ -1,8 +1,9 @@
 /** PyTorch's format before 1.6: five pickles in a row, and then each storage's count and bytes. */
-import { InputError } from "../../errors.js";
-import { counted, grouped, quoted } from "../../text.js";
-import { elementBytes } from "../dtypes.js";
-import { readUpTo, type Source, slice } from "../source.js";
+
+import { readUpTo, type Source, slice } from "../../bytes/source.js";
+import { InputError } from "../../support/errors.js";
+import { counted, grouped, quoted } from "../../support/text.js";
+import { elementBytes } from "../../tensor/dtypes.js";
 import { type Pickle, unpickle } from "./machine.js";
 import { damagedPickle, type Pickled, sequenceOf, textOf } from "./objects.js";
 import { storageId } from "./torch-tensor.js";

@@ -1,6 +1,7 @@
 /** Python's pickle machine, protocols 1 to 5, with every call left unmade. The opcodes have their names from `pickletools`. */
-import { checkLimit, LIMITS, overLimit } from "../limits.js";
-import type { Source } from "../source.js";
+
+import type { Source } from "../../bytes/source.js";
+import { checkLimit, LIMITS, overLimit } from "../../support/limits.js";
 import { Cursor } from "./cursor.js";
 import { Bytes, Float, Global, LONGEST_TEXT, type Pickled, PyObject } from "./objects.js";
 

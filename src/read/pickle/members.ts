@@ -1,12 +1,14 @@
 /** Turns what a pickle holds into members, opening the data of each in its turn. */
-import { InputError } from "../../errors.js";
-import { byteSize, counted, grouped, quoted } from "../../text.js";
-import { FLOAT64, findDtype } from "../dtypes.js";
-import { checkLimit, LIMITS } from "../limits.js";
+
+import { bytesOf, release, type Source } from "../../bytes/source.js";
+import { spool } from "../../bytes/spool.js";
+import { InputError } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { byteSize, counted, grouped, quoted } from "../../support/text.js";
+import { denseBytes } from "../../tensor/dense.js";
+import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
+import { fortranStrides } from "../../tensor/shape.js";
 import type { Member, ReadContext } from "../reader.js";
-import { bytesOf, release, type Source } from "../source.js";
-import { spool } from "../spool.js";
-import { fortranStrides, storedBytes } from "../values.js";
 import { openBytes } from "./byte-strings.js";
 import { readLegacy } from "./legacy.js";
 import { flatten } from "./number-lists.js";
@@ -98,7 +100,7 @@ class Opener {
     if (twin !== undefined) return alias(name, twin);
     this.views.set(identity, name);
     const values = valuesOfView(view, dtype, source ?? (await this.storage(id, name)), name, this.label);
-    this.spend(name, storedBytes(values));
+    this.spend(name, denseBytes(values));
     return { name, values: { ...values, bigEndian: this.file.storages?.bigEndian } };
   }
 
@@ -107,7 +109,8 @@ class Opener {
     const { dtype, bigEndian } = element;
     if (!dtype) return { name, skip: element.name };
     checkLimit(this.label, LIMITS.axes, shape.length);
-    const [source, needed] = [await this.bytes(data, name), storedBytes({ dtype, shape })];
+    const source = await this.bytes(data, name);
+    const needed = denseBytes({ dtype, shape });
     if (source.size !== needed) {
       throw damagedPickle(
         this.label,
@@ -121,7 +124,7 @@ class Opener {
   private async list(list: PyObject, shape: number[], name: string): Promise<Member> {
     // Beside real tensors, a list of floats is a loss history or a schedule.
     if (this.file.storages) return { name, skip: "Python list" };
-    this.spend(name, REPEATS.factor * storedBytes({ dtype: FLOAT64, shape }));
+    this.spend(name, REPEATS.factor * denseBytes({ dtype: FLOAT64, shape }));
     const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
     this.hold(source);
     return { name, values: { dtype: FLOAT64, shape, source } };

@@ -1,6 +1,6 @@
 /** Python lists of numbers, which may nest into a rectangular array. */
-import { checkLimit, LIMITS } from "../limits.js";
-import { product, sameShape } from "../values.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { product, sameShape } from "../../tensor/shape.js";
 import { numpyScalar } from "./numpy.js";
 import { Float, type Pickled, PyObject } from "./objects.js";
 
@@ -27,11 +27,13 @@ export class NumberLists {
     if (!(value instanceof PyObject && value.type === "list" && value.items?.length)) return undefined;
     if (this.known.has(value) || depth >= LIMITS.axes.most) return this.known.get(value);
     this.known.set(value, undefined);
-    let [itemShape, hasFloats]: [number[] | undefined, boolean] = [undefined, false];
+    let itemShape: number[] | undefined;
+    let hasFloats = false;
     for (const item of value.items) {
       const list = this.describe(item, depth + 1);
       if (!list || (itemShape && !sameShape(itemShape, list.shape))) return undefined;
-      [itemShape, hasFloats] = [list.shape, hasFloats || list.hasFloats];
+      itemShape = list.shape;
+      hasFloats = hasFloats || list.hasFloats;
     }
     const shape = [value.items.length, ...(itemShape ?? [])];
     checkLimit(this.label, LIMITS.axes, shape.length);

@@ -1,7 +1,7 @@
 /** NumPy's arrays and scalars inside a pickle. */
-import { readNumbers } from "../decode.js";
-import { isInteger } from "../dtypes.js";
-import { type Element, parseDescr } from "../numpy-descr.js";
+import { readNumbers } from "../../tensor/decode.js";
+import { isInteger } from "../../tensor/dtypes.js";
+import { type Element, parseDescr } from "../numpy/descr.js";
 import { plainBytes } from "./byte-strings.js";
 import { Float, lastPart, type Pickled, PyObject, sizesOf, textOf } from "./objects.js";
 

@@ -1,7 +1,8 @@
 /** What a pickle describes, as inert data. Nothing that it names is imported, called or built. */
-import { InputError } from "../../errors.js";
-import { readUpTo, type Source } from "../source.js";
-import { isSize } from "../values.js";
+
+import { readUpTo, type Source } from "../../bytes/source.js";
+import { InputError } from "../../support/errors.js";
+import { isSize } from "../../tensor/shape.js";
 
 /** A number is a Python int and an array is a tuple. */
 export type Pickled = null | boolean | number | bigint | string | Pickled[] | Float | Bytes | Global | PyObject;

@@ -1,10 +1,12 @@
 /** A PyTorch tensor inside a pickle: a view of a storage that lies elsewhere. */
-import { InputError } from "../../errors.js";
-import { counted, grouped, quoted, shapeText } from "../../text.js";
-import { type Dtype, elementBytes, findDtype } from "../dtypes.js";
-import { checkLimit, LIMITS } from "../limits.js";
-import { type Source, slice } from "../source.js";
-import { isSize, product, unusualStrides, type Values } from "../values.js";
+
+import { type Source, slice } from "../../bytes/source.js";
+import { InputError } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { counted, grouped, quoted, shapeText } from "../../support/text.js";
+import type { Dense } from "../../tensor/dense.js";
+import { type Dtype, elementBytes, findDtype } from "../../tensor/dtypes.js";
+import { isSize, product, unusualStrides } from "../../tensor/shape.js";
 import { damagedPickle, Global, lastPart, lookUp, type Pickled, PyObject, sizesOf, textOf } from "./objects.js";
 
 export interface StorageId {
@@ -36,20 +38,22 @@ export interface View {
   offset: number;
   /** Absent for a storage that was saved by itself. */
   layout?: { shape: number[]; strides: number[] };
-  negated?: Values["negated"];
+  negated?: Dense["negated"];
 }
 
 export function viewOf(tensor: PyObject, name: string, label: string): View {
   const builder = lastPart(tensor.type);
   if (!builder.startsWith("_rebuild")) return { storage: tensor, offset: 0 };
   const [storage, offset] = tensor.args;
-  const [shape, strides] = [sizesOf(tensor.args[2]), sizesOf(tensor.args[3])];
+  const shape = sizesOf(tensor.args[2]);
+  const strides = sizesOf(tensor.args[3]);
   if (!isSize(offset) || !shape || shape.length !== strides?.length) {
     throw damagedPickle(label, `the offset, shape or strides of ${quoted(name)} are not sizes`);
   }
   checkLimit(label, LIMITS.axes, shape.length);
   const [dtype, flags] = builder.endsWith("v3") ? tensor.args.slice(6, 8) : [undefined, tensor.args[6]];
-  const [negative, conjugate] = [lookUp(flags, "neg") === true, lookUp(flags, "conj") === true];
+  const negative = lookUp(flags, "neg") === true;
+  const conjugate = lookUp(flags, "conj") === true;
   return {
     storage,
     dtypeName: dtype instanceof Global ? lastPart(dtype.name) : undefined,
@@ -59,7 +63,7 @@ export function viewOf(tensor: PyObject, name: string, label: string): View {
   };
 }
 
-export function valuesOfView(view: View, dtype: Dtype, storage: Source, name: string, label: string): Values {
+export function valuesOfView(view: View, dtype: Dtype, storage: Source, name: string, label: string): Dense {
   const size = elementBytes(dtype);
   const stored = Math.floor(storage.size / size);
   const { shape, strides } = view.layout ?? { shape: [Math.max(stored - view.offset, 0)], strides: [1] };

@@ -1,5 +1,5 @@
 /** Finds the arrays in a pickle's object graph, and names each by the way to it. */
-import { checkLimit, LIMITS } from "../limits.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
 import { dotted, type ReadContext } from "../reader.js";
 import { NumberLists, numberOf } from "./number-lists.js";
 import { numpyArray, type PickledArray } from "./numpy.js";

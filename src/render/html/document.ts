@@ -1,10 +1,10 @@
 /** The HTML report: one file that needs no network. Its words are written here; its script draws the charts. */
 import { readFileSync } from "node:fs";
 import { castLabel } from "../../numerics/casts.js";
-import { builtFile } from "../../package.js";
 import type { Report } from "../../report/schema.js";
 import { situationOfReport } from "../../report/situation.js";
-import { grouped, quoted } from "../../text.js";
+import { builtFile } from "../../support/package.js";
+import { grouped, quoted } from "../../support/text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
 import { escapeMarkup } from "../markup.js";
 import {

@@ -1,5 +1,5 @@
 /** From a report to the data that the page's script draws. */
-import { greatest, sumOf } from "../../collections.js";
+
 import { fits, VERDICTS } from "../../measure/figures.js";
 import { castLabel, parseCast } from "../../numerics/casts.js";
 import { ceilLog2 } from "../../numerics/powers.js";
@@ -7,7 +7,8 @@ import { edgesOf, headroom } from "../../numerics/rounder.js";
 import { isGradient } from "../../report/roles.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { situationOfReport } from "../../report/situation.js";
-import { printable, shapeText } from "../../text.js";
+import { greatest, sumOf } from "../../support/collections.js";
+import { printable, shapeText } from "../../support/text.js";
 import { labeller } from "../summary.js";
 import { zonesOf } from "../zones.js";
 import type { CastRow, PackedHistogram, PageData, ScaleCurve, TensorRow } from "./page-data.js";

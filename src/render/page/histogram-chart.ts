@@ -1,4 +1,4 @@
-import { figure, grouped, percent } from "../../text.js";
+import { figure, grouped, percent } from "../../support/text.js";
 import type { PackedHistogram, PageCast } from "../html/page-data.js";
 import { axisFor } from "../zones.js";
 import { box, label, line, linear, picture, powerLabel, ticks, zoneLegend, zoneRanges } from "./chart.js";
@@ -19,7 +19,9 @@ export function histogramChart(
   const left = Math.max(48, ...[...formats.keys()].map((format) => 8 * format.length + 10));
   const { low, high } = axisFor([lowest, lowest + counts.length - 1], [...formats.values()]);
   const x = linear(low, high, left, width - 20);
-  const [total, tallest, base] = [counts.reduce((sum, count) => sum + count), Math.max(...counts), TOP + barsHeight];
+  const total = counts.reduce((sum, count) => sum + count);
+  const tallest = Math.max(...counts);
+  const base = TOP + barsHeight;
 
   const grid = [0.5, 1].flatMap((part) => [
     line(left, base - part * barsHeight, x(high), base - part * barsHeight),
@@ -32,7 +34,8 @@ export function histogramChart(
   ]);
   const bars = counts.flatMap((count, index) => {
     const octave = lowest + index;
-    const [height, across] = [Math.max((count / tallest) * barsHeight, 1.5), x(octave) - x(octave - 1)];
+    const height = Math.max((count / tallest) * barsHeight, 1.5);
+    const across = x(octave) - x(octave - 1);
     const tip = `2^${octave - 1} to 2^${octave}: ${grouped(count)} (${percent(count / total)})`;
     return count > 0
       ? box(x(octave - 1), base - height, Math.max(across - (across > 4 ? 1 : 0), 1), height, "bar", tip)

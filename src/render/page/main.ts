@@ -12,7 +12,8 @@ const NARROWEST_CHART = 240;
 
 const data: PageData = JSON.parse(find("#data").textContent ?? "");
 const table = new TensorTable(data, unpackTensors(data));
-const [castChoice, filter] = [find<HTMLSelectElement>("#cast"), find<HTMLInputElement>("#filter")];
+const castChoice = find<HTMLSelectElement>("#cast");
+const filter = find<HTMLInputElement>("#filter");
 let width = 0;
 
 function drawRanges(): void {

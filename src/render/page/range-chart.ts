@@ -1,11 +1,14 @@
-import { clipped, figure, grouped } from "../../text.js";
+import { clipped, figure, grouped } from "../../support/text.js";
 import type { PageCast } from "../html/page-data.js";
 import { axisFor } from "../zones.js";
 import { box, label, line, linear, picture, powerLabel, ticks, zoneLegend, zoneRanges } from "./chart.js";
 import { html } from "./dom.js";
 import type { Tensor } from "./tensors.js";
 
-const [LEFT, TOP, BOTTOM, HEIGHT] = [48, 8, 236, 262];
+const LEFT = 48;
+const TOP = 8;
+const BOTTOM = 236;
+const HEIGHT = 262;
 const NARROWEST_COLUMN = 3;
 const WIDEST_BAR = 10;
 
@@ -58,7 +61,8 @@ export function rangeChart(
   ]);
   const bars = columns.flatMap(({ first, last, peak, minAbs }, index) => {
     if (minAbs === Infinity) return [];
-    const [centre, top] = [LEFT + (index + 0.5) * pitch, y(Math.log2(peak.maxAbs))];
+    const centre = LEFT + (index + 0.5) * pitch;
+    const top = y(Math.log2(peak.maxAbs));
     const tip = `${first === last ? first.name : `${first.name} to ${last.name}`}: ${figure(minAbs)} to ${figure(peak.maxAbs)}`;
     const bar = box(
       centre - barWidth / 2,

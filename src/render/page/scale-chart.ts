@@ -2,13 +2,17 @@ import type { ScaleCurve } from "../html/page-data.js";
 import { box, label, legend, line, linear, picture, powerLabel, ticks } from "./chart.js";
 import { svg } from "./dom.js";
 
-const [LEFT, TOP, BOTTOM, HEIGHT] = [58, 26, 216, 258];
+const LEFT = 58;
+const TOP = 26;
+const BOTTOM = 216;
+const HEIGHT = 258;
 const SERIES = ["underflow", "subnormal", "overflow"] as const;
 /** The axis is logarithmic, since one overflow is too many. Smaller shares are drawn at this power of ten. */
 const LOWEST_DECADE = -6;
 
 export function scaleChart({ points, window }: ScaleCurve, width: number): Element[] {
-  const [low, high] = [points[0].k, points[points.length - 1].k];
+  const low = points[0].k;
+  const high = points[points.length - 1].k;
   const x = linear(low, high, LEFT, width - 20);
   const decade = linear(LOWEST_DECADE, 0, BOTTOM - 24, TOP);
   const y = (share: number): number => (share === 0 ? BOTTOM : decade(Math.log10(share)));

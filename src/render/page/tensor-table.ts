@@ -1,5 +1,5 @@
 /** The table of tensors: sorted, filtered and shown a page at a time, so that its size does not matter. */
-import { countAndShare, counted, figure, grouped } from "../../text.js";
+import { countAndShare, counted, figure, grouped } from "../../support/text.js";
 import type { CastRow, PageData } from "../html/page-data.js";
 import { find, html } from "./dom.js";
 import { histogramChart } from "./histogram-chart.js";
@@ -40,7 +40,9 @@ export class TensorTable {
     private readonly data: PageData,
     private readonly tensors: Tensor[],
   ) {
-    [this.matching, this.ordered, this.cast] = [tensors, tensors, data.firstCast];
+    this.matching = tensors;
+    this.ordered = tensors;
+    this.cast = data.firstCast;
     const verdictCell = (_: Tensor, [verdict]: CastRow): Node =>
       html("span", { class: `verdict ${data.verdicts[verdict]}` }, data.verdicts[verdict]);
     const nonFinite: Column = {
@@ -111,7 +113,8 @@ export class TensorTable {
     const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
     const passes = ({ name, casts }: Tensor): boolean =>
       words.every((word) => name.toLowerCase().includes(word) || this.data.verdicts[casts[cast][0]] === word);
-    [this.cast, this.matching] = [cast, this.tensors.filter(passes)];
+    this.cast = cast;
+    this.matching = this.tensors.filter(passes);
     this.order();
   }
 

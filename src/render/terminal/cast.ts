@@ -1,7 +1,7 @@
 /** The `cast` command in the terminal. */
-import { groupBy, sumOf } from "../../collections.js";
+
 import { castLabel, parseCast } from "../../numerics/casts.js";
-import type { CastResult } from "../../report/results.js";
+import { groupBy, sumOf } from "../../support/collections.js";
 import {
   byteSize,
   counted,
@@ -13,7 +13,8 @@ import {
   percent,
   printable,
   quoted,
-} from "../../text.js";
+} from "../../support/text.js";
+import type { CastResult } from "../../write/result.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;
@@ -69,10 +70,8 @@ function notesOf({ tensors, unrecordedDtypes, notCarried }: CastResult, all: boo
     tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])),
   );
   const unpacked = [...asSingles].filter((id) => parseCast(id).name !== "fp32").map(castLabel);
-  const [degraded, aliases] = [
-    tensors.filter(({ verdict }) => verdict === "degraded"),
-    tensors.filter(({ aliasOf }) => aliasOf !== undefined),
-  ];
+  const degraded = tensors.filter(({ verdict }) => verdict === "degraded");
+  const aliases = tensors.filter(({ aliasOf }) => aliasOf !== undefined);
   const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
   const notes = [
     degraded.length > 0 && `Degraded: ${listedNames(degraded)}. A scan shows why.`,

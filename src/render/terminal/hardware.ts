@@ -1,8 +1,9 @@
 /** The `matmul` and `texture` commands in the terminal. */
-import type { FilterFigures } from "../../measure/filtering.js";
+
+import type { MatmulResult, TextureResult } from "../../hardware/results.js";
+import type { FilterFigures } from "../../hardware/texture-sampling.js";
+import type { Operand } from "../../inputs/open-tensors.js";
 import { castLabel } from "../../numerics/casts.js";
-import { product } from "../../read/values.js";
-import type { MatmulResult, Operand, TextureResult } from "../../report/results.js";
 import {
   byteSize,
   countAndShare,
@@ -13,7 +14,8 @@ import {
   printable,
   scaleText,
   shapeText,
-} from "../../text.js";
+} from "../../support/text.js";
+import { product } from "../../tensor/shape.js";
 import { headline, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 function named({ name, shape }: Operand): string {

@@ -1,6 +1,7 @@
 /** Text and tables that keep within the terminal's width. */
 import Table from "cli-table3";
 import stringWidth from "string-width";
+import wrapAnsi from "wrap-ansi";
 
 type Paint = (text: string) => string;
 
@@ -16,7 +17,7 @@ const GAP = 2;
 const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
 /** A first column is never cut to less. Past that, a table's last columns move to a second table. */
 const NARROWEST_NAME = 24;
-/** cli-table3 takes time that grows with the square of the rows. */
+/** cli-table3 takes over 20 s for the 140,000 rows of a large model, even twenty at a time, so long tables are padded. */
 const MOST_TABLE_ROWS = 100;
 const NO_BORDERS = Object.fromEntries(
   ["top", "bottom"]
@@ -49,21 +50,13 @@ function shortened(text: string, width: number): string {
 
 /** Breaks at spaces, and inside a word only if it is longer than a line. Later lines start with `hanging`. */
 export function wrapped(text: string, width: number, first = INDENT, hanging = " ".repeat(first.length)): string[] {
-  const lines: string[] = [];
-  let [line, fresh] = [first, true];
-  for (let word of text.split(" ")) {
-    if (!fresh && widthOf(line) + 1 + widthOf(word) > width) {
-      lines.push(line);
-      [line, fresh] = [hanging, true];
-    }
-    while (fresh && widthOf(line) + widthOf(word) > width && word.length > 1) {
-      const part = leading([...word.slice(0, 2 * width)], width - widthOf(line)).join("");
-      lines.push(line + part);
-      [line, word] = [hanging, word.slice(part.length)];
-    }
-    [line, fresh] = [`${line}${fresh ? "" : " "}${word}`, false];
-  }
-  return [...lines, line];
+  if (first.length + widthOf(text) <= width) return [first + text];
+  const broken = (part: string, lead: string): string[] =>
+    wrapAnsi(part, width - lead.length, { hard: true }).split("\n");
+  const whole = text.normalize().trim();
+  const [opening] = broken(whole, first);
+  const rest = whole.slice(opening.length);
+  return [first + opening, ...(rest === "" ? [] : broken(rest.trimStart(), hanging).map((line) => hanging + line))];
 }
 
 /** A first line: a title in bold, and some facts. */
@@ -112,7 +105,8 @@ export function* sections(...parts: Iterable<string>[]): Generator<string> {
     let gap: boolean = any;
     for (const line of part) {
       yield gap ? `\n${line}\n` : `${line}\n`;
-      [gap, any] = [false, true];
+      gap = false;
+      any = true;
     }
   }
 }

@@ -1,7 +1,8 @@
 /** The `formats` and `explain` commands in the terminal. */
 import { castLabel } from "../../numerics/casts.js";
-import type { Explanation, FormatLimits, JsonNumber } from "../../report/results.js";
-import { figure, printable, scaleText } from "../../text.js";
+import type { Explanation, JsonNumber } from "../../numerics/explanation.js";
+import type { FormatLimits } from "../../numerics/format-limits.js";
+import { figure, printable, scaleText } from "../../support/text.js";
 import { type Style, sections, table, wrapped } from "./layout.js";
 
 function digits(value: JsonNumber | null, most: number): string {

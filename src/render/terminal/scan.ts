@@ -1,10 +1,10 @@
 /** A report in the terminal: the answer first, and the evidence below it. */
 import type { CastFigures, Verdict } from "../../measure/figures.js";
 import { castLabel } from "../../numerics/casts.js";
-import { standings } from "../../report/choice.js";
+import { standings } from "../../report/advice/choice.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { type Situation, situationOfReport } from "../../report/situation.js";
-import { counted, figure, grouped, printable, quoted, valueAt } from "../../text.js";
+import { counted, figure, grouped, printable, quoted, valueAt } from "../../support/text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
 import {
   contentsOf,
@@ -125,7 +125,8 @@ export function gateLines({ gate, tensors }: Report, { width, paint, all }: Styl
 }
 
 export function renderScan(report: Report, style: Style): Iterable<string> {
-  const [answer, situation] = [answerOf(report), situationOfReport(report)];
+  const answer = answerOf(report);
+  const situation = situationOfReport(report);
   return sections(
     answer.alarm
       ? wrapped(printable(answer.alarm), style.width, "").map((line) => style.paint.bold(style.paint.red(line)))

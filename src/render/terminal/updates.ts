@@ -1,7 +1,7 @@
 /** The `updates` command in the terminal. */
 import { castLabel } from "../../numerics/casts.js";
-import type { LostUpdates, UpdatesResult } from "../../report/results.js";
-import { countAndShare, counted, figure, grouped, listed, percent } from "../../text.js";
+import { countAndShare, counted, figure, grouped, listed, percent } from "../../support/text.js";
+import type { LostUpdates, UpdatesResult } from "../../updates/result.js";
 import { labeller, skippedSentence, titleOf } from "../summary.js";
 import { headline, type Style, sections, table, titled, wrapped } from "./layout.js";
 

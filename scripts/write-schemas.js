@@ -1,0 +1,10 @@
+// Writes the JSON Schemas in docs/ from the zod schemas. A test fails when they are out of date.
+import { writeFileSync } from "node:fs";
+import { z } from "zod";
+import { configSchema } from "../dist/commands/options/config.js";
+import { reportSchema } from "../dist/report/schema.js";
+
+for (const [name, schema] of Object.entries({ config: configSchema, report: reportSchema })) {
+  const generated = z.toJSONSchema(schema, { target: "draft-7", io: "input" });
+  writeFileSync(new URL(`../docs/${name}.schema.json`, import.meta.url), `${JSON.stringify(generated, null, 2)}\n`);
+}

@@ -1,0 +1,79 @@
+/** Inflating: of gzipped files, and of zip members. */
+
+import { Readable } from "node:stream";
+import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";
+import { errorCode, InputError, messageOf } from "../support/errors.js";
+import { CHUNK_BYTES, chunksOf, memorySource, type Progress, readUpTo, type Source } from "./source.js";
+import { SMALL_BYTES, spool } from "./spool.js";
+
+/** The magic, "deflate", no flags, no time, no extra flags, unknown system. */
+const GZIP_HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff]);
+/** Deflate expands at most 1032 times, so this bounds what a peek allocates. */
+const PEEK_BYTES = 1024;
+
+function inflateError(label: string, error: unknown): unknown {
+  const code = errorCode(error) ?? "";
+  if (code === "Z_BUF_ERROR")
+    return new InputError(`${label} is cut short in its compressed data.\nWas it still being written?`);
+  if (!code.startsWith("Z_") && code !== "ERR_BUFFER_TOO_LARGE") return error;
+  const why = code.startsWith("Z_") ? messageOf(error) : "it inflates past its declared size";
+  return new InputError(`${label} is corrupt: its compressed data is damaged (${why}).\nSave or download it again.`);
+}
+
+async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: number): AsyncGenerator<Buffer> {
+  const input = Readable.from(chunks, { highWaterMark: 1 });
+  const output = createGunzip({ chunkSize: CHUNK_BYTES });
+  input.on("error", (error) => output.destroy(error)).pipe(output);
+  let size = 0;
+  try {
+    for await (const chunk of output) {
+      size += chunk.length;
+      if (size > mostBytes) throw Object.assign(new Error(), { code: "ERR_BUFFER_TOO_LARGE" });
+      yield chunk;
+    }
+  } catch (error) {
+    throw inflateError(label, error);
+  } finally {
+    input.destroy();
+  }
+}
+
+function* tracked(source: Source, context: Progress): Generator<Buffer> {
+  for (const chunk of chunksOf(source)) {
+    context.advance(source, chunk.length);
+    yield chunk;
+  }
+}
+
+export function gunzip(source: Source, context: Progress): Promise<Source> {
+  return spool(source.label, inflated(source.label, tracked(source, context), Infinity));
+}
+
+/** Inflates raw deflate data. Dressing it as a gzip stream has zlib check the CRC and the size. */
+export async function inflateChecked(source: Source, crc: number, size: number, context: Progress): Promise<Source> {
+  const trailer = Buffer.alloc(8);
+  trailer.writeUInt32LE(crc, 0);
+  trailer.writeUInt32LE(size % 2 ** 32, 4);
+  function* dressed(): Generator<Buffer> {
+    yield GZIP_HEADER;
+    yield* tracked(source, context);
+    yield trailer;
+  }
+  if (Math.max(size, source.size) > SMALL_BYTES) return spool(source.label, inflated(source.label, dressed(), size));
+  try {
+    const options = { maxOutputLength: size + 1, chunkSize: Math.max(size + 1, constants.Z_MIN_CHUNK) };
+    return { ...memorySource(source.label, gunzipSync(Buffer.concat([...dressed()]), options)), spooled: true };
+  } catch (error) {
+    throw inflateError(source.label, error);
+  }
+}
+
+/** The first bytes that compressed data holds, or none if it is damaged. */
+export function peekInflated(source: Source, wrapper: "gzip" | "none"): Buffer {
+  const inflate = wrapper === "gzip" ? gunzipSync : inflateRawSync;
+  try {
+    return inflate(readUpTo(source, 0, PEEK_BYTES), { finishFlush: constants.Z_SYNC_FLUSH });
+  } catch {
+    return Buffer.alloc(0);
+  }
+}

@@ -1,0 +1,60 @@
+/** JSON that people may have edited: with comments and trailing commas, and with errors that give a place. */
+
+import { type ParseError, parse, printParseErrorCode, visit } from "jsonc-parser";
+import { InputError } from "../support/errors.js";
+import { LIMITS, overLimit } from "../support/limits.js";
+import { quoted } from "../support/text.js";
+
+const OPTIONS = { allowTrailingComma: true };
+
+/** "line 3, column 14" */
+function placeOf(text: string, offset: number): string {
+  const lines = text.slice(0, offset).split(/\r\n?|\n/);
+  return `line ${lines.length}, column ${lines[lines.length - 1].length + 1}`;
+}
+
+function syntaxError(text: string, label: string, { error, offset, length }: ParseError): InputError {
+  const place = placeOf(text, offset);
+  if (
+    offset >= text.trimEnd().length ||
+    (/^UnexpectedEnd/.test(printParseErrorCode(error)) && offset + length === text.length)
+  )
+    return new InputError(`${label} is cut short at ${place}.\nWas it still being written?`);
+  const fault = printParseErrorCode(error)
+    .replace(/\B[A-Z]/g, " $&")
+    .toLowerCase();
+  const found = text.slice(offset, offset + length);
+  const hint = /^['‘’“”]/.test(found) ? "\nJSON needs plain double quotes." : "";
+  return new InputError(`${label} is not valid JSON at ${place}: ${fault}, at ${quoted(found)}.${hint}`);
+}
+
+export function parseDocument(text: string, label: string): unknown {
+  if (text.trim() === "") throw new InputError(`${label} is empty.`);
+  const errors: ParseError[] = [];
+  let value: unknown;
+  try {
+    value = parse(text, errors, OPTIONS);
+  } catch (error) {
+    // The parser recurses, so endless nesting ends as a full stack.
+    throw error instanceof RangeError ? overLimit(label, LIMITS.nesting) : error;
+  }
+  // A tab that was typed inside a string is what it looks like.
+  const fault = errors.find(({ error }) => printParseErrorCode(error) !== "InvalidCharacter");
+  if (fault) throw syntaxError(text, label, fault);
+  return value;
+}
+
+/** Where the later of two would win in silence. */
+export function refuseRepeatedKeys(text: string, label: string): void {
+  const open: Set<string>[] = [];
+  const onObjectProperty = (key: string, offset: number): void => {
+    const keys = open[open.length - 1];
+    if (keys.has(key)) throw new InputError(`${label} has the key ${quoted(key)} twice, at ${placeOf(text, offset)}.`);
+    keys.add(key);
+  };
+  visit(
+    text,
+    { onObjectBegin: () => void open.push(new Set()), onObjectEnd: () => open.pop(), onObjectProperty },
+    OPTIONS,
+  );
+}

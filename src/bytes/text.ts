@@ -1,0 +1,39 @@
+/** JSON as Windows saves it: with a byte-order mark, or in UTF-16. */
+
+import { InputError } from "../support/errors.js";
+import { chunksOf, type Progress, readUpTo, retain, type Source, slice, startsWith } from "./source.js";
+import { spool } from "./spool.js";
+
+const UTF8_MARK = "\xef\xbb\xbf";
+
+/** JSON starts with an ASCII character, so even without a mark one of UTF-16's first two bytes is zero. */
+function encodingOf(head: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
+  if (startsWith(head, "\xff\xfe") || (head[0] > 0 && head[1] === 0)) return "utf-16le";
+  return startsWith(head, "\xfe\xff") || (head[0] === 0 && head[1] > 0) ? "utf-16be" : "utf-8";
+}
+
+export function decodeText(bytes: Buffer): string {
+  return new TextDecoder(encodingOf(bytes)).decode(bytes);
+}
+
+/** The text in UTF-8, without a mark. The caller releases the source. */
+export async function asUtf8(source: Source, context: Progress): Promise<Source> {
+  const head = readUpTo(source, 0, 4);
+  if (["\xff\xfe\0\0", "\0\0\xfe\xff"].some((mark) => startsWith(head, mark))) {
+    throw new InputError(`${source.label} is UTF-32 text.\nSave it as UTF-8.`);
+  }
+  const encoding = encodingOf(head);
+  if (encoding === "utf-8") {
+    retain(source);
+    return slice(source, startsWith(head, UTF8_MARK) ? UTF8_MARK.length : 0);
+  }
+  const decoder = new TextDecoder(encoding);
+  function* transcoded(): Generator<Buffer> {
+    for (const chunk of chunksOf(source)) {
+      context.advance(source, chunk.length);
+      yield Buffer.from(decoder.decode(chunk, { stream: true }));
+    }
+    yield Buffer.from(decoder.decode());
+  }
+  return spool(source.label, transcoded());
+}

@@ -1,0 +1,118 @@
+/** The members of a zip archive, as sources. Sizes come from the central directory: local ones may be missing. */
+
+import { type Entry, fromRandomAccessReaderPromise, RandomAccessReader } from "yauzl";
+import { sumOf } from "../support/collections.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { LIMITS, overLimit } from "../support/limits.js";
+import { counted, grouped, printable, quoted } from "../support/text.js";
+import { inflateChecked, peekInflated } from "./gzip.js";
+import { type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
+
+const STORED = 0;
+const DEFLATED = 8;
+const LOCAL_HEADER_BYTES = 30;
+const LOCAL_SIGNATURE = 0x04034b50;
+/** A PyTorch archive has a few members besides its tensors. */
+const SPARE_MEMBERS = 100;
+
+export type ZipMember = Pick<
+  Entry,
+  "compressionMethod" | "compressedSize" | "uncompressedSize" | "crc32" | "relativeOffsetOfLocalHeader"
+> & { name: string; encrypted: boolean };
+
+class SourceReader extends RandomAccessReader {
+  constructor(private readonly source: Source) {
+    super();
+  }
+
+  override read(
+    buffer: Buffer,
+    offset: number,
+    length: number,
+    position: number,
+    done: (error: Error | null) => void,
+  ): void {
+    let failure: Error | null = null;
+    try {
+      readInto(this.source, position, buffer.subarray(offset, offset + length));
+    } catch (error) {
+      failure = error as Error;
+    }
+    queueMicrotask(() => done(failure));
+  }
+}
+
+export async function listZip(source: Source): Promise<ZipMember[]> {
+  const members: ZipMember[] = [];
+  try {
+    // Names are never used as paths, so they need none of yauzl's checks.
+    const options = { lazyEntries: true, decodeStrings: false };
+    const archive = await fromRandomAccessReaderPromise(new SourceReader(source), source.size, options);
+    if (archive.entryCount > LIMITS.tensors.most + SPARE_MEMBERS)
+      throw overLimit(source.label, LIMITS.tensors, archive.entryCount);
+    for await (const entry of archive.eachEntry()) {
+      const { compressionMethod, compressedSize, uncompressedSize, crc32, relativeOffsetOfLocalHeader } = entry;
+      const name = entry.fileNameRaw.toString("utf8");
+      const encrypted = entry.isEncrypted();
+      members.push({
+        name,
+        encrypted,
+        compressionMethod,
+        compressedSize,
+        uncompressedSize,
+        crc32,
+        relativeOffsetOfLocalHeader,
+      });
+    }
+  } catch (error) {
+    if (error instanceof InputError) throw error;
+    if (/end of central directory record signature not found/i.test(messageOf(error))) {
+      throw new InputError(
+        `${source.label} is cut short: the zip's directory, at its end, is missing.\nWas it still being written?`,
+      );
+    }
+    throw new InputError(`${source.label} is a damaged zip: ${printable(messageOf(error))}.`);
+  }
+  // Members that share their bytes would let a small file cost any amount of work.
+  const declared = sumOf(members, ({ compressedSize }) => compressedSize);
+  if (declared > source.size) {
+    throw new InputError(
+      `${source.label} is a damaged zip: its members declare ${counted(declared, "byte")}, and it has ${grouped(source.size)}.`,
+    );
+  }
+  return members.filter(({ name }) => !name.endsWith("/"));
+}
+
+function storedBytesOf(archive: Source, member: ZipMember): Source {
+  const { compressionMethod: method, relativeOffsetOfLocalHeader: position, compressedSize } = member;
+  const label = `${quoted(member.name)} in ${archive.label}`;
+  if (member.encrypted) throw new InputError(`${label} is encrypted.\nUnzip it first.`);
+  if (method !== STORED && method !== DEFLATED) {
+    throw new InputError(
+      `${label} is compressed with zip method ${method}, and only deflate is known.\nUnzip it first.`,
+    );
+  }
+  const header = readUpTo(archive, position, LOCAL_HEADER_BYTES);
+  if (header.length < LOCAL_HEADER_BYTES || header.readUInt32LE(0) !== LOCAL_SIGNATURE) {
+    throw new InputError(`${label} is damaged: it is not where the zip's directory says.`);
+  }
+  const start = position + LOCAL_HEADER_BYTES + header.readUInt16LE(26) + header.readUInt16LE(28);
+  if (start + compressedSize > archive.size)
+    throw new InputError(`${label} is cut short.\nWas it still being written?`);
+  return { ...slice(archive, start, compressedSize), label };
+}
+
+/** The caller releases the source. */
+export async function openMember(archive: Source, member: ZipMember, context: Progress): Promise<Source> {
+  const stored = storedBytesOf(archive, member);
+  if (member.compressionMethod === DEFLATED)
+    return inflateChecked(stored, member.crc32, member.uncompressedSize, context);
+  retain(stored);
+  return stored;
+}
+
+/** The start of a member, without inflating all of it. */
+export function peekMember(archive: Source, member: ZipMember): Buffer {
+  const stored = storedBytesOf(archive, member);
+  return member.compressionMethod === DEFLATED ? peekInflated(stored, "none") : readUpTo(stored, 0, 256);
+}

@@ -1,0 +1,34 @@
+import type { CastCommandOptions } from "../../commands/cast.js";
+import { renderCast } from "../../render/terminal/cast.js";
+import * as flags from "../flags.js";
+import type { CommandSpec, Outcome } from "./spec.js";
+
+export const CAST: CommandSpec = {
+  name: "cast",
+  arguments: [["<input>", "a file, folder or glob, or - for stdin; FILE::NAME picks one tensor"]],
+  summary: "write the tensors in a narrower format",
+  flags: () => [
+    flags.requiredFlag("Formats:", "--to <cast>", "one cast, or auto to choose for each tensor"),
+    flags.formatsFlag("fp16,bf16,tf32; only for --to auto"),
+    flags.behaviourFlags(),
+    flags.filterFlags("cast"),
+    flags.layoutFlags(),
+    flags.threadsFlag(),
+    flags.adviceFlags(),
+    flags.requiredFlag("Output:", "-o, --output <file>", "a .safetensors, .npz, .npy or .raw file"),
+    flags.outputFlags(
+      ["--all", "name everything that is not carried over"],
+      ["-q, --quiet", "print only warnings and a refusal, on stderr"],
+    ),
+  ],
+  examples: [
+    "cast model.pt --to bf16 -o model.safetensors",
+    "cast model/ --to auto -o small.safetensors",
+    "cast table.npy --to fp16:saturate -o table.raw",
+  ],
+  async run([path], options, surroundings) {
+    const data = await (await import("../../commands/cast.js")).cast(path, options as CastCommandOptions, surroundings);
+    const render: Outcome["render"] = (style) => renderCast(data, style);
+    return data.written ? { data, render } : { data, failure: render };
+  },
+};

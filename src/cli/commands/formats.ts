@@ -1,0 +1,18 @@
+import { renderFormats } from "../../render/terminal/numbers.js";
+import * as flags from "../flags.js";
+import type { CommandSpec } from "./spec.js";
+
+export const FORMATS: CommandSpec = {
+  name: "formats",
+  arguments: [["[cast...]", "the default is every named format"]],
+  summary: "list each format's limits",
+  flags: () => [flags.formatsFlag("all"), flags.behaviourFlags(), flags.outputFlags()],
+  examples: ["formats", "formats fp16 e8m12"],
+  async run(casts, options) {
+    const data = (await import("../../commands/formats.js")).formats(casts, options);
+    return {
+      data,
+      render: (style) => renderFormats(data, style),
+    };
+  },
+};

@@ -1,0 +1,13 @@
+import * as flags from "../flags.js";
+import { reportOutcome, withConfig } from "./judged.js";
+import type { CommandSpec } from "./spec.js";
+
+export const REPORT: CommandSpec = {
+  name: "report",
+  arguments: [["<report.json...>", "reports saved with -o or --json"]],
+  summary: "merge, render and gate saved reports, without the tensors",
+  flags: () => [flags.formatsFlag("all that were saved"), flags.adviceFlags(), flags.gateFlags(), flags.reportFlags()],
+  examples: ["report report.json -o report.html", "report rank-*.json --check -o merged.json"],
+  run: async (paths, options, surroundings) =>
+    reportOutcome(await (await import("../../commands/report.js")).report(paths, withConfig(options), surroundings)),
+};

@@ -1,0 +1,23 @@
+/** What the command line knows of a command. Its code loads only when it runs. */
+
+import type { Option, OptionValues } from "commander";
+import type { Surroundings } from "../../commands/options/common.js";
+import type { Style } from "../../render/terminal/layout.js";
+import type { Warning } from "../../support/errors.js";
+
+export interface Outcome {
+  /** What `--json` prints. */
+  data: { warnings: Warning[] };
+  render?(style: Style): Iterable<string>;
+  /** Set when the exit code is 1. It is shown on stderr when `render` is not shown. */
+  failure?(style: Style): Iterable<string>;
+}
+
+export interface CommandSpec {
+  name: string;
+  arguments: [syntax: string, description: string][];
+  summary: string;
+  flags(): Option[][];
+  examples: string[];
+  run(args: string[], options: OptionValues, surroundings: Surroundings): Promise<Outcome>;
+}

@@ -1,0 +1,71 @@
+/** What `matmul` and `texture` share: reading whole tensors, and saving results. */
+import { extname } from "node:path";
+import type { HeldTensor, Holder } from "../inputs/open-tensors.js";
+import { addSquares, emptySum, rootMean } from "../numerics/square-sum.js";
+import { InputError } from "../support/errors.js";
+import { checkLimit, type Limit } from "../support/limits.js";
+import { printable, quoted } from "../support/text.js";
+import { readNumbers } from "../tensor/decode.js";
+import { countOf, indexAt } from "../tensor/values.js";
+import { checkOutputs, writeWhole } from "../write/atomic.js";
+import { NPZ, type OutputTensor } from "../write/containers.js";
+
+/** Such a tensor is held in memory, in float64 and once more as cast. */
+const IN_MEMORY: Limit = {
+  most: 2 ** 27,
+  of: "values that this command holds in memory",
+  wayOut: "Save a part of it.",
+};
+
+/** A tensor that is not held in memory is read this many values at a time. */
+export const BATCH_LENGTH = 2 ** 18;
+
+export function readFinite({ file, name, values }: HeldTensor, start: number, count: number): Float64Array {
+  const numbers = readNumbers(values, start, new Float64Array(count));
+  let index = 0;
+  while (index < count && Number.isFinite(numbers[index])) index++;
+  if (index === count) return numbers;
+  throw new InputError(
+    `${quoted(name)} in ${printable(file)} holds ${numbers[index]} at [${indexAt(values, start + index).join(", ")}], so there is no exact result to compare with.\n` +
+      "Scan it to count its NaN and Inf.",
+  );
+}
+
+export function readWhole(tensor: HeldTensor): Float64Array {
+  checkLimit(`${quoted(tensor.name)} in ${printable(tensor.file)}`, IN_MEMORY, countOf(tensor.values));
+  return readFinite(tensor, 0, countOf(tensor.values));
+}
+
+/** The RMS, and the largest magnitude with its place. It also refuses a NaN or Inf anywhere. */
+export function survey(tensor: HeldTensor): { rms: number; peak: number; at: number } {
+  const count = countOf(tensor.values);
+  const energy = emptySum();
+  let peak = 0;
+  let at = 0;
+  for (let start = 0; start < count; start += BATCH_LENGTH) {
+    const numbers = readFinite(tensor, start, Math.min(BATCH_LENGTH, count - start));
+    for (let index = 0; index < numbers.length; index++) {
+      const magnitude = Math.abs(numbers[index]);
+      addSquares(energy, magnitude, 1);
+      if (magnitude > peak) {
+        peak = magnitude;
+        at = start + index;
+      }
+    }
+  }
+  return { rms: rootMean(energy, count), peak, at };
+}
+
+export function checkSave(path: string | undefined, holder: Holder): void {
+  if (path === undefined) return;
+  if (extname(path).toLowerCase() !== ".npz")
+    throw new InputError(`--save writes an NPZ file, and ${printable(path)} does not end in .npz.`);
+  checkOutputs(
+    [path],
+    holder.inputs.flatMap((inputs) => inputs.paths()),
+  );
+}
+
+export function save(path: string, tensors: OutputTensor[]): Promise<void> {
+  return writeWhole([{ path, content: (write) => write(NPZ.chunks(tensors, new Map())) }]);
+}

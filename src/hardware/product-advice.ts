@@ -1,0 +1,43 @@
+/** Which tensor-core recipe to use. */
+
+import { unitRoundoff } from "../numerics/casts.js";
+import { headroom } from "../numerics/rounder.js";
+import type { ProductFigures } from "./product.js";
+import type { MatmulResult } from "./results.js";
+import type { Recipe } from "./tensor-core.js";
+
+/** A suggested scale leaves X, and Y if it is summed in FP16, this many octaves below overflow. */
+const SPARE_OCTAVES = 8;
+
+/** Of the unscaled X, and the largest magnitude seen in the exact Y. */
+export interface Sizes {
+  peak: number;
+  rms: number;
+  outputPeak: number;
+}
+
+/** Narrower operands come first, and then a narrower accumulator. */
+function costOf({ cast, acc16 }: Recipe): number {
+  return cast.bitsPerValue - Number(acc16);
+}
+
+export function adviseOnProduct(
+  recipes: readonly Recipe[],
+  figures: Record<string, ProductFigures>,
+  budget: number,
+  { peak, rms, outputPeak }: Sizes,
+  scale: number,
+): MatmulResult["advice"] {
+  const errorOf = ({ id }: Recipe): number => figures[id].error?.l2 ?? Infinity;
+  const [best] = recipes
+    .filter((recipe) => errorOf(recipe) <= budget)
+    .sort((left, right) => costOf(left) - costOf(right) || errorOf(left) - errorOf(right));
+  const half = recipes.find(
+    ({ id, cast }) => cast.name === "fp16" && (figures[id].error?.operands ?? 0) > 2 * unitRoundoff(cast),
+  );
+  const limiting = Math.max(peak, recipes.some(({ acc16 }) => acc16) ? outputPeak : 0);
+  const log2Scale = half && peak > 0 ? headroom(limiting, half.cast) - SPARE_OCTAVES : -Infinity;
+  // A scale on X does nothing for a W that is too small.
+  const helps = half !== undefined && rms * scale < half.cast.format.minNormal && log2Scale > Math.log2(scale);
+  return { budget, recommended: best ? { cast: best.id } : null, suggestedLog2Scale: helps ? log2Scale : null };
+}

@@ -1,0 +1,115 @@
+/** Which of a folder's files are scanned, and why the others are not. */
+
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { withFile } from "../bytes/files.js";
+import { peekInflated } from "../bytes/gzip.js";
+import { readUpTo, type Source } from "../bytes/source.js";
+import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "../read/identify.js";
+import { jsonReader } from "../read/json/reader.js";
+import { RAW_EXTENSIONS } from "../read/raw.js";
+import type { RawLayout } from "../read/reader.js";
+import { attempt } from "../support/errors.js";
+import { CONFIG_NAME } from "../support/package.js";
+import { byCodePoint, printable } from "../support/text.js";
+import { checkShards, shardsOf } from "./shard-index.js";
+
+export interface Found {
+  path: string;
+  /** Why it is passed over. */
+  skip?: string;
+  /** The shard index that named it. */
+  index?: string;
+}
+
+type Sorted = Found & { json?: boolean; shards?: string[] };
+
+function isBinaryTensorName(path: string): boolean {
+  const reader = readerFor(extensionOf(path));
+  return reader !== undefined && reader !== jsonReader;
+}
+
+function walk(folder: string, visited: Set<string>, found: Found[]): void {
+  const action = `read the folder ${printable(folder)}`;
+  const real = attempt(action, () => realpathSync(folder));
+  if (visited.has(real)) {
+    found.push({ path: folder, skip: "link to a folder that is already scanned" });
+    return;
+  }
+  visited.add(real);
+  for (const name of attempt(action, () => readdirSync(folder)).sort(byCodePoint)) {
+    const path = `${folder.replace(/\/+$/, "")}/${name}`;
+    let stats: ReturnType<typeof statSync>;
+    try {
+      stats = statSync(path);
+    } catch {
+      // A tensor file that is a dangling link is left in, so that opening it says so.
+      found.push({ path, skip: isBinaryTensorName(path) ? undefined : "broken link" });
+      continue;
+    }
+    // Version control, caches and macOS keep copies and side files under such names.
+    if (name.startsWith(".")) found.push({ path, skip: "hidden" });
+    else if (stats.isDirectory()) walk(path, visited, found);
+    else found.push({ path, skip: stats.isFile() ? undefined : "not a regular file" });
+  }
+}
+
+function headOf(path: string): Buffer {
+  const head = withFile(path, (source) => readUpTo(source, 0, HEAD_BYTES)) ?? Buffer.alloc(0);
+  if (!isGzip(head)) return head;
+
+  return withFile(path, (source: Source) => peekInflated(source, "gzip")) ?? head;
+}
+
+function sort(path: string, layout: RawLayout): Sorted {
+  const extension = extensionOf(path);
+  if (basename(path) === CONFIG_NAME) return { path, skip: "precision-scan's config" };
+  const raw = RAW_EXTENSIONS.includes(extension);
+  const identity = identify(headOf(path), extension, raw ? layout : {});
+  if (identity.kind === "readable") {
+    if (identity.reader !== jsonReader) return { path };
+    const shards = shardsOf(path);
+    if (shards) return { path, skip: "shard index", shards };
+    return jsonReader.extensions.includes(extension) ? { path, json: true } : { path, skip: "not a tensor file" };
+  }
+  const broken = identity.kind === "foreign" && identity.foreign.broken;
+  if (isBinaryTensorName(path) || (broken && [".bin", ".ckpt"].includes(extension))) return { path };
+  if (identity.kind === "foreign") return { path, skip: identity.foreign.kind.replace(/^an? |,.*/g, "") };
+  return { path, skip: raw ? "raw dump, which needs --dtype" : "not a tensor file" };
+}
+
+/** `pytorch_model-00001-of-00002.bin` and `model.safetensors` are the same model. */
+function modelOf(path: string): string {
+  const stem = basename(path)
+    .replace(/\.[^.]+$/, "")
+    .replace(/-\d+-of-\d+/, "")
+    .replace(/^pytorch_/, "");
+  return join(dirname(path), stem);
+}
+
+export function listFolder(folder: string, layout: RawLayout): Found[] {
+  const found: Found[] = [];
+  walk(folder, new Set(), found);
+  const files: Sorted[] = [];
+  for (const file of found.sort((left, right) => byCodePoint(left.path, right.path))) {
+    files.push(file.skip ? file : sort(file.path, layout));
+  }
+  const binaries = files.filter(({ skip, json }) => !skip && !json).map(({ path }) => path);
+  const asSafetensors = new Set(binaries.filter((path) => extensionOf(path) === ".safetensors").map(modelOf));
+  for (const { path, shards = [] } of files) {
+    // A download of one form of a model often brings the other form's index too.
+    const isOtherForm = (binary: string): boolean =>
+      modelOf(binary) === modelOf(shards[0]) &&
+      extensionOf(binary) !== extensionOf(shards[0]) &&
+      (extensionOf(binary) === ".safetensors" || !shards.some(existsSync));
+    if (shards.length > 0 && !binaries.some(isOtherForm)) checkShards(path, shards);
+  }
+  return files.map(({ path, skip, json }) => {
+    if (json && binaries.length > 0) return { path, skip: "JSON beside binary tensor files" };
+    const isPyTorch = !skip && [".bin", ".pt", ".pth", ".ckpt"].includes(extensionOf(path));
+    return {
+      path,
+      skip: isPyTorch && asSafetensors.has(modelOf(path)) ? "PyTorch copy of the safetensors model" : skip,
+    };
+  });
+}

@@ -1,0 +1,222 @@
+/** Walks every input, and gives each selected member with the file that it came from. */
+
+import { basename } from "node:path";
+import { STDIN, type Stdin } from "../bytes/files.js";
+import { readUpTo, release, type Source } from "../bytes/source.js";
+import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
+import { npyReader } from "../read/numpy/npy.js";
+import type { Member, RawLayout, ReadContext } from "../read/reader.js";
+import { sumOf } from "../support/collections.js";
+import { InputError, type Warning } from "../support/errors.js";
+import { checkLimit, LIMITS } from "../support/limits.js";
+import { didYouMean } from "../support/suggestions.js";
+import { counted, listed, printable, quoted } from "../support/text.js";
+import { type ArrayInput, valuesOfArray } from "./in-memory.js";
+import { interpret } from "./interpret.js";
+import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
+import { openInput } from "./open.js";
+import { expandPaths, type InputFile, type Pick } from "./paths.js";
+import { openSibling } from "./siblings.js";
+
+export type Input = string | ArrayInput;
+
+export interface ReadOptions extends RawLayout {
+  /** Whether a name passes `--include` and `--exclude`. */
+  selects?(name: string): boolean;
+  stdin?: Stdin;
+  note?: ReadContext["note"];
+  /** Is told how many of the inputs' bytes have been dealt with. */
+  onProgress?(done: number, total: number): void;
+}
+
+export interface FileMember extends Member {
+  file: string;
+}
+
+interface Origin {
+  file: string;
+  picks?: Pick[];
+}
+
+export class Inputs {
+  readonly warnings: Warning[] = [];
+  /** How many members the filters left out. */
+  excluded = 0;
+  /** A few of their names, for a message. */
+  readonly excludedNames: string[] = [];
+  readonly totalBytes: number;
+  private doneBytes = 0;
+  private counts = { tensors: 0, others: 0, characters: 0 };
+  private readonly picked = new Set<Pick>();
+
+  private constructor(
+    private readonly files: InputFile[],
+    private readonly arrays: ArrayInput[],
+    private readonly options: ReadOptions,
+  ) {
+    this.totalBytes = sumOf(files, ({ size }) => size);
+  }
+
+  static async find(inputs: readonly Input[], options: ReadOptions): Promise<Inputs> {
+    if (inputs.length === 0) throw new InputError("nothing to scan: no input is given.");
+    if (!options.dtype && (options.shape || options.offset !== undefined)) {
+      throw new InputError("--shape and --offset describe a raw dump, and need --dtype.");
+    }
+    const files = await expandPaths(
+      inputs.filter((input) => typeof input === "string"),
+      options,
+    );
+    return new Inputs(
+      files,
+      inputs.filter((input) => typeof input !== "string"),
+      options,
+    );
+  }
+
+  /** The files that are read, which no output may replace. */
+  paths(): string[] {
+    return this.files.flatMap(({ path, skip, index }) => (skip ? [] : index ? [path, index] : path));
+  }
+
+  /** Counts bytes of `source` as dealt with. A temporary copy was counted while it was made. */
+  advance(source: Source, bytes: number): void {
+    if (source.spooled) return;
+    this.doneBytes += bytes;
+    this.options.onProgress?.(Math.min(this.doneBytes, this.totalBytes), this.totalBytes);
+  }
+
+  private contextFor(file: string, wants: ReadContext["wants"]): ReadContext {
+    const { dtype, shape, offset, note } = this.options;
+    const warned = new Set<string>();
+    const warn = (code: string, message: string): void => {
+      if (!warned.has(message)) this.warnings.push({ file, code, message });
+      warned.add(message);
+    };
+    return {
+      dtype,
+      shape,
+      offset,
+      note,
+      wants,
+      warn,
+      fileName: basename(file),
+      openSibling: (relativePath) => openSibling(file, relativePath),
+      advance: (source, bytes) => this.advance(source, bytes),
+    };
+  }
+
+  /** Filters a member, and holds it to the limits. `name` is its own, unless that has come before in its file. */
+  private admit(
+    member: Member,
+    name: string,
+    { file, picks }: Origin,
+    lone: boolean,
+    context: ReadContext,
+  ): FileMember | undefined {
+    const { counts } = this;
+    counts.characters += member.name.length;
+    checkLimit(printable(file), LIMITS.names, counts.characters);
+    if (!context.wants(member.name) || picks?.every((pick) => pick.name !== name)) {
+      if (this.excluded++ < 1000) this.excludedNames.push(name);
+      return undefined;
+    }
+    for (const wanted of picks ?? []) if (wanted.name === name) this.picked.add(wanted);
+    if (name !== member.name)
+      context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
+    const interpreted = interpret(member, lone, context);
+    checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
+    return { ...interpreted, name, file };
+  }
+
+  private async *membersOf({ path, picks }: InputFile): AsyncGenerator<FileMember> {
+    const { selects = () => true, dtype, shape, offset } = this.options;
+    const wants = (name: string): boolean => {
+      const full = name || stemOf(path);
+      return (
+        selects(full) && (!picks || picks.some((pick) => [pick.name, pick.name.replace(/#\d+$/, "")].includes(full)))
+      );
+    };
+    const context = this.contextFor(path, wants);
+    const source = await openInput(path, this.options.stdin, context);
+    try {
+      if (source.size === 0) throw new InputError(`${source.label} is empty.\nWas it still being written?`);
+      const head = readUpTo(source, 0, HEAD_BYTES);
+      const identity = identify(head, extensionOf(path), context);
+      if (identity.kind !== "readable") throw unreadable(source.label, head, identity);
+      const raw = !("kind" in identity.reader);
+      if (!raw && (shape || offset !== undefined))
+        context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
+      const distinct = distinctNames();
+      let members = 0;
+      let retyped = raw;
+      for await (const member of identity.reader.read(source, context)) {
+        members++;
+        const lone = member.name === "" && identity.reader === npyReader;
+        const name = member.name || stemOf(path);
+        const admitted = this.admit({ ...member, name }, distinct(name), { file: path, picks }, lone, context);
+        if (!admitted) continue;
+        retyped ||= admitted.values?.dtype === dtype;
+        yield admitted;
+      }
+      if (members === 0) yield { file: path, name: basename(path), skip: "no tensors in the file" };
+      else if (dtype && !retyped) {
+        context.warn(
+          "dtype-unused",
+          "--dtype changes nothing here: it says how bits are stored. To choose the formats to simulate, use -f.",
+        );
+      }
+    } finally {
+      release(source);
+    }
+  }
+
+  private checkPicks(): void {
+    const pick = this.files.flatMap(({ picks }) => picks ?? []).find((wanted) => !this.picked.has(wanted));
+    if (!pick) return;
+    const { excludedNames: names } = this;
+    const has = names.length > 0 ? `\nIt has ${listed(names.map(quoted), 8)}.` : "";
+    throw new InputError(
+      `${printable(pick.file)} has no tensor named ${quoted(pick.name)}.${didYouMean(pick.name, names)}${has}`,
+    );
+  }
+
+  /** A member's source stays open until the next one is asked for. */
+  async *members(): AsyncGenerator<FileMember> {
+    for (const file of this.files) {
+      if (!file.skip) yield* this.membersOf(file);
+      else if (!file.picks) yield { file: file.path, name: basename(file.path), skip: file.skip };
+    }
+    this.checkPicks();
+    const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));
+    const distinct = distinctNames();
+    for (const array of this.arrays) {
+      const member = { values: valuesOfArray(array), name: array.name };
+      const admitted = this.admit(member, distinct(array.name), { file: IN_MEMORY }, this.arrays.length === 1, context);
+      if (admitted) yield admitted;
+    }
+  }
+
+  /** The error for inputs in which no value was found. */
+  nothingToScan(skipped: readonly { name: string; reason: string }[]): InputError {
+    const paths = this.files
+      .filter(({ skip }) => !skip)
+      .map(({ path }) => (path === STDIN ? "standard input" : printable(path)));
+    const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
+    const lines = [
+      `nothing to scan: ${this.excluded > 0 ? "the selection leaves" : "there are"} no floating-point values ${skipped.length > 0 ? "that can be read " : ""}in ${listed(paths) || "the input"}.`,
+      this.counts.tensors > 0 && "Every floating-point tensor there is empty: it has 0 values.",
+      this.excluded > 0 &&
+        `The filters left out ${counted(this.excluded, "tensor")}: ${listed(this.excludedNames.map(quoted), 5)}.`,
+      reasons.length > 0 && `Passed over: ${listed(reasons, 5)}.`,
+      skipped.some(({ reason }) => /^u?int(8|16)$/.test(reason)) &&
+        "If those integers are the bits of a float type, pass --dtype.",
+    ];
+    return new InputError(lines.filter(Boolean).join("\n"));
+  }
+}
+
+export interface Skipped {
+  file: string;
+  name: string;
+  reason: string;
+}

@@ -1,0 +1,48 @@
+/** Which members are scanned, and as what. */
+
+import type { Member, ReadContext } from "../read/reader.js";
+import { InputError } from "../support/errors.js";
+import { counted, quoted } from "../support/text.js";
+import { BFLOAT16, elementBytes, isFloating, isInteger } from "../tensor/dtypes.js";
+import { product } from "../tensor/shape.js";
+
+/** `lone` says that the member is all that its file holds. */
+export function interpret(member: Member, lone: boolean, context: ReadContext): Member {
+  const { name, values } = member;
+  if (!values || member.skip) return member;
+  const stored = values.dtype;
+  const { dtype } = context;
+  if (/(^|[./])step$/.test(name) && product(values.shape) === 1 && !lone) return { ...member, skip: "step counter" };
+  if (values.encoding || isFloating(stored)) return member;
+  if (stored.kind !== "bool" && dtype && elementBytes(dtype) === stored.bytes)
+    return { ...member, values: { ...values, dtype } };
+
+  const subject = lone ? values.source.label : quoted(name);
+  if (dtype && lone) {
+    throw new InputError(
+      `--dtype ${dtype.name} takes ${counted(elementBytes(dtype), "byte")} a value, and ${subject} holds ${stored.name}, ` +
+        `which takes ${stored.bytes}.`,
+    );
+  }
+  if (stored.kind === "void" && stored.bytes === 2) {
+    context.warn(
+      "void-as-bfloat16",
+      "2-byte void values are read as bfloat16, which the file cannot confirm. If they are something else, pass --dtype.",
+    );
+    return { ...member, values: { ...values, dtype: BFLOAT16 } };
+  }
+  if (stored.kind === "void" && stored.bytes === 1) {
+    if (!lone) return { ...member, skip: "1-byte void, which needs --dtype" };
+    throw new InputError(
+      `${subject} holds 1-byte void values (V1), and does not say of which type.\nPass --dtype, such as --dtype float8_e4m3fn.`,
+    );
+  }
+  if (!lone || !isInteger(stored)) return { ...member, skip: stored.name };
+  if (stored.kind === "unsigned" && stored.bytes <= 2) {
+    context.warn(
+      "integers-by-value",
+      `${stored.name} is scanned by value. If these are the bits of a float type, pass --dtype.`,
+    );
+  }
+  return member;
+}

@@ -1,0 +1,49 @@
+/** Pairs the tensors of two inputs. */
+
+import { posix } from "node:path";
+import { isLoneArray } from "./naming.js";
+
+export interface Place {
+  file: string;
+  name: string;
+}
+
+/** What DistributedDataParallel and torch.compile add anywhere in a name, and a task's head or a trainer at its start. */
+const WRAPPERS = /^(?:(?:model|module|_orig_mod)\.)+|(?<=\.)(?:module|_orig_mod)\./g;
+
+/** From the surest match to the loosest. A step's folder usually differs from the other's, and often its file. */
+const KEYS: ((tensor: Place) => string)[] = [
+  ({ file, name }) => `${file}\0${name}`,
+  ({ file, name }) => `${posix.basename(file)}\0${name}`,
+  ({ name }) => name,
+  ({ name }) => name.replace(WRAPPERS, ""),
+];
+
+/** The tensors whose key no other has. */
+function uniqueBy<T extends Place>(
+  tensors: readonly T[],
+  keyOf: (tensor: Place) => string,
+): Map<string, T | undefined> {
+  const byKey = new Map<string, T | undefined>();
+  for (const tensor of tensors) {
+    const key = keyOf(tensor);
+    byKey.set(key, byKey.has(key) ? undefined : tensor);
+  }
+  return byKey;
+}
+
+/** Each of `left` that has a twin in `right`, with that twin. Two lone arrays are twins whatever their names. */
+export function matchTensors<L extends Place, R extends Place>(left: readonly L[], right: readonly R[]): Map<L, R> {
+  if (left.length === 1 && right.length === 1 && isLoneArray(left[0]) && isLoneArray(right[0]))
+    return new Map([[left[0], right[0]]]);
+  const matches = new Map<L, R>();
+  for (const keyOf of KEYS) {
+    const candidates = uniqueBy(right, keyOf);
+    for (const [key, tensor] of uniqueBy(left, keyOf)) {
+      const twin = candidates.get(key);
+      if (tensor && twin) matches.set(tensor, twin);
+    }
+    if (matches.size === left.length) break;
+  }
+  return matches;
+}

@@ -1,0 +1,33 @@
+/** The names of tensors that bring none, or none of their own. */
+import { basename } from "node:path";
+import { STDIN } from "../bytes/files.js";
+
+/** The `file` of a tensor that was handed over in memory. */
+export const IN_MEMORY = "<memory>";
+
+/** What a file's lone array is called. */
+export function stemOf(path: string): string {
+  return path === STDIN
+    ? "stdin"
+    : basename(path)
+        .replace(/\.gz$/i, "")
+        .replace(/(.)\.[^.]*$/, "$1");
+}
+
+export function isLoneArray({ file, name }: { file: string; name: string }): boolean {
+  return file === IN_MEMORY || name === stemOf(file);
+}
+
+/** Gives each name back, with #2, #3 and so on after one that has come before. */
+export function distinctNames(): (name: string) => string {
+  const seen = new Map<string, number>();
+  return (wanted) => {
+    let name = wanted;
+    for (let times = seen.get(name); times !== undefined; times = seen.get(name)) {
+      seen.set(name, times + 1);
+      name = `${name}#${times + 1}`;
+    }
+    seen.set(name, 1);
+    return name;
+  };
+}

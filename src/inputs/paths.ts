@@ -1,0 +1,102 @@
+/** From what the user typed to the files to read: folders, globs, shard indexes and FILE::NAME. */
+
+import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, sep } from "node:path";
+import { STDIN } from "../bytes/files.js";
+import type { RawLayout } from "../read/reader.js";
+import { attempt, InputError } from "../support/errors.js";
+import { didYouMean } from "../support/suggestions.js";
+import { byCodePoint, printable, quoted } from "../support/text.js";
+import type { Found } from "./folder.js";
+import { listFolder } from "./folder.js";
+import { checkShards, shardsOf } from "./shard-index.js";
+
+/** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
+export interface Pick {
+  file: string;
+  name: string;
+}
+
+export interface InputFile extends Found {
+  size: number;
+  /** Set when only these tensors are wanted. */
+  picks?: Pick[];
+}
+
+function exists(path: string): boolean {
+  try {
+    return path === STDIN || Boolean(lstatSync(path));
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EACCES";
+  }
+}
+
+function statOf(path: string): Stats {
+  return attempt(`read ${printable(path)}`, () => statSync(path));
+}
+
+function missing(path: string): InputError {
+  let siblings: string[] = [];
+  try {
+    siblings = readdirSync(dirname(path));
+  } catch {
+    // The folder is missing too, so there is nothing to suggest.
+  }
+  return new InputError(
+    `cannot read ${printable(path)}: there is no such file or folder.${didYouMean(basename(path), siblings)}`,
+  );
+}
+
+export async function matchingPaths(path: string): Promise<string[]> {
+  if (exists(path)) return [path];
+  if (!/[*?[{]/.test(path)) throw missing(path);
+  const { glob } = await import("tinyglobby");
+  const pattern = path.replaceAll(sep, "/");
+  const options = { absolute: isAbsolute(path), onlyFiles: pattern.includes("**"), expandDirectories: false };
+  const matches = await glob(pattern, options);
+  if (matches.length === 0) throw new InputError(`no file matches ${quoted(path)}.`);
+  return matches.map((match) => match.replace(/(.)\/$/, "$1")).sort(byCodePoint);
+}
+
+function filesAt(path: string, layout: RawLayout): Found[] {
+  const stats = path === STDIN ? undefined : statOf(path);
+  if (stats?.isDirectory()) return listFolder(path, layout);
+  const shards = stats?.isFile() ? shardsOf(path) : undefined;
+  if (!shards) return [{ path }];
+  checkShards(path, shards);
+  return shards.sort(byCodePoint).map((shard) => ({ path: shard, index: path }));
+}
+
+/** A file's name may hold `::`, and so may a tensor's: the path is the first part that exists. */
+function splitPick(input: string): [path: string, name?: string] {
+  if (exists(input)) return [input];
+  const marks = [...input.matchAll(/::/g)].map(({ index }) => index);
+  const mark = marks.find((index) => exists(input.slice(0, index))) ?? marks[0];
+  return mark === undefined ? [input] : [input.slice(0, mark), input.slice(mark + 2)];
+}
+
+/** Each file comes once, however many ways it is named. */
+export async function expandPaths(inputs: readonly string[], layout: RawLayout): Promise<InputFile[]> {
+  const files: InputFile[] = [];
+  const byIdentity = new Map<string, InputFile>();
+  const add = ({ path: nativePath, skip, index }: Found, pick: Pick | undefined): void => {
+    const path = nativePath.replaceAll(sep, "/");
+    const stats = skip || path === STDIN ? undefined : statOf(path);
+    const identity = stats?.isFile() ? realpathSync(path) : `${skip}:${path}`;
+    const earlier = byIdentity.get(identity);
+    if (!earlier) {
+      const file = { path, skip, index, size: stats?.size ?? 0, picks: pick && [pick] };
+      files.push(file);
+      byIdentity.set(identity, file);
+      return;
+    }
+    earlier.picks = pick && earlier.picks && [...earlier.picks, pick];
+    if (!pick && earlier.path !== path) files.push({ path, size: 0, skip: `the same file as ${earlier.path}` });
+  };
+  for (const input of inputs) {
+    const [path, name] = splitPick(input);
+    const pick = name === undefined ? undefined : { file: path, name };
+    for (const match of await matchingPaths(path)) for (const found of filesAt(match, layout)) add(found, pick);
+  }
+  return files;
+}

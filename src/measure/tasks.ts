@@ -1,0 +1,37 @@
+/** The work that one thread does at a time, and the choice among the three measuring paths. */
+
+import type { Job } from "./job.js";
+import { measurePatterns } from "./patterns.js";
+import { measureScalar } from "./scalar-block.js";
+import { measureSimd } from "./simd/measurer.js";
+import { blocksOf, contiguous, peakOfRange, type Span } from "./spans.js";
+import { emptyTally, type Tally } from "./tally.js";
+import { defineTask } from "./threads/task.js";
+
+/** Below this many values the kernel saves nothing, and a tiny file need not load it. */
+const SIMD_FROM = 256;
+/** By the bytes of a value. Below this many values, widening them is cheaper than going through every pattern. */
+const PATTERNS_FROM: Record<number, number> = { 1: 2 ** 15, 2: 2 ** 18 };
+
+const smallBuffer = new Uint8Array(SIMD_FROM * 8);
+
+function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
+  const { dtype } = span.values;
+  const tally = emptyTally(job.casts.length);
+  if (span.count < SIMD_FROM) {
+    for (const block of blocksOf(span, job.casts, smallBuffer)) measureScalar(block, dtype, job, tally);
+  } else if (span.count >= PATTERNS_FROM[dtype.bytes] && job.casts.every(({ scaling }) => !scaling)) {
+    measurePatterns(span, job, tally);
+  } else measureSimd(span, job, tally);
+  return tally;
+}
+
+function peakOfSpan(span: Span): number {
+  const { values, start, count } = contiguous(span);
+  return peakOfRange(values, start, count);
+}
+
+export const MEASURE_SPAN = defineTask("measure", measureSpan);
+export const FIND_PEAK = defineTask("peak", peakOfSpan);
+
+export const MEASURING_TASKS = [MEASURE_SPAN, FIND_PEAK];

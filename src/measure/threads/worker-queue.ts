@@ -1,0 +1,47 @@
+/**
+ * One worker thread with its queue. A pool library would do, but loading one as a module, here and again in each
+ * worker, adds a tenth to the time that a gigabyte takes.
+ */
+
+import { Worker } from "node:worker_threads";
+import { InputError } from "../../support/errors.js";
+import { builtFile } from "../../support/package.js";
+import type { Reply, Request } from "./task.js";
+
+export class WorkerQueue {
+  private readonly worker = new Worker(builtFile("worker.cjs"), { execArgv: [] });
+  /** The worker answers in order. */
+  private readonly waiting: { resolve(result: unknown): void; reject(error: unknown): void }[] = [];
+  private failure: unknown;
+
+  constructor() {
+    this.worker.on("message", (reply: Reply) => {
+      const task = this.waiting.shift();
+      if ("result" in reply) task?.resolve(reply.result);
+      else task?.reject(new InputError(reply.inputError));
+    });
+    this.worker.on("error", (error) => this.fail(error));
+    this.worker.on("exit", () => this.fail(new Error("a worker thread stopped")));
+  }
+
+  private fail(error: unknown): void {
+    this.failure ??= error;
+    for (const task of this.waiting.splice(0)) task.reject(this.failure);
+  }
+
+  get load(): number {
+    return this.waiting.length;
+  }
+
+  run(request: Request): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ resolve, reject });
+      if (this.failure) this.fail(this.failure);
+      else this.worker.postMessage(request);
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.worker.terminate();
+  }
+}

@@ -1,0 +1,44 @@
+/** What `formats` says of a cast. */
+import { type Cast, type CastSummary, summaryOf, unitRoundoff } from "./casts.js";
+import { edgesOf } from "./rounder.js";
+import { isPerRow, isPerTensor } from "./scaling.js";
+
+export interface FormatLimits extends CastSummary {
+  /** A scaled cast's figures are those of its element. */
+  exponentBits: number;
+  fractionBits: number;
+  max: number;
+  minNormal: number;
+  minSubnormal: number;
+  unitRoundoff: number;
+  overflowEdge: number;
+  underflowEdge: number;
+  hasInf: boolean;
+  hasNaN: boolean;
+  /** What shares a scale: a block of so many values, a row or the tensor. */
+  scaledPer: number | "row" | "tensor" | null;
+}
+
+function scaledPer(cast: Cast): FormatLimits["scaledPer"] {
+  if (isPerTensor(cast)) return "tensor";
+  return isPerRow(cast) ? "row" : (cast.scaling?.columns ?? null);
+}
+
+export function limitsOf(cast: Cast): FormatLimits {
+  const { exponentBits, fractionBits, max, minNormal, minSubnormal, specials } = cast.format;
+  const edges = edgesOf(cast);
+  return {
+    ...summaryOf(cast),
+    exponentBits,
+    fractionBits,
+    max,
+    minNormal,
+    minSubnormal,
+    unitRoundoff: unitRoundoff(cast),
+    overflowEdge: edges.overflow.at,
+    underflowEdge: edges.nonzero.at,
+    hasInf: specials === "ieee",
+    hasNaN: specials !== "none",
+    scaledPer: scaledPer(cast),
+  };
+}

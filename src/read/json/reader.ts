@@ -1,0 +1,12 @@
+import { decodeText } from "../../bytes/text.js";
+import type { Reader } from "../reader.js";
+export const jsonReader: Reader = {
+  takes: "file",
+  kind: "JSON",
+  extensions: [".json", ".jsonl", ".ndjson", ".jsonc"],
+  recognises: (head) => /^\s*([[{]|\/[/*])/.test(decodeText(head)),
+  guessed: (head) => !/^[\s -~]*$/.test(decodeText(head).slice(0, 64)),
+  async *read(source, context) {
+    yield* (await import("./members.js")).jsonMembers(source, context);
+  },
+};

@@ -1,0 +1,112 @@
+/** NumPy's NPY: a header and one array, or several such records one after another. */
+
+import { readUpTo, type Source, slice, startsWith } from "../../bytes/source.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { counted, grouped, quoted, shapeText } from "../../support/text.js";
+import { fortranStrides, isSize, product } from "../../tensor/shape.js";
+import { dotted, type Member, type ReadContext, type Reader, warnOfTrailingBytes } from "../reader.js";
+import { type Element, parseDescr } from "./descr.js";
+import { type Literal, parseLiteral } from "./python-literal.js";
+
+export const NPY_MAGIC = "\x93NUMPY";
+/** Enough for the header of anything but a structured array, so that one read finds it. */
+const USUAL_HEADER_BYTES = 256;
+
+interface Header {
+  element: Element;
+  shape: number[];
+  fortranOrder: boolean;
+  /** Where the data starts. */
+  length: number;
+}
+
+function headerText(source: Source): { text: string; length: number } {
+  const { label } = source;
+  const head = readUpTo(source, 0, USUAL_HEADER_BYTES);
+  if (head.length >= NPY_MAGIC.length && !startsWith(head, NPY_MAGIC)) {
+    throw new InputError(`${label} is not an NPY array: it does not start with \\x93NUMPY.`);
+  }
+  const cutShort = (): InputError =>
+    new InputError(`${label} is cut short in its header.\nWas it still being written?`);
+  if (head.length < 12) throw cutShort();
+  const version = head[6];
+  if (version < 1 || version > 3)
+    throw new InputError(`${label} has NPY version ${version}. Versions 1 to 3 are known.`);
+  const [start, size] = version === 1 ? [10, head.readUInt16LE(8)] : [12, head.readUInt32LE(8)];
+  checkLimit(label, LIMITS.npyHeader, size);
+  const length = start + size;
+  if (length > source.size) throw cutShort();
+  const bytes = length <= head.length ? head : readUpTo(source, 0, length);
+  return { text: bytes.toString(version === 3 ? "utf8" : "latin1", start, length), length };
+}
+
+function readHeader(source: Source): Header {
+  const damaged = (why: string): InputError => new InputError(`${source.label} has a damaged NPY header: ${why}.`);
+  const { text, length } = headerText(source);
+  let fields: Literal;
+  try {
+    fields = parseLiteral(text);
+  } catch (error) {
+    throw damaged(messageOf(error));
+  }
+  if (!(fields instanceof Map)) throw damaged("it is not a dict");
+  const descr = fields.get("descr");
+  const shape = fields.get("shape");
+  const fortranOrder = fields.get("fortran_order");
+  const element = parseDescr(descr);
+  if (!element)
+    throw damaged(typeof descr === "string" ? `the dtype ${quoted(descr)} is unknown` : "it has no valid descr");
+  if (!Array.isArray(shape) || !shape.every(isSize)) throw damaged("its shape is not a tuple of sizes");
+  if (typeof fortranOrder !== "boolean") throw damaged("its fortran_order is neither True nor False");
+  checkLimit(source.label, LIMITS.axes, shape.length);
+  return { element, shape, fortranOrder, length };
+}
+
+function dataOf(record: Source, { element, shape, length }: Header): Source {
+  const needed = product(shape) * element.bytes;
+  const present = record.size - length;
+  if (needed <= present) return slice(record, length, needed);
+  throw new InputError(
+    `${record.label} is cut short: shape ${shapeText(shape)} of ${element.name} needs ${counted(needed, "byte")}, ` +
+      `and ${grouped(present)} follow the header.\nWas it still being written?`,
+  );
+}
+
+/** The members of one NPY file, whose lone array is called `name`. Appended arrays are numbered. */
+export async function* npyMembers(source: Source, name: string, context: ReadContext): AsyncGenerator<Member> {
+  let record = source;
+  for (let index = 0; ; index++) {
+    const header = readHeader(record);
+    const { element, shape, fortranOrder } = header;
+    const body = slice(record, header.length);
+    const pickle = element.name === "object" ? (await import("../pickle/machine.js")).unpickle(body) : undefined;
+    const data = pickle ? slice(body, 0, pickle.length) : dataOf(record, header);
+    const rest = slice(record, header.length + data.size);
+    const more = startsWith(readUpTo(rest, 0, NPY_MAGIC.length), NPY_MAGIC);
+    const recordName = more || index > 0 ? dotted(name, index) : name;
+
+    if (pickle) {
+      const { pickledMembers } = await import("../pickle/members.js");
+      yield* pickledMembers(pickle.root, recordName, { source: data, context });
+    } else if (!element.dtype) yield { name: recordName, skip: element.name };
+    else {
+      const strides = fortranOrder ? fortranStrides(shape) : undefined;
+      yield {
+        name: recordName,
+        values: { dtype: element.dtype, shape, source: data, strides, bigEndian: element.bigEndian },
+      };
+    }
+
+    if (!more) return warnOfTrailingBytes(context, rest.size, name === "" ? "the array" : quoted(name));
+    record = rest;
+  }
+}
+
+export const npyReader: Reader = {
+  takes: "file",
+  kind: "an NPY file",
+  extensions: [".npy"],
+  recognises: (head) => startsWith(head, NPY_MAGIC),
+  read: (source, context) => npyMembers(source, "", context),
+};

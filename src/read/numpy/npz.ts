@@ -1,0 +1,41 @@
+/** NumPy's NPZ: a zip of NPY files. */
+import { availableParallelism } from "node:os";
+import { release, type Source, startsWith } from "../../bytes/source.js";
+import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
+import type { Member, ReadContext } from "../reader.js";
+import { NPY_MAGIC, npyMembers } from "./npy.js";
+
+/** Inflating is many times slower than measuring, so several members are inflated at once, on Node's four threads. */
+const MOST_OPEN_MEMBERS = 4;
+
+/** A failure is held as data, so that it is raised in its member's turn. */
+type Opened = Member & { source?: Source; failure?: unknown };
+
+async function open(archive: Source, member: ZipMember, context: ReadContext): Promise<Opened> {
+  const name = member.name.replace(/\.npy$/, "");
+  try {
+    if (name === member.name && !startsWith(peekMember(archive, member), NPY_MAGIC))
+      return { name, skip: "not an NPY array" };
+    // An unwanted name can still hold wanted ones, if it is a pickled dict.
+    if (!context.wants(name) && !peekMember(archive, member).includes("|O")) return { name };
+    return { name, source: await openMember(archive, member, context) };
+  } catch (failure) {
+    return { name, failure };
+  }
+}
+
+export async function* npzMembers(archive: Source, members: ZipMember[], context: ReadContext): AsyncGenerator<Member> {
+  const width = Math.min(availableParallelism(), MOST_OPEN_MEMBERS);
+  const opening: Promise<Opened>[] = [];
+  try {
+    for (let next = 0; next < members.length || opening.length > 0; opening.shift()) {
+      while (next < members.length && opening.length < width) opening.push(open(archive, members[next++], context));
+      const { source, failure, ...member } = await opening[0];
+      if (failure) throw failure;
+      yield* source ? npyMembers(source, member.name, context) : [member];
+      if (source) release(source);
+    }
+  } finally {
+    for (const { source } of await Promise.all(opening)) if (source) release(source);
+  }
+}

@@ -1,0 +1,41 @@
+/** Small helpers that Node 20 lacks. */
+
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** Each distinct item with how often it occurs, the commonest first. */
+export function byFrequency<T>(items: Iterable<T>): [item: T, count: number][] {
+  const counts = new Map<T, number>();
+  for (const item of items) counts.set(item, (counts.get(item) ?? 0) + 1);
+  return [...counts].sort(([, left], [, right]) => right - left);
+}
+
+export function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
+  return items.reduce((sum, item) => sum + amount(item), 0);
+}
+
+/** The first item with the greatest measure. */
+export function greatest<T>(items: readonly T[], measure: (item: T) => number): T {
+  let best = items[0];
+  let bestMeasure = -Infinity;
+  for (const item of items) {
+    const itemMeasure = measure(item);
+    if (itemMeasure > bestMeasure) {
+      best = item;
+      bestMeasure = itemMeasure;
+    }
+  }
+  return best;
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

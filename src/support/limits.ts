@@ -1,0 +1,45 @@
+/** What we refuse to read. Real files are far below each limit; past it, a small file could exhaust memory. */
+import { InputError } from "./errors.js";
+import { grouped } from "./text.js";
+
+export interface Limit {
+  most: number;
+  of: string;
+  /** The default says that the file is probably damaged. */
+  wayOut?: string;
+}
+
+export const LIMITS = {
+  /** Containers are walked by recursion. */
+  nesting: { most: 128, of: "levels of nesting" },
+  /** NumPy's own limit. */
+  axes: { most: 64, of: "axes" },
+  /** Each costs about 3 KB in a report. The largest public models have 140,000. */
+  tensors: {
+    most: 400_000,
+    of: "tensors",
+    wayOut: 'Scan it in parts, and merge their reports with "precision-scan report".',
+  },
+  /** A long key is repeated in the name of everything below it. */
+  names: { most: 100_000_000, of: "characters in tensor names" },
+  /** Only a structured dtype makes a header longer than 128 bytes. */
+  npyHeader: { most: 2 ** 20, of: "bytes in an NPY header" },
+  /** The format's own limit. */
+  safetensorsHeader: { most: 100_000_000, of: "bytes in a safetensors header" },
+  /** A tensor takes about 30 operations, and up to 10 objects. */
+  pickleOperations: { most: 50_000_000, of: "pickle operations" },
+  pickleObjects: { most: 8_000_000, of: "objects in a pickle" },
+  /** These must be sorted in memory. */
+  unorderedKeys: { most: 4_000_000, of: "index keys out of order" },
+} satisfies Record<string, Limit>;
+
+const DAMAGED = "If the file is not damaged, save its tensors as safetensors or NPZ.";
+
+export function overLimit(label: string, { most, of, wayOut = DAMAGED }: Limit, found?: number): InputError {
+  const amount = found === undefined ? "" : `: it has ${grouped(found)}`;
+  return new InputError(`${label} is over the limit of ${grouped(most)} ${of}${amount}.\n${wayOut}`);
+}
+
+export function checkLimit(label: string, limit: Limit, found: number): void {
+  if (found > limit.most) throw overLimit(label, limit, found);
+}

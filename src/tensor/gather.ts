@@ -1,0 +1,121 @@
+/** Reads a strided tensor in logical order, in few reads and with a fixed amount of memory. */
+import { CHUNK_BYTES, readInto, type Source } from "../bytes/source.js";
+
+/** `from` is the axis's stride in the source and `to` its stride in the result, both in units. */
+interface Axis {
+  length: number;
+  from: number;
+  to: number;
+}
+
+type Units = Uint8Array | Uint16Array | Uint32Array;
+
+/** Reading this many unwanted bytes costs about as much as one more system call. */
+const CHEAP_GAP_BYTES = 8192;
+let scratch: Uint8Array | undefined;
+
+function asUnits({ buffer, byteOffset, length }: Uint8Array, unit: number): Units {
+  if (unit === 4) return new Uint32Array(buffer, byteOffset, length / 4);
+  return unit === 2 ? new Uint16Array(buffer, byteOffset, length / 2) : new Uint8Array(buffer, byteOffset, length);
+}
+
+function scatter(axes: Axis[], depth: number, read: Units, from: number, result: Units, to: number): void {
+  const { length, from: fromStride, to: toStride } = axes[depth];
+  if (depth === axes.length - 1) {
+    for (let index = 0; index < length; index++) result[to + index * toStride] = read[from + index * fromStride];
+    return;
+  }
+  for (let index = 0; index < length; index++) {
+    scatter(axes, depth + 1, read, from + index * fromStride, result, to + index * toStride);
+  }
+}
+
+class Gathering {
+  private readonly bytes: Uint8Array;
+  private readonly read: Units;
+  private readonly result: Units;
+
+  constructor(
+    private readonly source: Source,
+    private readonly unit: number,
+    into: Uint8Array,
+  ) {
+    scratch ??= new Uint8Array(CHUNK_BYTES);
+    this.bytes = scratch;
+    this.read = asUnits(scratch, unit);
+    this.result = asUnits(into, unit);
+  }
+
+  /** Units `start` to `end` of an array are some whole slices, and perhaps part of one at each end. */
+  copyRange([outer, ...inner]: Axis[], start: number, end: number, from: number, to: number): void {
+    const copyPart = (index: number, partStart: number, partEnd: number): void => {
+      const first = index * outer.to;
+      this.copyRange(inner, partStart - first, partEnd - first, from + index * outer.from, to + first);
+    };
+    const firstWhole = Math.ceil(start / outer.to);
+    const endWhole = Math.floor(end / outer.to);
+    if (firstWhole > endWhole) {
+      copyPart(endWhole, start, end);
+      return;
+    }
+    if (start < firstWhole * outer.to) copyPart(firstWhole - 1, start, firstWhole * outer.to);
+    if (firstWhole < endWhole) {
+      const box = [{ ...outer, length: endWhole - firstWhole }, ...inner];
+      this.copyBox(box, from + firstWhole * outer.from, to + firstWhole * outer.to);
+    }
+    if (end > endWhole * outer.to) copyPart(endWhole, endWhole * outer.to, end);
+  }
+
+  /** Halves the box along its widest stride until the bytes that it spans are few and mostly wanted. */
+  private copyBox(axes: Axis[], from: number, to: number): void {
+    let extent = this.unit;
+    let wanted = this.unit;
+    let widest = -1;
+    axes.forEach((axis, index) => {
+      extent += (axis.length - 1) * axis.from * this.unit;
+      wanted *= axis.length;
+      if (axis.length > 1 && (widest < 0 || axis.from > axes[widest].from)) widest = index;
+    });
+    if (extent <= Math.min(CHUNK_BYTES, 8 * wanted + CHEAP_GAP_BYTES)) {
+      readInto(this.source, from * this.unit, this.bytes.subarray(0, extent));
+      scatter(
+        axes.toSorted((left, right) => left.length - right.length),
+        0,
+        this.read,
+        0,
+        this.result,
+        to,
+      );
+      return;
+    }
+    const axis = axes[widest];
+    const half = Math.floor(axis.length / 2);
+    this.copyBox(axes.with(widest, { ...axis, length: half }), from, to);
+    this.copyBox(
+      axes.with(widest, { ...axis, length: axis.length - half }),
+      from + half * axis.from,
+      to + half * axis.to,
+    );
+  }
+}
+
+/** Fills `into` with the bytes from `startByte` on that the tensor would have if it were contiguous. */
+export function gather(
+  source: Source,
+  shape: readonly number[],
+  strides: readonly number[],
+  elementBytes: number,
+  startByte: number,
+  into: Uint8Array,
+): void {
+  // Elements move as integers, so that no bit of a NaN changes. A wide one is an innermost axis of several.
+  const unit = [4, 2, 1].find((size) => [elementBytes, startByte, into.length].every((n) => n % size === 0)) ?? 1;
+  const unitsPerElement = elementBytes / unit;
+  const axes: Axis[] = [{ length: unitsPerElement, from: 1, to: 1 }];
+  for (let axis = shape.length - 1; axis >= 0; axis--) {
+    const to = axes[0].to * axes[0].length;
+    if (shape[axis] > 1) axes.unshift({ length: shape[axis], from: strides[axis] * unitsPerElement, to });
+  }
+  const start = startByte / unit;
+  new Gathering(source, unit, into).copyRange(axes, start, start + into.length / unit, 0, -start);
+}

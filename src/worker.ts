@@ -1,0 +1,23 @@
+/** What a worker thread runs: it answers each request in turn. */
+
+import { parentPort } from "node:worker_threads";
+import { MEASURING_TASKS } from "./measure/tasks.js";
+import type { Reply, Request, Task } from "./measure/threads/task.js";
+import { InputError } from "./support/errors.js";
+import { COUNT_LOST } from "./updates/lost.js";
+
+const TASKS: Task<never, unknown>[] = [...MEASURING_TASKS, COUNT_LOST];
+const BY_NAME = new Map(TASKS.map((task) => [task.name, task]));
+
+function work({ task, input }: Request): Reply {
+  const known = BY_NAME.get(task);
+  if (!known) throw new Error(`the worker has no task named ${task}`);
+  try {
+    return { result: known.run(input as never) };
+  } catch (error) {
+    if (error instanceof InputError) return { inputError: error.message };
+    throw error;
+  }
+}
+
+parentPort?.on("message", (request: Request) => parentPort?.postMessage(work(request)));

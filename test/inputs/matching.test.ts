@@ -1,0 +1,25 @@
+import { expect, test } from "vitest";
+import { matchTensors } from "../../src/inputs/matching.js";
+import { siblingPath } from "../../src/inputs/siblings.js";
+
+const namesMatched = (left, right) => {
+  const tensorsOf = (file, names) => names.map((name) => ({ file, name }));
+  return [...matchTensors(tensorsOf("a.pt", left), tensorsOf("b.pt", right))].map((pair) =>
+    pair.map(({ name }) => name),
+  );
+};
+
+test("a wrapper's prefix does not keep two tensors apart", () => {
+  expect(namesMatched(["fc.weight", "net.fc.bias"], ["module._orig_mod.fc.weight", "net._orig_mod.fc.bias"])).toEqual([
+    ["fc.weight", "module._orig_mod.fc.weight"],
+    ["net.fc.bias", "net._orig_mod.fc.bias"],
+  ]);
+});
+
+test("a prefix is not seen through where it tells tensors apart", () => {
+  expect(namesMatched(["w", "model.w"], ["model.w", "x"])).toEqual([["model.w", "model.w"]]);
+});
+
+test.each(["../x", "a/../../x", "/etc/x", "C:\\x", "..\\x", "\\\\host\\x"])("a file may not name %s", (path) => {
+  expect(() => siblingPath("model/m.onnx", path)).toThrow(/outside its own folder/);
+});
