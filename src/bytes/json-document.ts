@@ -15,10 +15,7 @@ function placeOf(text: string, offset: number): string {
 
 function syntaxError(text: string, label: string, { error, offset, length }: ParseError): InputError {
   const place = placeOf(text, offset);
-  if (
-    offset >= text.trimEnd().length ||
-    (/^UnexpectedEnd/.test(printParseErrorCode(error)) && offset + length === text.length)
-  )
+  if (offset + length >= text.trimEnd().length && !/[\]}]/.test(text[offset] ?? "") && offset > 0)
     return new InputError(`${label} is cut short at ${place}.\nWas it still being written?`);
   const fault = printParseErrorCode(error)
     .replace(/\B[A-Z]/g, " $&")

@@ -61,21 +61,23 @@ function recipesOf(options: CastOptions): Recipe[] {
   return distinctById(recipes);
 }
 
-/** W as (K, N). */
-function asRows(x: Values, w: Values, transposed: boolean): Values {
+function sizesOf(x: Values, w: Values, transposed: boolean): [k: number, n: number] {
   const shapes = `X has shape ${shapeText(x.shape)} and W has shape ${shapeText(w.shape)}`;
   if (x.shape.length === 0 || w.shape.length !== 2)
     throw new InputError(`${shapes}. X needs at least one axis, and W two.`);
-  const strides = w.strides ?? [w.shape[1], 1];
-  const rows = transposed ? { ...w, shape: w.shape.toReversed(), strides: strides.toReversed() } : w;
-  const [k, n] = rows.shape;
-  if (k === x.shape.at(-1)) return rows;
+  const [k, n] = transposed ? w.shape.toReversed() : w.shape;
+  if (k === x.shape.at(-1)) return [k, n];
   const hint = transposed
     ? "They fit without --transpose-w."
     : "They fit with --transpose-w, as a PyTorch Linear weight needs.";
   throw new InputError(
     `${shapes}: X's last axis must match W's ${transposed ? "last" : "first"}.${n === x.shape.at(-1) ? `\n${hint}` : ""}`,
   );
+}
+
+function transpose(matrix: Float64Array, rows: number): Float64Array {
+  const columns = matrix.length / rows;
+  return matrix.map((_, index) => matrix[(index % rows) * columns + Math.floor(index / rows)]);
 }
 
 function biasOf(bias: HeldTensor | undefined, n: number): Float64Array {
@@ -117,12 +119,9 @@ export async function matmul(
     const biasTensor =
       options.bias === undefined ? undefined : await holder.oneTensor(options.bias, "the bias", reading);
     checkSave(options.save, holder);
-    const wRows = asRows(x.values, w.values, options.transposeW ?? false);
-    const [k, n] = wRows.shape;
-    // This names a NaN by its place in W as it is stored.
-    if (options.transposeW) survey(w);
+    const [k, n] = sizesOf(x.values, w.values, options.transposeW ?? false);
     const bias = biasOf(biasTensor, n);
-    const weights = readWhole({ ...w, values: wRows });
+    const weights = options.transposeW ? transpose(readWhole(w), n) : readWhole(w);
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
     const affordable = Math.floor(WORK_BUDGET / (recipes.length * (k * n + WORK_PER_VALUE * (k + n) + WORK_PER_ROW)));

@@ -9,6 +9,7 @@ import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "../read/id
 import { jsonReader } from "../read/json/reader.js";
 import { RAW_EXTENSIONS } from "../read/raw.js";
 import type { RawLayout } from "../read/reader.js";
+import { type Skip, skip } from "../read/skips.js";
 import { attempt } from "../support/errors.js";
 import { CONFIG_NAME } from "../support/package.js";
 import { byCodePoint, printable } from "../support/text.js";
@@ -17,7 +18,7 @@ import { checkShards, shardsOf } from "./shard-index.js";
 export interface Found {
   path: string;
   /** Why it is passed over. */
-  skip?: string;
+  skip?: Skip;
   /** The shard index that named it. */
   index?: string;
 }
@@ -33,7 +34,7 @@ function walk(folder: string, visited: Set<string>, found: Found[]): void {
   const action = `read the folder ${printable(folder)}`;
   const real = attempt(action, () => realpathSync(folder));
   if (visited.has(real)) {
-    found.push({ path: folder, skip: "link to a folder that is already scanned" });
+    found.push({ path: folder, skip: skip("alias", "link to a folder that is already scanned") });
     return;
   }
   visited.add(real);
@@ -44,13 +45,13 @@ function walk(folder: string, visited: Set<string>, found: Found[]): void {
       stats = statSync(path);
     } catch {
       // A tensor file that is a dangling link is left in, so that opening it says so.
-      found.push({ path, skip: isBinaryTensorName(path) ? undefined : "broken link" });
+      found.push({ path, skip: isBinaryTensorName(path) ? undefined : skip("other-file", "broken link") });
       continue;
     }
     // Version control, caches and macOS keep copies and side files under such names.
-    if (name.startsWith(".")) found.push({ path, skip: "hidden" });
+    if (name.startsWith(".")) found.push({ path, skip: skip("other-file", "hidden") });
     else if (stats.isDirectory()) walk(path, visited, found);
-    else found.push({ path, skip: stats.isFile() ? undefined : "not a regular file" });
+    else found.push({ path, skip: stats.isFile() ? undefined : skip("other-file", "not a regular file") });
   }
 }
 
@@ -63,19 +64,25 @@ function headOf(path: string): Buffer {
 
 function sort(path: string, layout: RawLayout): Sorted {
   const extension = extensionOf(path);
-  if (basename(path) === CONFIG_NAME) return { path, skip: "precision-scan's config" };
+  if (basename(path) === CONFIG_NAME) return { path, skip: skip("other-file", "precision-scan's config") };
   const raw = RAW_EXTENSIONS.includes(extension);
   const identity = identify(headOf(path), extension, raw ? layout : {});
   if (identity.kind === "readable") {
     if (identity.reader !== jsonReader) return { path };
     const shards = shardsOf(path);
-    if (shards) return { path, skip: "shard index", shards };
-    return jsonReader.extensions.includes(extension) ? { path, json: true } : { path, skip: "not a tensor file" };
+    if (shards) return { path, skip: skip("other-file", "shard index"), shards };
+    return jsonReader.extensions.includes(extension)
+      ? { path, json: true }
+      : { path, skip: skip("other-file", "not a tensor file") };
   }
   const broken = identity.kind === "foreign" && identity.foreign.broken;
   if (isBinaryTensorName(path) || (broken && [".bin", ".ckpt"].includes(extension))) return { path };
-  if (identity.kind === "foreign") return { path, skip: identity.foreign.kind.replace(/^an? |,.*/g, "") };
-  return { path, skip: raw ? "raw dump, which needs --dtype" : "not a tensor file" };
+  if (identity.kind === "foreign")
+    return { path, skip: skip("other-file", identity.foreign.kind.replace(/^an? |,.*/g, "")) };
+  return {
+    path,
+    skip: raw ? skip("other-file", "raw dump, which needs --dtype") : skip("other-file", "not a tensor file"),
+  };
 }
 
 /** `pytorch_model-00001-of-00002.bin` and `model.safetensors` are the same model. */
@@ -104,12 +111,13 @@ export function listFolder(folder: string, layout: RawLayout): Found[] {
       (extensionOf(binary) === ".safetensors" || !shards.some(existsSync));
     if (shards.length > 0 && !binaries.some(isOtherForm)) checkShards(path, shards);
   }
-  return files.map(({ path, skip, json }) => {
-    if (json && binaries.length > 0) return { path, skip: "JSON beside binary tensor files" };
-    const isPyTorch = !skip && [".bin", ".pt", ".pth", ".ckpt"].includes(extensionOf(path));
+  return files.map(({ path, skip: earlier, json }) => {
+    if (json && binaries.length > 0) return { path, skip: skip("other-file", "JSON beside binary tensor files") };
+    const isPyTorch = !earlier && [".bin", ".pt", ".pth", ".ckpt"].includes(extensionOf(path));
     return {
       path,
-      skip: isPyTorch && asSafetensors.has(modelOf(path)) ? "PyTorch copy of the safetensors model" : skip,
+      skip:
+        isPyTorch && asSafetensors.has(modelOf(path)) ? skip("copy", "PyTorch copy of the safetensors model") : earlier,
     };
   });
 }

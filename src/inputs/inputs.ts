@@ -6,6 +6,7 @@ import { readUpTo, release, type Source } from "../bytes/source.js";
 import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
 import { npyReader } from "../read/numpy/npy.js";
 import type { Member, RawLayout, ReadContext } from "../read/reader.js";
+import { type Skip, skip } from "../read/skips.js";
 import { sumOf } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { checkLimit, LIMITS } from "../support/limits.js";
@@ -158,7 +159,7 @@ export class Inputs {
         retyped ||= admitted.values?.dtype === dtype;
         yield admitted;
       }
-      if (members === 0) yield { file: path, name: basename(path), skip: "no tensors in the file" };
+      if (members === 0) yield { file: path, name: basename(path), skip: skip("other-file", "no tensors in the file") };
       else if (dtype && !retyped) {
         context.warn(
           "dtype-unused",
@@ -215,8 +216,13 @@ export class Inputs {
   }
 }
 
-export interface Skipped {
+/** An older report's entries have no code. */
+export interface Skipped extends Omit<Skip, "code"> {
   file: string;
   name: string;
-  reason: string;
+  code?: string;
+}
+
+export function skippedAmong(members: readonly FileMember[]): Skipped[] {
+  return members.flatMap(({ file, name, skip }) => (skip ? { file, name, ...skip } : []));
 }

@@ -1,10 +1,12 @@
 /** Which members are scanned, and as what. */
 
 import type { Member, ReadContext } from "../read/reader.js";
+import { skip, unread } from "../read/skips.js";
 import { InputError } from "../support/errors.js";
 import { counted, quoted } from "../support/text.js";
 import { BFLOAT16, elementBytes, isFloating, isInteger } from "../tensor/dtypes.js";
 import { product } from "../tensor/shape.js";
+import { storedBytes } from "../tensor/values.js";
 
 /** `lone` says that the member is all that its file holds. */
 export function interpret(member: Member, lone: boolean, context: ReadContext): Member {
@@ -12,7 +14,8 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
   if (!values || member.skip) return member;
   const stored = values.dtype;
   const { dtype } = context;
-  if (/(^|[./])step$/.test(name) && product(values.shape) === 1 && !lone) return { ...member, skip: "step counter" };
+  if (/(^|[./])step$/.test(name) && product(values.shape) === 1 && !lone)
+    return { ...member, skip: skip("bookkeeping", "step counter") };
   if (values.encoding || isFloating(stored)) return member;
   if (stored.kind !== "bool" && dtype && elementBytes(dtype) === stored.bytes)
     return { ...member, values: { ...values, dtype } };
@@ -32,12 +35,12 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
     return { ...member, values: { ...values, dtype: BFLOAT16 } };
   }
   if (stored.kind === "void" && stored.bytes === 1) {
-    if (!lone) return { ...member, skip: "1-byte void, which needs --dtype" };
+    if (!lone) return { ...member, skip: unread("1-byte void, which needs --dtype", storedBytes(values)) };
     throw new InputError(
       `${subject} holds 1-byte void values (V1), and does not say of which type.\nPass --dtype, such as --dtype float8_e4m3fn.`,
     );
   }
-  if (!lone || !isInteger(stored)) return { ...member, skip: stored.name };
+  if (!lone || !isInteger(stored)) return { ...member, skip: skip("not-floating", stored.name) };
   if (stored.kind === "unsigned" && stored.bytes <= 2) {
     context.warn(
       "integers-by-value",

@@ -4,7 +4,7 @@ import { release, retain, type Source } from "../bytes/source.js";
 import { InputError } from "../support/errors.js";
 import { counted, listedNames, printable } from "../support/text.js";
 import { countOf, sourcesOf, type Values } from "../tensor/values.js";
-import { type FileMember, Inputs, type ReadOptions } from "./inputs.js";
+import { type FileMember, Inputs, type ReadOptions, skippedAmong } from "./inputs.js";
 
 export type HeldTensor = FileMember & { values: Values };
 
@@ -46,8 +46,7 @@ export class Holder {
           `Pick it as ${printable(`${tensor.file}::${tensor.name}`)}.`,
       );
     }
-    if (!tensor || countOf(tensor.values) === 0)
-      throw inputs.nothingToScan(members.flatMap(({ name, skip }) => (skip ? { name, reason: skip } : [])));
+    if (!tensor || countOf(tensor.values) === 0) throw inputs.nothingToScan(skippedAmong(members));
     if (tensor.values.dtype.kind === "complex")
       throw new InputError(`${printable(path)} is complex, and ${purpose} must be real.`);
     return tensor;

@@ -82,7 +82,7 @@ export async function expandPaths(inputs: readonly string[], layout: RawLayout):
   const add = ({ path: nativePath, skip, index }: Found, pick: Pick | undefined): void => {
     const path = nativePath.replaceAll(sep, "/");
     const stats = skip || path === STDIN ? undefined : statOf(path);
-    const identity = stats?.isFile() ? realpathSync(path) : `${skip}:${path}`;
+    const identity = stats?.isFile() ? realpathSync(path) : `${skip?.reason}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
       const file = { path, skip, index, size: stats?.size ?? 0, picks: pick && [pick] };
@@ -91,7 +91,8 @@ export async function expandPaths(inputs: readonly string[], layout: RawLayout):
       return;
     }
     earlier.picks = pick && earlier.picks && [...earlier.picks, pick];
-    if (!pick && earlier.path !== path) files.push({ path, size: 0, skip: `the same file as ${earlier.path}` });
+    if (!pick && earlier.path !== path)
+      files.push({ path, size: 0, skip: { code: "alias", reason: `the same file as ${earlier.path}` } });
   };
   for (const input of inputs) {
     const [path, name] = splitPick(input);

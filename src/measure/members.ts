@@ -2,7 +2,7 @@
 
 import { release, retain } from "../bytes/source.js";
 import type { FileMember, Inputs, Skipped } from "../inputs/inputs.js";
-import { sourcesOf } from "../tensor/values.js";
+import { quantisationOf, sourcesOf } from "../tensor/values.js";
 import type { Figures } from "./figures.js";
 import type { Job } from "./job.js";
 import { measureTensor } from "./tensor.js";
@@ -13,6 +13,8 @@ export interface Measured extends Figures {
   name: string;
   dtype: string;
   shape: number[];
+  quantised?: string;
+  storedBytes?: number;
 }
 
 export interface Measurements {
@@ -36,17 +38,17 @@ export async function measureMembers(
     for await (const { file, name, values, skip } of members) {
       if (failures.length > 0) break;
       if (skip !== undefined || !values) {
-        skipped.push({ file, name, reason: skip ?? "no values" });
+        skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
         continue;
       }
       const { dtype, shape } = values;
       const sources = sourcesOf(values);
       const [source] = sources;
-      if (!source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
+      if (source && !source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
       const { figures } = await measureTensor(values, job, threads, (bytes) => inputs.advance(source, bytes));
       const index = tensors.length++;
       const keep = (finished: Figures): void => {
-        tensors[index] = { file, name, dtype: dtype.name, shape, ...finished };
+        tensors[index] = { file, name, dtype: dtype.name, shape, ...quantisationOf(values), ...finished };
       };
       if (!(figures instanceof Promise)) {
         keep(figures);

@@ -5,6 +5,7 @@ import type { ZipMember } from "../bytes/zip.js";
 import { counted } from "../support/text.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
+import type { Skip } from "./skips.js";
 
 /** One member of a container. Its source stays open until the next member is asked for; `retain` keeps it longer. */
 export interface Member {
@@ -13,7 +14,7 @@ export interface Member {
   /** Absent when the member has no values that we can address. */
   values?: Values;
   /** Why the member is not scanned. */
-  skip?: string;
+  skip?: Skip;
   /** The name of the earlier member that this one is tied to. */
   aliasOf?: string;
   /** Set when the container does not keep the order in which its members were given. */

@@ -8,6 +8,7 @@ import { counted, grouped, printable, quoted, shapeText } from "../support/text.
 import { elementBytes, findDtype } from "../tensor/dtypes.js";
 import { isSize, product } from "../tensor/shape.js";
 import type { Member, ReadContext, Reader } from "./reader.js";
+import { unread } from "./skips.js";
 
 export const METADATA_KEY = "__metadata__";
 const LENGTH_BYTES = 8;
@@ -115,7 +116,11 @@ function* read(source: Source, context: ReadContext): Generator<Member> {
   for (const { name, dtype: dtypeName, shape, begin, end } of entries) {
     const dtype = findDtype("safetensors", dtypeName);
     if (dtype) yield { name, unordered: true, values: { dtype, shape, source: slice(data, begin, end - begin) } };
-    else yield { name, skip: `${/^F[46]/.test(dtypeName) ? "packed" : "unknown dtype"} ${dtypeName}` };
+    else
+      yield {
+        name,
+        skip: unread(`${/^F[46]/.test(dtypeName) ? "packed" : "unknown dtype"} ${dtypeName}`, end - begin),
+      };
   }
 }
 

@@ -23,9 +23,8 @@ export interface Evidence extends Job, Pick<Report, "skipped" | "warnings"> {
 }
 
 export function withRole(measured: Evidence["tensors"][number], rules: RoleRule[]): Tensor {
-  const { file, name, dtype, shape, count, nonzero, zeros, nan, inf, minAbs, maxAbs, rms, histogram, casts } = measured;
-  const role = assignedRole(name, rules) ?? measured.role ?? guessRole(measured);
-  return { file, name, dtype, shape, role, count, nonzero, zeros, nan, inf, minAbs, maxAbs, rms, histogram, casts };
+  const { file, name, dtype, shape, role, ...figures } = measured;
+  return { file, name, dtype, shape, role: assignedRole(name, rules) ?? role ?? guessRole(measured), ...figures };
 }
 
 function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report["warnings"] {

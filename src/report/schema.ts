@@ -37,8 +37,18 @@ const tensorSchema = z.object({
   ...place,
   dtype: z.string(),
   shape: z.array(count),
+  quantised: z.string().optional().describe("The scheme, for a tensor that was decoded from codes and scales."),
+  storedBytes: count.optional().describe("What a quantised tensor's codes and scales take."),
   role: z.enum(ROLES),
   ...figures,
+});
+
+const skipped = z.object({
+  ...place,
+  code: z.string().optional().describe('"unread" stands for floating values that were not measured.'),
+  reason: z.string(),
+  bytes: count.optional().describe("What unread data takes in its file, where that is known."),
+  lossScale: size.optional().describe("The scale that a GradScaler's state records."),
 });
 
 const advice = z.object({
@@ -98,7 +108,7 @@ export const reportSchema = z
       .min(1),
     tensors: z.array(tensorSchema).min(1),
     total: z.object(figures),
-    skipped: z.array(z.object({ ...place, reason: z.string() })),
+    skipped: z.array(skipped),
     excluded: count.optional().describe("How many members the filters left out, if any."),
     advice,
     gate: gate.nullable(),

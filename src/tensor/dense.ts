@@ -1,6 +1,8 @@
 /** The plainest encoding: each number is stored as its own type. */
+
 import { readInto, type Source } from "../bytes/source.js";
 import { type Dtype, elementBytes, numbersPerElement } from "./dtypes.js";
+import type { Encoding } from "./encoding.js";
 import { gather } from "./gather.js";
 import { product, unusualStrides } from "./shape.js";
 
@@ -56,3 +58,5 @@ export function readDense(values: Dense, start: number, into: Uint8Array): void 
     if (negated[(start + index) % numbersPerElement(dtype)]) into[(index + 1) * bytes - 1] ^= 0x80;
   }
 }
+
+export const DENSE: Encoding<Dense> = { sources: ({ source }) => [source], storedBytes: denseBytes, read: readDense };

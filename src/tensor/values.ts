@@ -1,12 +1,20 @@
 /** The seam between reading and measuring: a plain description of a tensor, and ranged reads over it. */
 
 import type { Source } from "../bytes/source.js";
-import { type Dense, denseBytes, inStorageOrder, readDense } from "./dense.js";
+import { CHUNKED, type Chunked } from "./chunked.js";
+import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
+import type { Encoding } from "./encoding.js";
 import { product } from "./shape.js";
 
 /** Plain data, so that it crosses threads. `dtype` is the type that a read gives, however the numbers are stored. */
-export type Values = Dense;
+export type Values = Dense | Chunked;
+
+const ENCODINGS = { dense: DENSE, chunked: CHUNKED };
+
+function encodingOf({ encoding }: Values): Encoding<Values> {
+  return ENCODINGS[encoding ?? "dense"];
+}
 
 /** How many numbers there are. Every `start` and `count` in a read is in these. */
 export function countOf({ dtype, shape }: Pick<Values, "dtype" | "shape">): number {
@@ -21,24 +29,29 @@ export function indexAt({ dtype, shape }: Values, flat: number): number[] {
 
 /** Everything that a read may touch. The first holds the most. */
 export function sourcesOf(values: Values): Source[] {
-  return [values.source];
+  return encodingOf(values).sources(values);
 }
 
 /** What it takes in its files. */
 export function storedBytes(values: Values): number {
-  return denseBytes(values);
+  return encodingOf(values).storedBytes(values);
 }
 
 /** Fills `into`, which is aligned, with the numbers from `start` on: little-endian, in logical order. */
 export function readValues(values: Values, start: number, into: Uint8Array): void {
-  readDense(values, start, into);
+  encodingOf(values).read(values, start, into);
 }
 
 /** The same numbers in the order that reads fastest, for work that does not depend on their order. */
 export function inAnyOrder(values: Values): Values {
-  return inStorageOrder(values);
+  return values.encoding ? values : inStorageOrder(values);
 }
 
 export function isStrided(values: Values): boolean {
-  return values.strides !== undefined;
+  return !values.encoding && values.strides !== undefined;
+}
+
+/** What a report says of a tensor that is decoded from codes and scales. Its encoding then names the `scheme`. */
+export function quantisationOf(values: Values): { quantised: string; storedBytes: number } | undefined {
+  return "scheme" in values ? { quantised: String(values.scheme), storedBytes: storedBytes(values) } : undefined;
 }

@@ -1,7 +1,7 @@
 /** Finds the update of each weight: in a later checkpoint, or in Adam's state. */
 
 import type { Filter } from "../inputs/filter.js";
-import { type FileMember, Inputs, type ReadOptions } from "../inputs/inputs.js";
+import { type FileMember, Inputs, type ReadOptions, skippedAmong } from "../inputs/inputs.js";
 import { matchTensors } from "../inputs/matching.js";
 import { type HeldTensor, type Holder, isTensor } from "../inputs/open-tensors.js";
 import type { Scalar } from "../read/reader.js";
@@ -31,10 +31,6 @@ function weightsAmong(members: FileMember[]): HeldTensor[] {
   return members.filter(isTensor).filter(({ name }) => !OPTIMIZER_STATE.test(name));
 }
 
-function skippedAmong(members: FileMember[], filter: Filter): Pairing["skipped"] {
-  return members.flatMap(({ file, name, skip }) => (skip && filter.selects(name) ? { file, name, reason: skip } : []));
-}
-
 export async function betweenCheckpoints(
   paths: string[],
   holder: Holder,
@@ -52,7 +48,12 @@ export async function betweenCheckpoints(
     throw new InputError(
       `${printable(paths[1])} has a tensor name in more than one file, so its tensors cannot be paired.\nPass one checkpoint at a time.`,
     );
-  const pairing: Pairing = { pairs: [], skipped: skippedAmong(members, filter), warnings: [], rates: [] };
+  const pairing: Pairing = {
+    pairs: [],
+    skipped: skippedAmong(members).filter(({ name }) => filter.selects(name)),
+    warnings: [],
+    rates: [],
+  };
   for (const { file, name } of members.filter(isTensor)) {
     if (OPTIMIZER_STATE.test(name)) pairing.skipped.push({ file, name, reason: "optimizer state" });
   }
@@ -120,7 +121,9 @@ export async function fromAdamState(
   );
   const pairing: Pairing = {
     pairs: [],
-    skipped: skippedAmong(members, filter).filter(({ reason }) => reason !== "step counter"),
+    skipped: skippedAmong(members)
+      .filter(({ name }) => filter.selects(name))
+      .filter(({ reason }) => reason !== "step counter"),
     warnings: [],
     rates: [],
   };

@@ -35,7 +35,7 @@ export function layOut(
     const fits = values && (isCastable(member) || container.holds(values.dtype));
     const entry = fits ? { name, member: member as HeldTensor } : copyFor(member, placed);
     if (!entry || (container.single && skip)) {
-      notCarried.push({ file, name, reason: skip ?? values?.dtype.name ?? "no values" });
+      notCarried.push({ file, name, ...(skip ?? { reason: values?.dtype.name ?? "no values" }) });
       continue;
     }
     const earlier = placed.get(name);

@@ -37,7 +37,7 @@ export async function contentsOf(path, options = {}) {
   const inputs = await Inputs.find([path], readOptionsOf(options, {}));
   const [tensors, skipped] = [new Map(), {}];
   for await (const { name, values, skip } of inputs.members()) {
-    if (skip) skipped[name] = skip;
+    if (skip) skipped[name] = skip.reason;
     else {
       const numbers = readNumbers(values, 0, new Float64Array(countOf(values)));
       tensors.set(name, { dtype: values.dtype.name, shape: values.shape, values: [...numbers] });

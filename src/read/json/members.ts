@@ -19,7 +19,7 @@ function* leavesOf(node: Node, name: string): Generator<[string, Exclude<Node, {
 
 function* membersOf(root: Node, numbers: Source, context: ReadContext): Generator<Member> {
   for (const [name, node] of leavesOf(root, root.name ?? "")) {
-    if (node.kind === "skipped") yield { name, skip: node.reason };
+    if (node.kind === "skipped") yield { name, skip: node.skip };
     else if (!context.wants(name)) yield { name };
     else if (node.kind === "faulty") {
       if (name === "") throw new InputError(`${numbers.label} ${node.fault()}`);

@@ -1,4 +1,5 @@
 /** What remains of a JSON value once its numbers are in the store. A value with no tensor in it leaves nothing. */
+import type { Skip, SkipCode } from "../skips.js";
 
 export interface Tensor {
   kind: "tensor";
@@ -11,7 +12,7 @@ export interface Tensor {
 export type Node = (
   | Tensor
   | { kind: "group"; children: [key: string, node: Node][] }
-  | { kind: "skipped"; reason: string }
+  | { kind: "skipped"; skip: Skip }
   /** An error, but only for someone who selects this member. */
   | { kind: "faulty"; fault: () => string }
 ) & {
@@ -21,6 +22,6 @@ export type Node = (
   record?: boolean;
 };
 
-export function skipped(reason: string): Node {
-  return { kind: "skipped", reason };
+export function skipped(reason: string, code: SkipCode = "not-floating"): Node {
+  return { kind: "skipped", skip: { code, reason } };
 }

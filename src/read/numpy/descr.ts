@@ -1,6 +1,8 @@
 /** NumPy's descriptions of an element type, such as `<f4`. */
+
 import { BFLOAT16, type Dtype, elementBytes, findDtype } from "../../tensor/dtypes.js";
 import { isSize, product } from "../../tensor/shape.js";
+import { type Skip, skip, unread } from "../skips.js";
 import type { Literal } from "./python-literal.js";
 
 export interface Element {
@@ -48,4 +50,9 @@ export function parseDescr(descr: Literal | undefined): Element | undefined {
   const [, kind, size] = /^([a-zA-Z])(\d*)(?:\[\w+\])?$/.exec(code) ?? [];
   if (!Object.hasOwn(OTHER_KINDS, kind) || ("fc".includes(kind) && !/^(12|16|24|32)$/.test(size))) return undefined;
   return { name: OTHER_KINDS[kind], bytes: Number(size) * (kind === "U" ? 4 : 1) };
+}
+
+/** For an element type without a dtype. */
+export function skipOfElement({ name }: Element, bytes?: number): Skip {
+  return ["string", "datetime", "timedelta"].includes(name) ? skip("not-floating", name) : unread(name, bytes);
 }

@@ -6,7 +6,7 @@ import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, quoted, shapeText } from "../../support/text.js";
 import { fortranStrides, isSize, product } from "../../tensor/shape.js";
 import { dotted, type Member, type ReadContext, type Reader, warnOfTrailingBytes } from "../reader.js";
-import { type Element, parseDescr } from "./descr.js";
+import { type Element, parseDescr, skipOfElement } from "./descr.js";
 import { type Literal, parseLiteral } from "./python-literal.js";
 
 export const NPY_MAGIC = "\x93NUMPY";
@@ -89,7 +89,7 @@ export async function* npyMembers(source: Source, name: string, context: ReadCon
     if (pickle) {
       const { pickledMembers } = await import("../pickle/members.js");
       yield* pickledMembers(pickle.root, recordName, { source: data, context });
-    } else if (!element.dtype) yield { name: recordName, skip: element.name };
+    } else if (!element.dtype) yield { name: recordName, skip: skipOfElement(element, data.size) };
     else {
       const strides = fortranOrder ? fortranStrides(shape) : undefined;
       yield {

@@ -8,7 +8,9 @@ import { byteSize, counted, grouped, quoted } from "../../support/text.js";
 import { denseBytes } from "../../tensor/dense.js";
 import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
 import { fortranStrides } from "../../tensor/shape.js";
+import { skipOfElement } from "../numpy/descr.js";
 import type { Member, ReadContext } from "../reader.js";
+import { skip, unread } from "../skips.js";
 import { openBytes } from "./byte-strings.js";
 import { readLegacy } from "./legacy.js";
 import { flatten } from "./number-lists.js";
@@ -91,7 +93,7 @@ class Opener {
         ? await this.embeddedStorage(storage, name)
         : { id: storageId(storage, this.label), source: undefined };
     const dtype = view.dtypeName ? findDtype("name", view.dtypeName) : id.dtype;
-    if (!dtype) return { name, skip: view.dtypeName ?? "quantized" };
+    if (!dtype) return { name, skip: unread(view.dtypeName ?? "quantized") };
     view.offset += id.offset;
     const identity = [id.key, dtype.name, view.offset, view.layout?.shape, view.layout?.strides, view.negated].join(
       "/",
@@ -107,7 +109,7 @@ class Opener {
   private async array({ element, shape, fortranOrder, data }: PickledArray, name: string): Promise<Member> {
     if (!element || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
     const { dtype, bigEndian } = element;
-    if (!dtype) return { name, skip: element.name };
+    if (!dtype) return { name, skip: skipOfElement(element) };
     checkLimit(this.label, LIMITS.axes, shape.length);
     const source = await this.bytes(data, name);
     const needed = denseBytes({ dtype, shape });
@@ -123,7 +125,7 @@ class Opener {
 
   private async list(list: PyObject, shape: number[], name: string): Promise<Member> {
     // Beside real tensors, a list of floats is a loss history or a schedule.
-    if (this.file.storages) return { name, skip: "Python list" };
+    if (this.file.storages) return { name, skip: skip("bookkeeping", "Python list") };
     this.spend(name, REPEATS.factor * denseBytes({ dtype: FLOAT64, shape }));
     const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
     this.hold(source);
@@ -132,7 +134,7 @@ class Opener {
 
   async open(leaf: Leaf): Promise<Member> {
     const { name } = leaf;
-    if (leaf.kind === "skipped") return { name, skip: leaf.reason };
+    if (leaf.kind === "skipped") return { name, skip: leaf.skip };
     if (leaf.kind === "alias") return alias(name, leaf.of);
     if (!this.file.context.wants(name)) return { name };
     if (leaf.kind === "tensor") return this.tensor(leaf.object, name);
@@ -141,13 +143,13 @@ class Opener {
 }
 
 function alias(name: string, of: string): Member {
-  return { name, skip: `alias of ${of}`, aliasOf: of };
+  return { name, skip: skip("alias", `alias of ${of}`), aliasOf: of };
 }
 
 export async function* pickledMembers(root: Pickled, name: string, file: PickleFile): AsyncGenerator<Member> {
   const { source, context } = file;
   const leaves = findLeaves(root, name, source.label, context.note);
-  if (leaves.length === 0 && name !== "") yield { name, skip: "Python objects, without arrays" };
+  if (leaves.length === 0 && name !== "") yield { name, skip: skip("not-floating", "Python objects, without arrays") };
   const byName = new Map(leaves.map((leaf) => [leaf.name, leaf]));
   const standIns = new Map<string, string>();
   const opener = new Opener(file);

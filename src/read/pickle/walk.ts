@@ -1,16 +1,29 @@
 /** Finds the arrays in a pickle's object graph, and names each by the way to it. */
+
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { dotted, type ReadContext } from "../reader.js";
+import { type Skip, skip, unread } from "../skips.js";
 import { NumberLists, numberOf } from "./number-lists.js";
 import { numpyArray, type PickledArray } from "./numpy.js";
-import { Bytes, Float, Global, LONGEST_TEXT, lastPart, type Pickled, PyObject, sequenceOf, textOf } from "./objects.js";
+import {
+  Bytes,
+  Float,
+  Global,
+  LONGEST_TEXT,
+  lastPart,
+  lookUp,
+  type Pickled,
+  PyObject,
+  sequenceOf,
+  textOf,
+} from "./objects.js";
 
 export type Leaf = { name: string } & (
   | { kind: "tensor"; object: PyObject }
   | { kind: "array"; array: PickledArray }
   | { kind: "list"; object: PyObject; shape: number[] }
   | { kind: "alias"; of: string }
-  | { kind: "skipped"; reason: string }
+  | { kind: "skipped"; skip: Skip }
 );
 
 const TENSORS = new Set([
@@ -22,15 +35,15 @@ const TENSORS = new Set([
 ]);
 /** Builders whose first argument is the tensor. */
 const WRAPPERS = /^_rebuild_(parameter|device_tensor_from_)/;
-const UNREAD: Record<string, string> = {
-  array: "Python array",
-  _array_reconstructor: "Python array",
-  _rebuild_sparse_tensor: "sparse",
-  _rebuild_sparse_csr_tensor: "sparse",
-  _rebuild_qtensor: "quantized",
-  _rebuild_nested_tensor: "nested tensor",
-  _rebuild_meta_tensor_no_storage: "meta tensor, without data",
-  _rebuild_wrapper_subclass: "tensor subclass, without data of its own",
+const PASSED_OVER: Record<string, Skip> = {
+  array: unread("Python array"),
+  _array_reconstructor: unread("Python array"),
+  _rebuild_sparse_tensor: unread("sparse"),
+  _rebuild_sparse_csr_tensor: unread("sparse"),
+  _rebuild_qtensor: unread("quantized"),
+  _rebuild_nested_tensor: unread("nested tensor"),
+  _rebuild_meta_tensor_no_storage: skip("not-floating", "meta tensor, without data"),
+  _rebuild_wrapper_subclass: skip("not-floating", "tensor subclass, without data of its own"),
 };
 /** Leaving these out gives a whole module's tensors the names that its state dict would. */
 const MODULE_FIELDS = new Set(["_parameters", "_buffers", "_modules"]);
@@ -53,6 +66,13 @@ function isSetting(name: string): boolean {
   return name.includes("param_groups.");
 }
 
+/** Undefined unless this is what a GradScaler's `state_dict` gives. */
+function gradScalerScale(dict: PyObject): number | undefined {
+  if (dict.pairs?.length !== 10 || lookUp(dict, "_growth_tracker") === undefined) return undefined;
+  const scale = lookUp(dict, "scale");
+  return scale instanceof Float && scale.value > 0 && scale.value < Infinity ? scale.value : undefined;
+}
+
 class Walk {
   readonly leaves: Leaf[] = [];
   /** The name and the range of leaves of each container. The range is empty while it is being walked. */
@@ -73,13 +93,14 @@ class Walk {
   visit(value: Pickled | undefined, name: string, depth: number): void {
     if (value === undefined || value === null || value instanceof Global) return;
     if (value instanceof Bytes) {
-      if (value.source.size > LONGEST_TEXT) this.found({ name, kind: "skipped", reason: "bytes or text" });
+      if (value.source.size > LONGEST_TEXT)
+        this.found({ name, kind: "skipped", skip: skip("not-floating", "bytes or text") });
       return;
     }
     const scalar = typeof value === "object" ? numberOf(value) : value;
     if (scalar !== undefined) {
       if (value instanceof PyObject && scalar instanceof Float && !isSetting(name))
-        this.found({ name, kind: "skipped", reason: "NumPy scalar" });
+        this.found({ name, kind: "skipped", skip: skip("bookkeeping", "NumPy scalar") });
       this.note?.(name, scalar instanceof Float ? scalar.value : typeof scalar === "bigint" ? Number(scalar) : scalar);
     } else if (Array.isArray(value) && value.length <= SHORT_TUPLE && value.every(isPlain)) {
       this.visitItems(value, name, depth);
@@ -118,7 +139,12 @@ class Walk {
     const isData =
       (floats + countOf((item) => typeof item === "number") > SHORT_TUPLE || (isList && floats > 1)) &&
       !isSetting(name);
-    if (isData) this.found({ name, kind: "skipped", reason: floats > 0 ? "Python numbers" : "Python integers" });
+    if (isData)
+      this.found({
+        name,
+        kind: "skipped",
+        skip: floats > 0 ? skip("bookkeeping", "Python numbers") : skip("not-floating", "Python integers"),
+      });
     items.forEach((item, index) => {
       if ((this.note && !isData) || !isPlain(item)) this.visit(item, dotted(name, index), depth);
     });
@@ -162,8 +188,15 @@ class Walk {
     const builder = lastPart(object.type);
     const array = numpyArray(object);
     const numbers = object.type === "list" ? this.numberLists.describe(object) : undefined;
-    if (TENSORS.has(builder)) this.found({ name, kind: "tensor", object });
-    else if (Object.hasOwn(UNREAD, builder)) this.found({ name, kind: "skipped", reason: UNREAD[builder] });
+    const lossScale = gradScalerScale(object);
+    if (lossScale)
+      this.found({
+        name: name || "scaler",
+        kind: "skipped",
+        skip: { ...skip("bookkeeping", "GradScaler state"), lossScale },
+      });
+    else if (TENSORS.has(builder)) this.found({ name, kind: "tensor", object });
+    else if (Object.hasOwn(PASSED_OVER, builder)) this.found({ name, kind: "skipped", skip: PASSED_OVER[builder] });
     else if (array) this.visitArray(array, name, depth);
     else if (numbers?.hasFloats && !isSetting(name)) {
       this.found({ name, kind: "list", object, shape: numbers.shape });
