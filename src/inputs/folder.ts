@@ -1,6 +1,6 @@
 /** Which of a folder's files are scanned, and why the others are not. */
 
-import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { withFile } from "../bytes/files.js";
 import { peekInflated } from "../bytes/gzip.js";
@@ -10,10 +10,10 @@ import { jsonReader } from "../read/json/reader.js";
 import { RAW_EXTENSIONS } from "../read/raw.js";
 import type { RawLayout } from "../read/reader.js";
 import { type Skip, skip } from "../read/skips.js";
-import { attempt } from "../support/errors.js";
 import { CONFIG_NAME } from "../support/package.js";
-import { byCodePoint, printable } from "../support/text.js";
+import { byCodePoint } from "../support/text.js";
 import { checkShards, shardsOf } from "./shard-index.js";
+import { walkFolder } from "./walk.js";
 
 export interface Found {
   path: string;
@@ -28,31 +28,6 @@ type Sorted = Found & { json?: boolean; shards?: string[] };
 function isBinaryTensorName(path: string): boolean {
   const reader = readerFor(extensionOf(path));
   return reader !== undefined && reader !== jsonReader;
-}
-
-function walk(folder: string, visited: Set<string>, found: Found[]): void {
-  const action = `read the folder ${printable(folder)}`;
-  const real = attempt(action, () => realpathSync(folder));
-  if (visited.has(real)) {
-    found.push({ path: folder, skip: skip("alias", "link to a folder that is already scanned") });
-    return;
-  }
-  visited.add(real);
-  for (const name of attempt(action, () => readdirSync(folder)).sort(byCodePoint)) {
-    const path = `${folder.replace(/\/+$/, "")}/${name}`;
-    let stats: ReturnType<typeof statSync>;
-    try {
-      stats = statSync(path);
-    } catch {
-      // A tensor file that is a dangling link is left in, so that opening it says so.
-      found.push({ path, skip: isBinaryTensorName(path) ? undefined : skip("other-file", "broken link") });
-      continue;
-    }
-    // Version control, caches and macOS keep copies and side files under such names.
-    if (name.startsWith(".")) found.push({ path, skip: skip("other-file", "hidden") });
-    else if (stats.isDirectory()) walk(path, visited, found);
-    else found.push({ path, skip: stats.isFile() ? undefined : skip("other-file", "not a regular file") });
-  }
 }
 
 function headOf(path: string): Buffer {
@@ -95,8 +70,7 @@ function modelOf(path: string): string {
 }
 
 export function listFolder(folder: string, layout: RawLayout): Found[] {
-  const found: Found[] = [];
-  walk(folder, new Set(), found);
+  const found = walkFolder(folder, isBinaryTensorName);
   const files: Sorted[] = [];
   for (const file of found.sort((left, right) => byCodePoint(left.path, right.path))) {
     files.push(file.skip ? file : sort(file.path, layout));

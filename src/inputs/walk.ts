@@ -1,0 +1,93 @@
+/** Lists all that lies under a folder. What might hold tensors and cannot be looked at is never passed over. */
+
+import { isUtf8 } from "node:buffer";
+import { accessSync, constants, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
+import { type Skip, skip } from "../read/skips.js";
+import { attempt, errorCode, InputError, systemError } from "../support/errors.js";
+import { byCodePoint, printable } from "../support/text.js";
+
+export interface Entry {
+  path: string;
+  /** Why it is passed over. */
+  skip?: Skip;
+}
+
+export interface Name {
+  /** With U+FFFD in place of each byte that is not UTF-8. */
+  text: string;
+  bytes: Buffer;
+}
+
+/** Prose, code, logs and pictures. Any other file is told by its content, so it has to be opened. */
+const NEVER_TENSORS =
+  /\.(txt|md|rst|log|out|err|ya?ml|toml|cfg|ini|lock|py|ipynb|sh|html|pdf|png|jpe?g|svg)$|(^|\/)(README|LICEN[CS]E|NOTICE)$/i;
+
+export function namesIn(folder: string): Name[] {
+  return attempt(`read the folder ${printable(folder)}`, () => readdirSync(folder, "buffer"))
+    .map((bytes) => ({ text: bytes.toString(), bytes }))
+    .sort((left, right) => byCodePoint(left.text, right.text));
+}
+
+export function notUtf8(path: string): InputError {
+  return new InputError(`cannot read ${printable(path)}: its name is not UTF-8.\nRename it.`);
+}
+
+/** Undefined where nothing is at the end of the path, as for a dangling link. Any other failure is an error. */
+export function statThroughLinks(path: string | Buffer): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR", "ELOOP"].includes(errorCode(error) ?? "")) return undefined;
+    throw systemError(error, `read ${printable(path.toString())}`);
+  }
+}
+
+function isReadable(path: string): boolean {
+  try {
+    accessSync(path, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function walkFolder(top: string, isTensorName: (path: string) => boolean): Entry[] {
+  const entries: Entry[] = [];
+  const visited = new Set<string>();
+  const passOver = (path: string, reason: string): void =>
+    void entries.push({ path, skip: skip("other-file", reason) });
+
+  function visit(path: string, name: Name): void {
+    // Version control, caches and macOS keep copies and side files under such names.
+    if (name.text.startsWith(".")) passOver(path, "hidden");
+    else if (NEVER_TENSORS.test(path) && !isReadable(path) && !isFolder(path, name)) passOver(path, "cannot be opened");
+    else if (!isUtf8(name.bytes)) throw notUtf8(path);
+    else visitTarget(path, statThroughLinks(path));
+  }
+
+  function visitTarget(path: string, stats: Stats | undefined): void {
+    if (stats?.isDirectory()) walk(path);
+    // A tensor file that is a dangling link is left in, so that opening it says so.
+    else if (stats ? stats.isFile() : isTensorName(path)) entries.push({ path });
+    else passOver(path, stats ? "not a regular file" : "broken link");
+  }
+
+  function walk(folder: string): void {
+    const real = attempt(`read the folder ${printable(folder)}`, () => realpathSync(folder));
+    if (visited.has(real)) {
+      entries.push({ path: folder, skip: skip("alias", "link to a folder that is already scanned") });
+      return;
+    }
+    visited.add(real);
+    for (const name of namesIn(folder)) visit(`${folder.replace(/\/+$/, "")}/${name.text}`, name);
+  }
+
+  walk(top);
+  return entries;
+}
+
+/** `path` ends in the name's text, which does not lead to it unless it is UTF-8. */
+export function isFolder(path: string, { text, bytes }: Name): boolean {
+  const exact = Buffer.concat([Buffer.from(path.slice(0, -text.length)), bytes]);
+  return statThroughLinks(exact)?.isDirectory() ?? false;
+}
