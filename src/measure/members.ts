@@ -15,28 +15,41 @@ export interface Measured extends Figures {
   shape: number[];
   quantised?: string;
   storedBytes?: number;
+  /** Set when it is not the job's. */
+  scale?: number;
 }
 
 export interface Measurements {
   tensors: Measured[];
   skipped: Skipped[];
+  /** The results in recordings, which have summaries in place of values. */
+  recorded: FileMember[];
 }
+
+/** With a `scale`, it is measured at that one, and not at the job's. */
+export type MemberToMeasure = FileMember & { scale?: number };
 
 /** `members` are the inputs' own, unless the caller has already walked them. */
 export async function measureMembers(
   inputs: Inputs,
   job: Job,
   threadCount: number | undefined,
-  members: AsyncIterable<FileMember> | Iterable<FileMember> = inputs.members(),
+  members: AsyncIterable<MemberToMeasure> | Iterable<MemberToMeasure> = inputs.members(),
 ): Promise<Measurements> {
   const tensors: Measured[] = [];
   const skipped: Skipped[] = [];
+  const recorded: FileMember[] = [];
   const pending = new Set<Promise<void>>();
   const failures: unknown[] = [];
   const threads = new Threads(threadCount);
   try {
-    for await (const { file, name, values, skip } of members) {
+    for await (const member of members) {
+      const { file, name, values, skip, scale } = member;
       if (failures.length > 0) break;
+      if (member.recorded) {
+        recorded.push(member);
+        continue;
+      }
       if (skip !== undefined || !values) {
         skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
         continue;
@@ -45,10 +58,19 @@ export async function measureMembers(
       const sources = sourcesOf(values);
       const [source] = sources;
       if (source && !source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
-      const { figures } = await measureTensor(values, job, threads, (bytes) => inputs.advance(source, bytes));
+      const ownJob = scale === undefined ? job : { ...job, scale };
+      const { figures } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
       const index = tensors.length++;
       const keep = (finished: Figures): void => {
-        tensors[index] = { file, name, dtype: dtype.name, shape, ...quantisationOf(values), ...finished };
+        tensors[index] = {
+          file,
+          name,
+          dtype: dtype.name,
+          shape,
+          ...quantisationOf(values),
+          ...(scale && { scale }),
+          ...finished,
+        };
       };
       if (!(figures instanceof Promise)) {
         keep(figures);
@@ -69,6 +91,6 @@ export async function measureMembers(
     await threads.close();
   }
   if (failures.length > 0) throw failures[0];
-  if (!tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
-  return { tensors, skipped };
+  if (recorded.length === 0 && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
+  return { tensors, skipped, recorded };
 }

@@ -5,6 +5,7 @@ import type { ZipMember } from "../bytes/zip.js";
 import { counted } from "../support/text.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
+import type { Recorded } from "./recording/format.js";
 import type { Skip } from "./skips.js";
 
 /** One member of a container. Its source stays open until the next member is asked for; `retain` keeps it longer. */
@@ -13,6 +14,8 @@ export interface Member {
   name: string;
   /** Absent when the member has no values that we can address. */
   values?: Values;
+  /** In place of values, what a recording kept of a result: one summary for each step that has it. */
+  recorded?: Recorded[];
   /** Why the member is not scanned. */
   skip?: Skip;
   /** The name of the earlier member that this one is tied to. */

@@ -1,0 +1,29 @@
+/** Tensors in which a small error is not a small error in the model. They are known by their names. */
+
+/** What it is, the last component of such a name, and what the rest of the name must hold where that is not enough. */
+const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
+  ["rotary frequencies", /^((original_)?inv_freqs?|freqs(_cis|_cos|_sin)?|(cos|sin)_cached|rope_(freqs|cos|sin)\w*)$/],
+  ["rotary frequencies", /^(weight|cos|sin)$/, /(^|\.)(rope|rope_freqs|rope_factors_\w+|rotary_emb)$/],
+  ["positions", /^(positions|position_ids)$/],
+  [
+    "noise schedules",
+    /^(\w*alphas_cumprod\w*|betas|(log_)?sigmas|timesteps|posterior_(variance|log_var|mean_coef)\w*)$/,
+  ],
+  ["router biases", /^(e_score_correction_bias|expert_bias)$/],
+  ["router biases", /^bias$/, /(^|\.)(router|exp_probs_b|ffn_gate_inp|(mlp|ffn|\w*moe)\.gate)$/],
+  ["running variances", /^(running_var|moving_variance(:0)?)$/],
+  ["running variances", /^var$/, /(^|\.)batch_stats(\.|$)/],
+  ["state-space decays", /^(A_log|dt_bias|log_A_real|log_dt|ssm_a|time_decay|time_first)$/],
+  ["epsilons", /^(eps|epsilon|variance_epsilon)$/],
+  ["quantisation scales", /^((weight|input|output|act|k|v|q|kv)_(global_)?scale(_inv|_2)?|scale_(weight|input))$/],
+];
+
+/** Such as "rotary frequencies". Undefined for an ordinary tensor. */
+export function constantKind(name: string): string | undefined {
+  const start = Math.max(name.lastIndexOf("."), name.lastIndexOf("/")) + 1;
+  const last = name.slice(start);
+  const rest = name.slice(0, Math.max(start - 1, 0));
+  return CONSTANTS.find(
+    ([, lastPattern, restPattern]) => lastPattern.test(last) && (restPattern?.test(rest) ?? true),
+  )?.[0];
+}

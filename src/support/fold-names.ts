@@ -1,0 +1,55 @@
+/** Folds the names of repeated layers into one, such as `layers.{2-11}.mlp.up_proj`. */
+import { groupBy } from "./collections.js";
+
+/** A number that is a whole component of a name, or ends one after an underscore, as in Flax's `layers_3`. */
+const INDEX = /(?<=^|[._/])(0|[1-9]\d{0,8})(?=$|[./])/;
+/** Layers, experts and a few more. A name with more numbers than this is no layer's. */
+const MOST_INDEXES = 6;
+
+export interface Folded<T> {
+  label: string;
+  /** In the order in which they were given. */
+  items: T[];
+}
+
+/** "{0,2-11}" */
+function rangesOf(indexes: number[]): string {
+  const sorted = [...new Set(indexes)].sort((left, right) => left - right);
+  const runs: number[][] = [];
+  for (const [at, index] of sorted.entries()) {
+    if (index === sorted[at - 1] + 1) runs[runs.length - 1][1] = index;
+    else runs.push([index]);
+  }
+  return sorted.length === 1 ? String(sorted[0]) : `{${runs.map((run) => run.join("-")).join(",")}}`;
+}
+
+/**
+ * Only items with the same `keyOf` fold together. Folding one number at a time keeps a label true: it stands for
+ * exactly the names of its items. The groups come in the order of their first items.
+ */
+export function foldByName<T>(
+  items: readonly T[],
+  nameOf: (item: T) => string,
+  keyOf: (item: T) => string = () => "",
+): Folded<T>[] {
+  // Splitting at a captured pattern leaves the numbers at the odd places.
+  let groups = items.map((item, at) => ({ parts: nameOf(item).split(INDEX), key: keyOf(item), places: [at] }));
+  for (let place = 2 * MOST_INDEXES - 1; place > 0; place -= 2) {
+    const alike = groupBy(groups, ({ parts, key }) => [key, ...parts.toSpliced(place, 1), parts.length].join("\0"));
+    groups = [...alike.values()].map((same) => {
+      const [first] = same;
+      if (same.length === 1) return first;
+      const indexes = same.map(({ parts }) => Number(parts[place]));
+      const parts = place < first.parts.length ? first.parts.with(place, rangesOf(indexes)) : first.parts;
+      return { ...first, parts, places: same.flatMap(({ places }) => places) };
+    });
+  }
+  return groups.map(({ parts, places }) => ({
+    label: parts.join(""),
+    items: places.sort((left, right) => left - right).map((at) => items[at]),
+  }));
+}
+
+export function foldNames(names: readonly string[]): string[] {
+  return foldByName(names, (name) => name).map(({ label }) => label);
+}
