@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .summary import Row, Summaries, fetch
+from . import summary
 from .tensors import UnreadableError, holds_floats, local, real_values
 
 Role = Literal["activations", "activation-gradients", "weights", "gradients"]
@@ -24,12 +24,12 @@ class _Result:
     shape: torch.Size
     product: bool
     site: str | None
-    row: Row
+    row: summary.Row
 
 
 class Results:
     def __init__(self) -> None:
-        self._summaries = Summaries()
+        self._rows = summary.Rows()
         self._results: dict[tuple[str, Role, torch.dtype, torch.device], _Result] = {}
         self._unread: dict[str, str] = {}
         # Each GPU has its own thread for the backward pass.
@@ -60,8 +60,8 @@ class Results:
                     if len(self._results) == MOST_RESULTS:
                         self._unread["(further results)"] = f"the step has over {MOST_RESULTS:,} results"
                         return
-                    result = _Result(name, role, dtype, values.shape, product, site, self._summaries.new_row(values))
-                self._summaries.add(result.row, values, may_mask=may_mask)
+                    result = _Result(name, role, dtype, values.shape, product, site, self._rows.new(values))
+                summary.add(result.row, values, may_mask=may_mask)
                 self._results[key] = result
         except Exception as error:
             self.could_not_read(name, error)
@@ -75,7 +75,7 @@ class Results:
             results = list(self._results.values())
         taken: set[str] = set()
         entries = []
-        for result, figures in zip(results, fetch([result.row for result in results]), strict=True):
+        for result, figures in zip(results, summary.fetch([result.row for result in results]), strict=True):
             dtype = str(result.dtype).removeprefix("torch.")
             name = result.name
             # Passes that differ, as training and evaluation may, can give one name to results that cannot be pooled.

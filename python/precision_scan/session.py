@@ -52,6 +52,8 @@ class Session:
         self._has_model = False
         self._model_is_in_compiled_function = False
         self._has_optimizer = False
+        self._trained: set[int] = set()
+        """The parameters of optimizers made before the session. A notebook may hold some for other models."""
         self._in_optimizer = False
         self._in_scaler = False
         self._pending_end: Optimizer | None = None
@@ -76,7 +78,7 @@ class Session:
             warnings.warn("precision-scan is already recording, so this block gets no recording.", stacklevel=4)
             return
         Session._current = self
-        self._has_optimizer = find_optimizers and bool(instances_of(Optimizer))
+        self._trained = _trained_parameters() if find_optimizers else set()
         self._hooks = [
             register_optimizer_step_pre_hook(self._before_update),
             register_optimizer_step_post_hook(self._after_update),
@@ -92,6 +94,8 @@ class Session:
         has_stepped = self._last_end is not None
         step = self._take_trace()
         self._prepare()
+        for hook in self._hooks:
+            hook.remove()
         if step is not None and failed:
             self._writer.add({**step, "unfinished": True})
         elif step is not None and has_stepped:
@@ -113,9 +117,11 @@ class Session:
         is_open = Session._current is self and not self._schedule.ends_before(self._step)
         is_recorded = is_open and self._schedule.includes(self._step)
         counts_calls = is_open and not self._has_optimizer
-        # A call inside a compiled function can only be counted if that function runs eagerly.
+        # Calls inside a compiled function can only be counted while it runs eagerly. Such steps also end inside it,
+        # where that cannot be undone.
         may_miss_calls = self._model_is_in_compiled_function or not self._has_started
-        self._eagerness.switch(is_recorded or (counts_calls and may_miss_calls))
+        stays_eager = Session._current is self and not self._has_optimizer and may_miss_calls
+        self._eagerness.switch(is_recorded or stays_eager)
         self._module_calls.switch(is_recorded or counts_calls)
         self._new_optimizers.switch(counts_calls)
         self._scaler_steps.switch(is_open)
@@ -156,6 +162,9 @@ class Session:
         if Session._current is not self or is_in_backward() or _prepares_data(module):
             return None
         is_model = has_parameters(module)
+        if self._trained and not self._has_optimizer and not self._trained.isdisjoint(map(id, module.parameters())):
+            self._has_optimizer = True
+            self._prepare()
         # A loss or an activation function may be called any number of times in a pass.
         if id(module) in self._called and (is_model or not self._has_model):
             self._called.clear()
@@ -292,6 +301,11 @@ class Session:
         )
         skipped = skipped or (loss_scale is not None and overflowed)
         return {"step": self._step, "lossScale": loss_scale, "skipped": skipped, **fetched}
+
+
+def _trained_parameters() -> set[int]:
+    groups = (group for optimizer in instances_of(Optimizer) for group in vars(optimizer).get("param_groups", ()))
+    return {id(parameter) for group in groups for parameter in group["params"]}
 
 
 def _prepares_data(module: nn.Module) -> bool:

@@ -1,5 +1,6 @@
 """Summaries of values. They stay on the values' device until the step ends, so that nothing waits for the GPU."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .kernel import kernel_for
 from .tensors import flat_pieces
 
 # A summary is one row of float64, which counts exactly up to 2^53: these figures, then a count for each octave.
@@ -28,14 +30,18 @@ class Row:
     block: Tensor
     index: int
 
+    @property
+    def address(self) -> int:
+        return self.block.data_ptr() + self.index * self.block.stride(0) * self.block.itemsize
 
-class Summaries:
-    """The summaries of one step."""
+
+class Rows:
+    """Hands out empty summaries, a block at a time."""
 
     def __init__(self) -> None:
         self._last: dict[tuple[torch.device, bool], Row] = {}
 
-    def new_row(self, values: Tensor) -> Row:
+    def new(self, values: Tensor) -> Row:
         # Other accelerators may lack float64.
         device = values.device if values.is_cuda else torch.device("cpu")
         is_wide = values.dtype is torch.float64
@@ -47,13 +53,20 @@ class Summaries:
         self._last[device, is_wide] = row
         return row
 
-    def add(self, row: Row, values: Tensor, *, may_mask: bool) -> None:
-        mask_limit = _mask_limit(values.dtype) if may_mask else math.nan
-        figures = row.block[row.index]
-        for piece in flat_pieces(values, _GPU_PIECE if values.is_cuda else _CPU_PIECE):
-            _add_piece(figures, piece.to(figures.device).to(torch.float64, copy=True), mask_limit)
+
+def add(row: Row, values: Tensor, *, may_mask: bool) -> None:
+    mask_limit = _mask_limit(values.dtype) if may_mask else math.nan
+    kernel = kernel_for(values)
+    if kernel is not None:
+        for piece in [values] if values.is_contiguous() else flat_pieces(values, _GPU_PIECE):
+            kernel.add(row.address, piece, mask_limit)
+        return
+    figures = row.block[row.index]
+    for piece in flat_pieces(values, _GPU_PIECE if values.is_cuda else _CPU_PIECE):
+        _add_piece(figures, piece.to(figures.device).to(torch.float64, copy=True), mask_limit)
 
 
+@functools.cache
 def _mask_limit(dtype: torch.dtype) -> float:
     """Values at or below this are masks. Nothing is below NaN: an 8-bit type's lowest values are ordinary ones."""
     return torch.finfo(dtype).min / 2 if dtype.itemsize > 1 else math.nan

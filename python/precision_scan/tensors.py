@@ -38,6 +38,8 @@ def real_values(tensor: Tensor) -> Tensor:
         raise UnreadableError(f"a tensor of the layout {str(tensor.layout).removeprefix('torch.')}")
     if tensor.is_quantized:
         raise UnreadableError("a quantised tensor")
+    if tensor.untyped_storage().data_ptr() == 0:
+        raise UnreadableError("a tensor with no memory")
     if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
         raise UnreadableError("part of a CUDA graph")
     if tensor.dtype in _SUMMARISED:

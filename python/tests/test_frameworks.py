@@ -1,0 +1,169 @@
+"""Programs whose loop belongs to a library."""
+
+import pytest
+import torch
+from tiny_llama import batch, loss_of, planted
+
+import precision_scan
+
+
+@pytest.fixture(autouse=True)
+def _forget_compiled_code():
+    torch.compiler.reset()
+
+
+def small_llama():
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    return LlamaForCausalLM(LlamaConfig(vocab_size=64, eos_token_id=None, **sizes))
+
+
+def assert_complete(recording, model, steps):
+    assert list(recording.steps) == steps
+    for step in steps:
+        names = [name for name, result in recording.results(step).items() if result["role"] == "gradients"]
+        assert sorted(names) == sorted(f"{name}.grad" for name, _ in model.named_parameters())
+        assert recording.steps[step]["unread"] == []
+
+
+def test_trainer_with_accumulation_and_checkpointing(recording, tmp_path, device):
+    from transformers import Trainer, TrainingArguments
+
+    model = small_llama()
+    arguments = TrainingArguments(
+        tmp_path,
+        max_steps=5,
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=2,
+        gradient_checkpointing=True,
+        bf16=True,
+        use_cpu=device == "cpu",
+        save_strategy="no",
+        report_to=[],
+    )
+    with precision_scan.record(recording.folder):
+        Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in batch()]).train()
+    assert_complete(recording, model, [1, 2, 4])
+    product = recording.results(4)["model.layers.1.mlp.down_proj/mm"]
+    assert (product["dtype"], product["shape"], product["count"]) == ("bfloat16", [34, 32], 2 * 34 * 32)
+    assert product["site"].startswith("transformers/models/llama/modeling_llama.py:")
+
+
+def test_lightning_with_its_validation(recording, tmp_path, device):
+    import lightning
+
+    class Task(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = planted("healthy")
+
+        def training_step(self, tokens):
+            return loss_of(self.net, tokens)
+
+        def validation_step(self, tokens):
+            self.log("loss", loss_of(self.net, tokens))
+
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.parameters())
+
+    task = Task()
+    quiet = {"logger": False, "enable_checkpointing": False, "default_root_dir": tmp_path}
+    precision = "16-mixed" if device == "cuda" else "bf16-mixed"
+    trainer = lightning.Trainer(max_steps=5, precision=precision, gradient_clip_val=1, accelerator=device, **quiet)
+    loader = torch.utils.data.DataLoader([batch() for _ in range(3)], batch_size=None)
+    with precision_scan.record(recording.folder):
+        trainer.fit(task, loader, loader)
+    assert_complete(recording, task, [1, 2, 4])
+    assert recording.results(2)["net.lm_head/mm"]["count"] == 64 * 64
+    assert recording.steps[2]["lossScale"] == (2**16 if device == "cuda" else None)
+
+
+def test_generate_takes_a_step_for_each_token(recording, device):
+    model = small_llama().to(device, torch.bfloat16)
+    prompt = batch()[:1].to(device)
+    with precision_scan.record(recording.folder):
+        tokens = model.generate(prompt, max_new_tokens=5, do_sample=False)
+    assert torch.equal(tokens, model.generate(prompt, max_new_tokens=5, do_sample=False))
+    shapes = {step: recording.results(step)["model.layers.0.mlp.up_proj/mm"]["shape"] for step in recording.steps}
+    assert shapes == {1: [17, 64], 2: [1, 64], 4: [1, 64]}
+
+
+class CountingCompiler:
+    def __init__(self):
+        self.graphs = 0
+        self.runs = 0
+
+    def __call__(self, graph, _inputs):
+        self.graphs += 1
+
+        def run(*args):
+            self.runs += 1
+            return graph(*args)
+
+        return run
+
+
+def compiled_loss(style, model, compiler):
+    if style == "function":
+        return torch.compile(lambda tokens: loss_of(model, tokens), backend=compiler, fullgraph=True)
+    if style == "in place":
+        model.compile(backend=compiler, fullgraph=True)
+        return lambda tokens: loss_of(model, tokens)
+    wrapped = torch.compile(model, backend=compiler, fullgraph=True)
+    return lambda tokens: loss_of(wrapped, tokens)
+
+
+@pytest.mark.parametrize("style", ["module", "in place", "function"])
+def test_compiled_training_runs_eagerly_only_on_recorded_steps(recording, style):
+    model = planted("healthy", layers=1)
+    compiler = CountingCompiler()
+    with precision_scan.record(recording.folder):
+        loss = compiled_loss(style, model, compiler)
+        optimizer = torch.optim.SGD(model.parameters())
+        for _ in range(7):
+            loss(batch()).backward()
+            optimizer.step()
+    assert_complete(recording, model, [1, 2, 4])
+    assert "layers.0.self_attn/bmm" in recording.results(4)
+    assert (compiler.graphs, compiler.runs) == (1, 4)
+    assert recording.warnings == ["compiled-code-ran-eagerly"]
+
+
+@pytest.mark.parametrize(("style", "compiled_runs"), [("module", 4), ("in place", 4), ("function", 0)])
+def test_compiled_inference_keeps_count(recording, style, compiled_runs):
+    compiler = CountingCompiler()
+    loss = compiled_loss(style, planted("healthy", layers=1), compiler)
+    with precision_scan.record(recording.folder, steps=[2, 4, 5]), torch.no_grad():
+        for _ in range(7):
+            loss(batch())
+    assert list(recording.steps) == [2, 4, 5]
+    assert compiler.runs == compiled_runs
+
+
+def test_a_compiled_step_that_includes_the_optimizer(recording):
+    model = planted("healthy", layers=1)
+    optimizer = torch.optim.SGD(model.parameters())
+    compiler = CountingCompiler()
+
+    @torch.compile(backend=compiler)
+    def train(tokens):
+        loss_of(model, tokens).backward()
+        optimizer.step()
+
+    with precision_scan.record(recording.folder):
+        for _ in range(8):
+            train(batch())
+    assert_complete(recording, model, [1, 2, 4, 8])
+    assert compiler.runs >= 4
+
+
+def test_flex_attention_is_one_result(recording):
+    from torch.nn.attention.flex_attention import flex_attention
+
+    model = torch.nn.Linear(16, 16)
+    x = torch.randn(1, 2, 8, 16)
+    with precision_scan.record(recording.folder), torch.no_grad():
+        q = model(x)
+        output = flex_attention(q, q, q, score_mod=lambda score, b, h, i, j: score + i - j)
+    assert recording.results()["flex_attention"]["maxAbs"] == output.abs().max().item()
