@@ -2,9 +2,10 @@
 import { writeFileSync } from "node:fs";
 import { z } from "zod";
 import { configSchema } from "../dist/commands/options/config.js";
+import { planSchema } from "../dist/plan/schema.js";
 import { reportSchema } from "../dist/report/schema.js";
 
-for (const [name, schema] of Object.entries({ config: configSchema, report: reportSchema })) {
+for (const [name, schema] of Object.entries({ config: configSchema, plan: planSchema, report: reportSchema })) {
   const generated = z.toJSONSchema(schema, { target: "draft-7", io: "input" });
   writeFileSync(new URL(`../docs/${name}.schema.json`, import.meta.url), `${JSON.stringify(generated, null, 2)}\n`);
 }

@@ -31,6 +31,8 @@ export const LIMITS = {
   pickleObjects: { most: 8_000_000, of: "objects in a pickle" },
   /** These must be sorted in memory. */
   unorderedKeys: { most: 4_000_000, of: "index keys out of order" },
+  /** A tensor takes about 300. */
+  plan: { most: 2 ** 28, of: "bytes in a plan", wayOut: "Is it really a plan?" },
 } satisfies Record<string, Limit>;
 
 const DAMAGED = "If the file is not damaged, save its tensors as safetensors or NPZ.";

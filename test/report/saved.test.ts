@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { configSchema } from "../../src/commands/options/config.js";
 import { reportSchema } from "../../src/index.js";
+import { planSchema } from "../../src/plan/schema.js";
 import { openReport } from "../../src/report/saved.js";
 import { fileWith, folderWith, readJson } from "../support/files.js";
 import { cli, refusal, scan } from "../support/product.js";
@@ -114,7 +115,7 @@ test("a config of the first release opens, and is valid under the published sche
   });
 });
 
-test.each(Object.entries({ report: reportSchema, config: configSchema }))(
+test.each(Object.entries({ report: reportSchema, config: configSchema, plan: planSchema }))(
   "the published %s schema is up to date (npm run schemas)",
   (name, schema) => {
     expect(readJson(`docs/${name}.schema.json`)).toEqual(z.toJSONSchema(schema, { target: "draft-7", io: "input" }));

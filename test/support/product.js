@@ -9,10 +9,13 @@ import { readJson } from "./files.js";
 
 const isReport = new Ajv({ allowUnionTypes: true }).compile(readJson("docs/report.schema.json"));
 
-function validated(report) {
-  isReport(JSON.parse(JSON.stringify(report)));
-  expect(isReport.errors).toBeNull();
-  return report;
+const isPlan = new Ajv({ allowUnionTypes: true }).compile(readJson("docs/plan.schema.json"));
+
+function validated(result) {
+  const isValid = result.kind === "plan" ? isPlan : isReport;
+  isValid(JSON.parse(JSON.stringify(result)));
+  expect(isValid.errors).toBeNull();
+  return result;
 }
 
 export async function scan(inputs, options) {

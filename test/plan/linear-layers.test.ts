@@ -1,0 +1,68 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { linearLayers } from "../../src/plan/linear-layers.js";
+import { folderWith, readJson } from "../support/files.js";
+
+const MODELS = readJson("fixtures/expected/linear-layers.json");
+
+/** A string in place of a shape is the name of the tensor that it is tied to. */
+function membersOf(tensors, file = "nowhere/model.pt") {
+  return Object.entries(tensors).map(([name, shape]) =>
+    typeof shape === "string"
+      ? { file, name, aliasOf: shape, skip: { code: "alias" } }
+      : { file, name, values: { shape, dtype: { kind: "float" } } },
+  );
+}
+
+const keptOf = ({ kept }) => Object.fromEntries([...kept].map(([{ name }, reason]) => [name, reason]));
+
+test.each([
+  ["LlamaForCausalLM", []],
+  ["Qwen3ForCausalLM", []],
+  ["Gemma3ForCausalLM", ["lm_head"]],
+  ["Phi3ForCausalLM", []],
+  ["GPTNeoXForCausalLM", []],
+  ["Starcoder2ForCausalLM", ["lm_head"]],
+  ["Qwen2MoeForCausalLM", ["shared_expert_gate"]],
+  ["BertModel", []],
+  ["SiglipVisionModel", ["head.attention.out_proj"]],
+  ["T5ForConditionalGeneration", ["lm_head"]],
+])("the linear layers of %s are the modules that transformers makes nn.Linear, but for %j", (model, spared) => {
+  const { tensors, linear } = MODELS[model];
+  const expected = linear.filter((module) => !spared.some((ending) => module.endsWith(ending)));
+  expect(linearLayers(membersOf(tensors)).layers.map(({ module }) => module)).toEqual(expected);
+});
+
+test("embeddings, routers and 3-D experts stay as stored", () => {
+  expect(keptOf(linearLayers(membersOf(MODELS.Qwen2MoeForCausalLM.tensors)))).toMatchObject({
+    "model.embed_tokens.weight": "embedding",
+    "model.layers.0.mlp.gate.weight": "router",
+    "model.layers.0.mlp.experts.down_proj": "not-linear",
+    "model.norm.weight": "vector",
+  });
+});
+
+test("q, k and v are fused, as are gate and up, and all of a layer's experts share a cast", () => {
+  const modules = ["a.q_proj", "a.k_proj", "a.v_proj", "a.o_proj", "b.q_proj"];
+  modules.push("m.experts.0.gate_proj", "m.experts.0.up_proj", "m.experts.0.down_proj", "m.experts.1.up_proj");
+  const { layers } = linearLayers(membersOf(Object.fromEntries(modules.map((name) => [`${name}.weight`, [8, 8]]))));
+  const firstWithSame = (key) => layers.map((layer) => layers.findIndex((other) => other[key] === layer[key]));
+  expect(firstWithSame("fused")).toEqual([0, 0, 0, 3, 4, 5, 5, 7, 8]);
+  expect(firstWithSame("group")).toEqual([0, 0, 0, 3, 4, 5, 5, 5, 5]);
+});
+
+test.each([
+  ['{"tie_word_embeddings": true}', "tied"],
+  ["{}", "tied"],
+  ['{"tie_word_embeddings": false}', undefined],
+])("beside the config %s, a stored head is %s", (config, reason) => {
+  const file = join(folderWith({ "config.json": config }), "model.safetensors");
+  expect(keptOf(linearLayers(membersOf(MODELS.LlamaForCausalLM.tensors, file)))["lm_head.weight"]).toBe(reason);
+});
+
+test.each([
+  ["GPT2LMHeadModel", /c_attn.weight" belongs to a Conv1D layer/],
+  ["ResNetModel", /cannot tell this model's linear layers.*convolution/],
+])("%s is refused", (model, message) => {
+  expect(() => linearLayers(membersOf(MODELS[model].tensors))).toThrow(message);
+});

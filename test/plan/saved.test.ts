@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { openPlan } from "../../src/plan/saved.js";
+import { fileWith } from "../support/files.js";
+
+const planOf = (...tensors) => JSON.stringify({ schemaVersion: 1, tensors });
+
+test("a plan by hand needs only names and casts, and may be saved as Windows saves it", async () => {
+  const text = planOf({ name: "a", cast: "NVFP4" }, { name: "b", cast: null });
+  const { tensors } = await openPlan(fileWith("plan.json", Buffer.from(`\ufeff${text}\r\n`, "utf16le")));
+  expect(tensors.map(({ name, cast }) => [name, cast?.id])).toEqual([
+    ["a", "nvfp4"],
+    ["b", undefined],
+  ]);
+});
+
+test.each([
+  ["not JSON", "\x93NUMPY", /is not a precision-scan plan/],
+  ["other JSON", '{"a": 1}', /is not a precision-scan plan/],
+  ["a report", '{"schemaVersion": 1, "advice": {}}', /is a scan's report, and not a plan/],
+  ["a later version", '{"schemaVersion": 2}', /has schema version 2.*\nUpgrade/],
+  ["a cut file", planOf({ name: "a", cast: "bf16" }).slice(0, -9), /is cut short/],
+  ["a tensor with no cast field", planOf({ name: "a" }), /damaged plan: tensors.0.cast/],
+  ["an unknown cast", planOf({ name: "a", cast: "nvfp5" }), /cast for "a": unknown format "nvfp5"/],
+  ["a plan without --bits", planOf({ name: "a", cast: null }), /gives no tensor a cast/],
+  ["a name twice", planOf({ name: "a", cast: "bf16" }, { name: "a", cast: "fp16" }), /lists "a" twice/],
+])("%s is refused", async (_, text, message) => {
+  await expect(openPlan(fileWith("plan.json", text))).rejects.toThrow(message);
+});
