@@ -15,6 +15,7 @@ const NAME = "precision-scan";
 const DESCRIPTION = "What happens to your gradients and weights in FP16, BF16, TF32 and narrower formats.";
 /** Put before a negative number, which commander would take for a flag. No real argument can hold it. */
 const NOT_A_FLAG = "\0";
+const ONCE_PATHS = ["compare", "plan", "record"];
 
 function afterHelp(spec: CommandSpec, isTop: boolean): string {
   const commands = COMMANDS.map(({ name, summary }) => `  ${name.padEnd(9)}${summary}`);
@@ -24,10 +25,24 @@ function afterHelp(spec: CommandSpec, isTop: boolean): string {
   );
 }
 
+/** `precision-scan plan --check` scanned a path of that name before there was such a command, and still does. */
+function namesAPath([first, ...rest]: string[]): boolean {
+  if (!ONCE_PATHS.includes(first) || !existsSync(first)) return false;
+  const scan = new Command().exitOverride().configureOutput({ writeErr: () => {} });
+  for (const option of COMMANDS[0].flags().flat()) scan.addOption(option);
+  try {
+    const { operands, unknown } = scan.parseOptions(rest);
+    return operands.length === 0 && unknown.length === 0;
+  } catch (error) {
+    if (error instanceof CommanderError) return false;
+    throw error;
+  }
+}
+
 function chooseCommand(words: string[]): { spec: CommandSpec; rest: string[]; isTop: boolean } {
   const [first = "", ...rest] = words;
   const spec = COMMANDS.find(({ name }) => name === first);
-  if (spec) return { spec, rest, isTop: false };
+  if (spec && !namesAPath(words)) return { spec, rest, isTop: false };
   if (first === "help" && !existsSync(first)) return chooseCommand([...rest.slice(0, 1), "--help"]);
   const meant =
     /^[a-z]+$/.test(first) && !existsSync(first)
