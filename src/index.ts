@@ -25,6 +25,7 @@ const OPTIONS: readonly string[] = [
   "dtype",
   "shape",
   "offset",
+  "asStored",
   "role",
   "budget",
   "check",

@@ -8,7 +8,7 @@ import { spansWithPeaks } from "../measure/tensor.js";
 import { Threads } from "../measure/threads/threads.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
 import { keepsInf } from "../numerics/rounder.js";
-import { METADATA_KEY } from "../read/safetensors.js";
+import { METADATA_KEY } from "../read/safetensors/header.js";
 import { storedBits } from "../report/advice/advice.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";

@@ -24,6 +24,7 @@ export type Input = string | ArrayInput;
 export interface ReadOptions extends RawLayout {
   /** Whether a name passes `--include` and `--exclude`. */
   selects?(name: string): boolean;
+  asStored?: boolean;
   stdin?: Stdin;
   note?: ReadContext["note"];
   /** Is told how many of the inputs' bytes have been dealt with. */
@@ -87,7 +88,7 @@ export class Inputs {
   }
 
   private contextFor(file: string, wants: ReadContext["wants"]): ReadContext {
-    const { dtype, shape, offset, note } = this.options;
+    const { dtype, shape, offset, asStored, note } = this.options;
     const warned = new Set<string>();
     const warn = (code: string, message: string): void => {
       if (!warned.has(message)) this.warnings.push({ file, code, message });
@@ -97,6 +98,7 @@ export class Inputs {
       dtype,
       shape,
       offset,
+      asStored,
       note,
       wants,
       warn,

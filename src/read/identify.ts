@@ -8,7 +8,7 @@ import { jsonReader } from "./json/reader.js";
 import { RAW_EXTENSIONS, rawMember } from "./raw.js";
 import type { RawLayout, Reader } from "./reader.js";
 import { FILE_READERS } from "./readers.js";
-import { safetensorsReader } from "./safetensors.js";
+import { safetensorsReader } from "./safetensors/reader.js";
 
 export const HEAD_BYTES = 512;
 

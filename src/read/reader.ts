@@ -20,6 +20,8 @@ export interface Member {
   skip?: Skip;
   /** The name of the earlier member that this one is tied to. */
   aliasOf?: string;
+  /** The quantised weight that this scale or setting belongs to. */
+  partOf?: string;
   /** Set when the container does not keep the order in which its members were given. */
   unordered?: boolean;
 }
@@ -35,6 +37,8 @@ export type Scalar = number | string | boolean;
 export interface ReadContext extends RawLayout, Progress {
   /** The file's own name, without its folder. */
   fileName: string;
+  /** Codes and scales are wanted as tensors of their own. */
+  asStored?: boolean;
   /** A file in this one's folder or below it, if it is there. A path that leads out is refused. The caller releases it. */
   openSibling(relativePath: string): Source | undefined;
   /** Whether the caller will use a member. A reader may save itself work on the others. */

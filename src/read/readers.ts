@@ -5,7 +5,7 @@ import { jsonReader } from "./json/reader.js";
 import { npyReader } from "./numpy/npy.js";
 import { pickleReader, torchZipReader } from "./pickle/readers.js";
 import type { Reader, ZipReader } from "./reader.js";
-import { safetensorsReader } from "./safetensors.js";
+import { safetensorsReader } from "./safetensors/reader.js";
 
 const npzReader: ZipReader = {
   takes: "zip",

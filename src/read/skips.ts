@@ -4,11 +4,12 @@
  * - `unread`: it stands for floating values, and we cannot decode it. Only this one fails a gate.
  * - `not-floating`: plain integers, booleans, text and the like, or no data at all.
  * - `bookkeeping`: what a trainer keeps about the run, and not about the model.
+ * - `quantisation`: a scale or a setting that belongs to a quantised weight.
  * - `alias`: another name for what is measured.
  * - `copy`: the same model in another framework's file.
  * - `other-file`: a file that holds no tensors.
  */
-export type SkipCode = "unread" | "not-floating" | "bookkeeping" | "alias" | "copy" | "other-file";
+export type SkipCode = "unread" | "not-floating" | "bookkeeping" | "quantisation" | "alias" | "copy" | "other-file";
 
 export interface Skip {
   code: SkipCode;

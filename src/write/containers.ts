@@ -2,7 +2,7 @@
 
 import { Readable } from "node:stream";
 import { NPY_MAGIC } from "../read/numpy/npy.js";
-import { METADATA_KEY } from "../read/safetensors.js";
+import { METADATA_KEY } from "../read/safetensors/header.js";
 import { InputError } from "../support/errors.js";
 import { quoted, shapeText } from "../support/text.js";
 import { denseBytes } from "../tensor/dense.js";

@@ -37,6 +37,8 @@ export interface InputOptions {
   dtype?: string;
   shape?: string | readonly number[];
   offset?: number | string;
+  /** Gives a quantised safetensors file's codes and scales, and not the weights that they stand for. */
+  asStored?: boolean;
 }
 
 export interface JudgingOptions {
@@ -89,9 +91,13 @@ export function threadsOf({ threads }: { threads?: number | string }): number | 
   return threads === undefined ? undefined : parseWhole(threads, "--threads", 1);
 }
 
-export function readOptionsOf({ dtype, shape, offset }: InputOptions, surroundings: Surroundings): ReadOptions {
+export function readOptionsOf(
+  { dtype, shape, offset, asStored }: InputOptions,
+  surroundings: Surroundings,
+): ReadOptions {
   return {
     ...surroundings,
+    asStored,
     dtype: dtype === undefined ? undefined : parseDtype(dtype),
     shape: shape === undefined ? undefined : parseShape(shape, "--shape"),
     offset: offset === undefined ? undefined : parseWhole(offset, "--offset", 0),

@@ -1,17 +1,18 @@
 /** safetensors: a JSON header that places each tensor in the bytes that follow it. */
 
-import { readUpTo, type Source, slice } from "../bytes/source.js";
-import { isRecord } from "../support/collections.js";
-import { InputError, messageOf } from "../support/errors.js";
-import { checkLimit, LIMITS } from "../support/limits.js";
-import { counted, grouped, printable, quoted, shapeText } from "../support/text.js";
-import { elementBytes, findDtype } from "../tensor/dtypes.js";
-import { isSize, product } from "../tensor/shape.js";
-import type { Member, ReadContext, Reader } from "./reader.js";
-import { unread } from "./skips.js";
+import { readUpTo, type Source, slice } from "../../bytes/source.js";
+import { isRecord } from "../../support/collections.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { counted, grouped, printable, quoted, shapeText } from "../../support/text.js";
+import type { Dense } from "../../tensor/dense.js";
+import { elementBytes, findDtype } from "../../tensor/dtypes.js";
+import { isSize, product } from "../../tensor/shape.js";
+import type { Member } from "../reader.js";
+import { unread } from "../skips.js";
 
 export const METADATA_KEY = "__metadata__";
-const LENGTH_BYTES = 8;
+export const LENGTH_BYTES = 8;
 
 interface Entry {
   name: string;
@@ -102,7 +103,21 @@ function checkLayout(entries: Entry[], data: Source): void {
     throw damaged(data, `${counted(data.size - position, "byte")} at the end belong to no tensor`);
 }
 
-function* read(source: Source, context: ReadContext): Generator<Member> {
+/** A tensor as the header gives it. `dtype` is the header's own name for the type. */
+export interface StoredTensor {
+  name: string;
+  dtype: string;
+  shape: number[];
+  source: Source;
+}
+
+export interface Contents {
+  /** In the order of their bytes. */
+  tensors: StoredTensor[];
+  metadata: Record<string, unknown>;
+}
+
+export function contentsOf(source: Source): Contents {
   const { header, data } = readHeader(source);
   const entries = Object.keys(header)
     .filter((name) => name !== METADATA_KEY)
@@ -110,26 +125,26 @@ function* read(source: Source, context: ReadContext): Generator<Member> {
     .sort((left, right) => left.begin - right.begin || left.end - right.end);
   checkLayout(entries, data);
   const metadata = header[METADATA_KEY];
-  for (const [key, value] of Object.entries(isRecord(metadata) ? metadata : {})) {
-    context.note?.(`${METADATA_KEY}.${key}`, typeof value === "string" ? value : JSON.stringify(value));
-  }
-  for (const { name, dtype: dtypeName, shape, begin, end } of entries) {
-    const dtype = findDtype("safetensors", dtypeName);
-    if (dtype) yield { name, unordered: true, values: { dtype, shape, source: slice(data, begin, end - begin) } };
-    else
-      yield {
-        name,
-        skip: unread(`${/^F[46]/.test(dtypeName) ? "packed" : "unknown dtype"} ${dtypeName}`, end - begin),
-      };
-  }
+  return {
+    tensors: entries.map(({ name, dtype, shape, begin, end }) => ({
+      name,
+      dtype,
+      shape,
+      source: slice(data, begin, end - begin),
+    })),
+    metadata: isRecord(metadata) ? metadata : {},
+  };
 }
 
-export const safetensorsReader: Reader = {
-  takes: "file",
-  kind: "a safetensors file",
-  extensions: [".safetensors"],
-  // There is no magic: a length, far below 2^40, and then a JSON object.
-  recognises: (head) =>
-    head.length > LENGTH_BYTES && head.readUIntLE(5, 3) === 0 && /^\{\s*["}]/.test(head.toString("latin1", 8, 40)),
-  read,
-};
+/** Undefined for a type that we do not know. */
+export function denseOf({ dtype: dtypeName, shape, source }: StoredTensor): Dense | undefined {
+  const dtype = findDtype("safetensors", dtypeName);
+  return dtype && { dtype, shape, source };
+}
+
+export function plainMember(tensor: StoredTensor): Member {
+  const { name, dtype, source } = tensor;
+  const values = denseOf(tensor);
+  if (values) return { name, unordered: true, values };
+  return { name, skip: unread(`${/^F[46]/.test(dtype) ? "packed" : "unknown dtype"} ${dtype}`, source.size) };
+}
