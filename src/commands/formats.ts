@@ -1,5 +1,5 @@
 import { type FormatLimits, limitsOf } from "../numerics/format-limits.js";
-import { BLOCK_FORMATS, FORMATS } from "../numerics/formats.js";
+import { FORMAT_NAMES } from "../numerics/formats.js";
 import type { Warning } from "../support/errors.js";
 import { type CastOptions, castsOf, castWarnings, listOf } from "./options/common.js";
 
@@ -10,7 +10,7 @@ export function formats(
   const selected = [...named, ...listOf(options.formats)];
   const casts = castsOf({
     ...options,
-    formats: selected.length > 0 ? selected : [...FORMATS, ...BLOCK_FORMATS].map(({ name }) => name),
+    formats: selected.length > 0 ? selected : FORMAT_NAMES,
   });
   return { warnings: castWarnings(casts), casts: casts.map(limitsOf) };
 }

@@ -23,7 +23,7 @@ export function firstOverflow(spans: Span[], cast: Cast, lossScale: number): Cas
         const value = numbers[index];
         const magnitude = Math.abs(value) * lossScale;
         if (overflows(cast.scaling ? magnitude / scales[index] : magnitude, cast) && Number.isFinite(value)) {
-          return { index: indexAt(span.values, span.start + block.offset + index), value };
+          return { index: indexAt(span.values, block.start + index), value };
         }
       }
     }

@@ -5,24 +5,33 @@
 
 import { memorySource } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
-import { isPerRow, peakOf, rowLengthOf, type ScaleContext } from "../numerics/scaling.js";
-import { decodeInto } from "../tensor/decode.js";
+import type { Scaling } from "../numerics/formats.js";
+import { isPerTensor, type ScaleContext, type TilePeaks, type Tiles } from "../numerics/scaling.js";
+import { bandAt, longestBand, rowLengthOf, wholeBands } from "../numerics/tiling.js";
 import { numbersPerElement } from "../tensor/dtypes.js";
 import { countOf, isStrided, readValues, type Values } from "../tensor/values.js";
+import { findPeaks, type Read, tilingFor } from "./peaks.js";
 import { BLOCK_LENGTH, READ_BYTES } from "./simd/kernel.js";
 
 /** Some milliseconds of work: long enough to outweigh a message to a worker, and short enough to share out evenly. */
 const SPAN_BYTES = 2 ** 24;
 
-export interface Span extends ScaleContext {
+export interface Span {
   values: Values;
   start: number;
   count: number;
+  /** Blocks end where rows do. It is 1 unless a cast is scaled. */
+  rowLength: number;
+  tensorPeak: number;
+  /** By the id of each cast whose tiles reach too far for the span to look for their peaks itself. */
+  farPeaks?: Record<string, TilePeaks>;
 }
 
 /** The length of the piece at `position`: whole rows, or a part of one that starts on a multiple of `most`. */
 function pieceLength(position: number, end: number, rowLength: number, most: number): number {
-  const room = rowLength <= most ? most - (most % rowLength) : Math.min(most, rowLength - (position % rowLength));
+  const column = position % rowLength;
+  const room =
+    rowLength <= most ? most - (most % rowLength) - column : Math.min(most - (column % most), rowLength - column);
   return Math.min(room, end - position);
 }
 
@@ -30,19 +39,20 @@ export function spanLength({ dtype }: Values): number {
   return SPAN_BYTES / dtype.bytes;
 }
 
-/** Only scaled casts care for rows. Their peaks are left for the caller to find. */
+/** Only scaled casts care for rows and tiles. Their peaks are left for the caller to find. */
 export function spansOf(values: Values, casts: readonly Cast[]): Span[] {
-  const hasRows = casts.some(({ scaling }) => scaling !== null);
-  const rowLength = hasRows ? rowLengthOf(values.shape) * numbersPerElement(values.dtype) : 1;
+  const tilings = casts.flatMap(({ scaling }) => (scaling ? [tilingFor(values, scaling)] : []));
+  const rowLength = tilings.length > 0 ? rowLengthOf(values.shape) * numbersPerElement(values.dtype) : 1;
+  const most = spanLength(values);
+  const tall = tilings.find((tiling) => tiling.tileHeight > 1 && longestBand(tiling) <= most);
+  const total = countOf(values);
   const spans: Span[] = [];
-  for (let start = 0, end = countOf(values); start < end; start += spans[spans.length - 1].count) {
-    spans.push({
-      values,
-      start,
-      count: pieceLength(start, end, rowLength, spanLength(values)),
-      rowLength,
-      tensorPeak: 0,
-    });
+  for (let start = 0; start < total; ) {
+    let end = start + pieceLength(start, total, rowLength, most);
+    // A span that cuts through tiles has to read the rest of them too.
+    if (tall && end < total && bandAt(tall, end).start > start) end = bandAt(tall, end).start;
+    spans.push({ values, start, count: end - start, rowLength, tensorPeak: 0 });
+    start = end;
   }
   return spans;
 }
@@ -60,23 +70,34 @@ export function contiguous(span: Span): Span {
   return { ...span, start: 0, values: { dtype, shape: [count], source: memorySource("a gathered span", bytes) } };
 }
 
-const forPeaks = { stored: new Uint8Array(READ_BYTES), doubles: new Float64Array(BLOCK_LENGTH) };
+/** Reads any part of the span's tensor, and the span itself fastest. It is valid until another span is gathered. */
+export function readerOf(span: Span): Read {
+  const near = contiguous(span);
+  return (start, into) => {
+    const offset = start - span.start;
+    const isInside = offset >= 0 && offset + into.length / span.values.dtype.bytes <= span.count;
+    if (isInside) readValues(near.values, near.start + offset, into);
+    else readValues(span.values, start, into);
+  };
+}
 
-/** The largest finite magnitude in a range of a contiguous tensor. */
-export function peakOfRange(values: Values, start: number, count: number): number {
-  const { stored, doubles } = forPeaks;
-  const { bytes } = values.dtype;
-  let peak = 0;
-  for (let done = 0; done < count; done += READ_BYTES / bytes) {
-    const read = stored.subarray(0, Math.min((count - done) * bytes, READ_BYTES));
-    readValues(values, start + done, read);
-    for (let at = 0; at < read.length; at += BLOCK_LENGTH * bytes) {
-      const block = read.subarray(at, at + BLOCK_LENGTH * bytes);
-      decodeInto(block, values.dtype, doubles);
-      peak = Math.max(peak, peakOf(doubles, 0, block.length / bytes));
-    }
-  }
-  return peak;
+/** Gives a cast's tiles for each of a span's blocks in turn. It reads ahead for peaks when a block cuts through tiles. */
+function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): (start: number, end: number) => Tiles {
+  const { values, tensorPeak, farPeaks } = span;
+  const tiling = tilingFor(values, scaling);
+  const given = isPerTensor(cast) ? { first: 0, peaks: Float64Array.of(tensorPeak) } : farPeaks?.[cast.id];
+  if (given) return () => ({ tiling, known: given });
+  let known: TilePeaks | undefined;
+  let knownUntil = 0;
+  return (start, end) => {
+    if (end <= knownUntil) return { tiling, known };
+    const bands = wholeBands(tiling, start, end);
+    if (tiling.tileHeight === 1 && bands.start === start && bands.end === end) return { tiling };
+    const ahead = Math.min(start + READ_BYTES / values.dtype.bytes, span.start + span.count);
+    knownUntil = bandAt(tiling, ahead - 1).end;
+    known = findPeaks(read, values.dtype, tiling, bands.start, knownUntil);
+    return { tiling, known };
+  };
 }
 
 export interface Block extends ScaleContext {
@@ -87,21 +108,25 @@ export interface Block extends ScaleContext {
 }
 
 /** Reads a span into `buffer`, READ_BYTES at a time, and gives it block by block. */
-export function* blocksOf(whole: Span, casts: readonly Cast[], buffer: Uint8Array): Generator<Block> {
-  const { values, start, count, rowLength, tensorPeak, rowPeak: givenPeak } = contiguous(whole);
-  const { bytes } = values.dtype;
-  const findsRowPeaks = givenPeak === undefined && rowLength > BLOCK_LENGTH && casts.some(isPerRow);
-  let rowPeak = givenPeak;
-  for (let offset = 0; offset < count; ) {
-    const readStart = offset;
-    const readEnd = offset + pieceLength(offset, count, rowLength, READ_BYTES / bytes);
-    readValues(values, start + offset, buffer.subarray(0, (readEnd - offset) * bytes));
-    while (offset < readEnd) {
-      if (findsRowPeaks && offset % rowLength === 0) rowPeak = peakOfRange(values, start + offset, rowLength);
-      const length = pieceLength(offset, readEnd, rowLength, BLOCK_LENGTH);
-      const at = (offset - readStart) * bytes;
-      yield { stored: buffer.subarray(at, at + length * bytes), offset, rowLength, tensorPeak, rowPeak };
-      offset += length;
+export function* blocksOf(span: Span, casts: readonly Cast[], buffer: Uint8Array): Generator<Block> {
+  const { rowLength, tensorPeak } = span;
+  const { bytes } = span.values.dtype;
+  const read = readerOf(span);
+  const finders = casts.flatMap((cast) =>
+    cast.scaling ? [{ id: cast.id, find: tileFinder(span, cast, cast.scaling, read) }] : [],
+  );
+  const tiles: Block["tiles"] = {};
+  const spanEnd = span.start + span.count;
+  for (let start = span.start; start < spanEnd; ) {
+    const readStart = start;
+    const readEnd = start + pieceLength(start, spanEnd, rowLength, READ_BYTES / bytes);
+    read(start, buffer.subarray(0, (readEnd - start) * bytes));
+    while (start < readEnd) {
+      const end = start + pieceLength(start, readEnd, rowLength, BLOCK_LENGTH);
+      for (const { id, find } of finders) tiles[id] = find(start, end);
+      const stored = buffer.subarray((start - readStart) * bytes, (end - readStart) * bytes);
+      yield { stored, start, offset: start - span.start, tensorPeak, tiles };
+      start = end;
     }
   }
 }

@@ -1,10 +1,13 @@
 /** The work that one thread does at a time, and the choice among the three measuring paths. */
 
+import type { TilePeaks } from "../numerics/scaling.js";
+import type { Tiling } from "../numerics/tiling.js";
 import type { Job } from "./job.js";
 import { measurePatterns } from "./patterns.js";
+import { findPeaks } from "./peaks.js";
 import { measureScalar } from "./scalar-block.js";
 import { measureSimd } from "./simd/measurer.js";
-import { blocksOf, contiguous, peakOfRange, type Span } from "./spans.js";
+import { blocksOf, readerOf, type Span } from "./spans.js";
 import { emptyTally, type Tally } from "./tally.js";
 import { defineTask } from "./threads/task.js";
 
@@ -26,12 +29,11 @@ function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
   return tally;
 }
 
-function peakOfSpan(span: Span): number {
-  const { values, start, count } = contiguous(span);
-  return peakOfRange(values, start, count);
+function peaksOfSpan({ span, tiling }: { span: Span; tiling: Tiling }): TilePeaks {
+  return findPeaks(readerOf(span), span.values.dtype, tiling, span.start, span.start + span.count);
 }
 
 export const MEASURE_SPAN = defineTask("measure", measureSpan);
-export const FIND_PEAK = defineTask("peak", peakOfSpan);
+export const FIND_PEAKS = defineTask("peaks", peaksOfSpan);
 
-export const MEASURING_TASKS = [MEASURE_SPAN, FIND_PEAK];
+export const MEASURING_TASKS = [MEASURE_SPAN, FIND_PEAKS];

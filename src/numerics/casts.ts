@@ -5,19 +5,24 @@ import {
   BLOCK_FORMATS,
   type BlockFormat,
   defineFormat,
+  FORMAT_NAMES,
   FORMATS,
   type Format,
+  INTEGER_FORMATS,
+  isIntegerFormat,
   namedFormat,
+  PER_TENSOR,
   type Scaling,
 } from "./formats.js";
-import { powerOfTwo } from "./powers.js";
 
 export const ROUNDINGS = ["nearest-even", "nearest-away", "toward-zero"] as const;
 export type Rounding = (typeof ROUNDINGS)[number];
 
 export const DEFAULT_CASTS = ["fp16", "bf16", "tf32"];
-const SCALING_OPTIONS = ["per-tensor", "per-row", "round-up"] as const;
-const OPTIONS: readonly string[] = [...ROUNDINGS, "saturate", "ftz", ...SCALING_OPTIONS];
+const SCALING_OPTIONS = ["per-tensor", "per-row", "round-up"];
+const PLAIN_OPTIONS = [...ROUNDINGS, "saturate", "ftz", ...SCALING_OPTIONS];
+const SIZED_OPTION = /^(group|block)-([1-9]\d{0,14})$/;
+export const CAST_OPTIONS = [...PLAIN_OPTIONS, "group-<n>", "block-<n>"];
 
 export interface Behaviour {
   rounding: Rounding;
@@ -32,17 +37,15 @@ export interface Cast extends Behaviour {
   name: string;
   format: Format;
   scaling: Scaling | null;
-
   bitsPerValue: number;
 }
 
 function elementFormat(name: string): Format {
-  const named = namedFormat(name);
+  const named = namedFormat(name) ?? INTEGER_FORMATS.find((format) => format.name === name);
   if (named) return named;
   const layout = /^e(\d+)m(\d+)$/.exec(name);
   if (!layout) {
-    const names = [...FORMATS, ...BLOCK_FORMATS].map((format) => format.name);
-    const hint = name === "fp8" ? " Choose fp8-e4m3 or fp8-e5m2." : didYouMean(name, names);
+    const hint = name === "fp8" ? " Choose fp8-e4m3 or fp8-e5m2." : didYouMean(name, FORMAT_NAMES);
     throw new InputError(`unknown format ${quoted(name)}.${hint}\n"precision-scan formats" lists them all.`);
   }
   const exponentBits = Number(layout[1]);
@@ -60,19 +63,24 @@ function chosen<T extends string>(choices: readonly T[], options: string[], text
   return named[0];
 }
 
-function scalingOf(
-  option: (typeof SCALING_OPTIONS)[number] | undefined,
-  block: BlockFormat | undefined,
-): Scaling | null {
+function checkOption(option: string, text: string): void {
+  if (PLAIN_OPTIONS.includes(option) || SIZED_OPTION.test(option)) return;
+  const kind = /group|block/.exec(option)?.[0];
+  const hint = kind
+    ? ` Write its size as a whole number from 1, such as ${kind}-128.`
+    : didYouMean(option, PLAIN_OPTIONS);
+  throw new InputError(
+    `unknown option ${quoted(option)} in ${quoted(text)}.${hint}\nThe options are ${CAST_OPTIONS.join(", ")}.`,
+  );
+}
+
+function scalingOf(option: string | undefined, block: BlockFormat | undefined): Scaling | null {
   if (block) return option === "round-up" ? { ...block.scaling, rule: "octave-up" } : block.scaling;
   if (!option) return null;
-  return {
-    rows: option === "per-row" ? 1 : Infinity,
-    columns: Infinity,
-    rule: "peak",
-    scaleFormat: null,
-    scaleBits: 32,
-  };
+  const [, kind, size] = SIZED_OPTION.exec(option) ?? [];
+  if (kind === "group") return { ...PER_TENSOR, rows: 1, columns: Number(size), scaleBits: 16 };
+  if (kind === "block") return { ...PER_TENSOR, rows: Number(size), columns: Number(size) };
+  return option === "per-row" ? { ...PER_TENSOR, rows: 1 } : PER_TENSOR;
 }
 
 /** Reads `format[:option]...`. The cast's own options win over `defaults`. */
@@ -82,17 +90,12 @@ export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast
   const format = block?.element ?? elementFormat(typedName);
   const name = block?.name ?? format.name;
 
-  const unknown = options.find((option) => !OPTIONS.includes(option));
-  if (unknown !== undefined) {
-    throw new InputError(
-      `unknown option ${quoted(unknown)} in ${quoted(text)}.${didYouMean(unknown, OPTIONS)}\n` +
-        `The options are ${OPTIONS.join(", ")}.`,
-    );
-  }
+  for (const option of options) checkOption(option, text);
   const rounding = chosen(ROUNDINGS, options, text) ?? defaults.rounding ?? "nearest-even";
   const saturate = options.includes("saturate") || (defaults.saturate ?? false);
   const ftz = options.includes("ftz") || (defaults.ftz ?? false);
-  const scalingOption = chosen(SCALING_OPTIONS, options, text);
+  const sized = new Set(options.filter((option) => SIZED_OPTION.test(option)));
+  const scalingOption = chosen([...SCALING_OPTIONS, ...sized], options, text);
   if (scalingOption === "round-up" && block?.scaling.rule !== "octave-down") {
     throw new InputError(`round-up is a rule for the scales of the MX formats, and ${name} is not one.`);
   }
@@ -100,10 +103,15 @@ export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast
     throw new InputError(`${name} has its own block scales. Did you mean ${format.name}:${scalingOption}?`);
   }
 
-  const scaling = scalingOf(scalingOption, block);
-  const id = [name, rounding !== "nearest-even" && rounding, saturate && "saturate", ftz && "ftz", scalingOption];
+  const usualScaling = isIntegerFormat(format) ? "per-row" : undefined;
+  const scaling = scalingOf(scalingOption ?? usualScaling, block);
+  const id = [name];
+  if (rounding !== "nearest-even") id.push(rounding);
+  if (saturate) id.push("saturate");
+  if (ftz) id.push("ftz");
+  if (scalingOption && scalingOption !== usualScaling) id.push(scalingOption);
   return {
-    id: id.filter(Boolean).join(":"),
+    id: id.join(":"),
     name,
     format,
     rounding,
@@ -140,9 +148,9 @@ export function lookalikeWarning({ format }: Cast): string | undefined {
   );
 }
 
-/** Largest relative error of rounding a value in the normal range. */
+/** Largest relative error of rounding a value in the normal range. For an integer, the L2 error that fits. */
 export function unitRoundoff({ format, rounding }: Cast): number {
-  return powerOfTwo(-format.fractionBits - (rounding === "toward-zero" ? 0 : 1));
+  return rounding === "toward-zero" ? 2 * format.roundoff : format.roundoff;
 }
 
 /** Whether a finite overflow becomes the largest value, and not Inf or NaN. */

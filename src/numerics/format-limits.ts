@@ -15,13 +15,16 @@ export interface FormatLimits extends CastSummary {
   underflowEdge: number;
   hasInf: boolean;
   hasNaN: boolean;
-  /** What shares a scale: a block of so many values, a row or the tensor. */
-  scaledPer: number | "row" | "tensor" | null;
+  /** What shares a scale: so many values of a row, a tile such as "128x128", a row or the tensor. */
+  scaledPer: number | `${number}x${number}` | "row" | "tensor" | null;
 }
 
 function scaledPer(cast: Cast): FormatLimits["scaledPer"] {
   if (isPerTensor(cast)) return "tensor";
-  return isPerRow(cast) ? "row" : (cast.scaling?.columns ?? null);
+  if (isPerRow(cast)) return "row";
+  if (!cast.scaling) return null;
+  const { rows, columns } = cast.scaling;
+  return rows === 1 ? columns : `${rows}x${columns}`;
 }
 
 export function limitsOf(cast: Cast): FormatLimits {

@@ -16,12 +16,14 @@ export interface Format {
   fractionBits: number;
   specials: Specials;
   storageBits: number;
-  /** Exponents of the smallest and the largest normal value. */
+  /** Exponents of the smallest and the largest normal value. Below 2^minExponent the step stays the same. */
   minExponent: number;
   maxExponent: number;
   minSubnormal: number;
   minNormal: number;
   max: number;
+  /** The L2 error within which rounding to nearest fits. For a float, that is its unit roundoff. */
+  roundoff: number;
 }
 
 type Traits = Partial<Pick<Format, "aliases" | "specials" | "storageBits">>;
@@ -44,7 +46,32 @@ export function defineFormat(name: string, exponentBits: number, fractionBits: n
     minSubnormal: powerOfTwo(minExponent - fractionBits),
     minNormal: powerOfTwo(minExponent),
     max: largestSignificand * powerOfTwo(maxExponent),
+    roundoff: powerOfTwo(-fractionBits - 1),
   };
+}
+
+/** A symmetric integer is the evenly spaced bottom of a float's range, where a step is 1. None of it is subnormal. */
+function defineInteger(bits: number): Format {
+  const fractionBits = bits - 1;
+  return {
+    name: `int${bits}`,
+    aliases: [],
+    exponentBits: 0,
+    fractionBits,
+    specials: "none",
+    storageBits: bits,
+    minExponent: fractionBits,
+    maxExponent: fractionBits - 1,
+    minSubnormal: 1,
+    minNormal: 1,
+    max: powerOfTwo(fractionBits) - 1,
+    // The error is a step over √12, so this lets the peak be about 7 times the rms.
+    roundoff: powerOfTwo(2 - bits),
+  };
+}
+
+export function isIntegerFormat({ exponentBits }: Format): boolean {
+  return exponentBits === 0;
 }
 
 export const FP32 = defineFormat("fp32", 8, 23, { aliases: ["float32", "f32", "float", "single"] });
@@ -82,6 +109,9 @@ export const FORMATS: readonly Format[] = [
   FP4_E2M1,
 ];
 
+/** They always have a scale: for each row, unless the cast says otherwise. */
+export const INTEGER_FORMATS: readonly Format[] = [defineInteger(8), defineInteger(4)];
+
 /** Which values share a scale, and how it follows from their peak, their largest finite magnitude. */
 export interface Scaling {
   /** The block. Infinity stands for all that there are. */
@@ -105,6 +135,13 @@ export interface BlockFormat {
   scaling: Scaling;
 }
 
+export const PER_TENSOR: Scaling = {
+  rows: Infinity,
+  columns: Infinity,
+  rule: "peak",
+  scaleFormat: null,
+  scaleBits: 32,
+};
 const MX: Scaling = { rows: 1, columns: 32, rule: "octave-down", scaleFormat: null, scaleBits: 8 };
 const NV: Scaling = { rows: 1, columns: 16, rule: "peak", scaleFormat: FP8_E4M3, scaleBits: 8 };
 
@@ -115,7 +152,10 @@ export const BLOCK_FORMATS: readonly BlockFormat[] = [
   { name: "nvfp4", element: FP4_E2M1, scaling: NV },
 ];
 
-/** The format with this name or alias, in any letter case, with `-` or `_`. */
+/** The formats that have a name of their own, as `formats` lists them. */
+export const FORMAT_NAMES = [...FORMATS, ...INTEGER_FORMATS, ...BLOCK_FORMATS].map(({ name }) => name);
+
+/** The float format with this name or alias, in any letter case, with `-` or `_`. */
 export function namedFormat(text: string): Format | undefined {
   const name = text.toLowerCase().replaceAll("_", "-");
   return FORMATS.find((format) => format.name === name || format.aliases.includes(name));

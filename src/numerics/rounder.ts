@@ -1,6 +1,8 @@
 /** The scalar rounder. It is the specification that every faster path is tested against. */
+
 import { type Cast, clamps, type Rounding } from "./casts.js";
 import type { Format } from "./formats.js";
+import { isIntegerFormat } from "./formats.js";
 import { floorLog2, isNegative, powerOfTwo } from "./powers.js";
 
 /** The distance from `magnitude`'s lower neighbour in the format to the next value up. */
@@ -32,11 +34,15 @@ function roundMagnitude(magnitude: number, cast: Cast): number {
   return cast.ftz && rounded < format.minNormal ? 0 : rounded;
 }
 
+export function hasNegativeZero(format: Format): boolean {
+  return format.specials !== "fnuz" && !isIntegerFormat(format);
+}
+
 /** `x` after the cast. For a scaled cast this is the element's rounding: the caller applies the scale. */
 export function round(x: number, cast: Cast): number {
   if (Number.isNaN(x)) return x;
   const result = roundMagnitude(Math.abs(x), cast);
-  if (result === 0 && cast.format.specials === "fnuz") return 0;
+  if (result === 0 && !hasNegativeZero(cast.format)) return 0;
   return isNegative(x) ? -result : result;
 }
 
@@ -70,7 +76,7 @@ export function headroom(magnitude: number, cast: Cast): number {
   return cast.format.maxExponent - exponent - (overflows(inTopOctave, cast) ? 1 : 0);
 }
 
-/** A scaled cast passes Inf through. */
+/** Under a scaled cast, real kernels turn an Inf and all that shares its scale into NaN. */
 export function keepsInf(cast: Cast): boolean {
-  return cast.scaling !== null || round(Infinity, cast) === Infinity;
+  return cast.scaling === null && round(Infinity, cast) === Infinity;
 }

@@ -4,16 +4,30 @@ import type { Cast } from "./casts.js";
 import type { Format } from "./formats.js";
 import { floorLog2, powerOfTwo } from "./powers.js";
 import { roundToGrid } from "./rounder.js";
+import { forEachRun, type Tiling } from "./tiling.js";
 
 /** The range of E8M0, in which MX scales are stored. */
 const MX_EXPONENT_LIMIT = 127;
 
-/** What a run of values cannot tell about its own scales. A peak is a largest finite magnitude. */
+/** The peaks of the tiles from number `first` on. A peak is a largest finite magnitude. */
+export interface TilePeaks {
+  first: number;
+  peaks: Float64Array;
+}
+
+/** How a cast divides a tensor. The peaks are given unless the values at hand are whole groups, which show their own. */
+export interface Tiles {
+  tiling: Tiling;
+  known?: TilePeaks;
+}
+
+/** What a run of values cannot tell about its own scales. */
 export interface ScaleContext {
-  rowLength: number;
+  /** Where it starts in the tensor. */
+  start: number;
   tensorPeak: number;
-  /** Given when the run is only part of its row. */
-  rowPeak?: number;
+  /** By the id of each scaled cast. */
+  tiles: Record<string, Tiles>;
 }
 
 export function isPerTensor({ scaling }: Cast): boolean {
@@ -58,7 +72,6 @@ export function peakOf(values: Float64Array, start: number, end: number): number
   return peak;
 }
 
-/** Values that are whole rows, or part of one row that starts on a block boundary. */
 export interface Scalable {
   length: number;
   peakOf(start: number, end: number): number;
@@ -66,24 +79,14 @@ export interface Scalable {
 }
 
 /** The values are taken to be multiplied by `lossScale` before the cast. */
-export function assignScales(
-  values: Scalable,
-  cast: Cast,
-  { rowLength, tensorPeak, rowPeak }: ScaleContext,
-  lossScale: number,
-): void {
+export function assignScales(values: Scalable, cast: Cast, context: ScaleContext, lossScale: number): void {
   const scaled = (peak: number): number => Math.min(peak * lossScale, Number.MAX_VALUE);
-  let knownPeak = isPerRow(cast) ? rowPeak : undefined;
-  if (isPerTensor(cast)) knownPeak = tensorPeak;
-  for (let rowStart = 0; rowStart < values.length; rowStart += rowLength) {
-    const rowEnd = Math.min(rowStart + rowLength, values.length);
-    const blockLength = Math.min(cast.scaling?.columns ?? Infinity, rowEnd - rowStart) | 0;
-    for (let start = rowStart; start < rowEnd; start += blockLength) {
-      const end = Math.min(start + blockLength, rowEnd);
-      const peak = knownPeak ?? values.peakOf(start, end);
-      values.setScale(start, end, Math.max(scaleOf(scaled(peak), scaled(tensorPeak), cast), Number.MIN_VALUE));
-    }
-  }
+  const tensorPeak = scaled(context.tensorPeak);
+  const { tiling, known } = context.tiles[cast.id];
+  forEachRun(tiling, context.start, values.length, (from, to, tile) => {
+    const peak = known ? known.peaks[tile - known.first] : values.peakOf(from, to);
+    values.setScale(from, to, Math.max(scaleOf(scaled(peak), tensorPeak, cast), Number.MIN_VALUE));
+  });
 }
 
 /** Writes each value's scale to `scales`. */
@@ -100,9 +103,4 @@ export function fillScales(
     setScale: (start, end, scale) => scales.fill(scale, start, end),
   };
   assignScales(scalable, cast, context, lossScale);
-}
-
-/** A row is the last axis. With four or more axes (a convolution) it is everything after the first. */
-export function rowLengthOf(shape: readonly number[]): number {
-  return shape.slice(shape.length >= 4 ? 1 : -1).reduce((length, size) => length * size, 1);
 }

@@ -73,9 +73,7 @@ function parentOf(module: string): string {
 function configTiesHead({ file }: HeldTensor): boolean {
   const path = join(dirname(file), "config.json");
   if (!existsSync(path)) return false;
-  const config = withFile(path, (source) =>
-    parseDocument(decodeText(readUpTo(source, 0, source.size)), source.label),
-  );
+  const config = withFile(path, (source) => parseDocument(decodeText(readUpTo(source, 0, source.size)), source.label));
   if (!isRecord(config)) return false;
   const text = isRecord(config.text_config) ? config.text_config : {};
   // Tying was the default, which a config does not spell out.

@@ -58,7 +58,8 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
   const all = [...choices.values()];
   const names = (some: typeof all): string => listedNames(some.map(({ measured }) => measured));
   const nonFinite = all.filter(({ measured }) => measured.nan + measured.inf > 0);
-  const losingInf = all.filter(({ cast, measured }) => measured.inf > 0 && !keepsInf(cast));
+  const losingInf = all.filter(({ cast, measured }) => measured.inf > 0 && !cast.scaling && !keepsInf(cast));
+  const scalingInf = all.filter(({ cast, measured }) => measured.inf > 0 && cast.scaling);
   const moments = all.filter(
     ({ cast, measured }) => measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0,
   );
@@ -74,6 +75,9 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
       losingInf.length > 0 &&
       `${grouped(sumOf(losingInf, ({ measured }) => measured.inf))} Inf in ${names(losingInf)} become ` +
         `${Number.isNaN(round(Infinity, losingInf[0].cast)) ? "NaN" : "the largest value"}. If that is a mask, keep it as stored with --exclude.`,
+    "inf-under-scale":
+      scalingInf.length > 0 &&
+      `Inf in ${names(scalingInf)} is written as Inf, but a real kernel would make NaN of all that shares its scale. If that is a mask, keep it as stored with --exclude.`,
     "second-moment-underflow":
       moments.length > 0 &&
       `some of Adam's second moments become zero, in ${names(moments)}. Keep optimizer state as stored with --exclude, or use --to auto.`,

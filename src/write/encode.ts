@@ -1,4 +1,5 @@
 /** The bytes of a tensor after a cast. */
+import { roundInto } from "../measure/rounded.js";
 import { BLOCK_LENGTH, READ_BYTES } from "../measure/simd/kernel.js";
 import { type Block, blocksOf, type Span } from "../measure/spans.js";
 import type { Cast } from "../numerics/casts.js";
@@ -6,7 +7,6 @@ import { encode, signBit } from "../numerics/codes.js";
 import { FP32 } from "../numerics/formats.js";
 import { isNegative } from "../numerics/powers.js";
 import { round } from "../numerics/rounder.js";
-import { fillScales } from "../numerics/scaling.js";
 import { decodeInto } from "../tensor/decode.js";
 import { type Dtype, dtypeOfFormat, FLOAT32, fitsFloat32 } from "../tensor/dtypes.js";
 
@@ -58,7 +58,6 @@ function packSingles(singles: Float32Array, codes: Uint8Array | Uint16Array, cas
 class Encoder {
   private readonly singles = new Float32Array(BLOCK_LENGTH);
   private readonly doubles = new Float64Array(BLOCK_LENGTH);
-  private readonly scales = new Float64Array(BLOCK_LENGTH);
 
   pack({ stored }: Block, from: Dtype, cast: Cast, codes: Uint8Array | Uint16Array): void {
     const { singles, doubles } = this;
@@ -71,17 +70,11 @@ class Encoder {
   }
 
   roundToSingles(block: Block, from: Dtype, cast: Cast, results: Float32Array): void {
-    const { doubles, scales } = this;
-    decodeInto(block.stored, from, doubles);
-    if (!cast.scaling) {
-      for (let index = 0; index < results.length; index++) results[index] = round(doubles[index], cast);
-      return;
-    }
-    fillScales(scales, doubles.subarray(0, results.length), cast, block, 1);
-    for (let index = 0; index < results.length; index++) {
-      const finite = Number.isFinite(doubles[index]);
-      results[index] = finite ? round(doubles[index] / scales[index], cast) * scales[index] : doubles[index];
-      if (finite && !Number.isFinite(results[index])) throw new Float32Overflow();
+    const values = this.doubles.subarray(0, results.length);
+    decodeInto(block.stored, from, values);
+    roundInto(results, values, cast, block);
+    if (cast.scaling && results.some((result, index) => !Number.isFinite(result) && Number.isFinite(values[index]))) {
+      throw new Float32Overflow();
     }
   }
 }

@@ -1,5 +1,7 @@
 /** Runs one cast over the block that the kernel has prepared, in the fastest loop that the block's range allows. */
+
 import type { Cast } from "../../numerics/casts.js";
+import { powerOfTwo } from "../../numerics/powers.js";
 import { type Edge, edgesOf } from "../../numerics/rounder.js";
 import { addSquares } from "../../numerics/square-sum.js";
 import type { CastTally } from "../tally.js";
@@ -56,7 +58,7 @@ export function castBlock({ cast, edges }: CastPlan, block: Prepared, result: Ca
   let lost = 0;
   if (inRange && block.smallest >= format.minNormal) lanes.castNormal(bytes, format.fractionBits, towardZero);
   else {
-    const minNormal = inLanes(format.minNormal, block);
+    const minNormal = inLanes(powerOfTwo(format.minExponent), block);
     const nonzeroEdge = edgeInLanes(edges.nonzero, block);
     const normalEdge = edgeInLanes(edges.normal, block);
     if (inRange && !towardZero && !ftz) lanes.castSmall(bytes, format.fractionBits, minNormal, nonzeroEdge, normalEdge);

@@ -20,11 +20,11 @@ function power(value: number): string {
 export function renderFormats({ casts }: { casts: FormatLimits[] }, style: Style): Iterable<string> {
   const rows = casts.map((cast) => [
     castLabel(cast.id),
-    `${cast.bitsPerValue}`,
-    `E${cast.exponentBits}M${cast.fractionBits}`,
+    digits(cast.bitsPerValue, 4),
+    cast.exponentBits === 0 ? "integer" : `E${cast.exponentBits}M${cast.fractionBits}`,
     digits(cast.max, cast.max > 1e9 ? 4 : 9),
     power(cast.minNormal),
-    power(cast.minSubnormal),
+    cast.exponentBits === 0 ? "none" : power(cast.minSubnormal),
     scaleText(cast.unitRoundoff),
     cast.scaledPer !== null || cast.saturate || cast.rounding === "toward-zero" || !cast.hasNaN
       ? "clamps"
@@ -38,7 +38,7 @@ export function renderFormats({ casts }: { casts: FormatLimits[] }, style: Style
   const notes = [
     scaled.length > 0 &&
       `A scaled cast shows its element's limits. The values that share a scale: ${scaled.join(", ")}.`,
-    "eXmY is any other IEEE-style layout, such as e8m12. Options follow a colon: nearest-even, nearest-away, toward-zero, saturate, ftz, per-tensor, per-row, and round-up for MX.",
+    "eXmY is any other IEEE-style layout, such as e8m12. Options follow a colon: nearest-even, nearest-away, toward-zero, saturate, ftz, per-tensor, per-row, group-<n>, block-<n>, and round-up for MX.",
   ];
   return sections(
     table(
