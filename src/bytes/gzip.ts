@@ -1,13 +1,16 @@
 /** Inflating: of gzipped files, and of zip members. */
 
 import { Readable } from "node:stream";
-import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";
+import { pipeline } from "node:stream/promises";
+import { constants, createGunzip, createGzip, gunzipSync, gzipSync, inflateRawSync } from "node:zlib";
 import { errorCode, InputError, messageOf } from "../support/errors.js";
 import { CHUNK_BYTES, chunksOf, memorySource, type Progress, readUpTo, type Source } from "./source.js";
 import { SMALL_BYTES, spool } from "./spool.js";
 
 /** The magic, "deflate", no flags, no time, no extra flags, unknown system. */
 const GZIP_HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff]);
+/** The CRC, and the size. */
+const TRAILER_BYTES = 8;
 /** Deflate expands at most 1032 times, so this bounds what a peek allocates. */
 const PEEK_BYTES = 1024;
 
@@ -51,7 +54,7 @@ export function gunzip(source: Source, context: Progress): Promise<Source> {
 
 /** Inflates raw deflate data. Dressing it as a gzip stream has zlib check the CRC and the size. */
 export async function inflateChecked(source: Source, crc: number, size: number, context: Progress): Promise<Source> {
-  const trailer = Buffer.alloc(8);
+  const trailer = Buffer.alloc(TRAILER_BYTES);
   trailer.writeUInt32LE(crc, 0);
   trailer.writeUInt32LE(size % 2 ** 32, 4);
   function* dressed(): Generator<Buffer> {
@@ -66,6 +69,20 @@ export async function inflateChecked(source: Source, crc: number, size: number, 
   } catch (error) {
     throw inflateError(source.label, error);
   }
+}
+
+/** The CRC-32 of the bytes, from the trailer of a gzip stream that only stores them. Node 20.0 has no `zlib.crc32`. */
+export async function crcOf(source: Source): Promise<number> {
+  const options = { level: constants.Z_NO_COMPRESSION };
+  let tail = Buffer.alloc(0);
+  if (source.size <= SMALL_BYTES) tail = gzipSync(readUpTo(source, 0, source.size), options);
+  else {
+    await pipeline(chunksOf(source), createGzip({ ...options, chunkSize: CHUNK_BYTES }), async (stream) => {
+      for await (const chunk of stream)
+        tail = Buffer.concat([tail, chunk.subarray(-TRAILER_BYTES)]).subarray(-TRAILER_BYTES);
+    });
+  }
+  return tail.readUInt32LE(tail.length - TRAILER_BYTES);
 }
 
 /** The first bytes that compressed data holds, or none if it is damaged. */

@@ -1,20 +1,21 @@
-/** The one byte source under every reader: a range of an open file, or of memory. */
-import { closeSync, readSync } from "node:fs";
+/** The one byte source under every reader: a range of a file, or of memory. */
 import { InputError, systemError } from "../support/errors.js";
+import { closeReopened, hold, letGo, readFile, type StoredFile } from "./descriptors.js";
 
-/** Plain data. One that holds a file descriptor crosses threads; one that holds bytes would be copied whole. */
+/** Plain data. One that names a file crosses threads; one that holds bytes would be copied whole. */
 export interface Source {
   /** What messages call it. */
   label: string;
-  store: number | Uint8Array;
+  store: StoredFile | Uint8Array;
   offset: number;
   size: number;
   /** Set when the bytes are our own temporary copy, and not the user's file. */
   spooled?: boolean;
 }
 
-/** Node reads at most 2 GiB in one call. */
-const LARGEST_READ = 2 ** 30;
+function isFile(store: Source["store"]): store is StoredFile {
+  return !ArrayBuffer.isView(store);
+}
 
 export function memorySource(label: string, bytes: Uint8Array): Source {
   return { label, store: bytes, offset: 0, size: bytes.length };
@@ -33,16 +34,12 @@ export function readInto(source: Source, position: number, into: Uint8Array): vo
   const { label, store } = source;
   if (position + into.length > source.size) throw new InputError(`${label} is cut short.\nWas it still being written?`);
   const start = source.offset + position;
-  if (typeof store !== "number") {
+  if (!isFile(store)) {
     into.set(store.subarray(start, start + into.length));
     return;
   }
   try {
-    for (let filled = 0; filled < into.length; ) {
-      const got = readSync(store, into, filled, Math.min(into.length - filled, LARGEST_READ), start + filled);
-      if (got === 0) throw new InputError(`${label} became shorter while it was being read.\nIs it being rewritten?`);
-      filled += got;
-    }
+    readFile(store, label, start, into);
   } catch (error) {
     throw systemError(error, `read ${label}`);
   }
@@ -61,20 +58,15 @@ export function* chunksOf(source: Source): Generator<Buffer> {
   for (let position = 0; position < source.size; position += CHUNK_BYTES) yield readUpTo(source, position, CHUNK_BYTES);
 }
 
-/** How many holders each open descriptor has besides the one that opened it. */
-const extraHolders = new Map<number, number>();
-
-/** Keeps the source's file open until a matching `release`. Whoever opens a file holds it once. */
+/** Keeps the source readable until a matching `release`. Whoever opens a file holds it once. */
 export function retain({ store }: Source): void {
-  if (typeof store === "number") extraHolders.set(store, (extraHolders.get(store) ?? 0) + 1);
+  if (isFile(store) && "descriptor" in store) hold(store.descriptor);
 }
 
 export function release({ store }: Pick<Source, "store">): void {
-  if (typeof store !== "number") return;
-  const holders = extraHolders.get(store) ?? 0;
-  if (holders > 1) extraHolders.set(store, holders - 1);
-  else if (holders === 1) extraHolders.delete(store);
-  else closeSync(store);
+  if (!isFile(store)) return;
+  if ("descriptor" in store) letGo(store.descriptor);
+  else closeReopened(store.id);
 }
 
 export function startsWith(bytes: Buffer, magic: string): boolean {
@@ -88,5 +80,5 @@ export interface Progress {
 
 /** Whether a worker can read it without its bytes being copied there. */
 export function crossesThreads({ store }: Source): boolean {
-  return typeof store === "number";
+  return isFile(store);
 }

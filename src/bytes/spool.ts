@@ -1,13 +1,24 @@
 /** Gives bytes that cannot be read twice, or only by decoding, a place where they can be read at will. */
-import { closeSync, openSync, unlinkSync, writeSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { openSync, unlinkSync, writeSync } from "node:fs";
+import { platform, tmpdir } from "node:os";
 import { join } from "node:path";
 import { attempt } from "../support/errors.js";
+import { hold, isCrowded, letGo, spareTemporaries, temporaryFile } from "./descriptors.js";
 import type { Source } from "./source.js";
 
 /** Up to here a spool stays in memory. */
 export const SMALL_BYTES = 2 ** 16;
-const WAY_OUT = "Set TMPDIR to a writable folder with more room.";
+
+/** Where a spool starts in its temporary file. */
+interface Place {
+  descriptor: number;
+  offset: number;
+}
+
+/** The variable that Node takes the temporary folder from. */
+function folderVariable(): string {
+  return platform() === "win32" ? "TEMP" : "TMPDIR";
+}
 
 /** The file loses its name at once, so no kind of exit can leave it behind. */
 function openNameless(): number {
@@ -17,10 +28,19 @@ function openNameless(): number {
   return descriptor;
 }
 
+/** A file of its own gives its room back as soon as the spool is released, so files are shared only in a crowd. */
+function claimPlace(): Place {
+  const spare = isCrowded() ? [...spareTemporaries].at(-1) : undefined;
+  const [descriptor, offset] = spare ?? [openNameless(), 0];
+  spareTemporaries.delete(descriptor);
+  hold(descriptor);
+  return { descriptor, offset };
+}
+
 export class Spool {
   size = 0;
   private small: Buffer[] = [];
-  private descriptor: number | undefined;
+  private place: Place | undefined;
 
   constructor(private readonly label: string) {}
 
@@ -30,23 +50,34 @@ export class Spool {
       this.small.push(Buffer.from(bytes));
       return;
     }
+    const unwritten = this.place ? bytes : Buffer.concat([...this.small.splice(0), bytes]);
     const write = (): void => {
-      this.descriptor ??= openNameless();
-      for (const part of [...this.small.splice(0), bytes]) {
-        for (let written = 0; written < part.length; ) written += writeSync(this.descriptor, part, written);
+      this.place ??= claimPlace();
+      const { descriptor, offset } = this.place;
+      const start = offset + this.size - unwritten.length;
+      for (let written = 0; written < unwritten.length; ) {
+        written += writeSync(descriptor, unwritten, written, unwritten.length - written, start + written);
       }
     };
-    attempt(`keep a temporary copy of ${this.label} in ${tmpdir()}`, write, WAY_OUT);
+    const wayOut = `Set ${folderVariable()} to a writable folder with more room.`;
+    attempt(`keep a temporary copy of ${this.label} in ${tmpdir()}`, write, wayOut);
   }
 
-  /** What has been appended so far. Either release one such source or discard the spool. */
+  /** What has been appended so far. It is not to be released. */
+  soFar(): Source {
+    const { label, size, place } = this;
+    const store = place ? temporaryFile(place.descriptor, place.offset + size) : Buffer.concat(this.small);
+    return { label, store, offset: place?.offset ?? 0, size, spooled: true };
+  }
+
+  /** Ends the appending. Either release this source or discard the spool. */
   source(): Source {
-    const store = this.descriptor ?? Buffer.concat(this.small);
-    return { label: this.label, store, offset: 0, size: this.size, spooled: true };
+    if (this.place) spareTemporaries.set(this.place.descriptor, this.place.offset + this.size);
+    return this.soFar();
   }
 
   discard(): void {
-    if (this.descriptor !== undefined) closeSync(this.descriptor);
+    if (this.place) letGo(this.place.descriptor);
   }
 }
 

@@ -5,7 +5,7 @@ import { sumOf } from "../support/collections.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
 import { counted, grouped, printable, quoted } from "../support/text.js";
-import { inflateChecked, peekInflated } from "./gzip.js";
+import { crcOf, inflateChecked, peekInflated } from "./gzip.js";
 import { type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
 
 const STORED = 0;
@@ -102,11 +102,28 @@ function storedBytesOf(archive: Source, member: ZipMember): Source {
   return { ...slice(archive, start, compressedSize), label };
 }
 
+export interface ZipContext extends Progress {
+  /** Whether a stored member is held to its CRC, which takes one more pass over it. A deflated one always is. */
+  checksCrc?: boolean;
+}
+
+/** A storage is opened again for each of its views that does not follow another. */
+const checked = new WeakSet<ZipMember>();
+
+async function checkCrc(stored: Source, member: ZipMember): Promise<void> {
+  // PyTorch writes 0 after `set_crc32_options(False)`.
+  if (member.crc32 === 0 || checked.has(member)) return;
+  if ((await crcOf(stored)) !== member.crc32)
+    throw new InputError(`${stored.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
+  checked.add(member);
+}
+
 /** The caller releases the source. */
-export async function openMember(archive: Source, member: ZipMember, context: Progress): Promise<Source> {
+export async function openMember(archive: Source, member: ZipMember, context: ZipContext): Promise<Source> {
   const stored = storedBytesOf(archive, member);
   if (member.compressionMethod === DEFLATED)
     return inflateChecked(stored, member.crc32, member.uncompressedSize, context);
+  if (context.checksCrc) await checkCrc(stored, member);
   retain(stored);
   return stored;
 }

@@ -2,7 +2,7 @@
 
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, sep } from "node:path";
-import { STDIN } from "../bytes/files.js";
+import { protectInput, STDIN } from "../bytes/files.js";
 import type { RawLayout } from "../read/reader.js";
 import { attempt, InputError } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
@@ -76,11 +76,16 @@ function splitPick(input: string): [path: string, name?: string] {
 }
 
 /** Each file comes once, however many ways it is named. */
-export async function expandPaths(inputs: readonly string[], layout: RawLayout): Promise<InputFile[]> {
+export async function expandPaths(
+  inputs: readonly string[],
+  layout: RawLayout & { outputs?: readonly string[] },
+): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
   const add = ({ path: nativePath, skip, index }: Found, pick: Pick | undefined): void => {
     const path = nativePath.replaceAll(sep, "/");
+    // A folder's index is passed over, but it was read, and the model does not load without it.
+    if (skip?.reason === "shard index") protectInput(path, layout.outputs);
     const stats = skip || path === STDIN ? undefined : statOf(path);
     const identity = stats?.isFile() ? realpathSync(path) : `${skip?.reason}:${path}`;
     const earlier = byIdentity.get(identity);

@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { dirname, join, posix, win32 } from "node:path";
-import { openRegular, STDIN } from "../bytes/files.js";
+import { openRegular, protectInput, STDIN } from "../bytes/files.js";
 import type { Source } from "../bytes/source.js";
 import { InputError } from "../support/errors.js";
 import { printable, quoted } from "../support/text.js";
@@ -21,7 +21,9 @@ export function siblingPath(path: string, relativePath: string): string {
   return join(dirname(path), normal);
 }
 
-export function openSibling(path: string, relativePath: string): Source | undefined {
+export function openSibling(path: string, relativePath: string, outputs?: readonly string[]): Source | undefined {
   const sibling = siblingPath(path, relativePath);
-  return path !== STDIN && existsSync(sibling) ? openRegular(sibling) : undefined;
+  if (path === STDIN || !existsSync(sibling)) return undefined;
+  protectInput(sibling, outputs);
+  return openRegular(sibling);
 }

@@ -4,16 +4,17 @@ import {
   closeSync,
   constants,
   fchmodSync,
+  fsyncSync,
+  lstatSync,
   openSync,
+  readlinkSync,
   realpathSync,
   renameSync,
   rmSync,
-  type Stats,
-  statSync,
 } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { STDIN } from "../bytes/files.js";
-import { attempt, InputError, systemError } from "../support/errors.js";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import { protectInput, statOf } from "../bytes/files.js";
+import { attempt, errorCode, InputError, systemError } from "../support/errors.js";
 import { printable } from "../support/text.js";
 import { type Write, writerTo } from "./buffered.js";
 
@@ -38,17 +39,19 @@ export function discardUnfinished(paths: Iterable<string> = unfinished): void {
   if (unfinished.size === 0) onUnfinished?.(false);
 }
 
-function statOf(path: string): Stats | undefined {
-  try {
-    return statSync(path);
-  } catch {
-    return undefined;
-  }
-}
-
-/** An output that is a symbolic link is written where the link points. */
+/** An output that is a symbolic link is written where the link points, also if nothing is there yet. */
 function targetOf(path: string): string {
-  return statOf(path) ? realpathSync(path) : resolve(path);
+  try {
+    return realpathSync.native(path);
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT") throw error;
+  }
+  if (!statOf(dirname(path))) return path;
+  const folder = realpathSync.native(dirname(path));
+  if (!lstatSync(path, { throwIfNoEntry: false })) return join(folder, basename(path));
+  const link = readlinkSync(path);
+  // `join` would cancel a `..` against the name before it, which may be a link itself.
+  return targetOf(isAbsolute(link) ? link : `${folder}/${link}`);
 }
 
 export function checkOutputs(paths: readonly string[], inputs: readonly (string | undefined)[]): void {
@@ -59,16 +62,10 @@ export function checkOutputs(paths: readonly string[], inputs: readonly (string 
       throw new InputError(
         `cannot write ${label}: it is ${existing.isDirectory() ? "a folder" : "not a regular file"}.`,
       );
-    const isSame = (other: Stats | undefined): boolean => other?.ino === existing?.ino && other?.dev === existing?.dev;
-    if (
-      existing &&
-      inputs.some((input) => input !== undefined && isSame(statOf(input === STDIN ? "/dev/stdin" : input)))
-    ) {
-      throw new InputError(`cannot write ${label}: it is also an input, and would be replaced.\nChoose another name.`);
-    }
-    const folder = dirname(targetOf(path));
+    for (const input of existing ? inputs : []) if (input !== undefined) protectInput(input, [path]);
+    const folder = dirname(attempt(`write ${label}`, () => targetOf(path)));
     if (!statOf(folder)?.isDirectory())
-      throw new InputError(`cannot write ${label}: there is no folder ${printable(dirname(path))}.\nCreate it first.`);
+      throw new InputError(`cannot write ${label}: there is no folder ${printable(folder)}.\nCreate it first.`);
     attempt(`write ${label}`, () => accessSync(folder, constants.W_OK));
     if (existing) attempt(`write ${label}`, () => accessSync(path, constants.W_OK));
   }
@@ -88,8 +85,10 @@ export async function writeWhole(outputs: readonly Output[]): Promise<void> {
       const descriptor = openSync(temporary, "wx");
       try {
         const replaced = statOf(target);
-        if (replaced) fchmodSync(descriptor, replaced.mode & 0o777);
+        if (replaced) fchmodSync(descriptor, Number(replaced.mode) & 0o777);
         await content(writerTo(descriptor));
+        // Otherwise the new name can reach the disk before the bytes, and a power cut leaves neither version.
+        fsyncSync(descriptor);
       } finally {
         closeSync(descriptor);
       }

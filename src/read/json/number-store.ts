@@ -31,7 +31,8 @@ export class NumberStore {
     const inBuffer = start - this.spool.size / 8;
     if (inBuffer >= 0) return this.buffer.slice(inBuffer, inBuffer + count);
     const numbers = new Float64Array(count);
-    readInto(this.source(), start * 8, bytesOf(numbers));
+    this.flush();
+    readInto(this.spool.soFar(), start * 8, bytesOf(numbers));
     return numbers;
   }
 

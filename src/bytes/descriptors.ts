@@ -1,0 +1,107 @@
+/**
+ * The files under sources. Any number may be held at once, with a bounded number of descriptors: past `MOST_KEPT_OPEN`,
+ * an input is known by its path, and each thread opens it as it reads.
+ */
+import { type BigIntStats, closeSync, fstatSync, openSync, readSync, realpathSync } from "node:fs";
+import { errorCode, InputError } from "../support/errors.js";
+
+/** Plain data, which any thread can read by. */
+export type StoredFile = ({ descriptor: number } | { path: string }) & {
+  /** No other opening has it, whereas a descriptor's number comes again. */
+  id: number;
+  size: number;
+  /** What an input was like when it was opened. Our own temporary files have none. */
+  stamp?: string;
+};
+
+/** With Node's own and the workers', these stay well under 256, which is macOS's default limit. */
+const MOST_KEPT_OPEN = 32;
+/** For each thread. A task reads a pair of tensors at most, each perhaps with its scales in another file. */
+const MOST_REOPENED = 4;
+/** Node reads at most 2 GiB in one call. */
+const LARGEST_READ = 2 ** 30;
+
+let openings = 0;
+/** How many holders each descriptor has. Only the main thread holds files. */
+const holders = new Map<number, number>();
+/** The descriptors of files that are known by path, by id, from the least recently read. */
+const reopened = new Map<number, number>();
+
+/** The temporary files that are held and that nothing is writing to, each with its size. */
+export const spareTemporaries = new Map<number, number>();
+
+export function isCrowded(): boolean {
+  return holders.size >= MOST_KEPT_OPEN;
+}
+
+export function hold(descriptor: number): void {
+  holders.set(descriptor, (holders.get(descriptor) ?? 0) + 1);
+}
+
+/** The last holder's call closes it. */
+export function letGo(descriptor: number): void {
+  const left = (holders.get(descriptor) ?? 1) - 1;
+  if (left > 0) {
+    holders.set(descriptor, left);
+    return;
+  }
+  holders.delete(descriptor);
+  spareTemporaries.delete(descriptor);
+  closeSync(descriptor);
+}
+
+/** Not the time of the last change of status: renaming a file, or linking to it, leaves its bytes as they were. */
+function stampOf({ ino, size, mtimeNs }: BigIntStats): string {
+  return `${ino}:${size}:${mtimeNs}`;
+}
+
+/** Takes over the descriptor. One that stays open goes on giving the same bytes if the file is replaced or deleted. */
+export function inputFile(path: string, descriptor: number, stats: BigIntStats): StoredFile {
+  const file = { id: openings++, size: Number(stats.size), stamp: stampOf(stats) };
+  if (isCrowded()) {
+    closeSync(descriptor);
+    return { ...file, path: realpathSync.native(path) };
+  }
+  hold(descriptor);
+  return { ...file, descriptor };
+}
+
+/** The first `size` bytes of a temporary file. */
+export function temporaryFile(descriptor: number, size: number): StoredFile {
+  return { id: openings++, size, descriptor };
+}
+
+export function closeReopened(id: number): void {
+  const descriptor = reopened.get(id);
+  if (descriptor !== undefined) closeSync(descriptor);
+  reopened.delete(id);
+}
+
+function changed(label: string): InputError {
+  return new InputError(`${label} changed while it was being read.\nWait until it is written, or use a copy of it.`);
+}
+
+function descriptorOf(file: StoredFile, label: string): number {
+  if ("descriptor" in file) return file.descriptor;
+  let descriptor = reopened.get(file.id);
+  try {
+    descriptor ??= openSync(file.path, "r");
+  } catch (error) {
+    throw errorCode(error) === "ENOENT" ? changed(label) : error;
+  }
+  reopened.delete(file.id);
+  reopened.set(file.id, descriptor);
+  if (reopened.size > MOST_REOPENED) closeReopened([...reopened.keys()][0]);
+  return descriptor;
+}
+
+/** A writer moves the file's time before its bytes, so a look after the read covers all that the read gave. */
+export function readFile(file: StoredFile, label: string, position: number, into: Uint8Array): void {
+  const descriptor = descriptorOf(file, label);
+  for (let filled = 0; filled < into.length; ) {
+    const got = readSync(descriptor, into, filled, Math.min(into.length - filled, LARGEST_READ), position + filled);
+    if (got === 0) throw changed(label);
+    filled += got;
+  }
+  if (file.stamp !== undefined && stampOf(fstatSync(descriptor, { bigint: true })) !== file.stamp) throw changed(label);
+}
