@@ -20,6 +20,7 @@ CONFIG = LlamaConfig(
 )
 BATCHES = [(32, 1024), (8, 512), (1, 128)]
 ROUNDS = 5
+PAIRS = 40
 STEPS = 20
 RECORDED = [1, 2, 3]
 NEVER_REACHED = 10**9
@@ -53,26 +54,35 @@ class Training:
         return [self.step() for _ in range(steps)], torch.cuda.max_memory_allocated()
 
 
+def unrecorded_ratio(training, folder):
+    """Short plain and watched runs take turns, because the machine's speed drifts by more than the difference."""
+    ratios = []
+    for _ in range(PAIRS):
+        plain, _ = training.run(4)
+        with precision_scan.record(folder, steps=[NEVER_REACHED]):
+            watched, _ = training.run(4)
+        ratios.append(min(watched[1:]) / min(plain[1:]))
+    return statistics.median(ratios)
+
+
 def measure(batch, folder):
-    """Plain and recorded runs take turns, so that a drift in the machine's speed falls on both."""
     training = Training(batch)
     training.run(5)
-    plain, first, recorded, unrecorded = [], [], [], []
+    plain, first, recorded = [], [], []
     for _ in range(ROUNDS):
-        seconds, plain_memory = training.run(STEPS)
+        seconds, plain_memory = training.run(5)
         plain += seconds
-        with precision_scan.record(folder, steps=[*RECORDED, NEVER_REACHED]):
-            seconds, memory = training.run(len(RECORDED) + STEPS)
+        with precision_scan.record(folder, steps=RECORDED):
+            seconds, memory = training.run(len(RECORDED))
         first.append(seconds[0])
-        recorded += seconds[1 : len(RECORDED)]
-        unrecorded += seconds[len(RECORDED) :]
+        recorded += seconds[1:]
     step = statistics.median(plain)
     size = (folder / "rank-0.recording.jsonl").stat().st_size / len(RECORDED)
     cells = [
         f"{batch[0]} × {batch[1]:,}",
         f"{step * 1000:.0f} ms",
         f"{statistics.median(recorded) / step:.1f}×",
-        f"{statistics.median(unrecorded) / step:.3f}×",
+        f"{unrecorded_ratio(training, folder):.3f}×",
         f"{first[0]:.1f} s",
         f"{(memory - plain_memory) / MIB:.0f} MiB",
         f"{size / 1e6:.2f} MB",

@@ -23,6 +23,7 @@ from .graph import nodes_made
 from .names import Names, has_parameters, instances_of
 from .patches import Function, Patch
 from .schedule import Schedule
+from .tensors import is_capturing
 from .trace import Trace, is_in_backward
 from .writer import Writer
 
@@ -166,7 +167,7 @@ class Session:
             self._has_optimizer = True
             self._prepare()
         # A loss or an activation function may be called any number of times in a pass.
-        if id(module) in self._called and (is_model or not self._has_model):
+        if id(module) in self._called and (is_model or not self._has_model) and not is_capturing():
             self._called.clear()
             if not self._has_optimizer:
                 self._end_step()
@@ -240,7 +241,7 @@ class Session:
         return original(scaler, *args, **kwargs)
 
     def _note_scale(self, scaler: GradScaler) -> None:
-        if self._trace is not None and self._loss_scale is None and scaler.is_enabled():
+        if self._trace is not None and self._loss_scale is None and scaler.is_enabled() and not is_capturing():
             self._loss_scale = scaler.get_scale()
 
     @_disable_dynamo
@@ -287,13 +288,14 @@ class Session:
         loss_scale = self._loss_scale
         self._trace = None
         self._loss_scale = None
+        if is_capturing():
+            self._writer.lose(self._step, "it was captured as a CUDA graph, whose replays cannot be seen")
+            return None
         try:
             with unobserved():
                 fetched = trace.results.fetch()
-        except RuntimeError as error:
-            # After a failed assertion on the GPU, nothing can be read from it.
-            print(f"precision-scan: step {self._step} was lost: {error}", file=sys.stderr)
-            self._writer.warn("step-not-saved", f"Step {self._step} could not be read from the device.")
+        except RuntimeError:
+            self._writer.lose(self._step, "after an error on the device, nothing could be read from it")
             return None
         # A fused optimizer skips inside its own kernel, and a second optimizer has yet to be asked.
         overflowed = any(

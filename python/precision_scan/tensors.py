@@ -12,6 +12,11 @@ class UnreadableError(Exception):
     """A tensor stands for floating values that cannot be summarised."""
 
 
+def is_capturing() -> bool:
+    """While a CUDA graph is being captured nothing runs, and to wait for the GPU would spoil the capture."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def is_plain(tensor: Tensor) -> bool:
     kind = type(tensor)
     return kind is Tensor or kind is nn.Parameter or kind.__torch_dispatch__ is Tensor.__torch_dispatch__
@@ -40,7 +45,7 @@ def real_values(tensor: Tensor) -> Tensor:
         raise UnreadableError("a quantised tensor")
     if tensor.untyped_storage().data_ptr() == 0:
         raise UnreadableError("a tensor with no memory")
-    if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
+    if tensor.is_cuda and is_capturing():
         raise UnreadableError("part of a CUDA graph")
     if tensor.dtype in _SUMMARISED:
         return tensor

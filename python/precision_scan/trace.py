@@ -16,7 +16,7 @@ from .names import Names, Repeats
 from .operations import Operation, tensors_in
 from .results import Results, Role
 from .sites import UPDATE, current_site
-from .tensors import UnreadableError, is_plain
+from .tensors import UnreadableError, is_capturing, is_plain
 
 # Under any dispatch mode PyTorch differentiates these by another formula, which rounds differently.
 _MODE_SENSITIVE_NODES = frozenset({"CumprodBackward0", "ProdBackward0", "ProdBackward1"})
@@ -221,6 +221,6 @@ class Trace:
 def _clear(buffers: list[Tensor]) -> None:
     """What was in the memory before would show in the results of a buffer that is filled a part at a time."""
     for buffer in buffers:
-        is_captured = buffer.is_cuda and torch.cuda.is_current_stream_capturing()
+        is_captured = buffer.is_cuda and is_capturing()
         if buffer.is_floating_point() and is_plain(buffer) and buffer.layout is torch.strided and not is_captured:
             buffer.zero_()

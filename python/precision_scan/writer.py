@@ -1,5 +1,6 @@
 """The recording's file: a header line, then a line for each step. It is whole at every moment."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -27,13 +28,20 @@ class Writer:
     def warn(self, code: str, message: str) -> None:
         self._warnings.setdefault(code, message)
 
+    def lose(self, step: int, reason: str) -> None:
+        """Says that a step is missing. The program goes on: a full disk should not cost the user a training run."""
+        message = f"Step {step} is not in the recording: {reason}."
+        print(f"precision-scan: {message}", file=sys.stderr)
+        self.warn("step-not-saved", message)
+        if self._steps:
+            with contextlib.suppress(OSError):
+                self._write([], self._folder)
+
     def add(self, step: dict[str, Any]) -> None:
         try:
-            self._write(step, self._folder)
+            self._write([step], self._folder)
         except OSError as error:
-            # A full disk should not cost the user a training run.
-            print(f"precision-scan: step {step['step']} was not saved: {error}", file=sys.stderr)
-            self.warn("step-not-saved", f"Step {step['step']} could not be saved: {error.strerror}.")
+            self.lose(step["step"], f"it could not be written ({error.strerror})")
         else:
             self._steps.append(step["step"])
 
@@ -43,9 +51,9 @@ class Writer:
         A process cannot see its own status, and `sys.exit(1)` is a common answer to a loss that is NaN.
         """
         if self._scratch is not None and os.access(self._scratch, os.W_OK):
-            self._write(step, Path(self._scratch))
+            self._write([step], Path(self._scratch))
 
-    def _write(self, step: dict[str, Any], folder: Path) -> None:
+    def _write(self, new_steps: list[dict[str, Any]], folder: Path) -> None:
         if self._rank is None:
             self._rank = self._claim_rank() if folder == self._folder else _rank()
         name = _file_name(self._rank)
@@ -54,7 +62,7 @@ class Writer:
             "version": VERSION,
             "rank": self._rank,
             "torch": torch.__version__,
-            "steps": [*self._steps, step["step"]],
+            "steps": self._steps + [step["step"] for step in new_steps],
             "warnings": [{"code": code, "message": message} for code, message in self._warnings.items()],
         }
         temporary = folder / f".{name}.{os.getpid()}.tmp"
@@ -65,7 +73,7 @@ class Writer:
                     with (self._folder / name).open("rb") as earlier:
                         earlier.readline()
                         shutil.copyfileobj(earlier, file)
-                file.write(_line(step))
+                file.writelines(map(_line, new_steps))
             temporary.replace(folder / name)
         finally:
             temporary.unlink(missing_ok=True)

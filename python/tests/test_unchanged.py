@@ -115,10 +115,43 @@ def test_a_cuda_graph_can_be_captured_on_a_recorded_step(recording):
     model = nn.Linear(3, 3).cuda()
     x = torch.ones(2, 3, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with precision_scan.record(recording.folder, every=1), torch.no_grad():
+    with precision_scan.record(recording.folder), torch.no_grad():
         expected = model(x)
         with torch.cuda.graph(graph):
             captured = model(x)
         graph.replay()
     assert torch.equal(captured, expected)
-    assert {entry["reason"] for entry in recording.steps[2]["unread"]} == {"part of a CUDA graph"}
+    assert {entry["reason"] for entry in recording.steps[1]["unread"]} == {"part of a CUDA graph"}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_whole_step_can_be_captured_and_is_then_said_to_be_missing(recording):
+    model = nn.Linear(3, 1).cuda()
+    nn.init.zeros_(model.bias)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    x = torch.ones(1, 3, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    warm_up = torch.cuda.stream(torch.cuda.Stream())
+    torch.cuda.synchronize()
+    with precision_scan.record(recording.folder):
+        for context in [warm_up, warm_up, warm_up, torch.cuda.graph(graph)]:
+            optimizer.zero_grad()
+            with context:
+                model(x).sum().backward()
+                optimizer.step()
+        graph.replay()
+    assert model.bias.item() == -4
+    assert list(recording.steps) == [1, 2]
+    assert recording.warnings == ["step-not-saved"]
+
+
+def test_a_recording_that_cannot_be_written_does_not_stop_the_program(recording, capsys):
+    model = nn.Linear(1, 1)
+    with precision_scan.record(recording.folder):
+        recording.folder.rmdir()
+        model(torch.ones(1))
+        model(torch.ones(1))
+        recording.folder.mkdir()
+    assert "Step 1 is not in the recording" in capsys.readouterr().err
+    assert list(recording.steps) == [2]
+    assert recording.warnings == ["step-not-saved"]
