@@ -1,6 +1,6 @@
 import { bytesOf } from "../bytes/source.js";
 import { checkSave, readWhole, save } from "../hardware/operands.js";
-import type { TextureResult } from "../hardware/results.js";
+import type { Cause, TextureResult } from "../hardware/results.js";
 import { filterTable, type Table, TEXEL_FORMATS } from "../hardware/texture-sampling.js";
 import { type HeldTensor, holding, operandOf } from "../inputs/open-tensors.js";
 import { parseCast } from "../numerics/casts.js";
@@ -61,21 +61,31 @@ function warningsFor({ values, shape, channels }: Table, points: Float64Array): 
     (coordinate, index) => coordinate < 0 || coordinate > shape[index % shape.length] - 1,
   ).length;
   const peak = peakOf(values, 0, values.length);
-  const warnings = [
-    overflows(peak, parseCast("fp16")) && {
-      code: "texel-overflow",
-      message: `the table reaches ${figure(peak)}, which is Inf in an FP16 texture.`,
-    },
-    outside > 0 && {
-      code: "points-clamped",
-      message: `${grouped(outside)} of the coordinates lie outside the table, and are clamped to its edge. Texel i is at i.`,
-    },
-    ![1, 2, 4].includes(channels) && {
-      code: "channel-count",
-      message: `a texture has 1, 2 or 4 channels, so ${channels} need padding or several textures. The bytes shown leave that out.`,
-    },
-  ];
-  return warnings.flatMap((warning) => (warning ? { file: null, ...warning } : []));
+  const warnings: Warning[] = [];
+  const warn = (code: string, message: string): void => {
+    warnings.push({ file: null, code, message });
+  };
+  if (overflows(peak, parseCast("fp16")))
+    warn("texel-overflow", `the table reaches ${figure(peak)}, which is Inf in an FP16 texture.`);
+  if (outside > 0) {
+    warn(
+      "points-clamped",
+      `${grouped(outside)} of the coordinates lie outside the table, and are clamped to its edge. Texel i is at i.`,
+    );
+  }
+  if (![1, 2, 4].includes(channels)) {
+    warn(
+      "channel-count",
+      `a texture has 1, 2 or 4 channels, so ${channels} need padding or several textures. The bytes shown leave that out.`,
+    );
+  }
+  return warnings;
+}
+
+/** The errors are those of FP16 texels filtered in software, and of FP32 texels filtered in hardware. */
+function dominantOf(fromTexels = Infinity, fromWeights = Infinity): Cause | null {
+  if (fromTexels === 0 && fromWeights === 0) return null;
+  return fromTexels >= fromWeights ? "texels" : "weights";
 }
 
 export async function texture(
@@ -106,7 +116,17 @@ export async function texture(
     }));
     if (options.save) await save(options.save, outputs);
 
-    const [fromTexels, fromWeights] = [half.software, single.hardware].map(({ error }) => error?.l2 ?? Infinity);
+    const fp32 = {
+      bytes: 4 * table.values.length,
+      hardware: single.hardware.figures(),
+      software: single.software.figures(),
+    };
+    const fp16 = {
+      bytes: 2 * table.values.length,
+      hardware: half.hardware.figures(),
+      software: half.software.figures(),
+    };
+    const worst = fp16.hardware.worstChannel;
     return {
       model: "h100",
       table: operandOf(tensor),
@@ -114,11 +134,12 @@ export async function texture(
       points: count,
       seeded: !at,
       warnings: [...holder.warnings, ...warningsFor(table, points)],
-      texels: {
-        fp32: { bytes: 4 * table.values.length, hardware: single.hardware, software: single.software },
-        fp16: { bytes: 2 * table.values.length, hardware: half.hardware, software: half.software },
+      texels: { fp32, fp16 },
+      dominant: dominantOf(fp16.software.error?.l2, fp32.hardware.error?.l2),
+      worstChannel: worst && {
+        ...worst,
+        dominant: dominantOf(half.software.l2Of(worst.index), single.hardware.l2Of(worst.index)),
       },
-      dominant: fromTexels === 0 && fromWeights === 0 ? null : fromTexels >= fromWeights ? "texels" : "weights",
     };
   });
 }

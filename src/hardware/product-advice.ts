@@ -3,8 +3,8 @@
 import { unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
 import type { ProductFigures } from "./product.js";
+import type { Recipe } from "./recipes.js";
 import type { MatmulResult } from "./results.js";
-import type { Recipe } from "./tensor-core.js";
 
 /** A suggested scale leaves X, and Y if it is summed in FP16, this many octaves below overflow. */
 const SPARE_OCTAVES = 8;
@@ -17,8 +17,13 @@ export interface Sizes {
 }
 
 /** Narrower operands come first, and then a narrower accumulator. */
-function costOf({ cast, acc16 }: Recipe): number {
-  return cast.bitsPerValue - Number(acc16);
+function costOf({ cast, acc16, fast }: Recipe): number {
+  return cast.format.storageBits - Number(acc16 || fast);
+}
+
+function failsByAccumulation({ error, overflow, accumulatorOverflow }: ProductFigures, budget: number): boolean {
+  if (!error) return accumulatorOverflow === overflow;
+  return error.l2 > budget && error.accumulation > error.operands;
 }
 
 export function adviseOnProduct(
@@ -39,5 +44,10 @@ export function adviseOnProduct(
   const log2Scale = half && peak > 0 ? headroom(limiting, half.cast) - SPARE_OCTAVES : -Infinity;
   // A scale on X does nothing for a W that is too small.
   const helps = half !== undefined && rms * scale < half.cast.format.minNormal && log2Scale > Math.log2(scale);
-  return { budget, recommended: best ? { cast: best.id } : null, suggestedLog2Scale: helps ? log2Scale : null };
+  return {
+    budget,
+    recommended: best ? { cast: best.id } : null,
+    suggestedLog2Scale: helps ? log2Scale : null,
+    failByAccumulation: recipes.map(({ id }) => id).filter((id) => failsByAccumulation(figures[id], budget)),
+  };
 }

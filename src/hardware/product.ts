@@ -2,25 +2,25 @@
 
 import { addSquares, emptySum } from "../numerics/square-sum.js";
 import { Deviation, type OutputError } from "./deviation.js";
-import { type Recipe, TensorCore } from "./tensor-core.js";
+import type { Unconfirmed } from "./gpus.js";
+import type { Recipe } from "./recipes.js";
+import { type Operands, TensorCore } from "./tensor-core.js";
 
-export interface Product {
+export interface Product extends Operands {
   /** X's rows, the same ones each time. */
   rows(): Iterable<Float64Array>;
-  /** K rows of N. */
-  w: Float64Array;
-  bias: Float64Array;
-  /** X and the bias are multiplied by it, and Y is divided by it. */
-  scale: number;
   /** The first rows of the exact product. It starts empty. */
   exactRows: Float64Array[];
 }
 
 export interface ProductFigures {
   overflow: number;
+  /** Of those, the outputs whose operands were all in range. */
+  accumulatorOverflow: number;
   underflow: number;
   /** `operands` and `accumulation` are L2 errors too: of casting alone, and of the summing after it. */
   error: (OutputError & { operands: number; accumulation: number }) | null;
+  unconfirmed: Unconfirmed[];
 }
 
 /** Up to this many exact outputs are kept from one cast for the next. */
@@ -37,28 +37,26 @@ function exactRow(row: Float64Array, { w, bias }: Product): Float64Array {
   return sums;
 }
 
-/** Yields each row of Y, and returns the figures. */
+/** Yields each row of Y, divided by the loss scale, and returns the figures. */
 export function* simulateProduct(product: Product, recipe: Recipe): Generator<Float32Array, ProductFigures> {
-  const { rows, w, bias, scale, exactRows } = product;
-  const core = new TensorCore(
-    w,
-    bias.map((value) => value * scale),
-    recipe,
-  );
+  const { rows, bias, scale, exactRows } = product;
+  const core = new TensorCore(product, recipe);
   const deviation = new Deviation();
   const operands = emptySum();
   const accumulation = emptySum();
+  let accumulatorOverflow = 0;
   let done = 0;
   for (const row of rows()) {
     const exact = exactRows[done++] ?? exactRow(row, product);
     if (done > exactRows.length && done * (bias.length + 32) <= MOST_KEPT_OUTPUTS) exactRows.push(exact);
-    core.multiply(row, scale);
+    core.multiply(row);
     const results = new Float32Array(bias.length);
     for (let column = 0; column < bias.length; column++) {
-      const result = core.output(column) / scale;
-      const ideal = core.ideal(column) / scale;
+      const result = core.outputs[column] / scale;
+      const ideal = core.ideals[column] / scale;
       results[column] = result;
       deviation.add(result, exact[column]);
+      if (!Number.isFinite(result) && Number.isFinite(ideal)) accumulatorOverflow++;
       if (deviation.overflow > 0) continue;
       addSquares(operands, Math.abs(ideal - exact[column]), 1);
       addSquares(accumulation, Math.abs(result - ideal), 1);
@@ -71,5 +69,6 @@ export function* simulateProduct(product: Product, recipe: Recipe): Generator<Fl
     operands: deviation.relative(operands),
     accumulation: deviation.relative(accumulation),
   };
-  return { overflow: deviation.overflow, underflow: deviation.underflow, error };
+  const { overflow, underflow } = deviation;
+  return { overflow, accumulatorOverflow, underflow, error, unconfirmed: core.unconfirmed() };
 }

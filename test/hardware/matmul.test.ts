@@ -1,4 +1,8 @@
+import { Chalk } from "chalk";
 import { expect, test } from "vitest";
+import { matmul as matmulCommand } from "../../src/commands/matmul.js";
+import { affordableRows, WORK_BUDGET } from "../../src/hardware/rows.js";
+import { renderMatmul } from "../../src/render/terminal/hardware.js";
 import { contentsOf, fileWith, folderWith, npy } from "../support/files.js";
 import { cli, noise, refusal } from "../support/product.js";
 
@@ -80,23 +84,72 @@ test("leading axes are a batch, K may be any length, and W may be a Linear weigh
   expect(await refusal(["matmul", x, w])).toMatch(/\(2, 2, 19\) and W has shape \(2, 19\).*fit with --transpose-w/s);
 });
 
-test("a product too large for ten seconds is estimated from a sample of rows, and says so", {
-  timeout: 300_000,
-}, async () => {
-  const [x, w] = [
-    fileWith("x.npy", npy(new Float32Array(2 ** 23).fill(1e6, 777, 778), [2 ** 23, 1])),
-    fileWith("w.npy", npy(noise(1, 1), [1, 1])),
-  ];
-  const { stdout } = await cli(["matmul", x, w]);
-  expect(stdout).toMatch(/Estimated from a seeded sample of [\d,]+ of X's 8,388,608 rows/);
-  expect(stdout).toMatch(/FP16 +∞/);
+test("a product too large for ten seconds is estimated from a sample of rows, and says so", async () => {
+  expect(affordableRows(1, 1, 4, WORK_BUDGET)).toBeLessThan(2 ** 23);
+  expect(affordableRows(512, 512, 4, WORK_BUDGET)).toBeGreaterThan(512);
+  // The same product, with a 512th of the rows and of the time. Its one overflow is not missed.
+  const x = fileWith("x.npy", npy(new Float32Array(2 ** 14).fill(1e6, 777, 778), [2 ** 14, 1]));
+  const run = (options) => matmulCommand([x, json([[0.5]])], options, {}, WORK_BUDGET / 512);
+  const result = await run({});
+  expect(result.rowsComputed).toBeLessThan(2 ** 10);
+  const text = [...renderMatmul(result, { width: 100, paint: new Chalk({ level: 0 }) })].join("\n");
+  expect(text).toMatch(/Estimated from a seeded sample of \d+ of X's 16,384 rows/);
+  expect(text).toMatch(/FP16 +∞/);
+  expect(await run({ all: true, formats: "fp16" })).toMatchObject({ sampled: false, rowsComputed: 2 ** 14 });
+});
+
+test("--shape given twice describes two raw operands, and a raw bias needs none", async () => {
+  const raw = (...values) => fileWith("t.bin", Buffer.from(Float32Array.from(values).buffer));
+  const words = [raw(1, 2, 3), raw(1, 2, 3, 4, 5, 6), "--dtype", "float32", "--bias", raw(100, 200)];
+  const { y } = await matmul(...words, "--shape", "1,3", "--shape", "3,2");
+  expect(y.fp16).toMatchObject({ shape: [1, 2], values: [122, 228] });
+  const square = raw(1, 2, 3, 4);
+  expect((await matmul(square, square, "--dtype", "float32", "--shape", "2,2")).y.fp16.values).toEqual([7, 10, 15, 22]);
+});
+
+test("the advice says when accumulation, and not the operands, is the trouble", async () => {
+  const positive = ["x", "w"].map((part) => `fixtures/hardware/h100-fp8.npz::positive/${part}`);
+  const words = [...positive, "-f", "fp8-e4m3:fast,fp8-e4m3,fp16:acc16,fp8-e5m2"];
+  expect((await matmul(...words)).advice).toMatchObject({
+    recommended: { cast: "fp8-e4m3" },
+    failByAccumulation: ["fp8-e4m3:fast", "fp16:acc16"],
+  });
+  const { stdout } = await cli(["matmul", ...words]);
+  expect(stdout).toContain("In FP8-E4M3:fast the trouble is accumulation, not the operands: 6.5e-2 against 0.");
+  expect(stdout).toContain("In FP16:acc16 the trouble is accumulation, not the operands: they fit");
+  expect((await matmul(...words, "--budget", "10%")).advice.recommended).toEqual({ cast: "fp8-e4m3:fast" });
+  // Here the operands overflow, or are too coarse.
+  for (const value of [70000, 1.0625])
+    expect(
+      (await matmul(json([[value]]), json([[1]]), "-f", "fp16:acc16,fp8-e4m3:fast")).advice.failByAccumulation,
+    ).toEqual([]);
 });
 
 test.each([
   [[RECORDING, RECORDING], /holds 48 tensors, and X is one.*::normal\/x/s],
   [["fixtures/inputs/e5m2.npy", "fixtures/inputs/version-2.npy"], /holds Infinity at \[1\]/],
   [[`${RECORDING}::normal/x`, `${RECORDING}::normal/w`, "--bias", "fixtures/grads.npy"], /needs \(16,\)/],
-  [["x", "w", "-f", "fp8-e4m3"], /no tensor-core model/],
+  ...[
+    "fp32",
+    "mxfp8",
+    "nvfp4",
+    "fp8-e4m3fnuz",
+    "e4m3",
+    "fp16:per-row",
+    "int8",
+    "int4:group-32",
+    "fp8-e4m3:group-32",
+    "fp8-e4m3:block-128",
+  ].map((cast) => [["x", "w", "-f", cast], new RegExp(`no tensor-core model for "${cast}"`)]),
+  [["x", "w", "-f", "bf16", "--gpu", "v100"], /v100 tensor cores have no BF16.*a100, ada, h100 and b200 have it/s],
+  [["x", "w", "-f", "fp8-e4m3", "--gpu", "a100"], /a100 tensor cores have no FP8, so "fp8-e4m3"/],
+  [["x", "w", "--gpu", "rtx5090"], /no tensor-core model of the GPU "rtx5090".*v100, a100/s],
+  [["x", "w", "-f", "fp8-e4m3:ftz:fsat"], /"fsat".*Did you mean fast/],
+  [["x", "w", "-f", "fp16:fast"], /only FP8/],
+  [["x", "w", "-f", "fp8-e4m3:acc16"], /only fp16/],
+  [["x", "w", "--w-format", "fp8-e4m3"], /none is selected/],
+  [["x", "w", "-f", "fp8-e4m3", "--w-format", "bf16"], /--w-format is fp8-e4m3 or fp8-e5m2/],
+  [["x", "w", "--shape", "1", "--shape", "2", "--shape", "3"], /given 3 times/],
   [["x", "w", "-f", "bf16:acc16"], /only fp16/],
 ])("matmul %j is refused", async (words, message) => {
   expect(await refusal(["matmul", ...words])).toMatch(message);

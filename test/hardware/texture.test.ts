@@ -51,6 +51,33 @@ test("channels are filtered each by itself, and a point outside is clamped with 
   });
 });
 
+test("a channel 1e-7 the size of the others is not hidden in the pooled error", async () => {
+  const values = Float32Array.from({ length: 256 * 4 }, (_, index) => {
+    const channel = index % 4;
+    return (2 + Math.sin(Math.floor(index / 4) / 20 + channel)) * (channel === 2 ? 1e-7 : 1);
+  });
+  const table = fileWith("t.npy", npy(values, [256, 4]));
+  const texels = Array.from({ length: 256 }, (_, index) => index);
+  // On a texel, a sample is that texel in FP16, whose subnormals are the multiples of 2^-24.
+  const small = texels.map((texel) => values[4 * texel + 2]);
+  const errors = small.map((value) => Math.round(value * 2 ** 24) / 2 ** 24 - value);
+  const l2 = expect.closeTo(Math.hypot(...errors) / Math.hypot(...small), 10);
+  const result = await texture(table, "--channels", "--at", json(texels));
+  expect(result.texels.fp16.hardware.error.l2).toBeLessThan(3e-4);
+  expect(result.texels.fp16.hardware.worstChannel).toEqual({ index: 2, l2 });
+  expect(result.worstChannel).toEqual({ index: 2, l2, dominant: "texels" });
+  const { stdout } = await cli(["texture", table, "--channels"]);
+  expect(stdout).toMatch(/FP16 +hardware .* \d\.\de-4 +\d\.\de-2 in 2/);
+  expect(stdout).toMatch(/Channel 2 fares far worse than the whole in FP16: \d\.\de-2, from the texel format/);
+});
+
+test("a small rough channel is blamed on the weights, and like channels get no line", async () => {
+  const rows = (second) => json(Array.from({ length: 16 }, (_, index) => [1000, second(index)]));
+  const rough = await cli(["texture", rows((index) => (-1) ** index), "--channels"]);
+  expect(rough.stdout).toMatch(/Channel 1 fares far worse.*from the 256-level weights/);
+  expect((await cli(["texture", rows(() => 0), "--channels"])).stdout).not.toContain("fares");
+});
+
 test("the weights dominate in a rough table, and the texel format in a smooth one", async () => {
   expect((await texture(`${RECORDING}::2d/normal/table`)).dominant).toBe("weights");
   expect((await texture("fixtures/samples/srgb-curve.npy")).dominant).toBe("texels");

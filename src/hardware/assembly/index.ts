@@ -1,14 +1,11 @@
 // The tensor core's sums, in AssemblyScript, for two outputs at a time. `../tensor-core.ts` is its other side.
-// An operand is two float32: its value, and 2 to its exponent. Everything here is exact in float64.
+// An operand is its value and 2 to its exponent: float64 for X, and float32 for W. Everything here is exact in float64.
 
-const OPERAND_BYTES: usize = 8;
-/** A group's terms are aligned to its largest exponent, and keep 25 bits below it. */
-const KEPT = (1 << 25) as f64;
-/** 2^-133: no group is aligned to less. */
-const LOWEST_OCTAVE: f64 = reinterpret<f64>(((1023 - 133) as u64) << 52);
+/** Of one operand of X, and of a pair of W's. */
+const OPERAND_BYTES: usize = 16;
 
 function ofX(at: usize): v128 {
-  return f64x2.splat(load<f32>(at) as f64);
+  return v128.load64_splat(at);
 }
 
 /** W's operands lie in pairs: two neighbours' values, and then their octaves. */
@@ -22,36 +19,45 @@ function octaveOf(value: v128, minNormal: v128): v128 {
 
 /**
  * Adds `length` products to each accumulator: x's operands from `x` on, times the rows of W from `w` on.
- * Each pair of accumulators is followed by a pair of plain float64 sums. The last four parameters describe its format.
+ * Each pair of accumulators is followed by a pair of plain float64 sums. Terms are cut to multiples of the group's top
+ * octave over `unitsPerOctave`. The last four parameters describe the accumulator's format.
+ * Returns whether any group's top octave was raised to `lowestOctave`.
  */
 export function addGroup(
   x: usize,
   w: usize,
+  rowBytes: usize,
   length: usize,
   sums: usize,
   pairs: usize,
+  unitsPerOctave: f64,
+  lowestOctave: f64,
   minNormal: f64,
   stepOfOne: f64,
   largest: f64,
   toNearest: bool,
-): void {
-  const rowBytes = pairs * 2 * OPERAND_BYTES;
+): bool {
   const xEnd = x + length * OPERAND_BYTES;
   const zeros = f64x2.splat(0);
   const lowestNormal = f64x2.splat(minNormal);
+  const lowest = f64x2.splat(lowestOctave);
+  const unitOfOne = f64x2.splat(1 / unitsPerOctave);
+  let raised = zeros;
   for (let pair: usize = 0; pair < pairs; pair++) {
-    const column = w + pair * 2 * OPERAND_BYTES;
+    const column = w + pair * OPERAND_BYTES;
     const accumulator = v128.load(sums + pair * 32);
     let ideal = v128.load(sums + pair * 32, 16);
 
     const own = v128.and(inline.always(octaveOf(accumulator, lowestNormal)), f64x2.ne(accumulator, zeros));
-    let top = f64x2.pmax(own, f64x2.splat(LOWEST_OCTAVE));
+    let top = own;
     for (let xAt = x, wAt = column; xAt < xEnd; xAt += OPERAND_BYTES, wAt += rowBytes) {
-      top = f64x2.pmax(top, f64x2.mul(inline.always(ofX(xAt + 4)), inline.always(ofW(wAt + 8))));
+      top = f64x2.pmax(top, f64x2.mul(inline.always(ofX(xAt + 8)), inline.always(ofW(wAt + 8))));
     }
+    raised = v128.or(raised, v128.and(top, f64x2.lt(top, lowest)));
+    top = f64x2.pmax(top, lowest);
 
     // Starting from +0 makes terms that all vanish give +0, whatever their signs.
-    const toUnits = f64x2.div(f64x2.splat(KEPT), top);
+    const toUnits = f64x2.div(f64x2.splat(unitsPerOctave), top);
     let units = f64x2.add(zeros, f64x2.trunc(f64x2.mul(accumulator, toUnits)));
     for (let xAt = x, wAt = column; xAt < xEnd; xAt += OPERAND_BYTES, wAt += rowBytes) {
       const product = f64x2.mul(inline.always(ofX(xAt)), inline.always(ofW(wAt)));
@@ -59,7 +65,7 @@ export function addGroup(
       units = f64x2.add(units, f64x2.trunc(f64x2.mul(product, toUnits)));
     }
 
-    const sum = f64x2.mul(units, f64x2.mul(top, f64x2.splat(1 / KEPT)));
+    const sum = f64x2.mul(units, f64x2.mul(top, unitOfOne));
     const step = f64x2.mul(inline.always(octaveOf(sum, lowestNormal)), f64x2.splat(stepOfOne));
     const steps = f64x2.div(sum, step);
     const rounded = f64x2.mul(toNearest ? f64x2.nearest(steps) : f64x2.trunc(steps), step);
@@ -69,4 +75,5 @@ export function addGroup(
     v128.store(sums + pair * 32, v128.bitselect(accumulator, result, f64x2.eq(own, f64x2.splat(Infinity))));
     v128.store(sums + pair * 32, ideal, 16);
   }
+  return v128.any_true(raised);
 }
