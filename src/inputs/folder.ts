@@ -1,6 +1,6 @@
 /** Which of a folder's files are scanned, and why the others are not. */
 
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { withFile } from "../bytes/files.js";
 import { peekInflated } from "../bytes/gzip.js";
@@ -9,7 +9,7 @@ import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "../read/id
 import { jsonReader } from "../read/json/reader.js";
 import { RAW_EXTENSIONS } from "../read/raw.js";
 import type { RawLayout } from "../read/reader.js";
-import { type Skip, skip } from "../read/skips.js";
+import { type Skip, skip, unread } from "../read/skips.js";
 import { CONFIG_NAME } from "../support/package.js";
 import { byCodePoint } from "../support/text.js";
 import { checkShards, shardsOf } from "./shard-index.js";
@@ -52,8 +52,13 @@ function sort(path: string, layout: RawLayout): Sorted {
   }
   const broken = identity.kind === "foreign" && identity.foreign.broken;
   if (isBinaryTensorName(path) || (broken && [".bin", ".ckpt"].includes(extension))) return { path };
-  if (identity.kind === "foreign")
-    return { path, skip: skip("other-file", identity.foreign.kind.replace(/^an? |,.*/g, "")) };
+  if (identity.kind === "foreign") {
+    const reason = identity.foreign.kind.replace(/^an? |,.*/g, "");
+    return {
+      path,
+      skip: identity.foreign.holdsTensors ? unread(reason, statSync(path).size) : skip("other-file", reason),
+    };
+  }
   return {
     path,
     skip: raw ? skip("other-file", "raw dump, which needs --dtype") : skip("other-file", "not a tensor file"),

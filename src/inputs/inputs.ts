@@ -77,7 +77,7 @@ export class Inputs {
 
   /** The files that are read, which no output may replace. */
   paths(): string[] {
-    return this.files.flatMap(({ path, skip, index }) => (skip ? [] : index ? [path, index] : path));
+    return this.files.flatMap(({ path, skip, index, parts = [] }) => (skip ? [] : [path, index ?? [], parts].flat()));
   }
 
   /** Counts bytes of `source` as dealt with. A temporary copy was counted while it was made. */

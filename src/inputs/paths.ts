@@ -9,6 +9,7 @@ import { didYouMean } from "../support/suggestions.js";
 import { byCodePoint, printable, quoted } from "../support/text.js";
 import type { Found } from "./folder.js";
 import { listFolder } from "./folder.js";
+import { type Whole, wholeOf, withoutParts } from "./parts.js";
 import { checkShards, shardsOf } from "./shard-index.js";
 
 /** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
@@ -17,7 +18,7 @@ export interface Pick {
   name: string;
 }
 
-export interface InputFile extends Found {
+export interface InputFile extends Whole {
   size: number;
   /** Set when only these tensors are wanted. */
   picks?: Pick[];
@@ -82,7 +83,7 @@ export async function expandPaths(
 ): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
-  const add = ({ path: nativePath, skip, index }: Found, pick: Pick | undefined): void => {
+  const add = ({ path: nativePath, skip, index, parts }: Whole, pick: Pick | undefined): void => {
     const path = nativePath.replaceAll(sep, "/");
     // A folder's index is passed over, but it was read, and the model does not load without it.
     if (skip?.reason === "shard index") protectInput(path, layout.outputs);
@@ -90,7 +91,7 @@ export async function expandPaths(
     const identity = stats?.isFile() ? realpathSync(path) : `${skip?.reason}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
-      const file = { path, skip, index, size: stats?.size ?? 0, picks: pick && [pick] };
+      const file = { path, skip, index, parts, size: stats?.size ?? 0, picks: pick && [pick] };
       files.push(file);
       byIdentity.set(identity, file);
       return;
@@ -102,7 +103,8 @@ export async function expandPaths(
   for (const input of inputs) {
     const [path, name] = splitPick(input);
     const pick = name === undefined ? undefined : { file: path, name };
-    for (const match of await matchingPaths(path)) for (const found of filesAt(match, layout)) add(found, pick);
+    for (const match of await matchingPaths(path))
+      for (const found of filesAt(match, layout)) add(await wholeOf(found), pick);
   }
-  return files;
+  return withoutParts(files);
 }

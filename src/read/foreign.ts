@@ -8,6 +8,8 @@ export interface Foreign {
   wayOut: string;
   /** Set when the file stands where real tensors should be, so that even a folder scan must stop. */
   broken?: boolean;
+  /** Set when it is a binary file of tensors. In a folder it is then unread, and not just another file. */
+  holdsTensors?: boolean;
 }
 
 type Sign = (head: Buffer, extension: string) => boolean;
@@ -17,15 +19,31 @@ const magic =
   (head) =>
     starts.some((start) => startsWith(head, start));
 const named =
-  (...extensions: string[]): Sign =>
+  (pattern: RegExp): Sign =>
   (_, extension) =>
-    extensions.includes(extension);
+    pattern.test(extension);
 const text =
   (pattern: RegExp): Sign =>
   (head) =>
     pattern.test(decodeText(head));
 const isTar: Sign = (head) => head.toString("latin1", 257, 262) === "ustar";
-const convert = (load: string): string => `Load it with ${load}, and save the arrays with np.savez.`;
+
+/** A checkpoint's index is a sorted table, whose first entry has no key and holds the bundle's header. */
+const isBundleIndex: Sign = (head, extension) => extension === ".index" && head[0] === 0 && head[1] === 0;
+
+/** Orbax writes through TensorStore, whose OCDBT files are manifests, tree nodes, or bare Zstandard chunks. */
+const isOcdbt: Sign = magic("\x0c\xdb\x3a\x2a", "\x0c\xdb\x20\xde", "\x0c\xdb\x12\x34");
+
+const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$|^[-+]?(nan|inf)$/i;
+
+/** The last word of a head may be cut. */
+const isNumericText: Sign = (head) => {
+  const lines = decodeText(head).replace(/^#.*/gm, "");
+  const words = lines.trim().split(/[\s,;]+/);
+  return words.length > 2 && words.slice(0, -1).every((word) => NUMBER.test(word));
+};
+
+const python = (...lines: string[]): string => ["Convert it in Python:", ...lines].join("\n  ");
 
 const KINDS: (Foreign & { sign: Sign })[] = [
   {
@@ -44,18 +62,64 @@ const KINDS: (Foreign & { sign: Sign })[] = [
     kind: "a saved precision-scan report",
     wayOut: 'Open it with "precision-scan report".',
   },
-  { sign: magic("\x89HDF\r\n"), kind: "an HDF5 file", wayOut: convert("h5py or Keras") },
+  { sign: magic("\x89HDF\r\n"), kind: "an HDF5 file", wayOut: "Load it with h5py.", holdsTensors: true },
+  { sign: magic("GGUF"), kind: "a GGUF file", wayOut: "Scan its source.", holdsTensors: true },
+  { sign: named(/^\.onnx$/), kind: "an ONNX model", wayOut: "Load it with onnx.", holdsTensors: true },
+  { sign: named(/^\.msgpack$/), kind: "a Flax checkpoint", wayOut: "Load it with Flax.", holdsTensors: true },
   {
-    sign: magic("GGUF"),
-    kind: "a GGUF file",
-    wayOut: "Scan the safetensors or PyTorch model that it was converted from.",
+    sign: magic("MATLAB 7.3"),
+    kind: "a MATLAB 7.3 file",
+    wayOut: python(
+      "f = h5py.File(PATH)",
+      'np.savez("arrays.npz", **{k: v[()].T for k, v in f.items() if isinstance(v, h5py.Dataset)})',
+    ),
+    holdsTensors: true,
   },
-  { sign: magic("MATLAB "), kind: "a MATLAB file", wayOut: convert("scipy.io.loadmat") },
-  { sign: magic("PAR1"), kind: "a Parquet file", wayOut: convert("pyarrow") },
+  {
+    sign: magic("MATLAB "),
+    kind: "a MATLAB file",
+    wayOut: python('np.savez("arrays.npz", **{k: v for k, v in scipy.io.loadmat(PATH).items() if k[0] != "_"})'),
+    holdsTensors: true,
+  },
   {
     sign: (head) => head.toString("latin1", 4, 8) === "TFL3",
     kind: "a TensorFlow Lite model",
-    wayOut: convert("TensorFlow"),
+    wayOut: python(
+      "m = tf.lite.Interpreter(PATH, experimental_preserve_all_tensors=True)",
+      "m.allocate_tensors()",
+      'made = {*(i for op in m._get_ops_details() for i in op["outputs"]), *(t["index"] for t in m.get_input_details())}',
+      'np.savez("weights.npz", **{t["name"]: m.get_tensor(t["index"]) for t in m.get_tensor_details() if t["index"] not in made})',
+    ),
+    holdsTensors: true,
+  },
+  {
+    sign: (head, extension) => /^\.data-\d+-of-\d+$/.test(extension) || isBundleIndex(head, extension),
+    kind: "part of a TensorFlow checkpoint",
+    wayOut: python(
+      "r = tf.train.load_checkpoint(PREFIX)  # the path without .index or .data-*",
+      'np.savez("weights.npz", **{k: r.get_tensor(k) for k, t in r.get_variable_to_dtype_map().items() if t.is_floating})',
+    ),
+    holdsTensors: true,
+  },
+  {
+    sign: isOcdbt,
+    kind: "part of an Orbax checkpoint",
+    wayOut: python(
+      "tree = orbax.checkpoint.StandardCheckpointer().restore(FOLDER)  # an absolute path",
+      'open("tree.msgpack", "wb").write(flax.serialization.to_bytes(tree))',
+    ),
+    holdsTensors: true,
+  },
+  {
+    sign: magic("lmgg", "fmgg", "tjgg"),
+    kind: "a GGML model, from before GGUF",
+    wayOut: "Scan the model that it was converted from.",
+    holdsTensors: true,
+  },
+  {
+    sign: magic("PAR1"),
+    kind: "a Parquet file",
+    wayOut: python('np.savez("columns.npz", **pandas.read_parquet(PATH).select_dtypes("floating"))'),
   },
   {
     sign: isTar,
@@ -68,14 +132,15 @@ const KINDS: (Foreign & { sign: Sign })[] = [
     wayOut: 'Decompress it, or pipe it in: "zstdcat FILE | precision-scan -".',
   },
   {
-    sign: (head, extension) =>
-      extension === ".onnx" ||
-      (head[0] === 0x08 && head[2] === 0x12 && /^(pytorch|onnx|tf2onnx)/.test(head.toString("latin1", 4, 12))),
-    kind: "an ONNX model",
-    wayOut: convert("onnx.load and onnx.numpy_helper.to_array"),
+    sign: named(/^\.csv$/),
+    kind: "a CSV file",
+    wayOut: python('np.save("values.npy", np.loadtxt(PATH, delimiter=","))  # skiprows=1 steps over a header'),
   },
-  { sign: named(".msgpack"), kind: "a Flax checkpoint", wayOut: convert("flax.serialization") },
-  { sign: named(".csv", ".tsv"), kind: "a CSV file", wayOut: convert("np.loadtxt") },
+  {
+    sign: (head, extension) => extension === ".tsv" || isNumericText(head, extension),
+    kind: "numbers as text",
+    wayOut: python('np.save("values.npy", np.loadtxt(PATH))  # delimiter="," if commas part them'),
+  },
 ];
 
 export function foreignKind(head: Buffer, extension: string): Foreign | undefined {

@@ -13,7 +13,7 @@ import { safetensorsReader } from "./safetensors/reader.js";
 export const HEAD_BYTES = 512;
 
 export type Identity =
-  | { kind: "readable"; reader: Pick<Reader, "read"> }
+  | { kind: "readable"; reader: Pick<Reader, "read" | "parts"> }
   | { kind: "foreign"; foreign: Foreign }
   /** `expected` is what the extension promised. */
   | { kind: "unknown"; expected?: Reader };

@@ -58,6 +58,14 @@ export interface ZipReader {
   read(archive: Source, members: ZipMember[], context: ReadContext): Members;
 }
 
+/** The files that make one container together, by their paths from the folder of the one that was asked. */
+export interface Parts {
+  /** The name of the file that is read for all of them, when that is another one in the same folder. */
+  lead?: string;
+  /** Those that the lead opens. They are not inputs of their own, and no output may replace them. */
+  others: string[];
+}
+
 export interface Reader {
   takes: "file";
   /** What the user calls such a file. */
@@ -68,6 +76,8 @@ export interface Reader {
   recognises(head: Buffer): boolean;
   /** Whether a raw dump could start like this by chance. */
   guessed?(head: Buffer): boolean;
+  /** For a kind whose container can be several files. Gives nothing when this file is all of it. */
+  parts?(source: Source, fileName: string): Promise<Parts | undefined> | Parts | undefined;
   read(source: Source, context: ReadContext): Members;
 }
 

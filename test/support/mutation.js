@@ -1,20 +1,43 @@
 /** Seeded damage to the fixtures: cuts, flipped bytes, inflated sizes and moved stretches. */
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
 
 const SIZES = ["\xff\xff\xff\xff", "\xff\xff\xff\x7f", "\0\0\0\x80", "\0\0\0\0", "\xff\xff\xff\xff\xff\xff\xff\x7f"];
 const NUMERALS = ["0", "-1", "4294967296", "9007199254740993", "1e999", "99999999999999999999999"];
 const TYPED_JSON =
   '// c\n{"a": {"shape": [2, null], "data": [1, "2", 0x1p-3, null,], "name": "n"}, "b": {"1": 1e-7, "0": 2}, "c": [[1], [], 2, "x\\n"]}\n[1]';
 
-export function seedFiles() {
-  const paths = readdirSync("fixtures/inputs", { recursive: true })
+function filesUnder(folder) {
+  return readdirSync(folder, { recursive: true })
     .sort()
-    .filter((name) => statSync(`fixtures/inputs/${name}`).isFile());
-  const files = paths.map((name) => ({
-    name: name.replace(/.*\//, ""),
-    text: readFileSync(`fixtures/inputs/${name}`, "latin1"),
-  }));
-  return [...files, ...Array(4).fill({ name: "typed.json", text: TYPED_JSON })];
+    .filter((name) => statSync(`${folder}/${name}`).isFile())
+    .map((name) => ({ name, text: readFileSync(`${folder}/${name}`, "latin1") }));
+}
+
+/** In fixtures/containers/KIND, each entry is one seed: a file, or a folder whose files make one container. */
+function containerSeeds() {
+  const root = "fixtures/containers";
+  const entries = (folder) => (existsSync(folder) ? readdirSync(folder).sort() : []);
+  const kinds = entries(root).filter((kind) => statSync(`${root}/${kind}`).isDirectory());
+  return kinds.flatMap((kind) =>
+    entries(`${root}/${kind}`).map((name) => {
+      const path = `${root}/${kind}/${name}`;
+      const files = statSync(path).isFile()
+        ? [{ name, text: readFileSync(path, "latin1") }]
+        : filesUnder(path).map((file) => ({ ...file, name: `${name}/${file.name}` }));
+      return { path, name, files };
+    }),
+  );
+}
+
+/** A seed is `files`, of which one is damaged, and the `name` to scan. `only` is part of the paths that are wanted. */
+export function seedFiles(only = "") {
+  const single = (path, text) => ({ path, name: basename(path), files: [{ name: basename(path), text }] });
+  return [
+    ...filesUnder("fixtures/inputs").map(({ name, text }) => single(`fixtures/inputs/${name}`, text)),
+    ...Array(4).fill(single("typed.json", TYPED_JSON)),
+    ...containerSeeds(),
+  ].filter(({ path }) => path.includes(only));
 }
 
 function damaged(text, below) {
@@ -40,10 +63,14 @@ export async function mutate(scan, seeds, index, folder) {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
     return Math.floor((state / 2 ** 32) * limit);
   };
-  const { name, text: original } = seeds[index % seeds.length];
-  let text = original;
-  for (let times = 1 + below(3); times > 0; times--) text = damaged(text, below);
-  writeFileSync(`${folder}/${name}`, text, "latin1");
+  const { name, files } = seeds[index % seeds.length];
+  const victim = files.length > 1 ? files[below(files.length)] : files[0];
+  for (const file of files) {
+    let { text } = file;
+    if (file === victim) for (let times = 1 + below(3); times > 0; times--) text = damaged(text, below);
+    mkdirSync(dirname(`${folder}/${file.name}`), { recursive: true });
+    writeFileSync(`${folder}/${file.name}`, text, "latin1");
+  }
   try {
     const report = await scan(`${folder}/${name}`, { formats: index % 5 === 0 ? "fp16,nvfp4" : "fp16" });
     JSON.stringify(report, (key, value) => {
