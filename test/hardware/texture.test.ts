@@ -98,3 +98,8 @@ test("seeded points do not miss the one texel that overflows", async () => {
     warnings: [{ code: "texel-overflow" }],
   });
 });
+
+test("a table that a narrow terminal splits still tells its rows apart", async () => {
+  const { stdout } = await cli(["texture", json([[1, 2]]), "--channels"], { terminal: { columns: 80 } });
+  expect(stdout.match(/FP16 +hardware/g)).toHaveLength(2);
+});

@@ -168,10 +168,10 @@ export function renderTexture(result: TextureResult, style: Style): Iterable<str
     figure(figures.error?.maxAbs),
     ...[figures.overflow, figures.underflow].map((count) => countAndShare(count, points * channels)),
   ];
+  // The format and the way share the first column, which is repeated when the table is split.
   const body = Object.entries(result.texels).flatMap(([format, texels]) =>
     (["hardware", "software"] as const).map((way) => [
-      castLabel(format),
-      way,
+      `${castLabel(format)}    ${way}`,
       byteSize(texels.bytes),
       ...cells(texels[way]),
     ]),
@@ -180,7 +180,7 @@ export function renderTexture(result: TextureResult, style: Style): Iterable<str
   const errors = channels > 1 ? ["L2 error", "Worst channel"] : ["L2 error"];
   return sections(
     titled("h100 texture unit", facts, style),
-    table(["Texels", "Filtered in", "Size", ...errors, "Largest |error|", "Overflow", "Lost to zero"], body, style),
+    table(["Texels  Filtered in", "Size", ...errors, "Largest |error|", "Overflow", "Lost to zero"], body, style),
     textureAdvice(result, style),
   );
 }
