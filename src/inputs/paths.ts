@@ -1,7 +1,7 @@
 /** From what the user typed to the files to read: folders, globs, shard indexes and FILE::NAME. */
 
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
-import { basename, dirname, isAbsolute, sep } from "node:path";
+import { basename, dirname, sep } from "node:path";
 import { protectInput, STDIN } from "../bytes/files.js";
 import type { RawLayout } from "../read/reader.js";
 import { attempt, InputError } from "../support/errors.js";
@@ -9,6 +9,7 @@ import { didYouMean } from "../support/suggestions.js";
 import { byCodePoint, printable, quoted } from "../support/text.js";
 import type { Found } from "./folder.js";
 import { listFolder } from "./folder.js";
+import { expandGlob } from "./globs.js";
 import { type Whole, wholeOf, withoutParts } from "./parts.js";
 import { checkShards, shardsOf } from "./shard-index.js";
 
@@ -51,12 +52,9 @@ function missing(path: string): InputError {
 export async function matchingPaths(path: string): Promise<string[]> {
   if (exists(path)) return [path];
   if (!/[*?[{]/.test(path)) throw missing(path);
-  const { glob } = await import("tinyglobby");
-  const pattern = path.replaceAll(sep, "/");
-  const options = { absolute: isAbsolute(path), onlyFiles: pattern.includes("**"), expandDirectories: false };
-  const matches = await glob(pattern, options);
+  const matches = await expandGlob(path);
   if (matches.length === 0) throw new InputError(`no file matches ${quoted(path)}.`);
-  return matches.map((match) => match.replace(/(.)\/$/, "$1")).sort(byCodePoint);
+  return matches;
 }
 
 function filesAt(path: string, layout: RawLayout): Found[] {

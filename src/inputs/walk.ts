@@ -28,8 +28,12 @@ export function namesIn(folder: string): Name[] {
     .sort((left, right) => byCodePoint(left.text, right.text));
 }
 
-export function notUtf8(path: string): InputError {
-  return new InputError(`cannot read ${printable(path)}: its name is not UTF-8.\nRename it.`);
+export function isNeverTensors(path: string): boolean {
+  return NEVER_TENSORS.test(path);
+}
+
+export function checkUtf8(path: string, { bytes }: Name): void {
+  if (!isUtf8(bytes)) throw new InputError(`cannot read ${printable(path)}: its name is not UTF-8.\nRename it.`);
 }
 
 /** Undefined where nothing is at the end of the path, as for a dangling link. Any other failure is an error. */
@@ -40,6 +44,11 @@ export function statThroughLinks(path: string | Buffer): Stats | undefined {
     if (["ENOENT", "ENOTDIR", "ELOOP"].includes(errorCode(error) ?? "")) return undefined;
     throw systemError(error, `read ${printable(path.toString())}`);
   }
+}
+
+/** `path` ends in the name's text, which does not lead to the entry unless the name is UTF-8. */
+export function statOfEntry(path: string, { text, bytes }: Name): Stats | undefined {
+  return statThroughLinks(Buffer.concat([Buffer.from(path.slice(0, -text.length)), bytes]));
 }
 
 function isReadable(path: string): boolean {
@@ -60,9 +69,12 @@ export function walkFolder(top: string, isTensorName: (path: string) => boolean)
   function visit(path: string, name: Name): void {
     // Version control, caches and macOS keep copies and side files under such names.
     if (name.text.startsWith(".")) passOver(path, "hidden");
-    else if (NEVER_TENSORS.test(path) && !isReadable(path) && !isFolder(path, name)) passOver(path, "cannot be opened");
-    else if (!isUtf8(name.bytes)) throw notUtf8(path);
-    else visitTarget(path, statThroughLinks(path));
+    else if (isNeverTensors(path) && !isReadable(path) && !statOfEntry(path, name)?.isDirectory())
+      passOver(path, "cannot be opened");
+    else {
+      checkUtf8(path, name);
+      visitTarget(path, statThroughLinks(path));
+    }
   }
 
   function visitTarget(path: string, stats: Stats | undefined): void {
@@ -84,10 +96,4 @@ export function walkFolder(top: string, isTensorName: (path: string) => boolean)
 
   walk(top);
   return entries;
-}
-
-/** `path` ends in the name's text, which does not lead to it unless it is UTF-8. */
-export function isFolder(path: string, { text, bytes }: Name): boolean {
-  const exact = Buffer.concat([Buffer.from(path.slice(0, -text.length)), bytes]);
-  return statThroughLinks(exact)?.isDirectory() ?? false;
 }

@@ -1,0 +1,118 @@
+/**
+ * Globs on paths, in which only `*`, `?`, `[]`, `{}` and `**` are special. The libraries for this pass in silence over
+ * a folder that they cannot read, and a gate would then pass on the rest.
+ */
+
+import { lstatSync, realpathSync } from "node:fs";
+import nativePaths, { type PlatformPath, posix } from "node:path";
+import { errorCode, InputError, systemError } from "../support/errors.js";
+import { globMatcher, type Matcher } from "../support/name-globs.js";
+import { byCodePoint, printable } from "../support/text.js";
+import { checkUtf8, isNeverTensors, type Name, namesIn, statOfEntry, statThroughLinks } from "./walk.js";
+
+const ANY_DEPTH = "**";
+/** Braces with a comma and no other choice inside them. */
+const CHOICE = /(?<!\\)\{((?:[^{}]|\{[^{},]*\})*,(?:[^{}]|\{[^{},]*\})*)\}/;
+
+/** A literal name, `**`, or a test of names. */
+type Step = { name: string } | typeof ANY_DEPTH | Matcher;
+
+function withoutChoices(glob: string): string[] {
+  const choice = CHOICE.exec(glob);
+  if (!choice) return [glob];
+  const before = glob.slice(0, choice.index);
+  const after = glob.slice(choice.index + choice[0].length);
+  return choice[1].split(",").flatMap((option) => withoutChoices(before + option + after));
+}
+
+/** The root is literal: a drive, a share or `/`. It is empty for a relative glob. */
+export function splitGlob(glob: string, { parse, sep }: PlatformPath = nativePaths): { root: string; parts: string[] } {
+  const { root } = parse(glob);
+  // `**.npy` is often typed for `**/*.npy`.
+  const rest = glob
+    .slice(root.length)
+    .replaceAll(sep, "/")
+    .replace(/^\*\*(?=\.\w+$)/, "**/*");
+  const parts = posix.normalize(rest).split("/");
+  return { root: root.replaceAll(sep, "/"), parts: parts.filter((part) => part !== "" && part !== ".") };
+}
+
+async function stepOf(part: string): Promise<Step> {
+  if (part === ANY_DEPTH) return ANY_DEPTH;
+  if (!/[*?[{]/.test(part)) return { name: part.replace(/\\(.)/g, "$1") };
+  // What picomatch would take for a group or a quotation goes into a class of its own.
+  const escaped = part.replace(/\\.|\[(!?)(\]?[^\]]*)\]|([()|"+])/g, (token, negation, members, special) => {
+    if (special) return `[${special}]`;
+    return negation ? `[^${members}]` : token;
+  });
+  const matches = await globMatcher(escaped);
+  return (name) => name === part || (name.startsWith(".") === part.startsWith(".") && matches(name));
+}
+
+function exists(path: string): boolean {
+  try {
+    return Boolean(lstatSync(path));
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR"].includes(errorCode(error) ?? "")) return false;
+    throw systemError(error, `read ${printable(path)}`);
+  }
+}
+
+/** A dangling link may have led to a folder of matches. */
+function leadsToFolder(path: string, name?: Name): boolean {
+  const stats = name ? statOfEntry(path, name) : statThroughLinks(path);
+  if (!stats && !isNeverTensors(path))
+    throw new InputError(`cannot read ${printable(path)}: it is a broken link.\nMend or remove it.`);
+  if (name && stats?.isDirectory()) checkUtf8(path, name);
+  return stats?.isDirectory() ?? false;
+}
+
+function search(root: string, steps: Step[]): string[] {
+  const matches: string[] = [];
+  const visited = new Set<string>();
+  // `**` goes into folders itself, and would otherwise give each file again for every folder above it.
+  const wantsOnlyFiles = steps.includes(ANY_DEPTH);
+
+  function reach(path: string, depth: number, name?: Name): void {
+    if (depth < steps.length) {
+      if (leadsToFolder(path, name)) enter(`${path}/`, depth);
+      return;
+    }
+    if (name) checkUtf8(path, name);
+    if (!wantsOnlyFiles || (statThroughLinks(path)?.isFile() ?? true)) matches.push(path);
+  }
+
+  /** `prefix` is empty, or a folder as it stands before a name. */
+  function enter(prefix: string, depth: number): void {
+    const step = steps[depth];
+    if (typeof step === "object") {
+      if (exists(prefix + step.name)) reach(prefix + step.name, depth + 1);
+      return;
+    }
+    const folder = prefix || ".";
+    const names = namesIn(folder);
+    if (step !== ANY_DEPTH) {
+      for (const name of names) if (step(name.text)) reach(prefix + name.text, depth + 1, name);
+      return;
+    }
+    const visit = `${depth}:${realpathSync.native(folder)}`;
+    if (visited.has(visit)) return;
+    visited.add(visit);
+    enter(prefix, depth + 1);
+    for (const name of names) if (!name.text.startsWith(".")) reach(prefix + name.text, depth, name);
+  }
+
+  if (steps.length > 0 && statThroughLinks(root || ".")) enter(root, 0);
+  return matches;
+}
+
+/** In code point order, with forward slashes. A match that is a dangling link is given, so that opening it says so. */
+export async function expandGlob(glob: string): Promise<string[]> {
+  const matches = new Set<string>();
+  for (const choice of withoutChoices(nativePaths.sep === "/" ? glob : glob.replaceAll("\\", "/"))) {
+    const { root, parts } = splitGlob(choice);
+    if (parts.at(-1) === ANY_DEPTH) parts.push("*");
+    for (const match of search(root, await Promise.all(parts.map(stepOf)))) matches.add(match);
+  }
+  return [...matches].sort(byCodePoint);
+}
