@@ -25,6 +25,12 @@ export function slice(source: Source, offset: number, size = source.size - offse
   return { ...source, offset: source.offset + offset, size };
 }
 
+/** All of the file that a source is a range of, with a number that no other opening has. Undefined for memory. */
+export function fileUnder(source: Source): { id: number; file: Source } | undefined {
+  const { store } = source;
+  return isFile(store) ? { id: store.id, file: { ...source, offset: 0, size: store.size } } : undefined;
+}
+
 export function bytesOf(view: ArrayBufferView): Uint8Array {
   return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 }

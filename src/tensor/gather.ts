@@ -1,5 +1,6 @@
 /** Reads a strided tensor in logical order, in few reads and with a fixed amount of memory. */
 import { CHUNK_BYTES, readInto, type Source } from "../bytes/source.js";
+import { type Footprint, type Lines, linesFor } from "./lines.js";
 
 /** `from` is the axis's stride in the source and `to` its stride in the result, both in units. */
 interface Axis {
@@ -39,6 +40,7 @@ class Gathering {
     private readonly source: Source,
     private readonly unit: number,
     into: Uint8Array,
+    private readonly lines: Lines | undefined,
   ) {
     scratch ??= new Uint8Array(CHUNK_BYTES);
     this.bytes = scratch;
@@ -61,9 +63,36 @@ class Gathering {
     if (start < firstWhole * outer.to) copyPart(firstWhole - 1, start, firstWhole * outer.to);
     if (firstWhole < endWhole) {
       const box = [{ ...outer, length: endWhole - firstWhole }, ...inner];
-      this.copyBox(box, from + firstWhole * outer.from, to + firstWhole * outer.to);
+      const boxFrom = from + firstWhole * outer.from;
+      const boxTo = to + firstWhole * outer.to;
+      if (this.lines) this.copyFromLines(this.lines, box, boxFrom, boxTo);
+      else this.copyBox(box, boxFrom, boxTo);
     }
     if (end > endWhole * outer.to) copyPart(endWhole, endWhole * outer.to, end);
+  }
+
+  private copyFromLines(lines: Lines, box: Axis[], from: number, to: number): void {
+    const { unit, result } = this;
+    const cached = asUnits(lines.bytes, unit);
+    const lineLength = lines.lineBytes / unit;
+    const axes = box.filter(({ length }, index) => length > 1 || index === 0);
+    let lineStart = -Infinity;
+    let place = 0;
+    const copy = (depth: number, position: number, target: number): void => {
+      if (depth < axes.length) {
+        const axis = axes[depth];
+        for (let index = 0; index < axis.length; index++)
+          copy(depth + 1, position + index * axis.from, target + index * axis.to);
+        return;
+      }
+      if (position < lineStart || position >= lineStart + lineLength) {
+        const line = Math.floor(position / lineLength);
+        lineStart = line * lineLength;
+        place = lines.placeOf(line) / unit;
+      }
+      result[target] = cached[place + position - lineStart];
+    };
+    copy(0, (this.source.offset - lines.file.offset) / unit + from, to);
   }
 
   /** Halves the box along its widest stride until the bytes that it spans are few and mostly wanted. */
@@ -99,6 +128,18 @@ class Gathering {
   }
 }
 
+function footprintOf(axes: Axis[], unit: number): Footprint {
+  let runs = 1;
+  let run = 1;
+  let extent = 1;
+  for (const { length, from } of axes.toSorted((left, right) => left.from - right.from)) {
+    if (from <= run) run += (length - 1) * from;
+    else runs *= length;
+    extent += (length - 1) * from;
+  }
+  return { runs, runBytes: run * unit, extent: extent * unit };
+}
+
 /** Fills `into` with the bytes from `startByte` on that the tensor would have if it were contiguous. */
 export function gather(
   source: Source,
@@ -117,5 +158,6 @@ export function gather(
     if (shape[axis] > 1) axes.unshift({ length: shape[axis], from: strides[axis] * unitsPerElement, to });
   }
   const start = startByte / unit;
-  new Gathering(source, unit, into).copyRange(axes, start, start + into.length / unit, 0, -start);
+  const lines = linesFor(source, footprintOf(axes, unit), unit);
+  new Gathering(source, unit, into, lines).copyRange(axes, start, start + into.length / unit, 0, -start);
 }
