@@ -7,14 +7,9 @@ import { counted, grouped, quoted, shapeText } from "../support/text.js";
 import { findDtype } from "../tensor/dtypes.js";
 import { isSize, product } from "../tensor/shape.js";
 import type { Values } from "../tensor/values.js";
+import type { ArrayInput } from "./array-input.js";
 
-export interface ArrayInput {
-  name: string;
-  /** Any typed array. Bits of FP16, BF16 or FP8 go in a Uint16Array or Uint8Array, with the `dtype` option. */
-  data: ArrayBufferView & { readonly length: number };
-  /** The default is one axis. */
-  shape?: readonly number[];
-}
+export type { ArrayInput };
 
 export function valuesOfArray({ name, data, shape: declared }: ArrayInput): Values {
   // The tag, unlike `instanceof`, holds across realms, and knows Float16Array where Node has it.
