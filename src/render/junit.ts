@@ -1,24 +1,70 @@
 /** JUnit XML: a suite for each cast, and a test for each tensor. A test fails only by breaking the gate. */
 
 import type { Report, Violation } from "../report/schema.js";
-import { groupBy } from "../support/collections.js";
+import { groupBy, sumOf } from "../support/collections.js";
+import { counted, grouped } from "../support/text.js";
 import { escapeMarkup } from "./markup.js";
+
+/** GitLab refuses a file over 30 MB. A failed test takes some 500 bytes, so this many leave room for long names. */
+const MOST_TESTS = 20_000;
+/** What stands for the file of a test that several were folded into. */
+const ALL_FILES = "all files";
+/** The suite of the violations that belong to no cast. */
+const INPUT = "input";
+
+interface Test {
+  file: string;
+  name: string;
+  failures?: Pick<Violation, "limit" | "message">[];
+  skipped?: string;
+}
 
 interface Suite {
   name: string;
-  cases: { file: string; name: string; failures?: Violation[]; skipped?: string }[];
+  cases: Test[];
 }
 
 function suitesOf({ casts, tensors, skipped, gate }: Report): Suite[] {
-  const keyOf = (cast: string | null, file: string, name: string): string => `${cast}\0${file}\0${name}`;
-  const broken = groupBy(gate?.violations ?? [], ({ cast, file, name }) => keyOf(cast, file, name));
-  const casesOf = (cast: string | null): Suite["cases"] =>
-    tensors.map(({ file, name }) => ({ file, name, failures: broken.get(keyOf(cast, file, name)) }));
+  const keyOf = ({ file, name }: Test): string => `${file}\0${name}`;
+  const violationsIn = groupBy(gate?.violations ?? [], ({ cast }) => cast ?? INPUT);
+  /** A violation may be about what was never measured: unread data, or a tensor that only the baseline has. */
+  const casesOf = (cast: string, measured: Test[]): Test[] => {
+    const broken = groupBy(violationsIn.get(cast) ?? [], keyOf);
+    const cases = new Map<string, Test>(measured.map(({ file, name }) => [keyOf({ file, name }), { file, name }]));
+    for (const [key, failures] of broken) cases.set(key, { file: failures[0].file, name: failures[0].name, failures });
+    return [...cases.values()];
+  };
+  const input = casesOf(INPUT, []);
+  const failed = new Set(input.map(keyOf));
+  const passedOver = skipped.filter((entry) => !failed.has(keyOf(entry)));
   return [
-    ...casts.map(({ id }) => ({ name: id, cases: casesOf(id) })),
-    { name: "input", cases: casesOf(null).filter(({ failures }) => failures) },
-    { name: "skipped", cases: skipped.map(({ file, name, reason }) => ({ file, name, skipped: reason })) },
+    ...casts.map(({ id }) => ({ name: id, cases: casesOf(id, tensors) })),
+    { name: INPUT, cases: input },
+    { name: "skipped", cases: passedOver.map(({ file, name, reason }) => ({ file, name, skipped: reason })) },
   ].filter(({ cases }) => cases.length > 0);
+}
+
+/** Keeps the first `most` failures, and gives one test each for the other failures, the passes and the skipped. */
+function folded({ name, cases }: Suite, most: number): Suite {
+  if (cases.length <= most) return { name, cases };
+  const failed = cases.filter(({ failures }) => failures);
+  const skipped = cases.filter((test) => test.skipped !== undefined).length;
+  const passed = cases.length - failed.length - skipped;
+  const kept = failed.slice(0, most);
+  const nextFailure = failed.at(most)?.failures?.[0];
+  if (nextFailure) {
+    const message = `the gate fails ${grouped(failed.length - most)} more, which the JSON report lists`;
+    kept.push({ file: ALL_FILES, name: "other failures", failures: [{ limit: nextFailure.limit, message }] });
+  }
+  if (passed > 0) kept.push({ file: ALL_FILES, name: counted(passed, "passing tensor") });
+  if (skipped > 0)
+    kept.push({ file: ALL_FILES, name: counted(skipped, "member"), skipped: "the JSON report says why" });
+  return { name, cases: kept };
+}
+
+function withinLimit(suites: Suite[]): Suite[] {
+  if (sumOf(suites, ({ cases }) => cases.length) <= MOST_TESTS) return suites;
+  return suites.map((suite) => folded(suite, Math.floor(MOST_TESTS / suites.length)));
 }
 
 function totals(cases: Suite["cases"]): string {
@@ -28,7 +74,7 @@ function totals(cases: Suite["cases"]): string {
 }
 
 export function* renderJunit(report: Report): Generator<string> {
-  const suites = suitesOf(report);
+  const suites = withinLimit(suitesOf(report));
   yield '<?xml version="1.0" encoding="UTF-8"?>\n';
   yield `<testsuites name="precision-scan" ${totals(suites.flatMap(({ cases }) => cases))}>\n`;
   for (const suite of suites) {
