@@ -25,6 +25,14 @@ const WIDTH = { least: 40, most: 100 };
 const PROGRESS = { afterMs: 400, everyMs: 100, barLength: 24 };
 const CLEAR_LINE = "\r\x1b[K";
 
+/**
+ * GitHub runs a log line that starts with `::`, after any spaces, or that holds `##[` anywhere, and Azure one with
+ * `##vso[`. A name can land there by wrapping, so this comes after all layout. In JSON the escapes change no value.
+ */
+function withoutLogCommands(text: string): string {
+  return text.replace(/^((?:[^\S\n]|\p{Cf})*):(?=\p{Cf}*:)/gmu, "$1\\u003a").replace(/##(?=(vso)?\[)/gi, "#\\u0023");
+}
+
 export class Terminal {
   private progressShown = false;
 
@@ -62,7 +70,7 @@ export class Terminal {
     // A failure also reaches the callback below. Without a listener it would end the process.
     if (target.listenerCount("error") === 0) target.on("error", () => {});
     for (const text of batched(pieces)) {
-      const error = await new Promise<unknown>((resolve) => target.write(text, resolve));
+      const error = await new Promise<unknown>((resolve) => target.write(withoutLogCommands(text), resolve));
       if (
         error &&
         (stream === "stderr" || ["EPIPE", "ERR_STREAM_DESTROYED", "ECONNRESET"].includes(errorCode(error) ?? ""))
