@@ -10,7 +10,7 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const require = createRequire(import.meta.url);
 const BUILT_WITH = ["package.json", "package-lock.json", "tsconfig.json", "scripts/build.js"];
 const KERNELS = [
-  { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 16 },
+  { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 16, fixed: true },
   { folder: "src/hardware/assembly", output: "tensor-core.wasm", pages: 1 },
 ];
 /** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */
@@ -80,9 +80,11 @@ async function bundle() {
   writeFileSync(join(root, "dist/cli.cjs.LICENSES.txt"), licences.join("\n\n"));
 }
 
-function assemble({ folder, output, pages }) {
+function assemble({ folder, output, pages, fixed }) {
   // Warning 112 is about vectors in exports, and only inner functions pass them.
   const options = ["--enable", "simd", "-O3", "--noAssert", "--runtime", "stub", "--disableWarning", "112"];
+  // Under `ulimit -v`, each thread would otherwise reserve the 4 GiB to which a memory may grow.
+  if (fixed) options.push("--maximumMemory", String(pages));
   const words = [`${folder}/index.ts`, "--outFile", `dist/${output}`, "--initialMemory", String(pages), ...options];
   return run(join(folderOf("assemblyscript"), "bin/asc.js"), words);
 }

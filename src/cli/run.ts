@@ -3,6 +3,7 @@ import { renderJson } from "../render/json.js";
 import { warningText } from "../render/summary.js";
 import { InputError } from "../support/errors.js";
 import { discardUnfinished, watchUnfinished } from "../write/atomic.js";
+import { needsRestart, restart } from "./address-space.js";
 import { parse } from "./parse.js";
 import { type Process, Terminal } from "./terminal.js";
 
@@ -56,5 +57,6 @@ export async function main(process: NodeJS.Process): Promise<void> {
     process.stderr.write(`error: ${error.stack}\n`);
     process.exit(EXIT.couldNotRun);
   });
-  process.exitCode = await run(process);
+  if (needsRestart(process)) await restart(process, SIGNALS);
+  else process.exitCode = await run(process);
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { InputError } from "./errors.js";
 
 export const CONFIG_NAME = "precision-scan.config.json";
 
@@ -29,8 +30,19 @@ declare const WebAssembly: {
   Instance: new (module: object) => { exports: Record<string, unknown> };
 };
 
+/** Node's flag for WebAssembly that checks its own bounds, and so reserves only the addresses that it may use. */
+export const NO_RESERVE_FLAG = "--disable-wasm-trap-handler";
+
 /** A fresh instance of a WebAssembly module that the build makes. */
 export function instantiate(name: string): { exports: Record<string, unknown>; memory: Memory } {
-  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(builtFile(name))));
-  return { exports, memory: exports.memory as Memory };
+  const module = new WebAssembly.Module(readFileSync(builtFile(name)));
+  try {
+    const { exports } = new WebAssembly.Instance(module);
+    return { exports, memory: exports.memory as Memory };
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw new InputError(
+      `there is not enough address space for WebAssembly.\nRaise ulimit -v, or run Node 20.15 or newer with ${NO_RESERVE_FLAG}.`,
+    );
+  }
 }
