@@ -27,6 +27,9 @@ export interface ReadOptions extends RawLayout {
   selects?(name: string): boolean;
   asStored?: boolean;
   stdin?: Stdin;
+  /** The files that will be written. To find that one is read as well is an error. */
+  outputs?: readonly string[];
+  checksCrc?: ReadContext["checksCrc"];
   note?: ReadContext["note"];
   /** Is told how many of the inputs' bytes have been dealt with. */
   onProgress?(done: number, total: number): void;
@@ -101,10 +104,11 @@ export class Inputs {
       offset,
       asStored,
       note,
+      checksCrc: this.options.checksCrc,
       wants,
       warn,
       fileName: basename(file),
-      openSibling: (relativePath) => openSibling(file, relativePath),
+      openSibling: (relativePath) => openSibling(file, relativePath, this.options.outputs),
       advance: (source, bytes) => this.advance(source, bytes),
     };
   }

@@ -1,7 +1,7 @@
 /** What a reader of one kind of container is given, and what it gives. */
 
-import type { Progress, Source } from "../bytes/source.js";
-import type { ZipMember } from "../bytes/zip.js";
+import type { Source } from "../bytes/source.js";
+import type { ZipContext, ZipMember } from "../bytes/zip.js";
 import { counted } from "../support/text.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
@@ -34,7 +34,7 @@ export interface RawLayout {
 
 export type Scalar = number | string | boolean;
 
-export interface ReadContext extends RawLayout, Progress {
+export interface ReadContext extends RawLayout, ZipContext {
   /** The file's own name, without its folder. */
   fileName: string;
   /** Codes and scales are wanted as tensors of their own. */
