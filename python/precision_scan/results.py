@@ -29,6 +29,8 @@ class _Result:
 
 class Results:
     def __init__(self) -> None:
+        self.saturating: set[str] = set()
+        """The results whose overflow is harmless."""
         self._rows = summary.Rows()
         self._results: dict[tuple[str, Role, torch.dtype, torch.device], _Result] = {}
         self._unread: dict[str, str] = {}
@@ -85,6 +87,8 @@ class Results:
             entry = {"name": name, "role": result.role, "dtype": dtype, "shape": list(result.shape), **figures}
             if result.product:
                 entry["product"] = True
+            if result.name in self.saturating:
+                entry["saturates"] = True
             if result.site is not None:
                 entry["site"] = result.site
             entries.append(entry)

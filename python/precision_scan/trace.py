@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .dispatch import Tap, set_tap, unobserved
+from .gelu import Gelu
 from .graph import GradientMemory, Origin, Origins, nodes_behind
 from .names import Names, Repeats
 from .operations import Operation, tensors_in
@@ -45,6 +46,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.modules: list[str] = []
         self.origins = Origins()
+        self.gelu = Gelu()
         self.node: _Node | None = None
         self.widened: tuple[int, torch.dtype] | None = None
         """The address of the last result and its former type, if that result was a gradient's cast."""
@@ -163,7 +165,7 @@ class Trace:
                 if operation.uninitialised:
                     _clear(results)
                 if node is None:
-                    self._observe_forward(operation, results)
+                    self._observe_forward(operation, args, results)
                 else:
                     self._observe_backward(operation, node, list(tensors_in((*args, *kwargs.values()))), results)
         except Exception as error:
@@ -179,7 +181,7 @@ class Trace:
             thread.origins.claim_new_nodes(origin)
         return origin
 
-    def _observe_forward(self, operation: Operation, results: list[Tensor]) -> None:
+    def _observe_forward(self, operation: Operation, args: tuple[Any, ...], results: list[Tensor]) -> None:
         origin = self._new_origin(operation, None)
         if operation.blank or origin.site is UPDATE:
             return
@@ -188,6 +190,7 @@ class Trace:
             self.results.add(
                 name, "activations", result, origin.site, product=operation.product, may_mask=operation.may_mask
             )
+            self.results.saturating.update(self._thread.gelu.follow(operation.name, args, name, result))
 
     def _observe_backward(self, operation: Operation, node: _Node, inputs: list[Tensor], results: list[Tensor]) -> None:
         thread = self._thread

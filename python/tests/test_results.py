@@ -124,6 +124,20 @@ def test_masks_are_counted_apart_but_not_in_a_product_or_a_gradient(recording, d
     assert counts["Calls/masked_fill.grad"] == (0, 2)
 
 
+def test_only_the_cubic_of_a_written_out_gelu_may_overflow_harmlessly(recording, device):
+    def gelu(x, cube_factor=0.044715):
+        return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + cube_factor * torch.pow(x, 3.0))))
+
+    x = torch.tensor([-60000, -50, 50, 60000], dtype=torch.float16, device=device)
+    with precision_scan.record(recording.folder):
+        y = Calls(gelu)(x)
+        gelu(x, cube_factor=-0.044715)
+        x.pow(3).mul(0.044715).add(x).mul(math.sqrt(2 / math.pi)).exp().tanh()
+    assert torch.equal(y, F.gelu(x.float()).half())
+    saturating = {name: result["inf"] for name, result in recording.results().items() if result.get("saturates")}
+    assert saturating == dict.fromkeys(["Calls/pow", "Calls/mul#2", "Calls/add", "Calls/mul#3"], 2)
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_checkpointing_gives_the_same_results_under_the_same_names(recording, reentrant, device):
     def recorded(call):
