@@ -18,7 +18,8 @@ async function runCommand(words: string[], terminal: Terminal): Promise<number> 
     return parsed.isUsage ? EXIT.couldNotRun : EXIT.passed;
   }
   const { json = false, quiet = false, all = false } = parsed.options;
-  const { data, render, failure } = await parsed.spec.run(parsed.args, parsed.options, terminal.surroundings(quiet));
+  const surroundings = terminal.surroundings(quiet);
+  const { data, render, failure, error } = await parsed.spec.run(parsed.args, parsed.options, surroundings);
   const warnings = data.warnings.slice(0, all ? Infinity : MOST_WARNINGS);
   for (const warning of warnings) await terminal.complain("warning", warningText(warning));
   if (data.warnings.length > warnings.length)
@@ -27,6 +28,10 @@ async function runCommand(words: string[], terminal: Terminal): Promise<number> 
   if (json) await terminal.print(renderJson(data));
   else if (render && !quiet) await terminal.print(render(terminal.style(all)));
   if (failure && (json || quiet || !render)) await terminal.print(failure(terminal.style(all, "stderr")), "stderr");
+  if (error) {
+    await terminal.complain("error", error);
+    return EXIT.couldNotRun;
+  }
   return failure ? EXIT.gateFailed : EXIT.passed;
 }
 

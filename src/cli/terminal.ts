@@ -3,6 +3,7 @@
 import type { Readable, Writable } from "node:stream";
 import { Chalk } from "chalk";
 import type { Surroundings } from "../commands/options/common.js";
+import type { Parent } from "../record/program.js";
 import type { Style } from "../render/terminal/layout.js";
 import { wrapped } from "../render/terminal/layout.js";
 import { errorCode, systemError } from "../support/errors.js";
@@ -12,9 +13,8 @@ import { batched } from "../write/buffered.js";
 type Stream = Writable & { isTTY?: boolean; columns?: number };
 
 /** As much of `process` as we use, so that tests can run the command line in their own. */
-export interface Process {
+export interface Process extends Parent {
   argv: string[];
-  env: Record<string, string | undefined>;
   stdin: Readable & { isTTY?: boolean };
   stdout: Stream;
   stderr: Stream;
@@ -98,7 +98,7 @@ export class Terminal {
     this.progressShown = false;
   }
 
-  surroundings(quiet: boolean): Surroundings {
+  surroundings(quiet: boolean): Surroundings & { parent: Parent } {
     const { process } = this;
     let nextAt = Date.now() + PROGRESS.afterMs;
     const onProgress = (done: number, total: number): void => {
@@ -108,6 +108,6 @@ export class Terminal {
       process.stderr.write(`${CLEAR_LINE}${bar} ${Math.floor((100 * done) / total)}%`);
       this.progressShown = true;
     };
-    return { onProgress, stdin: () => (process.stdin.isTTY ? undefined : process.stdin) };
+    return { onProgress, parent: process, stdin: () => (process.stdin.isTTY ? undefined : process.stdin) };
   }
 }

@@ -10,6 +10,10 @@ const here: string = import.meta.url;
 /** The bundles lie in dist/. As a module, this file is a folder deeper: in src/ for the tests, or in dist/. */
 const root = here.startsWith("file:") ? fileURLToPath(new URL("../..", here)) : join(here, "..", "..");
 
+export function packageFile(path: string): string {
+  return join(root, path);
+}
+
 export function builtFile(name: string): string {
   return join(root, "dist", name);
 }

@@ -2,6 +2,7 @@
 
 import type { Option, OptionValues } from "commander";
 import type { Surroundings } from "../../commands/options/common.js";
+import type { Parent } from "../../record/program.js";
 import type { Style } from "../../render/terminal/layout.js";
 import type { Warning } from "../../support/errors.js";
 
@@ -11,6 +12,8 @@ export interface Outcome {
   render?(style: Style): Iterable<string>;
   /** Set when the exit code is 1. It is shown on stderr when `render` is not shown. */
   failure?(style: Style): Iterable<string>;
+  /** What went wrong although there is a result. It is said last, and the exit code is 2. */
+  error?: string;
 }
 
 export interface CommandSpec {
@@ -19,5 +22,5 @@ export interface CommandSpec {
   summary: string;
   flags(): Option[][];
   examples: string[];
-  run(args: string[], options: OptionValues, surroundings: Surroundings): Promise<Outcome>;
+  run(args: string[], options: OptionValues, surroundings: Surroundings & { parent: Parent }): Promise<Outcome>;
 }
