@@ -41,6 +41,16 @@ export function parseDocument(text: string, label: string): unknown {
   return value;
 }
 
+/** JSON from Python, which writes NaN and Infinity bare. They are read as null. */
+export function parsePythonJson(text: string, label: string): unknown {
+  const plain = text.replace(/(-?Infinity|NaN)(?=\s*[,\]}])/g, "null");
+  try {
+    return JSON.parse(plain);
+  } catch {
+    return parseDocument(plain, label);
+  }
+}
+
 /** Where the later of two would win in silence. */
 export function refuseRepeatedKeys(text: string, label: string): void {
   const open: Set<string>[] = [];

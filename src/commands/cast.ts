@@ -16,8 +16,16 @@ import { listed, printable, quoted } from "../support/text.js";
 import { denseBytes } from "../tensor/dense.js";
 import { storedBytes } from "../tensor/values.js";
 import { checkOutputs, writeWhole } from "../write/atomic.js";
+import { outputMetadata, withStoredParts } from "../write/carried.js";
 import { CONTAINERS, type Container, type OutputTensor } from "../write/containers.js";
-import { type Choice, type Choices, conversionWarnings, planAtScaleOne, pooledError } from "../write/conversion.js";
+import {
+  type Choice,
+  type Choices,
+  conversionWarnings,
+  planAtScaleOne,
+  pooledError,
+  unreadWarnings,
+} from "../write/conversion.js";
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../write/encode.js";
 import { isCastable, layOut, type Placed } from "../write/layout.js";
 import type { CastResult } from "../write/result.js";
@@ -144,18 +152,21 @@ export async function cast(
     );
 
     const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
-    const tensors = placed.map((entry) => describe(entry, choiceOf(entry)));
+    const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
+    const entries = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
+    const kept = outputMetadata(metadata, placed, new Set(placed.filter(isCast).map(({ name }) => name)));
+    const tensors = entries.map((entry) => describe(entry, choiceOf(entry)));
     const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
     let done = 0;
     const onBytes = (bytes: number): void => {
       done += bytes;
       onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
     };
-    const outputs = placed.map((entry) => outputTensor(entry, choiceOf(entry)?.cast, onBytes));
+    const outputs = entries.map((entry) => outputTensor(entry, choiceOf(entry)?.cast, onBytes));
     const l2Error = pooledError(choices);
     const written =
       l2Error !== null &&
-      (await writeWhole([{ path: output, content: (write) => write(container.chunks(outputs, metadata)) }]).then(
+      (await writeWhole([{ path: output, content: (write) => write(container.chunks(outputs, kept)) }]).then(
         () => true,
         (error) => (error instanceof Float32Overflow ? false : Promise.reject(error)),
       ));
@@ -164,6 +175,10 @@ export async function cast(
       ...castWarnings(casts),
       ...inputs.warnings,
       ...filter.unmatched(),
+      ...unreadWarnings(
+        members.filter(({ name }) => filter.selects(name)),
+        notCarried,
+      ),
       ...conversionWarnings(
         choices,
         placed.map(({ member }) => member.file),

@@ -5,6 +5,7 @@ import { STDIN, type Stdin } from "../bytes/files.js";
 import { readUpTo, release, type Source } from "../bytes/source.js";
 import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
 import { npyReader } from "../read/numpy/npy.js";
+import { scalesGuard } from "../read/quantised-names.js";
 import type { Member, RawLayout, ReadContext } from "../read/reader.js";
 import { type Skip, skip } from "../read/skips.js";
 import { sumOf } from "../support/collections.js";
@@ -155,13 +156,20 @@ export class Inputs {
       if (!raw && (shape || offset !== undefined))
         context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
       const distinct = distinctNames();
+      const guard = context.asStored ? undefined : scalesGuard();
       let members = 0;
       let retyped = raw;
       for await (const member of identity.reader.read(source, context)) {
         members++;
         const lone = member.name === "" && identity.reader === npyReader;
         const name = member.name || stemOf(path);
-        const admitted = this.admit({ ...member, name }, distinct(name), { file: path, picks }, lone, context);
+        const admitted = this.admit(
+          { ...(guard?.(member) ?? member), name },
+          distinct(name),
+          { file: path, picks },
+          lone,
+          context,
+        );
         if (!admitted) continue;
         retyped ||= admitted.values?.dtype === dtype;
         yield admitted;

@@ -26,6 +26,8 @@ export const LIMITS = {
   npyHeader: { most: 2 ** 20, of: "bytes in an NPY header" },
   /** The format's own limit. */
   safetensorsHeader: { most: 100_000_000, of: "bytes in a safetensors header" },
+  /** The index of the largest public model has 14 MB. */
+  modelJson: { most: 100_000_000, of: "bytes in a model's config or index" },
   /** A tensor takes about 30 operations, and up to 10 objects. */
   pickleOperations: { most: 50_000_000, of: "pickle operations" },
   pickleObjects: { most: 8_000_000, of: "objects in a pickle" },

@@ -45,6 +45,7 @@ export const BFLOAT16: Dtype = {
   safetensors: "BF16",
   storage: "BFloat16",
 };
+export const E8M0: Dtype = { name: "float8_e8m0fnu", kind: "float", bytes: 1, safetensors: "F8_E8M0" };
 
 const DTYPES: readonly Dtype[] = [
   FLOAT64,
@@ -55,7 +56,7 @@ const DTYPES: readonly Dtype[] = [
   { name: "float8_e5m2", kind: "float", bytes: 1, format: FP8_E5M2, npy: "f1", safetensors: "F8_E5M2" },
   { name: "float8_e4m3fnuz", kind: "float", bytes: 1, format: FP8_E4M3FNUZ, safetensors: "F8_E4M3FNUZ" },
   { name: "float8_e5m2fnuz", kind: "float", bytes: 1, format: FP8_E5M2FNUZ, safetensors: "F8_E5M2FNUZ" },
-  { name: "float8_e8m0fnu", kind: "float", bytes: 1, safetensors: "F8_E8M0" },
+  E8M0,
   { name: "complex128", kind: "complex", bytes: 8, npy: "c16", storage: "ComplexDouble" },
   {
     name: "complex64",

@@ -1,5 +1,7 @@
 /** One way of storing a tensor's numbers, apart from their type. */
+
 import type { Source } from "../bytes/source.js";
+import type { Cast } from "../numerics/casts.js";
 export interface Encoding<Stored> {
   /** Everything that a read may touch. The first holds the most. */
   sources(values: Stored): Source[];
@@ -7,4 +9,8 @@ export interface Encoding<Stored> {
   storedBytes(values: Stored): number;
   /** Fills `into`, which is aligned, with the numbers from `start` on: little-endian, in logical order. */
   read(values: Stored, start: number, into: Uint8Array): void;
+  /** Fills `into` with the size of the quantisation step at each value from `start` on. */
+  steps?(values: Stored, start: number, into: Float32Array): void;
+  /** For floating codes with scales: the cast that quantises in the same way. */
+  cast?(values: Stored): Cast | undefined;
 }

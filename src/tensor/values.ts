@@ -1,16 +1,18 @@
 /** The seam between reading and measuring: a plain description of a tensor, and ranged reads over it. */
 
 import type { Source } from "../bytes/source.js";
+import type { Cast } from "../numerics/casts.js";
 import { CHUNKED, type Chunked } from "./chunked.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
 import type { Encoding } from "./encoding.js";
+import { SCALED, type Scaled } from "./scaled.js";
 import { product } from "./shape.js";
 
 /** Plain data, so that it crosses threads. `dtype` is the type that a read gives, however the numbers are stored. */
-export type Values = Dense | Chunked;
+export type Values = Dense | Chunked | Scaled;
 
-const ENCODINGS = { dense: DENSE, chunked: CHUNKED };
+const ENCODINGS = { dense: DENSE, chunked: CHUNKED, scaled: SCALED };
 
 function encodingOf({ encoding }: Values): Encoding<Values> {
   return ENCODINGS[encoding ?? "dense"];
@@ -54,4 +56,16 @@ export function isStrided(values: Values): boolean {
 /** What a report says of a tensor that is decoded from codes and scales. Its encoding then names the `scheme`. */
 export function quantisationOf(values: Values): { quantised: string; storedBytes: number } | undefined {
   return "scheme" in values ? { quantised: String(values.scheme), storedBytes: storedBytes(values) } : undefined;
+}
+
+/** Fills `into` with the size of the quantisation step at each value from `start` on. False if they are not quantised. */
+export function readSteps(values: Values, start: number, into: Float32Array): boolean {
+  const { steps } = encodingOf(values);
+  steps?.(values, start, into);
+  return steps !== undefined;
+}
+
+/** For floating codes with scales: the cast that quantises in the same way, whatever scales were stored. */
+export function equivalentCast(values: Values): Cast | undefined {
+  return encodingOf(values).cast?.(values);
 }

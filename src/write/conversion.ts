@@ -1,5 +1,6 @@
 /** Judging a conversion: which cast each tensor gets, and what that does to them. */
 
+import { type FileMember, type Skipped, skippedAmong } from "../inputs/inputs.js";
 import type { HeldTensor } from "../inputs/open-tensors.js";
 import type { Measured } from "../measure/members.js";
 import type { Cast } from "../numerics/casts.js";
@@ -8,10 +9,11 @@ import { keepsInf, round } from "../numerics/rounder.js";
 import { addSquares, emptySum, normRatio } from "../numerics/square-sum.js";
 import { planFor } from "../report/advice/choice.js";
 import { type Judging, withRole } from "../report/assemble.js";
+import { constantKind } from "../report/constants.js";
 import { situationOf } from "../report/situation.js";
 import { sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
-import { grouped, listed, listedNames } from "../support/text.js";
+import { grouped, listed, listedNames, printable, quoted } from "../support/text.js";
 
 /** What a tensor is cast to, and what the scan found that this does to it. */
 export interface Choice {
@@ -63,6 +65,10 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
   const moments = all.filter(
     ({ cast, measured }) => measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0,
   );
+  const constants = all.filter(
+    ({ cast, measured }) => constantKind(measured.name) && measured.casts[cast.id].verdict !== "exact",
+  );
+  const constantKinds = [...new Set(constants.flatMap(({ measured }) => constantKind(measured.name) ?? []))];
   const tooSmall = all.filter(
     ({ cast, measured }) => cast.scaling && measured.dtype === "float64" && (measured.minAbs ?? 1) < FP32.minNormal,
   );
@@ -81,6 +87,9 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
     "second-moment-underflow":
       moments.length > 0 &&
       `some of Adam's second moments become zero, in ${names(moments)}. Keep optimizer state as stored with --exclude, or use --to auto.`,
+    "keep-constant-wide":
+      constants.length > 0 &&
+      `the cast rounds ${listed(constantKinds)}, in ${names(constants)}. A small error in those is not a small error in the model. Keep them as stored with --exclude, or use --to auto.`,
     "below-float32":
       tooSmall.length > 0 &&
       `${names(tooSmall)} has values below the range of float32, in which a scaled cast is written. They lose more than the error shows.`,
@@ -89,4 +98,23 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
       `the tensors of ${listed(sources, 4)} all go into the one output. For only some, name their files.`,
   };
   return Object.entries(messages).flatMap(([code, message]) => (message ? { file: null, code, message } : []));
+}
+
+/** Weights that could not be read are missing from the output, or are in it uncast. Only the filters excuse the second. */
+export function unreadWarnings(selected: FileMember[], notCarried: Skipped[]): Warning[] {
+  const dropped = notCarried.filter(({ code }) => code === "unread");
+  const droppedNames = new Set(dropped.map(({ name }) => name));
+  const copied = skippedAmong(selected).filter(({ name, code }) => code === "unread" && !droppedNames.has(name));
+  const describe = (some: Skipped[]): string =>
+    listed(some.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`));
+  const warnings: Warning[] = [];
+  if (dropped.length > 0) {
+    const message = `the output lacks data that could not be read: ${describe(dropped)}.`;
+    warnings.push({ file: null, code: "unread-not-carried", message });
+  }
+  if (copied.length > 0) {
+    const message = `data that could not be read is copied as stored, and not cast: ${describe(copied)}.`;
+    warnings.push({ file: null, code: "unread-not-cast", message });
+  }
+  return warnings;
 }

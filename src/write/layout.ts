@@ -30,7 +30,10 @@ export function layOut(
 ): { placed: Placed[]; notCarried: Skipped[] } {
   const placed = new Map<string, Placed>();
   const notCarried: Skipped[] = [];
+  const names = new Set(members.map(({ name }) => name));
   for (const member of members) {
+    // It goes wherever its weight does.
+    if (!member.values && member.partOf !== undefined && names.has(member.partOf)) continue;
     const { file, name, values, skip } = member;
     const fits = values && (isCastable(member) || container.holds(values.dtype));
     const entry = fits ? { name, member: member as HeldTensor } : copyFor(member, placed);

@@ -31,3 +31,17 @@ export function safetensors(tensors) {
   const data = Object.values(tensors).map((values) => bytesOf(Float32Array.from(values)));
   return Buffer.concat([safetensorsHeader(JSON.stringify(Object.fromEntries(entries))), ...data]);
 }
+
+/** Each tensor is its dtype's name, its shape, and its data, which is zeros if left out. */
+export function storedTensors(tensors) {
+  const header = {};
+  const data = [];
+  let end = 0;
+  for (const [name, [dtype, shape, values]] of Object.entries(tensors)) {
+    const size = shape.reduce((count, length) => count * length, Number.parseInt(dtype.replace(/^\D+/, ""), 10) / 8);
+    header[name] = { dtype, shape, data_offsets: [end, end + size] };
+    data.push(values ? bytesOf(values) : Buffer.alloc(size));
+    end += size;
+  }
+  return Buffer.concat([safetensorsHeader(JSON.stringify(header)), ...data]);
+}

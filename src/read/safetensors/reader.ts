@@ -1,15 +1,26 @@
 /** The members of a safetensors file. */
 
 import type { Source } from "../../bytes/source.js";
+import { isScaleName, looksLikeCodes, prefixOf } from "../quantised-names.js";
 import type { Member, ReadContext, Reader } from "../reader.js";
-import { contentsOf, LENGTH_BYTES, METADATA_KEY, plainMember } from "./header.js";
+import { contentsOf, denseOf, LENGTH_BYTES, METADATA_KEY, plainMember, type StoredTensor } from "./header.js";
 
-function* read(source: Source, context: ReadContext): Generator<Member> {
-  const { tensors, metadata } = contentsOf(source);
+/** Only such a file needs its config and the other shards' headers. */
+function mayBeQuantised(tensor: StoredTensor): boolean {
+  const { name } = tensor;
+  const values = denseOf(tensor);
+  return isScaleName(name.slice(prefixOf(name).length)) || (values !== undefined && looksLikeCodes(name, values));
+}
+
+async function* read(source: Source, context: ReadContext): AsyncGenerator<Member> {
+  const contents = contentsOf(source);
+  const { tensors, metadata } = contents;
   for (const [key, value] of Object.entries(metadata)) {
     context.note?.(`${METADATA_KEY}.${key}`, typeof value === "string" ? value : JSON.stringify(value));
   }
-  for (const tensor of tensors) yield plainMember(tensor);
+  if (!context.asStored && tensors.some(mayBeQuantised))
+    yield* (await import("./quantised.js")).quantisedMembers(contents, context);
+  else for (const tensor of tensors) yield plainMember(tensor);
 }
 
 export const safetensorsReader: Reader = {

@@ -1,0 +1,105 @@
+/** What libraries call the codes and the scales of a quantised weight. A leaf is what follows the layer's name. */
+
+import { isRecord } from "../support/collections.js";
+import { isInteger } from "../tensor/dtypes.js";
+import { storedBytes, type Values } from "../tensor/values.js";
+import type { Member } from "./reader.js";
+import { unread } from "./skips.js";
+
+const CODES = /(weight|packed|blocks|qdata|_data|W_q|codes|trellis|_proj)$/;
+const SCALES =
+  /scale|absmax|quant_map|quant_state|codebook|zero|g_idx|^(SCB|biases|weight_(shape|format)|bitmask|row_offsets|shape|meta|suh|svh)$/;
+
+/** The layer's name, with its closing dot. bitsandbytes and quanto keep a weight's parts under the weight's own name. */
+export function prefixOf(name: string): string {
+  const weight = `.${name}`.lastIndexOf(".weight.");
+  return name.slice(0, weight >= 0 ? weight : name.lastIndexOf(".") + 1);
+}
+
+/** Any matrix of FP8 may be codes. Integers are, under the names that weights have. */
+export function looksLikeCodes(name: string, { dtype, shape }: Pick<Values, "dtype" | "shape">): boolean {
+  if (shape.length < 2) return false;
+  if (isInteger(dtype)) return dtype.bytes <= 4 && CODES.test(name);
+  return dtype.bytes === 1 && dtype.format !== undefined;
+}
+
+/** Scales, and whatever else is stored only to decode a weight. */
+export function isScaleName(leaf: string): boolean {
+  return SCALES.test(leaf);
+}
+
+export function isActivationScale(leaf: string): boolean {
+  return /^(scale_input|(.*_)?(input|output|activation)_(global_scale|scale|zero_point))$/.test(leaf);
+}
+
+/** Where the scales of the schemes that we decode may be. */
+export function scaleNamesOf(leaf: string): string[] {
+  if (leaf.endsWith("blocks")) return [leaf.replace(/blocks$/, "scales")];
+  if (leaf.endsWith("_packed")) return [leaf.replace(/packed$/, "scale")];
+  return [`${leaf}_scale_inv`, `${leaf}_scale`, ...(leaf === "weight" ? ["scale_weight", "scale"] : [])];
+}
+
+/** The key of a file's metadata under which ComfyUI lists its quantised layers. */
+export const COMFY_METADATA = "_quantization_metadata";
+
+/** Undefined if the text is not a JSON object. */
+export function comfySettings(text: unknown): Record<string, unknown> | undefined {
+  try {
+    const value: unknown = JSON.parse(String(text));
+    return isRecord(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function weightNameOf(codesName: string): string {
+  return codesName.replace(/(_packed|[_.]blocks)$/, "");
+}
+
+/** The name of a scheme that we know and do not decode. `method` is what the model's config says. */
+export function packedSchemeOf(
+  leaf: string,
+  layer: ReadonlyMap<string, { dtype: string; shape: number[] }>,
+  method: unknown,
+): string | undefined {
+  const codes = layer.get(leaf);
+  if (leaf === "qweight") {
+    if (method === "gptq" || method === "awq") return method.toUpperCase();
+    const scales = layer.get("scales");
+    if (!scales) return "GPTQ or AWQ";
+    // AWQ packs along the axis that its scales keep whole.
+    return codes?.shape.at(-1) === scales.shape.at(-1) ? "GPTQ" : "AWQ";
+  }
+  if (leaf === "compressed" && layer.has("bitmask")) return "compressed-tensors sparse bitmask";
+  if (leaf === "weight_packed" && layer.has("scale_packed")) return "compressed-tensors Marlin 2:4";
+  if (leaf !== "weight") return undefined;
+  if (layer.has("weight.absmax"))
+    return `bitsandbytes ${layer.has("weight.quant_state.bitsandbytes__fp4") ? "FP4" : "NF4"}`;
+  if (layer.has("SCB")) return "bitsandbytes INT8";
+  return codes?.dtype === "U32" && layer.has("scales") ? "MLX" : undefined;
+}
+
+/**
+ * For containers whose members come one at a time, so that codes cannot wait for their scales. Whichever of the two
+ * comes second is unread, and so are codes whose name alone gives them away.
+ */
+export function scalesGuard(): (member: Member) => Member {
+  const seen = new Map<string, "codes" | "scales">();
+  return (member) => {
+    const { name, values } = member;
+    if (!values || member.skip || values.encoding) return member;
+    const unreadFor = (reason: string): Member => ({ ...member, skip: unread(reason, storedBytes(values)) });
+    const layer = prefixOf(name);
+    const leaf = name.slice(layer.length);
+    const isCodes =
+      (values.dtype.bytes === 1 || isInteger(values.dtype)) && leaf.includes("weight") && looksLikeCodes(leaf, values);
+    if (isCodes && /^(qweight|weight_packed)$/.test(leaf)) return unreadFor("packed weight, outside safetensors");
+    const isScales = /^(weight_scale(_inv)?|scale_weight|weight\.absmax|SCB)$/.test(leaf);
+    if (!isCodes && !isScales) return member;
+    const kind = isScales ? "scales" : "codes";
+    if ((seen.get(layer) ?? kind) !== kind)
+      return unreadFor("codes and scales, which are put together only in safetensors");
+    seen.set(layer, kind);
+    return member;
+  };
+}

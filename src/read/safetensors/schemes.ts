@@ -1,0 +1,279 @@
+/** How each library stores a quantised weight, and the `Scaled` values that follow from it. */
+
+import { readUpTo } from "../../bytes/source.js";
+import { type Cast, parseCast } from "../../numerics/casts.js";
+import { FP8_E4M3, FP8_E5M2 } from "../../numerics/formats.js";
+import { isRecord } from "../../support/collections.js";
+import { shapeText } from "../../support/text.js";
+import { readNumbers } from "../../tensor/decode.js";
+import type { Dense } from "../../tensor/dense.js";
+import { E8M0, FLOAT32, isInteger } from "../../tensor/dtypes.js";
+import { bitOffset, type Element } from "../../tensor/elements.js";
+import { LONGEST_DEALT_ROW, type Part, type ScaleBlock, type Scaled } from "../../tensor/scaled.js";
+import { isSize, product, sameShape } from "../../tensor/shape.js";
+import { COMFY_METADATA, comfySettings } from "../quantised-names.js";
+import type { Checkpoint, Layer } from "./checkpoint.js";
+import { blockOf, statedBlocks, weightSettings } from "./grid.js";
+import { denseOf, type StoredTensor } from "./header.js";
+
+/** The tensors stand for a weight, but not in a way that we know. The message says how, to follow "with". */
+export class Undecodable extends Error {}
+
+/** A weight's codes, with what may say how to decode them. */
+export interface Candidate {
+  layer: Layer;
+  leaf: string;
+  codes: StoredTensor;
+  scale: StoredTensor;
+  checkpoint: Pick<Checkpoint, "config" | "contents">;
+}
+
+/** What a scheme decides. The rest of `Scaled` follows from it. */
+interface Layout extends Pick<Scaled, "element" | "shape" | "global"> {
+  library: string;
+  /** For a format that always has the same blocks. */
+  blockFormat?: Cast;
+}
+
+function blockFormat(name: "nvfp4" | "mxfp4" | "mxfp6" | "mxfp8"): Pick<Layout, "element" | "blockFormat"> {
+  const cast = parseCast(name);
+  return { element: { bits: cast.format.storageBits, meaning: cast.format }, blockFormat: cast };
+}
+
+/** ComfyUI's names for the FP8 types, whose codes it may store as plain bytes. */
+const COMFY_FORMATS = new Map([
+  ["float8_e4m3fn", FP8_E4M3],
+  ["float8_e5m2", FP8_E5M2],
+]);
+/** A layer's settings are a line of JSON. */
+const LONGEST_SETTINGS = 2 ** 12;
+const COMPRESSED_TENSORS = "compressed-tensors";
+
+function parsed(text: unknown): Record<string, unknown> {
+  const settings = comfySettings(text);
+  if (!settings) throw new Undecodable("settings that are not JSON");
+  return settings;
+}
+
+const comfyLayers = new WeakMap<object, unknown>();
+
+/** The format that ComfyUI names for this layer, if it names one. */
+function comfyFormatOf({ layer, checkpoint: { contents } }: Candidate): string | undefined {
+  const settings = layer.tensors.get("comfy_quant");
+  if (settings) return String(parsed(readUpTo(settings.source, 0, LONGEST_SETTINGS)).format);
+  const text = contents.metadata[COMFY_METADATA];
+  if (text === undefined) return undefined;
+  if (!comfyLayers.has(contents)) comfyLayers.set(contents, parsed(text).layers);
+  const layers = comfyLayers.get(contents);
+  const entry = isRecord(layers) ? layers[layer.prefix.slice(0, -1)] : undefined;
+  return String((isRecord(entry) ? entry.format : entry) ?? "");
+}
+
+/** The weight that one `Candidate` stands for, worked out from the tensors beside it. */
+class Weight {
+  private readonly parts: Part[] = [];
+  private readonly codes: Dense;
+  private readonly scales: Dense;
+  private readonly settings: Record<string, unknown>[];
+
+  constructor(private readonly candidate: Candidate) {
+    const { codes, scale, checkpoint, layer } = candidate;
+    this.codes = this.use(codes);
+    const scales = this.use(scale);
+    this.scales = scale.dtype === "U8" ? { ...scales, dtype: E8M0 } : scales;
+    if (this.scales.dtype.kind !== "float") throw new Undecodable(`scales of type ${scale.dtype}`);
+    const all = weightSettings(checkpoint.config);
+    const named = all.filter(({ targets }) => Array.isArray(targets) && targets.includes(layer.prefix.slice(0, -1)));
+    this.settings = named.length > 0 ? named : all;
+  }
+
+  private use(tensor: StoredTensor): Dense {
+    const values = denseOf(tensor);
+    if (!values) throw new Undecodable(`the unknown dtype ${tensor.dtype}`);
+    this.parts.push({ name: tensor.name, values });
+    return values;
+  }
+
+  /** `weight_zero_point` for "zero_point". */
+  private part(suffix: string): Dense | undefined {
+    const { layer, leaf } = this.candidate;
+    const tensor = layer.tensors.get(`${leaf.replace(/_packed$/, "")}_${suffix}`);
+    return tensor && this.use(tensor);
+  }
+
+  private globalScale(suffix: string, divides: boolean): Layout["global"] {
+    const values = this.part(suffix);
+    if (values?.dtype.kind !== "float" || product(values.shape) !== 1)
+      throw new Undecodable(`no single weight_${suffix}`);
+    return { value: readNumbers(values, 0, new Float64Array(1))[0], divides };
+  }
+
+  /** The shape of the codes, were each byte of them `perByte` values. */
+  private widened(perByte: number): number[] {
+    const { shape } = this.codes;
+    return shape.with(-1, shape[shape.length - 1] * perByte);
+  }
+
+  private comfy(formatName: string): Layout {
+    const { dtype, shape } = this.codes;
+    // Its NVFP4 and MXFP8 have ModelOpt's names, but another order of codes and of scales.
+    const meaning = formatName === "" ? dtype.format : COMFY_FORMATS.get(formatName);
+    if (!meaning || dtype.bytes !== 1 || this.scales.dtype.bytes === 1)
+      throw new Undecodable(`ComfyUI's format ${formatName || "left unsaid"}`);
+    return { library: "ComfyUI", element: { bits: 8, meaning: dtype.format ?? meaning }, shape };
+  }
+
+  /** gpt-oss gives each block's 16 bytes an axis of their own. */
+  private gptOss(): Layout {
+    const { shape, dtype } = this.codes;
+    if (dtype.name !== "uint8" || shape.length < 3 || shape.at(-1) !== 16 || this.scales.dtype !== E8M0)
+      throw new Undecodable("blocks that are not MXFP4");
+    const columns = shape[shape.length - 2] * 32;
+    return { library: "gpt-oss", shape: [...shape.slice(0, -2), columns], ...blockFormat("mxfp4") };
+  }
+
+  private packedFloats(): Layout {
+    const library = COMPRESSED_TENSORS;
+    if (this.candidate.layer.tensors.has("weight_codebook")) throw new Undecodable("a codebook");
+    if (this.scales.dtype !== E8M0) {
+      const global = this.globalScale("global_scale", true);
+      return { library, shape: this.widened(2), ...blockFormat("nvfp4"), global };
+    }
+    const columns = 32 * (this.scales.shape.at(-1) ?? 0);
+    if (8 * (this.codes.shape.at(-1) ?? 0) !== 6 * columns)
+      return { library, shape: this.widened(2), ...blockFormat("mxfp4") };
+    return { library, shape: this.codes.shape.with(-1, columns), ...blockFormat("mxfp6") };
+  }
+
+  private packedIntegers(): Layout {
+    const stored = this.codes.shape;
+    const recorded = this.part("shape");
+    if (!recorded || !sameShape(recorded.shape, [stored.length]) || !isInteger(recorded.dtype))
+      throw new Undecodable("no weight_shape");
+    const shape = [...readNumbers(recorded, 0, new Float64Array(stored.length))];
+    const stated = this.settings.filter(({ type = "int" }) => type === "int").map(({ num_bits }) => num_bits);
+    const widths = [1, 2, 3, 4, 5, 6, 7, 8].filter((bits) => stated.length === 0 || stated.includes(bits));
+    // Earlier versions kept whole codes in each word, which only a config can tell from wider codes.
+    const elements = widths.flatMap((bits): Element[] => {
+      const element = { bits, meaning: "offset" } as const;
+      return stated.length > 0 && 32 % bits > 0 ? [element, { ...element, wholeWords: true }] : [element];
+    });
+    const fitting = elements.filter((element) =>
+      sameShape(stored, shape.with(-1, wordsFor(element, shape[shape.length - 1]))),
+    );
+    if (fitting.length !== 1 || !shape.every(isSize))
+      throw new Undecodable(`codes of shape ${shapeText(stored)}, whose width cannot be told from ${shapeText(shape)}`);
+    return { library: COMPRESSED_TENSORS, element: fitting[0], shape };
+  }
+
+  private libraryOfPlainCodes(): string {
+    const { scale, checkpoint } = this.candidate;
+    const { quant_method: method, quant_algo: algorithm } = checkpoint.config;
+    if (/(_scale_inv|\.scale)$/.test(scale.name)) return "DeepSeek";
+    if (scale.name.endsWith("scale_weight")) return "ComfyUI";
+    if (method === "modelopt" || algorithm !== undefined) return "ModelOpt";
+    return method === COMPRESSED_TENSORS ? method : "scaled";
+  }
+
+  private plainCodes(): Layout {
+    const { dtype, shape } = this.codes;
+    const library = this.libraryOfPlainCodes();
+    const hasMxScales = this.scales.dtype === E8M0 && library !== "DeepSeek";
+    if (dtype.safetensors === "F8_E4M3" && hasMxScales) return { library, shape, ...blockFormat("mxfp8") };
+    if (dtype.format) return { library, element: { bits: 8, meaning: dtype.format }, shape };
+    if (dtype.name === "uint8" && this.scales.dtype.format?.name === FP8_E4M3.name) {
+      const global = this.globalScale("scale_2", false);
+      return { library: "ModelOpt", shape: this.widened(2), ...blockFormat("nvfp4"), global };
+    }
+    if (dtype.name === "int8" && library === "DeepSeek")
+      return { library, shape: this.widened(2), ...blockFormat("mxfp4") };
+    if (dtype.name !== "int8" || hasMxScales)
+      throw new Undecodable(`${dtype.name} codes in a layout that is not known`);
+    return { library, element: { bits: 8, meaning: "signed" }, shape };
+  }
+
+  private layout(): Layout {
+    const { leaf, codes } = this.candidate;
+    const comfyFormat = comfyFormatOf(this.candidate);
+    if (comfyFormat !== undefined) return this.comfy(comfyFormat);
+    if (leaf.endsWith("blocks")) return this.gptOss();
+    if (leaf.endsWith("_packed") && codes.dtype === "I32") return this.packedIntegers();
+    return leaf.endsWith("_packed") && codes.dtype === "U8" ? this.packedFloats() : this.plainCodes();
+  }
+
+  private zerosOf({ element, shape }: Layout, block: ScaleBlock): Scaled["zeros"] {
+    const values = this.part("zero_point");
+    const isAsymmetric = this.settings.length > 0 && this.settings.every(({ symmetric }) => symmetric === false);
+    if (!values && isAsymmetric) throw new Undecodable("no weight_zero_point");
+    if (!values) return undefined;
+    const grid = this.scales.shape;
+    const isWords = values.dtype.name === "int32" && element.meaning === "offset" && block.rows === 1;
+    if (
+      isWords &&
+      grid.length === shape.length &&
+      sameShape(values.shape, grid.with(-2, wordsFor(element, shape[shape.length - 2])))
+    )
+      return { values, packed: true };
+    if (values.dtype.kind === "complex" || product(values.shape) !== product(grid))
+      throw new Undecodable(`zero points of shape ${shapeText(values.shape)}, which do not fit its scales`);
+    return { values, packed: false };
+  }
+
+  private columnBlocksOf(columns: number): Dense | undefined {
+    const values = this.part("g_idx");
+    if (!values) return undefined;
+    if (!isInteger(values.dtype) || !sameShape(values.shape, [columns]) || columns > LONGEST_DEALT_ROW)
+      throw new Undecodable(`a weight_g_idx of shape ${shapeText(values.shape)}`);
+    // One that was never calibrated is all −1, and stands for the plain order.
+    return readNumbers(values, 0, new Float64Array(columns)).includes(-1) ? undefined : values;
+  }
+
+  decoded(): Scaled {
+    const layout = this.layout();
+    const { library, element, shape, blockFormat: named, global } = layout;
+    const { scales, codes, parts } = this;
+    const stated = named?.scaling
+      ? [{ rows: 1, columns: named.scaling.columns }]
+      : statedBlocks(this.candidate.checkpoint.config, this.settings);
+    const block = blockOf(shape, scales.shape, stated);
+    if (!block || (named && block !== stated[0]))
+      throw new Undecodable(
+        `scales of shape ${shapeText(scales.shape)}, which do not fit a weight of ${shapeText(shape)}`,
+      );
+    const { bits, meaning } = element;
+    const isFloat = typeof meaning !== "string";
+    return {
+      encoding: "scaled",
+      dtype: FLOAT32,
+      shape,
+      scheme: `${library} ${named?.name.toUpperCase() ?? (isFloat ? "FP8" : `INT${bits}`)}`,
+      castId: isFloat ? (named?.name ?? `${meaning.name}:${scalingName(block, shape)}`) : undefined,
+      element,
+      codes: codes.source,
+      rowBytes: codes.source.size / product(shape.slice(0, -1)),
+      block,
+      scales,
+      global,
+      zeros: this.zerosOf(layout, block),
+      columnBlocks: this.columnBlocksOf(shape[shape.length - 1]),
+      parts,
+    };
+  }
+}
+
+function wordsFor(element: Element, count: number): number {
+  return Math.ceil((bitOffset(element, count - 1) + element.bits) / 32);
+}
+
+/** No cast has oblong tiles. For floating codes, groups of their width have the same error. */
+function scalingName({ rows, columns }: ScaleBlock, shape: number[]): string {
+  const wholeRows = columns >= shape[shape.length - 1];
+  if (wholeRows && rows >= shape[shape.length - 2]) return "per-tensor";
+  if (wholeRows && rows === 1) return "per-row";
+  return rows === columns ? `block-${rows}` : `group-${columns}`;
+}
+
+/** Throws `Undecodable`. */
+export function decodedWeight(candidate: Candidate): Scaled {
+  return new Weight(candidate).decoded();
+}

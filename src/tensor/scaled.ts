@@ -1,0 +1,235 @@
+/** A weight that is stored as narrow codes in one tensor, and their scales in another: w = (code − zero) × scale. */
+
+import { readInto, type Source } from "../bytes/source.js";
+import { parseCast } from "../numerics/casts.js";
+import { sumOf } from "../support/collections.js";
+import { InputError } from "../support/errors.js";
+import { decodeInto } from "./decode.js";
+import { type Dense, readDense } from "./dense.js";
+import type { Dtype } from "./dtypes.js";
+import { bitOffset, codeAt, codeTable, type Element, scaleBytes, scaleNibbles } from "./elements.js";
+import type { Encoding } from "./encoding.js";
+import { product } from "./shape.js";
+
+/** One of the tensors that a quantised weight is stored as. */
+export interface Part {
+  name: string;
+  values: Dense;
+}
+
+/** The values that share a scale. Blocks at the edges of the last two axes are short. */
+export interface ScaleBlock {
+  rows: number;
+  columns: number;
+}
+
+export interface Scaled {
+  encoding: "scaled";
+  /** Always float32. */
+  dtype: Dtype;
+  /** At least two axes. */
+  shape: number[];
+  scheme: string;
+  /** For floating codes, the cast that quantises as the scheme does. */
+  castId?: string;
+  /** All that it is stored as, with the codes first. */
+  parts: Part[];
+  element: Element;
+  codes: Source;
+  /** Each row of codes starts on a byte of its own. */
+  rowBytes: number;
+  block: ScaleBlock;
+  /** One for each block in C order, or one for all. */
+  scales: Dense;
+  /** A second scale, for the whole tensor. */
+  global?: { value: number; divides: boolean };
+  /** One for each scale. Packed ones are codes like the weight's, but run down the columns of 32-bit words. */
+  zeros?: { values: Dense; packed: boolean };
+  /** The block of each column, where blocks are not runs of columns. */
+  columnBlocks?: Dense;
+}
+
+/** How many values are decoded at a time. This bounds every buffer here. */
+const PIECE_LENGTH = 2 ** 16;
+/** A piece holds the scales of whole rows, so columns can be dealt out to blocks only in rows that are no longer. */
+export const LONGEST_DEALT_ROW = PIECE_LENGTH;
+/** A piece's first and last rows may each be partial, and still need all of their scales. */
+const MOST_SCALES = 3 * PIECE_LENGTH;
+/** A row of one code can take a whole word. */
+const MOST_CODE_BYTES = 4 * PIECE_LENGTH + 8;
+
+class Buffers {
+  readonly codes = new Uint8Array(MOST_CODE_BYTES);
+  readonly unpacked = new Uint8Array(PIECE_LENGTH);
+  readonly stored = new Uint8Array(8 * MOST_SCALES);
+  readonly scales = new Float32Array(MOST_SCALES);
+  readonly zeros = new Float32Array(MOST_SCALES);
+  readonly columnBlocks = new Float32Array(LONGEST_DEALT_ROW);
+}
+
+let shared: Buffers | undefined;
+
+/** One read of a scaled tensor. Its rows are counted through all of its matrices. */
+class Decoding {
+  private readonly buffers: Buffers;
+  private readonly table: Float32Array;
+  private readonly matrixRows: number;
+  private readonly columns: number;
+  private readonly gridColumns: number;
+  private readonly hasOneScale: boolean;
+
+  constructor(
+    private readonly values: Scaled,
+    private readonly of: "values" | "steps",
+  ) {
+    shared ??= new Buffers();
+    this.buffers = shared;
+    this.table = codeTable(values.element, of);
+    [this.matrixRows, this.columns] = values.shape.slice(-2);
+    this.gridColumns = Math.ceil(this.columns / values.block.columns);
+    this.hasOneScale = product(values.scales.shape) === 1;
+  }
+
+  read(start: number, into: Float32Array): void {
+    const { columns } = this;
+    if (this.values.columnBlocks) this.readColumnBlocks(this.values.columnBlocks);
+    for (let done = 0; done < into.length; ) {
+      const position = start + done;
+      const room = columns > PIECE_LENGTH ? columns - (position % columns) : Infinity;
+      const length = Math.min(into.length - done, PIECE_LENGTH, room);
+      this.readPiece(position, into.subarray(done, done + length));
+      done += length;
+    }
+  }
+
+  private readSingles(values: Dense, start: number, into: Float32Array): void {
+    const stored = this.buffers.stored.subarray(0, into.length * values.dtype.bytes);
+    readDense(values, start, stored);
+    decodeInto(stored, values.dtype, into);
+  }
+
+  private readColumnBlocks(values: Dense): void {
+    const blocks = this.buffers.columnBlocks.subarray(0, this.columns);
+    this.readSingles(values, 0, blocks);
+    if (blocks.every((block) => block >= 0 && block < this.gridColumns)) return;
+    throw new InputError(`${values.source.label} is damaged: a weight_g_idx names a group that has no scale.`);
+  }
+
+  /** The place of the first of a row's scales. */
+  private scaleRowStart(row: number): number {
+    if (this.hasOneScale) return 0;
+    const { matrixRows } = this;
+    const { rows } = this.values.block;
+    const gridRow = Math.floor(row / matrixRows) * Math.ceil(matrixRows / rows) + Math.floor((row % matrixRows) / rows);
+    return gridRow * this.gridColumns;
+  }
+
+  private readScales(first: number, count: number): void {
+    const { global, zeros } = this.values;
+    const scales = this.buffers.scales.subarray(0, count);
+    this.readSingles(this.values.scales, first, scales);
+    if (global) applyGlobal(scales, global);
+    if (this.of === "steps") for (let index = 0; index < count; index++) scales[index] = Math.abs(scales[index]);
+    else if (zeros?.packed) this.readPackedZeros(zeros.values, first, count);
+    else if (zeros) this.readSingles(zeros.values, first, this.buffers.zeros.subarray(0, count));
+  }
+
+  private readPackedZeros({ source, shape }: Dense, first: number, count: number): void {
+    const { gridColumns, matrixRows, table } = this;
+    const { element } = this.values;
+    const { stored, zeros } = this.buffers;
+    const words = new Uint32Array(stored.buffer);
+    for (let done = 0; done < count; ) {
+      const row = Math.floor((first + done) / gridColumns);
+      const column = (first + done) % gridColumns;
+      const length = Math.min(count - done, gridColumns - column);
+      const bit = bitOffset(element, row % matrixRows);
+      const wordRow = Math.floor(row / matrixRows) * shape[shape.length - 2] + Math.floor(bit / 32);
+      const shift = bit % 32;
+      const crosses = shift + element.bits > 32;
+      readInto(source, 4 * (wordRow * gridColumns + column), stored.subarray(0, 4 * length));
+      if (crosses)
+        readInto(source, 4 * ((wordRow + 1) * gridColumns + column), stored.subarray(4 * length, 8 * length));
+      for (let index = 0; index < length; index++) {
+        const high = crosses ? words[length + index] << (32 - shift) : 0;
+        zeros[done + index] = table[((words[index] >>> shift) | high) & (table.length - 1)];
+      }
+      done += length;
+    }
+  }
+
+  private readPiece(start: number, into: Float32Array): void {
+    const { columns } = this;
+    const { element, rowBytes, block, columnBlocks } = this.values;
+    const firstRow = Math.floor(start / columns);
+    const lastRow = Math.floor((start + into.length - 1) / columns);
+    const firstColumn = start % columns;
+    const lastColumn = (start + into.length - 1) % columns;
+
+    const firstByte = firstRow * rowBytes + Math.floor(bitOffset(element, firstColumn) / 8);
+    const endByte = lastRow * rowBytes + Math.ceil((bitOffset(element, lastColumn) + element.bits) / 8);
+    readInto(this.values.codes, firstByte, this.buffers.codes.subarray(0, endByte - firstByte));
+
+    const wholeRows = lastRow > firstRow || columnBlocks !== undefined;
+    const firstScale = this.scaleRowStart(firstRow) + (wholeRows ? 0 : Math.floor(firstColumn / block.columns));
+    const lastScale = this.scaleRowStart(lastRow) + Math.floor((wholeRows ? columns - 1 : lastColumn) / block.columns);
+    this.readScales(firstScale, lastScale - firstScale + 1);
+
+    for (let row = firstRow, to = 0; row <= lastRow; row++) {
+      const column = row === firstRow ? firstColumn : 0;
+      const end = Math.min(to + columns - column, into.length);
+      this.decodeRow(8 * (row * rowBytes - firstByte), this.scaleRowStart(row) - firstScale, column, into, to, end);
+      to = end;
+    }
+  }
+
+  /** `rowBit` and `rowScale` are where the row would start in the buffers, which may be before their own start. */
+  private decodeRow(
+    rowBit: number,
+    rowScale: number,
+    column: number,
+    into: Float32Array,
+    to: number,
+    end: number,
+  ): void {
+    const { table, buffers } = this;
+    const { scales, zeros } = buffers;
+    const { element, block, columnBlocks } = this.values;
+    const { bits } = element;
+    const hasZeros = this.values.zeros !== undefined && this.of === "values";
+    let { codes } = buffers;
+    let from = (rowBit / bits + column) | 0;
+    if (bits !== 4 && bits !== 8) {
+      for (let index = 0; index < end - to; index++)
+        buffers.unpacked[index] = codeAt(codes, rowBit + bitOffset(element, column + index), bits);
+      codes = buffers.unpacked;
+      from = 0;
+    }
+    const blockLength = columnBlocks ? 1 : Math.min(block.columns, PIECE_LENGTH) | 0;
+    let length = columnBlocks ? 1 : Math.min(block.columns - (column % block.columns), end - to) | 0;
+    let scale = (rowScale + Math.floor(column / block.columns)) | 0;
+    for (let index = to | 0; index < end; index += length, from += length, length = blockLength, scale++) {
+      if (columnBlocks) scale = (rowScale + buffers.columnBlocks[column + index - to]) | 0;
+      const zero = hasZeros ? zeros[scale] : 0;
+      const stop = Math.min(index + length, end);
+      if (bits === 4) scaleNibbles(codes, from, table, zero, scales[scale], into, index, stop);
+      else scaleBytes(codes, from, table, zero, scales[scale], into, index, stop);
+    }
+  }
+}
+
+/** The libraries round this product or quotient to float32 too, before it meets a code. */
+function applyGlobal(scales: Float32Array, { value, divides }: NonNullable<Scaled["global"]>): void {
+  if (divides) for (let index = 0; index < scales.length; index++) scales[index] /= value;
+  else for (let index = 0; index < scales.length; index++) scales[index] *= value;
+}
+
+export const SCALED: Encoding<Scaled> = {
+  sources: ({ parts }) => parts.map(({ values }) => values.source),
+  storedBytes: ({ parts }) => sumOf(parts, ({ values }) => values.source.size),
+  read(values, start, { buffer, byteOffset, length }) {
+    new Decoding(values, "values").read(start, new Float32Array(buffer, byteOffset, length / 4));
+  },
+  steps: (values, start, into) => new Decoding(values, "steps").read(start, into),
+  cast: ({ castId }) => (castId === undefined ? undefined : parseCast(castId)),
+};

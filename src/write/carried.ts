@@ -1,0 +1,43 @@
+/** What goes into a file beside the tensors that are cast: quantised weights that stay so, and the metadata. */
+
+import { COMFY_METADATA, comfySettings } from "../read/quantised-names.js";
+import { isRecord } from "../support/collections.js";
+import type { Placed } from "./layout.js";
+
+const PYTORCH_FILE = /\.(pth?|bin|ckpt|tar|distcp|metadata)(\.gz)?$/i;
+
+function isScaled({ member }: Placed): boolean {
+  return member.values.encoding === "scaled";
+}
+
+/**
+ * A quantised weight that is not cast is written as its own codes and scales. One that is cast leaves behind all that
+ * told a loader how to decode it.
+ */
+export function withStoredParts(placed: Placed[], isCast: (entry: Placed) => boolean): Placed[] {
+  const decoded = new Set(placed.filter((entry) => isScaled(entry) && isCast(entry)).map(({ name }) => name));
+  const allDecoded = decoded.size > 0 && placed.every((entry) => !isScaled(entry) || isCast(entry));
+  return placed.flatMap((entry): Placed | Placed[] => {
+    const { file, values, skip, partOf } = entry.member;
+    if (skip?.code === "quantisation" && (partOf === undefined ? allDecoded : decoded.has(partOf))) return [];
+    if (values.encoding !== "scaled" || isCast(entry)) return entry;
+    return values.parts.map((part) => ({ name: part.name, member: { file, ...part } }));
+  });
+}
+
+/** The input's metadata, as it holds for the output. `cast` names the tensors that are cast. */
+export function outputMetadata(
+  metadata: Map<string, string>,
+  placed: Placed[],
+  cast: Set<string>,
+): Map<string, string> {
+  const output = new Map(metadata);
+  // Some versions of transformers load no file without it.
+  if (!output.has("format") && placed.some(({ member }) => PYTORCH_FILE.test(member.file))) output.set("format", "pt");
+  const settings = comfySettings(output.get(COMFY_METADATA));
+  if (!isRecord(settings?.layers) || !placed.some(isScaled)) return output;
+  const layers = Object.entries(settings.layers).filter(([layer]) => !cast.has(`${layer}.weight`));
+  if (layers.length === 0) output.delete(COMFY_METADATA);
+  else output.set(COMFY_METADATA, JSON.stringify({ ...settings, layers: Object.fromEntries(layers) }));
+  return output;
+}

@@ -1,0 +1,64 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { contentsOf, fileWith, folderWith, safetensors } from "../support/files.js";
+import { cli } from "../support/product.js";
+
+function headerOf(path) {
+  const bytes = readFileSync(path);
+  return JSON.parse(bytes.toString("utf8", 8, 8 + bytes.readUInt32LE()));
+}
+
+async function cast(input, ...flags) {
+  const output = `${folderWith()}/out.safetensors`;
+  const { json } = await cli(["cast", input, "-o", output, "--json", ...flags]);
+  return { output, json, codes: json.warnings.map(({ code }) => code) };
+}
+
+test("a quantised weight is cast from its real values, and leaves its scales and settings behind", async () => {
+  const { output } = await cast("fixtures/containers/quantised/comfy", "--to", "fp32");
+  expect(Object.keys(headerOf(output)).sort()).toEqual(["labelled.weight", "listed.weight", "old.weight"]);
+  expect((await contentsOf(output)).tensors).toEqual((await contentsOf("fixtures/containers/quantised/comfy")).tensors);
+});
+
+test.each([
+  [
+    "deepseek-sharded",
+    "tall.weight",
+    { "tall.weight": { dtype: "F8_E4M3" }, "tall.weight_scale_inv": { dtype: "F32" } },
+  ],
+  ["comfy", "listed.weight", { "listed.weight": { dtype: "U8" }, scaled_fp8: { shape: [2] } }],
+])("a weight of %s that is not cast keeps its codes and scales", async (name, kept, header) => {
+  const input = `fixtures/containers/quantised/${name}`;
+  const { output, json } = await cast(input, "--to", "fp32", "--exclude", kept, "--exclude", "norm.*");
+  expect(headerOf(output)).toMatchObject(header);
+  expect((await contentsOf(output)).tensors).toEqual((await contentsOf(input)).tensors);
+  expect(json.notCarried.filter(({ code }) => code === "quantisation")).toEqual([]);
+});
+
+test("unread weights are copied with their scales, and a warning says that they were not cast", async () => {
+  const { output, codes } = await cast("fixtures/containers/quantised/undecoded", "--to", "bf16");
+  expect(headerOf(output)).toMatchObject({
+    "gptq.qweight": { dtype: "I32" },
+    "gptq.scales": { dtype: "F16" },
+    "gptq.bias": { dtype: "BF16" },
+  });
+  expect(codes).toEqual(["unread-not-cast"]);
+});
+
+test("unread data that the output lacks is a warning, also with --quiet", async () => {
+  const flags = ["--to", "bf16", "--exclude", "gptq.bias", "-o", `${folderWith()}/out.npy`, "--quiet"];
+  const { stderr } = await cli(["cast", "fixtures/containers/quantised/undecoded", ...flags]);
+  expect(stderr).toContain("the output lacks data that could not be read");
+});
+
+test("a file from PyTorch is marked as PyTorch's", async () => {
+  const { output } = await cast("fixtures/inputs/tied-legacy.pt", "--to", "bf16");
+  expect(headerOf(output).__metadata__).toEqual({ format: "pt" });
+});
+
+test("rounding a constant is a warning, and holding it exactly is not", async () => {
+  const input = fileWith("m.safetensors", safetensors({ "rotary_emb.inv_freq": [1, 0.1], "fc.weight": [0.3] }));
+  expect((await cast(input, "--to", "bf16")).codes).toEqual(["keep-constant-wide"]);
+  expect((await cast(input, "--to", "fp32")).codes).toEqual([]);
+  expect((await cast(input, "--to", "bf16", "--exclude", "*.inv_freq")).codes).toEqual([]);
+});
