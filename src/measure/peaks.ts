@@ -1,11 +1,13 @@
 /** The peaks that scales depend on, where they lie outside the block at hand. A peak is a largest finite magnitude. */
+
 import type { Scaling } from "../numerics/formats.js";
-import { peakOf, type TilePeaks } from "../numerics/scaling.js";
+import type { TilePeaks } from "../numerics/scaling.js";
 import { forEachRun, type Tiling, tileAt, tilingOf, wholeBands } from "../numerics/tiling.js";
-import { decodeInto } from "../tensor/decode.js";
 import { type Dtype, numbersPerElement } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
-import { BLOCK_LENGTH, READ_BYTES } from "./simd/kernel.js";
+import { floatsOf } from "./simd/floats.js";
+import { BLOCK_LENGTH, loadKernel, READ_BYTES } from "./simd/kernel.js";
+import { findRuns } from "./simd/runs.js";
 
 /** Fills `into` with a tensor's numbers from `start` on. */
 export type Read = (start: number, into: Uint8Array) => void;
@@ -13,9 +15,6 @@ export type Read = (start: number, into: Uint8Array) => void;
 export function tilingFor({ shape, dtype }: Values, scaling: Scaling): Tiling {
   return tilingOf(shape, numbersPerElement(dtype), scaling);
 }
-
-const stored = new Uint8Array(READ_BYTES);
-const doubles = new Float64Array(BLOCK_LENGTH);
 
 /** The numbers of the first tile, and of the one after the last, among those that a range may touch. */
 export function tilesOf(tiling: Tiling, start: number, end: number): { first: number; after: number } {
@@ -28,16 +27,19 @@ export function findPeaks(read: Read, dtype: Dtype, tiling: Tiling, start: numbe
   const { bytes } = dtype;
   const { first, after } = tilesOf(tiling, start, end);
   const peaks = new Float64Array(after - first);
-  const raise = (from: number, to: number, tile: number): void => {
-    peaks[tile - first] = Math.max(peaks[tile - first], peakOf(doubles, from, to));
+  const { ahead, runPeaks } = loadKernel();
+  let run = 0;
+  const raise = (_from: number, _to: number, tile: number): void => {
+    peaks[tile - first] = Math.max(peaks[tile - first], runPeaks[run++]);
   };
   for (let position = start; position < end; position += READ_BYTES / bytes) {
-    const piece = stored.subarray(0, Math.min((end - position) * bytes, READ_BYTES));
+    const piece = ahead.subarray(0, Math.min((end - position) * bytes, READ_BYTES));
     read(position, piece);
     for (let at = 0; at < piece.length; at += BLOCK_LENGTH * bytes) {
-      const block = piece.subarray(at, at + BLOCK_LENGTH * bytes);
-      decodeInto(block, dtype, doubles);
-      forEachRun(tiling, position + at / bytes, block.length / bytes, raise);
+      const floats = floatsOf(piece.subarray(at, at + BLOCK_LENGTH * bytes), dtype);
+      findRuns(floats, position + at / bytes, { tiling });
+      run = 0;
+      forEachRun(tiling, position + at / bytes, floats.length, raise);
     }
   }
   return { first, peaks };

@@ -48,8 +48,13 @@ function mxScale(peak: number, { format, scaling }: Cast): number {
   return powerOfTwo(Math.min(Math.max(exponent, -MX_EXPONENT_LIMIT), MX_EXPONENT_LIMIT));
 }
 
+/** The outer of two scales, under which the tensor's peak needs the largest inner one. */
+export function tensorScaleOf(tensorPeak: number, format: Format, scaleFormat: Format): number {
+  return Math.max(tensorPeak / (scaleFormat.max * format.max), Number.MIN_VALUE);
+}
+
 function twoLevelScale(peak: number, tensorPeak: number, format: Format, scaleFormat: Format): number {
-  const tensorScale = Math.max(tensorPeak / (scaleFormat.max * format.max), Number.MIN_VALUE);
+  const tensorScale = tensorScaleOf(tensorPeak, format, scaleFormat);
   const blockScale = roundToGrid(peak / format.max / tensorScale, scaleFormat, "nearest-even");
   return tensorScale * Math.min(Math.max(blockScale, scaleFormat.minSubnormal), scaleFormat.max);
 }
@@ -72,24 +77,11 @@ export function peakOf(values: Float64Array, start: number, end: number): number
   return peak;
 }
 
-export interface Scalable {
-  length: number;
-  peakOf(start: number, end: number): number;
-  setScale(start: number, end: number, scale: number): void;
+export function lossScaledPeak(peak: number, lossScale: number): number {
+  return Math.min(peak * lossScale, Number.MAX_VALUE);
 }
 
-/** The values are taken to be multiplied by `lossScale` before the cast. */
-export function assignScales(values: Scalable, cast: Cast, context: ScaleContext, lossScale: number): void {
-  const scaled = (peak: number): number => Math.min(peak * lossScale, Number.MAX_VALUE);
-  const tensorPeak = scaled(context.tensorPeak);
-  const { tiling, known } = context.tiles[cast.id];
-  forEachRun(tiling, context.start, values.length, (from, to, tile) => {
-    const peak = known ? known.peaks[tile - known.first] : values.peakOf(from, to);
-    values.setScale(from, to, Math.max(scaleOf(scaled(peak), tensorPeak, cast), Number.MIN_VALUE));
-  });
-}
-
-/** Writes each value's scale to `scales`. */
+/** Writes each value's scale to `scales`. The values are taken to be multiplied by `lossScale` before the cast. */
 export function fillScales(
   scales: Float64Array,
   values: Float64Array,
@@ -97,10 +89,10 @@ export function fillScales(
   context: ScaleContext,
   lossScale: number,
 ): void {
-  const scalable: Scalable = {
-    length: values.length,
-    peakOf: (start, end) => peakOf(values, start, end),
-    setScale: (start, end, scale) => scales.fill(scale, start, end),
-  };
-  assignScales(scalable, cast, context, lossScale);
+  const tensorPeak = lossScaledPeak(context.tensorPeak, lossScale);
+  const { tiling, known } = context.tiles[cast.id];
+  forEachRun(tiling, context.start, values.length, (from, to, tile) => {
+    const peak = known ? known.peaks[tile - known.first] : peakOf(values, from, to);
+    scales.fill(Math.max(scaleOf(lossScaledPeak(peak, lossScale), tensorPeak, cast), Number.MIN_VALUE), from, to);
+  });
 }

@@ -6,12 +6,15 @@ import { type Edge, edgesOf } from "../../numerics/rounder.js";
 import { addSquares } from "../../numerics/square-sum.js";
 import type { CastTally } from "../tally.js";
 import type { Lanes } from "./kernel.js";
+import { loadKernel } from "./kernel.js";
 
 export interface Prepared {
   lanes: Lanes;
   results: Float64Array;
   bytes: number;
   nonzero: number;
+  /** The sum of the squares of the lanes. */
+  squares: number;
   /** The block's range, times the loss scale. */
   smallest: number;
   largest: number;
@@ -36,56 +39,102 @@ const MOST_SINGLE_FRACTION_BITS = 12;
 /** Float32 lanes hold magnitudes well inside this range, so a limit beyond it may as well be at it. */
 const SINGLE_LIMITS = { low: 2 ** -60, high: 2 ** 80 };
 
+/** A scale that is rounded to float32 moves each result by 2^-23. That is 6e-5 of an error of this size. */
+const LEAST_SCALED_ERROR = 2 ** -9;
+
+function suitsSingles({ format, scaling, rounding, ftz }: Cast): boolean {
+  if (!scaling) return format.fractionBits <= MOST_SINGLE_FRACTION_BITS;
+  // Truncating and flushing jump at an edge, so their errors need the exact quotient too.
+  return format.storageBits <= 8 && format.exponentBits <= 5 && rounding !== "toward-zero" && !ftz;
+}
+
 export function planCast(cast: Cast, scaleIsPowerOfTwo: boolean): CastPlan {
-  const single = scaleIsPowerOfTwo && !cast.scaling && cast.format.fractionBits <= MOST_SINGLE_FRACTION_BITS;
-  return { cast, edges: edgesOf(cast), single };
+  return { cast, edges: edgesOf(cast), single: scaleIsPowerOfTwo && suitsSingles(cast) };
 }
 
 function inLanes(limit: number, { lanes, shift }: Prepared): number {
   return lanes.laneBytes === 8 ? limit : Math.min(Math.max(limit * shift, SINGLE_LIMITS.low), SINGLE_LIMITS.high);
 }
 
+/** The kernel takes a negative edge for one that is itself past the edge. */
+function signed({ at, above }: Edge): number {
+  return above ? -at : at;
+}
+
 function edgeInLanes({ at, above }: Edge, block: Prepared): number {
   return above ? -inLanes(at, block) : inLanes(at, block);
 }
 
+/** `lost` is how many values became zero. */
+function addErrors({ results, factor }: Prepared, lost: number, result: CastTally): void {
+  addSquares(result.error, Math.sqrt(results[0]) / factor, 1);
+  addSquares(result.flushedError, Math.sqrt(results[1]) / factor, 1);
+  result.relativeSum += results[2];
+  // A value times its reciprocal is only nearly 1.
+  result.relativeMax = Math.max(result.relativeMax, lost > 0 ? 1 : Math.min(results[3], 1));
+}
+
+function addCountsAndErrors(block: Prepared, ftz: boolean, result: CastTally): void {
+  const { results, nonzero } = block;
+  result.underflow += nonzero - results[4];
+  result.subnormal += results[4] - results[5];
+  addErrors(block, nonzero - results[ftz ? 5 : 4], result);
+}
+
+/** A scaled cast must be in float64 lanes here, with its scales spread. */
 export function castBlock({ cast, edges }: CastPlan, block: Prepared, result: CastTally): void {
-  const { lanes, results, bytes, nonzero } = block;
+  const { lanes, results, bytes } = block;
   const { format, ftz } = cast;
   const towardZero = cast.rounding === "toward-zero";
   const scaled = cast.scaling !== null;
   const inRange = !scaled && block.largest <= format.max;
-  let lost = 0;
-  if (inRange && block.smallest >= format.minNormal) lanes.castNormal(bytes, format.fractionBits, towardZero);
-  else {
-    const minNormal = inLanes(powerOfTwo(format.minExponent), block);
-    const nonzeroEdge = edgeInLanes(edges.nonzero, block);
-    const normalEdge = edgeInLanes(edges.normal, block);
-    if (inRange && !towardZero && !ftz) lanes.castSmall(bytes, format.fractionBits, minNormal, nonzeroEdge, normalEdge);
-    else {
-      const overflowEdge = edgeInLanes(edges.overflow, block);
-      const largest = inLanes(format.max, block);
-      lanes.castAny(
-        bytes,
-        format.fractionBits,
-        minNormal,
-        nonzeroEdge,
-        normalEdge,
-        overflowEdge,
-        largest,
-        towardZero,
-        ftz,
-        scaled,
-      );
-      result.overflow += results[6];
-    }
-    result.underflow += nonzero - results[4];
-    result.subnormal += results[4] - results[5];
-    lost = nonzero - results[ftz ? 5 : 4];
+  if (inRange && block.smallest >= format.minNormal) {
+    lanes.castNormal(bytes, format.fractionBits, towardZero);
+    addErrors(block, 0, result);
+    return;
   }
-  addSquares(result.error, Math.sqrt(results[0]) / block.factor, 1);
-  addSquares(result.flushedError, Math.sqrt(results[1]) / block.factor, 1);
-  result.relativeSum += results[2];
-  // A value times its reciprocal is only nearly 1.
-  result.relativeMax = Math.max(result.relativeMax, lost > 0 ? 1 : Math.min(results[3], 1));
+  const minNormal = inLanes(powerOfTwo(format.minExponent), block);
+  const nonzeroEdge = edgeInLanes(edges.nonzero, block);
+  const normalEdge = edgeInLanes(edges.normal, block);
+  if (inRange && !towardZero && !ftz) lanes.castSmall(bytes, format.fractionBits, minNormal, nonzeroEdge, normalEdge);
+  else {
+    const overflowEdge = edgeInLanes(edges.overflow, block);
+    const largest = inLanes(format.max, block);
+    lanes.castAny(
+      bytes,
+      format.fractionBits,
+      minNormal,
+      nonzeroEdge,
+      normalEdge,
+      overflowEdge,
+      largest,
+      towardZero,
+      ftz,
+      scaled,
+    );
+    result.overflow += results[6];
+  }
+  addCountsAndErrors(block, ftz, result);
+}
+
+/** A scaled cast in float32 lanes. It counts nothing, and gives false, if its errors are too small to trust there. */
+export function castRuns({ cast, edges }: CastPlan, runs: number, block: Prepared, result: CastTally): boolean {
+  const { format, scaling } = cast;
+  const { results } = block;
+  loadKernel().castRuns(
+    runs,
+    block.shift,
+    format.fractionBits,
+    powerOfTwo(format.minExponent),
+    signed(edges.nonzero),
+    signed(edges.normal),
+    signed(edges.overflow),
+    format.max,
+  );
+  const isSlight =
+    results[0] < block.squares * LEAST_SCALED_ERROR ** 2 || results[2] < block.nonzero * LEAST_SCALED_ERROR;
+  if (isSlight && scaling?.rule === "peak") return false;
+  result.overflow += results[6];
+  addCountsAndErrors(block, false, result);
+  return true;
 }

@@ -21,23 +21,73 @@ export interface Lanes {
     ftz: boolean,
     scaled: boolean,
   ): void;
+  findRunPeaks(from: number, runs: number): void;
+  roundRuns(
+    from: number,
+    runs: number,
+    scaled: boolean,
+    fractionBits: number,
+    minNormal: number,
+    largest: number,
+    rounding: number,
+    flushBelow: number,
+    zero: number,
+  ): void;
+  addWeights(from: number, count: number, share: number, squared: boolean, isFirst: boolean): void;
+  weighErrors(from: number, count: number): number;
 }
 
-export interface Kernel {
-  single: Lanes;
-  double: Lanes;
+/** The passes that exist once. The files in `assembly` say what each does. */
+interface Passes {
   countPatterns(from: number, bytes: number): void;
   countOctavePairs(bytes: number): void;
-  /** Decodes the codes in `stored`, which lies in the kernel's memory, to `singles`. */
-  lookUp(stored: Uint8Array, values: Float32Array): void;
-  /** On `doubles`, for the next scaled cast. */
-  peakOf(start: number, end: number): number;
-  setScale(start: number, end: number, scale: number): void;
+  widenBfloat16(from: number, count: number): void;
+  layRuns(count: number, rowLength: number, width: number, firstRowEnd: number, firstRunEnd: number): number;
+  scaleByPeak(runs: number, lossScale: number, largest: number, towardZero: boolean): void;
+  scaleByOctave(runs: number, lossScale: number, topOctave: number, most: number): void;
+  scaleInTwoLevels(
+    runs: number,
+    lossScale: number,
+    largest: number,
+    tensorScale: number,
+    fractionBits: number,
+    minNormal: number,
+    lowest: number,
+    highest: number,
+  ): void;
+  spreadScales(runs: number): void;
+  castRuns(
+    runs: number,
+    shift: number,
+    fractionBits: number,
+    minNormal: number,
+    nonzeroEdge: number,
+    normalEdge: number,
+    overflowEdge: number,
+    largest: number,
+  ): void;
+  narrow(count: number): void;
+  pack(count: number, codeBytes: number, fractionBits: number, minNormal: number): void;
+  sumWeights(count: number): number;
+}
+
+export interface Kernel extends Passes {
+  single: Lanes;
+  double: Lanes;
+  /** Decodes codes to `singles`, through the value of each. */
+  lookUp(from: number, count: number, values: Float32Array): void;
+  buffer: ArrayBuffer;
   results: Float64Array;
-  /** Where a read lands. */
+  /** Where a read lands, and where one for peaks does meanwhile. */
   stored: Uint8Array;
+  ahead: Uint8Array;
+  copied: Uint8Array;
   singles: Float32Array;
   doubles: Float64Array;
+  runPeaks: Float64Array;
+  rounded: Float64Array;
+  codes: Uint8Array;
+  weights: Float64Array;
   octaves: Uint32Array;
   patterns: Uint32Array;
 }
@@ -47,39 +97,42 @@ export const BLOCK_LENGTH = 4096;
 /** Bytes in one read. They stay in L2. */
 export const READ_BYTES = 2 ** 18;
 
+const PAGE_BYTES = 2 ** 16;
+
 let loaded: Kernel | undefined;
 
 export function loadKernel(): Kernel {
   if (loaded) return loaded;
   const { exports, memory } = instantiate("kernel.wasm");
-  const { buffer } = memory;
   const at = (name: string): number => Number(exports[name]);
+  memory.grow(Math.ceil((at("END") - memory.buffer.byteLength) / PAGE_BYTES));
+  const { buffer } = memory;
   const lanes = (laneBytes: 4 | 8): Lanes => {
-    const passes = ["survey", "countOctaves", "prepare", "castNormal", "castSmall", "castAny"];
-    return {
-      laneBytes,
-      ...Object.fromEntries(passes.map((pass) => [pass, exports[`${pass}${8 * laneBytes}`]])),
-    } as Lanes;
+    const passes = Object.entries(exports).filter(([name]) => name.endsWith(String(8 * laneBytes)));
+    return { laneBytes, ...Object.fromEntries(passes.map(([name, pass]) => [name.slice(0, -2), pass])) } as Lanes;
   };
   const lookUp = exports.lookUp as (from: number, count: number, codeBytes: number) => void;
   let tabled: Float32Array | undefined;
   loaded = {
-    lookUp(stored, values) {
-      if (tabled !== values) new Float32Array(buffer, at("TABLE"), values.length).set(values);
-      tabled = values;
-      const codeBytes = values.length > 256 ? 2 : 1;
-      lookUp(stored.byteOffset, stored.length / codeBytes, codeBytes);
-    },
-    peakOf: exports.peakOf as Kernel["peakOf"],
-    setScale: exports.setScale as Kernel["setScale"],
+    ...(exports as unknown as Passes),
     single: lanes(4),
     double: lanes(8),
-    countPatterns: exports.countPatterns as Kernel["countPatterns"],
-    countOctavePairs: exports.countOctavePairs as Kernel["countOctavePairs"],
+    lookUp(from, count, values) {
+      if (tabled !== values) new Float32Array(buffer, at("TABLE"), values.length).set(values);
+      tabled = values;
+      lookUp(from, count, values.length > 256 ? 2 : 1);
+    },
+    buffer,
     results: new Float64Array(buffer, at("RESULTS"), 8),
     stored: new Uint8Array(buffer, at("STORED"), READ_BYTES),
+    ahead: new Uint8Array(buffer, at("AHEAD"), READ_BYTES),
+    copied: new Uint8Array(buffer, at("COPIED"), 4 * BLOCK_LENGTH),
     singles: new Float32Array(buffer, at("SINGLES"), BLOCK_LENGTH),
     doubles: new Float64Array(buffer, at("DOUBLES"), BLOCK_LENGTH),
+    runPeaks: new Float64Array(buffer, at("RUN_PEAKS"), BLOCK_LENGTH),
+    rounded: new Float64Array(buffer, at("ROUNDED"), BLOCK_LENGTH),
+    codes: new Uint8Array(buffer, at("CODES"), 4 * BLOCK_LENGTH),
+    weights: new Float64Array(buffer, at("WEIGHTS"), BLOCK_LENGTH),
     octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),
     patterns: new Uint32Array(buffer, at("PATTERNS"), 2 ** 16),
   };

@@ -1,17 +1,19 @@
 /** Measures a span with the SIMD kernel, block by block, in the narrowest lanes that give the right answer. */
-import { FP32 } from "../../numerics/formats.js";
+
+import type { Cast } from "../../numerics/casts.js";
+import { FP32, type Scaling } from "../../numerics/formats.js";
 import { ceilLog2, floorLog2, isPowerOfTwo, powerOfTwo } from "../../numerics/powers.js";
-import { assignScales } from "../../numerics/scaling.js";
 import { addSquares } from "../../numerics/square-sum.js";
-import { decodeInto, valueTable } from "../../tensor/decode.js";
-import { type Dtype, fitsFloat32 } from "../../tensor/dtypes.js";
+import type { Dtype } from "../../tensor/dtypes.js";
 import type { Job } from "../job.js";
 import { byteCounts } from "../patterns.js";
 import { measureScalar } from "../scalar-block.js";
 import { type Block, blocksOf, type Span } from "../spans.js";
 import { addToOctave, type Tally, widenRange } from "../tally.js";
-import { type CastPlan, castBlock, type Prepared, planCast } from "./cast.js";
+import { type CastPlan, castBlock, castRuns, type Prepared, planCast } from "./cast.js";
+import { dropNonFinite, type Floats, floatsOf, lanesOf } from "./floats.js";
 import { type Lanes, loadKernel } from "./kernel.js";
+import { findRuns, scaleRuns } from "./runs.js";
 
 /** In float32 lanes a block's top octave is moved to here. Sums of squares then neither overflow nor lose a term. */
 const SINGLE_TOP_OCTAVE = 55;
@@ -24,8 +26,9 @@ const PAIRS_FROM = 2 ** 18;
 class SimdMeasurer {
   private readonly kernel = loadKernel();
   private readonly plans: CastPlan[];
-  private readonly isSingle: boolean;
-  private readonly needsDoubles: boolean;
+  /** The scaling whose runs of this block the kernel holds. */
+  private runsOf: Scaling | null = null;
+  private runs = 0;
 
   constructor(
     private readonly dtype: Dtype,
@@ -34,62 +37,68 @@ class SimdMeasurer {
     private readonly countsPairs: boolean,
   ) {
     this.plans = job.casts.map((cast) => planCast(cast, isPowerOfTwo(job.scale)));
-    this.isSingle = fitsFloat32(dtype);
-    this.needsDoubles = this.plans.some(({ single }) => !single);
     this.kernel.octaves.fill(0);
     if (countsPairs) this.kernel.patterns.fill(0);
   }
 
-  /** The block as floats in the kernel's memory. */
-  private floatsOf({ stored }: Block): Float32Array | Float64Array {
-    const { dtype, kernel, isSingle } = this;
-    const count = stored.length / dtype.bytes;
-    const buffer = stored.buffer as ArrayBuffer;
-    if (isSingle && dtype.bytes === 4) return new Float32Array(buffer, stored.byteOffset, count);
-    const floats = (isSingle ? kernel.singles : kernel.doubles).subarray(0, count);
-    if (isSingle) kernel.lookUp(stored, valueTable(dtype));
-    else decodeInto(stored, dtype, floats);
-    return floats;
-  }
-
-  /** Counts NaN and Inf and puts zeros in their place, so that no other pass needs to think of them. */
-  private dropNonFinite(floats: Float32Array | Float64Array): { nan: number; inf: number } {
-    let nan = 0;
-    let inf = 0;
-    for (let index = 0; index < floats.length; index++) {
-      if (Number.isFinite(floats[index])) continue;
-      if (Number.isNaN(floats[index])) nan++;
-      else inf++;
-      floats[index] = 0;
-    }
-    return { nan, inf };
-  }
-
-  private widened(floats: Float32Array | Float64Array): Float64Array {
-    const doubles = this.kernel.doubles.subarray(0, floats.length);
-    doubles.set(floats);
-    this.kernel.double.survey(doubles.byteOffset, doubles.byteLength);
-    return doubles;
-  }
-
-  /** Takes the histogram and the energy of the surveyed block, and leaves it prepared. */
-  private takeStatistics(lanes: Lanes, bytes: number, factor: number): number {
-    const { kernel, tally } = this;
-    if (this.countsPairs && lanes === kernel.single) kernel.countOctavePairs(bytes);
+  /** Takes the histogram of the surveyed block. */
+  private countOctaves(lanes: Lanes, bytes: number): void {
+    if (this.countsPairs && lanes === this.kernel.single) this.kernel.countOctavePairs(bytes);
     else lanes.countOctaves(bytes);
+  }
+
+  private prepare(lanes: Lanes, bytes: number, factor: number, minAbs: number, maxAbs: number): Prepared {
+    const { results } = this.kernel;
+    const { scale } = this.job;
     lanes.prepare(bytes, factor);
-    addSquares(tally.energy, 1 / factor, kernel.results[0]);
-    tally.nonzero += kernel.results[1];
-    return kernel.results[1];
+    return {
+      lanes,
+      results,
+      bytes,
+      squares: results[0],
+      nonzero: results[1],
+      smallest: minAbs * scale,
+      largest: maxAbs * scale,
+      factor,
+      shift: factor / scale,
+    };
+  }
+
+  private addEnergy({ factor, squares, nonzero }: Prepared): void {
+    addSquares(this.tally.energy, 1 / factor, squares);
+    this.tally.nonzero += nonzero;
+  }
+
+  /** Gives the kernel a scaled cast's scales, and returns the number of runs. Casts that tile alike share their peaks. */
+  private findScales(floats: Floats, cast: Cast, block: Block): number {
+    const { rows, columns } = this.runsOf ?? {};
+    if (rows !== cast.scaling?.rows || columns !== cast.scaling?.columns) {
+      this.runs = findRuns(floats, block.start, block.tiles[cast.id]);
+      this.runsOf = cast.scaling;
+    }
+    scaleRuns(this.runs, cast, block.tensorPeak, this.job.scale);
+    return this.runs;
+  }
+
+  /** Gives the casts that are left for float64 lanes. */
+  private castInSingles(floats: Floats, block: Block, prepared: Prepared): CastPlan[] {
+    const left: CastPlan[] = [];
+    this.plans.forEach((plan, index) => {
+      const result = this.tally.casts[index];
+      if (!plan.single) left.push(plan);
+      else if (!plan.cast.scaling) castBlock(plan, prepared, result);
+      else if (!castRuns(plan, this.findScales(floats, plan.cast, block), prepared, result)) left.push(plan);
+    });
+    return left;
   }
 
   measure(block: Block): void {
-    const { kernel, job, tally, plans } = this;
+    const { kernel, job, tally } = this;
     const { results, single, double } = kernel;
-    const floats = this.floatsOf(block);
-    const native = this.isSingle ? single : double;
+    const floats = floatsOf(block.stored, this.dtype);
+    const native = lanesOf(floats);
     native.survey(floats.byteOffset, floats.byteLength);
-    const dropped = results[1] < Infinity ? undefined : this.dropNonFinite(floats);
+    const dropped = results[1] < Infinity ? undefined : dropNonFinite(floats);
     if (dropped) native.survey(floats.byteOffset, floats.byteLength);
     const minAbs = results[0];
     const maxAbs = results[1];
@@ -102,51 +111,32 @@ class SimdMeasurer {
     tally.inf += dropped?.inf ?? 0;
     if (maxAbs === 0) return;
     widenRange(tally, minAbs, maxAbs);
+    this.runsOf = null;
 
     const factor = powerOfTwo(Math.min(SINGLE_TOP_OCTAVE - floorLog2(maxAbs), FP32.maxExponent));
-    const inSingles = this.isSingle && minAbs >= FP32.minNormal && minAbs * factor >= SINGLE_FLOOR;
-    const smallest = minAbs * job.scale;
-    const largest = maxAbs * job.scale;
-    let nonzero = 0;
+    const inSingles = native === single && minAbs >= FP32.minNormal && minAbs * factor >= SINGLE_FLOOR;
+    let left = this.plans;
     if (inSingles) {
-      const bytes = floats.byteLength;
-      nonzero = this.takeStatistics(single, bytes, factor);
-      const prepared: Prepared = {
-        lanes: single,
-        results,
-        bytes,
-        nonzero,
-        smallest,
-        largest,
-        factor,
-        shift: factor / job.scale,
-      };
-      for (let index = 0; index < plans.length; index++) {
-        if (plans[index].single) castBlock(plans[index], prepared, tally.casts[index]);
-      }
-      if (!this.needsDoubles) return;
+      this.countOctaves(single, floats.byteLength);
+      const prepared = this.prepare(single, floats.byteLength, factor, minAbs, maxAbs);
+      this.addEnergy(prepared);
+      left = this.castInSingles(floats, block, prepared);
+      if (left.length === 0) return;
     }
 
-    const doubles = this.isSingle ? this.widened(floats) : (floats as Float64Array);
-    const bytes = doubles.byteLength;
-    if (!inSingles) nonzero = this.takeStatistics(double, bytes, 1);
-    if (inSingles || job.scale !== 1) double.prepare(bytes, job.scale);
-    const prepared: Prepared = {
-      lanes: double,
-      results,
-      bytes,
-      nonzero,
-      smallest,
-      largest,
-      factor: job.scale,
-      shift: 1,
-    };
-    const scalable = { length: doubles.length, peakOf: kernel.peakOf, setScale: kernel.setScale };
-    plans.forEach((plan, index) => {
-      if (inSingles && plan.single) return;
-      if (plan.cast.scaling) assignScales(scalable, plan.cast, block, job.scale);
-      castBlock(plan, prepared, tally.casts[index]);
-    });
+    const bytes = 8 * floats.length;
+    if (native === single) {
+      kernel.doubles.set(floats);
+      double.survey(kernel.doubles.byteOffset, bytes);
+    }
+    if (!inSingles) this.countOctaves(double, bytes);
+    let prepared = this.prepare(double, bytes, inSingles ? job.scale : 1, minAbs, maxAbs);
+    if (!inSingles) this.addEnergy(prepared);
+    if (prepared.factor !== job.scale) prepared = this.prepare(double, bytes, job.scale, minAbs, maxAbs);
+    for (const plan of left) {
+      if (plan.cast.scaling) kernel.spreadScales(this.findScales(floats, plan.cast, block));
+      castBlock(plan, prepared, tally.casts[this.plans.indexOf(plan)]);
+    }
   }
 
   /** Moves the kernel's octave counts to the tally. */

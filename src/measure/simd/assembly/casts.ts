@@ -9,20 +9,15 @@ import {
   fractionBitsOf,
   justBelow,
   larger,
-  largestOf,
+  octaveOf,
+  raising,
+  roundByAdding,
+  setErrors,
   setResult,
   splat,
   splatBits,
-  sumOf,
 } from "./lanes";
 import { MAGNITUDES, RECIPROCALS, SCALES } from "./layout";
-
-function setErrors<F>(squares: v128, flushedSquares: v128, relativeSum: v128, relativeMax: v128): void {
-  setResult(0, sumOf<F>(squares));
-  setResult(1, sumOf<F>(flushedSquares));
-  setResult(2, sumOf<F>(relativeSum));
-  setResult(3, largestOf<F>(relativeMax));
-}
 
 /** What a magnitude must exceed to be past an edge. A negative edge says that the edge itself is past it. */
 function threshold<F>(edge: f64): v128 {
@@ -55,17 +50,8 @@ export function castNormal<F>(bytes: usize, fractionBits: i32, towardZero: bool)
   setErrors<F>(squares, squares, relativeSum, relativeMax);
 }
 
-/** How far to raise an exponent field so that the lane's last bit is worth one of the format's steps. */
-function raising<F>(fractionBits: i32): v128 {
-  return splatBits<F>(((fractionBitsOf<F>() - fractionBits) as i64) << fractionBitsOf<F>());
-}
-
-/**
- * For rounding to nearest with subnormals, but no overflow. With c so large that its last bit is one step,
- * the processor's own rounding of `(a + c) - c` is the format's.
- */
+/** For rounding to nearest with subnormals, but no overflow. */
 export function castSmall<F>(bytes: usize, fractionBits: i32, minNormal: f64, nonzeroEdge: f64, normalEdge: f64): void {
-  const exponentField = splat<F>(Infinity);
   const lowestOctave = splat<F>(minNormal);
   const raise = raising<F>(fractionBits);
   const nonzeroAbove = threshold<F>(nonzeroEdge);
@@ -78,9 +64,8 @@ export function castSmall<F>(bytes: usize, fractionBits: i32, minNormal: f64, no
   let normal = squares;
   for (let at: usize = 0; at < bytes; at += 16) {
     const magnitude = v128.load(at, MAGNITUDES);
-    const octave = inline.always(larger<F>(v128.and(magnitude, exponentField), lowestOctave));
-    const large = inline.always(addBits<F>(octave, raise));
-    const error = v128.abs<F>(v128.sub<F>(v128.sub<F>(v128.add<F>(magnitude, large), large), magnitude));
+    const octave = inline.always(octaveOf<F>(magnitude, lowestOctave));
+    const error = v128.abs<F>(v128.sub<F>(inline.always(roundByAdding<F>(magnitude, octave, raise)), magnitude));
     const isNormal = inline.always(exceeds<F>(magnitude, normalAbove));
     normal = inline.always(countTrue<F>(normal, isNormal));
     const flushedError = inline.always(larger<F>(error, v128.andnot(magnitude, isNormal)));
@@ -109,7 +94,6 @@ export function castAny<F>(
   ftz: bool,
   scaled: bool,
 ): void {
-  const exponentField = splat<F>(Infinity);
   const lowestOctave = splat<F>(minNormal);
   const raise = raising<F>(fractionBits);
   const stepOfOne = splat<F>(1 / ((1 << fractionBits) as f64));
@@ -127,9 +111,8 @@ export function castAny<F>(
   for (let at: usize = 0; at < bytes; at += 16) {
     const magnitude = v128.load(at, MAGNITUDES);
     const element = scaled ? v128.div<F>(magnitude, v128.load(at, SCALES)) : magnitude;
-    const octave = inline.always(larger<F>(v128.and(element, exponentField), lowestOctave));
-    const large = inline.always(addBits<F>(octave, raise));
-    let result = v128.sub<F>(v128.add<F>(element, large), large);
+    const octave = inline.always(octaveOf<F>(element, lowestOctave));
+    let result = inline.always(roundByAdding<F>(element, octave, raise));
     if (towardZero) {
       const wentUp = inline.always(exceeds<F>(result, element));
       result = v128.sub<F>(result, v128.and(v128.mul<F>(octave, stepOfOne), wentUp));

@@ -1,5 +1,5 @@
 // Plain loops that JavaScript would run several times slower.
-import { DOUBLES, SCALES, SINGLES, TABLE } from "./layout";
+import { SINGLES, TABLE } from "./layout";
 
 /** Widens 8-bit or 16-bit codes to float32, through the table of their values. */
 export function lookUp(from: usize, count: usize, codeBytes: usize): void {
@@ -9,15 +9,12 @@ export function lookUp(from: usize, count: usize, codeBytes: usize): void {
   }
 }
 
-/** The largest magnitude in a range of the block's float64 values, which are all finite. */
-export function peakOf(start: usize, end: usize): f64 {
-  let peaks = f64x2.splat(abs(load<f64>(8 * (end - 1), DOUBLES)));
-  for (let index = start; index + 1 < end; index += 2)
-    peaks = f64x2.pmax(peaks, f64x2.abs(v128.load(8 * index, DOUBLES)));
-  return f64x2.extract_lane(f64x2.pmax(peaks, f64x2.splat(f64x2.extract_lane(peaks, 1))), 0);
-}
-
-/** It runs a little over. The next range mends that, and after the last it gives the padding lane a scale. */
-export function setScale(start: usize, end: usize, scale: f64): void {
-  for (let index = start; index <= end; index += 2) v128.store(8 * index, f64x2.splat(scale), SCALES);
+/** BF16 is the top half of float32. */
+export function widenBfloat16(from: usize, count: usize): void {
+  const zeros = i16x8.splat(0);
+  for (let at: usize = 0; at < 2 * count; at += 16) {
+    const codes = v128.load(from + at);
+    v128.store(2 * at, v128.shuffle<u16>(zeros, codes, 0, 8, 1, 9, 2, 10, 3, 11), SINGLES);
+    v128.store(2 * at, v128.shuffle<u16>(zeros, codes, 4, 12, 5, 13, 6, 14, 7, 15), SINGLES + 16);
+  }
 }

@@ -1,10 +1,15 @@
 // The SIMD kernel, in AssemblyScript. `../kernel.ts` is its other side. Each pass exists for float32 and float64 lanes.
 import { countOctaves, prepare, survey } from "./block";
 import { castAny, castNormal, castSmall } from "./casts";
+import { addWeights, roundRuns, weighErrors } from "./rounding";
+import { findRunPeaks } from "./runs";
 
 export { countOctavePairs, countPatterns } from "./block";
-export { lookUp, peakOf, setScale } from "./copies";
-export { DOUBLES, OCTAVES, PATTERNS, RESULTS, SINGLES, STORED, TABLE } from "./layout";
+export { lookUp, widenBfloat16 } from "./copies";
+export * from "./layout";
+export { narrow, pack, sumWeights } from "./rounding";
+export { layRuns, scaleByOctave, scaleByPeak, scaleInTwoLevels, spreadScales } from "./runs";
+export { castRuns } from "./scaled";
 
 export function survey32(from: usize, bytes: usize): void {
   survey<f32>(from, bytes);
@@ -73,4 +78,56 @@ export function castAny64(
   scaled: bool,
 ): void {
   castAny<f64>(bytes, fractionBits, minNormal, nonzero, normal, overflow, largest, towardZero, ftz, scaled);
+}
+
+export function findRunPeaks32(from: usize, runs: usize): void {
+  findRunPeaks<f32>(from, runs);
+}
+
+export function findRunPeaks64(from: usize, runs: usize): void {
+  findRunPeaks<f64>(from, runs);
+}
+
+export function roundRuns32(
+  from: usize,
+  runs: usize,
+  scaled: bool,
+  fractionBits: i32,
+  minNormal: f64,
+  largest: f64,
+  rounding: i32,
+  flushBelow: f64,
+  zero: f64,
+): void {
+  roundRuns<f32>(from, runs, scaled, fractionBits, minNormal, largest, rounding, flushBelow, zero);
+}
+
+export function roundRuns64(
+  from: usize,
+  runs: usize,
+  scaled: bool,
+  fractionBits: i32,
+  minNormal: f64,
+  largest: f64,
+  rounding: i32,
+  flushBelow: f64,
+  zero: f64,
+): void {
+  roundRuns<f64>(from, runs, scaled, fractionBits, minNormal, largest, rounding, flushBelow, zero);
+}
+
+export function addWeights32(from: usize, count: usize, share: f64, squared: bool, isFirst: bool): void {
+  addWeights<f32>(from, count, share, squared, isFirst);
+}
+
+export function addWeights64(from: usize, count: usize, share: f64, squared: bool, isFirst: bool): void {
+  addWeights<f64>(from, count, share, squared, isFirst);
+}
+
+export function weighErrors32(from: usize, count: usize): f64 {
+  return weighErrors<f32>(from, count);
+}
+
+export function weighErrors64(from: usize, count: usize): f64 {
+  return weighErrors<f64>(from, count);
 }

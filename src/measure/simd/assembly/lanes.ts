@@ -40,6 +40,28 @@ export function justBelow<F>(at: v128): v128 {
   return addBits<F>(at, splatBits<F>(-1));
 }
 
+/** The first `bytes` of a vector, with zeros after them. */
+export function before(bytes: usize, vector: v128): v128 {
+  const places = i8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  return v128.and(vector, i8x16.lt_s(places, i8x16.splat(bytes as i8)));
+}
+
+/** The power of two at or below a magnitude, but at least `lowest`. */
+export function octaveOf<F>(magnitude: v128, lowest: v128): v128 {
+  return inline.always(larger<F>(v128.and(magnitude, splat<F>(Infinity)), lowest));
+}
+
+/** How far to raise an exponent field so that the lane's last bit is worth one of the format's steps. */
+export function raising<F>(fractionBits: i32): v128 {
+  return splatBits<F>(((fractionBitsOf<F>() - fractionBits) as i64) << fractionBitsOf<F>());
+}
+
+/** With c so large that its last bit is one step, the processor's own rounding of `(a + c) - c` is the format's. */
+export function roundByAdding<F>(magnitude: v128, octave: v128, raise: v128): v128 {
+  const large = inline.always(addBits<F>(octave, raise));
+  return v128.sub<F>(v128.add<F>(magnitude, large), large);
+}
+
 function laneAt<F>(vector: v128, lane: usize): f64 {
   v128.store(RESULTS + 512, vector);
   return load<F>(RESULTS + 512 + lane * sizeof<F>()) as f64;
@@ -67,4 +89,11 @@ export function countOf(counts: v128): f64 {
 
 export function setResult(index: usize, value: f64): void {
   store<f64>(RESULTS + index * 8, value);
+}
+
+export function setErrors<F>(squares: v128, flushedSquares: v128, relativeSum: v128, relativeMax: v128): void {
+  setResult(0, sumOf<F>(squares));
+  setResult(1, sumOf<F>(flushedSquares));
+  setResult(2, sumOf<F>(relativeSum));
+  setResult(3, largestOf<F>(relativeMax));
 }

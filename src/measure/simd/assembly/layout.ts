@@ -2,6 +2,7 @@
 
 /** The same as in ../kernel.ts. */
 const BLOCK_LENGTH: usize = 4096;
+const READ_BYTES: usize = 1 << 18;
 
 // The spare bytes hold a block's padding, and keep the arrays from sharing their cache sets.
 const BLOCK_BYTES: usize = BLOCK_LENGTH * 8 + 576;
@@ -14,11 +15,25 @@ export const SCALES: usize = RECIPROCALS + BLOCK_BYTES;
 export const SINGLES: usize = SCALES + BLOCK_BYTES;
 export const DOUBLES: usize = SINGLES + BLOCK_BYTES;
 export const KEYS: usize = DOUBLES + BLOCK_BYTES;
+/** For each run: where it ends, its peak, its scale, and five float32 that follow from that. */
+export const RUN_ENDS: usize = KEYS + BLOCK_LENGTH + 64;
+export const RUN_PEAKS: usize = RUN_ENDS + BLOCK_BYTES;
+export const RUN_SCALES: usize = RUN_PEAKS + BLOCK_BYTES;
+export const RUN_LIMITS: usize = RUN_SCALES + BLOCK_BYTES;
+/** A block's rounded values as float64, and as they are written. */
+export const ROUNDED: usize = RUN_LIMITS + 3 * BLOCK_BYTES;
+export const CODES: usize = ROUNDED + BLOCK_BYTES;
+export const WEIGHTS: usize = CODES + BLOCK_BYTES;
+/** A block that was read outside the kernel. */
+export const COPIED: usize = WEIGHTS + BLOCK_BYTES;
 /** A 32-bit count for each exponent field of float64, and for zero. */
-export const OCTAVES: usize = KEYS + BLOCK_LENGTH + 64;
+export const OCTAVES: usize = COPIED + BLOCK_BYTES;
 /** A 32-bit count for each 16-bit pattern. */
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
 /** The float32 value of each code of a narrow type. */
 export const TABLE: usize = PATTERNS + 65536 * 4;
-/** Where a read lands. The build leaves room after it for one. */
+/** Where a read lands, and where one for peaks does meanwhile. */
 export const STORED: usize = TABLE + 65536 * 4;
+export const AHEAD: usize = STORED + READ_BYTES;
+/** A loop may load a little past its last value. */
+export const END: usize = AHEAD + READ_BYTES + 64;

@@ -1,0 +1,129 @@
+// The rounded values themselves, bit for bit as the scalar rounder gives them, and what is made of them.
+import { before, isSingle, octaveOf, raising, roundByAdding, sumOf } from "./lanes";
+import { CODES, ROUNDED, RUN_SCALES, WEIGHTS } from "./layout";
+import { runEnd } from "./runs";
+
+/** As in ROUNDINGS. */
+const NEAREST_EVEN = 0;
+const TOWARD_ZERO = 2;
+
+/** Two values of type F, as float64. */
+function pairAt<F>(from: usize, index: usize): v128 {
+  return isSingle<F>() ? f64x2.promote_low_f32x4(v128.load64_zero(from + 4 * index)) : v128.load(from + 8 * index);
+}
+
+/**
+ * Rounds finite values of type F, with clamping, to float64 in ROUNDED. What is below `flushBelow` becomes zero.
+ * `zero` is added to each result: -0 changes nothing, and 0 takes the sign from a negative zero.
+ */
+export function roundRuns<F>(
+  from: usize,
+  runs: usize,
+  scaled: bool,
+  fractionBits: i32,
+  minNormal: f64,
+  largest: f64,
+  rounding: i32,
+  flushBelow: f64,
+  zero: f64,
+): void {
+  const lowestOctave = f64x2.splat(minNormal);
+  const ceiling = f64x2.splat(largest);
+  const raise = raising<f64>(fractionBits);
+  const stepOfOne = f64x2.splat(1 / ((1 << fractionBits) as f64));
+  const signBit = f64x2.splat(-0.0);
+  const zeros = f64x2.splat(zero);
+  const isPlain = rounding === NEAREST_EVEN && flushBelow === 0;
+  let index: usize = 0;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = runEnd(run);
+    const scale = scaled ? v128.load64_splat(8 * run, RUN_SCALES) : f64x2.splat(1);
+    do {
+      const value = inline.always(pairAt<F>(from, index));
+      let element = v128.andnot(value, signBit);
+      if (scaled) element = f64x2.div(element, scale);
+      element = f64x2.pmin(element, ceiling);
+      const octave = inline.always(octaveOf<f64>(element, lowestOctave));
+      let result = inline.always(roundByAdding<f64>(element, octave, raise));
+      if (!isPlain) {
+        const step = f64x2.mul(octave, stepOfOne);
+        const rest = f64x2.sub(element, result);
+        if (rounding === TOWARD_ZERO) result = f64x2.sub(result, v128.and(step, f64x2.gt(result, element)));
+        else if (rounding !== NEAREST_EVEN)
+          result = f64x2.add(result, v128.and(step, f64x2.eq(f64x2.add(rest, rest), step)));
+        result = v128.and(result, f64x2.ge(result, f64x2.splat(flushBelow)));
+      }
+      const signed = f64x2.add(v128.or(result, v128.and(value, signBit)), zeros);
+      v128.store(8 * index, f64x2.mul(signed, scale), ROUNDED);
+      index += 2;
+    } while (index < end);
+    index = end;
+  }
+}
+
+/** Copies ROUNDED to CODES as float32. */
+export function narrow(count: usize): void {
+  for (let at: usize = 0; at < 4 * count; at += 16) {
+    const low = f32x4.demote_f64x2_zero(v128.load(2 * at, ROUNDED));
+    const high = f32x4.demote_f64x2_zero(v128.load(2 * at, ROUNDED + 16));
+    v128.store(at, v128.shuffle<u64>(low, high, 0, 2), CODES);
+  }
+}
+
+/**
+ * Turns the float32 in CODES, which the format holds exactly, into its codes of one or two bytes, in place. A normal
+ * value only loses its low bits and moves to the other bias. A subnormal one counts its steps when it is added to a
+ * number whose last bit is one step.
+ */
+export function pack(count: usize, codeBytes: usize, fractionBits: i32, minNormal: f32): void {
+  const lowestNormal = f32x4.splat(minNormal);
+  const rebias = i32x4.sub(lowestNormal, i32x4.splat(1 << 23));
+  const large = i32x4.add(lowestNormal, raising<f32>(fractionBits));
+  const signBit = i32x4.splat(1 << (8 * (codeBytes as i32) - 1));
+  for (let index: usize = 0; index < count; index += 4) {
+    const value = v128.load(4 * index, CODES);
+    const magnitude = f32x4.abs(value);
+    const normal = i32x4.shr_u(i32x4.sub(magnitude, rebias), 23 - fractionBits);
+    const subnormal = i32x4.sub(f32x4.add(magnitude, large), large);
+    const unsigned = v128.bitselect(subnormal, normal, i32x4.gt_s(lowestNormal, magnitude));
+    const codes = v128.or(unsigned, v128.and(i32x4.shr_s(value, 31), signBit));
+    const halves = i16x8.narrow_i32x4_u(codes, codes);
+    if (codeBytes === 2) v128.store64_lane(2 * index, halves, 0, CODES);
+    else v128.store32_lane(index, i8x16.narrow_i16x8_u(halves, halves), 0, CODES);
+  }
+}
+
+/** Adds `share` of each value of type F, or of its square, to WEIGHTS. */
+export function addWeights<F>(from: usize, count: usize, share: f64, squared: bool, isFirst: bool): void {
+  for (let index: usize = 0; index < count; index += 2) {
+    const value = inline.always(pairAt<F>(from, index));
+    let weight = f64x2.mul(squared ? f64x2.mul(value, value) : value, f64x2.splat(share));
+    if (!isFirst) weight = f64x2.add(weight, v128.load(8 * index, WEIGHTS));
+    v128.store(8 * index, weight, WEIGHTS);
+  }
+}
+
+/** The sum of WEIGHTS, or NaN if one is negative. */
+export function sumWeights(count: usize): f64 {
+  store<f64>(8 * count, 0, WEIGHTS);
+  let sum = f64x2.splat(0);
+  let negative = sum;
+  for (let at: usize = 0; at < 8 * count; at += 16) {
+    const weight = v128.load(at, WEIGHTS);
+    sum = f64x2.add(sum, weight);
+    negative = v128.or(negative, f64x2.lt(weight, f64x2.splat(0)));
+  }
+  return v128.any_true(negative) ? NaN : sumOf<f64>(sum);
+}
+
+/** Σ WEIGHTS × (ROUNDED − value)², for values of type F. */
+export function weighErrors<F>(from: usize, count: usize): f64 {
+  let sum = f64x2.splat(0);
+  for (let index: usize = 0; index < count; index += 2) {
+    const error = f64x2.sub(v128.load(8 * index, ROUNDED), inline.always(pairAt<F>(from, index)));
+    let term = f64x2.mul(f64x2.mul(v128.load(8 * index, WEIGHTS), error), error);
+    if (index + 1 === count) term = before(8, term);
+    sum = f64x2.add(sum, term);
+  }
+  return sumOf<f64>(sum);
+}

@@ -1,0 +1,134 @@
+// A block's runs, the stretches of it that share a scale: where they end, their peaks and their scales.
+import { before, isSingle, octaveOf, raising, roundByAdding } from "./lanes";
+import { RUN_ENDS, RUN_PEAKS, RUN_SCALES, SCALES } from "./layout";
+
+/** The range of E8M0, in which MX scales are stored: 2^-127 and 2^127. */
+const LOWEST_MX_SCALE = reinterpret<f64>(((1023 - 127) as u64) << 52);
+const HIGHEST_MX_SCALE = reinterpret<f64>(((1023 + 127) as u64) << 52);
+
+/** Counted in values. */
+export function runEnd(run: usize): usize {
+  return load<u32>(4 * run, RUN_ENDS);
+}
+
+/** Cuts `count` values into runs of `width` within each row, and gives how many. The first row and run may have begun. */
+export function layRuns(count: usize, rowLength: usize, width: usize, firstRowEnd: usize, firstRunEnd: usize): usize {
+  let runs: usize = 0;
+  let rowEnd = firstRowEnd;
+  for (let end = min(firstRunEnd, rowEnd); end < count; end = min(end + width, rowEnd)) {
+    store<u32>(4 * runs++, end as u32, RUN_ENDS);
+    if (end === rowEnd) rowEnd += rowLength;
+  }
+  store<u32>(4 * runs, count as u32, RUN_ENDS);
+  return runs + 1;
+}
+
+/** One more in the exponent field carries Inf and NaN into the sign bit, so that as integers they are never the larger. */
+function raised(values: v128): v128 {
+  return i32x4.add(v128.and(values, i32x4.splat(0x7fffffff)), i32x4.splat(1 << 23));
+}
+
+function raisePeaks<F>(peaks: v128, values: v128): v128 {
+  if (isSingle<F>()) return i32x4.max_s(peaks, inline.always(raised(values)));
+  const magnitudes = f64x2.abs(values);
+  return f64x2.pmax(peaks, v128.and(magnitudes, f64x2.lt(magnitudes, f64x2.splat(Infinity))));
+}
+
+function peakOfLanes<F>(peaks: v128): f64 {
+  const swapped = v128.shuffle<u64>(peaks, peaks, 1, 0);
+  if (!isSingle<F>()) return f64x2.extract_lane(f64x2.pmax(peaks, swapped), 0);
+  const pairs = i32x4.max_s(peaks, swapped);
+  const all = i32x4.max_s(pairs, v128.shuffle<u32>(pairs, pairs, 1, 0, 3, 2));
+  return f64x2.extract_lane(f64x2.promote_low_f32x4(i32x4.sub(all, i32x4.splat(1 << 23))), 0);
+}
+
+/** Finds each run's largest finite magnitude. */
+export function findRunPeaks<F>(from: usize, runs: usize): void {
+  const none = i32x4.splat(isSingle<F>() ? 1 << 23 : 0);
+  let at = from;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = from + runEnd(run) * sizeof<F>();
+    let peaks = none;
+    for (; at + 64 <= end; at += 64) {
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 0)));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 16)));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 32)));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 48)));
+    }
+    for (; at < end; at += 16) peaks = inline.always(raisePeaks<F>(peaks, before(end - at, v128.load(at))));
+    store<f64>(8 * run, inline.always(peakOfLanes<F>(peaks)), RUN_PEAKS);
+    at = end;
+  }
+}
+
+// The three rules of ../../../numerics/scaling.ts, operation for operation, on two runs at a time.
+
+function peaksAt(at: usize, lossScale: f64): v128 {
+  return f64x2.pmin(f64x2.mul(v128.load(at, RUN_PEAKS), f64x2.splat(lossScale)), f64x2.splat(f64.MAX_VALUE));
+}
+
+export function clamped(values: v128, low: f64, high: f64): v128 {
+  return f64x2.pmin(f64x2.pmax(values, f64x2.splat(low)), f64x2.splat(high));
+}
+
+function setScales(at: usize, peaks: v128, scales: v128): void {
+  const isEmpty = f64x2.eq(peaks, f64x2.splat(0));
+  v128.store(at, v128.bitselect(f64x2.splat(1), f64x2.pmax(scales, f64x2.splat(f64.MIN_VALUE)), isEmpty), RUN_SCALES);
+}
+
+export function scaleByPeak(runs: usize, lossScale: f64, largest: f64, towardZero: bool): void {
+  const ceiling = f64x2.splat(largest);
+  for (let at: usize = 0; at < 8 * runs; at += 16) {
+    const peaks = inline.always(peaksAt(at, lossScale));
+    let scales = f64x2.div(peaks, ceiling);
+    if (towardZero) {
+      const fallsShort = f64x2.lt(f64x2.div(peaks, scales), ceiling);
+      scales = v128.bitselect(f64x2.mul(scales, f64x2.splat(1 - f64.EPSILON)), scales, fallsShort);
+    }
+    inline.always(setScales(at, peaks, scales));
+  }
+}
+
+/** The scale doubles if the peak is over `most` times it. */
+export function scaleByOctave(runs: usize, lossScale: f64, topOctave: f64, most: f64): void {
+  const lowering = f64x2.splat(1 / topOctave);
+  for (let at: usize = 0; at < 8 * runs; at += 16) {
+    const peaks = inline.always(peaksAt(at, lossScale));
+    const below = f64x2.mul(v128.and(peaks, f64x2.splat(Infinity)), lowering);
+    const scales = f64x2.add(below, v128.and(below, f64x2.gt(peaks, f64x2.mul(below, f64x2.splat(most)))));
+    inline.always(setScales(at, peaks, inline.always(clamped(scales, LOWEST_MX_SCALE, HIGHEST_MX_SCALE))));
+  }
+}
+
+/** From `fractionBits` on, the limits are those of the scales' own format. */
+export function scaleInTwoLevels(
+  runs: usize,
+  lossScale: f64,
+  largest: f64,
+  tensorScale: f64,
+  fractionBits: i32,
+  minNormal: f64,
+  lowest: f64,
+  highest: f64,
+): void {
+  const outer = f64x2.splat(tensorScale);
+  const lowestOctave = f64x2.splat(minNormal);
+  const raise = raising<f64>(fractionBits);
+  for (let at: usize = 0; at < 8 * runs; at += 16) {
+    const peaks = inline.always(peaksAt(at, lossScale));
+    const exact = f64x2.div(f64x2.div(peaks, f64x2.splat(largest)), outer);
+    const inner = inline.always(roundByAdding<f64>(exact, inline.always(octaveOf<f64>(exact, lowestOctave)), raise));
+    inline.always(setScales(at, peaks, f64x2.mul(outer, inline.always(clamped(inner, lowest, highest)))));
+  }
+}
+
+/** Gives each value its run's scale. A run writes a little over: the next mends that, and the padding lane needs it. */
+export function spreadScales(runs: usize): void {
+  let index: usize = 0;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = runEnd(run);
+    const scales = v128.load64_splat(8 * run, RUN_SCALES);
+    for (; index <= end; index += 2) v128.store(8 * index, scales, SCALES);
+    index = end;
+  }
+}

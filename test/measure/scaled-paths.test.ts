@@ -1,0 +1,117 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { memorySource } from "../../src/bytes/source.js";
+import { spansWithPeaks } from "../../src/measure/tensor.js";
+import { Threads } from "../../src/measure/threads/threads.js";
+import { parseCast, ROUNDINGS } from "../../src/numerics/casts.js";
+import { encode } from "../../src/numerics/codes.js";
+import { FORMATS } from "../../src/numerics/formats.js";
+import { seededRandom } from "../../src/numerics/random.js";
+import { edgesOf, round } from "../../src/numerics/rounder.js";
+import { FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
+import { encodedChunks, Float32Overflow, writtenDtype } from "../../src/write/encode.js";
+import { expectFigures, scan } from "../support/product.js";
+import { slowRounded, slowScaledFigures, slowScales } from "../support/slow-scales.js";
+import { bytesOf } from "../support/writers.js";
+
+const scaledNames = fc.oneof(
+  fc.constantFrom("mxfp4", "mxfp6", "mxfp8", "mxfp8:round-up", "nvfp4", "nvfp4"),
+  fc
+    .tuple(
+      fc.constantFrom("int8", "int4", "fp8-e4m3", "fp8-e5m2fnuz", "fp4-e2m1", "e2m5", "fp16"),
+      fc.constantFrom("per-tensor", "per-row", "group-3", "group-32", "group-50", "block-2", "block-16"),
+    )
+    .map((parts) => parts.join(":")),
+);
+const behaviours = fc.oneof(
+  fc.constant([]),
+  fc.tuple(fc.constantFrom(...ROUNDINGS), fc.subarray(["saturate", "ftz"])).map((options) => options.flat()),
+);
+const idsOf = (names) => fc.tuple(names, behaviours).map((parts) => parseCast(parts.flat().join(":")).id);
+const shapes = fc.constantFrom([300], [4103], [9, 67], [5, 1024], [150, 3], [2, 17, 19], [3, 4, 5, 7]);
+
+const pick = (random, items) => items[Math.floor(random() * items.length)];
+const spread = (length, random, centre) =>
+  Array.from({ length }, () => Math.fround((random() - 0.5) * 2 ** (centre + 12 * random())));
+
+/** Each makes a tensor's values. The cast is the first of the job. */
+const KINDS = {
+  "a few octaves": spread,
+  "any magnitude": (length, random) => Array.from({ length }, () => (random() - 0.5) * 2 ** (278 * random() - 150)),
+  "rows far apart": (length, random) =>
+    Array.from({ length }, (_, index) => (1 + random()) * 2 ** (index < 200 ? 100 : -100)),
+  "few digits, and so many ties": (length, random, centre) =>
+    Array.from({ length }, () => Math.round(84 * (2 * random() - 1) ** 3) * 2 ** centre),
+  "mostly zeros, with NaN and Inf": (length, random, centre) =>
+    spread(length, random, centre).map((value) => pick(random, [0, 0, 0, -0, NaN, -Infinity, value])),
+  "the neighbours of each edge": (length, random, centre, shape, cast) => {
+    const values = spread(length, random, centre);
+    const scales = slowScales(values, shape, cast);
+    const edges = Object.values(edgesOf(cast)).map(({ at }) => at);
+    return values.map((value, index) => {
+      const near = pick(random, cast.scaling?.rule === "peak" ? edges.slice(0, 2) : edges) * scales[index];
+      return Math.abs(value) > near / 2 && random() < 0.5
+        ? near * pick(random, [1, -1, 1 + 2 ** -23, 1 - 2 ** -24])
+        : value;
+    });
+  },
+  "values that were cast before": (length, random, centre, shape, cast) =>
+    slowRounded(spread(length, random, centre), shape, cast.id).map((value) => value * (1 + 2 ** -21 * random())),
+};
+
+function tensorsOf(ids) {
+  return fc.record({
+    ids: fc.uniqueArray(ids, { minLength: 1, maxLength: 3 }),
+    shape: shapes,
+    Type: fc.constantFrom(Float32Array, Float32Array, Float32Array, Float64Array),
+    centre: fc.oneof(fc.integer({ min: -20, max: 8 }), fc.integer({ min: -140, max: 110 })),
+    seed: fc.integer(),
+  });
+}
+
+function dataOf(kind, { ids, shape, Type, centre, seed }) {
+  const length = shape.reduce((left, right) => left * right);
+  return Type.from(KINDS[kind](length, seededRandom(seed), centre, shape, parseCast(ids[0])));
+}
+
+test.each(Object.keys(KINDS))("scaled casts give the scalar rounder's figures on %s", async (kind) => {
+  const scales = fc.constantFrom(1, 1, 2 ** 10, 2 ** 100, 1000);
+  const property = fc.asyncProperty(tensorsOf(idsOf(scaledNames)), scales, async (tensor, scale) => {
+    const { ids, shape } = tensor;
+    const data = dataOf(kind, tensor);
+    const { casts } = (await scan({ name: "x", data, shape }, { formats: ids, scale })).tensors[0];
+    const numbers = Array.from(data, (value) => value * scale);
+    for (const id of ids) expectFigures(casts[id], slowScaledFigures(numbers, shape, id), 1e-4, id);
+  });
+  await fc.assert(property, { numRuns: 30 });
+});
+
+test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, bit for bit, on %s", async (kind) => {
+  const names = fc.oneof(scaledNames, fc.constantFrom("e3m9", ...FORMATS.map(({ name }) => name)));
+  const property = fc.asyncProperty(tensorsOf(idsOf(names)), async (tensor) => {
+    const { ids, shape, Type } = tensor;
+    const data = dataOf(kind, tensor);
+    const cast = parseCast(ids[0]);
+    const values = {
+      dtype: Type === Float32Array ? FLOAT32 : FLOAT64,
+      shape,
+      source: memorySource("x", bytesOf(data)),
+    };
+    const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, new Threads(1));
+    const write = () => Uint8Array.from([...encodedChunks(spans, cast)][0]);
+    const expected = Float32Array.from(slowRounded([...data], shape, cast.id));
+    if (cast.scaling && expected.some((value, index) => Number.isFinite(data[index]) && !Number.isFinite(value))) {
+      expect(write).toThrow(Float32Overflow);
+      return;
+    }
+    const { bytes } = writtenDtype(cast);
+    const written = new { 4: Float32Array, 2: Uint16Array, 1: Uint8Array }[bytes](write().buffer);
+    const isRight = (value, index) => {
+      if (bytes === 4) return Object.is(written[index], value);
+      const sign = Number.isNaN(value) ? 2 ** (8 * bytes - 1) : 0;
+      return (written[index] | sign) === (encode(round(data[index], cast), cast.format) | sign);
+    };
+    expect(expected.findIndex((value, index) => !isRight(value, index))).toBe(-1);
+  });
+  await fc.assert(property, { numRuns: 40 });
+});
