@@ -97,15 +97,12 @@ export const BLOCK_LENGTH = 4096;
 /** Bytes in one read. They stay in L2. */
 export const READ_BYTES = 2 ** 18;
 
-const PAGE_BYTES = 2 ** 16;
-
 let loaded: Kernel | undefined;
 
 export function loadKernel(): Kernel {
   if (loaded) return loaded;
   const { exports, memory } = instantiate("kernel.wasm");
   const at = (name: string): number => Number(exports[name]);
-  memory.grow(Math.ceil((at("END") - memory.buffer.byteLength) / PAGE_BYTES));
   const { buffer } = memory;
   const lanes = (laneBytes: 4 | 8): Lanes => {
     const passes = Object.entries(exports).filter(([name]) => name.endsWith(String(8 * laneBytes)));

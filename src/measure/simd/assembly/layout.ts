@@ -32,8 +32,6 @@ export const OCTAVES: usize = COPIED + BLOCK_BYTES;
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
 /** The float32 value of each code of a narrow type. */
 export const TABLE: usize = PATTERNS + 65536 * 4;
-/** Where a read lands, and where one for peaks does meanwhile. */
+/** Where a read lands, and where one for peaks does meanwhile. The build leaves room for both, and a little more. */
 export const STORED: usize = TABLE + 65536 * 4;
 export const AHEAD: usize = STORED + READ_BYTES;
-/** A loop may load a little past its last value. */
-export const END: usize = AHEAD + READ_BYTES + 64;
