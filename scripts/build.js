@@ -11,6 +11,7 @@ const require = createRequire(import.meta.url);
 const BUILT_WITH = ["package.json", "package-lock.json", "tsconfig.json", "scripts/build.js"];
 const KERNELS = [
   { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 26, fixed: true },
+  { folder: "src/measure/paired/assembly", output: "pairs.wasm", pages: 110, fixed: true },
   { folder: "src/hardware/assembly", output: "tensor-core.wasm", pages: 1 },
 ];
 /** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */

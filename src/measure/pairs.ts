@@ -1,9 +1,10 @@
 /** Work on tensors of one shape side by side, such as a weight before and after a step. */
 
-import type { Values } from "../tensor/values.js";
+import { sumOf } from "../support/collections.js";
+import { countOf, type Values } from "../tensor/values.js";
 import type { Span } from "./spans.js";
 import type { Task } from "./threads/task.js";
-import type { Threads } from "./threads/threads.js";
+import { type Threads, withThreads } from "./threads/threads.js";
 
 /** The same range of each tensor. */
 export interface PairSpan<Settings> {
@@ -12,23 +13,41 @@ export interface PairSpan<Settings> {
   settings: Settings;
 }
 
-/**
- * Gives `task` each span of `values`, with the `others` beside it. It resolves when the threads are ready for the next
- * pair. The results, in the spans' order, may come later.
- */
-export async function submitPair<Settings, Result>(
+export interface Pair<Settings> {
+  values: Values;
+  others: Values[];
+  settings: Settings;
+}
+
+export interface Running {
+  threads?: number;
+  onProgress?(done: number, total: number): void;
+}
+
+/** Gives `task` each span of each pair. A pair's results are in its spans' order, whichever threads they came from. */
+export function runOnPairs<Settings, Result>(
   task: Task<PairSpan<Settings>, Result>,
-  { spans, others, settings }: { spans: Span[]; others: Values[]; settings: Settings },
-  threads: Threads,
-  onValues: (count: number) => void,
-): Promise<{ results: Promise<Result[]> }> {
-  const submitted: (Result | Promise<Result>)[] = [];
-  for (const span of spans) {
-    const { result } = await threads.submit(task, { span, others, settings }, [span.values, ...others], span.count);
-    submitted.push(result);
-    onValues(span.count);
-  }
-  const results = Promise.all(submitted);
-  results.catch(() => {});
-  return { results };
+  pairs: readonly Pair<Settings>[],
+  spansOf: (pair: Pair<Settings>, threads: Threads) => Span[] | Promise<Span[]>,
+  running: Running,
+): Promise<Result[][]> {
+  const total = sumOf(pairs, ({ values }) => countOf(values));
+  let done = 0;
+  return withThreads(running.threads, async (threads) => {
+    threads.expect(
+      sumOf(pairs, ({ values, others }) => countOf(values) * sumOf([values, ...others], ({ dtype }) => dtype.bytes)),
+    );
+    const submitted: (Result | Promise<Result>)[][] = [];
+    for (const pair of pairs) {
+      const { values, others, settings } = pair;
+      const results: (Result | Promise<Result>)[] = [];
+      for (const span of await spansOf(pair, threads)) {
+        results.push((await threads.submit(task, { span, others, settings }, [values, ...others], span.count)).result);
+        done += span.count;
+        running.onProgress?.(done, total);
+      }
+      submitted.push(results);
+    }
+    return Promise.all(submitted.map((results) => Promise.all(results)));
+  });
 }

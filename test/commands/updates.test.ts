@@ -1,5 +1,6 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { fileWith, hasOutside, OUTSIDE, readJson, safetensors } from "../support/files.js";
+import { fileWith, folderWith, hasOutside, npy, OUTSIDE, readJson, safetensors } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 
 const expected = readJson("fixtures/expected/updates.json");
@@ -96,4 +97,107 @@ test("a weight is not taken for optimizer state by a word in its name", async ()
     tensors: [{ name: "momentum_encoder.w" }, { name: "w" }],
     skipped: [{ reason: "optimizer state" }],
   });
+});
+
+const TAKEN = readJson("fixtures/expected/optimizers.json");
+const optimizers = (name) => `fixtures/optimizers/${name}`;
+const updatesOf = async (...words) => (await cli(["updates", ...words, "--json"])).json;
+const inBf16 = ({ tensors }) => Object.fromEntries(tensors.map(({ name, casts }) => [name, casts.bf16]));
+const codesOf = ({ warnings }) => warnings.map(({ code }) => code);
+
+test.each(["", "/model.safetensors"])("a Trainer's folder%s pairs as it was trained, and says how", async (file) => {
+  const result = await updatesOf(optimizers(`trainer/checkpoint-5${file}`));
+  expect(inBf16(result)).toEqual(TAKEN["trainer/checkpoint-5"]);
+  expect(codesOf(result)).toEqual(["paired-by-usual-order"]);
+});
+
+test("state that fits no order of the weights beside it says what to save", async () => {
+  const folder = folderWith({
+    "model.safetensors": safetensors({ a: [1, 2], b: [3, 4] }),
+    "optimizer.pt": readFileSync(optimizers("trainer/checkpoint-5/optimizer.pt")),
+  });
+  expect(await refusal(["updates", folder])).toMatch(/no usual order.*named_parameters/s);
+});
+
+test("a folder of several checkpoints is refused", async () => {
+  const state = readFileSync(training("in-order"));
+  expect(await refusal(["updates", folderWith({ "a.pt": state, "b.pt": state })])).toContain(
+    "one checkpoint at a time",
+  );
+});
+
+test.each([
+  ["radam-early.pt", "RAdam"],
+  ["radam.pt", "RAdam"],
+])("%s gives the step that PyTorch's %s took", async (file, optimizer) => {
+  const result = await updatesOf(optimizers(file));
+  expect(inBf16(result)).toEqual(TAKEN[file]);
+  expect(result.optimizers).toEqual([optimizer]);
+});
+
+test("NAdam's step cannot be made from its state", async () => {
+  expect(await refusal(["updates", optimizers("nadam.pt")])).toMatch(/NAdam.*last gradient.*two checkpoints/s);
+});
+
+test.each([
+  ["checkpoint-500/w.json", {}, "checkpoint-1000/w.json", {}, "500 steps"],
+  [
+    "a.safetensors",
+    { "optimizer.state.0.step": [7] },
+    "b.safetensors",
+    { "optimizer.state.0.step": [507] },
+    "500 steps",
+  ],
+  ["epoch=1.json", {}, "epoch=2.json", {}, "1 epoch"],
+])("%s is known to be far from the later checkpoint", async (early, earlyState, late, lateState, apart) => {
+  const save = (file, tensors) =>
+    fileWith(file, file.endsWith(".json") ? JSON.stringify(tensors) : safetensors(tensors));
+  const files = [save(early, { w: [1, 1], ...earlyState }), save(late, { w: [2, 2], ...lateState })];
+  const { stdout, stderr } = await cli(["updates", ...files]);
+  expect(stderr).toContain(`the checkpoints are ${apart} apart`);
+  expect(stdout).toMatch(/A single step may lose\s+far\s+more/);
+});
+
+test("consecutive steps give no warning, and what was assumed is always said", async () => {
+  const { stdout, stderr } = await cli([
+    "updates",
+    fileWith("step-9.json", "[1, 1]"),
+    fileWith("step-10.json", "[2, 2]"),
+  ]);
+  expect(stderr).toBe("");
+  expect(stdout).toContain("taken as one update");
+});
+
+test("a weight past a format's range is an overflow, and neither lost nor kept", async () => {
+  const files = [fileWith("a.json", "[1e5, 65000, 1e5, 1]"), fileWith("b.json", "[2e5, 66000, 1e5, 2]")];
+  expect((await updatesOf(...files, "-f", "fp16,fp8-e4m3,fp16:saturate,bf16")).total.casts).toEqual({
+    fp16: { updates: 3, lost: 0, overflow: 2 },
+    "fp8-e4m3": { updates: 3, lost: 0, overflow: 2 },
+    "fp16:saturate": { updates: 3, lost: 0, overflow: 2 },
+    bf16: { updates: 3, lost: 0 },
+  });
+  expect((await cli(["updates", ...files])).stdout).toContain(
+    "Weights overflow, before or after their update: 2 in FP16",
+  );
+});
+
+test("what cannot be read is in the headline and a warning", async () => {
+  const { stdout, stderr } = await cli(["updates", "fixtures/inputs/unread.pt", "fixtures/inputs/unread.pt"]);
+  expect(stdout).toMatch(/Some of the input could not be read/);
+  expect(stderr).toContain("some data could not be read");
+});
+
+test("--threads changes nothing, over several spans and a transposed checkpoint", async () => {
+  const shape = [2100, 2001];
+  const weights = new Float32Array(shape[0] * shape[1]).map((_, index) => 1 + (index % 1009) / 1024);
+  const transposed = weights.map(
+    (_, index) => weights[(index % shape[0]) * shape[1] + Math.floor(index / shape[0])] + 2 ** -9,
+  );
+  const files = [fileWith("a.npy", npy(weights, shape)), fileWith("b.npy", npy(transposed, shape, { fortran: true }))];
+  for (const threads of ["1", "3"]) {
+    expect((await updatesOf(...files, "-f", "fp16,bf16", "--threads", threads)).total.casts).toEqual({
+      fp16: { updates: weights.length, lost: 0 },
+      bf16: { updates: weights.length, lost: weights.length },
+    });
+  }
 });

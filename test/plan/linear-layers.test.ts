@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { linearLayers } from "../../src/plan/linear-layers.js";
 import { folderWith, readJson } from "../support/files.js";
 
-const MODELS = readJson("fixtures/expected/linear-layers.json");
+const MODELS = readJson("fixtures/expected/architectures.json");
 
 /** A string in place of a shape is the name of the tensor that it is tied to. */
 function membersOf(tensors, file = "nowhere/model.pt") {
@@ -24,6 +24,7 @@ test.each([
   ["GPTNeoXForCausalLM", []],
   ["Starcoder2ForCausalLM", ["lm_head"]],
   ["Qwen2MoeForCausalLM", ["shared_expert_gate"]],
+  ["OPTForCausalLM", ["lm_head"]],
   ["BertModel", []],
   ["SiglipVisionModel", ["head.attention.out_proj"]],
   ["T5ForConditionalGeneration", ["lm_head"]],

@@ -1,0 +1,46 @@
+// How far the second block is from the first, the reference, and how far rounding alone would take it.
+import { nearestEven, octaveOf, setLargest, setSum, shifterFor } from "./doubles";
+import { FIRST, SECOND, THIRD } from "./layout";
+
+/**
+ * Results: the sums of the squares of the reference, of the differences, of a format's rounding noise, and of the errors
+ * of casting to it; then the largest difference. A value's noise is a step / √12, but never more than the value itself.
+ */
+export function sumDifferences(start: usize, end: usize, fractionBits: i32, minNormal: f64): void {
+  const lowest = f64x2.splat(minNormal);
+  // Float64 has no room for the shift, and nothing to round.
+  const shifter = fractionBits < 52 ? shifterFor(fractionBits) : f64x2.splat(0);
+  const noisePerOctave = f64x2.splat(1 / (sqrt<f64>(12) * (((1 as i64) << fractionBits) as f64)));
+  let squares = f64x2.splat(0);
+  let differences = squares;
+  let noises = squares;
+  let castErrors = squares;
+  let largest = squares;
+  for (let at: usize = 8 * start; at < 8 * end; at += 16) {
+    const reference = v128.load(at, FIRST);
+    const difference = f64x2.sub(v128.load(at, SECOND), reference);
+    const octave = octaveOf(reference, lowest);
+    const noise = f64x2.pmin(f64x2.mul(octave, noisePerOctave), f64x2.abs(reference));
+    const castError = f64x2.sub(nearestEven(reference, octave, shifter), reference);
+    squares = f64x2.add(squares, f64x2.mul(reference, reference));
+    differences = f64x2.add(differences, f64x2.mul(difference, difference));
+    noises = f64x2.add(noises, f64x2.mul(noise, noise));
+    castErrors = f64x2.add(castErrors, f64x2.mul(castError, castError));
+    largest = f64x2.pmax(largest, f64x2.abs(difference));
+  }
+  setSum(0, squares);
+  setSum(1, differences);
+  setSum(2, noises);
+  setSum(3, castErrors);
+  setLargest(4, largest);
+}
+
+/** The sum of the squares of the quantisation steps in the third block. */
+export function sumSteps(start: usize, end: usize): f64 {
+  let sums = f64x2.splat(0);
+  for (let at: usize = 8 * start; at < 8 * end; at += 16) {
+    const steps = v128.load(at, THIRD);
+    sums = f64x2.add(sums, f64x2.mul(steps, steps));
+  }
+  return f64x2.extract_lane(sums, 0) + f64x2.extract_lane(sums, 1);
+}

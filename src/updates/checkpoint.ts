@@ -1,0 +1,97 @@
+/** A checkpoint as training leaves it: weights, and perhaps Adam's state, in it or beside it. */
+
+import { existsSync } from "node:fs";
+import { dirname, extname, join } from "node:path";
+import type { Filter } from "../inputs/filter.js";
+import { type FileMember, Inputs, type ReadOptions, type Skipped } from "../inputs/inputs.js";
+import { type HeldTensor, type Holder, isTensor } from "../inputs/open-tensors.js";
+import type { Scalar } from "../read/reader.js";
+import { groupBy } from "../support/collections.js";
+import { InputError, type Warning } from "../support/errors.js";
+import { listed, printable, quoted } from "../support/text.js";
+import { type AdamState, Contents, parameterGroups } from "./optimizer.js";
+import { pairWithWeights } from "./state-pairing.js";
+
+/** Only what is surely state: a module's own name, such as `momentum_encoder`, must not count. */
+const OPTIMIZER_STATE = /(^|[./])(optimizer(_states?|_state_dict)?|opt_state|state\.\d+)[./]|exp_avg|momentum_buffer/;
+/** What Trainer and Accelerate call the state that they save beside the model. */
+const STATE_FILES = ["optimizer.pt", "optimizer.bin"];
+
+export function isOptimizerState({ name }: FileMember): boolean {
+  return OPTIMIZER_STATE.test(name);
+}
+
+export function weightsAmong(members: readonly FileMember[]): HeldTensor[] {
+  return members.filter(isTensor).filter((tensor) => !isOptimizerState(tensor));
+}
+
+export async function readCheckpoint(paths: string[], holder: Holder, reading: ReadOptions): Promise<Contents> {
+  const notes = new Map<string, Scalar>();
+  const inputs = await Inputs.find(paths, { ...reading, note: (name, value) => notes.set(name, value) });
+  return new Contents(await holder.membersOf(inputs), notes);
+}
+
+export function refuseRepeatedNames(tensors: readonly HeldTensor[]): void {
+  const repeated = [...groupBy(tensors, ({ name }) => name).values()].find(({ length }) => length > 1);
+  if (!repeated) return;
+  throw new InputError(
+    `${quoted(repeated[0].name)} is in more than one file: ${listed(repeated.map(({ file }) => printable(file)))}.\n` +
+      "Pass one checkpoint at a time.",
+  );
+}
+
+function stateFileBeside({ members }: Contents): string | undefined {
+  const model = members.find(({ file }) => extname(file) === ".safetensors");
+  if (!model) return undefined;
+  const paths = STATE_FILES.map((name) => join(dirname(model.file), name));
+  return paths.find((path) => existsSync(path) && !members.some(({ file }) => join(file) === path));
+}
+
+export interface PairedState {
+  states: Map<HeldTensor, AdamState>;
+  /** The members of the file beside the checkpoint, if the state is there. */
+  beside: readonly FileMember[];
+  warnings: Warning[];
+}
+
+export interface StateSearch {
+  holder: Holder;
+  reading: ReadOptions;
+  filter: Filter;
+  /** What else the user could give the command, as a sentence. */
+  wayOut: string;
+}
+
+/** Adam's state for each of the checkpoint's weights that has one. Undefined if there is no such state at all. */
+export async function adamStateOf(checkpoint: Contents, search: StateSearch): Promise<PairedState | undefined> {
+  const { holder, reading, filter, wayOut } = search;
+  const hasState = parameterGroups(checkpoint).some((group) => group.some(({ state }) => state));
+  const besidePath = hasState ? undefined : stateFileBeside(checkpoint);
+  const contents = besidePath ? await readCheckpoint([besidePath], holder, reading) : checkpoint;
+  const groups = parameterGroups(contents);
+  const moments = new Set(groups.flat().flatMap(({ state }) => (state ? [state.first, state.second] : [])));
+  if (moments.size === 0) return undefined;
+  const momentNames = new Set([...moments].map(({ name }) => name));
+  refuseRepeatedNames(contents.members.filter(isTensor).filter(({ name }) => momentNames.has(name)));
+
+  const [{ file }] = moments;
+  const weights = weightsAmong(checkpoint.members).filter((weight) => !moments.has(weight));
+  const selected = weights.filter(({ name }) => filter.selects(name));
+  const { states, byUsualOrder } = pairWithWeights(groups, [weights, selected], printable(file), wayOut);
+  const message =
+    "the optimizer does not name its parameters, so its state was paired with the weights by their shapes, " +
+    "the weight-decay groups, and the order in which such layers are usually defined. " +
+    "Norms and biases of one size may have changed places.";
+  return {
+    states,
+    beside: besidePath ? contents.members : [],
+    warnings: byUsualOrder ? [{ file, code: "paired-by-usual-order", message }] : [],
+  };
+}
+
+export function unreadWarnings(skipped: readonly Skipped[]): Warning[] {
+  const unread = skipped.filter(({ code }) => code === "unread");
+  if (unread.length === 0) return [];
+  const names = listed(unread.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`));
+  return [{ file: null, code: "unread", message: `some data could not be read, and is left out: ${names}.` }];
+}
