@@ -1,4 +1,4 @@
-import { fsyncSync, lstatSync, readFileSync, renameSync, statSync, symlinkSync } from "node:fs";
+import { cpSync, fsyncSync, lstatSync, readFileSync, renameSync, statSync, symlinkSync } from "node:fs";
 import { platform } from "node:os";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { spool } from "../../src/bytes/spool.js";
@@ -71,4 +71,18 @@ test.each([
   onTestFinished(() => vi.unstubAllEnvs());
   platform.mockReturnValueOnce(system);
   await expect(spool("standard input", [Buffer.alloc(2 ** 17)])).rejects.toThrow(advice);
+});
+
+const SHARD = "model-00001-of-00002.safetensors";
+
+test.each([
+  ["the shard index of the folder", "", "model.safetensors.index.json"],
+  ["the index in which a shard's scales are looked up", SHARD, "model.safetensors.index.json"],
+  ["the config that says how a shard is quantised", SHARD, "config.json"],
+])("%s is not replaced", async (_what, input, output) => {
+  const model = "fixtures/containers/quantised/deepseek-sharded";
+  const folder = folderWith();
+  cpSync(model, folder, { recursive: true });
+  expect(await refusal([`${folder}/${input}`, "-o", `${folder}/${output}`])).toContain("also an input");
+  expect(readJson(`${folder}/${output}`)).toEqual(readJson(`${model}/${output}`));
 });

@@ -92,11 +92,12 @@ export function threadsOf({ threads }: { threads?: number | string }): number | 
 }
 
 export function readOptionsOf(
-  { dtype, shape, offset, asStored }: InputOptions,
+  { dtype, shape, offset, asStored, output }: InputOptions & Pick<JudgingOptions, "output">,
   surroundings: Surroundings,
 ): ReadOptions {
   return {
     ...surroundings,
+    outputs: listOf(output),
     asStored,
     dtype: dtype === undefined ? undefined : parseDtype(dtype),
     shape: shape === undefined ? undefined : parseShape(shape, "--shape"),
