@@ -3,9 +3,15 @@ import { writeFileSync } from "node:fs";
 import { z } from "zod";
 import { configSchema } from "../dist/commands/options/config.js";
 import { planSchema } from "../dist/plan/schema.js";
+import { recordingLineSchema } from "../dist/read/recording/format.js";
 import { reportSchema } from "../dist/report/schema.js";
 
-for (const [name, schema] of Object.entries({ config: configSchema, plan: planSchema, report: reportSchema })) {
+for (const [name, schema] of Object.entries({
+  config: configSchema,
+  plan: planSchema,
+  recording: recordingLineSchema,
+  report: reportSchema,
+})) {
   const generated = z.toJSONSchema(schema, { target: "draft-7", io: "input" });
   writeFileSync(new URL(`../docs/${name}.schema.json`, import.meta.url), `${JSON.stringify(generated, null, 2)}\n`);
 }

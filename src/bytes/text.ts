@@ -37,3 +37,15 @@ export async function asUtf8(source: Source, context: Progress): Promise<Source>
   }
   return spool(source.label, transcoded());
 }
+
+export function* linesOf(source: Source): Generator<string> {
+  const decoder = new TextDecoder();
+  let rest = "";
+  for (const chunk of chunksOf(source)) {
+    const lines = decoder.decode(chunk, { stream: true }).split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? "";
+    yield* lines;
+  }
+  yield rest;
+}

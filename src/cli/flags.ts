@@ -26,7 +26,7 @@ export function behaviourFlags(): Option[] {
 }
 
 export function scaleFlag(description: string): Option[] {
-  return group("Formats:", new Option("--scale <S>", `${description}: 1024, 2^10 or 2**10`));
+  return group("Formats:", new Option("--scale <S>", `${description}: 65536, 2**16 or 2^16`));
 }
 
 export function filterFlags(verb = "scan"): Option[] {
@@ -70,7 +70,10 @@ export function gateFlags(): Option[] {
     new Option("--max-underflow <share>", "the most that may round to zero"),
     new Option("--max-subnormal <share>", "the most that may round to a subnormal"),
     new Option("--max-l2-error <share>", "the largest L2 error"),
+    new Option("--min-headroom <octaves>", "the least room below overflow"),
     new Option("--baseline <report.json>", "nothing may be clearly worse than in this saved report"),
+    new Option("--fail-on-missing", "every tensor of the baseline must be there"),
+    new Option("--allow-unread", "let data that could not be read pass"),
     new Option("--config <file>", "settings and limits (default: ./precision-scan.config.json)"),
   );
 }

@@ -9,7 +9,7 @@ import { Threads } from "../measure/threads/threads.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
 import { keepsInf } from "../numerics/rounder.js";
 import { METADATA_KEY } from "../read/safetensors/header.js";
-import { storedBits } from "../report/advice/advice.js";
+import { storedBits } from "../report/coverage.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { listed, printable, quoted } from "../support/text.js";

@@ -1,8 +1,11 @@
 import { filterOf } from "../inputs/filter.js";
 import { type Input, Inputs } from "../inputs/inputs.js";
 import { measureMembers } from "../measure/members.js";
-import { assemble } from "../report/assemble.js";
+import { estimateRecorded } from "../record/estimating.js";
+import { recordedTensors } from "../record/pooling.js";
+import { assemble, withRole } from "../report/assemble.js";
 import { commonCasts } from "../report/gate/baseline.js";
+import { ScaleByRole } from "../report/scale-by-role.js";
 import type { Report } from "../report/schema.js";
 import {
   type CastOptions,
@@ -43,9 +46,18 @@ export async function scan(
   const found = await Inputs.find(inputs, { ...readOptionsOf(options, surroundings), selects: filter.selects });
   const writeOutputs = planOutputs(options, [...found.paths(), baseline?.path]);
 
-  const measurements = await measureMembers(found, job, threads);
+  const byRole = new ScaleByRole(job.scale, judging.roles);
+  const {
+    tensors: measured,
+    skipped,
+    recorded,
+  } = await measureMembers(found, job, threads, byRole.members(found.members()));
+  const { tensors: summarised, recordings } = recordedTensors(recorded);
+  const withRoles = summarised.map((tensor) => withRole(tensor, judging.roles));
+  const tensors = [...byRole.settle(measured), ...estimateRecorded(withRoles, job, options.scale !== undefined)];
   const warnings = [...castWarnings(job.casts), ...found.warnings, ...filter.unmatched()];
-  const report = assemble({ ...job, ...measurements, warnings, excluded: found.excluded }, judging);
+  const evidence = { ...job, tensors, skipped, recordings, warnings, excluded: found.excluded };
+  const report = assemble(evidence, { ...judging, gate: { ...judging.gate, selects: filter.selects } });
   await writeOutputs(report);
   return report;
 }

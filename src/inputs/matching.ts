@@ -6,6 +6,7 @@ import { isLoneArray } from "./naming.js";
 export interface Place {
   file: string;
   name: string;
+  step?: number;
 }
 
 /** What DistributedDataParallel and torch.compile add anywhere in a name, and a task's head or a trainer at its start. */
@@ -13,6 +14,8 @@ const WRAPPERS = /^(?:(?:model|module|_orig_mod)\.)+|(?<=\.)(?:module|_orig_mod)
 
 /** From the surest match to the loosest. A step's folder usually differs from the other's, and often its file. */
 const KEYS: ((tensor: Place) => string)[] = [
+  ({ file, name, step }) => `${step}\0${posix.basename(file)}\0${name}`,
+  ({ name, step }) => `${step}\0${name}`,
   ({ file, name }) => `${file}\0${name}`,
   ({ file, name }) => `${posix.basename(file)}\0${name}`,
   ({ name }) => name,
@@ -37,11 +40,14 @@ export function matchTensors<L extends Place, R extends Place>(left: readonly L[
   if (left.length === 1 && right.length === 1 && isLoneArray(left[0]) && isLoneArray(right[0]))
     return new Map([[left[0], right[0]]]);
   const matches = new Map<L, R>();
+  const taken = new Set<R>();
   for (const keyOf of KEYS) {
     const candidates = uniqueBy(right, keyOf);
     for (const [key, tensor] of uniqueBy(left, keyOf)) {
       const twin = candidates.get(key);
-      if (tensor && twin) matches.set(tensor, twin);
+      if (!tensor || !twin || matches.has(tensor) || taken.has(twin)) continue;
+      matches.set(tensor, twin);
+      taken.add(twin);
     }
     if (matches.size === left.length) break;
   }

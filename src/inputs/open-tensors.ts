@@ -25,6 +25,10 @@ export class Holder {
     this.inputs.push(inputs);
     const members: FileMember[] = [];
     for await (const member of inputs.members()) {
+      if (member.recorded)
+        throw new InputError(
+          `${printable(member.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
+        );
       members.push(member);
       for (const source of member.values ? sourcesOf(member.values) : []) {
         retain(source);

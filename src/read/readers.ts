@@ -5,6 +5,7 @@ import { jsonReader } from "./json/reader.js";
 import { npyReader } from "./numpy/npy.js";
 import { pickleReader, torchZipReader } from "./pickle/readers.js";
 import type { Reader, ZipReader } from "./reader.js";
+import { recordingReader } from "./recording/reader.js";
 import { safetensorsReader } from "./safetensors/reader.js";
 
 const npzReader: ZipReader = {
@@ -36,6 +37,7 @@ const READERS: readonly (Reader | ZipReader)[] = [
   npzReader,
   safetensorsReader,
   pickleReader,
+  recordingReader,
   jsonReader,
 ];
 

@@ -1,20 +1,30 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
 
-import { fits } from "../measure/figures.js";
+import { fits, type Verdict } from "../measure/figures.js";
 import { castLabel, unitRoundoff } from "../numerics/casts.js";
-import { FP32 } from "../numerics/formats.js";
 import { keepsInf } from "../numerics/rounder.js";
-import { planBytes } from "../report/advice/advice.js";
-import { onlyOptimizerState, ranked, type Standing, standings } from "../report/advice/choice.js";
-import { NARROWEST_USABLE_WINDOW } from "../report/advice/loss-scale.js";
+import {
+  decidingTensors,
+  isBrokenRun,
+  isSpoilt,
+  onlyOptimizerState,
+  ranked,
+  type Standing,
+  standings,
+} from "../report/advice/choice.js";
+import { scaleBesideGradients } from "../report/advice/training-findings.js";
+import { foldedList } from "../report/advice/wording.js";
+import { floatingBytes, storedBits, unreadAmong } from "../report/coverage.js";
+import { isGradient } from "../report/roles.js";
 import type { Finding, Report, Tensor } from "../report/schema.js";
-import { type Situation, situationOfReport } from "../report/situation.js";
-import { byFrequency } from "../support/collections.js";
-import { byteSize, figure, grouped, listed, percent, quoted, scaleText } from "../support/text.js";
-import { headroomClause, valueNoun, verdictOf } from "./verdict.js";
+import { type Situation, situationOfReport, stepWindows } from "../report/situation.js";
+import { byFrequency, sumOf } from "../support/collections.js";
+import { byteSize, clipped, figure, grouped, listed, percent, printable, quoted, scaleText } from "../support/text.js";
+import { scalerLine, windowSentences } from "./scale-advice.js";
+import { headroomClause, tensorNoun, valueNoun, verdictOf } from "./verdict.js";
 
 export interface Answer {
-  /** NaN or Inf in the input. It comes before everything else. */
+  /** What is already wrong with the input, such as NaN. It comes before everything else. */
   alarm?: string;
   tone: "good" | "warning" | "bad";
   headline: string;
@@ -25,121 +35,173 @@ export interface Answer {
   notes: Finding[];
 }
 
-const IN_THE_ANSWER = ["no-loss-scale", "weight-gradients-not-examined", "activation-gradients-not-examined"];
+type Lead = Pick<Answer, "tone" | "headline" | "details">;
 
-function whyNot(
-  { cast, worstError, worst }: Standing,
-  tensors: readonly Tensor[],
-  { scale, budget }: Situation,
-): string {
-  const { verdict, statement } = verdictOf(cast, tensors, scale);
+/** These qualify the headline, so they stand with it. */
+const IN_THE_ANSWER = [
+  "gradients-may-be-scaled",
+  "no-loss-scale",
+  "inf-not-kept",
+  "recorded-in-fp32",
+  "weight-gradients-not-examined",
+  "activation-gradients-not-examined",
+  "activations-not-examined",
+];
+const ALARMS = ["non-finite-input", "second-moment-already-zero"];
+const TONES: Record<Verdict, Answer["tone"]> = { exact: "good", fits: "good", degraded: "warning", overflow: "bad" };
+
+function whyNot({ cast, worstError, worst, lossScaled }: Standing, deciding: Tensor[], situation: Situation): string {
+  // Where the loss scale would mend the gradients, the trouble is elsewhere.
+  const blamed = lossScaled ? deciding.filter((tensor) => !isGradient(tensor) || tensor.estimated) : deciding;
+  const { verdict, statement } = verdictOf(cast, blamed, situation);
   if (!fits(verdict)) return `${statement}.`;
-  return `${castLabel(cast.id)} fits, but its L2 error of ${figure(worstError)} in ${quoted(worst?.name ?? "")} is over the ${percent(budget)} budget.`;
+  return `${castLabel(cast.id)} fits, but its L2 error of ${figure(worstError)} in ${quoted(worst?.name ?? "")} is over the ${percent(situation.budget)} budget.`;
 }
 
-function recommendation(best: Standing, others: Standing[], { scale, roles, tensors }: Situation): string {
+function scaleClause({ log2LossScale }: Standing, situation: Situation): string {
+  if (scaleBesideGradients(situation)) return "loss scaling";
+  if (stepWindows(situation).length > 1) return "a dynamic loss scale";
+  return log2LossScale === 0 ? "no loss scale" : `a loss scale of 2^${log2LossScale}`;
+}
+
+function recommendation(best: Standing, others: Standing[], situation: Situation): string {
+  const { scale, roles, tensors, skipped } = situation;
   const label = castLabel(best.cast.id);
   if (!best.lossScaled) {
-    const apart = roles.has("optimizer-state") ? " outside the optimizer" : "";
+    let which = roles.has("optimizer-state") ? " outside the optimizer" : "";
+    if (unreadAmong(skipped).length > 0) which += " that was read";
     const why =
       best.worstError === 0
-        ? `no ${valueNoun(tensors)}${apart} changes`
-        : `every tensor${apart} fits, with an L2 error of at most ${figure(best.worstError)}`;
+        ? `no ${valueNoun(tensors)}${which} changes`
+        : `every ${tensorNoun(situation)}${which} fits, with an L2 error of at most ${figure(best.worstError)}`;
     return `Use ${label}${scale === 1 ? "" : ` at this scale of ${scaleText(scale)}`}: ${why}.`;
   }
-  const use = `Use ${label} with ${best.log2LossScale === 0 ? "no loss scale" : `a loss scale of 2^${best.log2LossScale}`}`;
+  const clause = scaleClause(best, situation);
   const next = others.find(({ cast }) => cast.name !== best.cast.name);
-  if (!next || best.log2LossScale === 0) return `${use}.`;
+  if (!next || clause === "no loss scale") return `Use ${label} with ${clause}.`;
   const ratio = unitRoundoff(next.cast) / unitRoundoff(best.cast);
   const cost = ratio > 1 ? `${ratio}x the rounding error` : `${next.cast.bitsPerValue} bits a value`;
-  return `${use}, or ${castLabel(next.cast.id)} ${scale === 1 ? "unscaled " : ""}at ${cost}.`;
+  return `Use ${label} with ${clause}, or ${castLabel(next.cast.id)} ${scale === 1 ? "unscaled " : ""}at ${cost}.`;
 }
 
 function refusal(situation: Situation): string {
-  if (situation.tensors.some(({ nan }) => nan > 0)) return "No format is recommended while the input holds NaN.";
+  if (situation.tensors.length === 0) return "No format is recommended: nothing that was selected would be narrowed.";
+  if (situation.tensors.some(isSpoilt)) return "No format is recommended while the input holds NaN.";
   if (onlyOptimizerState(situation))
     return "No format is recommended: this is all optimizer state, which is best kept as stored.";
-  return `No selected format holds every tensor within the ${percent(situation.budget)} error budget (--budget).`;
+  return `No selected format holds every ${tensorNoun(situation)} within the ${percent(situation.budget)} error budget (--budget).`;
 }
 
-function windowSentence(
-  { advice, total, tensors }: Report,
-  { window, hasFp16, hasGradients, usableWindow, windowApplies }: Situation,
-): string | false {
-  if (!window || !hasFp16 || !advice.lossScale) return false;
-  const { log2Min, log2Max, minSetBy, maxSetBy } = advice.lossScale;
-  if (!hasGradients) {
-    const hint = `If these are gradients, a loss scale from 2^${log2Min} to 2^${log2Max} makes FP16 fit: pass --role gradients.`;
-    return windowApplies && !fits(total.casts[window.cast.id].verdict) && hint;
-  }
-  const setBy = (name: string): string => (tensors.length > 1 ? ` (set by ${quoted(name)})` : "");
-  const ends = `FP16 needs a scale of at least 2^${log2Min}${setBy(minSetBy)} and overflows above 2^${log2Max}${setBy(maxSetBy)}.`;
-  return usableWindow ? ends : `${ends} A window of under ${NARROWEST_USABLE_WINDOW} octaves is too narrow to rely on.`;
+/** With one cast, the question is how that one does. The choice is added only where that does not already tell it. */
+function aboutOneCast(best: Standing | undefined, situation: Situation): Lead {
+  const [cast] = situation.casts;
+  const deciding = decidingTensors(situation);
+  const { verdict, statement } = verdictOf(cast, deciding, situation);
+  const addsNews = best ? best.lossScaled || !fits(verdict) : fits(verdict);
+  return {
+    tone: TONES[verdict],
+    headline: `${statement}${headroomClause(cast, deciding, situation)}.`,
+    details: addsNews ? [best ? recommendation(best, [], situation) : refusal(situation)] : [],
+  };
 }
 
-export function planSentence(report: Report): string | undefined {
-  const { stored, planned } = planBytes(report);
-  if (planned >= stored) return undefined;
-  const parts = byFrequency(report.advice.plan.map(({ cast }) => cast)).map(
-    ([id, count]) => `${grouped(count)} ${id ? `in ${castLabel(id)}` : "as stored"}`,
-  );
-  return `Plan by tensor: ${listed(parts, 5)}. It saves ${byteSize(stored - planned)} of ${byteSize(stored)} (${percent(1 - planned / stored)}).`;
+function aboutTheChoice(all: Standing[], [best, ...others]: Standing[], situation: Situation): Lead {
+  const deciding = decidingTensors(situation);
+  const nearest = all
+    .filter(({ cast, qualifies }) => !qualifies && cast.bitsPerValue <= (best?.cast.bitsPerValue ?? Infinity))
+    .sort((left, right) => right.cast.bitsPerValue - left.cast.bitsPerValue || left.worstError - right.worstError);
+  const details = onlyOptimizerState(situation)
+    ? []
+    : nearest.slice(0, 2).map((standing) => whyNot(standing, deciding, situation));
+  if (!best) return { tone: "bad", headline: refusal(situation), details };
+  // Someone who tries a scale wants to know about that one too.
+  if (best.lossScaled && situation.scale !== 1)
+    details.unshift(`${verdictOf(best.cast, deciding, situation).statement}.`);
+  return { tone: "good", headline: recommendation(best, others, situation), details };
+}
+
+function aboutABrokenRun({ recordings = [] }: Situation): Lead {
+  if (!recordings.some(({ products }) => products === "float16"))
+    return { tone: "bad", headline: "No format is recommended: the run itself gave NaN or Inf.", details: [] };
+  return {
+    tone: "bad",
+    headline: "FP16 broke in this run.",
+    details: ["Record it in BF16 to see how large the values really get."],
+  };
+}
+
+function unreadSentence({ sorted, skipped }: Situation): string | undefined {
+  const unread = unreadAmong(skipped);
+  if (unread.length === 0) return undefined;
+  const bytes = sumOf(unread, ({ bytes = 0 }) => bytes);
+  const reasons = listed([...new Set(unread.map(({ reason }) => printable(clipped(reason))))], 2);
+  const what = `${foldedList(unread, 2)} (${reasons})`;
+  if (bytes === 0) return `But some data, of unknown size, was not read: ${what}.`;
+  const least = unread.some((entry) => entry.bytes === undefined) ? "at least " : "";
+  return `But ${least}${percent(bytes / floatingBytes(sorted, skipped))} of the bytes were not read: ${what}.`;
+}
+
+function recordingSentence({ recordings, sorted, tensors }: Situation): string[] {
+  if (!recordings?.length) return [];
+  const wide = sorted.filter(({ keptWide }) => keptWide).length;
+  const counts =
+    wide > 0
+      ? `${grouped(tensors.length)} results in 16 bits were judged, and ${grouped(wide)} that the run keeps in float32 were not`
+      : `${grouped(tensors.length)} results were judged`;
+  return [`${counts}. The insides of fused and custom kernels were not seen.`];
 }
 
 export function answerOf(report: Report): Answer {
   const situation = situationOfReport(report);
-  const { tensors, casts, negligible, scale } = situation;
   const { findings, recommended } = report.advice;
   const messagesOf = (codes: string[]): string[] =>
     findings.filter(({ code }) => codes.includes(code)).map(({ message }) => message);
   const all = standings(situation);
-  const [best, ...others] = recommended ? ranked(all) : [];
-  const counting = tensors.filter((tensor) => !negligible.has(tensor));
-  const deciding = counting.filter(({ role }) => role !== "optimizer-state");
+  const order = recommended ? ranked(all) : [];
+  const best = order.at(0);
 
-  let [tone, headline]: [Answer["tone"], string] = best
-    ? ["good", recommendation(best, others, situation)]
-    : ["bad", refusal(situation)];
-  const details: (string | false)[] = [];
-  if (casts.length === 1) {
-    const { verdict, statement } = verdictOf(casts[0], counting, scale);
-    const sentence = `${statement}${headroomClause(casts[0], counting, scale)}.`;
-    // The choice is added only where the verdict does not already tell it.
-    if (best ? best.lossScaled || !fits(verdict) : fits(verdict)) details.push(headline);
-    tone = fits(verdict) ? "good" : verdict === "degraded" ? "warning" : "bad";
-    headline = sentence;
-  } else if (deciding.length > 0) {
-    // Someone who tries a scale wants to know about that one too.
-    if (best?.lossScaled && scale !== 1) details.push(`${verdictOf(best.cast, deciding, scale).statement}.`);
-    const failed = all.filter(
-      ({ cast, qualifies }) => !qualifies && cast.bitsPerValue <= (best?.cast.bitsPerValue ?? Infinity),
-    );
-    const nearest = failed.sort(
-      (left, right) => right.cast.bitsPerValue - left.cast.bitsPerValue || left.worstError - right.worstError,
-    );
-    details.push(...nearest.slice(0, 2).map((standing) => whyNot(standing, deciding, situation)));
-  }
-  if (best && !fits(report.total.casts[best.cast.id].verdict)) {
-    const apart = [
-      deciding.length < counting.length && "the optimizer state",
-      negligible.size > 0 && "the noise in some bias gradients",
-    ];
-    if (apart.some(Boolean))
-      details.push(`The table includes ${apart.filter(Boolean).join(" and ")}, which this choice leaves out.`);
-  }
-  if (best && report.total.inf > 0 && !keepsInf(best.cast))
+  const isBroken = isBrokenRun(situation);
+  let lead: Lead;
+  if (isBroken) lead = aboutABrokenRun(situation);
+  else if (situation.casts.length === 1 && situation.tensors.length > 0) lead = aboutOneCast(best, situation);
+  else lead = aboutTheChoice(all, order, situation);
+  const { details } = lead;
+  if (best && !best.cast.scaling && situation.tensors.some(({ inf }) => inf > 0) && !keepsInf(best.cast))
     details.push(`${castLabel(best.cast.id)} does not keep Inf, so leave a mask out of it.`);
-  details.push(windowSentence(report, situation), ...messagesOf(IN_THE_ANSWER));
+  if (!isBroken) details.push(...windowSentences(report, situation));
+
+  const alarm = messagesOf(ALARMS).join(" ") || undefined;
+  const unread = unreadSentence(situation);
+  const isQualified = alarm !== undefined || unread !== undefined || report.gate?.passed === false;
   return {
-    alarm: messagesOf(["non-finite-input"])[0],
-    tone,
-    headline,
-    details: details.filter((detail) => detail !== false),
-    // GradScaler keeps its scale in float32.
-    paste:
-      best?.lossScaled && Math.abs(best.log2LossScale) < FP32.maxExponent
-        ? `scaler = torch.amp.GradScaler(init_scale=2**${best.log2LossScale})`
-        : undefined,
-    notes: findings.filter(({ code }) => code !== "non-finite-input" && !IN_THE_ANSWER.includes(code)),
+    alarm,
+    tone: lead.tone === "good" && isQualified ? "warning" : lead.tone,
+    headline: unread ? `${lead.headline} ${unread}` : lead.headline,
+    details: [...details, ...recordingSentence(situation), ...messagesOf(IN_THE_ANSWER)],
+    paste: best?.lossScaled ? scalerLine(situation) : undefined,
+    notes: findings.filter(({ code }) => !ALARMS.includes(code) && !IN_THE_ANSWER.includes(code)),
   };
+}
+
+/** Only weights are stored one format to a tensor. At 8 bits or fewer, their error says little of their harm. */
+export function planSentence({ tensors, casts, advice }: Report): string | undefined {
+  const weights = advice.plan.flatMap(({ cast }, index) => {
+    const tensor = tensors[index];
+    return tensor.role === "weights" && !tensor.estimated ? [{ tensor, cast }] : [];
+  });
+  if (weights.length === 0) return undefined;
+  if (casts.some(({ bitsPerValue }) => bitsPerValue < 9))
+    return 'At 8 bits or fewer, L2 error does not tell which tensors can bear it. "precision-scan plan" does.';
+  if (tensors.some(({ nan }) => nan > 0)) return undefined;
+  const bits = new Map(casts.map(({ id, bitsPerValue }) => [id, bitsPerValue]));
+  const stored = sumOf(weights, ({ tensor }) => (tensor.count * storedBits(tensor)) / 8);
+  const planned = sumOf(
+    weights,
+    ({ tensor, cast }) => (tensor.count * (bits.get(cast ?? "") ?? storedBits(tensor))) / 8,
+  );
+  if (planned >= stored) return undefined;
+  const parts = byFrequency(weights.map(({ cast }) => cast)).map(
+    ([id, count]) => `${grouped(count)} ${id ? `in ${castLabel(id)}` : "as stored"}`,
+  );
+  return `Plan by tensor: ${listed(parts, 5)}. It saves ${byteSize(stored - planned)} of ${byteSize(stored)} (${percent(1 - planned / stored)}).`;
 }

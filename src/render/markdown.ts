@@ -1,20 +1,20 @@
 /** A report that is short enough for a pull-request comment, whatever the model's size. */
-import { castLabel } from "../numerics/casts.js";
+
 import type { Report } from "../report/schema.js";
-import { clipped, grouped, printable } from "../support/text.js";
+import { sumOf } from "../support/collections.js";
+import { clipped, figure, grouped, printable } from "../support/text.js";
 import { answerOf, planSentence } from "./answer.js";
+import { foldedMisfits, formatNotes, formatRows } from "./evidence.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./gate-text.js";
+import { someSteps, stepWindowText } from "./steps.js";
 import {
   contentsOf,
   FIGURE_HEADINGS,
   figureCells,
-  gateNotes,
-  gateSentence,
   labeller,
-  misfits,
   rolesSentence,
   skippedSentence,
   titleOf,
-  violationText,
   warningText,
 } from "./summary.js";
 
@@ -40,46 +40,63 @@ function bullets(items: string[], total = items.length): string {
     .join("\n");
 }
 
-function gateBlocks({ gate, tensors }: Report): string[] {
+function gateBlocks(report: Report): string[] {
+  const { gate } = report;
   if (!gate) return [];
-  const labelOf = labeller(tensors);
-  const shown = gate.violations
-    .slice(0, MOST.violations)
-    .map((violation) => violationText(violation, clipped(labelOf(violation), MOST.name)));
-  return [`**${gateSentence(gate)}**`, bullets(shown, gate.violations.length), ...gateNotes(gate).map(plain)];
+  const { texts, rest } = violationTexts(report, MOST.violations, MOST.name);
+  const lead = plain((gate.passed ? gateCoverage(report) : gate.remedy) ?? "");
+  return [
+    `**${gateSentence(gate)}** ${lead}`.trim(),
+    bullets(texts, texts.length + rest),
+    ...gateNotes(gate).map(plain),
+  ];
+}
+
+function stepBlocks({ advice: { steps = [] } }: Report): string[] {
+  if (steps.length < 2) return [];
+  const shown = someSteps(steps);
+  const rows = shown.map((step) => [
+    grouped(step.step),
+    stepWindowText(step),
+    figure(step.maxAbs),
+    grouped(step.nonFinite),
+  ]);
+  return [table(["Step", "FP16's window", "Largest", "NaN or Inf"], rows), bullets([], steps.length - shown.length)];
 }
 
 function worstBlocks(report: Report): string[] {
   const labelOf = labeller(report.tensors);
-  const failing = report.casts
-    .map(({ id }) => ({ id, worst: misfits(report, id) }))
-    .filter(({ worst }) => worst.length > 0);
-  return failing.slice(0, report.tensors.length > 1 ? MOST.tensorTables : 0).flatMap(({ id, worst }) => {
-    const rows = worst
-      .slice(0, MOST.tensors)
-      .map((tensor) => [
-        clipped(labelOf(tensor), MOST.name),
-        ...figureCells(tensor.casts[id], tensor.nonzero).slice(0, 5),
-      ]);
-    const title = `Worst tensors in ${plain(castLabel(id))} (${rows.length} of the ${grouped(worst.length)} that do not fit):`;
+  const failing = formatRows(report).filter(({ misfits, superseded }) => misfits.length > 0 && !superseded);
+  return failing.slice(0, report.tensors.length > 1 ? MOST.tensorTables : 0).flatMap((row) => {
+    const shown = foldedMisfits(row, labelOf).slice(0, MOST.tensors);
+    const rows = shown.map(({ label, figures, nonzero }) => [
+      clipped(label, MOST.name),
+      ...figureCells(figures, nonzero).slice(0, 5),
+    ]);
+    const covered = sumOf(shown, ({ tensors }) => tensors);
+    const title = `Worst tensors in ${plain(row.label)} (${grouped(covered)} of the ${grouped(row.misfits.length)} that do not fit):`;
     return [title, table(["Tensor", ...FIGURE_HEADINGS.slice(0, 5)], rows)];
   });
 }
 
 export function renderMarkdown(report: Report): string[] {
-  const { casts, total, warnings } = report;
+  const { gate, warnings } = report;
+  const formats = formatRows(report);
   const { alarm, headline, details, paste, notes } = answerOf(report);
-  const rows = casts
+  const rows = formats
     .slice(0, MOST.casts)
-    .map(({ id }) => [castLabel(id), ...figureCells(total.casts[id], total.nonzero)]);
+    .map(({ label, figures, nonzero }) => [label, ...figureCells(figures, nonzero)]);
   const blocks = [
     `### precision-scan: ${plain(clipped(titleOf(report), MOST.name))}`,
     alarm && `**${plain(alarm)}**`,
+    ...(gate?.passed ? [] : gateBlocks(report)),
     `**${plain(headline)}** ${details.map(plain).join(" ")}`.trim(),
     paste && `\`\`\`python\n${paste}\n\`\`\``,
-    ...gateBlocks(report),
-    table(["Format", ...FIGURE_HEADINGS], rows),
-    bullets([], casts.length - rows.length),
+    ...(gate?.passed ? gateBlocks(report) : []),
+    rows.length > 0 && table(["Format", ...FIGURE_HEADINGS], rows),
+    bullets([], formats.length - rows.length),
+    formatNotes(report).map(plain).join(" "),
+    ...stepBlocks(report),
     ...worstBlocks(report),
     bullets(notes.map(({ message }) => message)),
     bullets(

@@ -2,10 +2,9 @@
 
 import { posix } from "node:path";
 import type { Place } from "../inputs/matching.js";
-import { type CastFigures, fits } from "../measure/figures.js";
-import { castLabel } from "../numerics/casts.js";
-import { guessRole } from "../report/roles.js";
-import type { Gate, Report, Tensor, Violation } from "../report/schema.js";
+import type { CastFigures } from "../measure/figures.js";
+import { guessRole } from "../report/role-names.js";
+import type { Report } from "../report/schema.js";
 import { byFrequency } from "../support/collections.js";
 import {
   countAndShare,
@@ -13,12 +12,12 @@ import {
   figure,
   grouped,
   listed,
-  listedNames,
   percent,
   printable,
   quoted,
   scaleText,
 } from "../support/text.js";
+import { tensorNoun } from "./verdict.js";
 
 function baseName(file: string): string {
   return file === "-" ? "stdin" : posix.basename(file);
@@ -35,31 +34,37 @@ function tallied(items: readonly string[], most: number): string {
 
 export function titleOf({ tensors }: { tensors: readonly Place[] }): string {
   const files = [...new Set(tensors.map(({ file }) => file))];
+  const names = [...new Set(files.map(baseName))];
   return printable(
-    files.length <= 2
-      ? files.map(baseName).join(", ")
+    names.length <= 2 && (names.length === files.length || tensors[0].step !== undefined)
+      ? names.join(", ")
       : `${baseName(files[0])} and ${grouped(files.length - 1)} more files`,
   );
 }
 
-export function contentsOf({ tensors, total, scale }: Report): string {
+export function contentsOf(report: Report): string {
+  const { tensors, total, scale, advice } = report;
   const { count, zeros, nan, inf, minAbs, maxAbs } = total;
-  const special = [
-    nan > 0 && `${grouped(nan)} NaN`,
-    inf > 0 && `${grouped(inf)} Inf`,
-    zeros > 0 && `${percent(zeros / count)} zero`,
-  ].filter(Boolean);
+  const special: string[] = [];
+  if (nan > 0) special.push(`${grouped(nan)} NaN`);
+  if (inf > 0) special.push(`${grouped(inf)} Inf`);
+  if (zeros > 0) special.push(`${percent(zeros / count)} zero`);
+  const steps = advice.steps ?? [];
+  const when = steps.length === 1 ? `step ${steps[0].step}` : counted(steps.length, "step");
   const parts = [
-    counted(tensors.length, "tensor"),
+    `${counted(tensors.length, tensorNoun(report))}${steps.length > 0 ? ` at ${when}` : ""}`,
     `${counted(count, "value")}${special.length > 0 ? ` (${special.join(", ")})` : ""}`,
-    printable(listed([...new Set(tensors.map(({ dtype }) => dtype))])),
-    minAbs !== null && `|x| ${figure(minAbs)} to ${figure(maxAbs)}`,
-    scale !== 1 && `cast at a scale of ${scaleText(scale)}`,
+    printable(listed([...new Set(tensors.map(({ dtype, quantised }) => quantised ?? dtype))])),
   ];
-  return parts.filter(Boolean).join(", ");
+  if (minAbs !== null) parts.push(`|x| ${figure(minAbs)} to ${figure(maxAbs)}`);
+  const scaled = tensors.some((tensor) => tensor.scale === 1) ? "gradients cast" : "cast";
+  if (scale !== 1) parts.push(`${scaled} at a scale of ${scaleText(scale)}`);
+  return parts.join(", ");
 }
 
-export function rolesSentence({ tensors }: Report): string {
+/** A recording knows its roles. */
+export function rolesSentence({ tensors }: Report): string | undefined {
+  if (tensors.every(({ estimated }) => estimated)) return undefined;
   const roles = tallied(
     tensors.map(({ role }) => role),
     6,
@@ -85,11 +90,19 @@ export function skippedSentence({ skipped, excluded }: Pick<Report, "skipped" | 
   return sentences.filter(Boolean).join(" ") || undefined;
 }
 
-/** A tensor goes by its name alone, unless another file has that name too. */
+/** A tensor goes by its name alone, unless another file has that name at the same step. */
 export function labeller(tensors: readonly Place[]): (tensor: Place) => string {
   const seen = new Set<string>();
-  const repeated = new Set(tensors.filter(({ name }) => seen.size === seen.add(name).size).map(({ name }) => name));
+  const repeated = new Set<string>();
+  for (const { name, step } of tensors) {
+    if (seen.size === seen.add(step === undefined ? name : `${step}\0${name}`).size) repeated.add(name);
+  }
   return ({ file, name }) => printable(repeated.has(name) ? `${file}::${name}` : name);
+}
+
+/** For a list in which each step's tensors stand apart. */
+export function withStep(label: string, { step }: Place): string {
+  return step === undefined ? label : `${label} at step ${step}`;
 }
 
 export const FIGURE_HEADINGS = [
@@ -106,40 +119,10 @@ export const FIGURE_HEADINGS = [
 export function figureCells(
   { verdict, overflow, underflow, subnormal, error }: CastFigures,
   nonzero: number,
+  countText = countAndShare,
 ): string[] {
-  const counts = [overflow, underflow, subnormal].map((count) => countAndShare(count, nonzero));
+  const counts = [overflow, underflow, subnormal].map((count) => countText(count, nonzero));
   return [verdict, ...counts, figure(error?.l2), figure(error?.mean), figure(error?.max)];
-}
-
-/** The tensors that a cast does not hold, the worst first. */
-export function misfits({ tensors }: Report, id: string): Tensor[] {
-  const badness = ({ casts: { [id]: figures }, nonzero }: Tensor): number =>
-    figures.error?.l2 ?? 1 + figures.overflow / nonzero;
-  return tensors.filter(({ casts }) => !fits(casts[id].verdict)).sort((left, right) => badness(right) - badness(left));
-}
-
-export function gateSentence({ passed, violations }: Gate): string {
-  const tensors = new Set(violations.map(({ file, name }) => `${file}\0${name}`));
-  return passed
-    ? "Gate passed."
-    : `Gate failed: ${counted(violations.length, "violation")} in ${counted(tensors.size, "tensor")}.`;
-}
-
-export function violationText({ cast, message }: Violation, label: string): string {
-  return `${label}${cast ? ` in ${castLabel(printable(cast))}:` : ""} ${printable(message)}`;
-}
-
-/** What follows the violations. */
-export function gateNotes({ violations, newTensors = [], missingTensors = [] }: Gate): string[] {
-  const sentence = (places: Place[], what: string): string[] =>
-    places.length > 0 ? [`${counted(places.length, "tensor")} ${what}: ${listedNames(places)}.`] : [];
-  const allowing =
-    'If a NaN or Inf is meant, leave its tensor out with --exclude, or set "allowNonFinite" in the config.';
-  return [
-    ...(violations.some(({ limit }) => limit === "nonFinite") ? [allowing] : []),
-    ...sentence(newTensors, "new since the baseline"),
-    ...sentence(missingTensors, "missing since the baseline"),
-  ];
 }
 
 export function warningText({ file, message }: Report["warnings"][number]): string {

@@ -3,46 +3,64 @@
 import { type Verdict, worstVerdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { headroom } from "../numerics/rounder.js";
-import type { Tensor } from "../report/schema.js";
+import { placeText } from "../report/advice/wording.js";
+import { isGradient } from "../report/roles.js";
+import type { Report, Tensor } from "../report/schema.js";
+import { type Situation, scaleOf } from "../report/situation.js";
 import { greatest } from "../support/collections.js";
-import { counted, figure, grouped, quoted, scaleText } from "../support/text.js";
+import { counted, figure, figuresApart, grouped, scaleText } from "../support/text.js";
 
 /** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
 export function valueNoun(tensors: readonly Tensor[]): string {
   return tensors.some(({ nan, inf }) => nan + inf > 0) ? "finite value" : "value";
 }
 
+export function tensorNoun({ recordings }: Pick<Report, "recordings">): string {
+  return recordings?.length ? "result" : "tensor";
+}
+
 /** Empty where there is none to speak of. It continues the statement of a verdict. */
-export function headroomClause(cast: Cast, tensors: readonly Tensor[], scale: number): string {
-  const peak = greatest(tensors, ({ maxAbs }) => maxAbs).maxAbs * scale;
-  if (cast.scaling || peak === 0 || tensors.some(({ casts }) => !casts[cast.id].error)) return "";
+export function headroomClause(cast: Cast, all: readonly Tensor[], situation: Situation): string {
+  // A recording's gradients are at a scale of our choosing, and the window speaks for them.
+  const tensors = all.filter((tensor) => !(tensor.estimated && tensor.scale && isGradient(tensor)));
+  const peak = tensors.reduce((largest, tensor) => Math.max(largest, tensor.maxAbs * scaleOf(tensor, situation)), 0);
+  if (cast.scaling || peak === 0 || all.some(({ casts }) => !casts[cast.id].error)) return "";
   const octaves = peak < Infinity ? headroom(peak, cast) : -1;
   if (octaves < 0) return ", and no headroom: its largest values are clamped";
   return `, and ${octaves === 0 ? "under 1 octave" : counted(octaves, "octave")} of headroom below overflow`;
 }
 
+/** In a run the first overflow is the cause of the rest. In a file, the largest says how far out of range it is. */
+function overflowClause(cast: Cast, overflowing: readonly Tensor[], situation: Situation): string {
+  const peakOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
+  const among = new Set(overflowing);
+  const first = situation.listed.find((tensor) => tensor.estimated && among.has(tensor));
+  const named = first ?? greatest(overflowing, peakOf);
+  const [reach, largest] = figuresApart(peakOf(named), cast.format.max);
+  return `${first ? `the first is ${placeText(first)}, which` : placeText(named)} reaches ${reach}, and its largest value is ${largest}`;
+}
+
 /** The statement has no full stop. */
 export function verdictOf(
   cast: Cast,
-  tensors: readonly Tensor[],
-  scale: number,
+  all: readonly Tensor[],
+  situation: Situation,
 ): { verdict: Verdict; statement: string } {
-  const errorOf = ({ casts }: Tensor): number => casts[cast.id].error?.l2 ?? Infinity;
-  const verdict = worstVerdict(tensors, cast.id);
-  const alike = tensors.filter(({ casts }) => casts[cast.id].verdict === verdict);
-  const worst = greatest(tensors, errorOf);
-  const largest = greatest(alike, ({ maxAbs }) => maxAbs);
-  const several = tensors.length > 1;
-  const among = several ? ` in ${grouped(alike.length)} of ${grouped(tensors.length)} tensors` : "";
-  const error = figure(errorOf(worst));
-  const predicates: Record<Verdict, string> = {
-    exact: `is exact, with no ${valueNoun(tensors)} changed`,
-    fits: `fits, with an L2 error of ${several ? "at most " : ""}${error}`,
-    degraded: `is degraded${among}: L2 error ${error}${several ? ` in ${quoted(worst.name)}` : ""}, where ${figure(unitRoundoff(cast))} would fit`,
-    overflow: `overflows${among}: ${quoted(largest.name)} reaches ${figure(largest.maxAbs * scale)}, and its largest value is ${figure(cast.format.max)}`,
+  const { scale, overflowOnly } = situation;
+  const counting = all.filter((tensor) => !overflowOnly.has(tensor) || !tensor.casts[cast.id].error);
+  const verdict = worstVerdict(counting, cast.id);
+  const alike = counting.filter(({ casts }) => casts[cast.id].verdict === verdict);
+  const worst = greatest(alike, ({ casts }) => casts[cast.id].error?.l2 ?? Infinity);
+  const several = all.length > 1;
+  const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, tensorNoun(situation))}` : "";
+  const error = figure(worst?.casts[cast.id].error?.l2 ?? 0);
+  const predicates: Record<Verdict, () => string> = {
+    exact: () => `is exact, with no ${valueNoun(all)} changed`,
+    fits: () => `fits, with an L2 error of ${several ? "at most " : ""}${error}`,
+    degraded: () =>
+      `is degraded${among}: L2 error ${error}${several ? ` in ${placeText(worst)}` : ""}, where ${figure(unitRoundoff(cast))} would fit`,
+    overflow: () => `overflows${among}: ${overflowClause(cast, alike, situation)}`,
   };
-  return {
-    verdict,
-    statement: `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`} ${predicates[verdict]}`,
-  };
+  const subject = `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`}`;
+  return { verdict, statement: `${subject} ${predicates[verdict]()}` };
 }

@@ -1,15 +1,22 @@
 /** From measurements to a report. A scan and a merge of saved reports both end here, so they cannot differ. */
+
 import { pool } from "../measure/figures.js";
 import type { Job } from "../measure/job.js";
-import type { Measured } from "../measure/members.js";
 import { summaryOf } from "../numerics/casts.js";
+import { isPowerOfTwo } from "../numerics/powers.js";
+import type { Warning } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
-import { grouped, listed, quoted } from "../support/text.js";
+import { quoted } from "../support/text.js";
 import { advise } from "./advice/advice.js";
-import { type GateSettings, runGate } from "./gate/gate.js";
-import { assignedRole, guessRole, type Role, type RoleRule } from "./roles.js";
+import { foldedList } from "./advice/wording.js";
+import { hasGate, runGate } from "./gate/gate.js";
+import type { GateSettings } from "./gate/limits.js";
+import { passingLog2Scale } from "./gate/remedy.js";
+import { guessRole } from "./role-names.js";
+import { assignedRole, type Role, type RoleRule, takesLossScale } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
-import { type Situation, situationOf } from "./situation.js";
+import { type Situation, scaleOf, situationOf } from "./situation.js";
+import { byStep, stepsOfPaths } from "./steps.js";
 
 export interface Judging {
   roles: RoleRule[];
@@ -17,8 +24,8 @@ export interface Judging {
   gate: GateSettings;
 }
 
-export interface Evidence extends Job, Pick<Report, "skipped" | "warnings"> {
-  tensors: (Measured & { role?: Role })[];
+export interface Evidence extends Job, Pick<Report, "skipped" | "warnings" | "recordings"> {
+  tensors: (Omit<Tensor, "role"> & { role?: Role })[];
   excluded: number;
 }
 
@@ -39,30 +46,45 @@ function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report[
   );
 }
 
-/** A baseline that covers little of the scan would otherwise pass without a word. */
-function baselineWarnings(
-  { tensors, casts }: Situation,
-  { baseline }: GateSettings,
-  gate: Report["gate"],
-): Report["warnings"] {
-  if (!baseline) return [];
-  const uncompared = casts
-    .filter(({ id }) => !baseline.report.casts.some((cast) => cast.id === id))
-    .map(({ id }) => id);
-  const added = gate?.newTensors?.length ?? 0;
-  const lacks = [
-    uncompared.length > 0 && listed(uncompared),
-    2 * added > tensors.length && `${grouped(added)} of the ${grouped(tensors.length)} tensors`,
-  ].filter(Boolean);
-  const message = `the baseline has no figures for ${lacks.join(", or for ")}, so nothing is compared there.`;
-  return lacks.length > 0 ? [{ file: baseline.path, code: "baseline-partial", message }] : [];
+function inStepOrder(tensors: Tensor[]): Tensor[] {
+  const steps = stepsOfPaths(tensors.filter(({ estimated }) => !estimated).map(({ file }) => file));
+  const stepped = tensors.map((tensor) =>
+    tensor.step === undefined && steps.has(tensor.file) ? { ...tensor, step: steps.get(tensor.file) } : tensor,
+  );
+  return stepped.sort(byStep);
+}
+
+function scaleWarnings(situation: Situation): Warning[] {
+  const { scale, hasGradients, tensors } = situation;
+  const warnings: Warning[] = [];
+  if (!isPowerOfTwo(scale)) {
+    // cmd.exe takes the caret for an escape, and drops it.
+    const meant = /^2(\d\d?)$/.exec(String(scale))?.[1];
+    const hint = meant
+      ? ` If you typed 2^${meant} on Windows, the shell dropped the ^: write ${2 ** Number(meant)}.`
+      : "";
+    const message = `the scale ${scale} is no power of two, so multiplying by it rounds too.${hint}`;
+    warnings.push({ file: null, code: "scale-not-power-of-two", message });
+  }
+  const scaled = tensors.filter(
+    (tensor) => hasGradients && !takesLossScale(tensor.role) && scaleOf(tensor, situation) !== 1,
+  );
+  if (scaled.length > 0) {
+    const message = `the loss scale was applied to ${foldedList(scaled)}, which are no gradients. Scan those without --scale, or together with the gradients.`;
+    warnings.push({ file: null, code: "non-gradients-scaled", message });
+  }
+  return warnings;
 }
 
 export function assemble(evidence: Evidence, judging: Judging): Report {
-  const { casts, scale, skipped, excluded } = evidence;
-  const tensors = evidence.tensors.map((measured) => withRole(measured, judging.roles));
-  const situation = situationOf(tensors, casts, scale, judging.budget);
-  const gate = runGate(tensors, situation, judging.gate);
+  const { casts, scale, skipped, excluded, recordings } = evidence;
+  const tensors = inStepOrder(evidence.tensors.map((measured) => withRole(measured, judging.roles)));
+  const situation = situationOf({ tensors, skipped, recordings, casts, scale, budget: judging.budget });
+  const { window } = situation;
+  // Advice that the gate would fail is no advice.
+  if (window && hasGate(judging.gate))
+    window.log2Recommended = passingLog2Scale(situation, judging.gate) ?? window.log2Recommended;
+  const { gate, warnings: gateWarnings } = runGate(situation, judging.gate);
   return {
     schemaVersion: 1,
     tool: { name: "precision-scan", version: packageVersion() },
@@ -70,13 +92,15 @@ export function assemble(evidence: Evidence, judging: Judging): Report {
     warnings: [
       ...evidence.warnings,
       ...unmatchedWarnings(tensors, judging),
-      ...baselineWarnings(situation, judging.gate, gate),
+      ...scaleWarnings(situation),
+      ...gateWarnings,
     ],
     casts: casts.map(summaryOf),
     tensors,
-    total: pool(situation.tensors, casts),
+    total: pool(situation.sorted, casts),
     skipped,
     ...(excluded > 0 && { excluded }),
+    ...(recordings?.length && { recordings }),
     advice: advise(tensors, situation),
     gate,
   };

@@ -5,12 +5,18 @@ import { InputError } from "../support/errors.js";
 import { byCodePoint, printable, quoted, scaleText } from "../support/text.js";
 import type { Evidence } from "./assemble.js";
 import type { Report } from "./schema.js";
+import { stepsOfPaths } from "./steps.js";
 
 /** A saved report is judged anew, so its warnings about how it was judged no longer apply. */
 const ABOUT_JUDGING = [
   "role-unmatched",
   "override-unmatched",
   "baseline-partial",
+  "baseline-missing",
+  "baseline-scale-differs",
+  "baseline-range-grew",
+  "scale-not-power-of-two",
+  "non-gradients-scaled",
   "config-mismatch",
   "saved-gate-not-applied",
 ];
@@ -19,8 +25,24 @@ function distinct<T>(items: T[]): T[] {
   return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
 }
 
+export interface Saved {
+  path: string;
+  report: Report;
+}
+
+function withSteps(saved: Saved[]): Saved[] {
+  const steps = stepsOfPaths(saved.map(({ path }) => path));
+  return saved.map(({ path, report }) => {
+    const step = steps.get(path);
+    const tensors =
+      step === undefined ? report.tensors : report.tensors.map((tensor) => ({ ...tensor, step: tensor.step ?? step }));
+    return { path, report: { ...report, tensors } };
+  });
+}
+
 /** The evidence of one scan over all the reports' files. */
-export function mergeReports(reports: { path: string; report: Report }[]): Evidence {
+export function mergeReports(saved: Saved[]): Evidence {
+  const reports = withSteps(saved);
   const [first] = reports;
   const idsOf = ({ casts }: Report): string[] => casts.map(({ id }) => id);
   const ids = idsOf(first.report);
@@ -36,8 +58,8 @@ export function mergeReports(reports: { path: string; report: Report }[]): Evide
     if (String(idsOf(report).sort(byCodePoint)) !== String(ids.toSorted(byCodePoint))) {
       throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
     }
-    for (const { file, name } of report.tensors) {
-      const key = `${posix.normalize(file)}\0${name}`;
+    for (const { file, name, step } of report.tensors) {
+      const key = `${posix.normalize(file)}\0${name}\0${step}`;
       const origin = origins.get(key);
       if (origin !== undefined) {
         throw new InputError(
@@ -55,6 +77,7 @@ export function mergeReports(reports: { path: string; report: Report }[]): Evide
     tensors: all.flatMap(({ tensors }) => tensors),
     skipped: distinct(all.flatMap(({ skipped }) => skipped)),
     warnings: distinct(all.flatMap(({ warnings }) => warnings)).filter(({ code }) => !ABOUT_JUDGING.includes(code)),
+    recordings: distinct(all.flatMap(({ recordings = [] }) => recordings)),
     excluded: sumOf(all, ({ excluded = 0 }) => excluded),
   };
 }

@@ -1,5 +1,3 @@
-/** What a tensor is for, which decides the advice that it gets. */
-import { posix } from "node:path";
 import { InputError } from "../support/errors.js";
 import { globMatcher, type Matcher } from "../support/name-globs.js";
 import { didYouMean } from "../support/suggestions.js";
@@ -14,25 +12,6 @@ export const ROLES = [
   "unknown",
 ] as const;
 export type Role = (typeof ROLES)[number];
-
-interface Named {
-  file: string;
-  name: string;
-}
-
-/** The first that applies wins. A rule applies when all of its patterns do. */
-const RULES: [Role, ...RegExp[]][] = [
-  ["optimizer-state", /optimizer|opt_state|exp_avg|momentum/i],
-  ["activation-gradients", /grad/i, /activation/i],
-  ["gradients", /grad/i],
-  ["activations", /activation/i],
-  ["weights", /weight|bias|kernel|model|checkpoint/i],
-];
-
-export function guessRole({ file, name }: Named): Role {
-  const words = `${name} ${posix.basename(file)}`;
-  return RULES.find(([, ...patterns]) => patterns.every((pattern) => pattern.test(words)))?.[0] ?? "unknown";
-}
 
 export function isGradient({ role }: { role: Role }): boolean {
   return role === "gradients" || role === "activation-gradients";
@@ -64,4 +43,9 @@ export function assignedRole(name: string, rules: readonly RoleRule[]): Role | u
     rules.findLast(({ glob, matches }) => glob !== undefined && matches(name)) ??
     rules.findLast(({ glob }) => glob === undefined)
   )?.role;
+}
+
+/** A loss scale multiplies the loss, and so the gradients alone. A tensor of unknown role may be one. */
+export function takesLossScale(role: Role): boolean {
+  return role === "unknown" || isGradient({ role });
 }

@@ -1,27 +1,16 @@
 /** Opens a saved report. */
+
 import { constants } from "node:buffer";
 import type { Stdin } from "../bytes/files.js";
 import { parseDocument } from "../bytes/json-document.js";
-import { chunksOf, readUpTo, release, type Source } from "../bytes/source.js";
-import { decodeText } from "../bytes/text.js";
+import { readUpTo, release, type Source } from "../bytes/source.js";
+import { decodeText, linesOf } from "../bytes/text.js";
 import { openInput } from "../inputs/open.js";
 import { parseCast } from "../numerics/casts.js";
 import { isRecord } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { printable, quoted } from "../support/text.js";
 import { type Report, reportSchema } from "./schema.js";
-
-function* linesOf(source: Source): Generator<string> {
-  const decoder = new TextDecoder();
-  let rest = "";
-  for (const chunk of chunksOf(source)) {
-    const lines = decoder.decode(chunk, { stream: true }).split("\n");
-    lines[0] = rest + lines[0];
-    rest = lines.pop() ?? "";
-    yield* lines;
-  }
-  yield rest;
-}
 
 /**
  * Node cannot hold a text of over 512 MiB. A report that large is as we wrote it, with one tensor to a line, so each

@@ -40,6 +40,13 @@ const tensorSchema = z.object({
   quantised: z.string().optional().describe("The scheme, for a tensor that was decoded from codes and scales."),
   storedBytes: count.optional().describe("What a quantised tensor's codes and scales take."),
   role: z.enum(ROLES),
+  step: count.optional().describe("The training step, from a recording or from the paths of the inputs."),
+  scale: z.number().positive().optional().describe("The loss scale that it was cast at, if that is not the report's."),
+  estimated: z.boolean().optional().describe("It is from a recording: errors and most counts come from the histogram."),
+  keptWide: z.boolean().optional().describe("A float32 result of a 16-bit run: outside the choice and the gate."),
+  stepSkipped: z.boolean().optional().describe("A gradient of a step that a GradScaler skipped: outside them too."),
+  masked: count.optional().describe("A recording's mask values, which are in no other figure."),
+  site: z.string().optional().describe("The file and line of the code that computed it."),
   ...figures,
 });
 
@@ -64,6 +71,18 @@ const advice = z.object({
     })
     .nullable()
     .describe("The loss scales at which FP16 holds every gradient."),
+  steps: z
+    .array(
+      z.object({
+        step: count,
+        log2Min: z.int().nullable().describe("Over log2Max if no scale suits the step. Null if it has no gradients."),
+        log2Max: z.int().nullable(),
+        maxAbs: size,
+        nonFinite: count,
+      }),
+    )
+    .optional()
+    .describe("Each step's own window, in order, if the tensors have steps."),
   plan: z.array(
     z.object({ ...place, cast: z.string().nullable().describe("Null: keep as stored."), log2LossScale: z.number() }),
   ),
@@ -75,15 +94,30 @@ const advice = z.object({
 const violation = z.object({
   ...place,
   cast: z.string().nullable().describe("Null when the fault is in the stored values."),
-  limit: z.enum(["overflow", "underflow", "subnormal", "l2Error", "check", "nonFinite", "baseline"]),
+  limit: z.enum([
+    "overflow",
+    "underflow",
+    "subnormal",
+    "l2Error",
+    "check",
+    "nonFinite",
+    "baseline",
+    "unread",
+    "headroom",
+    "missing",
+    "lossScale",
+  ]),
   allowed: size,
-  found: size.nullable().describe("Null for the error of a cast that overflowed."),
+  found: size.nullable().describe("Null for the error or the headroom of a cast that overflowed."),
   message: z.string(),
+  step: count.optional(),
+  site: z.string().optional(),
 });
 
 const gate = z.object({
   passed: z.boolean(),
   violations: z.array(violation),
+  remedy: z.string().optional().describe("A change that would pass a failed gate, if one is known."),
   newTensors: z.array(z.object(place)).optional().describe("With a baseline: the tensors that it lacks."),
   missingTensors: z.array(z.object(place)).optional().describe("With a baseline: the tensors that only it has."),
 });
@@ -110,6 +144,9 @@ export const reportSchema = z
     total: z.object(figures),
     skipped: z.array(skipped),
     excluded: count.optional().describe("How many members the filters left out, if any."),
+    recordings: z
+      .array(z.object({ file: z.string(), products: z.string().describe("The type of most of its matrix products.") }))
+      .optional(),
     advice,
     gate: gate.nullable(),
   })

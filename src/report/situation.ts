@@ -1,55 +1,110 @@
 /** What the choice, the findings and the renderers all need to know about the measured tensors. */
 
 import { type Cast, parseCast } from "../numerics/casts.js";
-import { greatest } from "../support/collections.js";
+import { greatest, groupBy } from "../support/collections.js";
 import { byCodePoint } from "../support/text.js";
-import { lossScaleWindow, NARROWEST_USABLE_WINDOW, type Window } from "./advice/loss-scale.js";
-import { negligibleGradients } from "./noise.js";
+import { commonestScale, lossScaleWindow, NARROWEST_USABLE_WINDOW, type Window, widthOf } from "./advice/loss-scale.js";
+import { isSmallResult, negligibleGradients } from "./noise.js";
 import { isGradient, type Role } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
+import { byStep } from "./steps.js";
 
-export interface Situation {
-  /** By file and name, so that nothing depends on the order in which inputs were given or reports merged. */
+export interface Step {
+  step: number;
+  /** All of them, judged or not. */
   tensors: Tensor[];
+  /** Over the step's gradients. */
+  window?: Window;
+}
+
+/** What a situation is worked out from. A report has it all. */
+export interface Facts extends Pick<Report, "skipped" | "recordings"> {
+  tensors: readonly Tensor[];
   casts: Cast[];
   scale: number;
   budget: number;
+}
+
+export interface Situation extends Omit<Facts, "tensors"> {
+  /** In the report's order, which for a recording is that of execution. */
+  listed: readonly Tensor[];
+  /** By step, file and name, so that nothing depends on the order in which inputs were given or reports merged. */
+  sorted: Tensor[];
+  /** Those of `sorted` that the choice and the gate look at. */
+  tensors: Tensor[];
   roles: Set<Role>;
   negligible: Set<Tensor>;
-  /** FP16's, over the gradients or, with none, over the tensors of unknown role. */
+  /** The negligible gradients, and a recording's small results. */
+  overflowOnly: Set<Tensor>;
+  /** FP16's, over the gradients or, with none, over the tensors of unknown role. It spans every step. */
   window?: Window;
+  steps: Step[];
   hasGradients: boolean;
   /** False when it covers only the few unknown tensors, such as buffers, among others that are no gradients. */
   windowApplies: boolean;
   /** Whether an FP16 cast is selected at all. */
   hasFp16: boolean;
-  /** The window, if the choice may use it. */
+  /** The window, if the choice may use it: the run's, or with steps each step's own, is wide enough. */
   usableWindow?: Window;
 }
 
-export function situationOf(measured: readonly Tensor[], casts: Cast[], scale: number, budget: number): Situation {
-  const tensors = measured.toSorted((left, right) =>
-    left.file === right.file ? byCodePoint(left.name, right.name) : byCodePoint(left.file, right.file),
-  );
-  const negligible = negligibleGradients(tensors);
-  const hasGradients = tensors.some(isGradient);
-  const scalable = tensors.filter((tensor) =>
-    hasGradients ? isGradient(tensor) && !negligible.has(tensor) : tensor.role === "unknown",
-  );
-  const halves = casts.filter(({ name, scaling }) => name === "fp16" && !scaling);
-  const hasFp16 = halves.length > 0;
-  const windows = (hasFp16 ? halves : [parseCast("fp16")]).flatMap((cast) => lossScaleWindow(scalable, cast) ?? []);
-  const window: Window | undefined = greatest(windows, ({ log2Min, log2Max }) => log2Max - log2Min);
-  const usable = hasGradients && hasFp16 && window && window.log2Max - window.log2Min >= NARROWEST_USABLE_WINDOW;
-  const roles = new Set(tensors.map(({ role }) => role));
-  return {
+export function isJudged({ keptWide, stepSkipped }: Tensor): boolean {
+  return !keptWide && !stepSkipped;
+}
+
+/** The loss scale at which the tensor's figures were taken. */
+export function scaleOf(tensor: Pick<Tensor, "scale">, { scale }: { scale: number }): number {
+  return tensor.scale ?? scale;
+}
+
+function inFixedOrder(left: Tensor, right: Tensor): number {
+  if (left.step !== right.step) return byStep(left, right);
+  return left.file === right.file ? byCodePoint(left.name, right.name) : byCodePoint(left.file, right.file);
+}
+
+function stepsOf(sorted: Tensor[], windowOver: (tensors: Tensor[]) => Window | undefined): Step[] {
+  const stepped = sorted.filter(({ step }) => step !== undefined);
+  return [...groupBy(stepped, ({ step }) => String(step))].map(([step, tensors]) => ({
+    step: Number(step),
     tensors,
-    casts,
-    scale,
-    budget,
+    window: windowOver(tensors.filter((tensor) => isJudged(tensor) && isGradient(tensor))),
+  }));
+}
+
+/** What a dynamic scaler has to work with: each step's window or, without steps, the one there is. */
+export function stepWindows({ steps, window }: Pick<Situation, "steps" | "window">): Window[] {
+  const own = steps.flatMap((step) => step.window ?? []);
+  return own.length > 1 || !window ? own : [window];
+}
+
+export function situationOf(facts: Facts): Situation {
+  const sorted = facts.tensors.toSorted(inFixedOrder);
+  const tensors = sorted.filter(isJudged);
+  const negligible = negligibleGradients(tensors);
+  const overflowOnly = new Set([...negligible, ...tensors.filter(isSmallResult)]);
+  const hasGradients = tensors.some(isGradient);
+  const scalable = tensors.filter((tensor) => (hasGradients ? isGradient(tensor) : tensor.role === "unknown"));
+  const halves = facts.casts.filter(({ name, scaling }) => name === "fp16" && !scaling);
+  const hasFp16 = halves.length > 0;
+  const candidates = (hasFp16 ? halves : [parseCast("fp16")]).flatMap(
+    (cast) => lossScaleWindow(scalable, cast, overflowOnly) ?? [],
+  );
+  const window: Window | undefined = greatest(candidates, widthOf);
+  const steps = stepsOf(sorted, (gradients) => window && lossScaleWindow(gradients, window.cast, overflowOnly));
+  const windows = stepWindows({ steps, window });
+  if (window && widthOf(window) < 0 && windows.length > 1) window.log2Recommended = commonestScale(windows).log2Scale;
+  const usable = hasGradients && hasFp16 && windows.every((own) => widthOf(own) >= NARROWEST_USABLE_WINDOW);
+  const roles = new Set(sorted.map(({ role }) => role));
+  return {
+    ...facts,
+    listed: facts.tensors,
+    sorted,
+    tensors,
     roles,
     negligible,
+    overflowOnly,
     window,
+    steps,
     hasGradients,
     windowApplies: hasGradients || roles.size === 1,
     hasFp16,
@@ -57,13 +112,22 @@ export function situationOf(measured: readonly Tensor[], casts: Cast[], scale: n
   };
 }
 
+/** The scale to use for a gradient: the run's if one suits every step, and otherwise its own step's. */
+export function recommendedLog2Scale(tensor: Tensor, { window, steps }: Situation): number {
+  const own = window && widthOf(window) < 0 ? steps.find(({ step }) => step === tensor.step)?.window : undefined;
+  return (own ?? window)?.log2Recommended ?? 0;
+}
+
 const known = new WeakMap<Report, Situation>();
 
 export function situationOfReport(report: Report): Situation {
   const cached = known.get(report);
   if (cached) return cached;
+  const { tensors, skipped, recordings, scale, advice } = report;
   const casts = report.casts.map(({ id }) => parseCast(id));
-  const situation = situationOf(report.tensors, casts, report.scale, report.advice.budget);
+  const situation = situationOf({ tensors, skipped, recordings, casts, scale, budget: advice.budget });
+  // The gate may have moved it.
+  if (situation.window && advice.lossScale) situation.window.log2Recommended = advice.lossScale.log2Recommended;
   known.set(report, situation);
   return situation;
 }

@@ -20,6 +20,8 @@ export const LIMITS = {
     of: "tensors",
     wayOut: 'Scan it in parts, and merge their reports with "precision-scan report".',
   },
+  /** Each is a tensor of the report. */
+  recordedResults: { most: 400_000, of: "recorded results", wayOut: "Record fewer steps, with --steps or --every." },
   /** A long key is repeated in the name of everything below it. */
   names: { most: 100_000_000, of: "characters in tensor names" },
   /** Only a structured dtype makes a header longer than 128 bytes. */

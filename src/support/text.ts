@@ -31,6 +31,23 @@ export function figure(value: number | null | undefined): string {
   return value.toExponential(1).replace("e+", "e");
 }
 
+/** Two figures, with as many digits as it takes to tell them apart. */
+export function figuresApart(left: number, right: number): [string, string] {
+  if (figure(left) !== figure(right) || left === right) return [figure(left), figure(right)];
+  const written = (value: number, digits: number): string =>
+    String(Number(value.toPrecision(digits))).replace("e+", "e");
+  let digits = 3;
+  while (digits < 17 && written(left, digits) === written(right, digits)) digits++;
+  return [written(left, digits), written(right, digits)];
+}
+
+/** 1,234,567,890 as "1.2B", where a table has no room for more. */
+export function briefCount(count: number): string {
+  if (count < 10_000) return grouped(count);
+  const power = Math.min(Math.floor(Math.log10(count * 1.0005) / 3), 4);
+  return `${Number((count / 1000 ** power).toPrecision(3))}${" kMBT"[power]}`;
+}
+
 /** A scale as people type it: 2^10, or 1000. */
 export function scaleText(scale: number): string {
   const exponent = Math.round(Math.log2(scale));

@@ -122,3 +122,7 @@ export function parseDtype(text: string): Dtype {
     `unknown --dtype ${quoted(text)}.${didYouMean(name, names)}\nThe types are ${names.join(", ")}.`,
   );
 }
+
+export function isSixteenBit(name: string): boolean {
+  return name === "float16" || name === "bfloat16";
+}

@@ -31,7 +31,7 @@ export function planAtScaleOne(
   allows: (cast: Cast, measured: Measured) => boolean,
 ): (Cast | undefined)[] {
   const tensors = measurements.map((measured) => withRole(measured, roles));
-  const situation = { ...situationOf(tensors, casts, 1, budget), usableWindow: undefined };
+  const situation = { ...situationOf({ tensors, skipped: [], casts, scale: 1, budget }), usableWindow: undefined };
   return tensors.map((tensor) => {
     const entry = planFor(
       tensor,

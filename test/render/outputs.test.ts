@@ -48,9 +48,10 @@ test("JUnit has a test for each tensor and cast, which fails only by the gate", 
   expect(await written(".xml", path)).toContain('tests="9" failures="0"');
 });
 
-test("Markdown opens with the answer, and no name makes markup, a cell, a link or a mention", async () => {
+test("Markdown opens with a failed gate and the answer, and no name makes markup, a cell, a link or a mention", async () => {
   const text = await written(".md", hostileFile(), "-f", "fp16", "--check");
-  expect(text.split("\n\n")[1]).toMatch(/^\*\*FP16 overflows/);
+  expect(text.split("\n\n")[1]).toMatch(/^\*\*Gate failed/);
+  expect(text.split("\n\n")[3]).toMatch(/^\*\*FP16 overflows/);
   expect(text).not.toMatch(/<\w|(?<!\\)\[|@team|https:\/\/|(?<!\\)`/);
   const cellCounts = text
     .split("\n")

@@ -103,3 +103,59 @@ test("a cast that would spoil a mask is not said to change nothing", async () =>
   const { stdout } = await cli([fileWith("mask.json", "[0, 1, -Infinity]"), "-f", "fp8-e4m3,fp16"]);
   expect(stdout).toMatch(/no finite value changes.*FP8-E4M3 does not keep Inf/s);
 });
+
+test("the table shows what the headline rests on, with optimizer state and FP16 unscaled apart", async () => {
+  expect((await cli([CHECKPOINT])).stdout).toMatch(
+    /Use FP16.*\n {2}FP16 +fits .*The optimizer's 12 tensors are left out/s,
+  );
+  expect((await cli(["fixtures/grads.npy"])).stdout).toMatch(
+    /\n {2}FP16 at 2\^19 +fits .*\n {2}FP16 unscaled +degraded/,
+  );
+});
+
+test("a failed gate comes before the advice", async () => {
+  expect((await cli(["fixtures/grads.npy", "--check"])).stdout).toMatch(
+    /^grads.npy.*\n\nGate failed.*\n {2}--scale \d+ would pass/,
+  );
+});
+
+test("repeated layers fold into one row", async () => {
+  const layers = Array.from({ length: 10 }, (_, layer) => [`layers.${layer + 2}.mlp.up_proj.weight`, [1e9]]);
+  const { stdout } = await cli([fileWith("m.safetensors", safetensors(Object.fromEntries(layers))), "-f", "fp16"]);
+  expect(stdout).toMatch(/\n {2}layers.\{2-11\}.mlp.up_proj.weight +overflow +10 /);
+});
+
+test("a shortened name keeps what tells it from its neighbours", async () => {
+  const names = ["self_attn.q", "self_attn.k", "cross_attn.q"].flatMap((part) =>
+    [3, 17].map(
+      (layer) =>
+        `base_model.model.language_model.model.decoder.layers.${layer}.${part}.lora_adapter_a.default_adapter.weight`,
+    ),
+  );
+  const path = fileWith("m.safetensors", safetensors(Object.fromEntries(names.map((name) => [name, [1e9]]))));
+  const rows = (await cli([path, "-f", "fp16", "--all"], { terminal: { columns: 80 } })).stdout.match(/^ {2}\S*…\S*/gm);
+  expect(rows.map((row) => row.match(/\d+|\w+_attn|\b[qk]\b/g).join("."))).toEqual(
+    names.map((name) => /\d+\.\w+\.[qk]/.exec(name)[0]),
+  );
+});
+
+test("counts in the billions leave the formats one table", async () => {
+  const report = (await cli(["fixtures/grads.npy", "-f", "fp16,fp8-e4m3:per-tensor,mxfp4", "--json"])).stdout;
+  const counts = /("(?:count|nonzero|overflow|underflow|subnormal|-\d+)":[1-9]\d*)/g;
+  const { stdout } = await cli(["report", fileWith("r.json", report.replace(counts, "$1000000"))]);
+  expect(stdout).toMatch(/Format +Verdict +Overflow +Underflow +Subnormal +L2 error +Mean +Max\n/);
+});
+
+test("a run shows its windows and its forward pass, with the first overflow marked", async () => {
+  expect((await cli(["fixtures/recordings/healthy-bf16"])).stdout).toMatch(/\n {2}4 +2\^\S+ to 2\^\d+ +·+━+!+/);
+  const lines = (await cli(["fixtures/recordings/overflow-bf16"])).stdout.split("\n");
+  const ceiling = lines.find((line) => line.startsWith("  65504"));
+  expect(lines.find((line) => line.trim() === "^").indexOf("^")).toBe(ceiling.indexOf("!"));
+});
+
+test("a plan by tensor is only for weights, and leaves 8 bits and fewer to plan", async () => {
+  const textOf = async (...words) => (await cli(words)).stdout;
+  expect(await textOf("fixtures/grads.npy")).not.toContain("Plan by tensor");
+  expect(await textOf(CHECKPOINT)).toContain("Plan by tensor");
+  expect(await textOf(CHECKPOINT, "-f", "bf16,mxfp8")).toContain('"precision-scan plan"');
+});

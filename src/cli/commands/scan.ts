@@ -12,7 +12,7 @@ export const SCAN: CommandSpec = {
   flags: () => [
     flags.formatsFlag("fp16,bf16,tf32"),
     flags.behaviourFlags(),
-    flags.scaleFlag("multiply by a loss scale before each cast"),
+    flags.scaleFlag("multiply the gradients by a loss scale before each cast"),
     flags.filterFlags(),
     flags.layoutFlags(),
     flags.threadsFlag(),
@@ -23,7 +23,7 @@ export const SCAN: CommandSpec = {
   examples: [
     "grads.npy",
     "model/ -f fp16 --check",
-    "grads.npz --scale 2^16 --max-underflow 1% -o report.html",
+    "grads.npz --scale 65536 --max-underflow 1% -o report.html",
     "model.safetensors -f fp8-e4m3:per-row,mxfp8,mxfp4,nvfp4",
     "dump.bin --dtype bfloat16 --shape 4096,4096",
   ],

@@ -51,6 +51,12 @@ export interface JudgingOptions {
   maxUnderflow?: Share;
   maxSubnormal?: Share;
   maxL2Error?: Share;
+  /** Octaves below overflow. */
+  minHeadroom?: number | string;
+  /** Lets data that could not be read pass a gate. */
+  allowUnread?: boolean;
+  /** Fails on a tensor that only the baseline has. */
+  failOnMissing?: boolean;
   /** The path of a config file. */
   config?: string;
   /** The path of a saved report. */

@@ -10,7 +10,7 @@ import { parseNumber } from "../../numerics/literals.js";
 import { attempt, InputError, messageOf } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { printable, quoted } from "../../support/text.js";
-import { parseScale, parseShare } from "./quantities.js";
+import { parseOctaves, parseScale, parseShare } from "./quantities.js";
 
 /** A value that is checked by the same code as its flag, and so refused in the same words. */
 function checkedBy<T extends z.ZodType>(schema: T, parse: (value: z.output<T>, label: string) => unknown): T {
@@ -33,6 +33,9 @@ const limits = z
     underflow: share.optional().describe("The share that may round to zero."),
     subnormal: share.optional().describe("The share that may round to a subnormal."),
     l2Error: share.optional().describe("The largest relative L2 error."),
+    headroom: checkedBy(quantity, parseOctaves)
+      .optional()
+      .describe("The fewest octaves below overflow. It is no share."),
   })
   .describe('Shares such as 0, "0.5%" or 0.005. Each holds for every tensor in every selected format.');
 
@@ -62,6 +65,8 @@ export const configSchema = z
     limits: limits.optional(),
     overrides: z.array(override).optional().describe("Other limits for some tensors. Later ones win."),
     allowNonFinite: z.boolean().optional().describe("Let NaN and Inf in the input pass the gate."),
+    allowUnread: z.boolean().optional().describe("Let data that could not be read pass the gate."),
+    failOnMissing: z.boolean().optional().describe("With a baseline: fail on a tensor that only it has."),
     baseline: z.string().optional().describe("A saved report to compare with, relative to this file."),
   })
   .meta({ title: "precision-scan config" });
@@ -80,7 +85,7 @@ function explain(issue: z.core.$ZodIssue): string {
   );
   const [key] = issue.keys;
   const asLimit = Object.keys(limits.shape).find(
-    (limit) => key.toLowerCase().replace(/^max|[-_]/g, "") === limit.toLowerCase(),
+    (limit) => key.toLowerCase().replace(/^m(ax|in)|[-_]/g, "") === limit.toLowerCase(),
   );
   const hint = asLimit
     ? ` Did you mean ${known.includes(asLimit) ? "" : "limits."}${asLimit}?`

@@ -2,12 +2,13 @@
 
 import { DEFAULT_BUDGET } from "../../report/advice/advice.js";
 import type { Judging } from "../../report/assemble.js";
-import { LIMIT_NAMES, type Rules } from "../../report/gate/gate.js";
+import { LIMIT_NAMES, type Rules } from "../../report/gate/limits.js";
 import { parseRoleRule } from "../../report/roles.js";
+import { InputError } from "../../support/errors.js";
 import { globMatcher } from "../../support/name-globs.js";
 import { type JudgingOptions, listOf } from "./common.js";
 import type { Config } from "./config.js";
-import { parseShare } from "./quantities.js";
+import { parseOctaves, parseShare } from "./quantities.js";
 
 export async function configOf({ config }: JudgingOptions): Promise<Config> {
   return config === undefined ? {} : (await import("./config.js")).loadConfig(config);
@@ -19,6 +20,7 @@ function rulesOf(limits: Config["limits"], check: boolean | undefined): Rules {
     if (limits?.[limit] !== undefined)
       rules[limit] = parseShare(limits[limit], `--max-${limit.replace("Error", "-error")}`);
   }
+  if (limits?.headroom !== undefined) rules.headroom = parseOctaves(limits.headroom, "--min-headroom");
   return rules;
 }
 
@@ -31,19 +33,24 @@ export async function judgingOf(
   const { maxOverflow: overflow, maxUnderflow: underflow, maxSubnormal: subnormal, maxL2Error: l2Error } = options;
   const rules = {
     ...rulesOf(config.limits, config.check),
-    ...rulesOf({ overflow, underflow, subnormal, l2Error }, options.check),
+    ...rulesOf({ overflow, underflow, subnormal, l2Error, headroom: options.minHeadroom }, options.check),
   };
   const overrides = (config.overrides ?? []).flatMap(({ tensors, limits, check }) =>
     listOf(tensors).map(async (glob) => ({ glob, matches: await globMatcher(glob), rules: rulesOf(limits, check) })),
   );
   const path = options.baseline ?? config.baseline;
   const budget = options.budget ?? config.budget;
+  // A config may ask for it ahead of time, so that the scan that makes the first baseline can run.
+  if (options.failOnMissing && !config.failOnMissing && path === undefined)
+    throw new InputError("--fail-on-missing needs --baseline, which says what should be there.");
   return {
     budget: budget === undefined ? defaultBudget : parseShare(budget, "--budget"),
     gate: {
       rules,
       overrides: await Promise.all(overrides),
       allowNonFinite: config.allowNonFinite ?? false,
+      allowUnread: options.allowUnread ?? config.allowUnread ?? false,
+      failOnMissing: options.failOnMissing ?? config.failOnMissing ?? false,
       baseline:
         path === undefined
           ? undefined

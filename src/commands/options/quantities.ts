@@ -39,6 +39,13 @@ export function parseScale(value: unknown, label: string): number {
   return scale;
 }
 
+export function parseOctaves(value: unknown, label: string): number {
+  const octaves = numberOf(value);
+  if (!(octaves >= 0 && octaves <= SCALE_OCTAVES))
+    throw refuse(label, value, `a number of octaves from 0 to ${SCALE_OCTAVES}, such as 2`);
+  return octaves;
+}
+
 export function parsePositive(value: unknown, label: string): number {
   const number = numberOf(value);
   if (!(number > 0 && number < Infinity)) throw refuse(label, value, "a positive number");

@@ -1,4 +1,5 @@
 /** The HTML report: one file that needs no network. Its words are written here; its script draws the charts. */
+
 import { readFileSync } from "node:fs";
 import { castLabel } from "../../numerics/casts.js";
 import type { Report } from "../../report/schema.js";
@@ -6,18 +7,15 @@ import { situationOfReport } from "../../report/situation.js";
 import { builtFile } from "../../support/package.js";
 import { grouped, quoted } from "../../support/text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../gate-text.js";
 import { escapeMarkup } from "../markup.js";
 import {
   contentsOf,
   FIGURE_HEADINGS,
   figureCells,
-  gateNotes,
-  gateSentence,
-  labeller,
   rolesSentence,
   skippedSentence,
   titleOf,
-  violationText,
   warningText,
 } from "../summary.js";
 import { packPage } from "./pack.js";
@@ -45,13 +43,14 @@ function answerSection({ alarm, tone, headline, details, paste }: Answer): strin
 <section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${details.map((detail) => tag("p", detail)).join("")}${tag("pre", paste)}</section>`;
 }
 
-function gateSection({ gate, tensors }: Report): string {
+function gateSection(report: Report): string {
+  const { gate } = report;
   if (!gate) return "";
-  const labelOf = labeller(tensors);
-  const texts = gate.violations.slice(0, MOST_LISTED).map((violation) => violationText(violation, labelOf(violation)));
-  const rest = gate.violations.length - MOST_VIOLATIONS_SHOWN;
+  const { texts, rest } = violationTexts(report, MOST_LISTED);
+  const later = texts.slice(MOST_VIOLATIONS_SHOWN);
   return `<section class="card ${gate.passed ? "good" : "bad"}" aria-label="Gate">${tag("p", gateSentence(gate), "headline")}
-${list(texts.slice(0, MOST_VIOLATIONS_SHOWN))}${rest > 0 ? folded(`${grouped(rest)} more`, list(texts.slice(MOST_VIOLATIONS_SHOWN), rest)) : ""}
+${tag("p", gate.passed ? gateCoverage(report) : gate.remedy)}
+${list(texts.slice(0, MOST_VIOLATIONS_SHOWN))}${later.length > 0 ? folded(`${grouped(later.length + rest)} more`, list(later, later.length + rest)) : ""}
 ${gateNotes(gate)
   .map((sentence) => tag("p", sentence))
   .join("")}</section>`;

@@ -1,7 +1,8 @@
 /** The magnitudes as bars over log2|x|, with each format's zones on the same axis. */
-import { type Cast, castLabel } from "../../numerics/casts.js";
+
 import type { Report } from "../../report/schema.js";
-import { axisFor, type Zones, zonesOf } from "../zones.js";
+import { magnitudesOf } from "../magnitudes.js";
+import { axisFor, type Zones } from "../zones.js";
 import { INDENT, type Style, wrapped } from "./layout.js";
 
 const BARS = " ▁▂▃▄▅▆▇█";
@@ -15,7 +16,15 @@ interface Axis {
   octavesPerColumn: number;
 }
 
-function barRows(histogram: Record<string, number>, { low, columns, octavesPerColumn }: Axis): string[] {
+/** Columns of text, each filled to its share of `rows` lines. */
+export function barRows(shares: number[], rows: number): string[] {
+  const eighths = shares.map((share) => Math.ceil(Math.fround(share) * rows * 8));
+  return Array.from({ length: rows }, (_, row) =>
+    eighths.map((height) => BARS[Math.min(Math.max(height - (rows - 1 - row) * 8, 0), 8)]).join(""),
+  );
+}
+
+function densityRows(histogram: Record<string, number>, { low, columns, octavesPerColumn }: Axis): string[] {
   const heights = new Array<number>(columns).fill(0);
   for (const [octave, count] of Object.entries(histogram)) {
     const [start, end] = [Number(octave) - 1 - low, Number(octave) - low].map((edge) => edge / octavesPerColumn);
@@ -25,9 +34,9 @@ function barRows(histogram: Record<string, number>, { low, columns, octavesPerCo
     }
   }
   const tallest = Math.max(...heights);
-  const eighths = heights.map((height) => Math.ceil(Math.fround(height / tallest) * ROWS * 8));
-  return Array.from({ length: ROWS }, (_, row) =>
-    eighths.map((height) => BARS[Math.min(Math.max(height - (ROWS - 1 - row) * 8, 0), 8)]).join(""),
+  return barRows(
+    heights.map((height) => height / tallest),
+    ROWS,
   );
 }
 
@@ -53,15 +62,12 @@ function zoneRow(zones: Zones, { low, columns, octavesPerColumn }: Axis, { paint
   ].join("");
 }
 
-export function histogramLines({ total, scale }: Report, casts: readonly Cast[], style: Style): string[] {
-  if (total.nonzero === 0) return [];
-  // A scaled cast moves its range to each block, so it has no place on this axis.
-  const zones = new Map(
-    casts.filter(({ scaling }) => !scaling).map((cast) => [castLabel(cast.name), zonesOf(cast, scale)]),
-  );
+export function histogramLines(report: Report, style: Style): string[] {
+  const { histogram, zones } = magnitudesOf(report);
+  if (Object.keys(histogram).length === 0) return [];
   const margin = Math.max(3, ...[...zones.keys()].map((label) => label.length)) + 2;
   const room = style.width - INDENT.length - margin;
-  const { low, high } = axisFor(Object.keys(total.histogram).map(Number), [...zones.values()]);
+  const { low, high } = axisFor(Object.keys(histogram).map(Number), [...zones.values()]);
   const span = high - low;
   const columns = span > room ? room : span * Math.min(Math.floor(room / span), MOST_COLUMNS_PER_OCTAVE);
   const axis = { low, columns, octavesPerColumn: span / columns };
@@ -70,7 +76,7 @@ export function histogramLines({ total, scale }: Report, casts: readonly Cast[],
     .map(([zone, mark]) => `${mark} ${zone}`)
     .join("  ");
   return [
-    ...barRows(total.histogram, axis).map((bars) => row("", bars)),
+    ...densityRows(histogram, axis).map((bars) => row("", bars)),
     style.paint.dim(row("|x|", tickRow(axis))),
     ...[...zones].map(([label, edges]) => row(label, zoneRow(edges, axis, style))),
     ...(zones.size > 0 ? wrapped(legend, style.width, INDENT + " ".repeat(margin)).map(style.paint.dim) : []),

@@ -1,7 +1,9 @@
 /** Text and tables that keep within the terminal's width. */
+
 import Table from "cli-table3";
 import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
+import { byFrequency, sumOf } from "../../support/collections.js";
 
 type Paint = (text: string) => string;
 
@@ -17,6 +19,7 @@ const GAP = 2;
 const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
 /** A first column is never cut to less. Past that, a table's last columns move to a second table. */
 const NARROWEST_NAME = 24;
+const MOST_NAME_PARTS = 32;
 /** cli-table3 takes over 20 s for the 140,000 rows of a large model, even twenty at a time, so long tables are padded. */
 const MOST_TABLE_ROWS = 100;
 const NO_BORDERS = Object.fromEntries(
@@ -39,13 +42,32 @@ function leading(characters: string[], width: number): string[] {
   return end < 0 ? characters : characters.slice(0, Math.max(end, 1));
 }
 
-/** Names differ at both ends, so the middle goes. */
-function shortened(text: string, width: number): string {
-  if (widthOf(text) <= width) return text;
-  const start = leading([...text], Math.floor((width - 1) / 3)).join("");
-  return `${start}…${leading([...text].reverse(), width - 1 - widthOf(start))
-    .reverse()
-    .join("")}`;
+function cutInTheMiddle(text: string, width: number): string {
+  const start = leading([...text.slice(0, 2 * width)], Math.floor((width - 1) / 3)).join("");
+  const end = leading([...text.slice(-2 * width)].reverse(), width - 1 - widthOf(start));
+  return `${start}…${end.reverse().join("")}`;
+}
+
+/** A name loses first the components that the most of its neighbours share, since those tell it from none of them. */
+function shortened(names: string[], width: number): string[] {
+  if (names.every((name) => widthOf(name) <= width)) return names;
+  const partsOf = (name: string): string[] => name.split(/(?=[./])/, MOST_NAME_PARTS + 1);
+  const shares = new Map(byFrequency(names.flatMap((name) => [...new Set(partsOf(name))])));
+  return names.map((name) => {
+    const parts = partsOf(name);
+    if (widthOf(name) <= width) return name;
+    if (parts.length > MOST_NAME_PARTS) return cutInTheMiddle(name, width);
+    // A layer's number tells most, however common it is.
+    const commonness = (place: number): number => (/^\W*\d/.test(parts[place]) ? 0 : (shares.get(parts[place]) ?? 0));
+    const places = [...parts.keys()].sort((left, right) => commonness(right) - commonness(left));
+    let short = name;
+    for (const place of places.slice(0, -1)) {
+      if (widthOf(short) <= width || (commonness(place) <= 1 && place === parts.length - 1)) break;
+      parts[place] = "…";
+      short = parts.join("").replace(/…+\.?/g, "…");
+    }
+    return widthOf(short) <= width ? short : cutInTheMiddle(short, width);
+  });
 }
 
 /** Breaks at spaces, and inside a word only if it is longer than a line. Later lines start with `hanging`. */
@@ -81,6 +103,12 @@ function laidOut(rows: string[][], widths: number[]): string[] {
   return table.toString().split("\n");
 }
 
+/** Whether the table would be one table, with no name cut. */
+export function fitsWhole(rows: string[][], { width }: Style): boolean {
+  const widths = rows[0].map((_, column) => rows.reduce((widest, row) => Math.max(widest, widthOf(row[column])), 0));
+  return INDENT.length + sumOf(widths, (columnWidth) => columnWidth + GAP) - GAP <= width;
+}
+
 /** The first column names the row. It is cut short if it must be; no other cell is. */
 export function table(headings: string[], body: string[][], style: Style): string[] {
   const rows = [headings, ...body];
@@ -90,7 +118,11 @@ export function table(headings: string[], body: string[][], style: Style): strin
   let columns = headings.length;
   while (columns > 2 && roomAfter(columns) < Math.min(widths[0], NARROWEST_NAME)) columns--;
   widths[0] = Math.min(widths[0], Math.max(roomAfter(columns), NARROWEST_NAME));
-  const shown = rows.map(([name, ...cells]) => [shortened(name, widths[0]), ...cells.slice(0, columns - 1)]);
+  const names = shortened(
+    rows.map(([name]) => name),
+    widths[0],
+  );
+  const shown = rows.map((row, index) => [names[index], ...row.slice(1, columns)]);
   const [heading, ...lines] = laidOut(shown, widths.slice(0, columns)).map((line) => INDENT + line.trimEnd());
   const first = [style.paint.dim(heading)].concat(lines);
   if (columns === headings.length) return first;

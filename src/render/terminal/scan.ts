@@ -1,26 +1,39 @@
 /** A report in the terminal: the answer first, and the evidence below it. */
+
 import type { CastFigures, Verdict } from "../../measure/figures.js";
 import { castLabel } from "../../numerics/casts.js";
-import { standings } from "../../report/advice/choice.js";
+import { isSpoilt } from "../../report/advice/choice.js";
 import type { Report, Tensor } from "../../report/schema.js";
-import { type Situation, situationOfReport } from "../../report/situation.js";
-import { counted, figure, grouped, printable, quoted, valueAt } from "../../support/text.js";
+import { isJudged, type Situation, situationOfReport } from "../../report/situation.js";
+import { sumOf } from "../../support/collections.js";
+import {
+  briefCount,
+  countAndShare,
+  counted,
+  figure,
+  grouped,
+  percent,
+  printable,
+  quoted,
+  valueAt,
+} from "../../support/text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
+import { type FormatRow, foldedMisfits, formatNotes, formatRows } from "../evidence.js";
+import { forwardPassOf } from "../forward-pass.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../gate-text.js";
 import {
   contentsOf,
   FIGURE_HEADINGS,
   figureCells,
-  gateNotes,
-  gateSentence,
   labeller,
-  misfits,
   rolesSentence,
   skippedSentence,
   titleOf,
-  violationText,
+  withStep,
 } from "../summary.js";
 import { histogramLines } from "./histogram.js";
-import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
+import { fitsWhole, headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
+import { forwardLines, stepLines } from "./run-charts.js";
 
 const MOST_LISTED = 10;
 const MOST_NOTES = 4;
@@ -30,67 +43,115 @@ const COLOURS = { exact: "green", fits: "green", degraded: "yellow", overflow: "
   string
 >;
 
-function paintedCells(figures: CastFigures, nonzero: number, { paint }: Style): string[] {
-  return figureCells(figures, nonzero).with(0, paint[COLOURS[figures.verdict]](figures.verdict));
+function paintedCells(figures: CastFigures, nonzero: number, { paint }: Style, countText = countAndShare): string[] {
+  return figureCells(figures, nonzero, countText).with(0, paint[COLOURS[figures.verdict]](figures.verdict));
 }
 
 function answerLines(answer: Answer, style: Style): string[] {
   return [
-    ...headline(answer.headline, answer.tone, style),
+    ...headline(printable(answer.headline), answer.tone, style),
     ...answer.details.flatMap((detail) => wrapped(printable(detail), style.width)),
     ...(answer.paste ? ["", `${INDENT}${INDENT}${answer.paste}`] : []),
   ];
 }
 
-function formatTable({ casts, total }: Report, style: Style): string[] {
-  const rows = casts.map(({ id }) => [castLabel(id), ...paintedCells(total.casts[id], total.nonzero, style)]);
-  return table(["Format", ...FIGURE_HEADINGS], rows, style);
+const BRIEF_HEADINGS = ["Verdict", "Overflow", "Underflow", "Subnormal", "L2 error", "Mean", "Max"];
+
+function briefCountAndShare(count: number, whole: number): string {
+  return count === 0 ? "0" : `${briefCount(count)} (${percent(count / whole)})`;
+}
+
+function shareAlone(count: number, whole: number): string {
+  return count === 0 ? "0" : percent(count / whole);
+}
+
+/** Counts in the billions get fewer digits, so that it stays one table. */
+function formatTable(report: Report, style: Style): string[] {
+  if (formatRows(report).length === 0) return [];
+  const layouts = [
+    { headings: FIGURE_HEADINGS, countText: countAndShare },
+    { headings: BRIEF_HEADINGS, countText: countAndShare },
+    { headings: BRIEF_HEADINGS, countText: briefCountAndShare },
+    { headings: BRIEF_HEADINGS, countText: shareAlone },
+  ].map(({ headings, countText }) => [
+    ["Format", ...headings],
+    ...formatRows(report).map(({ label, figures, nonzero }) => [
+      label,
+      ...paintedCells(figures, nonzero, style, countText),
+    ]),
+  ]);
+  const withoutMean = layouts[layouts.length - 1].map((row) => row.toSpliced(-2, 1));
+  const [headings, ...body] = layouts.find((rows) => fitsWhole(rows, style)) ?? withoutMean;
+  const notes = formatNotes(report).flatMap((note) => wrapped(note, style.width).map(style.paint.dim));
+  return [...table(headings, body, style), ...notes];
 }
 
 /** For comparing recipes, and for choosing when nothing qualifies. */
 function errorAgainstBits(report: Report, situation: Situation, style: Style): string[] {
   const { casts } = situation;
-  const undecided = !report.advice.recommended && casts.length > 1;
-  if (!undecided && !casts.some(({ scaling }) => scaling)) return [];
-  const rows = standings({ ...situation, usableWindow: undefined })
+  const undecided = !report.advice.recommended && !situation.tensors.some(isSpoilt);
+  if (formatRows(report).length < 2 || casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling)))
+    return [];
+  const rows = formatRows(report)
+    .filter(({ superseded }) => !superseded)
     .sort((left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue)
-    .map(({ cast, worstError }) => {
-      const l2 = report.total.casts[cast.id].error?.l2 ?? Infinity;
+    .map(({ label, cast, figures, worstError }) => {
+      const l2 = figures.error?.l2 ?? Infinity;
       // One mark for each octave of error above 2^-16.
       const marks = l2 === 0 ? 0 : Math.min(Math.max(Math.round(16 + Math.log2(l2)), 1), 16);
-      return [castLabel(cast.id), String(cast.bitsPerValue), figure(worstError), figure(l2), "■".repeat(marks)];
+      return [label, String(cast.bitsPerValue), figure(worstError), figure(l2), "■".repeat(marks)];
     });
   const headings = ["Format", "Bits per value", "Worst tensor", "L2 error", "(log scale)"];
   return [`${INDENT}Error against bits, lowest error first`, ...table(headings, rows, style)];
 }
 
-function firstOverflowLines(tensors: Tensor[], id: string, { width }: Style): string[] {
+function firstOverflowLines(tensors: readonly Tensor[], id: string, { width }: Style): string[] {
   const tensor = tensors.find(({ casts }) => !casts[id].error);
   const first = tensor?.casts[id].firstOverflow;
   if (!tensor || !first) return [];
   return wrapped(`The first ${castLabel(id)} overflow in ${quoted(tensor.name)} is ${valueAt(first)}.`, width);
 }
 
-function tensorTable(report: Report, id: string, { negligible }: Situation, style: Style): string[] {
-  const candidates = style.all ? report.tensors : misfits(report, id);
-  const shown = style.all ? candidates : candidates.slice(0, MOST_LISTED);
-  // The table of formats has all the figures of a lone tensor.
-  if (shown.length === 0 || (report.tensors.length === 1 && !style.all)) return firstOverflowLines(shown, id, style);
-  const labelOf = labeller(report.tensors);
-  const rows = shown.map((tensor) => {
-    const cells = paintedCells(tensor.casts[id], tensor.nonzero, style);
-    const isNoise = negligible.has(tensor) && tensor.casts[id].verdict === "degraded";
-    return [labelOf(tensor), isNoise ? "noise" : cells[0], ...cells.slice(1, 5)];
-  });
-  // A column of zeros would take the room that long names need.
+/** A column of zeros would take the room that long names need. */
+function tensorTable(rows: string[][], style: Style): string[] {
   const used = TENSOR_HEADINGS.map((_, column) => column < 2 || column > 4 || rows.some((row) => row[column] !== "0"));
   const [headings, ...body] = [TENSOR_HEADINGS, ...rows].map((row) => row.filter((_, column) => used[column]));
+  return table(headings, body, style);
+}
+
+function everyTensor({ tensors }: Report, id: string, { overflowOnly }: Situation, style: Style): string[] {
+  const labelOf = labeller(tensors);
+  const rows = tensors.map((tensor) => {
+    const cells = paintedCells(tensor.casts[id], tensor.nonzero, style);
+    if (overflowOnly.has(tensor) && tensor.casts[id].verdict === "degraded") cells[0] = "noise";
+    if (!isJudged(tensor)) cells[0] = tensor.keptWide ? "kept wide" : "skipped";
+    return [withStep(labelOf(tensor), tensor), ...cells.slice(0, 5)];
+  });
+  return wrapped(`Every tensor in ${castLabel(id)}`, style.width).concat(
+    tensorTable(rows, style),
+    firstOverflowLines(tensors, id, style),
+  );
+}
+
+function worstTensors(report: Report, row: FormatRow, style: Style): string[] {
+  const { label, cast, misfits, superseded } = row;
+  if (superseded || misfits.length === 0) return [];
+  // The table of formats has all the figures of a lone tensor.
+  if (report.tensors.length === 1) return firstOverflowLines(misfits, cast.id, style);
+  const shown = foldedMisfits(row, labeller(report.tensors)).slice(0, MOST_LISTED);
+  const rows = shown.map((group) => [
+    group.label,
+    ...paintedCells(group.figures, group.nonzero, style, briefCountAndShare).slice(0, 5),
+  ]);
+  const covered = sumOf(shown, ({ tensors }) => tensors);
   const rest =
-    candidates.length > shown.length
-      ? `: ${shown.length} of the ${grouped(candidates.length)} that do not fit (--all lists every tensor)`
+    covered < misfits.length
+      ? `: ${grouped(covered)} of the ${grouped(misfits.length)} that do not fit (--all lists every tensor)`
       : "";
-  const title = `${style.all ? "Every tensor" : "Worst tensors"} in ${castLabel(id)}${rest}`;
-  return wrapped(title, style.width).concat(table(headings, body, style), firstOverflowLines(shown, id, style));
+  return wrapped(`Worst tensors in ${label}${rest}`, style.width).concat(
+    tensorTable(rows, style),
+    firstOverflowLines(misfits, cast.id, style),
+  );
 }
 
 function noteLines({ notes }: Answer, { width, paint, all }: Style): string[] {
@@ -112,34 +173,48 @@ function footer(report: Report, { width, paint, all }: Style): string[] {
   return sentences.flatMap((sentence) => (sentence ? wrapped(sentence, width).map(paint.dim) : []));
 }
 
-export function gateLines({ gate, tensors }: Report, { width, paint, all }: Style): string[] {
+export function gateLines(report: Report, { width, paint, all }: Style): string[] {
+  const { gate } = report;
   if (!gate) return [];
-  const labelOf = labeller(tensors);
-  const shown = all ? gate.violations : gate.violations.slice(0, 2 * MOST_LISTED);
-  const rest = gate.violations.length - shown.length;
+  const { texts, rest } = violationTexts(report, all ? Infinity : MOST_LISTED);
+  const lead = gate.passed ? gateCoverage(report) : gate.remedy;
   return [paint.bold(paint[gate.passed ? "green" : "red"](gateSentence(gate)))].concat(
-    shown.flatMap((violation) => wrapped(violationText(violation, labelOf(violation)), width, INDENT, INDENT + INDENT)),
+    lead ? wrapped(printable(lead), width) : [],
+    texts.flatMap((text) => wrapped(text, width, INDENT, INDENT + INDENT)),
     rest > 0 ? [`${INDENT}${grouped(rest)} more with --all.`] : [],
     gateNotes(gate).flatMap((sentence) => wrapped(sentence, width)),
   );
 }
 
+/** A run's charts say more than one histogram of all its steps. */
+function charts(report: Report, situation: Situation, style: Style): string[][] {
+  const steps = stepLines(report, style);
+  const forward = forwardPassOf(situation);
+  const ofRun = forward ? [steps, forwardLines(forward, style)] : [steps];
+  return steps.length > 0 || report.recordings ? ofRun : [histogramLines(report, style), ...ofRun];
+}
+
 export function renderScan(report: Report, style: Style): Iterable<string> {
+  const { width, paint } = style;
   const answer = answerOf(report);
   const situation = situationOfReport(report);
+  const gate = gateLines(report, style);
+  const hasFailed = report.gate?.passed === false;
+  const tensorTables = style.all
+    ? report.casts.map(({ id }) => everyTensor(report, id, situation, style))
+    : formatRows(report).map((row) => worstTensors(report, row, style));
   return sections(
-    answer.alarm
-      ? wrapped(printable(answer.alarm), style.width, "").map((line) => style.paint.bold(style.paint.red(line)))
-      : [],
+    answer.alarm ? wrapped(printable(answer.alarm), width, "").map((line) => paint.bold(paint.red(line))) : [],
     titled(titleOf(report), contentsOf(report), style),
+    hasFailed ? gate : [],
     answerLines(answer, style),
-    report.gate?.passed === false ? headline("The gate failed: see the end of this report.", "bad", style) : [],
     formatTable(report, style),
     errorAgainstBits(report, situation, style),
-    histogramLines(report, situation.casts, style),
-    ...report.casts.map(({ id }) => tensorTable(report, id, situation, style)),
+    ...charts(report, situation, style),
+    ...tensorTables,
     noteLines(answer, style),
     footer(report, style),
-    gateLines(report, style),
+    // A log is read from its end.
+    hasFailed ? [paint.bold(paint.red("The gate failed: see the top of this report."))] : gate,
   );
 }

@@ -1,10 +1,13 @@
 /** Which cast to use: for all the tensors together, and for each by itself. */
-import { fits } from "../../measure/figures.js";
+
+import { type CastFigures, fits } from "../../measure/figures.js";
 import type { Cast } from "../../numerics/casts.js";
+import { constantKind } from "../constants.js";
+import { estimatedFigures } from "../estimates.js";
 import { isGradient } from "../roles.js";
 import type { Advice, Tensor } from "../schema.js";
 import type { Situation } from "../situation.js";
-import { estimatedError } from "./loss-scale.js";
+import { isJudged, recommendedLog2Scale, scaleOf } from "../situation.js";
 
 /** How a cast does on some tensors. */
 export interface Standing {
@@ -18,19 +21,29 @@ export interface Standing {
   qualifies: boolean;
 }
 
+/** A gradient's figures at the recommended loss scale. They are estimates, unless it was measured there. */
+export function figuresAtRecommended(tensor: Tensor, cast: Cast, situation: Situation): CastFigures {
+  const measured = tensor.casts[cast.id];
+  const measuredAt = Math.log2(scaleOf(tensor, situation));
+  const log2Scale = recommendedLog2Scale(tensor, situation);
+  if (log2Scale === measuredAt) return measured;
+  const estimate = estimatedFigures(tensor, cast, 2 ** log2Scale);
+  // Scaling up by a power of two keeps an exact value exact.
+  const staysExact = measured.verdict === "exact" && Number.isInteger(measuredAt) && log2Scale > measuredAt;
+  return staysExact ? { ...estimate, verdict: "exact", error: measured.error } : estimate;
+}
+
 function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation): Standing {
-  const { usableWindow, negligible, budget, scale } = situation;
+  const { usableWindow, overflowOnly, budget, scale } = situation;
   const window = usableWindow?.cast === cast && tensors.some(isGradient) ? usableWindow : undefined;
   const log2LossScale = window?.log2Recommended ?? Math.log2(scale);
   const standing: Standing = { cast, log2LossScale, lossScaled: window !== undefined, worstError: 0, qualifies: true };
   for (const tensor of tensors) {
-    const { verdict, error } = tensor.casts[cast.id];
-    if (negligible.has(tensor) && (window || error)) continue;
-    // Scaling up by a power of two keeps an exact value exact.
-    const staysExact = verdict === "exact" && Number.isInteger(Math.log2(scale)) && log2LossScale >= Math.log2(scale);
-    const estimated = window && isGradient(tensor) && !staysExact;
-    const l2 = estimated ? estimatedError(tensor, cast, log2LossScale) : (error?.l2 ?? Infinity);
-    standing.qualifies &&= (estimated || fits(verdict)) && l2 <= budget;
+    const rescaled = window !== undefined && isGradient(tensor);
+    const { verdict, error } = rescaled ? figuresAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
+    if (overflowOnly.has(tensor) && error) continue;
+    const l2 = error?.l2 ?? Infinity;
+    standing.qualifies &&= (rescaled || fits(verdict)) && l2 <= budget;
     if (l2 > standing.worstError) {
       standing.worstError = l2;
       standing.worst = tensor;
@@ -39,10 +52,15 @@ function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation
   return standing;
 }
 
-/** Optimizer state takes no part: it is kept as stored. */
+/** Optimizer state takes no part, unless there is nothing else: it is kept as stored. */
+export function decidingTensors({ tensors }: Situation): Tensor[] {
+  const deciding = tensors.filter(({ role }) => role !== "optimizer-state");
+  return deciding.length > 0 ? deciding : tensors;
+}
+
 export function standings(situation: Situation): Standing[] {
-  const deciding = situation.tensors.filter(({ role }) => role !== "optimizer-state");
-  return situation.casts.map((cast) => standingOf(cast, deciding.length > 0 ? deciding : situation.tensors, situation));
+  const deciding = decidingTensors(situation);
+  return situation.casts.map((cast) => standingOf(cast, deciding, situation));
 }
 
 /** The qualifying casts, best first: by fewest bits, then lowest error, then the order of `-f`. */
@@ -56,15 +74,32 @@ export function onlyOptimizerState({ roles }: Situation): boolean {
   return roles.size === 1 && roles.has("optimizer-state");
 }
 
+/** In a file an Inf may be a mask. A recording counts masks apart, so there it is an overflow. */
+export function isSpoilt({ nan, inf, estimated }: Tensor): boolean {
+  return nan > 0 || (inf > 0 && estimated === true);
+}
+
+/** Such as "rotary frequencies". What is computed from a constant, such as its gradient, is none. */
+export function constantKindOf({ role, name }: Tensor): string | undefined {
+  return role === "weights" || role === "unknown" ? constantKind(name) : undefined;
+}
+
 export function recommend(situation: Situation): Advice["recommended"] {
-  if (onlyOptimizerState(situation) || situation.tensors.some(({ nan }) => nan > 0)) return null;
+  const { tensors } = situation;
+  if (tensors.length === 0 || onlyOptimizerState(situation) || tensors.some(isSpoilt)) return null;
   const [best] = ranked(standings(situation));
   return best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null;
 }
 
 export function planFor(tensor: Tensor, casts: Cast[], situation: Situation): Advice["plan"][number] {
   const { file, name, role, nan } = tensor;
-  const choices = role === "optimizer-state" || nan > 0 ? [] : casts;
+  const staysAsStored = role === "optimizer-state" || nan > 0 || !isJudged(tensor) || constantKindOf(tensor);
+  const choices = staysAsStored ? [] : casts;
   const [best] = ranked(choices.map((cast) => standingOf(cast, [tensor], situation)));
   return { file, name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
+}
+
+/** What follows a NaN or Inf in a run says nothing of any format. */
+export function isBrokenRun({ tensors }: Situation): boolean {
+  return tensors.some((tensor) => tensor.estimated && isSpoilt(tensor));
 }

@@ -1,12 +1,17 @@
 /** Compares a scan with an earlier one. Only a clear worsening counts, so that ordinary steps pass. */
+
 import { matchTensors } from "../../inputs/matching.js";
 import { type CastFigures, fits, isWorse } from "../../measure/figures.js";
 import { type Cast, unitRoundoff } from "../../numerics/casts.js";
-import { InputError } from "../../support/errors.js";
-import { counted, figure, listedNames, printable, scaleText } from "../../support/text.js";
-import { negligibleGradients } from "../noise.js";
+import { greatest } from "../../support/collections.js";
+import { InputError, type Warning } from "../../support/errors.js";
+import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
+import { foldedList, placeText } from "../advice/wording.js";
+import { isSmallResult, negligibleGradients } from "../noise.js";
 import type { Gate, Report, Tensor, Violation } from "../schema.js";
 import type { Situation } from "../situation.js";
+import { isJudged, scaleOf } from "../situation.js";
+import { type GateSettings, violationOf } from "./limits.js";
 
 export interface Baseline {
   path: string;
@@ -53,44 +58,118 @@ function regression(
   };
 }
 
-export function compareWithBaseline(baseline: Baseline, situation: Situation): Omit<Gate, "passed"> {
-  const { tensors, negligible } = situation;
-  const earlier = baseline.report.tensors;
-  const casts = commonCasts(baseline, situation.casts, situation.scale);
-  const matches = matchTensors(tensors, earlier);
-  if (matches.size === 0) {
-    throw new InputError(
-      `no tensor matches the baseline ${printable(baseline.path)}: it has ${listedNames(earlier)}, and this scan has ${listedNames(tensors)}.\n` +
-        "Tensors match by name, and by file too where a name repeats.",
+/** Ordinary steps differ by a few octaves. */
+const MOST_GROWTH = 8;
+
+function* regressions(tensor: Tensor, before: Tensor, casts: Cast[], overflowOnly: boolean): Generator<Violation> {
+  for (const cast of casts) {
+    const now = tensor.casts[cast.id];
+    const worse = overflowOnly && now.error ? undefined : regression(now, before.casts[cast.id], cast);
+    if (worse) yield violationOf(tensor, cast.id, { limit: "baseline", ...worse });
+  }
+}
+
+function vanished(tensor: Tensor, before: Tensor): Violation | undefined {
+  if (tensor.count === 0 || tensor.zeros < tensor.count || before.nonzero === 0) return undefined;
+  const message = `has become all zero, from ${counted(before.nonzero, "non-zero value")} in the baseline`;
+  return violationOf(tensor, null, { limit: "baseline", allowed: before.zeros / before.count, found: 1, message });
+}
+
+interface Gaps {
+  casts: Cast[];
+  added: Tensor[];
+  missing: Tensor[];
+  rescaled: Tensor[];
+  grown: [now: Tensor, before: Tensor][];
+}
+
+/** What the comparison does not cover, or lets pass, is said. */
+function warningsOf({ casts, added, missing, rescaled, grown }: Gaps, { sorted }: Situation, path: string): Warning[] {
+  const warnings: Warning[] = [];
+  const warn = (code: string, message: string): unknown => warnings.push({ file: path, code, message });
+  const lacks = casts.length > 0 ? [listed(casts.map(({ id }) => id))] : [];
+  if (2 * added.length > sorted.length) lacks.push(`${grouped(added.length)} of the ${grouped(sorted.length)} tensors`);
+  if (lacks.length > 0)
+    warn(
+      "baseline-partial",
+      `the baseline has no figures for ${lacks.join(", or for ")}, so nothing is compared there.`,
+    );
+  if (missing.length > 0)
+    warn(
+      "baseline-missing",
+      `the input lacks ${counted(missing.length, "tensor")} of the baseline: ${foldedList(missing)}. --fail-on-missing makes that a failure.`,
+    );
+  if (rescaled.length > 0)
+    warn(
+      "baseline-scale-differs",
+      `the baseline has ${foldedList(rescaled)} at another loss scale, so nothing is compared there. Save a new one.`,
+    );
+  if (grown.length > 0) {
+    const [now, before] = greatest(grown, ([tensor, earlier]) => tensor.maxAbs / earlier.maxAbs);
+    warn(
+      "baseline-range-grew",
+      `the range of ${counted(grown.length, "tensor")} grew by over ${MOST_GROWTH} octaves since the baseline: ${placeText(now)} from ` +
+        `${figure(before.maxAbs)} to ${figure(now.maxAbs)}. --min-headroom sets a limit.`,
     );
   }
-  const wasNegligible = negligibleGradients(earlier);
-  const violations: Violation[] = [];
-  for (const [tensor, before] of matches) {
-    const { file, name, count, zeros } = tensor;
-    if (count > 0 && zeros === count && before.nonzero > 0 && !wasNegligible.has(before)) {
-      const message = `has become all zero, from ${counted(before.nonzero, "non-zero value")} in the baseline`;
-      violations.push({
-        file,
-        name,
-        cast: null,
-        limit: "baseline",
-        allowed: before.zeros / before.count,
-        found: 1,
-        message,
-      });
-    }
-    for (const cast of casts) {
-      const now = tensor.casts[cast.id];
-      const worse = negligible.has(tensor) && now.error ? undefined : regression(now, before.casts[cast.id], cast);
-      if (worse) violations.push({ file, name, cast: cast.id, limit: "baseline", ...worse });
-    }
+  return warnings;
+}
+
+export function compareWithBaseline(
+  baseline: Baseline,
+  situation: Situation,
+  { failOnMissing, selects = () => true }: GateSettings,
+): Omit<Gate, "passed"> & { warnings: Warning[] } {
+  const { sorted, overflowOnly } = situation;
+  const earlier = baseline.report.tensors;
+  const casts = commonCasts(baseline, situation.casts, situation.scale);
+  const matches = matchTensors(sorted, earlier);
+  if (matches.size === 0) {
+    throw new InputError(
+      `no tensor matches the baseline ${printable(baseline.path)}: it has ${listedNames(earlier)}, and this scan has ${listedNames(sorted)}.\n` +
+        "Tensors match by name, and by file or step too where a name repeats.",
+    );
   }
   const matched = new Set(matches.values());
+  const absent = earlier.filter((tensor) => !matched.has(tensor));
+  const gaps: Gaps = {
+    casts: situation.casts.filter((cast) => !casts.includes(cast)),
+    added: sorted.filter((tensor) => !matches.has(tensor)),
+    missing: absent.filter(({ name }) => selects(name)),
+    rescaled: [],
+    grown: [],
+  };
+  const wasNegligible = negligibleGradients(earlier);
+  const violations: Violation[] = [];
+  for (const tensor of situation.listed.filter(isJudged)) {
+    const before = matches.get(tensor);
+    if (!before) continue;
+    const wasNoise = wasNegligible.has(before) || isSmallResult(before);
+    const zeroed = wasNoise ? undefined : vanished(tensor, before);
+    if (zeroed) violations.push(zeroed);
+    if (!wasNoise && before.maxAbs > 0 && tensor.maxAbs > before.maxAbs * 2 ** MOST_GROWTH)
+      gaps.grown.push([tensor, before]);
+    // Each recording's gradients are at the scale that suits it, as they would be under a scaler.
+    const comparable =
+      scaleOf(tensor, situation) === scaleOf(before, baseline.report) || (tensor.estimated && before.estimated);
+    if (comparable) violations.push(...regressions(tensor, before, casts, overflowOnly.has(tensor)));
+    else gaps.rescaled.push(tensor);
+  }
+  for (const tensor of failOnMissing ? gaps.missing.splice(0) : []) {
+    violations.push(
+      violationOf(tensor, null, {
+        limit: "missing",
+        allowed: 0,
+        found: 1,
+        message: "is in the baseline, and not in the input",
+      }),
+    );
+  }
   const places = (list: Tensor[]): Gate["newTensors"] => list.map(({ file, name }) => ({ file, name }));
   return {
     violations,
-    newTensors: places(tensors.filter((tensor) => !matches.has(tensor))),
-    missingTensors: places(earlier.filter((tensor) => !matched.has(tensor))),
+    newTensors: places(gaps.added),
+    missingTensors: places(absent),
+    warnings: warningsOf(gaps, situation, baseline.path),
   };
 }

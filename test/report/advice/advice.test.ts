@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { FINDING_CODES } from "../../../src/report/advice/findings.js";
-import { guessRole } from "../../../src/report/roles.js";
 import { contentsOf, hasOutside, OUTSIDE, readJson } from "../../support/files.js";
 import { cli, findingCodes, noise, scan, scanVectors } from "../../support/product.js";
 
@@ -87,18 +86,6 @@ describe("a bias whose true gradient is zero", () => {
   });
 });
 
-test.each([
-  ["x.pt", "optimizer.state.0.exp_avg", "optimizer-state"],
-  ["grads.npz", "momentum_buffer", "optimizer-state"],
-  ["Activation-Grads.npz", "0", "activation-gradients"],
-  ["grads.npz", "fc.weight", "gradients"],
-  ["activations.npz", "fc", "activations"],
-  ["model.safetensors", "pos", "weights"],
-  ["gradients/x.npy", "x", "unknown"],
-])("in %s, %s is guessed to be %s", (file, name, role) => {
-  expect(guessRole({ file, name })).toBe(role);
-});
-
 test("the files that the guide's snippet saves get their roles", async () => {
   const { tensors } = await scan(
     ["weight-grads", "activation-grads", "activations"].map((name) => `fixtures/training/${name}.pt`),
@@ -138,13 +125,19 @@ describe("the choice", () => {
     expect([await choiceOf({ x: [1, NaN] }), (await choiceOf({ x: [1, -Infinity] })).cast]).toEqual([null, "fp16"]);
   });
 
-  test("uses a loss scale only for gradients, and only in a window of 8 octaves", async () => {
+  test("uses a loss scale only for gradients, and only in a window of 2 octaves", async () => {
     expect((await choiceOf({ grad: noise(500, 1e-7) })).log2LossScale).toBeGreaterThan(20);
     const hinted = await scanVectors({ x: noise(500, 1e-7) });
     expect([hinted.advice.recommended.cast, hinted.advice.lossScale.maxSetBy]).toEqual(["bf16", "x"]);
-    const { advice } = await scanVectors({ "grad.small": noise(500, 1e-7), "grad.large": noise(500, 10) });
-    expect(advice.lossScale.log2Max - advice.lossScale.log2Min).toBeLessThan(8);
-    expect(advice.recommended.cast).toBe("bf16");
+    const outcomes = [];
+    for (const size of [8, 16]) {
+      const { advice } = await scanVectors({ "grad.small": noise(500, 1e-7), "grad.large": noise(500, size) });
+      outcomes.push([advice.lossScale.log2Max - advice.lossScale.log2Min, advice.recommended.cast]);
+    }
+    expect(outcomes).toEqual([
+      [2, "fp16"],
+      [1, "bf16"],
+    ]);
   });
 
   test("is no scale below 1 while 1 works", async () => {
@@ -175,10 +168,20 @@ const FINDINGS = {
   "activation-gradients-not-examined": [{ grad: [1] }],
   "weight-gradients-not-examined": [{ activation_grad: [1] }],
   "activations-not-examined": [{ weight: [1] }],
+  "only-saved-activations": [{ activations: [1] }],
+  "inf-not-kept": [{ x: [1, -Infinity] }, { formats: "fp8-e4m3:per-tensor" }],
+  "second-moment-already-zero": ["fixtures/advice/adam-fp16.pt"],
+  "gradients-may-be-scaled": ["fixtures/advice/still-scaled.pt"],
+  "mask-value": ["fixtures/advice/mask-model.safetensors"],
+  "vanishing-cluster": ["fixtures/advice/untrained-rows.safetensors"],
+  "keep-constant-wide": ["fixtures/advice/constants-model.safetensors"],
+  "scaler-skipped-step": ["fixtures/recordings/scaler-fp16"],
+  "recorded-in-fp32": ["fixtures/recordings/large-residual-fp32"],
 };
 
 test.each(FINDING_CODES)("%s is found where it applies, and has its section in the docs", async (code) => {
-  expect(findingCodes(await scanVectors(...FINDINGS[code]))).toContain(code);
+  const [input, options] = FINDINGS[code];
+  expect(findingCodes(await (typeof input === "string" ? scan : scanVectors)(input, options))).toContain(code);
   expect(readFileSync("docs/advice.md", "utf8")).toContain(`\n### ${code}\n`);
 });
 

@@ -183,6 +183,7 @@ test("a baseline that covers little of the scan is warned of", async () => {
   );
   expect(warnings.map(({ message }) => message)).toEqual([
     expect.stringContaining("no figures for mxfp8, or for 2 of the 3 tensors"),
+    expect.stringContaining("lacks 2 tensors of the baseline"),
   ]);
 });
 

@@ -1,0 +1,139 @@
+/** What the headline rests on: the deciding tensors, at the recommended scale. Every kind of report shows these rows. */
+
+import { type CastFigures, fits, pool, worstVerdict } from "../measure/figures.js";
+import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
+import { decidingTensors, figuresAtRecommended, isBrokenRun } from "../report/advice/choice.js";
+import { widthOf } from "../report/advice/loss-scale.js";
+import { scaleBesideGradients } from "../report/advice/training-findings.js";
+import { isGradient } from "../report/roles.js";
+import type { Report, Tensor } from "../report/schema.js";
+import { type Situation, situationOfReport } from "../report/situation.js";
+import { foldByName } from "../support/fold-names.js";
+import { counted, grouped, listed, percent, scaleText } from "../support/text.js";
+
+export interface FormatRow {
+  /** Such as "FP16 at 2^19", or "FP16 unscaled" beside it. */
+  label: string;
+  cast: Cast;
+  /** Pooled over the deciding tensors. The verdict is that of the worst that counts. */
+  figures: CastFigures;
+  nonzero: number;
+  /** The largest L2 error of a tensor that counts. */
+  worstError: number;
+  /** Whether the figures come from histograms. */
+  estimated: boolean;
+  /** Set on the row of a cast as it was measured, when the advice is to use it at another scale. */
+  superseded: boolean;
+  /** The tensors that it does not hold, the worst first. */
+  misfits: Tensor[];
+}
+
+/** In a run the first overflow is the cause of the rest, so those keep their order. */
+function badness({ casts, nonzero, estimated }: Tensor, id: string): number {
+  return casts[id].error?.l2 ?? 2 + (estimated ? 0 : casts[id].overflow / nonzero);
+}
+
+function rowOf(label: string, cast: Cast, tensors: Tensor[], counts: (index: number) => boolean): FormatRow {
+  const { id } = cast;
+  const total = pool(tensors, [cast]);
+  const counting = tensors.filter(({ casts }, index) => counts(index) || !casts[id].error);
+  return {
+    label,
+    cast,
+    figures: { ...total.casts[id], verdict: worstVerdict(counting, id) },
+    nonzero: total.nonzero,
+    worstError: counting.reduce((worst, { casts }) => Math.max(worst, casts[id].error?.l2 ?? Infinity), 0),
+    estimated: tensors.some(({ estimated }) => estimated),
+    superseded: false,
+    misfits: counting
+      .filter(({ casts }) => !fits(casts[id].verdict))
+      .sort((left, right) => badness(right, id) - badness(left, id)),
+  };
+}
+
+/** In the report's order. */
+export function decidingInOrder(situation: Situation): Tensor[] {
+  const deciding = new Set(decidingTensors(situation));
+  return situation.listed.filter((tensor) => deciding.has(tensor));
+}
+
+function rowsOfCast(cast: Cast, deciding: Tensor[], situation: Situation): FormatRow[] {
+  const { usableWindow: window, scale, overflowOnly, casts } = situation;
+  const label = castLabel(cast.id);
+  const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
+  const measured = rowOf(label, cast, deciding, counts);
+  if (window?.cast !== cast || scaleBesideGradients(situation)) return [measured];
+  const gradients = deciding.filter(isGradient);
+  if (gradients.every(({ estimated, scale: own }) => estimated && own))
+    return [{ ...measured, label: `${label}, scaled` }];
+  if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
+  const rescaled = deciding.map((tensor) =>
+    isGradient(tensor) ? { ...tensor, casts: { [cast.id]: figuresAtRecommended(tensor, cast, situation) } } : tensor,
+  );
+  const advisedLabel = widthOf(window) < 0 ? `${label}, scaled` : `${label} at 2^${window.log2Recommended}`;
+  const advised = { ...rowOf(advisedLabel, cast, rescaled, counts), estimated: true };
+  const asGiven = { ...measured, label: `${label} ${scale === 1 ? "unscaled" : `at ${scaleText(scale)}`}` };
+  // With one cast the headline is about the scale that was given.
+  return casts.length === 1 ? [asGiven, advised] : [advised, { ...asGiven, superseded: true }];
+}
+
+const known = new WeakMap<Report, FormatRow[]>();
+
+/** None for a run that broke. */
+export function formatRows(report: Report): FormatRow[] {
+  const cached = known.get(report);
+  if (cached) return cached;
+  const situation = situationOfReport(report);
+  const deciding = decidingInOrder(situation);
+  const rows = isBrokenRun(situation) ? [] : situation.casts.flatMap((cast) => rowsOfCast(cast, deciding, situation));
+  known.set(report, rows);
+  return rows;
+}
+
+function optimizerNote({ tensors, casts }: Situation): string[] {
+  const state = tensors.filter(({ role }) => role === "optimizer-state");
+  if (state.length === 0 || state.length === tensors.length) return [];
+  const harms = casts.flatMap(({ id }) => {
+    const misfits = state.filter((tensor) => !fits(tensor.casts[id].verdict)).length;
+    return misfits > 0 ? `${grouped(misfits)} would not fit ${castLabel(id)}` : [];
+  });
+  const harm = harms.length > 0 ? `: ${listed(harms, 2)}` : "";
+  return [
+    `The optimizer's ${counted(state.length, "tensor")} ${state.length === 1 ? "is" : "are"} left out, and best kept as stored${harm}.`,
+  ];
+}
+
+/** What a reader needs to know of the table of formats. */
+export function formatNotes(report: Report): string[] {
+  const situation = situationOfReport(report);
+  const rows = formatRows(report);
+  const notes = optimizerNote(situation);
+  const coarse = rows.find(({ figures, worstError }) => figures.verdict === "fits" && worstError > situation.budget);
+  if (coarse) {
+    const bound = percent(unitRoundoff(coarse.cast));
+    notes.push(
+      `"fits" means an error within the format's own rounding, ${bound} for ${coarse.label}, and not that the model will bear it.`,
+    );
+  }
+  const clamping = rows.filter(({ figures }) => figures.overflow > 0 && figures.error).map(({ label }) => label);
+  if (clamping.length > 0)
+    notes.push(`In ${listed(clamping)} an overflow is clamped to the largest value, and is part of the error.`);
+  const estimated = rows.filter((row) => row.estimated);
+  if (estimated.length > 0) {
+    const subject = estimated.length === rows.length ? "The figures are" : `${estimated[0].label} is`;
+    notes.push(`${subject} estimated from histograms, but whether a value overflows or underflows is exact.`);
+  }
+  return notes;
+}
+
+/** A row for some tensors of one cast, with repeated layers and steps folded. The error is the worst one's. */
+export function foldedMisfits(
+  { cast, misfits }: FormatRow,
+  labelOf: (tensor: Tensor) => string,
+): { label: string; figures: CastFigures; nonzero: number; tensors: number }[] {
+  return foldByName(misfits, labelOf, ({ casts }) => casts[cast.id].verdict).map(({ label, items }) => {
+    const total = pool(items, [cast]);
+    const figures = { ...total.casts[cast.id], error: items[0].casts[cast.id].error };
+    return { label, figures, nonzero: total.nonzero, tensors: items.length };
+  });
+}

@@ -1,0 +1,193 @@
+/** Findings about the values themselves, and what the casts do to them. */
+
+import { fits } from "../../measure/figures.js";
+import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { FP16, FP32 } from "../../numerics/formats.js";
+import { headroom } from "../../numerics/rounder.js";
+import { isPerTensor } from "../../numerics/scaling.js";
+import { greatest, sumOf } from "../../support/collections.js";
+import { counted, figure, grouped, listed } from "../../support/text.js";
+import { isGradient } from "../roles.js";
+import type { Tensor } from "../schema.js";
+import { scaleOf } from "../situation.js";
+import { constantKindOf } from "./choice.js";
+import { atSteps, foldedList, forCasts, placeText, type Rule } from "./wording.js";
+
+/** With fewer octaves than this below overflow, an ordinary spike reaches it. */
+const THIN_HEADROOM = 2;
+
+/** What code fills a mask with: a type's lowest value, JAX's share of it, or a round number that is low enough. */
+const MASK_CONSTANTS = [
+  FP32.max,
+  0.7 * FP32.max,
+  Number.MAX_VALUE,
+  FP16.max,
+  2 ** 32,
+  1e4,
+  5e4,
+  1e9,
+  1e10,
+  1e12,
+  1e15,
+  1e20,
+  1e30,
+  1e38,
+];
+/** Real values do not leave this many octaves empty below their largest. */
+const MASK_GAP = 4;
+const VANISHING_GAP = 16;
+/** A few values that far down are chance, or what a cancellation left. */
+const FEWEST_IN_A_CLUSTER = 8;
+
+function octavesOf({ histogram }: Tensor): number[] {
+  return Object.keys(histogram)
+    .map(Number)
+    .sort((left, right) => left - right);
+}
+
+export const nonFiniteInput: Rule = ({ tensors, listed: inOrder }) => {
+  const holdsAny = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
+  const affected = tensors.filter(holdsAny);
+  if (affected.length === 0) return false;
+  const totals = Object.entries({ NaN: sumOf(affected, ({ nan }) => nan), Inf: sumOf(affected, ({ inf }) => inf) });
+  const amounts = listed(totals.flatMap(([kind, count]) => (count > 0 ? `${grouped(count)} ${kind}` : [])));
+  const first = inOrder.find((tensor) => tensor.estimated && tensor.step === affected[0].step && holdsAny(tensor));
+  if (first) {
+    const cause = first.nan === 0 && first.dtype === "float16" ? "overflow" : "NaN or Inf";
+    return `The run's first ${cause} arose in ${placeText(first)}. In all, ${counted(affected.length, "result")} ${affected.length === 1 ? "holds" : "hold"} ${amounts}.`;
+  }
+  return (
+    `The input already holds ${amounts}, in ${foldedList(affected)}${atSteps(affected)}. No cast caused this, and the figures leave those values out. ` +
+    (affected.some(({ nan }) => nan > 0)
+      ? "Find where the first one arose."
+      : "Unless they are a mask, find where the first one arose.")
+  );
+};
+
+export const infNotKept: Rule = ({ tensors, casts }) => {
+  const holding = tensors.filter(({ inf }) => inf > 0);
+  const cast = casts.find(({ scaling }) => scaling);
+  return (
+    cast &&
+    holding.length > 0 &&
+    `${castLabel(cast.id)} does not keep the Inf in ${foldedList(holding)}: a real kernel takes its scale from it, and ` +
+      "turns every value that shares that scale into NaN. Leave a mask out of a scaled cast."
+  );
+};
+
+function isMask(tensor: Tensor, casts: readonly Cast[]): boolean {
+  const overflowing = casts.map(({ id }) => tensor.casts[id]).filter(({ verdict }) => verdict === "overflow");
+  if (
+    overflowing.length === 0 ||
+    overflowing.some(({ firstOverflow }) => (firstOverflow?.value ?? 0) > 0 && firstOverflow?.value === tensor.maxAbs)
+  )
+    return false;
+  const [next, top] = [-Infinity, ...octavesOf(tensor)].slice(-2);
+  return top - next > MASK_GAP && MASK_CONSTANTS.some((constant) => Math.abs(tensor.maxAbs / constant - 1) < 0.01);
+}
+
+export const maskValue: Rule = ({ tensors, casts }) => {
+  const masks = tensors.filter((tensor) => !tensor.estimated && !isGradient(tensor) && isMask(tensor, casts));
+  return (
+    masks.length > 0 &&
+    `The values that overflow in ${foldedList(masks)} stand apart from the rest, at -${figure(masks[0].maxAbs)}, as a mask's do. ` +
+      "If that is what they are, fill it with the narrow type's own lowest value: torch.finfo(dtype).min."
+  );
+};
+
+/** How many values lie below the tensor's highest wide gap. */
+function clusterSize(tensor: Tensor): number {
+  if (tensor.maxAbs < (tensor.minAbs ?? Infinity) * 2 ** VANISHING_GAP) return 0;
+  const octaves = octavesOf(tensor);
+  const above = octaves.findLastIndex((octave, index) => octave - octaves[index - 1] > VANISHING_GAP);
+  return sumOf(octaves.slice(0, Math.max(above, 0)), (octave) => tensor.histogram[octave]);
+}
+
+export const vanishingCluster: Rule = ({ tensors, casts }) => {
+  const clusters = tensors
+    .filter(({ role }) => role === "weights" || role === "unknown")
+    .map((tensor) => ({ tensor, size: clusterSize(tensor) }))
+    .filter(({ size }) => size >= FEWEST_IN_A_CLUSTER);
+  for (const { id } of casts) {
+    // Where most of the rest underflows too, the gap is not the trouble.
+    const lost = clusters.filter(
+      ({ tensor, size }) => tensor.casts[id].underflow >= size && tensor.casts[id].underflow < tensor.nonzero,
+    );
+    if (lost.length === 0) continue;
+    return (
+      `${counted(
+        sumOf(lost, ({ size }) => size),
+        "value",
+      )} in ${foldedList(lost.map(({ tensor }) => tensor))} stand ${VANISHING_GAP} or more octaves ` +
+      `below the rest, as untrained rows or dead channels do, and become zero in ${castLabel(id)}. The L2 error cannot show that. ` +
+      "It matters if they are ever normalised or trained."
+    );
+  }
+  return false;
+};
+
+export const keepConstantWide: Rule = ({ tensors, casts }) => {
+  const constants = tensors.filter(
+    (tensor) => casts.some(({ id }) => tensor.casts[id].verdict !== "exact") && constantKindOf(tensor),
+  );
+  if (constants.length === 0) return false;
+  const kinds = listed([...new Set(constants.flatMap((tensor) => constantKindOf(tensor) ?? []))]);
+  return (
+    `Keep ${foldedList(constants, 2)} as stored. By their names they are ${kinds}, where a small error is not a small ` +
+    "error in the model."
+  );
+};
+
+export const thinHeadroom: Rule = (situation) => {
+  const peakOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
+  // A recording's gradients are at a scale of our choosing, which a scaler would move.
+  const tensors = situation.tensors.filter((tensor) => !(tensor.estimated && isGradient(tensor) && tensor.scale));
+  const sentence = (cast: Cast): string | false => {
+    if (cast.scaling) return false;
+    const near = tensors.filter(
+      (tensor) =>
+        peakOf(tensor) * 2 ** THIN_HEADROOM > cast.format.max &&
+        tensor.casts[cast.id].overflow === 0 &&
+        headroom(peakOf(tensor), cast) < THIN_HEADROOM,
+    );
+    if (near.length === 0) return false;
+    const nearest = greatest(near, peakOf);
+    const reach = `${figure(peakOf(nearest))}${scaleOf(nearest, situation) === 1 ? "" : " once scaled"}`;
+    return `${placeText(nearest)} reaches ${reach}, under ${THIN_HEADROOM} octaves below ${castLabel(cast.id)}'s largest value, ${figure(cast.format.max)}.`;
+  };
+  return forCasts(situation.casts, sentence, "Another batch or step could overflow.");
+};
+
+export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients }) => {
+  const sentence = (cast: Cast): string | false => {
+    const flushed = (tensor: Tensor): number => tensor.casts[cast.id].error?.l2IfFlushed ?? 0;
+    const hurt = tensors.filter(
+      (tensor) =>
+        flushed(tensor) > Math.max(unitRoundoff(cast), 2 * (tensor.casts[cast.id].error?.l2 ?? 0)) &&
+        tensor.role !== "optimizer-state" &&
+        // PyTorch's kernels keep subnormals.
+        !tensor.estimated &&
+        !overflowOnly.has(tensor),
+    );
+    if (hurt.length === 0 || cast.scaling) return false;
+    const worst = greatest(hurt, flushed);
+    return `With flush-to-zero, ${castLabel(cast.id)}'s L2 error would be ${figure(flushed(worst))} in ${placeText(worst)}.`;
+  };
+  const remedy = hasGradients
+    ? "A loss scale lifts gradients out of the subnormals."
+    : "Check whether your kernels flush.";
+  return forCasts(casts, sentence, remedy);
+};
+
+export const scaledCastSuggested: Rule = ({ tensors, casts }) => {
+  const failing = casts.find(
+    ({ id, format, scaling }) =>
+      !scaling &&
+      format.storageBits <= 8 &&
+      !casts.some((other) => isPerTensor(other) && other.format === format) &&
+      tensors.some((tensor) => !fits(tensor.casts[id].verdict)),
+  );
+  if (!failing) return false;
+  const blocks = failing.format.storageBits > 6 ? "mxfp8" : failing.format.storageBits > 4 ? "mxfp6" : "mxfp4,nvfp4";
+  return `${castLabel(failing.id)} is measured without a scale, and nobody uses it so. Compare -f ${failing.name}:per-tensor,${blocks}.`;
+};

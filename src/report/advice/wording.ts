@@ -1,0 +1,36 @@
+/** What the findings are worded with. */
+
+import type { Cast } from "../../numerics/casts.js";
+import { foldNames } from "../../support/fold-names.js";
+import { listed, printable, quoted } from "../../support/text.js";
+import type { Tensor } from "../schema.js";
+import type { Situation } from "../situation.js";
+
+/** The message, or nothing where the finding does not apply. */
+export type Rule = (situation: Situation) => string | false | undefined;
+
+/** One sentence for each of the first casts that has one, and then the suggestion. */
+export function forCasts(
+  casts: readonly Cast[],
+  sentence: (cast: Cast) => string | false,
+  suggestion: string,
+): string | false {
+  const sentences = casts.map(sentence).filter(Boolean).slice(0, 2);
+  return sentences.length > 0 && [...sentences, suggestion].join(" ");
+}
+
+/** '"layers.1/bmm" at step 4 (train.py:42)' */
+export function placeText({ name, step, site }: Pick<Tensor, "name" | "step" | "site">): string {
+  return `${quoted(name)}${step === undefined ? "" : ` at step ${step}`}${site ? ` (${printable(site)})` : ""}`;
+}
+
+/** Their names, with repeated layers and steps folded. */
+export function foldedList(tensors: readonly { name: string }[], most?: number): string {
+  return listed(foldNames(tensors.map(({ name }) => name)).map(quoted), most);
+}
+
+/** " at steps 10 and 40", or nothing for tensors without steps. */
+export function atSteps(tensors: readonly { step?: number }[]): string {
+  const steps = [...new Set(tensors.flatMap(({ step }) => step ?? []))].map(String);
+  return steps.length === 0 ? "" : ` at ${steps.length === 1 ? "step" : "steps"} ${listed(steps, 4)}`;
+}

@@ -1,0 +1,118 @@
+/** What one tensor may do in one cast. Equalling a limit passes. */
+
+import type { Place } from "../../inputs/matching.js";
+import { type CastFigures, fits } from "../../measure/figures.js";
+import { type Cast, unitRoundoff } from "../../numerics/casts.js";
+import { edgesOf, overflows } from "../../numerics/rounder.js";
+import type { Matcher } from "../../support/name-globs.js";
+import { counted, figure, overflowText } from "../../support/text.js";
+import type { Tensor, Violation } from "../schema.js";
+import type { Baseline } from "./baseline.js";
+
+const COUNTED_LIMITS = ["overflow", "underflow", "subnormal"] as const;
+
+export const LIMIT_NAMES = [...COUNTED_LIMITS, "l2Error"] as const;
+
+/** Limits are shares, but `headroom` is in octaves. */
+export type Rules = Partial<Record<(typeof LIMIT_NAMES)[number], number>> & { check?: boolean; headroom?: number };
+
+export interface GateSettings {
+  rules: Rules;
+  /** Later ones win. */
+  overrides: { glob: string; matches: Matcher; rules: Rules }[];
+  allowNonFinite: boolean;
+  allowUnread: boolean;
+  failOnMissing: boolean;
+  /** Whether the filters let a name through. What they leave out is not missing. */
+  selects?(name: string): boolean;
+  baseline?: Baseline;
+}
+
+type Breach = Pick<Violation, "limit" | "allowed" | "found" | "message">;
+
+export function violationOf({ file, name, step, site }: Tensor, cast: string | null, breach: Breach): Violation {
+  return { file, name, cast, ...breach, ...(step !== undefined && { step }), ...(site && { site }) };
+}
+
+/** Two shares as percentages, with as many digits as it takes to tell them apart. */
+function apart(found: number, allowed: number): [string, string] {
+  const exactly = (share: number, digits: number): string => `${Number((share * 100).toPrecision(digits))}%`;
+  let digits = 3;
+  while (digits < 15 && exactly(found, digits) === exactly(allowed, digits)) digits++;
+  return [exactly(found, digits), exactly(allowed, 12)];
+}
+
+/** A tensor in a cast at a loss scale. */
+export interface Trial {
+  tensor: Tensor;
+  cast: Cast;
+  scale: number;
+  figures: CastFigures;
+  /** Its underflow and error mean nothing. */
+  overflowOnly: boolean;
+}
+
+function headroomBreach({ tensor, cast, scale, figures }: Trial, allowed: number): Breach | undefined {
+  const peak = tensor.maxAbs * scale;
+  // A scaled cast moves its range to the values.
+  if (cast.scaling || peak === 0 || !overflows(peak * 2 ** allowed, cast)) return undefined;
+  const found = figures.overflow > 0 ? null : Math.log2(edgesOf(cast).overflow.at / peak);
+  const room = found === null ? "none: it overflows" : counted(Math.floor(found * 100) / 100, "octave");
+  return {
+    limit: "headroom",
+    allowed,
+    found,
+    message: `headroom is ${room} (it reaches ${figure(peak)}), under the limit of ${allowed}`,
+  };
+}
+
+export function* breaches(trial: Trial, rules: Rules): Generator<Breach> {
+  const { tensor, cast, figures, overflowOnly } = trial;
+  // A recording has no values to point at, and only estimates how many there are.
+  const overflowing = (): string =>
+    tensor.estimated
+      ? `it reaches ${figure(tensor.maxAbs * trial.scale)}`
+      : overflowText(figures.overflow, figures.firstOverflow);
+  const l2 = figures.error?.l2 ?? null;
+  for (const limit of COUNTED_LIMITS) {
+    const allowed = rules[limit];
+    const found = figures[limit] / tensor.nonzero;
+    if (allowed === undefined || !(found > allowed) || (overflowOnly && limit !== "overflow")) continue;
+    const [foundText, allowedText] = apart(found, allowed);
+    const amount = limit === "overflow" ? overflowing() : counted(figures[limit], "value");
+    yield { limit, allowed, found, message: `${limit} is ${foundText} (${amount}), over the limit of ${allowedText}` };
+  }
+  const tooNear = rules.headroom === undefined ? undefined : headroomBreach(trial, rules.headroom);
+  if (tooNear) yield tooNear;
+  if (overflowOnly && l2 !== null) return;
+  if (rules.l2Error !== undefined && (l2 === null || l2 > rules.l2Error)) {
+    const [foundText, allowedText] = apart(l2 ?? Infinity, rules.l2Error);
+    const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;
+    yield { limit: "l2Error", allowed: rules.l2Error, found: l2, message };
+  }
+  if (rules.check && !fits(figures.verdict)) {
+    const allowed = unitRoundoff(cast);
+    const detail = l2 === null ? overflowing() : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
+    yield {
+      limit: "check",
+      allowed,
+      found: l2,
+      message: `check failed: the verdict is ${figures.verdict} (${detail})`,
+    };
+  }
+}
+
+export function asksAnything(rules: Rules): boolean {
+  return (
+    rules.check === true || rules.headroom !== undefined || LIMIT_NAMES.some((limit) => rules[limit] !== undefined)
+  );
+}
+
+export function rulesFor({ name }: Place, { rules, overrides }: GateSettings): Rules {
+  if (overrides.length === 0) return rules;
+  return Object.assign(
+    {},
+    rules,
+    ...overrides.filter(({ matches }) => matches(name)).map((override) => override.rules),
+  );
+}
