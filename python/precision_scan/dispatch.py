@@ -37,17 +37,30 @@ class Tap(TorchDispatchMode):
         return returned
 
 
-def set_tap(tap: Tap | None) -> None:
-    """Makes `tap` this thread's only one.
+def set_tap(tap: Tap | None) -> Tap | None:
+    """Makes `tap` this thread's only one, and returns the former.
 
     Steps do not nest with the program's `with` blocks, so it goes beneath the program's own modes.
     """
     others = [_pop_mode() for _ in range(_len_torch_dispatch_stack())]
     if tap is not None:
         _push_mode(tap)
+    former = None
     for mode in reversed(others):
-        if not isinstance(mode, Tap):
+        if isinstance(mode, Tap):
+            former = mode
+        else:
             _push_mode(mode)
+    return former
+
+
+@contextmanager
+def untapped() -> Iterator[None]:
+    tap = set_tap(None)
+    try:
+        yield
+    finally:
+        set_tap(tap)
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Names:
     def __init__(self) -> None:
         self._paths: Any = WeakIdKeyDictionary()
         self._models: Any = WeakIdKeyDictionary()
+        self._modules: weakref.WeakValueDictionary[str, nn.Module] = weakref.WeakValueDictionary()
         self._roots = Repeats()
         self._parameters = Repeats()
         self._has_model = False
@@ -47,7 +48,10 @@ class Names:
     def of_parameter(self, parameter: Tensor, user: str) -> str:
         """`user` is the path of a module that uses it, which names a parameter that belongs to none."""
         if parameter not in self._paths:
-            self._paths[parameter] = self._parameters.next(_join(user, "parameter"))
+            # FSDP swaps a module's shards for whole parameters while it runs.
+            held = self._modules[user].named_parameters(recurse=False) if user in self._modules else ()
+            own = next((_join(user, name) for name, candidate in held if candidate is parameter), None)
+            self._paths[parameter] = own or self._parameters.next(_join(user, "parameter"))
         return str(self._paths[parameter])
 
     def model_of(self, module: nn.Module) -> nn.Module:
@@ -68,6 +72,7 @@ class Names:
             self._has_model = True
         for path, part in _parts(root, prefix, set()):
             self._paths.setdefault(part, path)
+            self._modules.setdefault(path, part)
             self._models.setdefault(part, weakref.ref(root))
             for name, parameter in part.named_parameters(recurse=False):
                 if parameter not in self._paths:

@@ -18,7 +18,7 @@ from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook, 
 from torch.utils.hooks import RemovableHandle
 
 from .compiled import Eagerness, is_inside_compiled_function
-from .dispatch import set_tap, unobserved
+from .dispatch import set_tap, unobserved, untapped
 from .graph import nodes_made
 from .names import Names, has_parameters, instances_of
 from .patches import Function, Patch
@@ -138,6 +138,9 @@ class Session:
     def _call_module(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or self._thread.in_unrecorded_call:
             return original(module, *args, **kwargs)
+        if torch._C._is_tracing():
+            with untapped():
+                return original(module, *args, **kwargs)
         trace = self._trace
         if trace is not None and trace.is_nested():
             with trace.inside(module):

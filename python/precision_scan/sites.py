@@ -8,21 +8,30 @@ from types import FrameType
 import torch
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
-_INNER = (_TORCH, os.path.dirname(__file__) + os.sep)
-_UPDATING = tuple(os.path.join(_TORCH, *path.split("/")) for path in ("optim/", "amp/grad_", "nn/utils/clip_grad"))
+_OURS = os.path.dirname(__file__) + os.sep
+_HOUSEKEEPERS = tuple(
+    os.path.join(_TORCH, *path.split("/"))
+    for path in ("optim/", "amp/grad_", "nn/utils/clip_grad", "distributed/fsdp/")
+)
+_SESSION = _OURS + "session.py"
 
-UPDATE = "(update)"
-"""The site of PyTorch's own scaling, clipping and averaging, which belong to the optimizer rather than the model."""
+HOUSEKEEPING = "(housekeeping)"
+"""The site of PyTorch's own scaling, clipping, averaging and sharding, which are no part of the model."""
 
 
 def current_site() -> str | None:
     frame: FrameType | None = sys._getframe(1)
+    # Whatever called a module or the backward pass only started it. Both calls go through the session.
+    is_direct = True
     while frame is not None:
-        file = _shown(frame.f_code.co_filename)
-        if file is UPDATE:
-            return UPDATE
-        if file is not None:
+        path = frame.f_code.co_filename
+        file = _shown(path)
+        if file is None:
+            is_direct = is_direct and path != _SESSION
+        elif file is not HOUSEKEEPING:
             return f"{file}:{frame.f_lineno}"
+        elif is_direct:
+            return HOUSEKEEPING
         frame = frame.f_back
     return None
 
@@ -30,9 +39,9 @@ def current_site() -> str | None:
 @functools.cache
 def _shown(path: str) -> str | None:
     """A short path that says nothing of the machine, or None for a file to look past."""
-    if path.startswith(_UPDATING):
-        return UPDATE
-    if path.startswith(_INNER):
+    if path.startswith(_HOUSEKEEPERS):
+        return HOUSEKEEPING
+    if path.startswith((_TORCH, _OURS)):
         return None
     for packages in ("site-packages", "dist-packages"):
         if packages + os.sep in path:

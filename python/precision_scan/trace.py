@@ -16,7 +16,7 @@ from .graph import GradientMemory, Origin, Origins, nodes_behind
 from .names import Names, Repeats
 from .operations import Operation, tensors_in
 from .results import Results, Role
-from .sites import UPDATE, current_site
+from .sites import HOUSEKEEPING, current_site
 from .tensors import UnreadableError, is_capturing, is_plain
 
 # Under any dispatch mode PyTorch differentiates these by another formula, which rounds differently.
@@ -101,7 +101,7 @@ class Trace:
             if leaf is not None:
                 hooks.append(node.register_prehook(functools.partial(self._enter_leaf, origin, backward, leaf)))
             elif node.name() in _MODE_SENSITIVE_NODES:
-                hooks.append(node.register_prehook(lambda _: set_tap(None)))
+                hooks.append(node.register_prehook(_enter_untapped))
                 hooks.append(node.register_hook(functools.partial(self._leave_untapped, origin, backward)))
             else:
                 hooks.append(node.register_prehook(functools.partial(self._enter_node, origin, backward)))
@@ -183,7 +183,7 @@ class Trace:
 
     def _observe_forward(self, operation: Operation, args: tuple[Any, ...], results: list[Tensor]) -> None:
         origin = self._new_origin(operation, None)
-        if operation.blank or origin.site is UPDATE:
+        if operation.blank or origin.site is HOUSEKEEPING:
             return
         for index, result in enumerate(results):
             name = origin.name if index == 0 else f"{origin.name}:{index + 1}"
@@ -207,6 +207,8 @@ class Trace:
         # At a leaf only the running sum is new. The rest is copying, into DDP's buckets for one.
         if operation.blank or not inputs or (node.is_leaf and operation.name not in ("add_", "add")):
             return
+        if not node.is_leaf and current_site() is HOUSEKEEPING:
+            return
         self._add_backward(operation, node, results, is_gradient=is_gradient)
         is_widening = operation.name == "_to_copy" and inputs[0].itemsize < results[0].itemsize
         thread.widened = (results[0]._cdata, inputs[0].dtype) if is_widening else None
@@ -214,11 +216,15 @@ class Trace:
     def _add_backward(self, operation: Operation, node: _Node, results: list[Tensor], *, is_gradient: bool) -> None:
         is_scaled = is_gradient and node.backward.is_scaled
         role: Role = "activation-gradients" if is_scaled else "activations"
-        site = None if node.origin.site is UPDATE else node.origin.site
+        site = None if node.origin.site is HOUSEKEEPING else node.origin.site
         for result in results:
             name = self._repeats.next(node.origin.name, ":", ".grad" if is_scaled else ".derivative")
             may_mask = operation.may_mask and not is_gradient
             self.results.add(name, role, result, site, product=operation.product, may_mask=may_mask)
+
+
+def _enter_untapped(_: object) -> None:
+    set_tap(None)
 
 
 def _clear(buffers: list[Tensor]) -> None:

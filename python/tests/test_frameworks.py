@@ -158,12 +158,61 @@ def test_a_compiled_step_that_includes_the_optimizer(recording):
     assert compiler.runs >= 4
 
 
-def test_flex_attention_is_one_result(recording):
+def test_flex_attention_keeps_the_gradient_of_what_its_function_uses(recording, device):
     from torch.nn.attention.flex_attention import flex_attention
 
-    model = torch.nn.Linear(16, 16)
-    x = torch.randn(1, 2, 8, 16)
-    with precision_scan.record(recording.folder), torch.no_grad():
-        q = model(x)
-        output = flex_attention(q, q, q, score_mod=lambda score, b, h, i, j: score + i - j)
-    assert recording.results()["flex_attention"]["maxAbs"] == output.abs().max().item()
+    model = torch.nn.Linear(16, 16, device=device)
+    bias = torch.randn(8, device=device, requires_grad=device == "cuda")
+    x = torch.randn(1, 2, 8, 16, device=device)
+
+    def run():
+        # On a CPU it has no backward pass.
+        with torch.set_grad_enabled(bias.requires_grad):
+            q = model(x)
+            output = flex_attention(q, q, q, score_mod=lambda score, b, h, i, j: score + bias[j]).square()
+        return [output, *(torch.autograd.grad(output.sum(), bias) if bias.requires_grad else ())]
+
+    with precision_scan.record(recording.folder):
+        recorded = run()
+    torch.testing.assert_close(recorded, run())
+    assert recording.results()["pow"]["maxAbs"] == recorded[0].max().item()
+
+
+def test_cond_has_a_backward_pass(recording):
+    model = torch.nn.Linear(3, 3)
+    with precision_scan.record(recording.folder):
+        y = model(torch.ones(3))
+        torch.cond(y.exp().sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (y,)).sum().backward()
+    assert torch.equal(model.bias.grad, y.cos())
+    assert recording.results()["bias.grad"]["maxAbs"] == y.cos().abs().max().item()
+    assert recording.warnings == []
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_can_trace_on_a_recorded_step(recording):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Tanh())
+    x = torch.ones(2, 3)
+    with precision_scan.record(recording.folder):
+        expected = model(x)
+        traced = torch.jit.trace(model, x)
+    assert torch.equal(traced(x), expected)
+
+
+def test_fsdp_s_copies_are_left_out(recording, tmp_path):
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    model = planted("healthy")
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        mesh = torch.distributed.init_device_mesh("cpu", (1,))
+        for part in [*model.layers, model]:
+            fully_shard(part, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16))
+        with precision_scan.record(recording.folder):
+            loss_of(model, batch()).backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert_complete(recording, model, [1])
+    sharded = set(recording.results())
+    with precision_scan.record(recording.folder):
+        loss_of(planted("healthy").bfloat16(), batch()).backward()
+    assert sharded == set(recording.results())
