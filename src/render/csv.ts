@@ -1,6 +1,6 @@
 /** One row for each tensor in each cast. A figure that does not exist is an empty cell. */
 import type { Report } from "../report/schema.js";
-import { printable } from "../support/text.js";
+import { spelledOut } from "../support/text.js";
 
 const TENSOR_COLUMNS = ["count", "nonzero", "zeros", "nan", "inf", "minAbs", "maxAbs", "rms"] as const;
 const CAST_COLUMNS = ["verdict", "overflow", "underflow", "subnormal"] as const;
@@ -8,7 +8,7 @@ const ERROR_COLUMNS = { l2Error: "l2", l2IfFlushed: "l2IfFlushed", meanError: "m
 
 /** A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
 function textCell(text: string): string {
-  const inert = printable(text)
+  const inert = spelledOut(text)
     .replace(/^\s*[=+\-@＝＋－＠]/, "'$&")
     .replace(/;(?=\s*[=+\-@])/g, ";'");
   return /[",;]|^\s|\s$/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;

@@ -87,8 +87,18 @@ export function clipped(text: string, most = 60): string {
 /** Control characters, lone surrogates, non-characters, and the marks that reorder or break a line. */
 const UNPRINTABLE = /[\p{Cc}\p{Cs}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/gu;
 
-/** Text from a user's file, with whatever could act on a terminal or break a document spelled out. */
+/** As long as a path can be. Laying out a name of 1 MB takes many seconds, and nobody reads it. */
+const LONGEST_PRINTED = 4096;
+
+/** Text from a user's file, made fit to show. An absurdly long one loses its middle. */
 export function printable(text: string): string {
+  if (text.length <= LONGEST_PRINTED) return spelledOut(text);
+  const kept = LONGEST_PRINTED / 16;
+  return spelledOut(`${text.slice(0, kept)}…${text.slice(-kept)}`);
+}
+
+/** With whatever could act on a terminal or break a document spelled out. */
+export function spelledOut(text: string): string {
   return text.replace(UNPRINTABLE, (character) => {
     const code = character.charCodeAt(0).toString(16);
     return code.length <= 2 ? `\\x${code.padStart(2, "0")}` : `\\u${code.padStart(4, "0")}`;

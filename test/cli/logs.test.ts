@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { fileWith, safetensors } from "../support/files.js";
 import { cli } from "../support/product.js";
@@ -29,4 +30,13 @@ test("nor in JSON, where the names keep their value", async () => {
   const { stdout, json } = await cli([hostile(), "--json"]);
   expect(commandsIn(stdout)).toEqual([]);
   expect(json.tensors.map(({ name }) => name).sort()).toEqual(NAMES.toSorted());
+});
+
+test("a name of 1 MB is shown by its ends, and is whole in JSON and CSV", async () => {
+  const name = `first${"a".repeat(2 ** 20)}last`;
+  const path = fileWith("m.safetensors", safetensors({ [name]: [1e9] }));
+  const { stdout } = await cli([path, "--check", "-o", `${path}.json`, "-o", `${path}.csv`]);
+  expect(stdout.length).toBeLessThan(10_000);
+  expect(stdout.replace(/\s/g, "")).toMatch(/firsta+…a+last/);
+  expect(["json", "csv"].map((kind) => readFileSync(`${path}.${kind}`, "utf8").includes(name))).toEqual([true, true]);
 });
