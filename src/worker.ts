@@ -5,8 +5,9 @@ import { MEASURING_TASKS } from "./measure/tasks.js";
 import type { Reply, Request, Task } from "./measure/threads/task.js";
 import { InputError } from "./support/errors.js";
 import { COUNT_LOST } from "./updates/lost.js";
+import { QUANTISE } from "./write/checkpoint/quantise.js";
 
-const TASKS: Task<never, unknown>[] = [...MEASURING_TASKS, COUNT_LOST];
+const TASKS: Task<never, unknown>[] = [...MEASURING_TASKS, QUANTISE, COUNT_LOST];
 const BY_NAME = new Map(TASKS.map((task) => [task.name, task]));
 
 function work({ task, input }: Request): Reply {

@@ -6,10 +6,13 @@ import {
   fchmodSync,
   fsyncSync,
   lstatSync,
+  mkdirSync,
   openSync,
+  readdirSync,
   readlinkSync,
   realpathSync,
   renameSync,
+  rmdirSync,
   rmSync,
 } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
@@ -33,7 +36,7 @@ export function watchUnfinished(listener: typeof onUnfinished): void {
 
 export function discardUnfinished(paths: Iterable<string> = unfinished): void {
   for (const path of paths) {
-    rmSync(path, { force: true });
+    rmSync(path, { force: true, recursive: true });
     unfinished.delete(path);
   }
   if (unfinished.size === 0) onUnfinished?.(false);
@@ -71,6 +74,14 @@ export function checkOutputs(paths: readonly string[], inputs: readonly (string 
   }
 }
 
+/** A temporary name, whose file or folder is removed if the process is stopped. */
+function beginBeside(target: string): string {
+  const temporary = join(dirname(target), `.precision-scan-${Math.random().toString(36).slice(2)}.part`);
+  if (unfinished.size === 0) onUnfinished?.(true);
+  unfinished.add(temporary);
+  return temporary;
+}
+
 export async function writeWhole(outputs: readonly Output[]): Promise<void> {
   const moves = new Map<string, string>();
   let current = "";
@@ -78,9 +89,7 @@ export async function writeWhole(outputs: readonly Output[]): Promise<void> {
     for (const { path, content } of outputs) {
       current = path;
       const target = targetOf(path);
-      const temporary = join(dirname(target), `.precision-scan-${Math.random().toString(36).slice(2)}.part`);
-      if (unfinished.size === 0) onUnfinished?.(true);
-      unfinished.add(temporary);
+      const temporary = beginBeside(target);
       moves.set(temporary, target);
       const descriptor = openSync(temporary, "wx");
       try {
@@ -101,5 +110,40 @@ export async function writeWhole(outputs: readonly Output[]): Promise<void> {
     throw systemError(error, `write ${printable(current)}`);
   } finally {
     discardUnfinished(moves.keys());
+  }
+}
+
+function folderTargetOf(path: string): string {
+  return targetOf(path.replace(/(?<=.)[\\/]+$/, ""));
+}
+
+/** A folder is never merged with another, or put in its place: what the other holds may be the only copy. */
+export function checkFolderOutput(path: string): void {
+  const label = printable(path);
+  const target = attempt(`write ${label}`, () => folderTargetOf(path));
+  const existing = statOf(target);
+  if (existing && !existing.isDirectory()) throw new InputError(`cannot write ${label}: a file has that name.`);
+  if (existing && attempt(`write ${label}`, () => readdirSync(target)).length > 0)
+    throw new InputError(`cannot write ${label}: the folder is not empty.\nRemove it, or choose another name.`);
+  if (!statOf(dirname(target))?.isDirectory())
+    throw new InputError(`cannot write ${label}: there is no folder ${printable(dirname(target))}.\nCreate it first.`);
+  attempt(`write ${label}`, () => accessSync(dirname(target), constants.W_OK));
+}
+
+/** `fill` is given an empty folder, which gets its name once `fill` has finished. */
+export async function writeFolderWhole<T>(path: string, fill: (folder: string) => Promise<T>): Promise<T> {
+  const target = folderTargetOf(path);
+  const temporary = beginBeside(target);
+  try {
+    mkdirSync(temporary);
+    const result = await fill(temporary);
+    // Windows renames nothing onto a folder, even an empty one.
+    if (statOf(target)) rmdirSync(target);
+    renameSync(temporary, target);
+    return result;
+  } catch (error) {
+    throw systemError(error, `write ${printable(path)}`);
+  } finally {
+    discardUnfinished([temporary]);
   }
 }

@@ -1,10 +1,32 @@
 /** What goes into a file beside the tensors that are cast: quantised weights that stay so, and the metadata. */
 
+import type { Skipped } from "../inputs/inputs.js";
 import { COMFY_METADATA, comfySettings } from "../read/quantised-names.js";
+import { METADATA_KEY } from "../read/safetensors/header.js";
 import { isRecord } from "../support/collections.js";
+import type { Container } from "./containers.js";
 import type { Placed } from "./layout.js";
 
 const PYTORCH_FILE = /\.(pth?|bin|ckpt|tar|distcp|metadata)(\.gz)?$/i;
+
+/** The lone numbers and strings that an input has among its tensors. Only safetensors' own metadata is carried. */
+export class Notes {
+  readonly metadata = new Map<string, string>();
+  private readonly otherNames: string[] = [];
+
+  constructor(private readonly container: Container) {}
+
+  readonly take = (name: string, value: unknown): void => {
+    const prefix = `${METADATA_KEY}.`;
+    if (this.container.keepsMetadata && name.startsWith(prefix))
+      this.metadata.set(name.slice(prefix.length), String(value));
+    else this.otherNames.push(name);
+  };
+
+  others(file: string): Skipped[] {
+    return this.otherNames.map((name) => ({ file, name, reason: "not a tensor" }));
+  }
+}
 
 function isScaled({ member }: Placed): boolean {
   return member.values.encoding === "scaled";

@@ -85,22 +85,32 @@ async function* npzChunks(tensors: OutputTensor[]): AsyncGenerator<Uint8Array> {
   yield* output;
 }
 
-async function* safetensorsChunks(tensors: OutputTensor[], metadata: Map<string, string>): AsyncGenerator<Uint8Array> {
+/** A safetensors file's header and size, its tensors in their order, and the byte at which each starts. */
+export function safetensorsLayout<T extends Omit<OutputTensor, "chunks">>(
+  tensors: T[],
+  metadata: Map<string, string>,
+): { header: Buffer; size: number; ordered: T[]; places: Map<string, number> } {
   if (tensors.some(({ name }) => name === METADATA_KEY))
     throw new InputError(`safetensors keeps the name ${METADATA_KEY} for itself.\nWrite .npz.`);
   // With the widest types first, every tensor is aligned, which loaders that map the file need.
   const ordered = tensors.toSorted((left, right) => elementBytes(right.dtype) - elementBytes(left.dtype));
   let end = 0;
-  const entries = ordered.map((tensor): [string, object] => {
+  const entries = ordered.map((tensor) => {
     const begin = end;
     end += denseBytes(tensor);
-    return [tensor.name, { dtype: tensor.dtype.safetensors, shape: tensor.shape, data_offsets: [begin, end] }];
+    return [tensor.name, { dtype: tensor.dtype.safetensors, shape: tensor.shape, data_offsets: [begin, end] }] as const;
   });
-  if (metadata.size > 0) entries.unshift([METADATA_KEY, Object.fromEntries(metadata)]);
-  const json = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
+  const extras = metadata.size > 0 ? [[METADATA_KEY, Object.fromEntries(metadata)]] : [];
+  const json = Buffer.from(JSON.stringify(Object.fromEntries([...extras, ...entries])));
   const header = Buffer.alloc(8 + Math.ceil(json.length / 8) * 8, " ");
   header.writeBigUInt64LE(BigInt(header.length - 8));
   json.copy(header, 8);
+  const places = new Map(entries.map(([name, entry]) => [name, header.length + entry.data_offsets[0]]));
+  return { header, size: header.length + end, ordered, places };
+}
+
+async function* safetensorsChunks(tensors: OutputTensor[], metadata: Map<string, string>): AsyncGenerator<Uint8Array> {
+  const { header, ordered } = safetensorsLayout(tensors, metadata);
   yield header;
   for (const tensor of ordered) yield* tensor.chunks();
 }
@@ -109,16 +119,15 @@ const inNumpy = { holds: () => true, records: (dtype: Dtype) => npyCode(dtype) !
 
 export const NPZ: Container = { ...inNumpy, chunks: npzChunks };
 
+export const SAFETENSORS: Container = {
+  keepsMetadata: true,
+  holds: (dtype) => dtype.safetensors !== undefined,
+  records: () => true,
+  chunks: safetensorsChunks,
+};
+
 export const CONTAINERS = new Map<string, Container>([
-  [
-    ".safetensors",
-    {
-      keepsMetadata: true,
-      holds: (dtype) => dtype.safetensors !== undefined,
-      records: () => true,
-      chunks: safetensorsChunks,
-    },
-  ],
+  [".safetensors", SAFETENSORS],
   [".npz", NPZ],
   [".npy", { ...inNumpy, single: true, chunks: ([tensor]) => npyChunks(tensor) }],
   [".raw", { single: true, holds: () => true, records: () => false, chunks: ([tensor]) => tensor.chunks() }],

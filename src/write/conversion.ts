@@ -1,8 +1,9 @@
 /** Judging a conversion: which cast each tensor gets, and what that does to them. */
 
-import { type FileMember, type Skipped, skippedAmong } from "../inputs/inputs.js";
+import { type FileMember, type Inputs, type Skipped, skippedAmong } from "../inputs/inputs.js";
 import type { HeldTensor } from "../inputs/open-tensors.js";
 import type { Measured } from "../measure/members.js";
+import { measureMembers } from "../measure/members.js";
 import type { Cast } from "../numerics/casts.js";
 import { FP32 } from "../numerics/formats.js";
 import { keepsInf, round } from "../numerics/rounder.js";
@@ -11,7 +12,7 @@ import { planFor } from "../report/advice/choice.js";
 import { type Judging, withRole } from "../report/assemble.js";
 import { constantKind } from "../report/constants.js";
 import { situationOf } from "../report/situation.js";
-import { sumOf } from "../support/collections.js";
+import { groupBy, sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
 import { grouped, listed, listedNames, printable, quoted } from "../support/text.js";
 
@@ -22,6 +23,22 @@ export interface Choice {
 }
 
 export type Choices = Map<HeldTensor, Choice>;
+
+/** Measures each tensor under its own cast alone. */
+export async function measureChoices(
+  inputs: Inputs,
+  casts: Map<HeldTensor, Cast>,
+  threads: number | undefined,
+): Promise<Choices> {
+  const choices: Choices = new Map();
+  for (const group of groupBy(casts, ([, { id }]) => id).values()) {
+    const [[, cast]] = group;
+    const tensors = group.map(([tensor]) => tensor);
+    const measurements = await measureMembers(inputs, { casts: [cast], scale: 1 }, threads, tensors);
+    for (const [index, measured] of measurements.tensors.entries()) choices.set(tensors[index], { cast, measured });
+  }
+  return choices;
+}
 
 /** A file has nowhere to keep a loss scale, so this is the plan without one. */
 export function planAtScaleOne(

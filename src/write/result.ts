@@ -1,8 +1,14 @@
 /** What `cast` gives. With `--json` it is printed as it is. */
+
 import type { Skipped } from "../inputs/inputs.js";
 import type { Operand } from "../inputs/open-tensors.js";
 import type { CastFigures } from "../measure/figures.js";
+import { sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
+import { type Dense, denseBytes } from "../tensor/dense.js";
+import { storedBytes } from "../tensor/values.js";
+import type { Choice } from "./conversion.js";
+import type { Placed } from "./layout.js";
 
 export interface CastResult {
   output: string;
@@ -20,4 +26,31 @@ export interface CastResult {
   /** The types that the output holds but does not name. */
   unrecordedDtypes: string[];
   notCarried: Skipped[];
+  /** For a folder: how many weights are packed as codes and scales, and the files that are copied as they are. */
+  checkpoint?: { packed: number; copied: string[] };
+}
+
+/** `written` is what the tensor became in the output, with its values or codes first. */
+export function describe(
+  { name, member }: Placed,
+  choice: Choice | undefined,
+  written: Pick<Dense, "dtype" | "shape">[],
+): CastResult["tensors"][number] {
+  const { dtype, shape } = member.values;
+  return {
+    file: member.file,
+    name,
+    shape,
+    dtype: dtype.name,
+    writtenDtype: written[0].dtype.name,
+    writtenBytes: sumOf(written, denseBytes),
+    ...(name !== member.name && { aliasOf: member.name }),
+    cast: choice?.cast.id ?? null,
+    ...choice?.measured.casts[choice.cast.id],
+  };
+}
+
+/** A tied tensor is stored once. */
+export function storedBytesOf(placed: Placed[]): number {
+  return sumOf(placed, ({ name, member }) => (name === member.name ? storedBytes(member.values) : 0));
 }

@@ -1,14 +1,12 @@
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { rounder } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
 import { holding, isTensor } from "../../src/inputs/open-tensors.js";
 import { readNumbers } from "../../src/tensor/decode.js";
 import { countOf, equivalentCast, readSteps } from "../../src/tensor/values.js";
-import { contentsOf, fileWith, folderWith, hasOutside, OUTSIDE, readJson } from "../support/files.js";
+import { contentsOf, digestOf, fileWith, folderWith, hasOutside, OUTSIDE, readJson } from "../support/files.js";
 import { cli, refusal, scan } from "../support/product.js";
-import { bytesOf, storedTensors } from "../support/writers.js";
+import { storedTensors } from "../support/writers.js";
 
 const EXPECTED = readJson("fixtures/expected/quantised.json");
 const at = (path) => `fixtures/containers/quantised/${path}`;
@@ -16,14 +14,6 @@ const filesOf = (folder, ...names) =>
   Object.fromEntries(names.map((name) => [name, readFileSync(at(`${folder}/${name}`))]));
 const SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"];
 const unreadIn = ({ skipped }) => skipped.filter(({ code }) => code === "unread");
-
-/** A library rounds a decoded weight to the model's type. Adding 0 drops the sign of zero, as the fixtures' script does. */
-function digestOf(values, roundedTo) {
-  const round = rounder(roundedTo);
-  return createHash("sha256")
-    .update(bytesOf(Float32Array.from(values, (value) => round(value) + 0)))
-    .digest("hex");
-}
 
 async function expectDecoded(path, expected) {
   const { tensors } = await contentsOf(path);

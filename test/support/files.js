@@ -1,11 +1,14 @@
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { readOptionsOf } from "../../src/commands/options/common.js";
+import { rounder } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
 import { readNumbers } from "../../src/tensor/decode.js";
 import { countOf } from "../../src/tensor/values.js";
+import { bytesOf } from "./writers.js";
 
 export { npy, safetensors } from "./writers.js";
 
@@ -44,4 +47,12 @@ export async function contentsOf(path, options = {}) {
     }
   }
   return { tensors: Object.fromEntries(tensors), skipped, warnings: inputs.warnings.map(({ code }) => code) };
+}
+
+/** A library rounds a decoded weight to the model's type. Adding 0 drops the sign of zero, as the fixtures' script does. */
+export function digestOf(values, roundedTo) {
+  const round = rounder(roundedTo);
+  return createHash("sha256")
+    .update(bytesOf(Float32Array.from(values, (value) => round(value) + 0)))
+    .digest("hex");
 }

@@ -1,4 +1,4 @@
-import type { CastCommandOptions } from "../../commands/cast.js";
+import type { CastCommandOptions } from "../../commands/cast/request.js";
 import { renderCast } from "../../render/terminal/cast.js";
 import * as flags from "../flags.js";
 import type { CommandSpec, Outcome } from "./spec.js";
@@ -8,14 +8,22 @@ export const CAST: CommandSpec = {
   arguments: [["<input>", "a file, folder or glob, or - for stdin; FILE::NAME picks one tensor"]],
   summary: "write the tensors in a narrower format",
   flags: () => [
-    flags.requiredFlag("Formats:", "--to <cast>", "one cast, or auto to choose for each tensor"),
+    flags.ownFlags(
+      "Formats:",
+      ["--to <cast>", "one cast, or auto to choose for each tensor"],
+      ["--plan <plan.json>", "give each tensor the cast that a saved plan chose"],
+    ),
     flags.formatsFlag("fp16,bf16,tf32; only for --to auto"),
     flags.behaviourFlags(),
     flags.filterFlags("cast"),
     flags.layoutFlags(),
     flags.threadsFlag(),
     flags.adviceFlags(),
-    flags.requiredFlag("Output:", "-o, --output <file>", "a .safetensors, .npz, .npy or .raw file"),
+    flags.requiredFlag(
+      "Output:",
+      "-o, --output <path>",
+      "a .safetensors, .npz, .npy or .raw file, or a folder/ for a compressed-tensors checkpoint",
+    ),
     flags.outputFlags(
       ["--all", "name everything that is not carried over"],
       ["-q, --quiet", "print only warnings and a refusal, on stderr"],
@@ -24,6 +32,7 @@ export const CAST: CommandSpec = {
   examples: [
     "cast model.pt --to bf16 -o model.safetensors",
     "cast model/ --to auto -o small.safetensors",
+    "cast model/ --plan plan.json -o model-5bit/",
     "cast table.npy --to fp16:saturate -o table.raw",
   ],
   async run([path], options, surroundings) {

@@ -65,7 +65,7 @@ function groupRows(tensors: Written): string[][] {
   });
 }
 
-function notesOf({ tensors, unrecordedDtypes, notCarried }: CastResult, all: boolean): string[] {
+function notesOf({ tensors, unrecordedDtypes, notCarried, checkpoint }: CastResult, all: boolean): string[] {
   const asSingles = new Set(
     tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])),
   );
@@ -74,9 +74,17 @@ function notesOf({ tensors, unrecordedDtypes, notCarried }: CastResult, all: boo
   const aliases = tensors.filter(({ aliasOf }) => aliasOf !== undefined);
   const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
   const notes = [
+    checkpoint !== undefined &&
+      checkpoint.packed > 0 &&
+      `A compressed-tensors checkpoint, with ${counted(checkpoint.packed, "linear layer")} packed. Only weights are quantised: activations keep the model's type.`,
+    checkpoint !== undefined &&
+      checkpoint.copied.length > 0 &&
+      `Copied: ${listed(checkpoint.copied.map(printable), all ? Infinity : 5)}.`,
     degraded.length > 0 && `Degraded: ${listedNames(degraded)}. A scan shows why.`,
     unpacked.length > 0 &&
       `${listed(unpacked)} has no storage type, so it is written as float32 holding the rounded values.`,
+    [...asSingles].some((id) => parseCast(id).scaling) &&
+      "To pack a model's codes and scales, write a folder: -o NAME/.",
     ...unrecordedDtypes.map(
       (dtype) => `The file cannot say that it holds ${dtype}: view it as that type, or scan it with --dtype ${dtype}.`,
     ),

@@ -1,0 +1,169 @@
+/** `cast -o <file>`: the tensors in one file, each in the type that holds its cast. */
+
+import { filterOf } from "../../inputs/filter.js";
+import { type FileMember, Inputs } from "../../inputs/inputs.js";
+import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
+import { type Measured, measureMembers } from "../../measure/members.js";
+import { spansOf } from "../../measure/spans.js";
+import { spansWithPeaks } from "../../measure/tensor.js";
+import { Threads } from "../../measure/threads/threads.js";
+import type { Cast } from "../../numerics/casts.js";
+import { keepsInf } from "../../numerics/rounder.js";
+import { applyPlan } from "../../plan/applied.js";
+import { storedBits } from "../../report/coverage.js";
+import type { Judging } from "../../report/assemble.js";
+import { sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { printable, quoted } from "../../support/text.js";
+import { checkOutputs, writeWhole } from "../../write/atomic.js";
+import { Notes, outputMetadata, withStoredParts } from "../../write/carried.js";
+import type { Container, OutputTensor } from "../../write/containers.js";
+import {
+  type Choice,
+  type Choices,
+  conversionWarnings,
+  measureChoices,
+  planAtScaleOne,
+  pooledError,
+  unreadWarnings,
+} from "../../write/conversion.js";
+import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../../write/encode.js";
+import { isCastable, layOut, type Placed } from "../../write/layout.js";
+import type { CastResult } from "../../write/result.js";
+import { describe, storedBytesOf } from "../../write/result.js";
+import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
+import { judgingOf } from "../options/judging.js";
+import type { CastCommandOptions, Request } from "./request.js";
+
+/** Among these `auto` chooses. One that saves no bytes in the file could only lose something. */
+function isWorthwhile(cast: Cast, measured: Measured): boolean {
+  return 8 * writtenDtype(cast).bytes < storedBits(measured) && (measured.inf === 0 || keepsInf(cast));
+}
+
+function outputTensor(
+  { name, member }: Placed,
+  cast: Cast | undefined,
+  onBytes: (bytes: number) => void,
+): OutputTensor {
+  const { values } = member;
+  async function* chunks(): AsyncGenerator<Uint8Array> {
+    const pieces = cast
+      ? encodedChunks(await spansWithPeaks(values, { casts: [cast], scale: 1 }, new Threads(1)), cast)
+      : storedChunks(spansOf(values, []));
+    for (const piece of pieces) {
+      onBytes(piece.length);
+      yield piece;
+    }
+  }
+  return { name, dtype: cast ? writtenDtype(cast) : values.dtype, shape: values.shape, chunks };
+}
+
+/** Measures the tensors under every cast asked for, and gives each the one that it is to get. */
+async function choose(
+  inputs: Inputs,
+  selected: HeldTensor[],
+  others: FileMember[],
+  { casts, isAuto }: Request,
+  judging: Judging,
+  threads: number | undefined,
+): Promise<Choices> {
+  const { tensors: measurements } = await measureMembers(inputs, { casts, scale: 1 }, threads, [
+    ...selected,
+    ...others,
+  ]);
+  const chosen = isAuto ? planAtScaleOne(measurements, casts, judging, isWorthwhile) : selected.map(() => casts[0]);
+  return new Map(
+    chosen.flatMap((cast, index) => (cast ? [[selected[index], { cast, measured: measurements[index] }]] : [])),
+  );
+}
+
+export async function castToFile(
+  path: string,
+  container: Container,
+  request: Request,
+  options: CastCommandOptions,
+  { stdin, onProgress }: Surroundings,
+): Promise<CastResult> {
+  const { output } = options;
+  const threads = threadsOf(options);
+  const filter = await filterOf(options);
+  const judging = await judgingOf({ role: options.role, budget: options.budget }, {});
+  const notes = new Notes(container);
+  // The scan is the first quarter of the progress, and writing the rest.
+  const reading = readOptionsOf(options, { stdin, onProgress: (done, total) => onProgress?.(done, 4 * total) });
+  const inputs = await Inputs.find([path], {
+    ...reading,
+    note: notes.take,
+    selects: container.single ? filter.selects : undefined,
+  });
+  checkOutputs([output], [...inputs.paths(), options.plan]);
+
+  return holding(async (holder) => {
+    const members = await holder.membersOf(inputs);
+    const { placed, notCarried } = layOut(members, container, output);
+    const toCast = new Set(placed.filter(({ name, member }) => isCastable(member) && filter.selects(name)));
+    const selected = [...new Set([...toCast].map(({ member }) => member))];
+    const first = members.find(isTensor);
+    if (first && selected.length === 0) {
+      const why = members.some(isCastable)
+        ? "the filters select no tensor"
+        : `${quoted(first.name)} is ${first.values.dtype.name}, which has no narrower type`;
+      throw new InputError(`nothing to cast in ${printable(path)}: ${why}.`);
+    }
+    const others = members.filter((member) => !isTensor(member));
+    const applied = request.plan && applyPlan(request.plan, members.filter(isCastable), filter.selects);
+    if (applied?.casts.size === 0)
+      throw new InputError(`nothing to cast in ${printable(path)}: the filters select no tensor that the plan casts.`);
+    const choices = applied
+      ? await measureChoices(inputs, applied.casts, threads)
+      : await choose(inputs, selected, others, request, judging, threads);
+
+    const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
+    const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
+    const entries = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
+    const kept = outputMetadata(notes.metadata, placed, new Set(placed.filter(isCast).map(({ name }) => name)));
+    let done = 0;
+    const onBytes = (bytes: number): void => {
+      done += bytes;
+      onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
+    };
+    const outputs = entries.map((entry) => outputTensor(entry, choiceOf(entry)?.cast, onBytes));
+    const tensors = entries.map((entry, index) => describe(entry, choiceOf(entry), [outputs[index]]));
+    const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
+    const l2Error = pooledError(choices);
+    const written =
+      l2Error !== null &&
+      (await writeWhole([{ path: output, content: (write) => write(container.chunks(outputs, kept)) }]).then(
+        () => true,
+        (error) => (error instanceof Float32Overflow ? false : Promise.reject(error)),
+      ));
+
+    const warnings = [
+      ...castWarnings(request.casts),
+      ...inputs.warnings,
+      ...filter.unmatched(),
+      ...(applied?.warnings ?? []),
+      ...unreadWarnings(
+        members.filter(({ name }) => filter.selects(name)),
+        notCarried,
+      ),
+      ...conversionWarnings(
+        choices,
+        placed.map(({ member }) => member.file),
+      ),
+    ];
+    return {
+      output,
+      written,
+      warnings,
+      tensors,
+      storedBytes: storedBytesOf(placed),
+      writtenBytes,
+      l2Error,
+      unrecordedDtypes: [
+        ...new Set(outputs.filter(({ dtype }) => !container.records(dtype)).map(({ dtype }) => dtype.name)),
+      ],
+      notCarried: [...notCarried, ...notes.others(path)],
+    };
+  });
+}

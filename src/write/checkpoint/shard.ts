@@ -1,0 +1,171 @@
+/** Writes one file of a checkpoint. Every tensor's place is known first, so the threads fill it in side by side. */
+
+import { closeSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
+import { bytesOf } from "../../bytes/source.js";
+import { figuresOf } from "../../measure/figures.js";
+import { type Span, spansOf } from "../../measure/spans.js";
+import { emptyTally, merge, type Tally } from "../../measure/tally.js";
+import { spansWithPeaks } from "../../measure/tensor.js";
+import type { Threads } from "../../measure/threads/threads.js";
+import type { Cast } from "../../numerics/casts.js";
+import { FP32, isIntegerFormat } from "../../numerics/formats.js";
+import { groupBy } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { counted, quoted } from "../../support/text.js";
+import { denseBytes } from "../../tensor/dense.js";
+import { FLOAT32 } from "../../tensor/dtypes.js";
+import { safetensorsLayout } from "../containers.js";
+import type { Choices } from "../conversion.js";
+import { encodedChunks, storedChunks, writtenDtype } from "../encode.js";
+import type { Placed } from "../layout.js";
+import { type Described, INT64, isScaled, packingOf, type ScaledCast } from "./packing.js";
+import { type OpenFile, QUANTISE, writeAt } from "./quantise.js";
+
+/** A tensor of the model, with its cast unless it stays as stored. */
+export interface Entry extends Placed {
+  cast?: Cast;
+  /** Layers with the same one are one matrix in an engine. */
+  fused?: string;
+}
+
+export type PackedEntry = Entry & { cast: ScaledCast };
+
+export function isPacked(entry: Entry): entry is PackedEntry {
+  return entry.cast !== undefined && isScaled(entry.cast);
+}
+
+export function layerOf({ name }: { name: string }): string {
+  return name.replace(/\.weight$/, "");
+}
+
+/** The tensors that an entry is written as. A packed one has its codes first, and its scales second. */
+export function writtenAs(entry: Entry): (Described & { name: string })[] {
+  const { name, member, cast } = entry;
+  const { dtype, shape } = member.values;
+  if (!isPacked(entry)) return [{ name, shape, dtype: cast ? writtenDtype(cast) : dtype }];
+  const { codes, scales } = packingOf(entry.cast, member.values);
+  const parts = [
+    { name: `${layerOf(entry)}.${codes.leaf}`, dtype: codes.dtype, shape: codes.shape },
+    { name: `${name}_scale`, ...scales },
+  ];
+  if (isIntegerFormat(entry.cast.format)) parts.push({ name: `${name}_shape`, dtype: INT64, shape: [2] });
+  if (entry.cast.scaling.scaleFormat) parts.push({ name: `${name}_global_scale`, dtype: FLOAT32, shape: [1] });
+  return parts;
+}
+
+/** The float32 that puts a tensor's peak at the top of both levels of a two-level cast. */
+function globalScaleOf({ format, scaling: { scaleFormat } }: ScaledCast, peak: number): number {
+  if (!scaleFormat || peak === 0) return 1;
+  return Math.fround(Math.min((format.max * scaleFormat.max) / peak, FP32.max));
+}
+
+export class ShardWriter {
+  /** What the packed casts did, as it was measured while they were written. */
+  readonly choices: Choices = new Map();
+  private readonly fusedLayers: Map<string, PackedEntry[]>;
+  private readonly spans = new Map<Entry, Span[]>();
+
+  constructor(
+    entries: Entry[],
+    private readonly threads: Threads,
+    private readonly onValues: (count: number) => void,
+  ) {
+    const twoLevel = entries.filter(isPacked).filter(({ cast }) => cast.scaling.scaleFormat);
+    this.fusedLayers = groupBy(twoLevel, ({ fused, name }) => fused ?? name);
+  }
+
+  /** An engine has one scale for a fused matrix, so its layers take the peak of them all. */
+  private async spansOf(entry: PackedEntry): Promise<Span[]> {
+    const fused = entry.cast.scaling.scaleFormat ? this.fusedLayers.get(entry.fused ?? entry.name) : undefined;
+    if (!this.spans.has(entry)) {
+      const all: Span[] = [];
+      for (const layer of fused ?? [entry]) {
+        const spans = await spansWithPeaks(layer.member.values, { casts: [layer.cast], scale: 1 }, this.threads);
+        this.spans.set(layer, spans);
+        all.push(...spans);
+      }
+      const peak = all.reduce((most, { tensorPeak }) => Math.max(most, tensorPeak), 0);
+      for (const span of all) span.tensorPeak = peak;
+    }
+    const spans = this.spans.get(entry) ?? [];
+    this.spans.delete(entry);
+    return spans;
+  }
+
+  private keep({ member, cast }: PackedEntry, tallies: Tally[]): void {
+    const { file, name, values } = member;
+    const tally = emptyTally(1);
+    for (const part of tallies) merge(tally, part);
+    if (tally.nan > 0) {
+      throw new InputError(
+        `${quoted(name)} has NaN or Inf in ${counted(tally.nan, "value")}, for which no scale can be found.\nMend the model, or keep the tensor as stored with --exclude.`,
+      );
+    }
+    const measured = { file, name, dtype: values.dtype.name, shape: values.shape, ...figuresOf(tally, [cast]) };
+    this.choices.set(member, { cast, measured });
+  }
+
+  /** Resolves when the threads are ready for more. `done` resolves when this entry is in the file. */
+  private async writePacked(entry: PackedEntry, file: OpenFile, places: number[]): Promise<{ done: Promise<void> }> {
+    const { cast } = entry;
+    const { values } = entry.member;
+    const [codesAt, scalesAt, extraAt] = places;
+    const { codes, scaleDtype } = packingOf(cast, values);
+    const spans = await this.spansOf(entry);
+    const globalScale = globalScaleOf(cast, spans[0].tensorPeak);
+    if (isIntegerFormat(cast.format)) writeAt(file, extraAt, bytesOf(BigInt64Array.from(values.shape, BigInt)));
+    if (cast.scaling.scaleFormat) writeAt(file, extraAt, bytesOf(Float32Array.of(globalScale)));
+    const rowBytes = denseBytes(codes) / codes.shape[0];
+    const results: (Tally | Promise<Tally>)[] = [];
+    for (const span of spans) {
+      const job = { span, cast, scaleDtype, globalScale, file, codesAt, rowBytes, scalesAt };
+      results.push((await this.threads.submit(QUANTISE, job, [values], span.count)).result);
+      this.onValues(span.count);
+    }
+    return { done: Promise.all(results).then((tallies) => this.keep(entry, tallies)) };
+  }
+
+  private async writePlain({ member: { values }, cast }: Entry, file: OpenFile, start: number): Promise<void> {
+    let position = start;
+    for (const span of spansOf(values, [])) {
+      for (const chunk of cast ? encodedChunks([span], cast) : storedChunks([span])) {
+        writeAt(file, position, chunk);
+        position += chunk.length;
+      }
+      this.onValues(span.count);
+      // A signal gets its turn.
+      await new Promise(setImmediate);
+    }
+  }
+
+  private async fill(file: OpenFile, entries: Entry[], metadata: Map<string, string>): Promise<void> {
+    const { header, places, size } = safetensorsLayout(entries.flatMap(writtenAs), metadata);
+    ftruncateSync(file.descriptor, size);
+    writeAt(file, 0, header);
+    const pending: Promise<unknown>[] = [];
+    const failures: unknown[] = [];
+    for (const entry of entries) {
+      if (failures.length > 0) break;
+      const at = writtenAs(entry).map(({ name }) => places.get(name) ?? 0);
+      if (isPacked(entry))
+        pending.push((await this.writePacked(entry, file, at)).done.catch((error) => failures.push(error)));
+      else await this.writePlain(entry, file, at[0]);
+    }
+    await Promise.all(pending);
+    if (failures.length > 0) throw failures[0];
+    fsyncSync(file.descriptor);
+  }
+
+  async write(path: string, label: string, entries: Entry[], metadata: Map<string, string>): Promise<void> {
+    const descriptor = openSync(path, "wx");
+    try {
+      await this.fill({ descriptor, label }, entries, metadata);
+    } catch (error) {
+      // A worker must not write to a descriptor that has been closed, and perhaps given to another file.
+      await this.threads.close();
+      throw error;
+    } finally {
+      closeSync(descriptor);
+    }
+  }
+}
