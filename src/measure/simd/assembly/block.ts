@@ -8,11 +8,13 @@ import {
   justBelow,
   larger,
   largestOf,
+  pinned,
   setResult,
   smallestOf,
   splat,
   splatBits,
   sumOf,
+  unsignedBits,
 } from "./lanes";
 import { KEYS, MAGNITUDES, OCTAVES, PATTERNS, RECIPROCALS } from "./layout";
 
@@ -21,19 +23,20 @@ const PADDING: usize = 64;
 
 /** Copies the magnitudes. Gives the smallest that is not zero, and the largest, which is NaN if any is. */
 export function survey<F>(from: usize, bytes: usize): void {
+  const unsigned = unsignedBits<F>();
   const whole = bytes & ~15;
   memory.fill(MAGNITUDES + whole, 0, PADDING + 16);
   memory.copy(MAGNITUDES + whole, from + whole, bytes - whole);
-  const last = v128.abs<F>(v128.load(MAGNITUDES + whole));
+  const last = v128.and(v128.load(MAGNITUDES + whole), unsigned);
   v128.store(MAGNITUDES + whole, last);
 
   // One less than a zero's bits is a NaN, or the largest unsigned integer: neither is ever the minimum.
-  const minusOne = splatBits<F>(-1);
+  const minusOne = pinned(splatBits<F>(-1));
   let peak = last;
   let floor = v128.pmin<F>(justBelow<F>(splat<F>(Infinity)), addBits<F>(last, minusOne));
   let nans = v128.ne<F>(last, last);
   for (let at: usize = 0; at < whole; at += 16) {
-    const magnitude = v128.abs<F>(v128.load(from + at));
+    const magnitude = v128.and(v128.load(from + at), unsigned);
     v128.store(at, magnitude, MAGNITUDES);
     peak = inline.always(larger<F>(peak, magnitude));
     const lowered = inline.always(addBits<F>(magnitude, minusOne));
@@ -85,16 +88,20 @@ export function countOctaves<F>(bytes: usize): void {
   }
 }
 
-function keysAt(at: usize): v128 {
-  return i32x4.shr_u(i32x4.add(v128.load(at, MAGNITUDES), i32x4.splat(-1)), 23);
+function keysAt(at: usize, minusOne: v128): v128 {
+  return i32x4.shr_u(i32x4.add(v128.load(at, MAGNITUDES), minusOne), 23);
 }
 
 /** The same for float32 with half the increments: keys are bytes, and two neighbours count as one 16-bit pattern. */
 export function countOctavePairs(bytes: usize): void {
+  const minusOne = pinned(i32x4.splat(-1));
   let at: usize = 0;
   for (; at < bytes; at += PADDING) {
-    const low = i16x8.narrow_i32x4_u(inline.always(keysAt(at)), inline.always(keysAt(at + 16)));
-    const high = i16x8.narrow_i32x4_u(inline.always(keysAt(at + 32)), inline.always(keysAt(at + 48)));
+    const low = i16x8.narrow_i32x4_u(inline.always(keysAt(at, minusOne)), inline.always(keysAt(at + 16, minusOne)));
+    const high = i16x8.narrow_i32x4_u(
+      inline.always(keysAt(at + 32, minusOne)),
+      inline.always(keysAt(at + 48, minusOne)),
+    );
     v128.store(at >> 2, i8x16.narrow_i16x8_u(low, high), KEYS);
   }
   countPatterns(KEYS, at >> 2);
@@ -102,9 +109,9 @@ export function countOctavePairs(bytes: usize): void {
 
 /** Multiplies the magnitudes and takes their reciprocals. Gives the sum of their squares, and how many are not zero. */
 export function prepare<F>(bytes: usize, factor: f64): void {
-  const factors = splat<F>(factor);
-  const ones = splat<F>(1);
-  const zeros = splat<F>(0);
+  const factors = pinned(splat<F>(factor));
+  const ones = pinned(splat<F>(1));
+  const zeros = pinned(splat<F>(0));
   let squares = zeros;
   let nonzero = zeros;
   for (let at: usize = 0; at < bytes; at += 16) {

@@ -6,16 +6,19 @@ import {
   countOf,
   countTrue,
   exceeds,
+  exponentBits,
   fractionBitsOf,
   justBelow,
   larger,
   octaveOf,
+  pinned,
   raising,
   roundByAdding,
   setErrors,
   setResult,
   splat,
   splatBits,
+  unsignedBits,
 } from "./lanes";
 import { MAGNITUDES, RECIPROCALS, SCALES } from "./layout";
 
@@ -34,14 +37,18 @@ function threshold<F>(edge: f64): v128 {
  */
 export function castNormal<F>(bytes: usize, fractionBits: i32, towardZero: bool): void {
   const step = (1 as i64) << (fractionBitsOf<F>() - fractionBits);
-  const half = splatBits<F>(towardZero ? 0 : step >> 1);
-  const kept = splatBits<F>(-step);
+  const half = pinned(splatBits<F>(towardZero ? 0 : step >> 1));
+  const kept = pinned(splatBits<F>(-step));
+  const unsigned = unsignedBits<F>();
   let squares = splat<F>(0);
   let relativeSum = squares;
   let relativeMax = squares;
   for (let at: usize = 0; at < bytes; at += 16) {
     const magnitude = v128.load(at, MAGNITUDES);
-    const error = v128.abs<F>(v128.sub<F>(v128.and(inline.always(addBits<F>(magnitude, half)), kept), magnitude));
+    const error = v128.and(
+      v128.sub<F>(v128.and(inline.always(addBits<F>(magnitude, half)), kept), magnitude),
+      unsigned,
+    );
     const relative = v128.mul<F>(error, v128.load(at, RECIPROCALS));
     squares = v128.add<F>(squares, v128.mul<F>(error, error));
     relativeSum = v128.add<F>(relativeSum, relative);
@@ -52,10 +59,12 @@ export function castNormal<F>(bytes: usize, fractionBits: i32, towardZero: bool)
 
 /** For rounding to nearest with subnormals, but no overflow. */
 export function castSmall<F>(bytes: usize, fractionBits: i32, minNormal: f64, nonzeroEdge: f64, normalEdge: f64): void {
-  const lowestOctave = splat<F>(minNormal);
+  const exponent = exponentBits<F>();
+  const lowestOctave = pinned(splat<F>(minNormal));
   const raise = raising<F>(fractionBits);
-  const nonzeroAbove = threshold<F>(nonzeroEdge);
-  const normalAbove = threshold<F>(normalEdge);
+  const nonzeroAbove = pinned(threshold<F>(nonzeroEdge));
+  const normalAbove = pinned(threshold<F>(normalEdge));
+  const unsigned = unsignedBits<F>();
   let squares = splat<F>(0);
   let flushedSquares = squares;
   let relativeSum = squares;
@@ -64,8 +73,8 @@ export function castSmall<F>(bytes: usize, fractionBits: i32, minNormal: f64, no
   let normal = squares;
   for (let at: usize = 0; at < bytes; at += 16) {
     const magnitude = v128.load(at, MAGNITUDES);
-    const octave = inline.always(octaveOf<F>(magnitude, lowestOctave));
-    const error = v128.abs<F>(v128.sub<F>(inline.always(roundByAdding<F>(magnitude, octave, raise)), magnitude));
+    const octave = inline.always(octaveOf<F>(magnitude, exponent, lowestOctave));
+    const error = v128.and(v128.sub<F>(inline.always(roundByAdding<F>(magnitude, octave, raise)), magnitude), unsigned);
     const isNormal = inline.always(exceeds<F>(magnitude, normalAbove));
     normal = inline.always(countTrue<F>(normal, isNormal));
     const flushedError = inline.always(larger<F>(error, v128.andnot(magnitude, isNormal)));
@@ -94,13 +103,15 @@ export function castAny<F>(
   ftz: bool,
   scaled: bool,
 ): void {
-  const lowestOctave = splat<F>(minNormal);
+  const exponent = exponentBits<F>();
+  const lowestOctave = pinned(splat<F>(minNormal));
   const raise = raising<F>(fractionBits);
-  const stepOfOne = splat<F>(1 / ((1 << fractionBits) as f64));
-  const nonzeroAbove = threshold<F>(nonzeroEdge);
-  const normalAbove = threshold<F>(normalEdge);
-  const overflowAbove = threshold<F>(overflowEdge);
-  const ceiling = splat<F>(largest);
+  const stepOfOne = pinned(splat<F>(1 / ((1 << fractionBits) as f64)));
+  const nonzeroAbove = pinned(threshold<F>(nonzeroEdge));
+  const normalAbove = pinned(threshold<F>(normalEdge));
+  const overflowAbove = pinned(threshold<F>(overflowEdge));
+  const ceiling = pinned(splat<F>(largest));
+  const unsigned = unsignedBits<F>();
   let squares = splat<F>(0);
   let flushedSquares = squares;
   let relativeSum = squares;
@@ -111,7 +122,7 @@ export function castAny<F>(
   for (let at: usize = 0; at < bytes; at += 16) {
     const magnitude = v128.load(at, MAGNITUDES);
     const element = scaled ? v128.div<F>(magnitude, v128.load(at, SCALES)) : magnitude;
-    const octave = inline.always(octaveOf<F>(element, lowestOctave));
+    const octave = inline.always(octaveOf<F>(element, exponent, lowestOctave));
     let result = inline.always(roundByAdding<F>(element, octave, raise));
     if (towardZero) {
       const wentUp = inline.always(exceeds<F>(result, element));
@@ -120,8 +131,8 @@ export function castAny<F>(
     result = v128.pmin<F>(result, ceiling);
     if (scaled) result = v128.mul<F>(result, v128.load(at, SCALES));
     const isNormal = inline.always(exceeds<F>(element, normalAbove));
-    const flushedError = v128.abs<F>(v128.sub<F>(v128.and(result, isNormal), magnitude));
-    const error = ftz ? flushedError : v128.abs<F>(v128.sub<F>(result, magnitude));
+    const flushedError = v128.and(v128.sub<F>(v128.and(result, isNormal), magnitude), unsigned);
+    const error = ftz ? flushedError : v128.and(v128.sub<F>(result, magnitude), unsigned);
     const relative = v128.mul<F>(error, v128.load(at, RECIPROCALS));
     normal = inline.always(countTrue<F>(normal, isNormal));
     nonzero = inline.always(countTrue<F>(nonzero, inline.always(exceeds<F>(element, nonzeroAbove))));

@@ -11,10 +11,9 @@ export function lookUp(from: usize, count: usize, codeBytes: usize): void {
 
 /** BF16 is the top half of float32. */
 export function widenBfloat16(from: usize, count: usize): void {
-  const zeros = i16x8.splat(0);
   for (let at: usize = 0; at < 2 * count; at += 16) {
     const codes = v128.load(from + at);
-    v128.store(2 * at, v128.shuffle<u16>(zeros, codes, 0, 8, 1, 9, 2, 10, 3, 11), SINGLES);
-    v128.store(2 * at, v128.shuffle<u16>(zeros, codes, 4, 12, 5, 13, 6, 14, 7, 15), SINGLES + 16);
+    v128.store(2 * at, i32x4.shl(i32x4.extend_low_i16x8_u(codes), 16), SINGLES);
+    v128.store(2 * at, i32x4.shl(i32x4.extend_high_i16x8_u(codes), 16), SINGLES + 16);
   }
 }

@@ -17,6 +17,24 @@ export function splatBits<F>(bits: i64): v128 {
   return isSingle<F>() ? i32x4.splat(bits as i32) : i64x2.splat(bits);
 }
 
+/**
+ * A loop's constant. V8 would otherwise compute it anew in every turn, which takes as long as the work itself. It does
+ * not move a load.
+ */
+export function pinned(vector: v128): v128 {
+  v128.store(RESULTS + 512, vector);
+  return v128.load(RESULTS + 512);
+}
+
+/** All the bits of a lane but its sign. An `and` with them is one instruction, where `abs` is three. */
+export function unsignedBits<F>(): v128 {
+  return pinned(isSingle<F>() ? i32x4.splat(i32.MAX_VALUE) : i64x2.splat(i64.MAX_VALUE));
+}
+
+export function exponentBits<F>(): v128 {
+  return pinned(splat<F>(Infinity));
+}
+
 export function addBits<F>(left: v128, right: v128): v128 {
   return isSingle<F>() ? i32x4.add(left, right) : i64x2.add(left, right);
 }
@@ -40,20 +58,21 @@ export function justBelow<F>(at: v128): v128 {
   return addBits<F>(at, splatBits<F>(-1));
 }
 
+const ONES_THEN_ZEROS = memory.data<i64>([-1, -1, 0, 0]);
+
 /** The first `bytes` of a vector, with zeros after them. */
 export function before(bytes: usize, vector: v128): v128 {
-  const places = i8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-  return v128.and(vector, i8x16.lt_s(places, i8x16.splat(bytes as i8)));
+  return v128.and(vector, v128.load(ONES_THEN_ZEROS + 16 - bytes));
 }
 
 /** The power of two at or below a magnitude, but at least `lowest`. */
-export function octaveOf<F>(magnitude: v128, lowest: v128): v128 {
-  return inline.always(larger<F>(v128.and(magnitude, splat<F>(Infinity)), lowest));
+export function octaveOf<F>(magnitude: v128, exponent: v128, lowest: v128): v128 {
+  return inline.always(larger<F>(v128.and(magnitude, exponent), lowest));
 }
 
 /** How far to raise an exponent field so that the lane's last bit is worth one of the format's steps. */
 export function raising<F>(fractionBits: i32): v128 {
-  return splatBits<F>(((fractionBitsOf<F>() - fractionBits) as i64) << fractionBitsOf<F>());
+  return pinned(splatBits<F>(((fractionBitsOf<F>() - fractionBits) as i64) << fractionBitsOf<F>()));
 }
 
 /** With c so large that its last bit is one step, the processor's own rounding of `(a + c) - c` is the format's. */

@@ -7,7 +7,8 @@ const READ_BYTES: usize = 1 << 18;
 // The spare bytes hold a block's padding, and keep the arrays from sharing their cache sets.
 const BLOCK_BYTES: usize = BLOCK_LENGTH * 8 + 576;
 
-export const RESULTS: usize = 1024;
+/** The compiler keeps its own few constants below this. */
+export const RESULTS: usize = 2048;
 export const MAGNITUDES: usize = RESULTS + 1024;
 export const RECIPROCALS: usize = MAGNITUDES + BLOCK_BYTES;
 export const SCALES: usize = RECIPROCALS + BLOCK_BYTES;

@@ -1,5 +1,5 @@
 // The rounded values themselves, bit for bit as the scalar rounder gives them, and what is made of them.
-import { before, isSingle, octaveOf, raising, roundByAdding, sumOf } from "./lanes";
+import { before, exponentBits, isSingle, octaveOf, pinned, raising, roundByAdding, sumOf, unsignedBits } from "./lanes";
 import { CODES, ROUNDED, RUN_SCALES, WEIGHTS } from "./layout";
 import { runEnd } from "./runs";
 
@@ -27,12 +27,13 @@ export function roundRuns<F>(
   flushBelow: f64,
   zero: f64,
 ): void {
-  const lowestOctave = f64x2.splat(minNormal);
-  const ceiling = f64x2.splat(largest);
+  const exponent = exponentBits<f64>();
+  const lowestOctave = pinned(f64x2.splat(minNormal));
+  const ceiling = pinned(f64x2.splat(largest));
   const raise = raising<f64>(fractionBits);
-  const stepOfOne = f64x2.splat(1 / ((1 << fractionBits) as f64));
-  const signBit = f64x2.splat(-0.0);
-  const zeros = f64x2.splat(zero);
+  const stepOfOne = pinned(f64x2.splat(1 / ((1 << fractionBits) as f64)));
+  const signBit = pinned(f64x2.splat(-0.0));
+  const zeros = pinned(f64x2.splat(zero));
   const isPlain = rounding === NEAREST_EVEN && flushBelow === 0;
   let index: usize = 0;
   for (let run: usize = 0; run < runs; run++) {
@@ -43,7 +44,7 @@ export function roundRuns<F>(
       let element = v128.andnot(value, signBit);
       if (scaled) element = f64x2.div(element, scale);
       element = f64x2.pmin(element, ceiling);
-      const octave = inline.always(octaveOf<f64>(element, lowestOctave));
+      const octave = inline.always(octaveOf<f64>(element, exponent, lowestOctave));
       let result = inline.always(roundByAdding<f64>(element, octave, raise));
       if (!isPlain) {
         const step = f64x2.mul(octave, stepOfOne);
@@ -76,17 +77,18 @@ export function narrow(count: usize): void {
  * number whose last bit is one step.
  */
 export function pack(count: usize, codeBytes: usize, fractionBits: i32, minNormal: f32): void {
-  const lowestNormal = f32x4.splat(minNormal);
-  const rebias = i32x4.sub(lowestNormal, i32x4.splat(1 << 23));
-  const large = i32x4.add(lowestNormal, raising<f32>(fractionBits));
-  const signBit = i32x4.splat(1 << (8 * (codeBytes as i32) - 1));
+  const unsigned = unsignedBits<f32>();
+  const lowestNormal = pinned(f32x4.splat(minNormal));
+  const rebias = pinned(i32x4.sub(lowestNormal, i32x4.splat(1 << 23)));
+  const large = pinned(i32x4.add(lowestNormal, raising<f32>(fractionBits)));
+  const signBit = pinned(i32x4.splat(1 << (8 * (codeBytes as i32) - 1)));
   for (let index: usize = 0; index < count; index += 4) {
     const value = v128.load(4 * index, CODES);
-    const magnitude = f32x4.abs(value);
+    const magnitude = v128.and(value, unsigned);
     const normal = i32x4.shr_u(i32x4.sub(magnitude, rebias), 23 - fractionBits);
     const subnormal = i32x4.sub(f32x4.add(magnitude, large), large);
-    const unsigned = v128.bitselect(subnormal, normal, i32x4.gt_s(lowestNormal, magnitude));
-    const codes = v128.or(unsigned, v128.and(i32x4.shr_s(value, 31), signBit));
+    const code = v128.bitselect(subnormal, normal, i32x4.gt_s(lowestNormal, magnitude));
+    const codes = v128.or(code, v128.and(i32x4.shr_s(value, 31), signBit));
     const halves = i16x8.narrow_i32x4_u(codes, codes);
     if (codeBytes === 2) v128.store64_lane(2 * index, halves, 0, CODES);
     else v128.store32_lane(index, i8x16.narrow_i16x8_u(halves, halves), 0, CODES);
@@ -95,9 +97,10 @@ export function pack(count: usize, codeBytes: usize, fractionBits: i32, minNorma
 
 /** Adds `share` of each value of type F, or of its square, to WEIGHTS. */
 export function addWeights<F>(from: usize, count: usize, share: f64, squared: bool, isFirst: bool): void {
+  const shares = pinned(f64x2.splat(share));
   for (let index: usize = 0; index < count; index += 2) {
     const value = inline.always(pairAt<F>(from, index));
-    let weight = f64x2.mul(squared ? f64x2.mul(value, value) : value, f64x2.splat(share));
+    let weight = f64x2.mul(squared ? f64x2.mul(value, value) : value, shares);
     if (!isFirst) weight = f64x2.add(weight, v128.load(8 * index, WEIGHTS));
     v128.store(8 * index, weight, WEIGHTS);
   }

@@ -1,5 +1,5 @@
 // A block's runs, the stretches of it that share a scale: where they end, their peaks and their scales.
-import { before, isSingle, octaveOf, raising, roundByAdding } from "./lanes";
+import { before, exponentBits, isSingle, octaveOf, pinned, raising, roundByAdding, unsignedBits } from "./lanes";
 import { RUN_ENDS, RUN_PEAKS, RUN_SCALES, SCALES } from "./layout";
 
 /** The range of E8M0, in which MX scales are stored: 2^-127 and 2^127. */
@@ -23,40 +23,41 @@ export function layRuns(count: usize, rowLength: usize, width: usize, firstRowEn
   return runs + 1;
 }
 
-/** One more in the exponent field carries Inf and NaN into the sign bit, so that as integers they are never the larger. */
-function raised(values: v128): v128 {
-  return i32x4.add(v128.and(values, i32x4.splat(0x7fffffff)), i32x4.splat(1 << 23));
-}
-
-function raisePeaks<F>(peaks: v128, values: v128): v128 {
-  if (isSingle<F>()) return i32x4.max_s(peaks, inline.always(raised(values)));
-  const magnitudes = f64x2.abs(values);
+/**
+ * `carry` is one in float32's exponent field. Adding it carries Inf and NaN into the sign bit, so that as integers they
+ * are never the larger.
+ */
+function raisePeaks<F>(peaks: v128, values: v128, unsigned: v128, carry: v128): v128 {
+  const magnitudes = v128.and(values, unsigned);
+  if (isSingle<F>()) return i32x4.max_s(peaks, i32x4.add(magnitudes, carry));
   return f64x2.pmax(peaks, v128.and(magnitudes, f64x2.lt(magnitudes, f64x2.splat(Infinity))));
 }
 
-function peakOfLanes<F>(peaks: v128): f64 {
+function peakOfLanes<F>(peaks: v128, carry: v128): f64 {
   const swapped = v128.shuffle<u64>(peaks, peaks, 1, 0);
   if (!isSingle<F>()) return f64x2.extract_lane(f64x2.pmax(peaks, swapped), 0);
   const pairs = i32x4.max_s(peaks, swapped);
   const all = i32x4.max_s(pairs, v128.shuffle<u32>(pairs, pairs, 1, 0, 3, 2));
-  return f64x2.extract_lane(f64x2.promote_low_f32x4(i32x4.sub(all, i32x4.splat(1 << 23))), 0);
+  return f64x2.extract_lane(f64x2.promote_low_f32x4(i32x4.sub(all, carry)), 0);
 }
 
 /** Finds each run's largest finite magnitude. */
 export function findRunPeaks<F>(from: usize, runs: usize): void {
-  const none = i32x4.splat(isSingle<F>() ? 1 << 23 : 0);
+  const unsigned = unsignedBits<F>();
+  const carry = pinned(i32x4.splat(isSingle<F>() ? 1 << 23 : 0));
   let at = from;
   for (let run: usize = 0; run < runs; run++) {
     const end = from + runEnd(run) * sizeof<F>();
-    let peaks = none;
+    let peaks = carry;
     for (; at + 64 <= end; at += 64) {
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 0)));
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 16)));
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 32)));
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 48)));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 0), unsigned, carry));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 16), unsigned, carry));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 32), unsigned, carry));
+      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 48), unsigned, carry));
     }
-    for (; at < end; at += 16) peaks = inline.always(raisePeaks<F>(peaks, before(end - at, v128.load(at))));
-    store<f64>(8 * run, inline.always(peakOfLanes<F>(peaks)), RUN_PEAKS);
+    for (; at < end; at += 16)
+      peaks = inline.always(raisePeaks<F>(peaks, before(min(end - at, 16), v128.load(at)), unsigned, carry));
+    store<f64>(8 * run, inline.always(peakOfLanes<F>(peaks, carry)), RUN_PEAKS);
     at = end;
   }
 }
@@ -67,7 +68,7 @@ function peaksAt(at: usize, lossScale: f64): v128 {
   return f64x2.pmin(f64x2.mul(v128.load(at, RUN_PEAKS), f64x2.splat(lossScale)), f64x2.splat(f64.MAX_VALUE));
 }
 
-export function clamped(values: v128, low: f64, high: f64): v128 {
+function clamped(values: v128, low: f64, high: f64): v128 {
   return f64x2.pmin(f64x2.pmax(values, f64x2.splat(low)), f64x2.splat(high));
 }
 
@@ -77,7 +78,7 @@ function setScales(at: usize, peaks: v128, scales: v128): void {
 }
 
 export function scaleByPeak(runs: usize, lossScale: f64, largest: f64, towardZero: bool): void {
-  const ceiling = f64x2.splat(largest);
+  const ceiling = pinned(f64x2.splat(largest));
   for (let at: usize = 0; at < 8 * runs; at += 16) {
     const peaks = inline.always(peaksAt(at, lossScale));
     let scales = f64x2.div(peaks, ceiling);
@@ -91,7 +92,7 @@ export function scaleByPeak(runs: usize, lossScale: f64, largest: f64, towardZer
 
 /** The scale doubles if the peak is over `most` times it. */
 export function scaleByOctave(runs: usize, lossScale: f64, topOctave: f64, most: f64): void {
-  const lowering = f64x2.splat(1 / topOctave);
+  const lowering = pinned(f64x2.splat(1 / topOctave));
   for (let at: usize = 0; at < 8 * runs; at += 16) {
     const peaks = inline.always(peaksAt(at, lossScale));
     const below = f64x2.mul(v128.and(peaks, f64x2.splat(Infinity)), lowering);
@@ -111,13 +112,16 @@ export function scaleInTwoLevels(
   lowest: f64,
   highest: f64,
 ): void {
-  const outer = f64x2.splat(tensorScale);
-  const lowestOctave = f64x2.splat(minNormal);
+  const outer = pinned(f64x2.splat(tensorScale));
+  const exponent = exponentBits<f64>();
+  const lowestOctave = pinned(f64x2.splat(minNormal));
   const raise = raising<f64>(fractionBits);
   for (let at: usize = 0; at < 8 * runs; at += 16) {
     const peaks = inline.always(peaksAt(at, lossScale));
     const exact = f64x2.div(f64x2.div(peaks, f64x2.splat(largest)), outer);
-    const inner = inline.always(roundByAdding<f64>(exact, inline.always(octaveOf<f64>(exact, lowestOctave)), raise));
+    const inner = inline.always(
+      roundByAdding<f64>(exact, inline.always(octaveOf<f64>(exact, exponent, lowestOctave)), raise),
+    );
     inline.always(setScales(at, peaks, f64x2.mul(outer, inline.always(clamped(inner, lowest, highest)))));
   }
 }

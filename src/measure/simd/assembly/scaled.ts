@@ -1,8 +1,19 @@
 // A scaled cast over a prepared block of float32 lanes. The errors need the scales only roughly. The counts must be
 // those of dividing in float64, so each run gets the format's edges as float32 magnitudes that give the same answer.
-import { before, countOf, countTrue, octaveOf, raising, roundByAdding, setErrors, setResult } from "./lanes";
+import {
+  before,
+  countOf,
+  exponentBits,
+  octaveOf,
+  pinned,
+  raising,
+  roundByAdding,
+  setErrors,
+  setResult,
+  unsignedBits,
+} from "./lanes";
 import { MAGNITUDES, RECIPROCALS, RUN_LIMITS, RUN_SCALES } from "./layout";
-import { clamped, runEnd } from "./runs";
+import { runEnd } from "./runs";
 
 /** Lanes hold 2^-40 to 2^56. Under a scale beyond 2^84 they all underflow, and under one below 2^-100 they overflow. */
 const LOWEST_SCALE = reinterpret<f64>(((1023 - 100) as u64) << 52);
@@ -21,8 +32,8 @@ const OVERFLOW_ABOVE = NORMAL_ABOVE + LIST_BYTES;
  * the one below it. A negative edge says that the edge itself is past it.
  */
 function placeEdge(runs: usize, list: usize, edge: f64): void {
-  const edges = f64x2.splat(abs(edge));
-  const pastAbove = edge < 0 ? i64x2.sub(edges, i64x2.splat(1)) : edges;
+  const edges = pinned(f64x2.splat(abs(edge)));
+  const pastAbove = pinned(edge < 0 ? i64x2.sub(edges, i64x2.splat(1)) : edges);
   for (let at: usize = 0; at < 4 * runs; at += 8) {
     const scales = v128.load(2 * at, RUN_SCALES);
     const nearest = f32x4.demote_f64x2_zero(f64x2.mul(edges, scales));
@@ -33,14 +44,85 @@ function placeEdge(runs: usize, list: usize, edge: f64): void {
 
 /** Moves the runs' scales to where the lanes are, which is `shift` times their own size. */
 function shiftScales(runs: usize, shift: f64): void {
+  const shifts = pinned(f64x2.splat(shift));
+  const lowest = pinned(f64x2.splat(LOWEST_SCALE));
+  const highest = pinned(f64x2.splat(HIGHEST_SCALE));
+  const ones = pinned(f32x4.splat(1));
   for (let at: usize = 0; at < 4 * runs; at += 8) {
-    const shifted = f64x2.mul(v128.load(2 * at, RUN_SCALES), f64x2.splat(shift));
-    const scales = inline.always(clamped(shifted, LOWEST_SCALE, HIGHEST_SCALE));
+    const shifted = f64x2.mul(v128.load(2 * at, RUN_SCALES), shifts);
+    const scales = f64x2.pmin(f64x2.pmax(shifted, lowest), highest);
     const singles = f32x4.demote_f64x2_zero(scales);
     v128.store(2 * at, scales, RUN_SCALES);
     v128.store64_lane(at, singles, 0, FACTORS);
-    v128.store64_lane(at, f32x4.div(f32x4.splat(1), singles), 0, INVERSES);
+    v128.store64_lane(at, f32x4.div(ones, singles), 0, INVERSES);
   }
+}
+
+/** The magnitudes at `at`, as far as they are in the run. */
+function inRun(at: usize, end: usize): v128 {
+  const magnitudes = v128.load(at, MAGNITUDES);
+  return at + 16 > end ? before(end - at, magnitudes) : magnitudes;
+}
+
+function countRuns(runs: usize): void {
+  let nonzero = i32x4.splat(0);
+  let normal = nonzero;
+  let overflowing = nonzero;
+  let at: usize = 0;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = runEnd(run) * 4;
+    const nonzeroAbove = v128.load32_splat(4 * run, NONZERO_ABOVE);
+    const normalAbove = v128.load32_splat(4 * run, NORMAL_ABOVE);
+    const overflowAbove = v128.load32_splat(4 * run, OVERFLOW_ABOVE);
+    do {
+      const magnitude = inline.always(inRun(at, end));
+      nonzero = i32x4.sub(nonzero, i32x4.gt_s(magnitude, nonzeroAbove));
+      normal = i32x4.sub(normal, i32x4.gt_s(magnitude, normalAbove));
+      overflowing = i32x4.sub(overflowing, i32x4.gt_s(magnitude, overflowAbove));
+      at += 16;
+    } while (at < end);
+    at = end;
+  }
+  setResult(4, countOf(nonzero));
+  setResult(5, countOf(normal));
+  setResult(6, countOf(overflowing));
+}
+
+/** Apart from the counts, because one loop for both would not fit in the registers. */
+function sumErrors(runs: usize, fractionBits: i32, minNormal: f64, largest: f64): void {
+  const exponent = exponentBits<f32>();
+  const lowestOctave = pinned(f32x4.splat(minNormal as f32));
+  const ceiling = pinned(f32x4.splat(largest as f32));
+  const raise = raising<f32>(fractionBits);
+  const unsigned = unsignedBits<f32>();
+  let squares = f32x4.splat(0);
+  let flushedSquares = squares;
+  let relativeSum = squares;
+  let relativeMax = squares;
+  let at: usize = 0;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = runEnd(run) * 4;
+    do {
+      const magnitude = inline.always(inRun(at, end));
+      const element = i32x4.min_s(f32x4.mul(magnitude, v128.load32_splat(4 * run, INVERSES)), ceiling);
+      const octave = inline.always(octaveOf<f32>(element, exponent, lowestOctave));
+      const result = f32x4.mul(
+        inline.always(roundByAdding<f32>(element, octave, raise)),
+        v128.load32_splat(4 * run, FACTORS),
+      );
+      const error = v128.and(f32x4.sub(result, magnitude), unsigned);
+      const isNormal = i32x4.gt_s(magnitude, v128.load32_splat(4 * run, NORMAL_ABOVE));
+      const flushedError = i32x4.max_s(error, v128.andnot(magnitude, isNormal));
+      flushedSquares = f32x4.add(flushedSquares, f32x4.mul(flushedError, flushedError));
+      squares = f32x4.add(squares, f32x4.mul(error, error));
+      const relative = f32x4.mul(error, v128.load(at, RECIPROCALS));
+      relativeSum = f32x4.add(relativeSum, relative);
+      relativeMax = i32x4.max_s(relativeMax, relative);
+      at += 16;
+    } while (at < end);
+    at = end;
+  }
+  setErrors<f32>(squares, flushedSquares, relativeSum, relativeMax);
 }
 
 /** For rounding to nearest without flushing. The limits are the element's own. It uses up the runs' scales. */
@@ -58,48 +140,6 @@ export function castRuns(
   placeEdge(runs, NONZERO_ABOVE, nonzeroEdge);
   placeEdge(runs, NORMAL_ABOVE, normalEdge);
   placeEdge(runs, OVERFLOW_ABOVE, overflowEdge);
-  const lowestOctave = f32x4.splat(minNormal as f32);
-  const ceiling = f32x4.splat(largest as f32);
-  const raise = raising<f32>(fractionBits);
-  let squares = f32x4.splat(0);
-  let flushedSquares = squares;
-  let relativeSum = squares;
-  let relativeMax = squares;
-  let nonzero = squares;
-  let normal = squares;
-  let overflowing = squares;
-  let at: usize = 0;
-  for (let run: usize = 0; run < runs; run++) {
-    const end = runEnd(run) * 4;
-    const scale = v128.load32_splat(4 * run, FACTORS);
-    const inverse = v128.load32_splat(4 * run, INVERSES);
-    const nonzeroAbove = v128.load32_splat(4 * run, NONZERO_ABOVE);
-    const normalAbove = v128.load32_splat(4 * run, NORMAL_ABOVE);
-    const overflowAbove = v128.load32_splat(4 * run, OVERFLOW_ABOVE);
-    do {
-      let magnitude = v128.load(at, MAGNITUDES);
-      if (at + 16 > end) magnitude = before(end - at, magnitude);
-      const element = i32x4.min_s(f32x4.mul(magnitude, inverse), ceiling);
-      const result = inline.always(
-        roundByAdding<f32>(element, inline.always(octaveOf<f32>(element, lowestOctave)), raise),
-      );
-      const error = f32x4.abs(f32x4.sub(f32x4.mul(result, scale), magnitude));
-      const isNormal = i32x4.gt_s(magnitude, normalAbove);
-      normal = countTrue<f32>(normal, isNormal);
-      const flushedError = i32x4.max_s(error, v128.andnot(magnitude, isNormal));
-      flushedSquares = f32x4.add(flushedSquares, f32x4.mul(flushedError, flushedError));
-      nonzero = countTrue<f32>(nonzero, i32x4.gt_s(magnitude, nonzeroAbove));
-      overflowing = countTrue<f32>(overflowing, i32x4.gt_s(magnitude, overflowAbove));
-      squares = f32x4.add(squares, f32x4.mul(error, error));
-      const relative = f32x4.mul(error, v128.load(at, RECIPROCALS));
-      relativeSum = f32x4.add(relativeSum, relative);
-      relativeMax = i32x4.max_s(relativeMax, relative);
-      at += 16;
-    } while (at < end);
-    at = end;
-  }
-  setErrors<f32>(squares, flushedSquares, relativeSum, relativeMax);
-  setResult(4, countOf(nonzero));
-  setResult(5, countOf(normal));
-  setResult(6, countOf(overflowing));
+  countRuns(runs);
+  sumErrors(runs, fractionBits, minNormal, largest);
 }
