@@ -1,8 +1,7 @@
 /** Inflating: of gzipped files, and of zip members. */
 
 import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
-import { constants, createGunzip, createGzip, gunzipSync, gzipSync, inflateRawSync } from "node:zlib";
+import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";
 import { errorCode, InputError, messageOf } from "../support/errors.js";
 import { CHUNK_BYTES, chunksOf, memorySource, type Progress, readUpTo, type Source } from "./source.js";
 import { SMALL_BYTES, spool } from "./spool.js";
@@ -69,20 +68,6 @@ export async function inflateChecked(source: Source, crc: number, size: number, 
   } catch (error) {
     throw inflateError(source.label, error);
   }
-}
-
-/** The CRC-32 of the bytes, from the trailer of a gzip stream that only stores them. Node 20.0 has no `zlib.crc32`. */
-export async function crcOf(source: Source): Promise<number> {
-  const options = { level: constants.Z_NO_COMPRESSION };
-  let tail = Buffer.alloc(0);
-  if (source.size <= SMALL_BYTES) tail = gzipSync(readUpTo(source, 0, source.size), options);
-  else {
-    await pipeline(chunksOf(source), createGzip({ ...options, chunkSize: CHUNK_BYTES }), async (stream) => {
-      for await (const chunk of stream)
-        tail = Buffer.concat([tail, chunk.subarray(-TRAILER_BYTES)]).subarray(-TRAILER_BYTES);
-    });
-  }
-  return tail.readUInt32LE(tail.length - TRAILER_BYTES);
 }
 
 /** The first bytes that compressed data holds, or none if it is damaged. */

@@ -5,8 +5,9 @@ import { sumOf } from "../support/collections.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
 import { counted, grouped, printable, quoted } from "../support/text.js";
-import { crcOf, inflateChecked, peekInflated } from "./gzip.js";
-import { type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
+import { crc32 } from "./crc.js";
+import { inflateChecked, peekInflated } from "./gzip.js";
+import { CHUNK_BYTES, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
 
 const STORED = 0;
 const DEFLATED = 8;
@@ -110,10 +111,17 @@ export interface ZipContext extends Progress {
 /** A storage is opened again for each of its views that does not follow another. */
 const checked = new WeakSet<ZipMember>();
 
-async function checkCrc(stored: Source, member: ZipMember): Promise<void> {
+function checkCrc(stored: Source, member: ZipMember): void {
   // PyTorch writes 0 after `set_crc32_options(False)`.
   if (member.crc32 === 0 || checked.has(member)) return;
-  if ((await crcOf(stored)) !== member.crc32)
+  const buffer = new Uint8Array(Math.min(stored.size, CHUNK_BYTES));
+  let crc = 0;
+  for (let position = 0; position < stored.size; position += CHUNK_BYTES) {
+    const chunk = buffer.subarray(0, stored.size - position);
+    readInto(stored, position, chunk);
+    crc = crc32(chunk, crc);
+  }
+  if (crc !== member.crc32)
     throw new InputError(`${stored.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
   checked.add(member);
 }
@@ -123,7 +131,7 @@ export async function openMember(archive: Source, member: ZipMember, context: Zi
   const stored = storedBytesOf(archive, member);
   if (member.compressionMethod === DEFLATED)
     return inflateChecked(stored, member.crc32, member.uncompressedSize, context);
-  if (context.checksCrc) await checkCrc(stored, member);
+  if (context.checksCrc) checkCrc(stored, member);
   retain(stored);
   return stored;
 }

@@ -39,22 +39,27 @@ export function spanLength({ dtype }: Values): number {
   return SPAN_BYTES / dtype.bytes;
 }
 
-/** Only scaled casts care for rows and tiles. Their peaks are left for the caller to find. */
-export function spansOf(values: Values, casts: readonly Cast[]): Span[] {
-  const tilings = casts.flatMap(({ scaling }) => (scaling ? [tilingFor(values, scaling)] : []));
-  const rowLength = tilings.length > 0 ? rowLengthOf(values.shape) * numbersPerElement(values.dtype) : 1;
-  const most = spanLength(values);
+/** Cuts a span into shorter ones, between rows and tiles where it can. */
+export function cutSpan(span: Span, casts: readonly Cast[], most: number): Span[] {
+  const tilings = casts.flatMap(({ scaling }) => (scaling ? [tilingFor(span.values, scaling)] : []));
   const tall = tilings.find((tiling) => tiling.tileHeight > 1 && longestBand(tiling) <= most);
-  const total = countOf(values);
+  const last = span.start + span.count;
   const spans: Span[] = [];
-  for (let start = 0; start < total; ) {
-    let end = start + pieceLength(start, total, rowLength, most);
+  for (let start = span.start; start < last; ) {
+    let end = start + pieceLength(start, last, span.rowLength, most);
     // A span that cuts through tiles has to read the rest of them too.
-    if (tall && end < total && bandAt(tall, end).start > start) end = bandAt(tall, end).start;
-    spans.push({ values, start, count: end - start, rowLength, tensorPeak: 0 });
+    if (tall && end < last && bandAt(tall, end).start > start) end = bandAt(tall, end).start;
+    spans.push({ ...span, start, count: end - start });
     start = end;
   }
   return spans;
+}
+
+/** Only scaled casts care for rows and tiles. Their peaks are left for the caller to find. */
+export function spansOf(values: Values, casts: readonly Cast[]): Span[] {
+  const hasRows = casts.some(({ scaling }) => scaling);
+  const rowLength = hasRows ? rowLengthOf(values.shape) * numbersPerElement(values.dtype) : 1;
+  return cutSpan({ values, start: 0, count: countOf(values), rowLength, tensorPeak: 0 }, casts, spanLength(values));
 }
 
 let gathered: Uint8Array | undefined;
@@ -103,8 +108,6 @@ function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): (star
 export interface Block extends ScaleContext {
   /** Little-endian, and valid until the next block. */
   stored: Uint8Array;
-  /** Where it starts, counted from the start of its span. */
-  offset: number;
 }
 
 /** Reads a span into `buffer`, READ_BYTES at a time, and gives it block by block. */
@@ -125,7 +128,7 @@ export function* blocksOf(span: Span, casts: readonly Cast[], buffer: Uint8Array
       const end = start + pieceLength(start, readEnd, rowLength, BLOCK_LENGTH);
       for (const { id, find } of finders) tiles[id] = find(start, end);
       const stored = buffer.subarray((start - readStart) * bytes, (end - readStart) * bytes);
-      yield { stored, start, offset: start - span.start, tensorPeak, tiles };
+      yield { stored, start, tensorPeak, tiles };
       start = end;
     }
   }

@@ -1,5 +1,6 @@
 /** Measures one tensor: cuts it into spans, has the threads work on them, and merges the results in order. */
 
+import type { Cast } from "../numerics/casts.js";
 import { PER_TENSOR } from "../numerics/formats.js";
 import { isPerTensor, needsTensorPeak, type TilePeaks } from "../numerics/scaling.js";
 import { longestBand, type Tiling } from "../numerics/tiling.js";
@@ -14,6 +15,7 @@ import { type Span, spanLength, spansOf } from "./spans.js";
 import { emptyTally, merge, type Tally } from "./tally.js";
 import { FIND_PEAKS, MEASURE_SPAN } from "./tasks.js";
 import type { Threads } from "./threads/threads.js";
+import { awaitedLater } from "./threads/threads.js";
 
 /** When a row of tiles is longer than a span, all the tensor's peaks are held at once. */
 const FAR_TILES: Limit = {
@@ -22,8 +24,12 @@ const FAR_TILES: Limit = {
   wayOut: "Use larger tiles, or :group-<n>.",
 };
 
-/** The peak of every tile in a tensor. */
-async function allPeaks(values: Values, tiling: Tiling, threads: Threads): Promise<Float64Array> {
+/** Finds the peak of every tile in a tensor. It resolves when the threads are ready for more, and the peaks may come later. */
+async function submitForPeaks(
+  values: Values,
+  tiling: Tiling,
+  threads: Threads,
+): Promise<{ peaks: Float64Array | Promise<Float64Array> }> {
   const all = new Float64Array(tilesOf(tiling, 0, countOf(values)).after);
   const raise = ({ first, peaks }: TilePeaks): void => {
     for (let index = 0; index < peaks.length; index++) all[first + index] = Math.max(all[first + index], peaks[index]);
@@ -31,33 +37,56 @@ async function allPeaks(values: Values, tiling: Tiling, threads: Threads): Promi
   const pending: Promise<void>[] = [];
   for (const span of spansOf(values, [])) {
     const { result } = await threads.submit(FIND_PEAKS, { span, tiling }, [values], span.count);
-    const raised = Promise.resolve(result).then(raise);
-    raised.catch(() => {});
-    pending.push(raised);
+    if (result instanceof Promise) pending.push(awaitedLater(result.then(raise)));
+    else raise(result);
   }
-  await Promise.all(pending);
-  return all;
+  return { peaks: pending.length > 0 ? Promise.all(pending).then(() => all) : all };
+}
+
+function submitForPeak(values: Values, threads: Threads): ReturnType<typeof submitForPeaks> {
+  return submitForPeaks(inAnyOrder(values), tilingFor(values, PER_TENSOR), threads);
 }
 
 /** The tensor's spans in logical order, each with the peaks that its scales depend on and that it cannot see itself. */
-export async function spansWithPeaks(values: Values, { casts }: Job, threads: Threads): Promise<Span[]> {
+export async function spansWithPeaks(
+  values: Values,
+  { casts }: Job,
+  threads: Threads,
+  knownPeak?: number,
+): Promise<Span[]> {
   const spans = spansOf(values, casts);
   if (spans.length === 0) return spans;
   if (casts.some(needsTensorPeak)) {
-    const [peak] = await allPeaks(inAnyOrder(values), tilingFor(values, PER_TENSOR), threads);
+    const peak = knownPeak ?? (await (await submitForPeak(values, threads)).peaks)[0];
     for (const span of spans) span.tensorPeak = peak;
   }
   for (const cast of casts) {
     const tiling = cast.scaling && !isPerTensor(cast) && tilingFor(values, cast.scaling);
     if (!tiling || longestBand(tiling) <= spanLength(values)) continue;
     checkLimit(`${cast.id} on shape ${shapeText(values.shape)}`, FAR_TILES, tilesOf(tiling, 0, countOf(values)).after);
-    const peaks = await allPeaks(values, tiling, threads);
+    const peaks = await (await submitForPeaks(values, tiling, threads)).peaks;
     for (const span of spans) {
       const { first, after } = tilesOf(tiling, span.start, span.start + span.count);
       span.farPeaks = { ...span.farPeaks, [cast.id]: { first, peaks: peaks.subarray(first, after) } };
     }
   }
   return spans;
+}
+
+/**
+ * Runs `submit` with the tensor's peak, if the casts need it. It does not wait for workers that are looking for the peak,
+ * so that the others can go on to the next tensor.
+ */
+export async function submitWithPeak<Result>(
+  values: Values,
+  casts: readonly Cast[],
+  threads: Threads,
+  submit: (peak?: number) => Promise<{ result: Result | Promise<Result> }>,
+): Promise<{ result: Result | Promise<Result> }> {
+  if (!casts.some(needsTensorPeak) || countOf(values) === 0) return submit();
+  const { peaks } = await submitForPeak(values, threads);
+  if (!(peaks instanceof Promise)) return submit(peaks[0]);
+  return { result: awaitedLater(peaks.then(async ([peak]) => (await submit(peak)).result)) };
 }
 
 /** Resolves when the threads are ready for the next tensor. The figures may come later. */
@@ -67,10 +96,23 @@ export async function measureTensor(
   threads: Threads,
   onBytes: (bytes: number) => void,
 ): Promise<{ figures: Figures | Promise<Figures> }> {
+  const { result } = await submitWithPeak(values, job.casts, threads, (peak) =>
+    submitSpans(values, job, threads, onBytes, peak),
+  );
+  return { figures: result };
+}
+
+async function submitSpans(
+  values: Values,
+  job: Job,
+  threads: Threads,
+  onBytes: (bytes: number) => void,
+  peak: number | undefined,
+): Promise<{ result: Figures | Promise<Figures> }> {
   const { casts } = job;
   // Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest.
   const ordered = casts.some(({ scaling }) => scaling) ? values : inAnyOrder(values);
-  const spans = await spansWithPeaks(ordered, job, threads);
+  const spans = await spansWithPeaks(ordered, job, threads, peak);
   const results: (Tally | Promise<Tally>)[] = [];
   for (const span of spans) {
     results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
@@ -91,5 +133,5 @@ export async function measureTensor(
   }
 
   const pending = results.some((result) => result instanceof Promise);
-  return { figures: pending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
+  return { result: pending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
 }

@@ -1,5 +1,5 @@
 /** Writes a stream of small pieces in few system calls. */
-import { write } from "node:fs";
+import { fdatasync, write } from "node:fs";
 import { promisify } from "node:util";
 
 type Chunk = string | Uint8Array;
@@ -8,6 +8,8 @@ export type Write = (chunks: Iterable<Chunk> | AsyncIterable<Chunk>) => Promise<
 
 const TEXT_BATCH = 2 ** 16;
 const BUFFER_BYTES = 2 ** 21;
+/** The disk is set to work after each so many bytes, so that the sync at the end has little left to wait for. */
+const SYNC_BYTES = 2 ** 25;
 /** How long a slow producer may go on before a signal gets its turn. */
 const TURN_MS = 50;
 
@@ -37,8 +39,19 @@ export function writerTo(descriptor: number): Write {
     let filled = 0;
     let flushedAt = Date.now();
     let writing = Promise.resolve();
+    let unsynced = 0;
+    let syncing: Promise<void> | undefined;
     const flush = async (): Promise<void> => {
       await writing;
+      if (unsynced >= SYNC_BYTES && !syncing) {
+        unsynced = 0;
+        // The system reports a failure only once, so one that failed stays here until the end.
+        syncing = promisify(fdatasync)(descriptor).then(() => {
+          syncing = undefined;
+        });
+        syncing.catch(() => {});
+      }
+      unsynced += filled;
       writing = writeOut(buffer.subarray(0, filled));
       writing.catch(() => {});
       [buffer, spare, filled, flushedAt] = [spare, buffer, 0, Date.now()];
@@ -55,7 +68,7 @@ export function writerTo(descriptor: number): Write {
       }
       await flush();
     } finally {
-      await writing;
+      await writing.finally(() => syncing);
     }
   };
 }

@@ -20,6 +20,12 @@ const TASKS_PER_WORKER = 2;
 /** How long the main thread may work before signals and timers get a turn. */
 const TURN_MS = 50;
 
+/** A failure is raised when the promise is awaited, which may be well after it happens. */
+export function awaitedLater<T>(promise: Promise<T>): Promise<T> {
+  promise.catch(() => {});
+  return promise;
+}
+
 export class Threads {
   private readonly queues: WorkerQueue[] = [];
   private bytesSeen = 0;
@@ -57,10 +63,7 @@ export class Threads {
     }
     const [idlest] = sendable ? this.queues.toSorted((left, right) => left.load - right.load) : [];
     if (!idlest || idlest.load >= TASKS_PER_WORKER) return { result: task.run(input) };
-    const result = idlest.run({ task: task.name, input }) as Promise<Result>;
-    // A failure is raised when the result is awaited, which may be well after it happens.
-    result.catch(() => {});
-    return { result };
+    return { result: awaitedLater(idlest.run({ task: task.name, input }) as Promise<Result>) };
   }
 
   async close(): Promise<void> {

@@ -12,6 +12,7 @@ export class WorkerQueue {
   private readonly worker = new Worker(builtFile("worker.cjs"), { execArgv: [] });
   /** The worker answers in order. */
   private readonly waiting: { resolve(result: unknown): void; reject(error: unknown): void }[] = [];
+  private last: Promise<unknown> | undefined;
   private failure: unknown;
 
   constructor() {
@@ -34,14 +35,17 @@ export class WorkerQueue {
   }
 
   run(request: Request): Promise<unknown> {
-    return new Promise((resolve, reject) => {
+    this.last = new Promise((resolve, reject) => {
       this.waiting.push({ resolve, reject });
       if (this.failure) this.fail(this.failure);
       else this.worker.postMessage(request);
     });
+    return this.last;
   }
 
+  /** Node aborts the whole process if a worker is stopped inside some of its file calls, so its tasks end first. */
   async close(): Promise<void> {
+    await this.last?.catch(() => {});
     await this.worker.terminate();
   }
 }

@@ -30,7 +30,7 @@ test("a file that shrinks under a worker is an input error", async () => {
   const path = fileWith("x.npy", npy(largeGradients()));
   await expect(
     scanCommand([path], { threads: 2 }, { onProgress: () => truncateSync(path, 1000) }),
-  ).rejects.toMatchObject({ name: "InputError", message: expect.stringMatching(/became shorter/) });
+  ).rejects.toMatchObject({ name: "InputError", message: expect.stringMatching(/changed while it was being read/) });
 });
 
 test("a tensor that lies past 4 GiB is read from the right place", async () => {
