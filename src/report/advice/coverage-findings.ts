@@ -34,8 +34,9 @@ export const alreadyNarrow: Rule = ({ tensors: all, casts, negligible }) => {
     (left, right) => left.format.fractionBits - right.format.fractionBits,
   )) {
     const exact = bitsPerValue <= 16 ? varied.filter((tensor) => tensor.casts[id].verdict === "exact") : [];
-    if (exact.length > 0)
-      return `Every value of ${foldedList(exact)} is exact in ${castLabel(id)}, so it was probably narrowed before. ${consequence}`;
+    if (exact.length === 0) continue;
+    const isAll = tensors.length > 1 && tensors.every((tensor) => tensor.casts[id].verdict === "exact");
+    return `Every value${isAll ? "" : ` of ${foldedList(exact)}`} is exact in ${castLabel(id)}, so it was probably narrowed before. ${consequence}`;
   }
   return false;
 };

@@ -158,12 +158,12 @@ export const thinHeadroom: Rule = (situation) => {
   return forCasts(situation.casts, sentence, "Another batch or step could overflow.");
 };
 
-export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients }) => {
+export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients, budget }) => {
   const sentence = (cast: Cast): string | false => {
     const flushed = (tensor: Tensor): number => tensor.casts[cast.id].error?.l2IfFlushed ?? 0;
     const hurt = tensors.filter(
       (tensor) =>
-        flushed(tensor) > Math.max(unitRoundoff(cast), 2 * (tensor.casts[cast.id].error?.l2 ?? 0)) &&
+        flushed(tensor) > Math.max(unitRoundoff(cast), budget, 2 * (tensor.casts[cast.id].error?.l2 ?? 0)) &&
         tensor.role !== "optimizer-state" &&
         // PyTorch's kernels keep subnormals.
         !tensor.estimated &&

@@ -1,8 +1,9 @@
 /** What the findings are worded with. */
 
 import type { Cast } from "../../numerics/casts.js";
-import { foldNames } from "../../support/fold-names.js";
-import { listed, printable, quoted } from "../../support/text.js";
+import { sumOf } from "../../support/collections.js";
+import { foldByName } from "../../support/fold-names.js";
+import { grouped, listed, printable, quoted } from "../../support/text.js";
 import type { Tensor } from "../schema.js";
 import type { Situation } from "../situation.js";
 
@@ -24,9 +25,17 @@ export function placeText({ name, step, site }: Pick<Tensor, "name" | "step" | "
   return `${quoted(name)}${step === undefined ? "" : ` at step ${step}`}${site ? ` (${printable(site)})` : ""}`;
 }
 
-/** Their names, with repeated layers and steps folded. */
-export function foldedList(tensors: readonly { name: string }[], most?: number): string {
-  return listed(foldNames(tensors.map(({ name }) => name)).map(quoted), most);
+/** A real model's names are long, and a sentence with several of them cannot be read. */
+const MOST_LISTED_CHARACTERS = 100;
+
+/** The first few names, with repeated layers and steps folded, and how many others there are. */
+export function foldedList(tensors: readonly { name: string }[], most = 3): string {
+  const names = [...new Set(tensors.map(({ name }) => name))];
+  const shown = foldByName(names, (name) => name).slice(0, most);
+  while (shown.length > 1 && sumOf(shown, ({ label }) => label.length) > MOST_LISTED_CHARACTERS) shown.pop();
+  const rest = names.length - sumOf(shown, ({ items }) => items.length);
+  const labels = shown.map(({ label }) => quoted(label));
+  return listed(rest > 0 ? [...labels, `${grouped(rest)} more`] : labels, Infinity);
 }
 
 /** " at steps 10 and 40", or nothing for tensors without steps. */

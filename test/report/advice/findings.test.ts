@@ -68,3 +68,20 @@ test.each([
   const stdin = [Buffer.from(JSON.stringify({ grads: [...noise(500, size)] }))];
   expect((await cli(["-"], { stdin })).stdout).toContain(line);
 });
+
+test("a flush that stays within the budget is not warned of", async () => {
+  const weight = [...noise(500, 0.002)];
+  const codesAt = async (budget) => findingCodes(await scanVectors({ weight }, { formats: "fp16", budget }));
+  expect([await codesAt("0.5%"), await codesAt("0.01%")].map((codes) => codes.includes("flush-matters"))).toEqual([
+    false,
+    true,
+  ]);
+});
+
+test("a list of long names is cut short, and counts the tensors that it leaves out", async () => {
+  const stages = ["stem", "first", "second"].flatMap((stage) =>
+    [0, 1].map((layer) => `resnet.encoder.${stage}.layers.${layer}.shortcut.normalization.running_var`),
+  );
+  const report = await scanVectors(Object.fromEntries(stages.map((name) => [name, [0.1]])));
+  expect(messageOf(report, "keep-constant-wide")).toMatch(/^Keep "\S+\{0-1\}\S+" and 4 more as stored/);
+});
