@@ -12,6 +12,7 @@ const BUILT_WITH = ["package.json", "package-lock.json", "tsconfig.json", "scrip
 const KERNELS = [
   { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 26, fixed: true },
   { folder: "src/measure/paired/assembly", output: "pairs.wasm", pages: 110, fixed: true },
+  { folder: "src/tensor/assembly", output: "blocks.wasm", pages: 2, fixed: true },
   { folder: "src/hardware/assembly", output: "tensor-core.wasm", pages: 1 },
 ];
 /** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */
@@ -68,6 +69,10 @@ async function bundle() {
     supported: { "dynamic-import": false },
     metafile: true,
   });
+
+  // h5wasm is only a module, so the thread that runs it is one too.
+  const hdf5 = { entryPoints: ["src/read/hdf5/thread.ts"], outfile: "dist/hdf5.mjs", external: ["h5wasm"] };
+  await build({ ...common, ...hdf5, platform: "node", format: "esm", target: "node20" });
 
   const page = [
     { in: "src/render/page/main.ts", out: "page" },

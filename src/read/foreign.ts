@@ -62,10 +62,6 @@ const KINDS: (Foreign & { sign: Sign })[] = [
     kind: "a saved precision-scan report",
     wayOut: 'Open it with "precision-scan report".',
   },
-  { sign: magic("\x89HDF\r\n"), kind: "an HDF5 file", wayOut: "Load it with h5py.", holdsTensors: true },
-  { sign: magic("GGUF"), kind: "a GGUF file", wayOut: "Scan its source.", holdsTensors: true },
-  { sign: named(/^\.onnx$/), kind: "an ONNX model", wayOut: "Load it with onnx.", holdsTensors: true },
-  { sign: named(/^\.msgpack$/), kind: "a Flax checkpoint", wayOut: "Load it with Flax.", holdsTensors: true },
   {
     sign: magic("MATLAB 7.3"),
     kind: "a MATLAB 7.3 file",
@@ -108,6 +104,12 @@ const KINDS: (Foreign & { sign: Sign })[] = [
       "tree = orbax.checkpoint.StandardCheckpointer().restore(FOLDER)  # an absolute path",
       'open("tree.msgpack", "wb").write(flax.serialization.to_bytes(tree))',
     ),
+    holdsTensors: true,
+  },
+  {
+    sign: (head) => head.toString("latin1", 4, 8) === "ORTM",
+    kind: "a model in ONNX Runtime's own format",
+    wayOut: "Scan the .onnx file that it was converted from.",
     holdsTensors: true,
   },
   {

@@ -47,7 +47,9 @@ export function identify(head: Buffer, extension: string, { dtype, shape, offset
   }
   // Such a file is what its name says, and its reader can tell what is wrong with it.
   const isDamaged =
-    expected === jsonReader || (expected === safetensorsReader && head.toString("latin1", 8, 10) === '{"');
+    expected === jsonReader ||
+    (expected === safetensorsReader && head.toString("latin1", 8, 10) === '{"') ||
+    expected?.resembles?.(head);
   return expected && isDamaged ? { kind: "readable", reader: expected } : { kind: "unknown", expected };
 }
 
@@ -70,6 +72,6 @@ export function unreadable(label: string, head: Buffer, identity: Exclude<Identi
     );
   return new InputError(
     `${label} is not a tensor file: it starts with ${start}.\n` +
-      "NPY, NPZ, safetensors, PyTorch and JSON files are read. For a raw dump, pass --dtype, such as --dtype float32.",
+      "NPY, NPZ, safetensors, PyTorch, Flax, ONNX, GGUF, HDF5 and JSON files are read.\nFor a raw dump, pass --dtype, such as --dtype float32.",
   );
 }

@@ -74,6 +74,8 @@ export interface Reader {
   extensions: string[];
   /** `head` is the start of the file. */
   recognises(head: Buffer): boolean;
+  /** Whether a file with one of the extensions is read though not recognised. The reader can then tell what is wrong. */
+  resembles?(head: Buffer): boolean;
   /** Whether a raw dump could start like this by chance. */
   guessed?(head: Buffer): boolean;
   /** For a kind whose container can be several files. Gives nothing when this file is all of it. */

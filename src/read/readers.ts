@@ -1,8 +1,12 @@
 /** Every kind of container that we read. A large reader's code is loaded only when a file needs it. */
 
 import { startsWith } from "../bytes/source.js";
+import { flaxReader } from "./flax/reader.js";
+import { ggufReader } from "./gguf/reader.js";
+import { hdf5Reader, kerasReader } from "./hdf5/readers.js";
 import { jsonReader } from "./json/reader.js";
 import { npyReader } from "./numpy/npy.js";
+import { onnxReader } from "./onnx/reader.js";
 import { pickleReader, torchZipReader } from "./pickle/readers.js";
 import type { Reader, ZipReader } from "./reader.js";
 import { recordingReader } from "./recording/reader.js";
@@ -18,8 +22,8 @@ const npzReader: ZipReader = {
 
 const zipReader: Reader = {
   takes: "file",
-  kind: "a zip archive, as NPZ files are",
-  extensions: [".npz"],
+  kind: "a zip archive, as NPZ and Keras files are",
+  extensions: [".npz", ".keras"],
   recognises: (head) => startsWith(head, "PK\x03\x04") || startsWith(head, "PK\x05\x06"),
   async *read(source, context) {
     const members = await (await import("../bytes/zip.js")).listZip(source);
@@ -34,8 +38,13 @@ const READERS: readonly (Reader | ZipReader)[] = [
   npyReader,
   zipReader,
   torchZipReader,
+  kerasReader,
   npzReader,
+  ggufReader,
+  hdf5Reader,
   safetensorsReader,
+  onnxReader,
+  flaxReader,
   pickleReader,
   recordingReader,
   jsonReader,

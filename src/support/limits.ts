@@ -24,6 +24,12 @@ export const LIMITS = {
   recordedResults: { most: 400_000, of: "recorded results", wayOut: "Record fewer steps, with --steps or --every." },
   /** A long key is repeated in the name of everything below it. */
   names: { most: 100_000_000, of: "characters in tensor names" },
+  /** GGUF's own limit for a key, and far more than ONNX or Flax needs. */
+  name: { most: 2 ** 16, of: "bytes in a name" },
+  /** Each is a name in memory. A large language model has 30,000. */
+  graphEdges: { most: 4_000_000, of: "inputs and outputs of nodes" },
+  /** A compressed chunk is inflated whole. h5py picks at most 1 MiB. */
+  hdf5Chunk: { most: 2 ** 27, of: "bytes in a compressed chunk", wayOut: "Give it smaller chunks with h5repack." },
   /** Only a structured dtype makes a header longer than 128 bytes. */
   npyHeader: { most: 2 ** 20, of: "bytes in an NPY header" },
   /** The format's own limit. */

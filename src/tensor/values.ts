@@ -3,6 +3,7 @@
 import type { Source } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
 import { CHUNKED, type Chunked } from "./chunked.js";
+import { CODED, type Coded } from "./coded.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
 import type { Encoding } from "./encoding.js";
@@ -10,9 +11,9 @@ import { SCALED, type Scaled } from "./scaled.js";
 import { product } from "./shape.js";
 
 /** Plain data, so that it crosses threads. `dtype` is the type that a read gives, however the numbers are stored. */
-export type Values = Dense | Chunked | Scaled;
+export type Values = Dense | Chunked | Coded | Scaled;
 
-const ENCODINGS = { dense: DENSE, chunked: CHUNKED, scaled: SCALED };
+const ENCODINGS = { dense: DENSE, chunked: CHUNKED, coded: CODED, scaled: SCALED };
 
 function encodingOf({ encoding }: Values): Encoding<Values> {
   return ENCODINGS[encoding ?? "dense"];

@@ -93,7 +93,7 @@ test("content decides before the extension", async () => {
 test.each([
   ["model.safetensors", LFS_POINTER, /Git LFS/],
   ["model.safetensors", "<!DOCTYPE html><title>404</title>", /HTML.*Download it again/s],
-  ["model.h5", Buffer.from("\x89HDF\r\n\x1a\n", "latin1"), /HDF5.*h5py/s],
+  ["model.h5", Buffer.from("\x89HDF\r\n\x1a\n", "latin1"), /HDF5/],
   ["model.bin", "GGUF\x03\0\0\0", /GGUF/],
   ["model.onnx", "\x08\x07\x12\x07pytorch", /ONNX/],
   ["x.npy.zst", Buffer.from([0x28, 0xb5, 0x2f, 0xfd, 0]), /Decompress/],

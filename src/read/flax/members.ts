@@ -1,0 +1,169 @@
+/** The arrays in a tree that `flax.serialization` wrote. */
+
+import { bytesOf, release, type Source } from "../../bytes/source.js";
+import { Spool } from "../../bytes/spool.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { clipped, counted, quoted, shapeText } from "../../support/text.js";
+import type { Chunk } from "../../tensor/chunked.js";
+import { denseBytes } from "../../tensor/dense.js";
+import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
+import { isSize, product } from "../../tensor/shape.js";
+import { dotted, type Member, type ReadContext, warnOfTrailingBytes } from "../reader.js";
+import { skip, unread } from "../skips.js";
+import { type Token, Tokens } from "./tokens.js";
+
+/** Flax's types of extension. */
+const NDARRAY = 1;
+const PYTHON_COMPLEX = 2;
+const NUMPY_SCALAR = 3;
+/** MessagePack holds at most 4 GiB in one value, so Flax cuts an array of over 1 GiB into flat chunks. */
+const CHUNKED_MARK = "__msgpack_chunked_array__";
+const BATCH_LENGTH = 4096;
+
+interface StoredArray {
+  typeName: string;
+  shape: number[];
+  source: Source;
+}
+
+class Tree extends Tokens {
+  constructor(
+    source: Source,
+    private readonly context: ReadContext,
+  ) {
+    super(source, "Flax checkpoint");
+  }
+
+  private shape(name: string, kind: "list" | "map"): number[] {
+    const axes = this.lengthOf(kind, `the shape of ${quoted(name)}`);
+    checkLimit(this.source.label, LIMITS.axes, axes);
+    const shape = Array.from({ length: axes }, () => {
+      if (kind === "map") this.key();
+      const size = this.next();
+      return size.kind === "integer" ? size.value : -1;
+    });
+    if (![...shape, product(shape)].every(isSize)) throw this.damaged(`the shape of ${quoted(name)} is impossible`);
+    return shape;
+  }
+
+  private array(name: string, token: Token): StoredArray {
+    const notAnArray = (): Error => this.damaged(`${quoted(name)} is not a shape, a type and data`);
+    if (token.kind !== "extension") throw notAnArray();
+    const end = this.position + token.length;
+    this.need(end, quoted(name));
+    if (this.lengthOf("list", `the shape of ${quoted(name)}`) !== 3) throw notAnArray();
+    const shape = this.shape(name, "list");
+    const typeName = this.name(this.lengthOf("text", `the type of ${quoted(name)}`));
+    const bytes = this.lengthOf("bytes", `the data of ${quoted(name)}`);
+    if (this.position + bytes !== end) throw notAnArray();
+    const dtype = findDtype("name", typeName);
+    if (dtype && denseBytes({ dtype, shape }) !== bytes) {
+      const need = `shape ${shapeText(shape)} of ${typeName} needs ${counted(denseBytes({ dtype, shape }), "byte")}`;
+      throw this.damaged(`${quoted(name)} has ${counted(bytes, "byte")}, and its ${need}`);
+    }
+    return { typeName, shape, source: this.span(bytes) };
+  }
+
+  private undecoded(name: string, typeName: string, bytes: number): Member {
+    const reason = clipped(typeName);
+    return {
+      name,
+      skip: /^(str|bytes|datetime|timedelta)/.test(typeName) ? skip("not-floating", reason) : unread(reason, bytes),
+    };
+  }
+
+  private plainArray(name: string, token: Token): Member {
+    const { typeName, shape, source } = this.array(name, token);
+    const dtype = findDtype("name", typeName);
+    return dtype ? { name, values: { dtype, shape, source } } : this.undecoded(name, typeName, source.size);
+  }
+
+  private chunkedArray(name: string): Member {
+    const { position } = this;
+    const mismatch = (): Error => this.damaged(`the chunks of ${quoted(name)} do not make up its shape`);
+    if (this.next().kind !== "flag" || this.key() !== "shape") throw mismatch();
+    const shape = this.shape(name, "map");
+    if (this.key() !== "chunks") throw mismatch();
+    const count = this.lengthOf("map", `the chunks of ${quoted(name)}`);
+    checkLimit(this.source.label, LIMITS.tensors, count);
+    const byKey = new Map(Array.from({ length: count }, () => [this.key(), this.array(name, this.next())]));
+    const typeName = byKey.get("0")?.typeName ?? "";
+    const dtype = findDtype("name", typeName);
+    const chunks: Chunk[] = [];
+    let filled = 0;
+    for (let index = 0; index < count; index++) {
+      const piece = byKey.get(String(index));
+      if (piece?.typeName !== typeName) throw mismatch();
+      const length = product(piece.shape);
+      if (dtype) chunks.push({ offsets: [filled], values: { dtype, shape: [length], source: piece.source } });
+      filled += length;
+    }
+    if (count === 0 || filled !== product(shape)) throw mismatch();
+    if (!dtype) return this.undecoded(name, typeName, this.position - position);
+    return { name, values: { encoding: "chunked", dtype, shape, grid: [filled], chunks } };
+  }
+
+  /** Whether the next tokens are all numbers, with a float among them. */
+  private holdsFloats(length: number): boolean {
+    const { position } = this;
+    const kinds = new Set<Token["kind"]>();
+    for (let index = 0; index < length; index++) {
+      const { kind } = this.next();
+      kinds.add(kind);
+      if (kind !== "float" && kind !== "integer") break;
+    }
+    this.position = position;
+    kinds.delete("integer");
+    return kinds.size === 1 && kinds.has("float");
+  }
+
+  private *floatList(name: string, length: number): Generator<Member> {
+    const spool = new Spool(this.source.label);
+    const number = (): number => (this.next() as { value: number }).value;
+    try {
+      for (let done = 0; done < length; done += BATCH_LENGTH)
+        spool.append(bytesOf(Float64Array.from({ length: Math.min(length - done, BATCH_LENGTH) }, number)));
+    } catch (error) {
+      spool.discard();
+      throw error;
+    }
+    const source = spool.source();
+    try {
+      yield { name, values: { dtype: FLOAT64, shape: [length], source } };
+    } finally {
+      release(source);
+    }
+  }
+
+  private *map(name: string, length: number, depth: number): Generator<Member> {
+    for (let index = 0; index < length; index++) {
+      const key = this.key();
+      if (key === CHUNKED_MARK && index === 0 && length === 3) return yield this.chunkedArray(name);
+      yield* this.members(dotted(name, key), depth + 1);
+    }
+  }
+
+  *members(name: string, depth: number): Generator<Member> {
+    checkLimit(this.source.label, LIMITS.nesting, depth);
+    const token = this.next();
+    if ("value" in token) {
+      if (token.value !== null) this.context.note?.(name, token.value);
+    } else if (token.kind === "map") yield* this.map(name, token.length, depth);
+    else if (token.kind === "list" && this.holdsFloats(token.length)) yield* this.floatList(name, token.length);
+    else if (token.kind === "list")
+      for (let index = 0; index < token.length; index++) yield* this.members(dotted(name, index), depth + 1);
+    else if (token.kind === "extension" && (token.type === NDARRAY || token.type === NUMPY_SCALAR))
+      yield this.plainArray(name, token);
+    else {
+      this.span(token.length, quoted(name));
+      const isScalar = token.kind === "text" || (token.kind === "extension" && token.type === PYTHON_COMPLEX);
+      if (!isScalar) yield { name, skip: unread("bytes of an unknown type", token.length) };
+    }
+  }
+}
+
+export function* flaxMembers(source: Source, context: ReadContext): Generator<Member> {
+  const tree = new Tree(source, context);
+  yield* tree.members("", 0);
+  warnOfTrailingBytes(context, source.size - tree.position, "the tree");
+}

@@ -1,0 +1,67 @@
+/** The tensors of a GGUF model, in one file or split over several. */
+
+import { release, type Source } from "../../bytes/source.js";
+import { sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { counted, grouped, quoted } from "../../support/text.js";
+import { FLOAT32 } from "../../tensor/dtypes.js";
+import type { Member, ReadContext } from "../reader.js";
+import { unread } from "../skips.js";
+import { type Header, readHeader } from "./header.js";
+import { TENSOR_TYPES } from "./types.js";
+
+function membersOf({ tensors, bigEndian }: Header): Member[] {
+  return tensors.map(({ name, shape, typeNumber, data: source }): Member => {
+    const { dtype, scheme, name: typeName } = TENSOR_TYPES[typeNumber] ?? { name: `type ${typeNumber}` };
+    if (dtype) return { name, values: { dtype, shape, source, ...(bigEndian && { bigEndian }) } };
+    if (scheme) return { name, values: { encoding: "coded", dtype: FLOAT32, shape, scheme, source, bigEndian } };
+    return { name, skip: unread(`GGUF ${typeName}`, source.size) };
+  });
+}
+
+export function wholeMembers(source: Source): Member[] {
+  const header = readHeader(source);
+  const { "split.no": index = 0, "split.count": count = 0 } = header.settings;
+  if (count <= 1) return membersOf(header);
+  throw new InputError(
+    `${source.label} is part ${index + 1} of ${count} of a model, and its name does not lead to the others.\n` +
+      "Keep the parts in one folder, under their names, which end like -00001-of-00002.gguf.",
+  );
+}
+
+function readPart(part: Source, index: number, count: number): Header {
+  const header = readHeader(part);
+  const { "split.no": ownIndex = index, "split.count": ownCount } = header.settings;
+  if (!ownCount || (ownIndex === index && ownCount === count)) return header;
+  throw new InputError(
+    `${part.label} is named as part ${index + 1} of ${count}, and says that it is part ${ownIndex + 1} of ${ownCount}.\n` +
+      "Give the parts their own names back.",
+  );
+}
+
+/** Every part is checked before any tensor is given. */
+export function* splitMembers(source: Source, names: string[], context: ReadContext): Generator<Member> {
+  const parts: Source[] = [];
+  try {
+    for (const name of names) {
+      const part = context.openSibling(name);
+      if (!part)
+        throw new InputError(`the part ${quoted(name)} of ${source.label} is missing.\nDid the download finish?`);
+      parts.push(part);
+    }
+    const headers = parts.map((part, index) => readPart(part, index, parts.length));
+    const found = sumOf(headers, ({ tensors }) => tensors.length);
+    const declared = headers
+      .map(({ settings }) => settings["split.tensors.count"] || found)
+      .find((count) => count !== found);
+    if (declared !== undefined) {
+      throw new InputError(
+        `the parts of ${source.label} hold ${counted(found, "tensor")}, and should hold ${grouped(declared)}.\n` +
+          "Are they all of the same model?",
+      );
+    }
+    for (const header of headers) yield* membersOf(header);
+  } finally {
+    for (const part of parts) release(part);
+  }
+}

@@ -1,0 +1,126 @@
+/** Finds the tensors of an ONNX model: in its graph, in the subgraphs of nodes, and in its functions. */
+
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { type Node, Quantisation } from "./quantisation.js";
+import { readTensor, type Tensor, typeNameOf } from "./tensors.js";
+import type { Extent, Wire } from "./wire.js";
+
+/** The fields that we use, of each message in onnx.proto. */
+const MODEL = { graph: 7, training: 20, functions: 25 };
+const TRAINING = { initialization: 1, algorithm: 2 };
+const FUNCTION = { node: 7 };
+const GRAPH = { node: 1, initializer: 5, sparseInitializer: 15 };
+const NODE = { input: 1, output: 2, type: 4, attribute: 5, domain: 7 };
+const ATTRIBUTE = {
+  name: 1,
+  float: 2,
+  int: 3,
+  tensor: 5,
+  graph: 6,
+  floats: 7,
+  tensors: 10,
+  graphs: 11,
+  sparse: 22,
+  sparses: 23,
+};
+const SPARSE = { values: 1 };
+
+/** Its nodes, such as LinearClassifier and TreeEnsemble, keep their weights in lists of floats. */
+const CLASSICAL_DOMAIN = "ai.onnx.ml";
+
+export class Graph {
+  readonly tensors: Tensor[] = [];
+  readonly quantisation = new Quantisation();
+  private edges = 0;
+  private characters = 0;
+
+  constructor(private readonly wire: Wire) {
+    let hasGraph = false;
+    for (const field of wire.fields({ start: 0, end: wire.source.size })) {
+      hasGraph ||= field.number === MODEL.graph;
+      if (field.number === MODEL.graph) this.readGraph(field, 1);
+      else if (field.number === MODEL.training) this.readTraining(field);
+      else if (field.number === MODEL.functions) this.readFunction(field);
+    }
+    if (!hasGraph) throw wire.damaged("it has no graph, so it may be cut short");
+  }
+
+  private count(name: string): string {
+    this.characters += name.length;
+    checkLimit(this.wire.source.label, LIMITS.names, this.characters);
+    return name;
+  }
+
+  private add(tensor: Tensor, name = tensor.name): void {
+    checkLimit(this.wire.source.label, LIMITS.tensors, this.tensors.push({ ...tensor, name: this.count(name) }));
+  }
+
+  private addSparse(message: Extent, name?: string): void {
+    for (const field of this.wire.fields(message))
+      if (field.number === SPARSE.values) this.add({ ...readTensor(this.wire, field), sparse: true }, name);
+  }
+
+  private readTraining(message: Extent): void {
+    for (const field of this.wire.fields(message))
+      if (field.number === TRAINING.initialization || field.number === TRAINING.algorithm) this.readGraph(field, 1);
+  }
+
+  private readFunction(message: Extent): void {
+    for (const field of this.wire.fields(message)) if (field.number === FUNCTION.node) this.readNode(field, 1);
+  }
+
+  private readGraph(message: Extent, depth: number): void {
+    checkLimit(this.wire.source.label, LIMITS.nesting, depth);
+    for (const field of this.wire.fields(message)) {
+      if (field.number === GRAPH.node) this.readNode(field, depth);
+      else if (field.number === GRAPH.initializer) this.add(readTensor(this.wire, field));
+      else if (field.number === GRAPH.sparseInitializer) this.addSparse(field);
+    }
+  }
+
+  private readNode(message: Extent, depth: number): void {
+    const { wire } = this;
+    const node: Node = { type: "", domain: "", inputs: [], outputs: [] };
+    for (const field of wire.fields(message)) {
+      if (field.number === NODE.input || field.number === NODE.output) {
+        checkLimit(wire.source.label, LIMITS.graphEdges, ++this.edges);
+        (field.number === NODE.input ? node.inputs : node.outputs).push(this.count(wire.text(field)));
+      } else if (field.number === NODE.type) node.type = wire.text(field);
+      else if (field.number === NODE.domain) node.domain = wire.text(field);
+    }
+    // What an attribute means depends on the node's type and domain, which may come after it.
+    for (const field of wire.fields(message))
+      if (field.number === NODE.attribute) this.readAttribute(field, node, depth);
+    this.quantisation.see(node);
+  }
+
+  private readAttribute(message: Extent, node: Node, depth: number): void {
+    const { wire } = this;
+    const isConstant = node.type === "Constant";
+    const output = node.outputs[0] ?? node.type;
+    let name = output;
+    let floatBytes = 0;
+    for (const field of wire.fields(message)) {
+      const { number } = field;
+      if (number === ATTRIBUTE.name && !isConstant) name = `${output}.${wire.text(field)}`;
+      else if (number === ATTRIBUTE.graph || number === ATTRIBUTE.graphs) this.readGraph(field, depth + 1);
+      else if (number === ATTRIBUTE.sparse || number === ATTRIBUTE.sparses) this.addSparse(field, name);
+      else if (number === ATTRIBUTE.floats) floatBytes += field.end - field.start;
+      else if (number === ATTRIBUTE.int && node.type === "Cast" && name.endsWith(".to"))
+        node.castsTo = typeNameOf(wire.integer(field));
+      else if (number === ATTRIBUTE.float && isConstant)
+        this.add({ name, typeName: "float32", shape: [], message, floatsField: number });
+      // The one value that ConstantOfShape repeats is a setting, as the epsilon of a LayerNormalization is.
+      else if ((number === ATTRIBUTE.tensor || number === ATTRIBUTE.tensors) && node.type !== "ConstantOfShape")
+        this.add(readTensor(wire, field), name);
+    }
+    if (floatBytes > 0 && (isConstant || node.domain === CLASSICAL_DOMAIN))
+      this.add({
+        name,
+        typeName: "float32",
+        shape: [Math.ceil(floatBytes / 4)],
+        message,
+        floatsField: ATTRIBUTE.floats,
+      });
+  }
+}

@@ -1,0 +1,79 @@
+/** Steps through a file's structure in little memory, and over its payloads without reading them. */
+
+import { readUpTo, type Source, slice } from "../bytes/source.js";
+import { InputError } from "../support/errors.js";
+import { checkLimit, LIMITS } from "../support/limits.js";
+import { grouped } from "../support/text.js";
+
+const WINDOW_BYTES = 2 ** 14;
+
+export class Walk {
+  position = 0;
+  private window: Buffer = Buffer.alloc(0);
+  private windowStart = 0;
+
+  /** `kind` completes "is a damaged …". */
+  constructor(
+    readonly source: Source,
+    private readonly kind: string,
+  ) {}
+
+  damaged(why: string): InputError {
+    return new InputError(`${this.source.label} is a damaged ${this.kind}: ${why}.\nSave or download it again.`);
+  }
+
+  /** Refuses a file that ends before `end`. */
+  need(end: number, what: string): void {
+    const { label, size } = this.source;
+    if (end <= size) return;
+    const place = Number.isSafeInteger(end) ? `byte ${grouped(end)}` : "an impossible place";
+    throw new InputError(
+      `${label} is cut short: ${what} ends at ${place}, and the file has ${grouped(size)}.\n` +
+        "Was it still being written or downloaded?",
+    );
+  }
+
+  /** Steps over the next bytes, and gives them as a source. */
+  span(length: number, what = `part of the ${this.kind}`): Source {
+    this.need(this.position + length, what);
+    this.position += length;
+    return slice(this.source, this.position - length, length);
+  }
+
+  /** Steps over the next bytes, and gives their place in the window. */
+  private take(length: number): number {
+    const { position } = this;
+    if (position < this.windowStart || position + length > this.windowStart + this.window.length) {
+      this.need(position + length, `part of the ${this.kind}`);
+      this.window = readUpTo(this.source, position, Math.max(length, WINDOW_BYTES));
+      this.windowStart = position;
+    }
+    this.position += length;
+    return position - this.windowStart;
+  }
+
+  byte(): number {
+    const at = this.take(1);
+    return this.window[at];
+  }
+
+  bytes(length: number): Buffer {
+    const at = this.take(length);
+    return this.window.subarray(at, at + length);
+  }
+
+  /** One past 2^53 is rounded, which leaves it too large for any size. */
+  unsigned(bytes: number, bigEndian: boolean): number {
+    const at = this.take(bytes);
+    let value = 0;
+    for (let index = 0; index < bytes; index++)
+      value = value * 256 + this.window[bigEndian ? at + index : at + bytes - 1 - index];
+    return value;
+  }
+
+  name(length: number): string {
+    this.need(this.position + length, "a name");
+    checkLimit(this.source.label, LIMITS.name, length);
+    return this.bytes(length).toString("utf8");
+  }
+}
