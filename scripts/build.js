@@ -77,6 +77,7 @@ async function bundle() {
   const page = [
     { in: "src/render/page/main.ts", out: "page" },
     { in: "src/render/page/style.css", out: "page" },
+    { in: "src/render/plan/plan.css", out: "plan" },
   ];
   await build({ ...common, entryPoints: page, outdir: "dist", target: "es2022" });
   const folders = Object.keys(metafile.inputs).flatMap(

@@ -1,13 +1,15 @@
 /** What a worker thread runs: it answers each request in turn. */
 
 import { parentPort } from "node:worker_threads";
+import { FIND_DIFFERENCES } from "./compare/differences.js";
 import { MEASURING_TASKS } from "./measure/tasks.js";
 import type { Reply, Request, Task } from "./measure/threads/task.js";
+import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
 import { COUNT_LOST } from "./updates/lost.js";
 import { QUANTISE } from "./write/checkpoint/quantise.js";
 
-const TASKS: Task<never, unknown>[] = [...MEASURING_TASKS, QUANTISE, COUNT_LOST];
+const TASKS: Task<never, unknown>[] = [...MEASURING_TASKS, QUANTISE, COUNT_LOST, FIND_DIFFERENCES, WEIGH_ERRORS];
 const BY_NAME = new Map(TASKS.map((task) => [task.name, task]));
 
 function work({ task, input }: Request): Reply {

@@ -88,3 +88,9 @@ describe.skipIf(process.platform === "win32")("in a shell", () => {
     expect([await exited, readdirSync(folder)]).toEqual([[null, "SIGINT"], ["zeros.raw"]]);
   });
 });
+
+test.each(["plan", "compare"])("%s with no operand still scans a path of that name", (name) => {
+  const cwd = folderWith({ [`${name}/x.json`]: "[1e9]" });
+  expect(run([name, "-f", "fp16", "--check"], { cwd }).status).toBe(1);
+  expect(run([name, "--help"], { cwd }).stdout).toContain(`Usage: precision-scan ${name}`);
+});

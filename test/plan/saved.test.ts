@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { openPlan } from "../../src/plan/saved.js";
-import { fileWith } from "../support/files.js";
+import { planSchema } from "../../src/plan/schema.js";
+import { fileWith, readJson } from "../support/files.js";
 
 const planOf = (...tensors) => JSON.stringify({ schemaVersion: 1, tensors });
 
@@ -25,4 +26,17 @@ test.each([
   ["a name twice", planOf({ name: "a", cast: "bf16" }, { name: "a", cast: "fp16" }), /lists "a" twice/],
 ])("%s is refused", async (_, text, message) => {
   await expect(openPlan(fileWith("plan.json", text))).rejects.toThrow(message);
+});
+
+test("a plan of version 1 opens, and still fits the schema", async () => {
+  const path = "fixtures/frozen/version-1/plan.json";
+  const plan = await openPlan(path);
+  const castOf = (name) => plan.tensors.find((tensor) => tensor.name === name).cast?.id;
+  expect(["lm_head.weight", "model.layers.1.mlp.up_proj.weight", "model.norm.weight"].map(castOf)).toEqual([
+    "fp8-e4m3:per-row",
+    "nvfp4",
+    undefined,
+  ]);
+  expect(plan.for).toBe("compressed-tensors");
+  expect(planSchema.safeParse(readJson(path)).error).toBeUndefined();
 });

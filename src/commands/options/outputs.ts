@@ -1,6 +1,7 @@
 /** The files that `-o` asks for. */
+
 import { extname } from "node:path";
-import { OUTPUT_KINDS } from "../../render/outputs.js";
+import { OUTPUT_KINDS, type OutputKinds } from "../../render/outputs.js";
 import type { Report } from "../../report/schema.js";
 import { InputError } from "../../support/errors.js";
 import { listed, printable } from "../../support/text.js";
@@ -8,22 +9,30 @@ import { checkOutputs, writeWhole } from "../../write/atomic.js";
 import { type JudgingOptions, listOf } from "./common.js";
 
 /** Checks the outputs now, so that a long scan cannot end in a typing error, and returns what writes them. */
-export function planOutputs(
-  options: JudgingOptions,
+export function prepareOutputs<Result>(
+  kinds: OutputKinds<Result>,
+  options: Pick<JudgingOptions, "output" | "config">,
   inputs: (string | undefined)[],
-): (report: Report) => Promise<void> {
+): (result: Result) => Promise<void> {
   const outputs = [...new Set(listOf(options.output))].map((path) => {
-    const load = OUTPUT_KINDS.get(extname(path).toLowerCase());
+    const load = kinds.get(extname(path).toLowerCase());
     if (load) return { path, load };
     const hint = path === "-" ? "\nFor the report on stdout, use --json." : "";
     throw new InputError(
-      `cannot tell what to write to ${printable(path)}: the kinds are ${listed([...OUTPUT_KINDS.keys()], 9)}.${hint}`,
+      `cannot tell what to write to ${printable(path)}: the kinds are ${listed([...kinds.keys()], 9)}.${hint}`,
     );
   });
   checkOutputs(
     outputs.map(({ path }) => path),
     [...inputs, options.config],
   );
-  return (report) =>
-    writeWhole(outputs.map(({ path, load }) => ({ path, content: async (write) => write((await load())(report)) })));
+  return (result) =>
+    writeWhole(outputs.map(({ path, load }) => ({ path, content: async (write) => write((await load())(result)) })));
+}
+
+export function planOutputs(
+  options: JudgingOptions,
+  inputs: (string | undefined)[],
+): (report: Report) => Promise<void> {
+  return prepareOutputs(OUTPUT_KINDS, options, inputs);
 }

@@ -1,0 +1,88 @@
+import { STDIN } from "../bytes/files.js";
+import { comparePairs, gateOf } from "../compare/compare.js";
+import type { Comparison } from "../compare/result.js";
+import { findTwins, type Twins } from "../compare/twins.js";
+import { filterOf } from "../inputs/filter.js";
+import { type FileMember, Inputs, skippedAmong } from "../inputs/inputs.js";
+import { holding, isTensor } from "../inputs/open-tensors.js";
+import { COMPARISON_KINDS } from "../render/outputs.js";
+import { InputError } from "../support/errors.js";
+import { listedNames, printable } from "../support/text.js";
+import { countOf } from "../tensor/values.js";
+import {
+  type InputOptions,
+  type JudgingOptions,
+  readOptionsOf,
+  type Surroundings,
+  threadsOf,
+} from "./options/common.js";
+import { prepareOutputs } from "./options/outputs.js";
+import { parseShare } from "./options/quantities.js";
+
+export type CompareOptions = InputOptions &
+  Pick<JudgingOptions, "check" | "maxL2Error" | "output"> & { allowUnread?: boolean; threads?: string };
+
+interface Side {
+  path: string;
+  inputs: Inputs;
+  members: FileMember[];
+}
+
+function refuseNothingToCompare({ pairs, onlyInReference, onlyInOther }: Twins, reference: Side, other: Side): void {
+  if (pairs.some((pair) => countOf(pair.reference.values) > 0)) return;
+  const empty = [reference, other].find(({ members }) => !members.some(isTensor));
+  if (empty) throw empty.inputs.nothingToScan(skippedAmong(empty.members));
+  if (onlyInReference.length === 0) throw new InputError("nothing to compare: the selection leaves no values.");
+  throw new InputError(
+    `the inputs have no tensor in common: ${printable(reference.path)} has ${listedNames(onlyInReference)}, ` +
+      `and ${printable(other.path)} has ${listedNames(onlyInOther) || "none that is selected"}.\n` +
+      "Tensors pair by name, and a name must be in only one file of each input. FILE::NAME picks one from each.",
+  );
+}
+
+export async function compare(
+  paths: string[],
+  options: CompareOptions,
+  { stdin, onProgress }: Surroundings,
+): Promise<Comparison> {
+  if (paths.every((path) => path === STDIN)) throw new InputError("only one of the inputs can be standard input.");
+  const maxL2Error = options.maxL2Error === undefined ? undefined : parseShare(options.maxL2Error, "--max-l2-error");
+  const threads = threadsOf(options);
+  const filter = await filterOf(options);
+  const reading = readOptionsOf(options, { stdin });
+  const found = await Promise.all(paths.map((path) => Inputs.find([path], reading)));
+  const writeOutputs = prepareOutputs(
+    COMPARISON_KINDS,
+    options,
+    found.flatMap((inputs) => inputs.paths()),
+  );
+
+  const comparison = await holding(async (holder): Promise<Comparison> => {
+    const reference = { path: paths[0], inputs: found[0], members: await holder.membersOf(found[0]) };
+    const other = { path: paths[1], inputs: found[1], members: await holder.membersOf(found[1]) };
+    const twins = findTwins(
+      reference.members,
+      other.members,
+      filter,
+      paths.some((path) => path.includes("::")),
+    );
+    refuseNothingToCompare(twins, reference, other);
+    const skipped = skippedAmong([...reference.members, ...other.members]).filter(({ name }) => filter.selects(name));
+    const unread = options.allowUnread ? [] : skipped.filter(({ code }) => code === "unread");
+    const { tensors, total, warnings } = await comparePairs(twins.pairs, maxL2Error, { threads, onProgress });
+    return {
+      reference: reference.path,
+      other: other.path,
+      maxL2Error,
+      warnings: [...holder.warnings, ...filter.unmatched(), ...warnings],
+      tensors,
+      total,
+      onlyInReference: twins.onlyInReference.map(({ name }) => name),
+      onlyInOther: twins.onlyInOther.map(({ name }) => name),
+      skipped,
+      gate: options.check || maxL2Error !== undefined ? gateOf(tensors, twins.onlyInReference, unread) : null,
+    };
+  });
+  await writeOutputs(comparison);
+  return comparison;
+}

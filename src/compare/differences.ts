@@ -1,0 +1,175 @@
+/** Measures how far a span of one tensor is from the reference's, and how far its type or scheme alone would take it. */
+
+import { blockLoader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
+import type { PairSpan } from "../measure/pairs.js";
+import { MEASURE_SPAN } from "../measure/tasks.js";
+import { defineTask } from "../measure/threads/task.js";
+import type { Cast } from "../numerics/casts.js";
+import { floorLog2, powerOfTwo } from "../numerics/powers.js";
+import { addSquares, addSum, emptySum, type SquareSum } from "../numerics/square-sum.js";
+import { quantisationOf, readSteps, type Values } from "../tensor/values.js";
+
+/** One wrong scale is lost in a large tensor's L2 error, so each stretch of this many values is also judged alone. */
+const STRETCH_LENGTH = 256;
+/** Rounding to nearest is never off by more than √3 times its noise, and truncation by √12. */
+export const STRETCH_FACTOR = 4;
+
+/** Beyond 2^±this, float64 has no room for the square of a small difference. */
+const PLAIN_OCTAVES = 200;
+const FLOAT64_GRID = { fractionBits: 52, minNormal: powerOfTwo(-1022) };
+
+interface Stretch {
+  start: number;
+  count: number;
+  /** Each is a root mean square. */
+  error: number;
+  expected: number;
+}
+
+export interface Differences {
+  reference: SquareSum;
+  error: SquareSum;
+  /** The error of the cast, or of rounding to the stored steps. */
+  cast: SquareSum;
+  /** The least that is expected of the type. */
+  noise: SquareSum;
+  maxAbs: number;
+  /** Where the other is NaN or Inf and the reference is not the same; where only the reference is; where both are. */
+  nonFinite: number;
+  madeFinite: number;
+  sharedNonFinite: number;
+  firstNonFinite?: number;
+  /** The worst of those that are far beyond their own rounding. */
+  stretch?: Stretch;
+}
+
+function noDifferences(): Differences {
+  const sums = { reference: emptySum(), error: emptySum(), cast: emptySum(), noise: emptySum() };
+  return { ...sums, maxAbs: 0, nonFinite: 0, madeFinite: 0, sharedNonFinite: 0 };
+}
+
+function keepWorse(found: Differences, stretch: Stretch | undefined): void {
+  if (stretch && stretch.error > (found.stretch?.error ?? 0)) found.stretch = stretch;
+}
+
+export function mergeDifferences(parts: readonly Differences[]): Differences {
+  const total = noDifferences();
+  for (const part of parts) {
+    for (const sum of ["reference", "error", "cast", "noise"] as const) addSum(total[sum], part[sum]);
+    for (const count of ["nonFinite", "madeFinite", "sharedNonFinite"] as const) total[count] += part[count];
+    total.maxAbs = Math.max(total.maxAbs, part.maxAbs);
+    total.firstNonFinite ??= part.firstNonFinite;
+    keepWorse(total, part.stretch);
+  }
+  return total;
+}
+
+/** Counts the pairs that are not both finite, and sets them to zero. Gives the largest magnitude of the rest. */
+function setAsideNonFinite(blocks: Float64Array[], start: number, count: number, found: Differences): number {
+  const [reference, other, steps] = blocks;
+  let peak = 0;
+  for (let index = 0; index < count; index++) {
+    const size = Math.max(Math.abs(reference[index]), Math.abs(other[index]));
+    if (size < Infinity) {
+      if (size > peak) peak = size;
+      continue;
+    }
+    if (Number.isFinite(other[index])) found.madeFinite++;
+    else if (Object.is(other[index], reference[index])) found.sharedNonFinite++;
+    else {
+      found.nonFinite++;
+      found.firstNonFinite ??= start + index;
+    }
+    reference[index] = 0;
+    other[index] = 0;
+    steps[index] = 0;
+  }
+  return peak;
+}
+
+/** Sums a span block by block. */
+class Summer {
+  readonly found = noDifferences();
+  private readonly kernel = loadPairKernel();
+  private readonly blocks = this.kernel.slots.map(({ block }) => block);
+
+  constructor(
+    private readonly grid: typeof FLOAT64_GRID,
+    private readonly hasSteps: boolean,
+  ) {}
+
+  /** The blocks hold the values over `unit`. False, with nothing summed, if they hold NaN or Inf. */
+  add(start: number, count: number, unit = 1): boolean {
+    const { found, grid, hasSteps } = this;
+    const { passes, results } = this.kernel;
+    const minNormal = Math.min(grid.minNormal / unit, 2 ** PLAIN_OCTAVES);
+    let squares = 0;
+    let errors = 0;
+    let noises = 0;
+    let castErrors = 0;
+    let largest = 0;
+    for (let from = 0; from < count; from += STRETCH_LENGTH) {
+      const length = Math.min(STRETCH_LENGTH, count - from);
+      passes.sumDifferences(from, from + length, grid.fractionBits, minNormal);
+      const error = results[1];
+      if (!(error < Infinity)) return false;
+      const castError = hasSteps ? passes.sumSteps(from, from + length) / 12 : results[3];
+      const expected = Math.max(results[2], castError);
+      if (error > STRETCH_FACTOR * STRETCH_FACTOR * expected) {
+        keepWorse(found, {
+          start: start + from,
+          count: length,
+          error: unit * Math.sqrt(error / length),
+          expected: unit * Math.sqrt(expected / length),
+        });
+      }
+      squares += results[0];
+      errors += error;
+      noises += results[2];
+      castErrors += castError;
+      largest = Math.max(largest, results[4]);
+    }
+    addSquares(found.reference, unit, squares);
+    addSquares(found.error, unit, errors);
+    addSquares(found.noise, unit, noises);
+    addSquares(found.cast, unit, castErrors);
+    found.maxAbs = Math.max(found.maxAbs, unit * largest);
+    return true;
+  }
+
+  /** For blocks with NaN or Inf, and for float64, whose squares may not fit. */
+  addWithCare(start: number, count: number): void {
+    const peak = setAsideNonFinite(this.blocks, start, count, this.found);
+    const isPlain = peak === 0 || Math.abs(floorLog2(peak)) < PLAIN_OCTAVES;
+    const unit = isPlain ? 1 : powerOfTwo(floorLog2(peak));
+    if (!isPlain) for (const block of this.blocks) for (let index = 0; index < count; index++) block[index] /= unit;
+    this.add(start, count, unit);
+  }
+}
+
+function readStepBytes(values: Values, start: number, into: Uint8Array): void {
+  readSteps(values, start, new Float32Array(into.buffer, into.byteOffset, into.length / 4));
+}
+
+/** `scheme` is the cast that quantises as the other's scheme does, if there is one. `span` then has its peaks. */
+function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan<{ scheme?: Cast }>): Differences {
+  const { slots } = loadPairKernel();
+  const end = span.start + span.count;
+  const hasSteps = quantisationOf(other) !== undefined;
+  const loaders = [blockLoader(slots[0], span.values, end), blockLoader(slots[1], other, end)];
+  if (hasSteps) loaders.push(blockLoader(slots[2], other, end, readStepBytes));
+  // A scale can put a scheme's normal range anywhere. Its floor is half its noise, as a block's peak is often exact.
+  const grid = scheme ? { ...FLOAT64_GRID, fractionBits: scheme.format.fractionBits + 1 } : other.dtype.format;
+  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps);
+  const isWide = span.values.dtype.bytes === 8 || other.dtype.bytes === 8;
+  for (let start = span.start; start < end; start += PAIR_BLOCK) {
+    const count = Math.min(PAIR_BLOCK, end - start);
+    for (const load of loaders) load(start, count);
+    if (isWide || !summer.add(start, count)) summer.addWithCare(start, count);
+  }
+  if (!scheme) return summer.found;
+  // The stored scales may be what is wrong, so the cast is simulated from the reference alone.
+  return { ...summer.found, cast: MEASURE_SPAN.run({ span, job: { casts: [scheme], scale: 1 } }).casts[0].error };
+}
+
+export const FIND_DIFFERENCES = defineTask("differences", differencesOf);

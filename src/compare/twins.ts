@@ -1,0 +1,42 @@
+/** Finds each of the reference's tensors in the other input. */
+
+import { underEveryName } from "../inputs/aliases.js";
+import type { Filter } from "../inputs/filter.js";
+import type { FileMember } from "../inputs/inputs.js";
+import { matchTensors } from "../inputs/matching.js";
+import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
+
+export interface TensorPair {
+  reference: HeldTensor;
+  other: HeldTensor;
+}
+
+export interface Twins {
+  pairs: TensorPair[];
+  onlyInReference: HeldTensor[];
+  onlyInOther: HeldTensor[];
+}
+
+/**
+ * The filter goes by the reference's names, which may have a wrapper's prefix that the other's lack.
+ * `picked` says that the user named a tensor in each input, and so means them to pair.
+ */
+export function findTwins(
+  referenceMembers: FileMember[],
+  otherMembers: FileMember[],
+  filter: Filter,
+  picked: boolean,
+): Twins {
+  const references = underEveryName(referenceMembers);
+  const others = underEveryName(otherMembers);
+  const isOnePair = picked && references.length === 1 && others.length === 1;
+  const matches = isOnePair ? new Map([[references[0], others[0]]]) : matchTensors(references, others);
+  const paired = new Set([...matches].flat().map(({ original }) => original));
+  const unpaired = (members: FileMember[]): HeldTensor[] =>
+    members.filter(isTensor).filter((tensor) => !paired.has(tensor) && filter.selects(tensor.name));
+  const pairs = references.flatMap((reference) => {
+    const other = matches.get(reference);
+    return other && filter.selects(reference.name) ? { reference, other } : [];
+  });
+  return { pairs, onlyInReference: unpaired(referenceMembers), onlyInOther: unpaired(otherMembers) };
+}

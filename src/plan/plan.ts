@@ -1,0 +1,145 @@
+/** From the weights and their importance to a plan. */
+
+import { type HeldTensor, operandOf } from "../inputs/open-tensors.js";
+import type { Running } from "../measure/pairs.js";
+import { tilesOf, tilingFor } from "../measure/peaks.js";
+import type { Cast } from "../numerics/casts.js";
+import { isPerTensor } from "../numerics/scaling.js";
+import { sumOf } from "../support/collections.js";
+import { InputError, type Warning } from "../support/errors.js";
+import { counted, listedNames } from "../support/text.js";
+import { countOf, storedBytes, type Values } from "../tensor/values.js";
+import { choose, fitsBudget, frontierOf, type Option } from "./choice.js";
+import { type Damage, measureDamage } from "./damage.js";
+import { HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
+import { talliedReasons } from "./reasons.js";
+import type { Plan, PlannedTensor } from "./schema.js";
+import type { Scope } from "./scope.js";
+
+export interface Request {
+  /** The narrowest first. */
+  casts: Cast[];
+  maxBits: number | null;
+  /** Whether the checkpoint that the plan is for can store a tensor of this shape in this cast. */
+  canStore(cast: Cast, shape: number[]): boolean;
+}
+
+/** `index` is the cast's place in the request. */
+type CastOption = Option & { index: number };
+
+/** Every scale counts but the one for a whole tensor, which is as small a matter as its name. */
+function bitsOf(values: Values, cast: Cast): number {
+  const { format, scaling } = cast;
+  const count = countOf(values);
+  const scales =
+    scaling && !isPerTensor(cast) ? scaling.scaleBits * tilesOf(tilingFor(values, scaling), 0, count).after : 0;
+  return format.storageBits * count + scales;
+}
+
+export function refuseNothingToPlan(scope: Scope): void {
+  if (scope.planned().length > 0) return;
+  const isUnreached = [...scope.kept.values()].some((reason) => reason.endsWith("-gradient"));
+  throw new InputError(
+    `nothing to plan: every tensor stays as stored. Why: ${talliedReasons(scope.kept.values())}.\n` +
+      (isUnreached ? HOW_TO_SAVE_GRADIENTS : "Only tensors of two or more axes are planned."),
+  );
+}
+
+/** Rounded up, so that it can be typed back. */
+export function tooFewBits(maxBits: number, least: number, what: string): InputError {
+  return new InputError(
+    `--bits ${maxBits} is below ${what}, which takes ${Math.ceil(least * 1000) / 1000} bits a value, scales included.\n` +
+      "Allow that many, or add a narrower cast with -f.",
+  );
+}
+
+function gradientWarnings(scope: Scope, { source }: Importances): Warning[] {
+  const noun = source === "adam" ? "Adam state" : "gradient";
+  const kinds = [
+    ["no-gradient", `no ${noun}`],
+    ["zero-gradient", `an all-zero ${noun}, which says nothing of how much they matter`],
+  ] as const;
+  return kinds.flatMap(([code, what]) => {
+    const tensors = scope.keptFor(code);
+    const message = `kept as stored, with ${what}: ${counted(tensors.length, "tensor")}, ${listedNames(tensors)}.`;
+    return tensors.length > 0 ? { file: null, code, message } : [];
+  });
+}
+
+/** The casts that every tensor of a group can take. */
+function menuOf(group: HeldTensor[], damages: Map<HeldTensor, Damage>, { casts, canStore }: Request): CastOption[] {
+  const options = casts.map((cast, index) => ({
+    index,
+    bits: sumOf(group, ({ values }) => bitsOf(values, cast)),
+    damage: sumOf(group, (tensor) => damages.get(tensor)?.byCast[index] ?? Infinity),
+  }));
+  return options.filter(
+    ({ index, damage }) => damage < Infinity && group.every(({ values }) => canStore(casts[index], values.shape)),
+  );
+}
+
+async function weighed(
+  scope: Scope,
+  importances: Importances,
+  request: Request,
+  running: Running,
+): Promise<Map<HeldTensor, Damage>> {
+  const { casts, canStore } = request;
+  scope.keep(({ values }) => (casts.some((cast) => canStore(cast, values.shape)) ? undefined : "shape"));
+  scope.keep((tensor) => (importances.byWeight.has(tensor) ? undefined : "no-gradient"));
+  const byWeight = new Map([...importances.byWeight].filter(([weight]) => !scope.kept.has(weight)));
+  const damages = await measureDamage({ ...importances, byWeight }, casts, running);
+  scope.keep((tensor) => (damages.get(tensor)?.isReached ? undefined : "zero-gradient"));
+  scope.keep((tensor) => (menuOf([tensor], damages, request).length > 0 ? undefined : "overflow"));
+  const withNoSharedCast = new Set(
+    scope
+      .groups()
+      .filter((group) => menuOf(group, damages, request).length === 0)
+      .flat(),
+  );
+  scope.keep((tensor) => (withNoSharedCast.has(tensor) ? "shape" : undefined));
+  refuseNothingToPlan(scope);
+  return damages;
+}
+
+type Outcome = Pick<Plan, "bits" | "damage" | "bytes" | "storedBytes" | "frontier" | "tensors" | "warnings">;
+
+export async function makePlan(
+  scope: Scope,
+  importances: Importances,
+  request: Request,
+  running: Running,
+): Promise<Outcome> {
+  const { casts, maxBits } = request;
+  const damages = await weighed(scope, importances, request, running);
+  const groups = scope.groups();
+  const menus = groups.map((group) => menuOf(group, damages, request));
+  const count = sumOf(scope.planned(), ({ values }) => countOf(values));
+  const frontier = frontierOf(menus);
+  if (maxBits !== null && !fitsBudget(menus, maxBits * count))
+    throw tooFewBits(maxBits, frontier[0].bits / count, "the narrowest plan for these tensors");
+  const chosen = maxBits === null ? undefined : choose(menus, maxBits * count);
+
+  const whole = frontier[0].damage;
+  const shareOf = (damage: number): number => (whole === 0 ? 0 : damage / whole);
+  const placeOf = new Map(groups.flatMap((group, place) => group.map((tensor) => [tensor, place])));
+  const entryOf = (tensor: HeldTensor): PlannedTensor => {
+    const described = { ...operandOf(tensor), count: countOf(tensor.values) };
+    const place = placeOf.get(tensor);
+    if (place === undefined) return { ...described, cast: null, damage: {}, kept: scope.kept.get(tensor) };
+    const shares = menus[place].map(({ index }) => [casts[index].id, shareOf(damages.get(tensor)?.byCast[index] ?? 0)]);
+    const cast = chosen ? casts[chosen[place].index].id : null;
+    return { ...described, cast, damage: Object.fromEntries(shares), group: scope.groupNames.get(tensor) };
+  };
+  const bytesOf = (tensors: HeldTensor[]): number => Math.ceil(sumOf(tensors, ({ values }) => storedBytes(values)));
+  const bits = chosen ? sumOf(chosen, (option) => option.bits) : 0;
+  return {
+    warnings: gradientWarnings(scope, importances),
+    bits: chosen ? bits / count : null,
+    damage: chosen ? shareOf(sumOf(chosen, ({ damage }) => damage)) : null,
+    bytes: chosen ? Math.ceil(bits / 8) + bytesOf([...scope.kept.keys()]) : null,
+    storedBytes: bytesOf(scope.tensors),
+    frontier: frontier.map((point) => ({ bits: point.bits / count, damage: shareOf(point.damage) })),
+    tensors: scope.tensors.map(entryOf),
+  };
+}

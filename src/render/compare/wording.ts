@@ -1,0 +1,106 @@
+/** What the terminal and Markdown both say of a comparison. */
+
+import { storageOf } from "../../compare/judge.js";
+import type { ComparedTensor, Comparison } from "../../compare/result.js";
+import { foldNames } from "../../support/fold-names.js";
+import { counted, figure, grouped, listed, listedNames, printable } from "../../support/text.js";
+import { labeller, skippedSentence } from "../summary.js";
+
+export const HEADINGS = ["Tensor", "Stored as", "L2 error", "Expected", "Times", "Largest diff."];
+
+export interface Answer {
+  tone: "good" | "warning" | "bad";
+  headline: string;
+  details: string[];
+}
+
+export function titleOfComparison({ reference, other }: Comparison): string {
+  return printable(`${other} against ${reference}`);
+}
+
+export function factsOf({ tensors, total }: Comparison): string {
+  return `${counted(tensors.length, "tensor")}, ${counted(total.count, "value")}`;
+}
+
+function timesExpected({ l2, expectedL2 }: ComparedTensor): number {
+  return l2 ? l2 / (expectedL2 ?? 0) : 0;
+}
+
+function namesText(names: string[]): string {
+  return listed(foldNames(names).map(printable));
+}
+
+/** What was not compared, and should have been. */
+function gapsOf({ onlyInReference: missing, skipped }: Comparison): string[] {
+  const unread = skipped.filter(({ code }) => code === "unread");
+  const gaps: string[] = [];
+  if (missing.length > 0)
+    gaps.push(`Only in the reference: ${counted(missing.length, "tensor")}, ${namesText(missing)}.`);
+  if (unread.length > 0) gaps.push(`Could not be read: ${listedNames(unread)}.`);
+  return gaps;
+}
+
+function passText({ tensors, total, maxL2Error }: Comparison, subject: string): string {
+  if (total.maxAbs === 0) return `${subject} has the same values as the reference.`;
+  const overall = `L2 error ${figure(total.l2)} in all`;
+  if (maxL2Error !== undefined) return `${subject} is within the limit of ${figure(maxL2Error)}: ${overall}.`;
+  const changed = tensors.filter(({ maxAbs }) => maxAbs !== 0);
+  const storage = printable(listed([...new Set(changed.map(({ other }) => storageOf(other)))]));
+  return `${subject} is as close as ${storage} can be expected to come: ${overall}, for ${figure(total.expectedL2)} expected.`;
+}
+
+export function answerOfComparison(comparison: Comparison): Answer {
+  const { tensors, maxL2Error } = comparison;
+  const gaps = gapsOf(comparison);
+  const wrong = tensors.filter(({ fault }) => fault);
+  const [first] = wrong;
+  if (!first && gaps.length === 0) return { tone: "good", headline: passText(comparison, "Every tensor"), details: [] };
+  if (!first) {
+    const headline = `Not everything was compared. ${passText(comparison, "Each tensor that was,")}`;
+    return { tone: "warning", headline, details: gaps };
+  }
+  const details: string[] = [];
+  if (wrong.length > 1)
+    details.push(`It is the first of ${grouped(wrong.length)} that went wrong, in the reference's order.`);
+  if (maxL2Error === undefined && wrong.filter(({ fault }) => fault?.limit === "check").length > tensors.length / 2)
+    details.push("Two runs, or calibrated weights, differ by more than one rounding: judge those with --max-l2-error.");
+  const headline = `${labeller(tensors)(first)} ${printable(first.fault?.message ?? "")}`;
+  return { tone: "bad", headline, details: [...details, ...gaps] };
+}
+
+/** The tensors that the answer rests on: the first that went wrong, or else those that came nearest to it. */
+export function tableOf({ tensors, maxL2Error }: Comparison, most: number): { title: string; rows: string[][] } {
+  const wrong = tensors.filter(({ fault }) => fault);
+  const badness = (tensor: ComparedTensor): number =>
+    maxL2Error === undefined ? timesExpected(tensor) : (tensor.l2 ?? 0);
+  const labelOf = labeller(tensors);
+  const rowOf = (tensor: ComparedTensor): string[] => {
+    const { l2, expectedL2, maxAbs, nonFinite, other } = tensor;
+    const lead = [labelOf(tensor), printable(storageOf(other))];
+    if (l2 === null) return [...lead, "other shape", "", "", ""];
+    const times = timesExpected(tensor);
+    const largest = nonFinite > 0 ? "NaN or Inf" : figure(maxAbs);
+    return [...lead, figure(l2), figure(expectedL2), times < 10 ? times.toFixed(2) : figure(times), largest];
+  };
+  if (tensors.length <= most) return { title: "", rows: tensors.map(rowOf) };
+  if (wrong.length > 0) return { title: "Tensors that went wrong", rows: wrong.slice(0, most).map(rowOf) };
+  const changed = tensors.filter(({ l2 }) => l2).sort((left, right) => badness(right) - badness(left));
+  return { title: "Tensors that are furthest off", rows: changed.slice(0, most).map(rowOf) };
+}
+
+export function notesOf({ onlyInOther, skipped }: Comparison): string {
+  const extra = `Only in the other: ${counted(onlyInOther.length, "tensor")}, ${namesText(onlyInOther)}.`;
+  return `${onlyInOther.length > 0 ? extra : ""} ${skippedSentence({ skipped }) ?? ""}`.trim();
+}
+
+export function gateOfComparison({
+  gate,
+  tensors,
+}: Comparison): { sentence: string; violations: string[] } | undefined {
+  if (!gate) return undefined;
+  const labelOf = labeller(tensors);
+  return {
+    sentence: gate.passed ? "Gate passed." : `Gate failed: ${counted(gate.violations.length, "violation")}.`,
+    violations: gate.violations.map((violation) => `${labelOf(violation)} ${printable(violation.message)}`),
+  };
+}

@@ -1,0 +1,176 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { fileWith, folderWith, npy, readJson, safetensors } from "../support/files.js";
+import { cli, noise, refusal } from "../support/product.js";
+
+const compared = async (...words) => (await cli(["compare", ...words, "--json"])).json;
+const fileOf = (tensors) => fileWith("model.safetensors", safetensors(tensors));
+const limitsOf = ({ gate }) => gate.violations.map(({ name, limit }) => [name, limit]);
+const norm = (values) => Math.sqrt(values.reduce((sum, value) => sum + value * value, 0));
+
+/** BF16 is the high half of a float32. */
+function asBfloat16(values) {
+  const bits = new Uint32Array(Float32Array.from(values).buffer);
+  const codes = Uint16Array.from(bits, (word) => (word + 0x7fff + ((word >>> 16) & 1)) >>> 16);
+  return fileWith("other.npy", npy(codes, [codes.length], { descr: "<V2" }));
+}
+
+test("the errors are those of plain arithmetic, at any length", async () => {
+  const reference = noise(2051, 1);
+  const other = noise(2051, 0.01, 2).map((value, index) => value + reference[index]);
+  const differences = Array.from(other, (value, index) => Math.abs(value - reference[index]));
+  const { tensors, gate } = await compared(fileWith("a.npy", npy(reference)), fileWith("b.npy", npy(other)));
+  expect(tensors[0].l2).toBeCloseTo(norm(differences) / norm(reference), 14);
+  expect(tensors[0].maxAbs).toBe(Math.max(...differences));
+  expect(gate).toBeNull();
+});
+
+test.each([1e300, 1e-300])("float64 near %d neither overflows nor vanishes", async (size) => {
+  const files = [
+    [3, 4],
+    [3, 4.5],
+  ].map((values) => fileWith("a.npy", npy(Float64Array.from(values, (value) => value * size))));
+  const [{ l2, maxAbs }] = (await compared(...files)).tensors;
+  expect(l2).toBeCloseTo(0.1, 12);
+  expect(maxAbs / size).toBeCloseTo(0.5, 12);
+});
+
+test("a right conversion has the expected error, and passes", async () => {
+  const reference = noise(20_000, 0.02);
+  const { tensors, gate } = await compared(fileWith("a.npy", npy(reference)), asBfloat16(reference), "--check");
+  expect(tensors[0].l2 / tensors[0].expectedL2).toBeGreaterThan(0.97);
+  expect(tensors[0].l2 / tensors[0].expectedL2).toBeLessThanOrEqual(1 + 1e-12);
+  expect(gate).toEqual({ passed: true, violations: [] });
+});
+
+test("values that the type holds exactly are still expected to have its noise, a step over √12", async () => {
+  const { tensors } = await compared(fileWith("a.npy", npy(Float32Array.of(1, 1))), asBfloat16([1, 1 + 2 ** -7]));
+  expect(tensors[0].expectedL2).toBeCloseTo(2 ** -7 / Math.sqrt(12), 12);
+});
+
+test("a short stretch that is wrong fails, though the tensor's L2 error would pass", async () => {
+  const reference = noise(2 ** 18, 1);
+  const other = reference.map((value, index) => (index >= 5120 && index < 5184 ? 1.1 * value : value));
+  const { tensors, gate } = await compared(fileWith("a.npy", npy(reference)), asBfloat16(other), "--check");
+  expect(tensors[0].l2).toBeLessThan(2 * tensors[0].expectedL2);
+  expect(gate.violations[0].message).toContain("is off in the 256 values from [5120]");
+});
+
+test("clamping is not what a cast is expected to do", async () => {
+  const reference = fileOf({ w: [1, 1e5] });
+  const other = join(folderWith(), "half.safetensors");
+  await cli(["cast", reference, "--to", "fp16:saturate", "-o", other]);
+  expect(limitsOf(await compared(reference, other, "--check"))).toEqual([["w", "check"]]);
+});
+
+const REFERENCE = { fine: [1, 2], off: [1, 2], broken: [1, 2], longer: [1, 2], gone: [1, 2] };
+const OTHER = { extra: [1], longer: [1, 2, 3], broken: [1, NaN], off: [1, 2.01], fine: [1, 2] };
+
+test("the answer opens with the first tensor that went wrong, in the reference's order", async () => {
+  const { status, stdout } = await cli(["compare", fileOf(REFERENCE), fileOf(OTHER)], { env: { COLUMNS: "100" } });
+  expect(status).toBe(0);
+  expect(stdout.split("\n\n")[1]).toMatch(
+    /^ {2}off has an L2 error of 4.5e-3, .* times what float32 alone explains.*first of 3.*Only in the reference: 1 tensor, gone/s,
+  );
+});
+
+test("--check fails on each kind of fault, and not on a tensor that only the other has", async () => {
+  const { status, json, stderr } = await cli(["compare", fileOf(REFERENCE), fileOf(OTHER), "--check", "--json"]);
+  expect(limitsOf(json)).toEqual([
+    ["off", "check"],
+    ["broken", "nonFinite"],
+    ["longer", "shape"],
+    ["gone", "missing"],
+  ]);
+  expect(json).toMatchObject({ onlyInReference: ["gone"], onlyInOther: ["extra"] });
+  expect(json.tensors.map(({ nonFinite }) => nonFinite)).toEqual([0, 0, 1, 0]);
+  expect(status).toBe(1);
+  expect(stderr).toContain("broken has 1 new NaN or Inf value; the first is at [1].");
+});
+
+test("--max-l2-error sets a limit in place of the expected error, and the filters narrow the gate", async () => {
+  const words = ["compare", fileOf(REFERENCE), fileOf(OTHER), "--include", "{fine,off}", "--check", "--max-l2-error"];
+  expect((await cli([...words, "1%"])).status).toBe(0);
+  expect(limitsOf((await cli([...words, "0.1%", "--json"])).json)).toEqual([["off", "l2Error"]]);
+});
+
+test("NaN and Inf in the reference are left out, with a warning", async () => {
+  const result = await compared(
+    fileOf({ mask: [-Infinity, NaN, Infinity, 1] }),
+    fileOf({ mask: [-Infinity, NaN, 9, 1] }),
+    "--check",
+  );
+  expect(result).toMatchObject({ tensors: [{ l2: 0, nonFinite: 0 }], gate: { passed: true } });
+  expect(result.warnings.map(({ code }) => code)).toEqual(["non-finite-input", "made-finite"]);
+});
+
+test("any value fails where the reference is all zero", async () => {
+  expect(await compared(fileOf({ bias: [0, 0] }), fileOf({ bias: [0, 1e-9] }), "--check")).toMatchObject({
+    tensors: [{ l2: null }],
+    gate: { passed: false },
+  });
+});
+
+test("unread data fails the gate, unless it is allowed, and is said either way", async () => {
+  const words = ["compare", "fixtures/inputs/unread.pt", "fixtures/inputs/unread.pt", "--check"];
+  expect((await cli(words)).status).toBe(1);
+  const { status, stdout } = await cli([...words, "--allow-unread"]);
+  expect(status).toBe(0);
+  expect(stdout).toContain("Not everything was compared.");
+});
+
+test("names pair through a wrapper's prefix, and the filters go by the reference's", async () => {
+  const result = await compared(
+    fileOf({ "module.a": [1], "module.b": [1] }),
+    fileOf({ a: [1], b: [2] }),
+    "--exclude",
+    "module.b",
+  );
+  expect(result).toMatchObject({ tensors: [{ name: "module.a", other: { name: "a" } }], onlyInOther: [] });
+});
+
+test("a tied tensor pairs under whichever name the other kept", async () => {
+  const { skipped, tensors } = (await cli(["fixtures/inputs/tied.pt", "--json"])).json;
+  const alias = skipped.find(({ code }) => code === "alias");
+  const original = tensors.find(({ name }) => alias.reason === `alias of ${name}`);
+  const result = await compared("fixtures/inputs/tied.pt", fileOf({ [alias.name]: [1] }));
+  expect(result.tensors.map(({ name }) => name)).toEqual([alias.name]);
+  expect(result.onlyInReference).not.toContain(original.name);
+});
+
+test("two picked tensors pair whatever their names", async () => {
+  expect((await compared(`${fileOf({ a: [3], b: [1] })}::a`, `${fileOf({ c: [6], d: [1] })}::c`)).total.l2).toBe(1);
+});
+
+test("-o writes JSON and Markdown, in which a name stays text", async () => {
+  const [json, markdown] = ["c.json", "c.md"].map((name) => join(folderWith(), name));
+  await cli(["compare", fileOf({ "<b>|x": [1] }), fileOf({ "<b>|x": [2] }), "--check", "-o", json, "-o", markdown]);
+  expect(readJson(json).tensors[0].l2).toBe(1);
+  expect(readFileSync(markdown, "utf8")).toContain("**&lt;b&gt;\\|x has an L2 error of 1,");
+});
+
+test("inputs with nothing in common, and outputs that cannot be, are refused", async () => {
+  const reference = fileWith("a.json", '{"a": [1], "b": [1]}');
+  const html = join(folderWith(), "c.html");
+  expect(await refusal(["compare", reference, fileOf({ c: [1] })])).toMatch(
+    /no tensor in common: .* has "a" and "b", .* has "c"/,
+  );
+  expect(await refusal(["compare", reference, reference, "--include", "z"])).toContain(
+    "the selection leaves no values",
+  );
+  expect(await refusal(["compare", reference, reference, "-o", html])).toContain("the kinds are .json and .md");
+  await refusal(["compare", reference, reference, "-o", reference]);
+  expect(existsSync(html)).toBe(false);
+});
+
+test("neither --threads nor the order of storage changes a figure", async () => {
+  const shape = [2100, 2001];
+  const reference = new Float32Array(shape[0] * shape[1]).map((_, index) => 1 + (index % 1009) / 1013);
+  const other = reference.map((value, index) => value + (index % 7) / 1000);
+  const transposed = other.map((_, index) => other[(index % shape[0]) * shape[1] + Math.floor(index / shape[0])]);
+  const first = fileWith("a.npy", npy(reference, shape));
+  const plain = await compared(first, fileWith("b.npy", npy(other, shape)), "--threads", "1");
+  const shared = await compared(first, fileWith("b.npy", npy(transposed, shape, { fortran: true })), "--threads", "3");
+  expect(shared.total).toEqual(plain.total);
+});
