@@ -98,12 +98,20 @@ export function threadsOf({ threads }: { threads?: number | string }): number | 
 }
 
 export function readOptionsOf(
-  { dtype, shape, offset, asStored, output }: InputOptions & Pick<JudgingOptions, "output">,
+  {
+    dtype,
+    shape,
+    offset,
+    asStored,
+    output,
+    checksCrc,
+  }: InputOptions & Pick<JudgingOptions, "output"> & Pick<ReadOptions, "checksCrc">,
   surroundings: Surroundings,
 ): ReadOptions {
   return {
     ...surroundings,
     outputs: listOf(output),
+    checksCrc,
     asStored,
     dtype: dtype === undefined ? undefined : parseDtype(dtype),
     shape: shape === undefined ? undefined : parseShape(shape, "--shape"),
