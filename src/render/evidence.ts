@@ -1,15 +1,15 @@
 /** What the headline rests on: the deciding tensors, at the recommended scale. Every kind of report shows these rows. */
 
-import { type CastFigures, fits, pool, worstVerdict } from "../measure/figures.js";
+import { type CastFigures, fits, pool, VERDICTS, type Verdict, worstVerdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
-import { decidingTensors, figuresAtRecommended, isBrokenRun } from "../report/advice/choice.js";
+import { decidingTensors, figuresAtRecommended, isBrokenRun, isSpoilt } from "../report/advice/choice.js";
 import { widthOf } from "../report/advice/loss-scale.js";
 import { scaleBesideGradients } from "../report/advice/training-findings.js";
 import { isGradient } from "../report/roles.js";
 import type { Report, Tensor } from "../report/schema.js";
 import { type Situation, situationOfReport } from "../report/situation.js";
 import { foldByName } from "../support/fold-names.js";
-import { counted, grouped, listed, percent, scaleText } from "../support/text.js";
+import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../support/text.js";
 
 export interface FormatRow {
   /** Such as "FP16 at 2^19", or "FP16 unscaled" beside it. */
@@ -26,6 +26,8 @@ export interface FormatRow {
   superseded: boolean;
   /** The tensors that it does not hold, the worst first. */
   misfits: Tensor[];
+  /** On a row at the recommended scale: the figures of the gradients there. */
+  rescaled?: Map<Tensor, CastFigures>;
 }
 
 /** In a run the first overflow is the cause of the rest, so those keep their order. */
@@ -67,11 +69,13 @@ function rowsOfCast(cast: Cast, deciding: Tensor[], situation: Situation): Forma
   if (gradients.every(({ estimated, scale: own }) => estimated && own))
     return [{ ...measured, label: `${label}, scaled` }];
   if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
-  const rescaled = deciding.map((tensor) =>
-    isGradient(tensor) ? { ...tensor, casts: { [cast.id]: figuresAtRecommended(tensor, cast, situation) } } : tensor,
-  );
+  const rescaled = new Map(gradients.map((tensor) => [tensor, figuresAtRecommended(tensor, cast, situation)]));
+  const asAdvised = deciding.map((tensor) => {
+    const figures = rescaled.get(tensor);
+    return figures ? { ...tensor, casts: { [cast.id]: figures } } : tensor;
+  });
   const advisedLabel = widthOf(window) < 0 ? `${label}, scaled` : `${label} at 2^${window.log2Recommended}`;
-  const advised = { ...rowOf(advisedLabel, cast, rescaled, counts), estimated: true };
+  const advised = { ...rowOf(advisedLabel, cast, asAdvised, counts), estimated: true, rescaled };
   const asGiven = { ...measured, label: `${label} ${scale === 1 ? "unscaled" : `at ${scaleText(scale)}`}` };
   // With one cast the headline is about the scale that was given.
   return casts.length === 1 ? [asGiven, advised] : [advised, { ...asGiven, superseded: true }];
@@ -88,6 +92,35 @@ export function formatRows(report: Report): FormatRow[] {
   const rows = isBrokenRun(situation) ? [] : situation.casts.flatMap((cast) => rowsOfCast(cast, deciding, situation));
   known.set(report, rows);
   return rows;
+}
+
+/** The lowest error first. It is for comparing recipes, and for choosing when nothing qualifies; otherwise it is empty. */
+export function rankedRows(report: Report): FormatRow[] {
+  const { casts, tensors } = situationOfReport(report);
+  const undecided = !report.advice.recommended && !tensors.some(isSpoilt);
+  if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
+  return formatRows(report)
+    .filter(({ superseded }) => !superseded)
+    .sort((left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue);
+}
+
+/** Where to look, in the first of the tensors that overflows. */
+export function firstOverflowSentence(tensors: readonly Tensor[], id: string): string | undefined {
+  const tensor = tensors.find(({ casts }) => !casts[id].error);
+  const first = tensor?.casts[id].firstOverflow;
+  return first && `The first ${castLabel(id)} overflow in ${quoted(tensor.name)} is ${valueAt(first)}.`;
+}
+
+/** What a list of every tensor says in place of a verdict that would mislead. From least to most alarming. */
+export const STATUSES = ["kept wide", "skipped", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
+
+export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Situation): (typeof STATUSES)[number] {
+  const { keptWide, stepSkipped, nan, inf, count } = tensor;
+  if (keptWide) return "kept wide";
+  if (stepSkipped) return "skipped";
+  if (nan > 0) return "holds NaN";
+  if (isSpoilt(tensor) || (inf > 0 && inf === count)) return "holds Inf";
+  return verdict === "degraded" && overflowOnly.has(tensor) ? "noise" : verdict;
 }
 
 function optimizerNote({ tensors, casts }: Situation): string[] {

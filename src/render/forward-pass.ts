@@ -2,9 +2,11 @@
 
 import type { Cast } from "../numerics/casts.js";
 import { isSpoilt } from "../report/advice/choice.js";
+import { placeText } from "../report/advice/wording.js";
 import type { Tensor } from "../report/schema.js";
 import { isJudged, type Situation } from "../report/situation.js";
 import { greatest } from "../support/collections.js";
+import { figure } from "../support/text.js";
 
 /** Fewer make no line. */
 const FEWEST_RESULTS = 8;
@@ -30,4 +32,14 @@ export function forwardPassOf({ listed: tensors, casts }: Situation): ForwardPas
   const results = forward.filter((tensor) => tensor.step === step);
   if (results.length < FEWEST_RESULTS) return undefined;
   return { step, results, cast, firstOverflow: first && results.indexOf(first) };
+}
+
+/** The place of the result that a chart marks: the first overflow or, without one, the largest. */
+export function markOf({ results, firstOverflow }: ForwardPass): { place: number; caption: string } {
+  const place = firstOverflow ?? results.indexOf(greatest(results, ({ maxAbs }) => maxAbs));
+  const marked = results[place];
+  const where = placeText({ ...marked, step: undefined });
+  if (firstOverflow === undefined) return { place, caption: `The largest is ${figure(marked.maxAbs)}, in ${where}.` };
+  const isNan = marked.nan > 0 && marked.inf === 0;
+  return { place, caption: `The first ${isNan ? "NaN" : "overflow"} is in ${where}.` };
 }

@@ -34,7 +34,8 @@ export function foldByName<T>(
 ): Folded<T>[] {
   // Splitting at a captured pattern leaves the numbers at the odd places.
   let groups = items.map((item, at) => ({ parts: nameOf(item).split(INDEX), key: keyOf(item), places: [at] }));
-  for (let place = 2 * MOST_INDEXES - 1; place > 0; place -= 2) {
+  const deepest = groups.reduce((most, { parts }) => Math.max(most, parts.length >> 1), 1);
+  for (let place = 2 * Math.min(deepest, MOST_INDEXES) - 1; place > 0; place -= 2) {
     const alike = groupBy(groups, ({ parts, key }) => [key, ...parts.toSpliced(place, 1), parts.length].join("\0"));
     groups = [...alike.values()].map((same) => {
       const [first] = same;

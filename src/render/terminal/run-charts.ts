@@ -1,11 +1,11 @@
 /** A run in the terminal: the window over its steps, and the largest forward value along the model. */
 
 import { isSpoilt } from "../../report/advice/choice.js";
-import { placeText } from "../../report/advice/wording.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { greatest } from "../../support/collections.js";
 import { briefCount, counted, figure, grouped } from "../../support/text.js";
 import type { ForwardPass } from "../forward-pass.js";
+import { markOf } from "../forward-pass.js";
 import { type StepSummary, someSteps, stepWindowText } from "../steps.js";
 import { barRows } from "./histogram.js";
 import { INDENT, type Style, table, wrapped } from "./layout.js";
@@ -45,7 +45,8 @@ export function stepLines({ advice }: Report, style: Style): string[] {
     : lines;
 }
 
-export function forwardLines({ step, results, cast, firstOverflow }: ForwardPass, style: Style): string[] {
+export function forwardLines(pass: ForwardPass, style: Style): string[] {
+  const { step, results, cast } = pass;
   const limit = Math.log2(cast.format.max);
   const largest = greatest(results, ({ maxAbs }) => maxAbs);
   const octaveOf = (tensor: Tensor): number => (isSpoilt(tensor) ? Infinity : Math.log2(tensor.maxAbs));
@@ -66,11 +67,7 @@ export function forwardLines({ step, results, cast, firstOverflow }: ForwardPass
   );
   const row = (label: string, text: string): string => `${INDENT}${label.padEnd(margin)}${text}`.trimEnd();
   const ceiling = peaks.map((peak) => (peak > limit ? style.paint.red("!") : "─")).join("");
-  const marked = firstOverflow ?? results.indexOf(largest);
-  const caption =
-    firstOverflow === undefined
-      ? `The largest is ${figure(largest.maxAbs)}, in ${placeText({ ...largest, step: undefined })}.`
-      : `The first overflow is in ${placeText({ ...results[marked], step: undefined })}.`;
+  const { place, caption } = markOf(pass);
   return [
     ...wrapped(
       `The largest forward value along the model${step === undefined ? "" : `, at step ${step}`} (log scale)`,
@@ -78,7 +75,7 @@ export function forwardLines({ step, results, cast, firstOverflow }: ForwardPass
     ),
     row(figure(2 ** top), reachesLimit ? ceiling : ""),
     ...bars.map((text, index) => row(index === FORWARD_ROWS - 1 ? figure(2 ** bottom) : "", text)),
-    row("", `${" ".repeat(columnOf(marked))}^`),
+    row("", `${" ".repeat(columnOf(place))}^`),
     ...wrapped(caption, style.width, INDENT + " ".repeat(margin)),
   ];
 }
