@@ -190,8 +190,8 @@ class Session:
     def _run_backward(self, original: Function, outputs: Any, *args: Any, **kwargs: Any) -> Any:
         if self._trace is None:
             return original(outputs, *args, **kwargs)
-        _gradients, _retains_graph, builds_graph, *_ = args
-        with self._trace.backward(outputs, builds_graph=builds_graph, accumulates=kwargs["accumulate_grad"]):
+        seeds, _retains_graph, builds_graph, *_ = args
+        with self._trace.backward(outputs, seeds, builds_graph=builds_graph, accumulates=kwargs["accumulate_grad"]):
             returned = original(outputs, *args, **kwargs)
         if self._pending_end is not None and not is_in_backward() and not self._in_scaler:
             self._end_training_step(self._pending_end)

@@ -91,9 +91,13 @@ class Trace:
             modules.pop()
 
     @contextmanager
-    def backward(self, outputs: Sequence[Any], *, builds_graph: bool, accumulates: bool) -> Iterator[None]:
+    def backward(
+        self, outputs: Sequence[Any], seeds: Sequence[Tensor | None], *, builds_graph: bool, accumulates: bool
+    ) -> Iterator[None]:
         thread = self._thread
         backward = _Backward(builds_graph, is_scaled=accumulates or not builds_graph)
+        if backward.is_scaled and not is_in_backward():
+            self._add_seeds(seeds)
         hooks = []
         for node, feeder in nodes_behind(outputs):
             leaf = node.variable if node.name() == "torch::autograd::AccumulateGrad" else None
@@ -115,6 +119,13 @@ class Trace:
             thread.node = running
             for hook in hooks:
                 hook.remove()
+
+    def _add_seeds(self, seeds: Sequence[Tensor | None]) -> None:
+        """The gradient of a 16-bit loss is the loss scale itself, so in FP16 that cannot reach 2^16."""
+        with unobserved():
+            for seed in tensors_in(seeds):
+                if seed.itemsize == 2:
+                    self.results.add(self._repeats.next("loss", ":", ".grad"), "activation-gradients", seed)
 
     def _weigh(self, parameter: Tensor, user: str) -> str:
         name = self._names.of_parameter(parameter, user)

@@ -7,6 +7,7 @@ import { assemble, withRole } from "../report/assemble.js";
 import { commonCasts } from "../report/gate/baseline.js";
 import { ScaleByRole } from "../report/scale-by-role.js";
 import type { Report } from "../report/schema.js";
+import type { Warning } from "../support/errors.js";
 import {
   type CastOptions,
   castsOf,
@@ -27,11 +28,8 @@ export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
   threads?: number | string;
 }
 
-export async function scan(
-  inputs: readonly Input[],
-  given: ScanOptions,
-  surroundings: Surroundings = {},
-): Promise<Report> {
+/** All that can be checked without the inputs. */
+export async function settingsOf(given: ScanOptions) {
   const config = await configOf(given);
   const options: ScanOptions = {
     ...config,
@@ -43,8 +41,19 @@ export async function scan(
   const judging = await judgingOf(options, config);
   const { baseline } = judging.gate;
   if (baseline) commonCasts(baseline, job.casts, job.scale);
+  return { options, job, threads, filter, judging };
+}
+
+/** `earlier` has the warnings about how the inputs were made. */
+export async function scan(
+  inputs: readonly Input[],
+  given: ScanOptions,
+  surroundings: Surroundings = {},
+  earlier: readonly Warning[] = [],
+): Promise<Report> {
+  const { options, job, threads, filter, judging } = await settingsOf(given);
   const found = await Inputs.find(inputs, { ...readOptionsOf(options, surroundings), selects: filter.selects });
-  const writeOutputs = planOutputs(options, [...found.paths(), baseline?.path]);
+  const writeOutputs = planOutputs(options, [...found.paths(), judging.gate.baseline?.path]);
 
   const byRole = new ScaleByRole(job.scale, judging.roles);
   const {
@@ -55,7 +64,7 @@ export async function scan(
   const { tensors: summarised, recordings } = recordedTensors(recorded);
   const withRoles = summarised.map((tensor) => withRole(tensor, judging.roles));
   const tensors = [...byRole.settle(measured), ...estimateRecorded(withRoles, job, options.scale !== undefined)];
-  const warnings = [...castWarnings(job.casts), ...found.warnings, ...filter.unmatched()];
+  const warnings = [...earlier, ...castWarnings(job.casts), ...found.warnings, ...filter.unmatched()];
   const evidence = { ...job, tensors, skipped, recordings, warnings, excluded: found.excluded };
   const report = assemble(evidence, { ...judging, gate: { ...judging.gate, selects: filter.selects } });
   await writeOutputs(report);

@@ -14,10 +14,7 @@ function log2ScaleOf(window: Window | undefined): number {
   return widthOf(window) < 0 ? window.log2Max : window.log2Recommended;
 }
 
-/** Unless `isScaleGiven`, each step's gradients are cast at the scale that FP16 would want for that step. */
-export function estimateRecorded(tensors: readonly Tensor[], job: Job, isScaleGiven: boolean): Tensor[] {
-  const { casts, scale } = job;
-  if (tensors.length === 0) return [];
+export function checkEstimable(casts: Job["casts"]): void {
   const scaled = casts.find(({ scaling }) => scaling);
   if (scaled) {
     throw new InputError(
@@ -25,6 +22,13 @@ export function estimateRecorded(tensors: readonly Tensor[], job: Job, isScaleGi
         "Save the tensors themselves to scan them with it.",
     );
   }
+}
+
+/** Unless `isScaleGiven`, each step's gradients are cast at the scale that FP16 would want for that step. */
+export function estimateRecorded(tensors: readonly Tensor[], job: Job, isScaleGiven: boolean): Tensor[] {
+  const { casts, scale } = job;
+  if (tensors.length === 0) return [];
+  checkEstimable(casts);
   const { steps, hasFp16 } = situationOf({ tensors, skipped: [], casts, scale, budget: 1 });
   const windows = new Map(steps.map(({ step, window }) => [step, window]));
   const choosesScale = hasFp16 && !isScaleGiven;

@@ -41,6 +41,7 @@ function pooled(ranks: Entry[]): Tensor {
   const tensor: Tensor = { file, name, dtype, shape, role, step, estimated: true, ...figuresOf(tally, []) };
   if (isSixteenBit(products) && (dtype === "float32" || dtype === "float64")) tensor.keptWide = true;
   if (isGradient(tensor) && ranks.some(({ skipped }) => skipped)) tensor.stepSkipped = true;
+  if (!tensor.keptWide && ranks.every(({ saturates }) => saturates)) tensor.saturates = true;
   if (masked > 0) tensor.masked = masked;
   if (site) tensor.site = site;
   return tensor;

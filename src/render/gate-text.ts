@@ -34,6 +34,7 @@ export function gateCoverage(report: Report): string {
     [report.excluded ?? 0, "that the filters left out"],
     [sorted.filter(({ keptWide }) => keptWide).length, "kept in float32"],
     [sorted.filter(({ keptWide, stepSkipped }) => stepSkipped && !keptWide).length, "of skipped steps"],
+    [sorted.filter(({ saturates }) => saturates).length, "inside GELU, whose overflow is harmless"],
   ];
   const left = gaps.filter(([count]) => count > 0).map(([count, what]) => `the ${grouped(count)} ${what}`);
   return left.length > 0 ? `${covered}, and not ${left.join(", nor ")}.` : `${covered}.`;

@@ -45,6 +45,7 @@ const tensorSchema = z.object({
   estimated: z.boolean().optional().describe("It is from a recording: errors and most counts come from the histogram."),
   keptWide: z.boolean().optional().describe("A float32 result of a 16-bit run: outside the choice and the gate."),
   stepSkipped: z.boolean().optional().describe("A gradient of a step that a GradScaler skipped: outside them too."),
+  saturates: z.boolean().optional().describe("A GELU's cubic, whose overflow tanh absorbs: outside them too."),
   masked: count.optional().describe("A recording's mask values, which are in no other figure."),
   site: z.string().optional().describe("The file and line of the code that computed it."),
   ...figures,

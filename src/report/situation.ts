@@ -48,8 +48,8 @@ export interface Situation extends Omit<Facts, "tensors"> {
   usableWindow?: Window;
 }
 
-export function isJudged({ keptWide, stepSkipped }: Tensor): boolean {
-  return !keptWide && !stepSkipped;
+export function isJudged({ keptWide, stepSkipped, saturates }: Tensor): boolean {
+  return !keptWide && !stepSkipped && !saturates;
 }
 
 /** The loss scale at which the tensor's figures were taken. */

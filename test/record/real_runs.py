@@ -48,6 +48,15 @@ def planted_outcome(fault, way):
     return "wrong" if (logits - exact).norm() > WRONG * exact.norm() else "fine"
 
 
+def gelu_outcome():
+    """GPT-2's GELU, on values whose cube overflows FP16."""
+    gelu = transformers.activations.NewGELUActivation()
+    x = torch.linspace(-100, 100, 2000, device=DEVICE)
+    with precision_scan.record(FOLDER / "gelu"):
+        gelu(x.bfloat16())
+    return "fine" if torch.allclose(gelu(x.half()).float(), gelu(x), rtol=0.01, atol=0.01) else "wrong"
+
+
 def largest_finite_scale(original, way, inputs):
     """The exponent of the largest loss scale at which FP16's gradients are finite."""
     model, context = narrowed(original, way, torch.float16)
@@ -94,4 +103,5 @@ WAYS = ["whole", "autocast"]
 
 outcomes = {f"{fault}-{way}": planted_outcome(fault, way) for fault in FAULTS for way in WAYS}
 scales = {f"{name}-{way}": healthy_scales(name, make, way) for name, make in HEALTHY.items() for way in WAYS}
+outcomes["gelu"] = gelu_outcome()
 print(json.dumps({"outcomes": outcomes, "scales": scales}))

@@ -33,6 +33,7 @@ const resultSchema = z.object({
     .max(2100)
     .describe("The lowest key, and then the counts from it on. Key e counts 2^(e-1) < |x| <= 2^e."),
   product: z.boolean().optional().describe("Set on a matrix product or a convolution."),
+  saturates: z.boolean().optional().describe("Set on the cubic of a written-out GELU, whose overflow tanh absorbs."),
   site: z.string().optional().describe("The file and line of the code that asked for it."),
 });
 
@@ -40,6 +41,7 @@ export const stepSchema = z.object({
   step: count,
   lossScale: z.number().nullable().describe("A GradScaler's scale, by which the gradients are still multiplied."),
   skipped: z.boolean().describe("Whether a GradScaler skipped the step."),
+  unfinished: z.boolean().optional().describe("Set if the program failed during the step."),
   results: z.array(resultSchema).describe("In the order of execution."),
   unread: z.array(z.object({ name: z.string(), reason: z.string() })),
 });

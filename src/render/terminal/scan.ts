@@ -124,7 +124,8 @@ function everyTensor({ tensors }: Report, id: string, { overflowOnly }: Situatio
   const rows = tensors.map((tensor) => {
     const cells = paintedCells(tensor.casts[id], tensor.nonzero, style);
     if (overflowOnly.has(tensor) && tensor.casts[id].verdict === "degraded") cells[0] = "noise";
-    if (!isJudged(tensor)) cells[0] = tensor.keptWide ? "kept wide" : "skipped";
+    if (tensor.saturates) cells[0] = "harmless";
+    else if (!isJudged(tensor)) cells[0] = tensor.keptWide ? "kept wide" : "skipped";
     return [withStep(labelOf(tensor), tensor), ...cells.slice(0, 5)];
   });
   return wrapped(`Every tensor in ${castLabel(id)}`, style.width).concat(

@@ -16,7 +16,7 @@ function lossScaleOf({ window }: Situation): Advice["lossScale"] {
 }
 
 function summaryOfStep({ step, tensors, window }: Step): NonNullable<Advice["steps"]>[number] {
-  const narrowed = tensors.filter(({ keptWide }) => !keptWide);
+  const narrowed = tensors.filter(({ keptWide, saturates }) => !keptWide && !saturates);
   return {
     step,
     log2Min: window?.log2Min ?? null,
