@@ -1,6 +1,6 @@
 // Inputs, peers and timing for run.js.
 import { execFileSync, spawnSync } from "node:child_process";
-import { closeSync, existsSync, mkdirSync, openSync, readSync, rmSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -37,6 +37,8 @@ function timed(work) {
 
 /** Reads the file on one thread and does nothing with it. That also warms it. */
 export function readSeconds(path) {
+  if (statSync(path).isDirectory())
+    return readdirSync(path).reduce((seconds, name) => seconds + readSeconds(join(path, name)), 0);
   const descriptor = openSync(path);
   const buffer = Buffer.allocUnsafe(2 ** 18);
   const { seconds } = timed(() => {

@@ -43,6 +43,28 @@ def checkpoint(path):
     torch.save(layers(64, lambda: torch.from_numpy(gradients(1024, 4096))), path)
 
 
+def save_as_rank(rank, path):
+    import torch
+    import torch.distributed as dist
+    import torch.distributed.checkpoint as dcp
+    from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+
+    dist.init_process_group("gloo", store=dist.FileStore(f"{path}.store", 2), rank=rank, world_size=2)
+    mesh = init_device_mesh("cpu", (2,))
+    half = torch.from_numpy(np.tile(gradients(1024, SIDE).astype("f4"), (8, 1)))
+    by_rows = DTensor.from_local(half, mesh, [Shard(0)])
+    by_columns = DTensor.from_local(half.view(SIDE, -1), mesh, [Shard(1)])
+    dcp.save({"by_rows": by_rows, "by_columns": by_columns}, checkpoint_id=path)
+    dist.destroy_process_group()
+
+
+def distributed(path):
+    """Two tensors of 1 GiB, which two ranks share along different axes."""
+    import torch
+
+    torch.multiprocessing.start_processes(save_as_rank, (path,), 2, start_method="fork")
+
+
 def with_file(save):
     def write(path):
         with open(path, "wb") as file:
@@ -63,6 +85,7 @@ MAKERS = {
     "1-gib.json": lambda path: json_rows(path, 2**30),
     "deflated.npz": with_file(lambda file: np.savez_compressed(file, **layers(64, lambda: gradients(1024, 4096)))),
     "checkpoint.pt": checkpoint,
+    "distributed": distributed,
     "14000.safetensors": lambda path: save_file(layers(14_000, lambda: gradients(16, 16)), path),
     "140000.safetensors": lambda path: save_file(layers(140_000, lambda: gradients(16, 16)), path),
     "tiny.npy": with_file(lambda file: np.save(file, gradients(8, 8))),

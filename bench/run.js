@@ -48,6 +48,7 @@ const ROWS = [
   { name: "--scale 1000", file: "float32.npy", words: (path) => [path, "--scale", "1000"], beside: defaultScan },
   { name: "float64, 1 GiB", file: "float64.npy" },
   { name: ".pt checkpoint, 1 GiB", file: "checkpoint.pt" },
+  { name: "distributed checkpoint, 2 GiB", file: "distributed", mostMiB: 256, runs: 3 },
   { name: "deflated NPZ, 1 GiB inside", file: "deflated.npz", runs: 3 },
   { name: "transposed, 1 GiB", file: "transposed.npy", mostMiB: 256 },
   {

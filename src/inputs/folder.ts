@@ -1,29 +1,59 @@
 /** Which of a folder's files are scanned, and why the others are not. */
 
 import { existsSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, posix } from "node:path";
 import { withFile } from "../bytes/files.js";
 import { peekInflated } from "../bytes/gzip.js";
 import { readUpTo, type Source } from "../bytes/source.js";
-import { extensionOf, HEAD_BYTES, identify, isGzip, readerFor } from "../read/identify.js";
+import { distributedReader, strayShardReader } from "../read/distributed/reader.js";
+import { extensionOf, HEAD_BYTES, type Identity, identify, isGzip, readerFor } from "../read/identify.js";
 import { jsonReader } from "../read/json/reader.js";
+import { npyReader } from "../read/numpy/npy.js";
+import { isText } from "../read/other-data.js";
+import { pickleReader } from "../read/pickle/readers.js";
 import { RAW_EXTENSIONS } from "../read/raw.js";
 import type { RawLayout } from "../read/reader.js";
+import { zipReader } from "../read/readers.js";
+import { safetensorsReader } from "../read/safetensors/reader.js";
 import { type Skip, skip, unread } from "../read/skips.js";
 import { CONFIG_NAME } from "../support/package.js";
 import { byCodePoint } from "../support/text.js";
-import { checkShards, shardsOf } from "./shard-index.js";
-import { walkFolder } from "./walk.js";
+import { checkShards, metadataOf, shardsOf } from "./shard-index.js";
+import { type Entry, walkFolder } from "./walk.js";
 
 export interface Found {
   path: string;
   /** Why it is passed over. */
   skip?: Skip;
+  /** For an unread file, what the filters call it: its path from the folder that was given. */
+  name?: string;
   /** The shard index that named it. */
   index?: string;
 }
 
-type Sorted = Found & { json?: boolean; shards?: string[] };
+interface Sorted extends Found {
+  json?: boolean;
+  /** Beside a file of these kinds, JSON is a model's settings or a run's log. */
+  hidesJson?: boolean;
+  shards?: string[];
+}
+
+const HIDE_JSON: unknown[] = [
+  npyReader,
+  zipReader,
+  safetensorsReader,
+  pickleReader,
+  distributedReader,
+  strayShardReader,
+];
+
+/** What the Hub keeps beside `model*.safetensors` for other frameworks, by the path from that file's folder. */
+const HUB_COPY =
+  /^(pytorch_model[^/]*\.bin|tf_model(-\d+-of-\d+)?\.h5|flax_model(-\d+-of-\d+)?\.msgpack|rust_model\.ot|[^/]*\.(tflite|onnx))$|^(onnx|openvino|coreml|original)\//;
+
+/** Names that promise tensors, for content that we cannot tell: other frameworks' files, and ours compressed. */
+const TENSOR_NAME =
+  /\.(ckpt|pkl|pickle|joblib|nemo|pdi?params|params|caffemodel|mlmodel|weights|pb|tflite|engine|ot|pt[el]|t7|onnx[._]data|(np[yz]|pth?|ckpt|safetensors|bin|pkl)\.(zst|xz|bz2|lz4|7z|tar))(\.gz)?$/i;
 
 function isBinaryTensorName(path: string): boolean {
   const reader = readerFor(extensionOf(path));
@@ -37,32 +67,36 @@ function headOf(path: string): Buffer {
   return withFile(path, (source: Source) => peekInflated(source, "gzip")) ?? head;
 }
 
+function otherFile(path: string, reason: string): Sorted {
+  return { path, skip: skip("other-file", reason) };
+}
+
+function sortUnreadable(path: string, head: Buffer, identity: Exclude<Identity, { kind: "readable" }>): Sorted {
+  const foreign = identity.kind === "foreign" ? identity.foreign : undefined;
+  const isRaw = RAW_EXTENSIONS.includes(extensionOf(path));
+  const promisesTensors = isRaw || TENSOR_NAME.test(path);
+  // Opening it says what is wrong with it.
+  if (foreign?.broken && promisesTensors) return { path };
+  if (isBinaryTensorName(path) && !foreign?.holdsTensors) return { path };
+  const kind = foreign?.kind.replace(/^an? |,.*/g, "");
+  // A MATLAB file starts with a line of text.
+  if (!foreign?.holdsTensors && (!promisesTensors || isText(head))) return otherFile(path, kind ?? "not a tensor file");
+  const reason = kind ?? (isRaw ? "raw dump, which needs --dtype" : "tensor file of an unknown kind");
+  return { path, skip: unread(reason, statSync(path).size) };
+}
+
 function sort(path: string, layout: RawLayout): Sorted {
   const extension = extensionOf(path);
-  if (basename(path) === CONFIG_NAME) return { path, skip: skip("other-file", "precision-scan's config") };
-  const raw = RAW_EXTENSIONS.includes(extension);
-  const identity = identify(headOf(path), extension, raw ? layout : {});
-  if (identity.kind === "readable") {
-    if (identity.reader !== jsonReader) return { path };
-    const shards = shardsOf(path);
-    if (shards) return { path, skip: skip("other-file", "shard index"), shards };
-    return jsonReader.extensions.includes(extension)
-      ? { path, json: true }
-      : { path, skip: skip("other-file", "not a tensor file") };
-  }
-  const broken = identity.kind === "foreign" && identity.foreign.broken;
-  if (isBinaryTensorName(path) || (broken && [".bin", ".ckpt"].includes(extension))) return { path };
-  if (identity.kind === "foreign") {
-    const reason = identity.foreign.kind.replace(/^an? |,.*/g, "");
-    return {
-      path,
-      skip: identity.foreign.holdsTensors ? unread(reason, statSync(path).size) : skip("other-file", reason),
-    };
-  }
-  return {
-    path,
-    skip: raw ? skip("other-file", "raw dump, which needs --dtype") : skip("other-file", "not a tensor file"),
-  };
+  if (basename(path) === CONFIG_NAME) return otherFile(path, "precision-scan's config");
+  const head = headOf(path);
+  const identity = identify(head, extension, RAW_EXTENSIONS.includes(extension) ? layout : {});
+  if (identity.kind !== "readable") return sortUnreadable(path, head, identity);
+  const { reader } = identity;
+  const isRaw = !("kind" in reader);
+  if (reader !== jsonReader) return { path, hidesJson: isRaw || HIDE_JSON.includes(reader) };
+  const shards = shardsOf(path);
+  if (shards) return { ...otherFile(path, "shard index"), shards };
+  return jsonReader.extensions.includes(extension) ? { path, json: true } : otherFile(path, "not a tensor file");
 }
 
 /** `pytorch_model-00001-of-00002.bin` and `model.safetensors` are the same model. */
@@ -70,18 +104,12 @@ function modelOf(path: string): string {
   const stem = basename(path)
     .replace(/\.[^.]+$/, "")
     .replace(/-\d+-of-\d+/, "")
-    .replace(/^pytorch_/, "");
+    .replace(/^(pytorch|tf|flax)_/, "");
   return join(dirname(path), stem);
 }
 
-export function listFolder(folder: string, layout: RawLayout): Found[] {
-  const found = walkFolder(folder, isBinaryTensorName);
-  const files: Sorted[] = [];
-  for (const file of found.sort((left, right) => byCodePoint(left.path, right.path))) {
-    files.push(file.skip ? file : sort(file.path, layout));
-  }
+function checkIndexes(files: Sorted[]): void {
   const binaries = files.filter(({ skip, json }) => !skip && !json).map(({ path }) => path);
-  const asSafetensors = new Set(binaries.filter((path) => extensionOf(path) === ".safetensors").map(modelOf));
   for (const { path, shards = [] } of files) {
     // A download of one form of a model often brings the other form's index too.
     const isOtherForm = (binary: string): boolean =>
@@ -90,13 +118,40 @@ export function listFolder(folder: string, layout: RawLayout): Found[] {
       (extensionOf(binary) === ".safetensors" || !shards.some(existsSync));
     if (shards.length > 0 && !binaries.some(isOtherForm)) checkShards(path, shards);
   }
-  return files.map(({ path, skip: earlier, json }) => {
-    if (json && binaries.length > 0) return { path, skip: skip("other-file", "JSON beside binary tensor files") };
-    const isPyTorch = !earlier && [".bin", ".pt", ".pth", ".ckpt"].includes(extensionOf(path));
-    return {
-      path,
-      skip:
-        isPyTorch && asSafetensors.has(modelOf(path)) ? skip("copy", "PyTorch copy of the safetensors model") : earlier,
-    };
+}
+
+/** Tells whether a path is one of the Hub's copies of a safetensors model among the entries. */
+function copyTest(entries: Entry[]): (path: string) => boolean {
+  const models = entries.filter(({ path, skip }) => !skip && /^model.*\.safetensors$/.test(basename(path)));
+  const homes = new Set(models.map(({ path }) => posix.dirname(path)));
+  return (path) =>
+    [...path.matchAll(/\//g)].some(
+      ({ index }) => homes.has(path.slice(0, index) || "/") && HUB_COPY.test(path.slice(index + 1)),
+    );
+}
+
+export function listFolder(folder: string, layout: RawLayout): Found[] {
+  const entries = walkFolder(folder, isBinaryTensorName).sort((left, right) => byCodePoint(left.path, right.path));
+  const isCopy = copyTest(entries);
+  // A distributed checkpoint's metadata is hidden, and has to be read even if it is damaged past recognition.
+  const metadata = new Set(entries.flatMap(({ path }) => metadataOf(path) ?? []));
+  const files = entries.map((entry): Sorted => {
+    const { path } = entry;
+    if (isCopy(path) && entry.skip?.reason !== "hidden")
+      return { path, skip: skip("copy", "copy of the safetensors model") };
+    const isMetadata = basename(path) === ".metadata" && distributedReader.recognises(headIfThere(path));
+    if (isMetadata || metadata.has(path)) return { path, hidesJson: true };
+    return entry.skip ? entry : sort(path, layout);
   });
+  checkIndexes(files);
+  const hidesJson = files.some((file) => file.hidesJson);
+  const prefix = `${folder.replace(/\/+$/, "")}/`;
+  return files.map(({ path, skip: why, json }) => {
+    if (json && hidesJson) return otherFile(path, "JSON beside binary tensor files");
+    return { path, skip: why, name: why?.code === "unread" ? path.slice(prefix.length) : undefined };
+  });
+}
+
+function headIfThere(path: string): Buffer {
+  return existsSync(path) ? headOf(path) : Buffer.alloc(0);
 }

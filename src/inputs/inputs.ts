@@ -3,6 +3,7 @@
 import { basename } from "node:path";
 import { STDIN, type Stdin } from "../bytes/files.js";
 import { readUpTo, release, type Source } from "../bytes/source.js";
+import { SHARD_EXTENSION } from "../read/distributed/reader.js";
 import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
 import { npyReader } from "../read/numpy/npy.js";
 import { scalesGuard } from "../read/quantised-names.js";
@@ -114,6 +115,10 @@ export class Inputs {
     };
   }
 
+  private exclude(name: string): void {
+    if (this.excluded++ < 1000) this.excludedNames.push(name);
+  }
+
   /** Filters a member, and holds it to the limits. `name` is its own, unless that has come before in its file. */
   private admit(
     member: Member,
@@ -126,7 +131,7 @@ export class Inputs {
     counts.characters += member.name.length;
     checkLimit(printable(file), LIMITS.names, counts.characters);
     if (!context.wants(member.name) || picks?.every((pick) => pick.name !== name)) {
-      if (this.excluded++ < 1000) this.excludedNames.push(name);
+      this.exclude(name);
       return undefined;
     }
     for (const wanted of picks ?? []) if (wanted.name === name) this.picked.add(wanted);
@@ -148,7 +153,9 @@ export class Inputs {
     const context = this.contextFor(path, wants);
     const source = await openInput(path, this.options.stdin, context);
     try {
-      if (source.size === 0) throw new InputError(`${source.label} is empty.\nWas it still being written?`);
+      // A rank that has nothing to save leaves an empty shard.
+      if (source.size === 0 && extensionOf(path) !== SHARD_EXTENSION)
+        throw new InputError(`${source.label} is empty.\nWas it still being written?`);
       const head = readUpTo(source, 0, HEAD_BYTES);
       const identity = identify(head, extensionOf(path), context);
       if (identity.kind !== "readable") throw unreadable(source.label, head, identity);
@@ -186,6 +193,14 @@ export class Inputs {
     }
   }
 
+  /** The filters choose among tensors, and an unread file stands for some. */
+  private passedOver({ path, name, skip }: InputFile): FileMember[] {
+    if (name === undefined || (this.options.selects?.(name) ?? true))
+      return [{ file: path, name: name ?? basename(path), skip }];
+    this.exclude(name);
+    return [];
+  }
+
   private checkPicks(): void {
     const pick = this.files.flatMap(({ picks }) => picks ?? []).find((wanted) => !this.picked.has(wanted));
     if (!pick) return;
@@ -200,7 +215,7 @@ export class Inputs {
   async *members(): AsyncGenerator<FileMember> {
     for (const file of this.files) {
       if (!file.skip) yield* this.membersOf(file);
-      else if (!file.picks) yield { file: file.path, name: basename(file.path), skip: file.skip };
+      else if (!file.picks) yield* this.passedOver(file);
     }
     this.checkPicks();
     const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));

@@ -1,12 +1,13 @@
 /** Which members are scanned, and as what. */
 
+import { skipOfRandomState, skipOfSingleValue } from "../read/bookkeeping.js";
 import type { Member, ReadContext } from "../read/reader.js";
 import { skip, unread } from "../read/skips.js";
 import { InputError } from "../support/errors.js";
 import { counted, quoted } from "../support/text.js";
 import { BFLOAT16, elementBytes, isFloating, isInteger } from "../tensor/dtypes.js";
 import { product } from "../tensor/shape.js";
-import { storedBytes } from "../tensor/values.js";
+import { sourcesOf, storedBytes } from "../tensor/values.js";
 
 /** `lone` says that the member is all that its file holds. */
 export function interpret(member: Member, lone: boolean, context: ReadContext): Member {
@@ -14,13 +15,16 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
   if (!values || member.skip) return member;
   const stored = values.dtype;
   const { dtype } = context;
-  if (/(^|[./])step$/.test(name) && product(values.shape) === 1 && !lone)
-    return { ...member, skip: skip("bookkeeping", "step counter") };
-  if (values.encoding || isFloating(stored)) return member;
+  const isSingle = product(values.shape) === 1;
+  const bookkeeping =
+    (isInteger(stored) && skipOfRandomState(name, context.fileName)) ||
+    (isSingle && skipOfSingleValue(name, context.fileName));
+  if (bookkeeping && !lone) return { ...member, skip: bookkeeping };
+  if (isFloating(stored)) return member;
   if (stored.kind !== "bool" && dtype && elementBytes(dtype) === stored.bytes)
     return { ...member, values: { ...values, dtype } };
 
-  const subject = lone ? values.source.label : quoted(name);
+  const subject = lone ? sourcesOf(values)[0].label : quoted(name);
   if (dtype && lone) {
     throw new InputError(
       `--dtype ${dtype.name} takes ${counted(elementBytes(dtype), "byte")} a value, and ${subject} holds ${stored.name}, ` +
@@ -34,8 +38,10 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
     );
     return { ...member, values: { ...values, dtype: BFLOAT16 } };
   }
-  if (stored.kind === "void" && stored.bytes === 1) {
-    if (!lone) return { ...member, skip: unread("1-byte void, which needs --dtype", storedBytes(values)) };
+  if (stored.kind === "void") {
+    const { bytes } = stored;
+    if (!lone || bytes > 1)
+      return { ...member, skip: unread(`${bytes}-byte void, which needs --dtype`, storedBytes(values)) };
     throw new InputError(
       `${subject} holds 1-byte void values (V1), and does not say of which type.\nPass --dtype, such as --dtype float8_e4m3fn.`,
     );

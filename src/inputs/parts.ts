@@ -8,7 +8,7 @@ import { extensionOf, HEAD_BYTES, identify } from "../read/identify.js";
 import type { Parts } from "../read/reader.js";
 import { InputError } from "../support/errors.js";
 import type { Found } from "./folder.js";
-import { siblingPath } from "./siblings.js";
+import { openSibling, siblingPath } from "./siblings.js";
 
 export interface Whole extends Found {
   /** The other files that reading this one reads. */
@@ -20,7 +20,8 @@ async function partsOf(path: string): Promise<Parts | undefined> {
   if (!source) return undefined;
   try {
     const identity = identify(readUpTo(source, 0, HEAD_BYTES), extensionOf(path), {});
-    return identity.kind === "readable" ? await identity.reader.parts?.(source, basename(path)) : undefined;
+    if (identity.kind !== "readable") return undefined;
+    return await identity.reader.parts?.(source, basename(path), (name) => openSibling(path, name));
   } finally {
     release(source);
   }

@@ -11,7 +11,7 @@ import type { Found } from "./folder.js";
 import { listFolder } from "./folder.js";
 import { expandGlob } from "./globs.js";
 import { type Whole, wholeOf, withoutParts } from "./parts.js";
-import { checkShards, shardsOf } from "./shard-index.js";
+import { checkShards, metadataOf, shardsOf } from "./shard-index.js";
 
 /** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
 export interface Pick {
@@ -60,6 +60,8 @@ export async function matchingPaths(path: string): Promise<string[]> {
 function filesAt(path: string, layout: RawLayout): Found[] {
   const stats = path === STDIN ? undefined : statOf(path);
   if (stats?.isDirectory()) return listFolder(path, layout);
+  const metadata = metadataOf(path);
+  if (metadata) return [{ path: metadata }, { path }];
   const shards = stats?.isFile() ? shardsOf(path) : undefined;
   if (!shards) return [{ path }];
   checkShards(path, shards);
@@ -81,7 +83,7 @@ export async function expandPaths(
 ): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
-  const add = ({ path: nativePath, skip, index, parts }: Whole, pick: Pick | undefined): void => {
+  const add = ({ path: nativePath, skip, name, index, parts }: Whole, pick: Pick | undefined): void => {
     const path = nativePath.replaceAll(sep, "/");
     // A folder's index is passed over, but it was read, and the model does not load without it.
     if (skip?.reason === "shard index") protectInput(path, layout.outputs);
@@ -89,7 +91,7 @@ export async function expandPaths(
     const identity = stats?.isFile() ? realpathSync(path) : `${skip?.reason}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
-      const file = { path, skip, index, parts, size: stats?.size ?? 0, picks: pick && [pick] };
+      const file = { path, skip, name, index, parts, size: stats?.size ?? 0, picks: pick && [pick] };
       files.push(file);
       byIdentity.set(identity, file);
       return;
@@ -98,11 +100,19 @@ export async function expandPaths(
     if (!pick && earlier.path !== path)
       files.push({ path, size: 0, skip: { code: "alias", reason: `the same file as ${earlier.path}` } });
   };
+  // Each of a thousand shards leads to the same metadata, which is parsed once.
+  const wholes = new Map<string, Whole>();
+  const wholeOnce = async (found: Found): Promise<Whole> => {
+    if (found.skip || found.index) return wholeOf(found);
+    const whole = wholes.get(found.path) ?? (await wholeOf(found));
+    wholes.set(found.path, whole);
+    return whole;
+  };
   for (const input of inputs) {
     const [path, name] = splitPick(input);
     const pick = name === undefined ? undefined : { file: path, name };
     for (const match of await matchingPaths(path))
-      for (const found of filesAt(match, layout)) add(await wholeOf(found), pick);
+      for (const found of filesAt(match, layout)) add(await wholeOnce(found), pick);
   }
   return withoutParts(files);
 }

@@ -1,10 +1,11 @@
-/** The JSON file that says which shard of a model holds each tensor. */
+/** The file that says which shard of a model holds each tensor: a JSON index, or a distributed checkpoint's metadata. */
 
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { withFile } from "../bytes/files.js";
 import { readUpTo } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
+import { METADATA_NAMES, RANK_METADATA, SHARD_EXTENSION } from "../read/distributed/reader.js";
 import { isRecord } from "../support/collections.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS } from "../support/limits.js";
@@ -35,6 +36,14 @@ export function shardsOf(path: string): string[] | undefined {
     if (typeof shard !== "string") throw damaged("its weight_map holds something other than file names");
     return join(dirname(path), shard);
   });
+}
+
+/** The metadata through which a distributed checkpoint's file is read, if `path` is one and that is there. */
+export function metadataOf(path: string): string | undefined {
+  const name = basename(path);
+  if (!name.endsWith(SHARD_EXTENSION) && !RANK_METADATA.test(name)) return undefined;
+  // Spelled as `path` is, so that it is known for one of the same folder's files.
+  return METADATA_NAMES.map((metadata) => path.slice(0, -name.length) + metadata).find(existsSync);
 }
 
 export function checkShards(index: string, shards: string[]): void {

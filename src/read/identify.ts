@@ -1,11 +1,13 @@
 /** Tells what a file is: by its content, and then by its extension. */
+
 import { extname } from "node:path";
 import { startsWith } from "../bytes/source.js";
 import { InputError } from "../support/errors.js";
 import { printable } from "../support/text.js";
+import { SHARD_EXTENSION, strayShardReader } from "./distributed/reader.js";
 import { type Foreign, foreignKind } from "./foreign.js";
 import { jsonReader } from "./json/reader.js";
-import { RAW_EXTENSIONS, rawMember } from "./raw.js";
+import { RAW_EXTENSIONS, rawMembers } from "./raw.js";
 import type { RawLayout, Reader } from "./reader.js";
 import { FILE_READERS } from "./readers.js";
 import { safetensorsReader } from "./safetensors/reader.js";
@@ -31,6 +33,7 @@ export function readerFor(extension: string): Reader | undefined {
 }
 
 export function identify(head: Buffer, extension: string, { dtype, shape, offset }: RawLayout): Identity {
+  if (extension === SHARD_EXTENSION) return { kind: "readable", reader: strayShardReader };
   const expected = readerFor(extension);
   const reader = FILE_READERS.find((candidate) => candidate.recognises(head));
   const foreign = reader && reader !== jsonReader ? undefined : foreignKind(head, extension);
@@ -38,7 +41,7 @@ export function identify(head: Buffer, extension: string, { dtype, shape, offset
   const surelyNotRaw =
     expected !== undefined || foreign !== undefined || (reader !== undefined && !reader.guessed?.(head));
   if (dtype && (!surelyNotRaw || (declaredRaw && RAW_EXTENSIONS.includes(extension)))) {
-    return { kind: "readable", reader: { read: (source, context) => [rawMember(source, dtype, context)] } };
+    return { kind: "readable", reader: { read: (source, context) => rawMembers(source, dtype, context) } };
   }
   if (foreign) return { kind: "foreign", foreign };
   // A raw dump that starts like JSON by chance should get the advice for raw dumps, not a syntax error.

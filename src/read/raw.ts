@@ -6,11 +6,12 @@ import { checkLimit, LIMITS } from "../support/limits.js";
 import { counted, grouped, shapeText } from "../support/text.js";
 import { denseBytes } from "../tensor/dense.js";
 import { type Dtype, elementBytes } from "../tensor/dtypes.js";
-import { type Member, type ReadContext, warnOfTrailingBytes } from "./reader.js";
+import { trailingBytes } from "./other-data.js";
+import type { Member, ReadContext } from "./reader.js";
 
 export const RAW_EXTENSIONS = [".raw", ".bin", ".dat"];
 
-export function rawMember(source: Source, dtype: Dtype, context: ReadContext): Member {
+export function rawMembers(source: Source, dtype: Dtype, context: ReadContext): Member[] {
   const { label, size } = source;
   const { offset = 0 } = context;
   if (offset > size)
@@ -31,6 +32,8 @@ export function rawMember(source: Source, dtype: Dtype, context: ReadContext): M
       `${has}, and shape ${shapeText(shape)} of ${dtype.name} needs ${grouped(needed)}.\nCheck --dtype and --shape.`,
     );
   }
-  warnOfTrailingBytes(context, present - needed, `shape ${shapeText(shape)}`);
-  return { name: "", values: { dtype, shape, source: slice(source, offset, needed) } };
+  return [
+    { name: "", values: { dtype, shape, source: slice(source, offset, needed) } },
+    ...trailingBytes(slice(source, offset + needed), "", `shape ${shapeText(shape)}`, context),
+  ];
 }

@@ -79,7 +79,11 @@ export interface Reader {
   /** Whether a raw dump could start like this by chance. */
   guessed?(head: Buffer): boolean;
   /** For a kind whose container can be several files. Gives nothing when this file is all of it. */
-  parts?(source: Source, fileName: string): Promise<Parts | undefined> | Parts | undefined;
+  parts?(
+    source: Source,
+    fileName: string,
+    openSibling: ReadContext["openSibling"],
+  ): Promise<Parts | undefined> | Parts | undefined;
   read(source: Source, context: ReadContext): Members;
 }
 

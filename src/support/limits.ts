@@ -39,6 +39,10 @@ export const LIMITS = {
   /** A tensor takes about 30 operations, and up to 10 objects. */
   pickleOperations: { most: 50_000_000, of: "pickle operations" },
   pickleObjects: { most: 8_000_000, of: "objects in a pickle" },
+  /** One for each rank. Every read of a tensor asks each of its chunks. */
+  shardChunks: { most: 131_072, of: "chunks of one tensor" },
+  /** Real ones are cut along three at most. Checking that chunks tile a tensor doubles in cost with each. */
+  shardedAxes: { most: 6, of: "axes along which a tensor is sharded" },
   /** These must be sorted in memory. */
   unorderedKeys: { most: 4_000_000, of: "index keys out of order" },
   /** A tensor takes about 300. */

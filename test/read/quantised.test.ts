@@ -181,8 +181,9 @@ test("FP8 without scales, a learned scale and a mask are what they seem", async 
   expect(unreadIn(report)).toEqual([]);
 });
 
-test("codes and scales in a PyTorch file are unread, unless they are asked for as stored", async () => {
-  expect(unreadIn(await scan(at("scaled.pt")))).toMatchObject([{ name: "fc.weight_scale" }]);
+test("codes and scales in a PyTorch file are decoded, unless they are asked for as stored", async () => {
+  expect(await scan(at("scaled.pt"))).toMatchObject({ tensors: [{ name: "fc.weight", count: 32 }], skipped: [] });
+  expect((await scan(at("scaled.pt"))).total.maxAbs).toBeLessThan(0.449);
   expect(unreadIn(await scan(at("scaled.pt"), { asStored: true }))).toEqual([]);
 });
 

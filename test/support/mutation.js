@@ -14,20 +14,28 @@ function filesUnder(folder) {
     .map((name) => ({ name, text: readFileSync(`${folder}/${name}`, "latin1") }));
 }
 
+function seedAt(path) {
+  const name = basename(path);
+  const files = statSync(path).isFile()
+    ? [{ name, text: readFileSync(path, "latin1") }]
+    : filesUnder(path).map((file) => ({ ...file, name: `${name}/${file.name}` }));
+  return { path, name, files };
+}
+
 /** In fixtures/containers/KIND, each entry is one seed: a file, or a folder whose files make one container. */
 function containerSeeds() {
   const root = "fixtures/containers";
   const entries = (folder) => (existsSync(folder) ? readdirSync(folder).sort() : []);
   const kinds = entries(root).filter((kind) => statSync(`${root}/${kind}`).isDirectory());
-  return kinds.flatMap((kind) =>
-    entries(`${root}/${kind}`).map((name) => {
-      const path = `${root}/${kind}/${name}`;
-      const files = statSync(path).isFile()
-        ? [{ name, text: readFileSync(path, "latin1") }]
-        : filesUnder(path).map((file) => ({ ...file, name: `${name}/${file.name}` }));
-      return { path, name, files };
-    }),
+  return kinds.flatMap((kind) => entries(`${root}/${kind}`).map((name) => seedAt(`${root}/${kind}/${name}`)));
+}
+
+/** The larger checkpoints hold nothing that these do not. */
+function checkpointSeeds() {
+  const small = readdirSync("fixtures/pickled").filter(
+    (name) => !/^(distributed(-adam)?|trainer|lightning.*)$/.test(name),
   );
+  return small.sort().map((name) => seedAt(`fixtures/pickled/${name}`));
 }
 
 /** A seed is `files`, of which one is damaged, and the `name` to scan. `only` is part of the paths that are wanted. */
@@ -37,6 +45,7 @@ export function seedFiles(only = "") {
     ...filesUnder("fixtures/inputs").map(({ name, text }) => single(`fixtures/inputs/${name}`, text)),
     ...Array(4).fill(single("typed.json", TYPED_JSON)),
     ...containerSeeds(),
+    ...checkpointSeeds(),
   ].filter(({ path }) => path.includes(only));
 }
 

@@ -1,6 +1,8 @@
 /** The numbers under the keys "0", "1", ... of an object, which is how JavaScript writes a typed array. */
+
 import { checkLimit, LIMITS } from "../../support/limits.js";
-import { type Node, skipped } from "./nodes.js";
+import { FLOAT64 } from "../../tensor/dtypes.js";
+import { type Node, skipped, unreadNode } from "./nodes.js";
 import type { NumberStore } from "./number-store.js";
 
 export const INDEX_KEY = /^(0|[1-9]\d{0,14})$/;
@@ -9,6 +11,7 @@ export class Indexed {
   private readonly start: number;
   private length = 0;
   private nulls = 0;
+  private hasFractions = false;
   private interrupted = false;
   /** The keys, from the first that was out of order. Writers that sort keys put "10" before "2". */
   private readonly lateKeys: number[] = [];
@@ -26,6 +29,7 @@ export class Indexed {
       checkLimit(this.label, LIMITS.unorderedKeys, this.lateKeys.push(key));
     this.store.push(value ?? NaN);
     this.nulls += Number(value === null);
+    this.hasFractions ||= value !== null && !Number.isInteger(value);
     this.length++;
   }
 
@@ -47,7 +51,9 @@ export class Indexed {
   finish(): Node {
     const start = this.lateKeys.length > 0 ? this.store.length : this.start;
     if (this.interrupted || (this.lateKeys.length > 0 && !this.sort())) {
-      return skipped("numbers whose keys do not count up from 0");
+      // Whole numbers under such keys are a vocabulary or a table of labels.
+      const reason = "numbers whose keys do not count up from 0";
+      return this.hasFractions ? unreadNode(reason, this.length * FLOAT64.bytes) : skipped(reason);
     }
     return { kind: "tensor", start, shape: [this.length], hasNulls: this.nulls > 0 };
   }

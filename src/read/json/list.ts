@@ -1,7 +1,8 @@
 /** Decides what a JSON array is: one tensor, several, or none. */
+
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { product, sameShape } from "../../tensor/shape.js";
-import { type Node, skipped } from "./nodes.js";
+import { type Node, skipped, unreadNode } from "./nodes.js";
 
 /** Neighbouring items of one shape. A million rows are one run, so memory does not grow with a tensor. */
 interface Run {
@@ -24,6 +25,7 @@ export class List {
   private bareNumbers = 0;
   private quotedNumbers = 0;
   private strays = 0;
+  private base64Bytes = 0;
   private firstStray?: { kind: string; fault: () => string };
 
   constructor(private readonly label: string) {}
@@ -51,6 +53,11 @@ export class List {
     this.firstStray ??= { kind, fault };
     this.strays++;
     this.length++;
+  }
+
+  /** Says that the last stray was this much base64. */
+  addBase64(bytes: number): void {
+    this.base64Bytes += bytes;
   }
 
   addContainer(node: Node | undefined): void {
@@ -85,7 +92,9 @@ export class List {
       checkLimit(this.label, LIMITS.axes, shape.length);
       return { kind: "tensor", start: run.start, shape, hasNulls: run.nulls > 0 };
     }
-    if (this.hasContainers || !this.firstStray) return this.oneForEachItem();
+    if (this.base64Bytes > 0)
+      this.others.push([this.length, { ...unreadNode("base64 data", this.base64Bytes), name: "base64" }]);
+    if (this.hasContainers || !this.firstStray || this.base64Bytes > 0) return this.oneForEachItem();
     // A vocabulary has a few words that happen to be numbers.
     const meantAsNumbers = this.bareNumbers > 0 || this.quotedNumbers >= this.strays;
     return meantAsNumbers ? { kind: "faulty", fault: this.firstStray.fault } : skipped(this.firstStray.kind);

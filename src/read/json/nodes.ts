@@ -1,5 +1,5 @@
 /** What remains of a JSON value once its numbers are in the store. A value with no tensor in it leaves nothing. */
-import type { Skip, SkipCode } from "../skips.js";
+import { type Skip, type SkipCode, unread } from "../skips.js";
 
 export interface Tensor {
   kind: "tensor";
@@ -22,6 +22,10 @@ export type Node = (
   record?: boolean;
 };
 
-export function skipped(reason: string, code: SkipCode = "not-floating"): Node {
+export function unreadNode(reason: string, bytes?: number): Node {
+  return { kind: "skipped", skip: unread(reason, bytes) };
+}
+
+export function skipped(reason: string, code: Exclude<SkipCode, "unread"> = "not-floating"): Node {
   return { kind: "skipped", skip: { code, reason } };
 }

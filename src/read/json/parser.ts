@@ -2,6 +2,7 @@
 
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
+import { BASE64_SAMPLE, type Encoded, isEncodedKey, looksLikeBase64, mayHoldTensor, nodeOfEncoded } from "./encoded.js";
 import { INDEX_KEY, Indexed } from "./indexed.js";
 import { List } from "./list.js";
 import { type Node, skipped } from "./nodes.js";
@@ -9,15 +10,15 @@ import type { NumberStore } from "./number-store.js";
 import {
   DESCRIBING_KEYS,
   declaredShape,
-  ENCODED_KEYS,
   type Fields,
   finishObject,
   isDataKey,
+  SETTING_KEY,
   SHAPE_LIKE_KEY,
 } from "./record.js";
 import { CLOSE_LIST, CLOSE_OBJECT, COMMA, END, OPEN_LIST, OPEN_OBJECT, QUOTE, type Scanner } from "./scanner.js";
 
-/** A list of shapes has no more numbers than this. */
+/** A list of shapes or settings has no more numbers than this. */
 const MOST_SHAPE_NUMBERS = 1024;
 
 function opensContainer(byte: number): boolean {
@@ -64,6 +65,13 @@ export class Parser {
     const fault = (): string =>
       `has ${typeof value === "string" ? quoted(value) : value} among its numbers, at ${scanner.place(position)}.`;
     list.addStray(typeof value === "string" ? "string" : "bool", fault);
+    if (text !== undefined && this.isBase64(position)) list.addBase64(scanner.position - position);
+  }
+
+  /** Whether the string that has just been read, from `start`, is a long run of base64. */
+  private isBase64(start: number): boolean {
+    const { scanner } = this;
+    return scanner.position - start > BASE64_SAMPLE + 1 && looksLikeBase64(scanner.textAt(start + 1, BASE64_SAMPLE));
   }
 
   private list(depth: number): Node | undefined {
@@ -90,31 +98,45 @@ export class Parser {
     const isList = this.scanner.peek() === OPEN_LIST;
     const node = this.container(depth);
     const count = this.store.length - start;
-    const mayBeShape = isList && SHAPE_LIKE_KEY.test(key) && count <= MOST_SHAPE_NUMBERS;
-    const sizes = mayBeShape ? [...this.store.read(start, count)] : undefined;
-    if (sizes?.every((size) => Number.isInteger(size) || Number.isNaN(size))) fields.shapes.set(key, sizes);
-    else if (node) checkLimit(this.label, LIMITS.tensors, fields.children.push([key, node]));
+    const isShape = SHAPE_LIKE_KEY.test(key);
+    const mayDescribe = isList && (isShape || SETTING_KEY.test(key)) && count <= MOST_SHAPE_NUMBERS;
+    const numbers = mayDescribe ? [...this.store.read(start, count)] : undefined;
+    const describes = numbers?.every((number) => Number.isInteger(number) || Number.isNaN(number));
+    if (numbers && describes && isShape) fields.shapes.set(key, numbers);
+    else if (node) {
+      const isVocabulary = key === "vocab" && node.kind === "group";
+      const child = describes || isVocabulary ? skipped("setting", "bookkeeping") : node;
+      checkLimit(this.label, LIMITS.tensors, fields.children.push([key, child]));
+    }
   }
 
   private object(depth: number): Node | undefined {
     const { scanner, store } = this;
-    const fields: Fields = { children: [], shapes: new Map(), texts: new Map() };
+    const fields: Fields = { children: [], shapes: new Map(), texts: new Map(), encoded: [] };
     let indexed: Indexed | undefined;
     let loneValue: number | undefined;
+    let shortData: Encoded | undefined;
     while (!scanner.accept(CLOSE_OBJECT)) {
       const key = scanner.key();
-      const encoded = ENCODED_KEYS.get(key);
-      if (encoded) {
+      const isContainer = opensContainer(scanner.peek());
+      const { position } = scanner;
+      const addEncoded = (): void =>
+        checkLimit(this.label, LIMITS.tensors, fields.encoded.push({ key, bytes: scanner.position - position }));
+      if (isEncodedKey(key)) {
         this.item(new List(this.label), depth);
-        checkLimit(this.label, LIMITS.tensors, fields.children.push([key, skipped(encoded)]));
-      } else if (opensContainer(scanner.peek())) this.containerField(key, fields, depth);
+        addEncoded();
+      } else if (isContainer) this.containerField(key, fields, depth);
       else {
         const { value, text } = this.scalar();
         if ((value === null || typeof value === "number") && INDEX_KEY.test(key)) {
           indexed ??= new Indexed(store, this.label);
           indexed.add(Number(key), value);
         } else if (typeof value === "number" && isDataKey(key)) loneValue = value;
-        else if (text !== undefined && DESCRIBING_KEYS.has(key)) fields.texts.set(key, text);
+        else if (DESCRIBING_KEYS.has(key) && (text !== undefined || key !== "name"))
+          fields.texts.set(key, text ?? String(value));
+        else if (text !== undefined && this.isBase64(position)) {
+          if (mayHoldTensor(key)) addEncoded();
+        } else if (text !== undefined && isDataKey(key)) shortData = { key, bytes: scanner.position - position };
       }
       if (!scanner.accept(COMMA) && scanner.peek() !== CLOSE_OBJECT) scanner.fail('"," or "}"');
     }
@@ -122,7 +144,8 @@ export class Parser {
     if (declaredShape(fields) && loneValue !== undefined) {
       fields.children.push(["data", { kind: "tensor", start: store.length, shape: [], hasNulls: false }]);
       store.push(loneValue);
-    } else if (declaredShape(fields) && fields.texts.has("data")) fields.children.push(["data", skipped("string")]);
+    } else if (shortData && (declaredShape(fields) || fields.texts.has("dtype"))) fields.encoded.push(shortData);
+    for (const encoded of fields.encoded) fields.children.push([encoded.key, nodeOfEncoded(encoded, fields)]);
     return this.kept(finishObject(fields, this.label));
   }
 

@@ -3,28 +3,27 @@
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, shapeText } from "../../support/text.js";
 import { isSize, product } from "../../tensor/shape.js";
+import type { Encoded } from "./encoded.js";
 import { type Node, skipped, type Tensor } from "./nodes.js";
 
 /** Integers under such a key describe a tensor, and are not one. */
 export const SHAPE_LIKE_KEY =
   /(^|[_.])(shapes?|dims|dimensions|sizes?|strides?)$|[a-z](Shapes?|Dims|Sizes?|Strides?)$|^Shape$/;
+/** Integers under such a key set up a layer or a tokenizer. */
+export const SETTING_KEY =
+  /(^|[_.])(dilations?|dilation_rate|paddings?|pads|cropping|kernels?|ax[ie]s|perm|groups|depths|ids?|tokens|indices|milestones)$|[a-z](Dilations?|Paddings?|Ax[ie]s|Ids?)$|^dilationRate$/;
 const SHAPE_KEYS = ["shape", "dims", "Shape", "dimensions"];
 const DATA_KEYS = ["data", "values", "cpuData", "floatData", "float_data", "doubleData", "double_data"];
 const TYPE_KEYS = ["dtype", "datatype", "type"];
-export const DESCRIBING_KEYS = new Set(["name", ...TYPE_KEYS, ...DATA_KEYS]);
+export const DESCRIBING_KEYS = new Set(["name", ...TYPE_KEYS, "dataType", "data_type"]);
 const INTEGER_TYPE = /^(torch\.)?(u?int\d+(array)?|long|bool|buffer)$/i;
-
-/** Members that hold tensor data in a form that we do not decode. */
-export const ENCODED_KEYS = new Map([
-  ...["rawData", "raw_data"].map((key) => [key, "base64 data"] as const),
-  ...["int32Data", "int32_data", "int64Data", "int64_data"].map((key) => [key, "integers or bit patterns"] as const),
-  ["weightsManifest", "TensorFlow.js manifest: scan its .bin files with --dtype"],
-]);
 
 export interface Fields {
   children: [key: string, node: Node][];
   shapes: Map<string, number[]>;
   texts: Map<string, string>;
+  /** Texts and lists that may be a tensor in a form that we do not decode. */
+  encoded: Encoded[];
 }
 
 /** One size may be left open, as -1 or null. */
@@ -52,13 +51,17 @@ export function declaredShape({ shapes }: Fields): number[] | undefined {
   return firstOf(SHAPE_KEYS, shapes);
 }
 
+export function declaresIntegers({ texts }: Fields): boolean {
+  return INTEGER_TYPE.test(firstOf(TYPE_KEYS, texts) ?? "");
+}
+
 export function finishObject(fields: Fields, label: string): Node | undefined {
   const { children, texts } = fields;
   const shape = declaredShape(fields);
   const name = texts.get("name");
   const type = firstOf(TYPE_KEYS, texts);
   const index = children.findIndex(([key, node]) => isDataKey(key) && node.kind === "tensor");
-  const integers = type !== undefined && INTEGER_TYPE.test(type);
+  const integers = type !== undefined && declaresIntegers(fields);
   if (index >= 0 && (shape || name !== undefined || integers)) {
     const tensor = children[index][1] as Tensor;
     checkLimit(label, LIMITS.axes, shape?.length ?? 0);

@@ -1,6 +1,6 @@
 /** The tokens of JSON as it is written and typed, read through a window of fixed size. */
 
-import { CHUNK_BYTES, chunksOf, readInto, type Source } from "../../bytes/source.js";
+import { CHUNK_BYTES, chunksOf, readInto, readUpTo, type Source } from "../../bytes/source.js";
 import { parseNumber } from "../../numerics/literals.js";
 import { InputError } from "../../support/errors.js";
 import { grouped, quoted } from "../../support/text.js";
@@ -158,6 +158,11 @@ export class Scanner {
       this.at = start - this.windowStart;
       return this.fail("a string whose escapes are valid");
     }
+  }
+
+  /** A few characters from `position` on, wherever the window is. */
+  textAt(position: number, length: number): string {
+    return readUpTo(this.source, position, length).toString("latin1");
   }
 
   number(text: string): number | undefined {

@@ -1,6 +1,6 @@
 /** NumPy's descriptions of an element type, such as `<f4`. */
 
-import { BFLOAT16, type Dtype, elementBytes, findDtype } from "../../tensor/dtypes.js";
+import { BFLOAT16, type Dtype, elementBytes, findDtype, isInteger } from "../../tensor/dtypes.js";
 import { isSize, product } from "../../tensor/shape.js";
 import { type Skip, skip, unread } from "../skips.js";
 import type { Literal } from "./python-literal.js";
@@ -11,6 +11,8 @@ export interface Element {
   name: string;
   bytes: number;
   bigEndian?: boolean;
+  /** Set for a compound type, such as a structured one, when no part of it is floating. */
+  withoutFloats?: boolean;
 }
 
 const OTHER_KINDS: Record<string, string> = {
@@ -27,6 +29,7 @@ const OTHER_KINDS: Record<string, string> = {
 
 function structured(fields: Literal[]): Element | undefined {
   let bytes = 0;
+  let withoutFloats = true;
   for (const field of fields) {
     if (!Array.isArray(field)) return undefined;
     const element = parseDescr(field[1]);
@@ -35,8 +38,10 @@ function structured(fields: Literal[]): Element | undefined {
     // One object field makes the whole array a pickle.
     if (element.name === "object") return element;
     bytes += element.bytes * product(shape);
+    // A field without a name is padding.
+    withoutFloats &&= field[0] === "" || holdsNoFloats(element);
   }
-  return { name: "structured", bytes };
+  return { name: "structured", bytes, withoutFloats };
 }
 
 /** Undefined when NumPy would not know the description either. */
@@ -52,7 +57,14 @@ export function parseDescr(descr: Literal | undefined): Element | undefined {
   return { name: OTHER_KINDS[kind], bytes: Number(size) * (kind === "U" ? 4 : 1) };
 }
 
+export function holdsNoFloats(element: Element | undefined): boolean {
+  if (!element) return false;
+  const { dtype, name, withoutFloats } = element;
+  if (dtype) return dtype.kind === "bool" || isInteger(dtype);
+  return withoutFloats ?? /^(string|datetime|timedelta|u?int\d)$/.test(name);
+}
+
 /** For an element type without a dtype. */
-export function skipOfElement({ name }: Element, bytes?: number): Skip {
-  return ["string", "datetime", "timedelta"].includes(name) ? skip("not-floating", name) : unread(name, bytes);
+export function skipOfElement(element: Element, bytes?: number): Skip {
+  return holdsNoFloats(element) ? skip("not-floating", element.name) : unread(element.name, bytes);
 }

@@ -5,7 +5,9 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, quoted, shapeText } from "../../support/text.js";
 import { fortranStrides, isSize, product } from "../../tensor/shape.js";
-import { dotted, type Member, type ReadContext, type Reader, warnOfTrailingBytes } from "../reader.js";
+import { trailingBytes } from "../other-data.js";
+import { dotted, type Member, type ReadContext, type Reader } from "../reader.js";
+import { skip } from "../skips.js";
 import { type Element, parseDescr, skipOfElement } from "./descr.js";
 import { type Literal, parseLiteral } from "./python-literal.js";
 
@@ -88,7 +90,13 @@ export async function* npyMembers(source: Source, name: string, context: ReadCon
 
     if (pickle) {
       const { pickledMembers } = await import("../pickle/members.js");
-      yield* pickledMembers(pickle.root, recordName, { source: data, context });
+      let found = false;
+      for await (const member of pickledMembers(pickle.root, recordName, { source: data, context })) {
+        found = true;
+        yield member;
+      }
+      if (!found && recordName !== "")
+        yield { name: recordName, skip: skip("not-floating", "Python objects, without arrays") };
     } else if (!element.dtype) yield { name: recordName, skip: skipOfElement(element, data.size) };
     else {
       const strides = fortranOrder ? fortranStrides(shape) : undefined;
@@ -98,7 +106,7 @@ export async function* npyMembers(source: Source, name: string, context: ReadCon
       };
     }
 
-    if (!more) return warnOfTrailingBytes(context, rest.size, name === "" ? "the array" : quoted(name));
+    if (!more) return yield* trailingBytes(rest, name, name === "" ? "the array" : quoted(name), context);
     record = rest;
   }
 }

@@ -4,7 +4,7 @@ import { availableParallelism } from "node:os";
 import { release, type Source, startsWith } from "../../bytes/source.js";
 import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
 import type { Member, ReadContext } from "../reader.js";
-import { skip } from "../skips.js";
+import { skipOfZipMember } from "../zip-members.js";
 import { NPY_MAGIC, npyMembers } from "./npy.js";
 
 /** Inflating is many times slower than measuring, so several members are inflated at once, on Node's four threads. */
@@ -17,7 +17,7 @@ async function open(archive: Source, member: ZipMember, context: ReadContext): P
   const name = member.name.replace(/\.npy$/, "");
   try {
     if (name === member.name && !startsWith(peekMember(archive, member), NPY_MAGIC))
-      return { name, skip: skip("other-file", "not an NPY array") };
+      return { name, skip: skipOfZipMember(archive, member, "not an NPY array") };
     // An unwanted name can still hold wanted ones, if it is a pickled dict.
     if (!context.wants(name) && !peekMember(archive, member).includes("|O")) return { name };
     return { name, source: await openMember(archive, member, context) };

@@ -1,55 +1,76 @@
 /** The files that are built around a pickle: PyTorch checkpoints, zip and legacy, and plain pickles. */
 
-import { release, retain, type Source } from "../../bytes/source.js";
+import { release, retain, type Source, slice } from "../../bytes/source.js";
 import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
-import { type Member, type ReadContext, warnOfTrailingBytes } from "../reader.js";
+import type { SavedRecord } from "../appended/records.js";
+import { dotted, type Member, type ReadContext } from "../reader.js";
+import { skipOfZipMember } from "../zip-members.js";
 import { isLegacyMagic, readLegacy } from "./legacy.js";
 import { unpickle } from "./machine.js";
 import { pickledMembers } from "./members.js";
+import { MAIN_PICKLE } from "./readers.js";
 
-/** `folder` is the archive's one top folder, with its slash. */
+/** What PyTorch keeps beside the pickles and their storages. `extra` holds the user's own files. */
+const OWN_MEMBER =
+  /^(\.?\w*(version|byteorder|alignment)$|\.data\/|code\/|traced_inputs|(bytecode|callstack_debug_map|mobile_debug_handles)\.pkl$)/;
+/** TorchScript keeps frozen weights in a second pickle. */
+const PICKLES = ["data", "constants"];
+
+/** The members of a zip with a `data.pkl`, all under `name`. */
 export async function* torchZipMembers(
   archive: Source,
   members: ZipMember[],
-  folder: string,
+  name: string,
   context: ReadContext,
 ): AsyncGenerator<Member> {
+  const folder = members.find((member) => MAIN_PICKLE.test(member.name))?.name.replace(/data\.pkl$/, "") ?? "";
   const byName = new Map(members.map((member) => [member.name, member]));
+  const others = new Set(members);
   const byteOrder = byName.get(`${folder}byteorder`);
   const bigEndian = byteOrder !== undefined && peekMember(archive, byteOrder).toString() === "big";
-  // TorchScript keeps frozen weights in a second pickle.
-  for (const [part, name] of [
-    ["data", ""],
-    ["constants", "constants"],
-  ]) {
+  for (const part of PICKLES) {
     const pickleMember = byName.get(`${folder}${part}.pkl`);
     if (!pickleMember) continue;
+    others.delete(pickleMember);
+    const prefix = `${folder}${part}/`;
+    const sizes = new Map<string, number>();
+    for (const member of members.filter((candidate) => candidate.name.startsWith(prefix))) {
+      sizes.set(member.name.slice(prefix.length), member.uncompressedSize);
+      others.delete(member);
+    }
     const open = async (key: string): Promise<Source | undefined> => {
-      const member = byName.get(`${folder}${part}/${key}`);
+      const member = byName.get(prefix + key);
       return member && openMember(archive, member, context);
     };
     const source = { ...(await openMember(archive, pickleMember, context)), label: archive.label };
     try {
-      const { root } = unpickle(source);
-      if (Array.isArray(root) && root.length === 0) continue;
-      yield* pickledMembers(root, name, { source, context, storages: { open, bigEndian } });
+      const partName = part === "data" ? name : dotted(name, part);
+      yield* pickledMembers(unpickle(source).root, partName, { source, context, storages: { open, sizes, bigEndian } });
     } finally {
       release(source);
     }
   }
+  for (const member of others) {
+    const path = member.name.startsWith(folder) ? member.name.slice(folder.length) : member.name;
+    if (OWN_MEMBER.test(path)) continue;
+    yield { name: dotted(name, path), skip: skipOfZipMember(archive, member, "file beside the checkpoint's own") };
+  }
 }
 
-export async function* pickleFileMembers(source: Source, context: ReadContext): AsyncGenerator<Member> {
+/** The plain pickle or the legacy checkpoint at the start of `source`. */
+export function pickleRecord(source: Source): SavedRecord {
   const first = unpickle(source);
   if (!isLegacyMagic(first)) {
-    yield* pickledMembers(first.root, "", { source, context });
-    return warnOfTrailingBytes(context, source.size - first.length, "its first pickle");
+    const { root, length } = first;
+    return { length, read: (context) => pickledMembers(root, "", { source: slice(source, 0, length), context }) };
   }
-  const { root, storages } = readLegacy(source);
+  const { root, storages, length } = readLegacy(source);
+  const sizes = new Map([...storages].map(([key, { size }]) => [key, size]));
   const open = async (key: string): Promise<Source | undefined> => {
     const storage = storages.get(key);
     if (storage) retain(storage);
     return storage;
   };
-  yield* pickledMembers(root, "", { source, context, storages: { open, bigEndian: false } });
+  const file = { source: slice(source, 0, length), storages: { open, sizes, bigEndian: false } };
+  return { length, read: (context) => pickledMembers(root, "", { ...file, context }) };
 }

@@ -3,9 +3,9 @@
 import { readUpTo, type Source, slice } from "../../bytes/source.js";
 import { InputError } from "../../support/errors.js";
 import { counted, grouped, quoted } from "../../support/text.js";
-import { elementBytes } from "../../tensor/dtypes.js";
 import { type Pickle, unpickle } from "./machine.js";
 import { damagedPickle, type Pickled, sequenceOf, textOf } from "./objects.js";
+import { storageElementBytes } from "./payload.js";
 import { storageId } from "./torch-tensor.js";
 
 const MAGIC = 0x1950a86a20f9469cfc6cn;
@@ -15,7 +15,7 @@ export function isLegacyMagic({ root }: Pickle): boolean {
   return root === MAGIC;
 }
 
-export function readLegacy(source: Source): { root: Pickled; storages: Map<string, Source> } {
+export function readLegacy(source: Source): { root: Pickled; storages: Map<string, Source>; length: number } {
   const { label } = source;
   let position = 0;
   const [, , , { root, persistentIds }, keys] = Array.from({ length: 5 }, () => {
@@ -29,7 +29,7 @@ export function readLegacy(source: Source): { root: Pickled; storages: Map<strin
     const id = ids.get(textOf(key) ?? String(typeof key === "number" && key));
     if (!id) throw damagedPickle(label, "it lists a storage that no tensor uses");
     const count = readUpTo(source, position, COUNT_BYTES);
-    const size = id.dtype ? elementBytes(id.dtype) : id.type === "QInt32" ? 4 : 1;
+    const size = storageElementBytes(id.type);
     const bytes = count.length === COUNT_BYTES ? Number(count.readBigUInt64LE()) * size : 0;
     position += COUNT_BYTES;
     if (position + bytes > source.size) {
@@ -41,5 +41,5 @@ export function readLegacy(source: Source): { root: Pickled; storages: Map<strin
     storages.set(id.key, slice(source, position, bytes));
     position += bytes;
   }
-  return { root, storages };
+  return { root, storages, length: position };
 }

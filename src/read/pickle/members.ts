@@ -1,16 +1,18 @@
 /** Turns what a pickle holds into members, opening the data of each in its turn. */
 
-import { bytesOf, release, type Source } from "../../bytes/source.js";
+import { bytesOf, release, retain, type Source } from "../../bytes/source.js";
 import { spool } from "../../bytes/spool.js";
 import { InputError } from "../../support/errors.js";
-import { checkLimit, LIMITS } from "../../support/limits.js";
 import { byteSize, counted, grouped, quoted } from "../../support/text.js";
-import { denseBytes } from "../../tensor/dense.js";
+import { type Dense, denseBytes } from "../../tensor/dense.js";
 import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
-import { fortranStrides } from "../../tensor/shape.js";
-import { skipOfElement } from "../numpy/descr.js";
+import { sourcesOf, type Values } from "../../tensor/values.js";
 import type { Member, ReadContext } from "../reader.js";
+import { dotted } from "../reader.js";
 import { skip, unread } from "../skips.js";
+import { quantisedParts, weightsOfParts } from "../torch/codes-and-scales.js";
+import { type Outline, outlineOf } from "../torch/subclasses.js";
+import { type Affine, scaledOf } from "../torch/torchao.js";
 import { openBytes } from "./byte-strings.js";
 import { readLegacy } from "./legacy.js";
 import { flatten } from "./number-lists.js";
@@ -23,7 +25,7 @@ export interface PickleFile {
   source: Source;
   context: ReadContext;
   /** Given for a PyTorch checkpoint. The caller of `open` releases the source. */
-  storages?: { open(key: string): Promise<Source | undefined>; bigEndian: boolean };
+  storages?: { open(key: string): Promise<Source | undefined>; sizes: Map<string, number>; bigEndian: boolean };
 }
 
 /**
@@ -32,28 +34,36 @@ export interface PickleFile {
  */
 const REPEATS = { factor: 16, bytes: 2 ** 30 };
 
+/** What each file may still spend. One file can hold any number of pickles, and they share it, as they share `warn`. */
+const budgets = new WeakMap<ReadContext["warn"], { bytes: number }>();
+
 class Opener {
   private readonly label: string;
   private readonly views = new Map<string, string>();
   private readonly storagesSeen = new Set<string>();
-  private budget: number;
+  private readonly budget: { bytes: number };
   /** Whatever the last member needed. Views of one storage usually come together, and then share it. */
   private held?: { key?: string; source: Source };
 
+  /** The sources of members that are made of several tensors. */
+  private readonly kept: Source[] = [];
+
   constructor(private readonly file: PickleFile) {
     this.label = file.source.label;
-    this.budget = REPEATS.bytes + REPEATS.factor * file.source.size;
+    this.budget = budgets.get(file.context.warn) ?? { bytes: REPEATS.bytes };
+    this.budget.bytes += REPEATS.factor * file.source.size;
+    budgets.set(file.context.warn, this.budget);
   }
 
-  hold(source: Source | undefined, key?: string): Source | undefined {
+  private hold(source: Source | undefined, key?: string): Source | undefined {
     if (this.held) release(this.held.source);
     this.held = source && { key, source };
     return source;
   }
 
   private spend(name: string, bytes: number): void {
-    this.budget -= bytes;
-    if (this.budget >= 0) return;
+    this.budget.bytes -= bytes;
+    if (this.budget.bytes >= 0) return;
     throw new InputError(
       `${this.label} repeats its data absurdly: with ${quoted(name)} its tensors come to more than ${REPEATS.factor} ` +
         `times the stored bytes, and ${byteSize(REPEATS.bytes)} more.\nLeave out expanded tensors with --exclude.`,
@@ -65,7 +75,7 @@ class Opener {
     const source = this.hold(await this.file.storages?.open(key), key);
     if (!source)
       throw new InputError(`${this.label} is incomplete: storage ${quoted(key)}, of ${quoted(name)}, is missing.`);
-    if (!this.storagesSeen.has(key)) this.budget += REPEATS.factor * source.size;
+    if (!this.storagesSeen.has(key)) this.budget.bytes += REPEATS.factor * source.size;
     else if (source.spooled) this.spend(name, source.size);
     this.storagesSeen.add(key);
     return source;
@@ -85,7 +95,33 @@ class Opener {
     return { id, source: storages.get(id.key) };
   }
 
-  private async tensor(tensor: PyObject, name: string): Promise<Member> {
+  /** A part of a larger member, which may be shared with others. It stays open until `close`. */
+  async part(tensor: PyObject, name: string): Promise<Member> {
+    const member = await this.tensor(tensor, name, new Map());
+    for (const source of member.values ? sourcesOf(member.values) : []) {
+      retain(source);
+      this.kept.push(source);
+    }
+    return member;
+  }
+
+  close(): void {
+    this.hold(undefined);
+    for (const source of this.kept.splice(0)) release(source);
+  }
+
+  private async affine(affine: Affine, name: string): Promise<Values | undefined> {
+    const opened: Dense[] = [];
+    for (const { tensor } of affine.parts) {
+      const { values } = await this.part(tensor, name);
+      if (!values || values.encoding) return undefined;
+      opened.push(values);
+    }
+    return scaledOf(affine, opened, name);
+  }
+
+  /** `views` has the names of the views that have come before. */
+  private async tensor(tensor: PyObject, name: string, views: Map<string, string>): Promise<Member> {
     const view = viewOf(tensor, name, this.label);
     const { storage } = view;
     const { id, source } =
@@ -93,24 +129,26 @@ class Opener {
         ? await this.embeddedStorage(storage, name)
         : { id: storageId(storage, this.label), source: undefined };
     const dtype = view.dtypeName ? findDtype("name", view.dtypeName) : id.dtype;
-    if (!dtype) return { name, skip: unread(view.dtypeName ?? "quantized") };
+    if (!dtype)
+      return {
+        name,
+        skip: unread(view.dtypeName ?? "quantized", source?.size ?? this.file.storages?.sizes.get(id.key)),
+      };
     view.offset += id.offset;
     const identity = [id.key, dtype.name, view.offset, view.layout?.shape, view.layout?.strides, view.negated].join(
       "/",
     );
-    const twin = this.views.get(identity);
+    const twin = views.get(identity);
     if (twin !== undefined) return alias(name, twin);
-    this.views.set(identity, name);
+    views.set(identity, name);
     const values = valuesOfView(view, dtype, source ?? (await this.storage(id, name)), name, this.label);
     this.spend(name, denseBytes(values));
     return { name, values: { ...values, bigEndian: this.file.storages?.bigEndian } };
   }
 
-  private async array({ element, shape, fortranOrder, data }: PickledArray, name: string): Promise<Member> {
-    if (!element || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
+  private async array({ element, shape, strides, data }: PickledArray, name: string): Promise<Member> {
+    if (!element?.dtype || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
     const { dtype, bigEndian } = element;
-    if (!dtype) return { name, skip: skipOfElement(element) };
-    checkLimit(this.label, LIMITS.axes, shape.length);
     const source = await this.bytes(data, name);
     const needed = denseBytes({ dtype, shape });
     if (source.size !== needed) {
@@ -119,13 +157,10 @@ class Opener {
         `${quoted(name)} needs ${counted(needed, "byte")}, and has ${grouped(source.size)}`,
       );
     }
-    const strides = fortranOrder ? fortranStrides(shape) : undefined;
     return { name, values: { dtype, shape, source, strides, bigEndian } };
   }
 
   private async list(list: PyObject, shape: number[], name: string): Promise<Member> {
-    // Beside real tensors, a list of floats is a loss history or a schedule.
-    if (this.file.storages) return { name, skip: skip("bookkeeping", "Python list") };
     this.spend(name, REPEATS.factor * denseBytes({ dtype: FLOAT64, shape }));
     const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
     this.hold(source);
@@ -137,7 +172,11 @@ class Opener {
     if (leaf.kind === "skipped") return { name, skip: leaf.skip };
     if (leaf.kind === "alias") return alias(name, leaf.of);
     if (!this.file.context.wants(name)) return { name };
-    if (leaf.kind === "tensor") return this.tensor(leaf.object, name);
+    if (leaf.kind === "tensor") return this.tensor(leaf.object, name, this.views);
+    if (leaf.kind === "affine") {
+      const values = await this.affine(leaf.affine, name);
+      return values ? { name, values } : { name, skip: leaf.otherwise };
+    }
     return leaf.kind === "array" ? this.array(leaf.array, name) : this.list(leaf.object, leaf.shape, name);
   }
 }
@@ -146,15 +185,37 @@ function alias(name: string, of: string): Member {
   return { name, skip: skip("alias", `alias of ${of}`), aliasOf: of };
 }
 
+/** The leaves that are tensors, under any of their names. */
+function outlinesOf(
+  leaves: Leaf[],
+  byName: Map<string, Leaf>,
+): (Outline & { name: string; leaf: Leaf; object: PyObject })[] {
+  return leaves.flatMap((leaf) => {
+    const original = leaf.kind === "alias" ? byName.get(leaf.of) : leaf;
+    if (original?.kind !== "tensor") return [];
+    const outline = outlineOf(original.object);
+    return outline ? { ...outline, name: leaf.name, leaf, object: original.object } : [];
+  });
+}
+
 export async function* pickledMembers(root: Pickled, name: string, file: PickleFile): AsyncGenerator<Member> {
   const { source, context } = file;
-  const leaves = findLeaves(root, name, source.label, context.note);
-  if (leaves.length === 0 && name !== "") yield { name, skip: skip("not-floating", "Python objects, without arrays") };
+  const isCheckpoint = file.storages !== undefined;
+  const { leaves, storages } = findLeaves(root, name, { label: source.label, context, isCheckpoint });
   const byName = new Map(leaves.map((leaf) => [leaf.name, leaf]));
   const standIns = new Map<string, string>();
   const opener = new Opener(file);
   try {
+    const parts = quantisedParts(outlinesOf(leaves, byName), context);
+    const opened: Member[] = [];
+    for (const { object, name } of parts) opened.push(await opener.part(object, name));
+    const weightsFor = await weightsOfParts(opened, context);
+    const partLeaves = new Set(parts.map(({ leaf }) => leaf));
     for (let leaf of leaves) {
+      if (partLeaves.has(leaf)) {
+        yield* weightsFor(leaf.name);
+        continue;
+      }
       // When a tensor is left out under its first name, the first alias that is wanted stands in for it.
       const original = leaf.kind === "alias" ? byName.get(leaf.of) : undefined;
       if (original && !context.wants(original.name) && context.wants(leaf.name)) {
@@ -165,7 +226,11 @@ export async function* pickledMembers(root: Pickled, name: string, file: PickleF
       }
       yield await opener.open(leaf);
     }
+    for (const [key, bytes] of file.storages?.sizes ?? []) {
+      if (bytes > 0 && !storages.has(key))
+        yield { name: dotted(name, `storage-${key}`), skip: unread("storage that no tensor uses", bytes) };
+    }
   } finally {
-    opener.hold(undefined);
+    opener.close();
   }
 }

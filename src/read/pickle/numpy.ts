@@ -1,43 +1,99 @@
 /** NumPy's arrays and scalars inside a pickle. */
+import { LIMITS } from "../../support/limits.js";
 import { readNumbers } from "../../tensor/decode.js";
 import { isInteger } from "../../tensor/dtypes.js";
-import { type Element, parseDescr } from "../numpy/descr.js";
+import { fortranStrides, product, unusualStrides } from "../../tensor/shape.js";
+import { type Element, holdsNoFloats, parseDescr } from "../numpy/descr.js";
 import { plainBytes } from "./byte-strings.js";
-import { Float, lastPart, type Pickled, PyObject, sizesOf, textOf } from "./objects.js";
+import { Float, Global, lastPart, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "./objects.js";
 
 /** A field is undefined where the pickle is damaged. */
 export interface PickledArray {
   element?: Element;
   shape?: number[];
-  fortranOrder: boolean;
+  /** In elements. Absent in C order. */
+  strides?: number[];
   /** Bytes or, for an object array, a list of the items. */
   data?: Pickled;
 }
+
+const MOST_FIELDS = 1024;
 
 function isNumpy({ type }: PyObject, name: string): boolean {
   return type.startsWith("numpy.") && lastPart(type) === name;
 }
 
+/** A structured dtype's fields are a dict of (dtype, offset). One that nests is taken to hold floats. */
+function structured(fields: Pickled | undefined): Element {
+  const pairs = (fields instanceof PyObject && fields.pairs) || [];
+  const withoutFloats =
+    pairs.length <= 2 * MOST_FIELDS &&
+    pairs.filter(Array.isArray).every(([dtype]) => holdsNoFloats(plainElementOf(dtype)));
+  return { name: "structured", bytes: 0, withoutFloats };
+}
+
 function elementOf(dtype: Pickled | undefined): Element | undefined {
+  const [, , , fieldNames, fields] = dtype instanceof PyObject && Array.isArray(dtype.state) ? dtype.state : [];
+  return fieldNames ? structured(fields) : plainElementOf(dtype);
+}
+
+function plainElementOf(dtype: Pickled | undefined): Element | undefined {
   if (!(dtype instanceof PyObject)) return undefined;
-  const [, byteOrder, , fieldNames] = Array.isArray(dtype.state) ? dtype.state : [];
+  if (/stringdtype/i.test(dtype.type)) return { name: "string", bytes: 0 };
+  const [, byteOrder] = Array.isArray(dtype.state) ? dtype.state : [];
   const [code] = dtype.args;
-  if (fieldNames) return { name: "structured", bytes: 0 };
   // ml_dtypes passes its class where NumPy passes a code.
   const descr = textOf(code) ?? (typeof code === "object" && code && "name" in code ? lastPart(code.name) : undefined);
   if (descr === undefined) return { name: "unknown dtype", bytes: 0 };
   return parseDescr(`${textOf(byteOrder) ?? ""}${descr}`) ?? { name: descr, bytes: 0 };
 }
 
-export function numpyArray(object: PyObject): PickledArray | undefined {
-  if (isNumpy(object, "_frombuffer")) {
-    const [data, dtype, shape, order] = object.args;
-    return { element: elementOf(dtype), shape: sizesOf(shape), fortranOrder: textOf(order) === "F", data };
+/** Protocol 5 keeps an array whose axes are in neither C nor Fortran order as it lies, with the order to restore. */
+function transposed(
+  stored: number[] | undefined,
+  order: number[] | undefined,
+): Pick<PickledArray, "shape" | "strides"> {
+  const isPermutation = order?.toSorted((left, right) => left - right).every((axis, index) => axis === index);
+  if (!stored || !order || !isPermutation || order.length !== stored.length) return {};
+  const shape = order.map((axis) => stored[axis]);
+  const strides = order.map((axis) => product(stored.slice(axis + 1)));
+  return { shape, strides: unusualStrides(shape, strides) };
+}
+
+function layoutOf(sizes: Pickled | undefined, isFortran: boolean): Pick<PickledArray, "shape" | "strides"> {
+  const shape = shapeOf(sizes);
+  return { shape, strides: shape && isFortran ? fortranStrides(shape) : undefined };
+}
+
+function shapeOf(sizes: Pickled | undefined): number[] | undefined {
+  return (sequenceOf(sizes)?.length ?? 0) <= LIMITS.axes.most ? sizesOf(sizes) : undefined;
+}
+
+function arrayOfCall(builder: string, args: Pickled[], state: Pickled | undefined): PickledArray | undefined {
+  if (!builder.startsWith("numpy.")) return undefined;
+  if (lastPart(builder) === "_frombuffer") {
+    const [data, dtype, shape, order, axisOrder] = args;
+    const layout = axisOrder ? transposed(shapeOf(shape), shapeOf(axisOrder)) : layoutOf(shape, textOf(order) === "F");
+    return { element: elementOf(dtype), ...layout, data };
   }
-  if (!isNumpy(object, "_reconstruct") && !isNumpy(object, "_mareconstruct")) return undefined;
-  const [, shape, dtype, fortranOrder, data] = Array.isArray(object.state) ? object.state : [];
-  const element = isNumpy(object, "_reconstruct") ? elementOf(dtype) : { name: "masked array", bytes: 0 };
-  return { element, shape: sizesOf(shape), fortranOrder: Boolean(fortranOrder), data };
+  if (!["_reconstruct", "_mareconstruct"].includes(lastPart(builder))) return undefined;
+  const [, shape, dtype, isFortran, data] = Array.isArray(state) ? state : [];
+  const stored = elementOf(dtype);
+  const masked = { name: "masked array", bytes: 0, withoutFloats: holdsNoFloats(stored) };
+  return {
+    element: lastPart(builder) === "_reconstruct" ? stored : masked,
+    ...layoutOf(shape, Boolean(isFortran)),
+    data,
+  };
+}
+
+export function numpyArray({ type, args, state }: PyObject): PickledArray | undefined {
+  if (!/^jax(lib)?\..*\._reconstruct_(device_)?array$/.test(type)) return arrayOfCall(type, args, state);
+  // JAX passes on NumPy's builder, its arguments and its state.
+  const [builder, builderArgs, builderState] = args;
+  return builder instanceof Global && Array.isArray(builderArgs)
+    ? arrayOfCall(builder.name, builderArgs, builderState)
+    : undefined;
 }
 
 export function numpyScalar(object: PyObject): number | Float | undefined {

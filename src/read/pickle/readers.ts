@@ -9,17 +9,16 @@ export const pickleReader: Reader = {
   recognises: (head) => (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) || startsWith(head, "L1195"),
   guessed: (head) => !head.subarray(0, 32).includes("\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", 0, "latin1"),
   async *read(source, context) {
-    yield* (await import("./files.js")).pickleFileMembers(source, context);
+    yield* (await import("../appended/records.js")).recordMembers(source, context);
   },
 };
 
-const MAIN_PICKLE = /^([^/]*\/)?data\.pkl$/;
+export const MAIN_PICKLE = /^([^/]*\/)?data\.pkl$/;
 
 export const torchZipReader: ZipReader = {
   takes: "zip",
   recognises: (names) => names.some((name) => MAIN_PICKLE.test(name)),
   async *read(archive, members, context) {
-    const folder = members.find(({ name }) => MAIN_PICKLE.test(name))?.name.replace(/data\.pkl$/, "") ?? "";
-    yield* (await import("./files.js")).torchZipMembers(archive, members, folder, context);
+    yield* (await import("./files.js")).torchZipMembers(archive, members, "", context);
   },
 };

@@ -1,25 +1,23 @@
 /** Finds the arrays in a pickle's object graph, and names each by the way to it. */
 
+import { memorySource, type Source } from "../../bytes/source.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
+import { sameShape } from "../../tensor/shape.js";
+import { isTrainerState, skipOfRandomState } from "../bookkeeping.js";
+import { skipOfElement } from "../numpy/descr.js";
 import { dotted, type ReadContext } from "../reader.js";
 import { type Skip, skip, unread } from "../skips.js";
+import { builtTensor, holdsCodes, outlineOf, type Wrapper, wrapperOf } from "../torch/subclasses.js";
+import { type Affine, affineOf } from "../torch/torchao.js";
 import { NumberLists, numberOf } from "./number-lists.js";
 import { numpyArray, type PickledArray } from "./numpy.js";
-import {
-  Bytes,
-  Float,
-  Global,
-  LONGEST_TEXT,
-  lastPart,
-  lookUp,
-  type Pickled,
-  PyObject,
-  sequenceOf,
-  textOf,
-} from "./objects.js";
+import { Bytes, Float, Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, textOf } from "./objects.js";
+import { Payloads } from "./payload.js";
+import { ownerWithin, skipOfBytes, skipOfObject } from "./undecoded.js";
 
 export type Leaf = { name: string } & (
   | { kind: "tensor"; object: PyObject }
+  | { kind: "affine"; affine: Affine; otherwise: Skip }
   | { kind: "array"; array: PickledArray }
   | { kind: "list"; object: PyObject; shape: number[] }
   | { kind: "alias"; of: string }
@@ -35,20 +33,13 @@ const TENSORS = new Set([
 ]);
 /** Builders whose first argument is the tensor. */
 const WRAPPERS = /^_rebuild_(parameter|device_tensor_from_)/;
-const PASSED_OVER: Record<string, Skip> = {
-  array: unread("Python array"),
-  _array_reconstructor: unread("Python array"),
-  _rebuild_sparse_tensor: unread("sparse"),
-  _rebuild_sparse_csr_tensor: unread("sparse"),
-  _rebuild_qtensor: unread("quantized"),
-  _rebuild_nested_tensor: unread("nested tensor"),
-  _rebuild_meta_tensor_no_storage: skip("not-floating", "meta tensor, without data"),
-  _rebuild_wrapper_subclass: skip("not-floating", "tensor subclass, without data of its own"),
-};
 /** Leaving these out gives a whole module's tensors the names that its state dict would. */
 const MODULE_FIELDS = new Set(["_parameters", "_buffers", "_modules"]);
 /** A tuple this short, of plain values, is cheaper to walk again than to remember. */
 const SHORT_TUPLE = 8;
+const TENSOR_NAME = /(^|\.)(weights?|bias(es)?|grads?|gradients?)$/;
+const SETTINGS_NAME = /(^|[._])(hyper_parameters|hparams|args|config|cfg)\./;
+const PICKLED_FLOAT_BYTES = 9;
 const EMPTY = { name: "", first: 0, end: 0 };
 
 function keyText(key: Pickled, position: number): string {
@@ -66,11 +57,16 @@ function isSetting(name: string): boolean {
   return name.includes("param_groups.");
 }
 
-/** Undefined unless this is what a GradScaler's `state_dict` gives. */
-function gradScalerScale(dict: PyObject): number | undefined {
-  if (dict.pairs?.length !== 10 || lookUp(dict, "_growth_tracker") === undefined) return undefined;
-  const scale = lookUp(dict, "scale");
-  return scale instanceof Float && scale.value > 0 && scale.value < Infinity ? scale.value : undefined;
+/** Beside real tensors, a list of floats is a loss history or a schedule, unless its name or its shape says otherwise. */
+function isTensorLike(name: string, shape: number[]): boolean {
+  const isMatrix = shape.filter((size) => size > SHORT_TUPLE).length > 1;
+  return isMatrix || (TENSOR_NAME.test(name) && !SETTINGS_NAME.test(name));
+}
+
+export interface Surroundings {
+  label: string;
+  context: ReadContext;
+  isCheckpoint: boolean;
 }
 
 class Walk {
@@ -79,28 +75,42 @@ class Walk {
   private readonly seen = new Map<object, { name: string; first: number; end: number }>();
   private readonly numberLists: NumberLists;
 
-  constructor(
-    private readonly label: string,
-    private readonly note: ReadContext["note"],
-  ) {
-    this.numberLists = new NumberLists(label);
+  readonly payloads = new Payloads();
+  /** The unknown class that is being walked, if any. */
+  private owner?: string;
+  private readonly label: string;
+  private readonly note: ReadContext["note"];
+
+  constructor(private readonly surroundings: Surroundings) {
+    this.label = surroundings.label;
+    this.note = surroundings.context.note;
+    this.numberLists = new NumberLists(this.label);
   }
 
   private found(leaf: Leaf): void {
     checkLimit(this.label, LIMITS.tensors, this.leaves.push(leaf));
   }
 
+  private passOver(name: string, why: Skip | undefined): void {
+    if (why) this.found({ name, kind: "skipped", skip: why });
+  }
+
+  private visitBytes(bytes: Source, name: string): void {
+    const why = skipOfBytes(bytes, this.owner);
+    // Transformer Engine pickles its history of largest magnitudes under this name.
+    this.passOver(name, why && /(^|\.)_extra_state(\.|$)/.test(name) ? skip("bookkeeping", "extra state") : why);
+  }
+
   visit(value: Pickled | undefined, name: string, depth: number): void {
     if (value === undefined || value === null || value instanceof Global) return;
     if (value instanceof Bytes) {
-      if (value.source.size > LONGEST_TEXT)
-        this.found({ name, kind: "skipped", skip: skip("not-floating", "bytes or text") });
+      this.visitBytes(value.source, name);
       return;
     }
     const scalar = typeof value === "object" ? numberOf(value) : value;
     if (scalar !== undefined) {
       if (value instanceof PyObject && scalar instanceof Float && !isSetting(name))
-        this.found({ name, kind: "skipped", skip: skip("bookkeeping", "NumPy scalar") });
+        this.passOver(name, skip("bookkeeping", "NumPy scalar"));
       this.note?.(name, scalar instanceof Float ? scalar.value : typeof scalar === "bigint" ? Number(scalar) : scalar);
     } else if (Array.isArray(value) && value.length <= SHORT_TUPLE && value.every(isPlain)) {
       this.visitItems(value, name, depth);
@@ -115,11 +125,8 @@ class Walk {
       for (const leaf of this.leaves.slice(earlier.first, earlier.end)) {
         const below = leaf.name.slice(earlier.name.length).replace(/^\./, "");
         const again = below === "" ? name : dotted(name, below);
-        this.found(
-          leaf.kind === "alias" || leaf.kind === "skipped"
-            ? { ...leaf, name: again }
-            : { name: again, kind: "alias", of: leaf.name },
-        );
+        const isRepeated = leaf.kind === "alias" || (leaf.kind === "skipped" && leaf.skip.code !== "unread");
+        this.found(isRepeated ? { ...leaf, name: again } : { name: again, kind: "alias", of: leaf.name });
       }
       return;
     }
@@ -127,8 +134,22 @@ class Walk {
     this.seen.set(value, EMPTY);
     const first = this.leaves.length;
     if (Array.isArray(value)) this.visitItems(value, name, depth + 1);
-    else this.visitObject(value, name, depth + 1);
+    else {
+      const { owner } = this;
+      this.owner = ownerWithin(value, owner);
+      this.visitObject(value, name, depth + 1);
+      this.owner = owner;
+    }
     if (this.leaves.length > first) this.seen.set(value, { name, first, end: this.leaves.length });
+  }
+
+  private skipOfNumbers(items: Pickled[], floats: number, name: string): Skip {
+    const { isCheckpoint, context } = this.surroundings;
+    if (floats === 0) return skipOfRandomState(name, context.fileName) ?? skip("not-floating", "Python integers");
+    const onlyNumbers = items.every((item) => item === null || numberOf(item) !== undefined);
+    const isHistory = isCheckpoint ? !isTensorLike(name, []) : isTrainerState(name, context.fileName);
+    if (!onlyNumbers || isHistory) return skip("bookkeeping", "Python numbers");
+    return unread("Python numbers", floats * PICKLED_FLOAT_BYTES);
   }
 
   /** A few numbers in a tuple are settings. More, or floats in a list, may be data, and are not passed over in silence. */
@@ -139,12 +160,7 @@ class Walk {
     const isData =
       (floats + countOf((item) => typeof item === "number") > SHORT_TUPLE || (isList && floats > 1)) &&
       !isSetting(name);
-    if (isData)
-      this.found({
-        name,
-        kind: "skipped",
-        skip: floats > 0 ? skip("bookkeeping", "Python numbers") : skip("not-floating", "Python integers"),
-      });
+    if (isData) this.passOver(name, this.skipOfNumbers(items, floats, name));
     items.forEach((item, index) => {
       if ((this.note && !isData) || !isPlain(item)) this.visit(item, dotted(name, index), depth);
     });
@@ -162,17 +178,23 @@ class Walk {
 
   private visitArray(array: PickledArray, name: string, depth: number): void {
     const items = array.element?.name === "object" ? sequenceOf(array.data) : undefined;
-    if (!items) this.found({ name, kind: "array", array });
-    else if (array.shape?.length === 0) this.visit(items[0], name, depth);
-    else this.visit(array.data, name, depth);
+    if (!items && array.element && !array.element.dtype)
+      this.passOver(name, skipOfElement(array.element, this.payloads.claim(array.data)));
+    else if (!items) this.found({ name, kind: "array", array });
+    else {
+      // An array of objects is a container like any other.
+      this.owner = undefined;
+      this.visit(array.shape?.length === 0 ? items[0] : array.data, name, depth);
+    }
   }
 
   private visitArguments(object: PyObject, name: string, depth: number): void {
     const { type, args } = object;
     const [first] = args;
     const builder = lastPart(type);
-    if (builder.startsWith("_rebuild_from_type") && first instanceof Global && Array.isArray(args[2])) {
-      this.visit(new PyObject(first.name, args[2]), name, depth);
+    const built = builtTensor(object);
+    if (built) {
+      this.visit(built, name, depth);
       this.visit(args[3], name, depth);
     } else if (WRAPPERS.test(builder) || type.startsWith("torch.jit._pickle.")) {
       this.visit(first, name, depth);
@@ -184,34 +206,70 @@ class Walk {
     } else this.visit(args.length === 1 ? first : args, name, depth);
   }
 
-  private visitObject(object: PyObject, name: string, depth: number): void {
-    const builder = lastPart(object.type);
-    const array = numpyArray(object);
-    const numbers = object.type === "list" ? this.numberLists.describe(object) : undefined;
-    const lossScale = gradScalerScale(object);
-    if (lossScale)
-      this.found({
-        name: name || "scaler",
-        kind: "skipped",
-        skip: { ...skip("bookkeeping", "GradScaler state"), lossScale },
-      });
-    else if (TENSORS.has(builder)) this.found({ name, kind: "tensor", object });
-    else if (Object.hasOwn(PASSED_OVER, builder)) this.found({ name, kind: "skipped", skip: PASSED_OVER[builder] });
-    else if (array) this.visitArray(array, name, depth);
-    else if (numbers?.hasFloats && !isSetting(name)) {
-      this.found({ name, kind: "list", object, shape: numbers.shape });
-    } else {
-      this.visitArguments(object, name, depth);
-      this.visitItems(object.items ?? [], name, depth, true);
-      this.visitPairs(object.pairs ?? [], name, depth);
-      // A state dict's own state is only the version of each layer.
-      if (builder !== "OrderedDict") this.visit(object.state, name, depth);
+  /** A file that one rank saved holds that rank's shard, and the layout of the ranks. */
+  private visitDistributed({ attributes, shape }: Wrapper, name: string, depth: number): void {
+    const local = attributes.get("_local_tensor");
+    if (!sameShape(outlineOf(local)?.shape ?? shape, shape)) {
+      this.surroundings.context.warn(
+        "one-shard",
+        "its DTensors hold only one rank's shards. Scan the files of the other ranks too.",
+      );
     }
+    this.visit(local, name, depth);
+    this.payloads.claim(attributes.get("_spec"));
+  }
+
+  private visitCodes(object: PyObject, wrapper: Wrapper, name: string): void {
+    const otherwise = unread(`${lastPart(wrapper.type)}, which is not decoded`, this.payloads.claim(object));
+    const affine = affineOf(wrapper);
+    if (affine) this.found({ name, kind: "affine", affine, otherwise });
+    else this.passOver(name, otherwise);
+  }
+
+  private visitList(object: PyObject, shape: number[], name: string): void {
+    if (this.surroundings.isCheckpoint && !isTensorLike(name, shape))
+      this.passOver(name, skip("bookkeeping", "Python list"));
+    else this.found({ name, kind: "list", object, shape });
+  }
+
+  private visitContents(object: PyObject, name: string, depth: number): void {
+    this.visitArguments(object, name, depth);
+    this.visitItems(object.items ?? [], name, depth, true);
+    this.visitPairs(object.pairs ?? [], name, depth);
+    // A state dict's own state is usually only the version of each layer.
+    const { state } = object;
+    const onlyVersions = state instanceof PyObject && state.pairs?.length === 2 && lookUp(state, "_metadata");
+    if (!(lastPart(object.type) === "OrderedDict" && onlyVersions)) this.visit(state, name, depth);
+  }
+
+  private visitObject(object: PyObject, name: string, depth: number): void {
+    const { type, args } = object;
+    const why = skipOfObject(object, this.payloads);
+    const array = numpyArray(object);
+    const wrapper = wrapperOf(object);
+    const numbers = type === "list" ? this.numberLists.describe(object) : undefined;
+    if (why) this.passOver(why.lossScale ? name || "scaler" : name, why);
+    else if (TENSORS.has(lastPart(type))) {
+      this.payloads.claimStorage(type === "persistent" ? object : args[0]);
+      this.found({ name, kind: "tensor", object });
+    } else if (array) this.visitArray(array, name, depth);
+    else if (wrapper && lastPart(wrapper.type) === "DTensor") this.visitDistributed(wrapper, name, depth);
+    else if (wrapper && holdsCodes(wrapper) && !this.surroundings.context.asStored)
+      this.visitCodes(object, wrapper, name);
+    else if (type === "_codecs.encode" && typeof args[0] === "string")
+      this.visitBytes(memorySource(this.label, Buffer.from(args[0], "latin1")), name);
+    else if (numbers?.hasFloats && !isSetting(name)) this.visitList(object, numbers.shape, name);
+    else this.visitContents(object, name, depth);
   }
 }
 
-export function findLeaves(root: Pickled, name: string, label: string, note: ReadContext["note"]): Leaf[] {
-  const walk = new Walk(label, note);
+/** `storages` has the key of each storage that a leaf stands for. */
+export function findLeaves(
+  root: Pickled,
+  name: string,
+  surroundings: Surroundings,
+): { leaves: Leaf[]; storages: Set<string> } {
+  const walk = new Walk(surroundings);
   walk.visit(root, name, 0);
-  return walk.leaves;
+  return { leaves: walk.leaves, storages: walk.payloads.storages };
 }

@@ -266,7 +266,7 @@ function wordsFor(element: Element, count: number): number {
 }
 
 /** No cast has oblong tiles. For floating codes, groups of their width have the same error. */
-function scalingName({ rows, columns }: ScaleBlock, shape: number[]): string {
+export function scalingName({ rows, columns }: ScaleBlock, shape: number[]): string {
   const wholeRows = columns >= shape[shape.length - 1];
   if (wholeRows && rows >= shape[shape.length - 2]) return "per-tensor";
   if (wholeRows && rows === 1) return "per-row";

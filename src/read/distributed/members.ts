@@ -1,0 +1,155 @@
+/** Puts each tensor of a distributed checkpoint together from its chunks. */
+
+import { memorySource, release, retain, type Source } from "../../bytes/source.js";
+import { listZip } from "../../bytes/zip.js";
+import { sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { grouped, quoted, shapeText } from "../../support/text.js";
+import type { Chunk } from "../../tensor/chunked.js";
+import { findDtype } from "../../tensor/dtypes.js";
+import { product, sameShape } from "../../tensor/shape.js";
+import { sourcesOf } from "../../tensor/values.js";
+import { torchZipMembers } from "../pickle/files.js";
+import type { Member, ReadContext } from "../reader.js";
+import { skip, unread } from "../skips.js";
+import { quantisedParts, weightsOfParts } from "../torch/codes-and-scales.js";
+import { damagedCheckpoint, type Entry, isLaterRank, type Piece, readMetadata } from "./metadata.js";
+import { METADATA_NAMES } from "./reader.js";
+import { holdsNothing, Shards } from "./shards.js";
+import { cutAxes, tiles } from "./tiling.js";
+
+type TensorEntry = Required<Entry>;
+
+function checkTiling({ name, tensor: { shape }, pieces }: TensorEntry, label: string): void {
+  for (const piece of pieces) checkLimit(label, LIMITS.shardedAxes, cutAxes(piece, shape));
+  if (tiles(pieces, shape)) return;
+  const held = sumOf(pieces, ({ sizes }) => product(sizes));
+  const fault =
+    held < product(shape)
+      ? `hold only ${grouped(held)} of its ${grouped(product(shape))} values`
+      : `overlap, or reach outside its shape ${shapeText(shape)}`;
+  throw damagedCheckpoint(label, `the chunks of ${quoted(name)} ${fault}`);
+}
+
+class Assembly {
+  /** The sources of the members that were given out, until `letGo`. */
+  private readonly held: Source[] = [];
+
+  constructor(
+    private readonly label: string,
+    private readonly shards: Shards,
+    private readonly context: ReadContext,
+  ) {}
+
+  /** A piece is what `torch.save` wrote of one chunk or one object. */
+  private async *saved(name: string, { place }: Piece, context: ReadContext): AsyncGenerator<Member> {
+    const plain = this.shards.safetensorsChunk(name, place);
+    if (plain) return yield plain;
+    const archive = this.shards.bytesAt(name, place);
+    yield* torchZipMembers(archive, await listZip(archive), name, context);
+  }
+
+  private async chunkMembers(name: string, piece: Piece): Promise<Member[]> {
+    const members: Member[] = [];
+    for await (const member of this.saved(name, piece, { ...this.context, wants: () => true })) {
+      for (const source of member.values ? sourcesOf(member.values) : []) {
+        retain(source);
+        this.held.push(source);
+      }
+      members.push(member);
+    }
+    return members;
+  }
+
+  private async tensor({ name, tensor: { dtype: dtypeName, shape }, pieces }: TensorEntry): Promise<Member[]> {
+    const dtype = findDtype("name", dtypeName);
+    const chunks: Chunk[] = [];
+    const unreadAs = (reason: string): Member[] => [{ name, skip: unread(reason, bytesOf(pieces)) }];
+    if (!dtype) return unreadAs(dtypeName);
+    for (const piece of pieces) {
+      const members = await this.chunkMembers(name, piece);
+      if (members.length === 0) throw damagedCheckpoint(this.label, `a chunk of ${quoted(name)} holds no tensor`);
+      const [{ values, name: savedName }] = members;
+      // A tensor subclass is saved as it is.
+      if (members.length > 1 || savedName !== name || !values || values.encoding)
+        return pieces.length === 1 ? members : unreadAs("tensor subclass, in several chunks");
+      if (values.dtype !== dtype || !sameShape(values.shape, piece.sizes)) {
+        throw damagedCheckpoint(
+          this.label,
+          `a chunk of ${quoted(name)} should be ${shapeText(piece.sizes)} of ${dtype.name}, and is ` +
+            `${shapeText(values.shape)} of ${values.dtype.name}`,
+        );
+      }
+      chunks.push({ offsets: piece.offsets, values });
+    }
+    if (chunks.length === 1) return [{ name, values: chunks[0].values }];
+    if (chunks.length === 0) return [{ name, values: { dtype, shape, source: memorySource(name, new Uint8Array()) } }];
+    return [{ name, values: { encoding: "chunked", dtype, shape, grid: shape, chunks } }];
+  }
+
+  async *members(entry: Entry): AsyncGenerator<Member> {
+    const { name, tensor, pieces } = entry;
+    const transform = pieces.flatMap(({ place }) => place.transforms)[0];
+    if (transform !== undefined) yield { name, skip: unread(`compressed with ${transform}`, bytesOf(pieces)) };
+    else if (!tensor) yield* this.saved(name, pieces[0], this.context);
+    else if (!this.context.wants(name)) yield { name };
+    else for (const member of await this.tensor({ ...entry, tensor })) yield { ...member, unordered: true };
+  }
+
+  letGo(): void {
+    for (const source of this.held.splice(0)) release(source);
+  }
+}
+
+function bytesOf(pieces: Piece[]): number {
+  return sumOf(pieces, ({ place }) => place.length);
+}
+
+export async function* checkpointMembers(source: Source, context: ReadContext): AsyncGenerator<Member> {
+  const { label } = source;
+  if (isLaterRank(context.fileName)) {
+    throw new InputError(
+      `${label} is one rank's part of a distributed checkpoint, and an earlier rank's is missing.\nCopy the files of every rank into one folder.`,
+    );
+  }
+  const { entries, places, repeated } = readMetadata(source, context);
+  for (const { tensor, ...entry } of entries) if (tensor) checkTiling({ ...entry, tensor }, label);
+  const shards = new Shards(label, context);
+  const assembly = new Assembly(label, shards, context);
+  const partsAssembly = new Assembly(label, shards, { ...context, wants: () => true });
+  try {
+    shards.open(places);
+    const outlines = entries.flatMap((entry) => (entry.tensor ? { ...entry.tensor, name: entry.name, entry } : []));
+    const parts = new Set(quantisedParts(outlines, context).map(({ entry }) => entry));
+    const opened: Member[] = [];
+    for (const entry of parts) for await (const member of partsAssembly.members(entry)) opened.push(member);
+    const weightsFor = await weightsOfParts(opened, context);
+    for (const entry of entries) {
+      yield* parts.has(entry) ? weightsFor(entry.name) : assembly.members(entry);
+      assembly.letGo();
+    }
+    for (const name of repeated) yield { name: `${name}#2`, skip: skip("copy", "saved by other ranks too") };
+    yield* shards.leftOver;
+  } finally {
+    assembly.letGo();
+    partsAssembly.letGo();
+    shards.close();
+  }
+}
+
+/** A shard that is left from an earlier save into the same folder, or whose metadata is gone. */
+export function strayShard(source: Source, { fileName, openSibling }: ReadContext): Member {
+  const { label, size } = source;
+  for (const name of METADATA_NAMES) {
+    const metadata = openSibling(name);
+    if (!metadata) continue;
+    release(metadata);
+    if (holdsNothing(source)) return { name: fileName, skip: skip("other-file", "empty shard") };
+    return { name: fileName, skip: unread("shard that the metadata does not name", size) };
+  }
+  throw new InputError(
+    `${label} is a shard of a distributed checkpoint, and the .metadata file that describes it is missing.\n` +
+      'It is written last, so the save may not have finished. It is also hidden, so "cp *" leaves it behind.',
+  );
+}

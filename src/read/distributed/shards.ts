@@ -1,0 +1,95 @@
+/** The files that hold a distributed checkpoint's chunks. */
+
+import { readUpTo, release, type Source, slice } from "../../bytes/source.js";
+import { groupBy } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { counted, grouped, quoted } from "../../support/text.js";
+import { SAMPLE_BYTES, trailingBytes } from "../other-data.js";
+import type { Member, ReadContext } from "../reader.js";
+import { contentsOf, plainMember, type StoredTensor } from "../safetensors/header.js";
+import { safetensorsReader } from "../safetensors/reader.js";
+import { unread } from "../skips.js";
+import { damagedCheckpoint, type Place } from "./metadata.js";
+
+interface Shard {
+  source: Source;
+  /** With `SerializationFormat.SAFETENSORS`, a shard ends in one such file, where all of its tensors are said to lie. */
+  safetensors?: { offset: number; tensors: Map<string, StoredTensor> };
+}
+
+/** What a rank with no tensors to save writes for them: nothing, or a safetensors file without any. */
+export function holdsNothing(source: Source): boolean {
+  const isSafetensors = safetensorsReader.recognises(readUpTo(source, 0, SAMPLE_BYTES));
+  return source.size === 0 || (isSafetensors && contentsOf(source).tensors.length === 0);
+}
+
+export class Shards {
+  /** Stands for the bytes that no chunk takes. */
+  readonly leftOver: Member[] = [];
+  private readonly shards = new Map<string, Shard>();
+
+  constructor(
+    private readonly label: string,
+    private readonly context: ReadContext,
+  ) {}
+
+  /** Opens every shard, and checks that it holds all that it should. */
+  open(places: Place[]): void {
+    for (const [name, own] of groupBy(places, ({ shard }) => shard)) {
+      const source = this.context.openSibling(name);
+      if (!source) {
+        throw new InputError(
+          `the shard ${quoted(name)}, which ${this.label} names, is missing.\nCopy the files of every rank into one folder.`,
+        );
+      }
+      const shard: Shard = { source };
+      this.shards.set(name, shard);
+      own.sort((left, right) => left.offset - right.offset);
+      const { offset } = own[own.length - 1];
+      if (safetensorsReader.recognises(readUpTo(source, offset, SAMPLE_BYTES))) {
+        const { tensors } = contentsOf(slice(source, offset));
+        shard.safetensors = { offset, tensors: new Map(tensors.map((tensor) => [tensor.name, tensor])) };
+        const whole = { offset, length: source.size - offset };
+        this.account(name, source, [...own.filter((place) => place.offset < offset), whole]);
+      } else this.account(name, source, own);
+    }
+  }
+
+  private account(name: string, source: Source, places: Pick<Place, "offset" | "length">[]): void {
+    let position = 0;
+    let gaps = 0;
+    for (const { offset, length } of places) {
+      if (offset < position) throw damagedCheckpoint(this.label, `two chunks overlap in ${quoted(name)}`);
+      gaps += offset - position;
+      position = offset + length;
+    }
+    if (position > source.size) {
+      throw new InputError(
+        `${source.label} is cut short: its last chunk ends at byte ${grouped(position)}, and it has ` +
+          `${counted(source.size, "byte")}.\nWas it still being written?`,
+      );
+    }
+    if (gaps > 0) this.leftOver.push({ name, skip: unread("bytes that the metadata does not name", gaps) });
+    const rest = slice(source, position);
+    if (!holdsNothing(rest))
+      this.leftOver.push(...trailingBytes(rest, name, `the chunks of ${quoted(name)}`, this.context));
+  }
+
+  /** Undefined unless the chunk of `name` at this place is in safetensors. */
+  safetensorsChunk(name: string, { shard, offset }: Place): Member | undefined {
+    const { safetensors } = this.shards.get(shard) as Shard;
+    if (safetensors?.offset !== offset) return undefined;
+    const tensor = safetensors.tensors.get(name);
+    if (!tensor) throw damagedCheckpoint(this.label, `${quoted(shard)} does not hold ${quoted(name)}`);
+    return plainMember(tensor);
+  }
+
+  bytesAt(name: string, { shard, offset, length }: Place): Source {
+    const { source } = this.shards.get(shard) as Shard;
+    return { ...slice(source, offset, length), label: `${quoted(name)} in ${source.label}` };
+  }
+
+  close(): void {
+    for (const { source } of this.shards.values()) release(source);
+  }
+}

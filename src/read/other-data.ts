@@ -1,0 +1,37 @@
+/** Bytes that no reader takes: whether they may stand for floating values, or are something else. */
+
+import { chunksOf, readUpTo, type Source } from "../bytes/source.js";
+import { decodeText } from "../bytes/text.js";
+import { dotted, type Member, type ReadContext, warnOfTrailingBytes } from "./reader.js";
+import { skip, unread } from "./skips.js";
+
+/** Enough to tell text from numbers. */
+export const SAMPLE_BYTES = 512;
+/** No writer aligns to more. */
+const MOST_PADDING_BYTES = 2 ** 20;
+
+/** Whether the start of some data is text. The end of `head` may have cut a character. */
+export function isText(head: Buffer): boolean {
+  const text = decodeText(head);
+  const marked = head[0] >= 0xfe;
+  // Without a mark, a zero byte is a round number's far more often than UTF-16's.
+  if (!marked && head.includes(0)) return false;
+  return !/[^\P{Cc}\s]|\ufffd/u.test(head.length < SAMPLE_BYTES ? text : text.slice(0, -1));
+}
+
+export function holdsText(source: Source): boolean {
+  return isText(readUpTo(source, 0, SAMPLE_BYTES));
+}
+
+function isPadding(source: Source): boolean {
+  if (source.size > MOST_PADDING_BYTES) return false;
+  return [...chunksOf(source)].every((chunk) => /^[\0\t\n\r ]*$/.test(chunk.toString("latin1")));
+}
+
+/** Accounts for `rest`, which follows what is called `name` in a report and `after` in a message. */
+export function trailingBytes(rest: Source, name: string, after: string, context: ReadContext): Member[] {
+  if (rest.size === 0) return [];
+  warnOfTrailingBytes(context, rest.size, after);
+  const why = isPadding(rest) ? skip("not-floating", "padding") : unread("trailing bytes", rest.size);
+  return [{ name: dotted(name, "trailing-bytes"), skip: why }];
+}
