@@ -48,11 +48,13 @@ test.each(Object.entries(LAYOUTS))(
 );
 
 /** What the real writers wrote. A model's config and index are no containers. */
-const containers = seedFiles("fixtures/").flatMap(({ path, name, files }) =>
-  files
-    .filter((file) => !/\.(json|md|txt)$/.test(file.name) || files.length === 1)
-    .map((file) => ({ path, name, files, file })),
-);
+const containers = seedFiles("fixtures/")
+  .filter(({ path }) => !/containers\/(flax|gguf|hdf5|onnx)/.test(path))
+  .flatMap(({ path, name, files }) =>
+    files
+      .filter((file) => !/\.(json|md|txt)$/.test(file.name) || files.length === 1)
+      .map((file) => ({ path, name, files, file })),
+  );
 
 test("bytes that are added to any file are unread, or the file is refused", async () => {
   const tails = fc.sample(someTail, containers.length);

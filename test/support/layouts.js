@@ -3,7 +3,7 @@
  * "floats" are float32, "integers" are int32, and "opaque" is floating data in a form that the product does not decode.
  */
 import { gzipSync } from "node:zlib";
-import { npy, safetensorsHeader } from "./writers.js";
+import { npy, safetensorsHeader, storedTensors } from "./writers.js";
 
 const join = (...parts) =>
   Buffer.concat(parts.flat(Infinity).map((part) => (typeof part === "string" ? Buffer.from(part, "latin1") : part)));
@@ -130,11 +130,77 @@ function json(members) {
   return Buffer.from(JSON.stringify(Object.fromEntries(members.map((member) => [member.name, contentOf(member)]))));
 }
 
+/** A weight of one row, in a scheme that is decoded or in one that is not. */
+function quantised(members) {
+  const tensors = members.flatMap(({ name, kind, data }) => {
+    if (kind === "integers") return [[name, ["I32", [data.length / 4], data]]];
+    if (kind === "opaque") return [[`${name}.qweight`, ["I32", [1, data.length / 4], data]]];
+    const ones = new Uint8Array(data.length / 4).fill(0x38);
+    return [
+      [`${name}.weight`, ["F8_E4M3", [1, ones.length], ones]],
+      [`${name}.weight_scale`, ["F32", [1], data.subarray(0, 4)]],
+    ];
+  });
+  return storedTensors(Object.fromEntries(tensors));
+}
+
+function onnx(members) {
+  const varint = (value) => (value < 128 ? [value] : [(value % 128) + 128, ...varint(Math.floor(value / 128))]);
+  const number = (field, value) => Buffer.from([field << 3, ...varint(value)]);
+  const nested = (field, ...parts) => [Buffer.from([(field << 3) | 2, ...varint(join(parts).length)]), parts];
+  const initializers = members.map(({ name, kind, data }) => {
+    // FLOAT, INT32 and FLOAT4E2M1.
+    const type = { floats: 1, integers: 6, opaque: 23 }[kind];
+    const count = kind === "opaque" ? 2 * data.length : data.length / 4;
+    return nested(5, number(1, count), number(2, type), nested(8, name), nested(9, data));
+  });
+  return join(number(1, 11), nested(2, "onnx"), nested(7, initializers), nested(8, number(2, 23)));
+}
+
+function gguf(members) {
+  let offset = 0;
+  const infos = members.map(({ name, kind, data }) => {
+    offset += data.length;
+    // F32, I32 and Q8_K, whose blocks of 256 values take 292 bytes.
+    const type = { floats: 0, integers: 26, opaque: 15 }[kind];
+    const count = kind === "opaque" ? 256 * Math.ceil(data.length / 292) : data.length / 4;
+    const stored = kind === "opaque" ? Buffer.alloc((count / 256) * 292) : data;
+    const padded = join(stored, Buffer.alloc(-stored.length & 31));
+    const info = [u64(name.length), name, u32(1), u64(count), u32(type), u64(offset - data.length)];
+    offset += padded.length - data.length;
+    return { info, padded };
+  });
+  const header = join(
+    "GGUF",
+    u32(3),
+    u64(members.length),
+    u64(0),
+    infos.map(({ info }) => info),
+  );
+  return join(
+    header,
+    Buffer.alloc(-header.length & 31),
+    infos.map(({ padded }) => padded),
+  );
+}
+
+function flax(members) {
+  const big = (value) => Buffer.from(u32(value)).reverse();
+  const short = (value) => [Buffer.of(0xa0 + value.length), value];
+  const entries = members.map(({ name, kind, data }) => {
+    const dtype = { floats: "float32", integers: "int32", opaque: "float4_e2m1fn" }[kind];
+    const count = kind === "opaque" ? data.length : data.length / 4;
+    const array = join("\x93\x91\xce", big(count), short(dtype), "\xc6", big(data.length), data);
+    return [short(name), "\xc9", big(array.length), "\x01", array];
+  });
+  return join(Buffer.of(0x80 + members.length), entries);
+}
+
 const inPairs = (members) => members.flatMap((_, index) => (index % 2 === 0 ? [members.slice(index, index + 2)] : []));
 const plainPickle = (members) => pickled(dict(members, arrayInPickle));
 const withoutOpaque = (members) => members.filter(({ kind }) => kind !== "opaque");
 
-/** Each gives a folder's files. The first is the one that holds the data. */
+/** Each gives a folder's files. */
 export const LAYOUTS = {
   "appended NPY": (members) => ({ "x.npy": join(members.map(npyOf)) }),
   NPZ: (members) => ({ "x.npz": zip(members.map((member) => [`${member.name}.npy`, npyOf(member)])) }),
@@ -146,6 +212,10 @@ export const LAYOUTS = {
     ),
   }),
   safetensors: (members) => ({ "x.safetensors": safetensors(members) }),
+  "quantised safetensors": (members) => ({ "x.safetensors": quantised(members) }),
+  ONNX: (members) => ({ "x.onnx": onnx(members) }),
+  GGUF: (members) => ({ "x.gguf": gguf(members) }),
+  Flax: (members) => ({ "x.msgpack": flax(members) }),
   pickle: (members) => ({ "x.pkl": plainPickle(members) }),
   "PyTorch zip": (members) => ({ "x.pt": torchZip(members) }),
   "PyTorch zip with storages that no tensor uses": (members) => ({ "x.pt": torchZip(members, withoutOpaque(members)) }),
