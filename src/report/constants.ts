@@ -15,6 +15,8 @@ const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
   ["running variances", /^var$/, /(^|\.)batch_stats(\.|$)/],
   ["state-space decays", /^(A_log|dt_bias|log_A_real|log_dt|ssm_a|time_decay|time_first)$/],
   ["epsilons", /^(eps|epsilon|variance_epsilon)$/],
+  // PyTorch's exporter names an ONNX constant after the module that uses it.
+  ["epsilons", /^Constant(_\d+)?_output_0$/, /(norm|\bln)[^/]*$/i],
   ["quantisation scales", /^((weight|input|output|act|k|v|q|kv)_(global_)?scale(_inv|_2)?|scale_(weight|input))$/],
 ];
 

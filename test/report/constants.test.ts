@@ -12,6 +12,8 @@ test.each([
   ["batch_stats.BatchNorm_0.var", "running variances"],
   ["backbone.layers.0.mixer.A_log", "state-space decays"],
   ["norm.eps", "epsilons"],
+  ["/encoder/layer.0/output/LayerNorm/Constant_1_output_0", "epsilons"],
+  ["/encoder/layer.0/attention/self/Constant_4_output_0", undefined],
   ["model.layers.0.self_attn.k_scale", "quantisation scales"],
   ["decoder.embed_positions.weight", undefined],
   ["model.layers.3.mlp.gate_proj.bias", undefined],
