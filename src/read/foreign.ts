@@ -36,8 +36,9 @@ const isOcdbt: Sign = magic("\x0c\xdb\x3a\x2a", "\x0c\xdb\x20\xde", "\x0c\xdb\x1
 
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$|^[-+]?(nan|inf)$/i;
 
-/** The last word of a head may be cut. */
-const isNumericText: Sign = (head) => {
+/** The last word of a head may be cut. A number to a line is also JSON Lines, if the file is named so. */
+const isNumericText: Sign = (head, extension) => {
+  if (extension.includes("json")) return false;
   const lines = decodeText(head).replace(/^#.*/gm, "");
   const words = lines.trim().split(/[\s,;]+/);
   return words.length > 2 && words.slice(0, -1).every((word) => NUMBER.test(word));

@@ -22,3 +22,7 @@ test.each([
   const { skipped } = await scan(folderWith({ [name]: content, "a.npy": npy(Float32Array.of(1)) }));
   expect(skipped).toMatchObject([{ name, code }]);
 });
+
+test("a number to a line is read when the file is named as JSON Lines", async () => {
+  expect((await scan(fileWith("losses.jsonl", "1.5\n2.5\n3.5\n"))).total.count).toBe(3);
+});

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readOptionsOf } from "../../src/commands/options/common.js";
 import { scan } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
@@ -67,7 +68,7 @@ test.each(["gguf/big-endian.gguf", "onnx/external", "flax/checkpoint_100", "hdf5
   "a cast of %s that loses nothing writes the same values",
   async (file) => {
     const output = `${folderWith()}/out.safetensors`;
-    const skipped = ["--exclude", "big-endian", "--exclude", "complex"];
+    const skipped = ["--exclude", "big-endian", "--exclude", "complex", "--exclude", "{soft,tied}"];
     expect((await cli(["cast", `${ROOT}/${file}`, "--to", "fp32", "-o", output, ...skipped])).status).toBe(0);
     const written = (await contentsOf(output)).tensors;
     const original = (await contentsOf(`${ROOT}/${file}`)).tensors;
@@ -76,6 +77,19 @@ test.each(["gguf/big-endian.gguf", "onnx/external", "flax/checkpoint_100", "hdf5
       expect(original[name]).toMatchObject({ shape, values });
   },
 );
+
+test("matmul and updates take these files too", async () => {
+  const types = `${ROOT}/gguf/types.gguf`;
+  const product = await cli([
+    "matmul",
+    `${ROOT}/hdf5/plain.h5::group.half`,
+    `${ROOT}/model.keras::layers.dense.vars.0`,
+    "--json",
+  ]);
+  expect(product).toMatchObject({ status: 0, stderr: "" });
+  const updates = await cli(["updates", `${types}::F32`, `${types}::Q4_K`, "--json"]);
+  expect(updates).toMatchObject({ status: 0 });
+});
 
 describe("GGUF", () => {
   const [FIRST, SECOND] = ["1", "2"].map((part) => `model-0000${part}-of-00002.gguf`);
@@ -189,7 +203,38 @@ test("Flax chunks that do not make up their array are refused", async () => {
   expect(await refusal([fileWith("x.msgpack", bytes)])).toContain('the chunks of "large" do not make up its shape');
 });
 
+test("a Flax kernel of bytes is unread", async () => {
+  const kernel = "\x81\xa6kernel\xc7\x0f\x01\x93\x92\x02\x02\xa4int8\xc4\x04\x01\x02\x03\x04";
+  const { skipped } = await contentsOf(fileWith("x.msgpack", Buffer.from(kernel, "latin1")));
+  expect(skipped).toEqual({ kernel: "int8 codes" });
+});
+
 describe("HDF5", () => {
+  test("a second name for a dataset can be picked", async () => {
+    const [first, second] = await Promise.all(["scalar", "tied"].map((name) => scan(`${ROOT}/hdf5/plain.h5::${name}`)));
+    expect(second.total).toEqual(first.total);
+  });
+
+  test("a float type with bfloat16's layout is not taken for float16", async () => {
+    const layout = ["\0\0\x10\0\x0a\x05\0\x0a\x0f", "\0\0\x10\0\x07\x08\0\x07\x7f"];
+    const { tensors } = await contentsOf(fileWith("x.h5", replaced(fixture("hdf5/plain.h5"), ...layout)));
+    expect(tensors["group.half"].dtype).toBe("bfloat16");
+  });
+
+  test("a file in which the library loops is given up, and the next one is read", async () => {
+    vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+    onTestFinished(() => vi.useRealTimers());
+    // The library never gets past a heap's free space if that has no size.
+    const looping = replaced(fixture("virtual.h5"), /(GCOL.{12}).{16}/s, `$1${"\0".repeat(16)}`);
+    let message = "";
+    refusal([fileWith("x.h5", looping)]).then((text) => {
+      message = text;
+    });
+    while (!message) await sleep(50).then(() => vi.advanceTimersByTime(1000));
+    expect(message).toContain("still going round");
+    expect(namesIn(await scan(`${ROOT}/hdf5/unread.h5`))).toEqual(["read"]);
+  });
+
   test("links and external storage are not followed, even to files that are there", async () => {
     const files = {
       "in/x.h5": fixture("hdf5/unread.h5"),

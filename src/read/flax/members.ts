@@ -18,6 +18,8 @@ const PYTHON_COMPLEX = 2;
 const NUMPY_SCALAR = 3;
 /** MessagePack holds at most 4 GiB in one value, so Flax cuts an array of over 1 GiB into flat chunks. */
 const CHUNKED_MARK = "__msgpack_chunked_array__";
+/** Bytes under these names are a quantised weight. */
+const CODES = /(^|\.)(kernel|embedding|qvalue)$/;
 const BATCH_LENGTH = 4096;
 
 interface StoredArray {
@@ -75,6 +77,8 @@ class Tree extends Tokens {
   private plainArray(name: string, token: Token): Member {
     const { typeName, shape, source } = this.array(name, token);
     const dtype = findDtype("name", typeName);
+    const isCodes = /^u?int8$/.test(typeName) && shape.length > 1 && CODES.test(name) && !this.context.asStored;
+    if (isCodes) return { name, skip: unread(`${typeName} codes`, source.size) };
     return dtype ? { name, values: { dtype, shape, source } } : this.undecoded(name, typeName, source.size);
   }
 

@@ -3,12 +3,13 @@
 import { release, retain, type Source, slice } from "../../bytes/source.js";
 import { Spool } from "../../bytes/spool.js";
 import { openMember, type ZipMember } from "../../bytes/zip.js";
+import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { clipped, quoted } from "../../support/text.js";
 import type { Chunk } from "../../tensor/chunked.js";
 import { denseBytes } from "../../tensor/dense.js";
-import { type Dtype, elementBytes } from "../../tensor/dtypes.js";
+import { type Dtype, elementBytes, isInteger } from "../../tensor/dtypes.js";
 import { isSize, product } from "../../tensor/shape.js";
 import type { Values } from "../../tensor/values.js";
 import type { Member, ReadContext } from "../reader.js";
@@ -44,6 +45,7 @@ class Datasets {
   constructor(
     private readonly file: Source,
     private readonly call: Call,
+    private readonly onCopied: (bytes: number) => void,
   ) {
     this.budget = MOST_EXPANSION * file.size + SPARE_BYTES;
   }
@@ -69,6 +71,7 @@ class Datasets {
         const into = this.buffer.subarray(0, bytes);
         if (!(await this.call("read", path, box, into))) return undefined;
         spool.append(into);
+        this.onCopied(bytes);
       }
       source = spool.source();
       return source;
@@ -116,23 +119,44 @@ function chunksIn(copy: Source, dtype: Dtype, boxes: Box[]): Chunk[] {
   });
 }
 
+/** Keras 3 numbers a layer's variables, and keeps a quantised kernel as bytes with its scales in another. */
+function isKerasCodes(name: string, { metadata }: Dataset, dtype: Dtype): boolean {
+  return isInteger(dtype) && dtype.bytes === 1 && (metadata.shape?.length ?? 0) > 1 && /\.vars\.\d+$/.test(name);
+}
+
 export async function* hdf5Members(file: Source, context: ReadContext): AsyncGenerator<Member> {
   const call = connect(file);
   const { entries, halves } = await call("list");
-  const datasets = new Datasets(file, call);
+  const all = entries.filter((entry) => entry.kind === "dataset");
+  const byName = new Map(all.map((dataset) => [nameOf(dataset.path), dataset]));
+  const share = file.size / sumOf(all, ({ metadata }) => metadata.size * metadata.total_size);
+  const datasets = new Datasets(file, call, (bytes) => context.advance(file, Math.floor(bytes * Math.min(share, 1))));
+
+  async function* membersOf(name: string, dataset: Dataset & { path: string }): AsyncGenerator<Member> {
+    const type = classify(dataset, halves);
+    if ("code" in type) return yield { name, skip: type };
+    if (isKerasCodes(name, dataset, type) && !context.asStored)
+      return yield { name, skip: unread(`Keras's ${type.name} codes`, dataset.metadata.total_size) };
+    const opened = await datasets.open(dataset.path, dataset, type);
+    if ("code" in opened) return yield { name, skip: opened };
+    try {
+      yield { name, unordered: true, values: opened.values };
+    } finally {
+      release(opened.source);
+    }
+  }
+
   for (const entry of entries) {
     const name = nameOf(entry.path);
-    if (entry.kind === "alias") yield { name, skip: skip("alias", `link to ${clipped(nameOf(entry.target))}`) };
+    if (!context.wants(name)) yield { name };
+    else if (entry.kind === "dataset") yield* membersOf(name, entry);
     else if (entry.kind === "external") yield { name, skip: unread(`link to another file, ${clipped(entry.file)}`) };
-    else if (!context.wants(name)) yield { name };
     else {
-      const type = classify(entry, halves);
-      const opened = "code" in type ? type : await datasets.open(entry.path, entry, type);
-      try {
-        yield "code" in opened ? { name, skip: opened } : { name, unordered: true, values: opened.values };
-      } finally {
-        if ("source" in opened) release(opened.source);
-      }
+      const aliasOf = nameOf(entry.target);
+      const original = byName.get(aliasOf);
+      // A filter can leave out the name under which the data would be read.
+      if (original && !context.wants(aliasOf)) yield* membersOf(name, original);
+      else yield { name, skip: skip("alias", `alias of ${clipped(aliasOf)}`), ...(original && { aliasOf }) };
     }
   }
 }
