@@ -1,5 +1,6 @@
 """The benchmark's GGUF, ONNX, Flax and HDF5 files. Each is one tensor, made by repeating a slab of rows."""
 
+import math
 import struct
 import zlib
 from pathlib import Path
@@ -16,16 +17,12 @@ def repeat(file, slab, rows):
         file.write(slab)
 
 
-def gguf_file(path, type_name, rows):
+def gguf_file(path):
     import gguf
 
-    kind = gguf.GGMLQuantizationType[type_name]
-    block_length, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-    # The library cannot quantise to the K types. Any bytes are valid codes, after the block's own scales.
-    blocks = np.random.default_rng(0).integers(0, 256, (SLAB.size // block_length, block_bytes), "u1")
-    scales = np.float16([1e-4, 8e-4] if type_name == "Q4_K" else [4e-4]).view("u1")
-    blocks[:, : len(scales)] = scales
-    slab = blocks.reshape(len(SLAB), -1)
+    kind = gguf.GGMLQuantizationType.Q8_0
+    slab = gguf.quantize(SLAB, kind)
+    rows = math.ceil(2**31 / slab.nbytes) * len(slab)
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tensor_info("weight", (rows, slab.shape[1]), slab.dtype, rows * slab.shape[1], kind)
     writer.write_header_to_file()
@@ -84,8 +81,7 @@ def deflated_hdf5_file(path):
 
 
 CONTAINER_MAKERS = {
-    "q4_k.gguf": lambda path: gguf_file(path, "Q4_K", SIDE),
-    "2-gib.gguf": lambda path: gguf_file(path, "Q8_0", 123_392),
+    "2-gib.gguf": gguf_file,
     "2-gib.onnx": onnx_file,
     "2-gib.msgpack": flax_file,
     "2-gib.h5": hdf5_file,
