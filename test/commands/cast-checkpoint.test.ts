@@ -148,6 +148,29 @@ test("layers that an engine fuses may differ, with a warning", async () => {
   expect((await cast(SOURCE, "--to", "int8", "--exclude", "*.k_proj.*")).codes).toEqual(["fused-layers-differ"]);
 });
 
+test("targets also match the names that transformers gives a model of several parts, and its experts", async () => {
+  const tensors = {
+    ...layer("language_model.model.layers.0.fc1", 2, 16),
+    ...layer("vision_tower.layers.0.fc1", 2, 16),
+  };
+  const input = modelWith(
+    { ...tensors, ...layer("model.mlp.experts.0.w2", 2, 16) },
+    { "config.json": '{"vision_config": {}}' },
+  );
+  const { output, codes } = await cast(input, "--to", "nvfp4", "--exclude", "vision*");
+  const { targets } = readJson(`${output}/config.json`).quantization_config.config_groups.group_0;
+  const pattern = new RegExp(`^${targets.at(-1).replace("re:", "")}`);
+  const names = [
+    "model.language_model.layers.0.fc1",
+    "mlp.experts.0.w2",
+    "model.vision_tower.layers.0.fc1",
+    "layers.0.fc11",
+  ];
+  expect(names.map((name) => pattern.test(name))).toEqual([true, true, false, false]);
+  expect(codes).toEqual(["experts-misread"]);
+  expect((await cast(input, "--to", "int4")).codes).toEqual(["vision-packed"]);
+});
+
 test("the terminal says that only weights are quantised", async () => {
   const { stdout } = await cli(["cast", SOURCE, "--to", "int8", "-o", folderWith()], { env: { COLUMNS: "200" } });
   expect(stdout.replace(/\s+/g, " ")).toContain("with 5 linear layers packed. Only weights are quantised");

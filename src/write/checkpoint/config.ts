@@ -9,10 +9,46 @@ import { type Entry, isPacked, layerOf } from "./shard.js";
 const KEY = "quantization_config";
 const HEAD = "lm_head";
 
-function quantizationConfig(entries: Entry[]): object | undefined {
+/** What transformers adds to a name, or drops from it, as it loads a model that has several parts. */
+const WRAPPERS = ["model", "language_model", "vision_model"];
+const ANY_WRAPPERS = `(?:(?:${WRAPPERS.join("|")})\\.)*`;
+
+function escaped(text: string): string {
+  return text.replace(/\W/g, "\\$&");
+}
+
+/** A pattern for the layer under any wrappers, which may stand before its first component and before its second. */
+function underAnyWrappers(layer: string): string {
+  const [first, ...rest] = layer.split(".").filter((component) => !WRAPPERS.includes(component));
+  return rest.length > 0 ? `${escaped(first)}\\.${ANY_WRAPPERS}${escaped(rest.join("."))}` : escaped(layer);
+}
+
+/**
+ * A target is a layer's name in the loaded model, which is not always its name in the file. Transformers also merges
+ * experts into one tensor, and finds their scheme by a pattern that has that word in it.
+ */
+function targetsOf(layers: string[], allLayers: string[], hasParts: boolean): string[] {
+  const own = new Set(layers);
+  const anyExpert = (layer: string): string => underAnyWrappers(layer).replace(/(?<=experts\\\.)\d+/, "\\d+");
+  const taken = new Set(allLayers.filter((layer) => isExpert(layer) && !own.has(layer)).map(anyExpert));
+  const names: string[] = [];
+  const patterns = new Set<string>();
+  for (const layer of layers) {
+    if (isExpert(layer) && !taken.has(anyExpert(layer))) patterns.add(anyExpert(layer));
+    else if (hasParts) patterns.add(underAnyWrappers(layer));
+    else names.push(layer);
+  }
+  return patterns.size > 0 ? [...names, `re:${ANY_WRAPPERS}(?:${[...patterns].join("|")})$`] : names;
+}
+
+export function isExpert(layer: string): boolean {
+  return /\.experts\.\d+\./.test(layer);
+}
+
+function quantizationConfig(entries: Entry[], hasParts: boolean): object | undefined {
   const packed = entries.filter(isPacked);
   const groups = [...groupBy(packed, ({ cast }) => JSON.stringify(settingsOf(cast))).values()].map((layers) => ({
-    targets: layers.map(layerOf),
+    targets: targetsOf(layers.map(layerOf), entries.map(layerOf), hasParts),
     format: formatNameOf(layers[0].cast),
     weights: settingsOf(layers[0].cast),
     input_activations: null,
@@ -40,7 +76,8 @@ export function configText({ text, data }: ModelFolder["config"], entries: Entry
   const options = { formattingOptions: { insertSpaces: true, tabSize: 2 }, getInsertionIndex: () => 0 };
   const withValue = (before: string, path: string[], value: unknown): string =>
     applyEdits(before, modify(before, path, value, options));
+  const hasParts = isRecord(data.text_config) || isRecord(data.vision_config);
   let edited = withValue(text, ["compression_config"], undefined);
   if (isRecord(data.text_config)) edited = withValue(edited, ["text_config", KEY], undefined);
-  return withValue(edited, [KEY], quantizationConfig(entries));
+  return withValue(edited, [KEY], quantizationConfig(entries, hasParts));
 }
