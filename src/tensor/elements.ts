@@ -97,3 +97,26 @@ export function scaleNibbles(
   }
   if (index < end) into[index] = (table[codes[at] & 15] - zero) * scale;
 }
+
+/**
+ * For codes of 4 bits under scales of 8, whose 4,096 products are few enough to look up. `words` holds eight codes
+ * each, and `products` has a row of 16 for each scale. They move as integers, which takes no conversion.
+ */
+export function lookUpGroups(words: Int32Array, scales: Uint8Array, products: Int32Array, into: Int32Array): void {
+  const wordsPerGroup = (words.length / scales.length) | 0;
+  for (let group = 0, at = 0; group < scales.length; group++) {
+    const row = scales[group] << 4;
+    for (const end = at + wordsPerGroup; at < end; at++) {
+      const word = words[at];
+      const to = at << 3;
+      into[to] = products[row | (word & 15)];
+      into[to | 1] = products[row | ((word >> 4) & 15)];
+      into[to | 2] = products[row | ((word >> 8) & 15)];
+      into[to | 3] = products[row | ((word >> 12) & 15)];
+      into[to | 4] = products[row | ((word >> 16) & 15)];
+      into[to | 5] = products[row | ((word >> 20) & 15)];
+      into[to | 6] = products[row | ((word >> 24) & 15)];
+      into[to | 7] = products[row | (word >>> 28)];
+    }
+  }
+}

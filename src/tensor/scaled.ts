@@ -1,13 +1,13 @@
 /** A weight that is stored as narrow codes in one tensor, and their scales in another: w = (code − zero) × scale. */
 
-import { readInto, type Source } from "../bytes/source.js";
+import { bytesOf, readInto, type Source } from "../bytes/source.js";
 import { parseCast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
-import { decodeInto } from "./decode.js";
+import { decodeInto, valueTable } from "./decode.js";
 import { type Dense, readDense } from "./dense.js";
 import type { Dtype } from "./dtypes.js";
-import { bitOffset, codeAt, codeTable, type Element, scaleBytes, scaleNibbles } from "./elements.js";
+import { bitOffset, codeAt, codeTable, type Element, lookUpGroups, scaleBytes, scaleNibbles } from "./elements.js";
 import type { Encoding } from "./encoding.js";
 import { product } from "./shape.js";
 
@@ -97,9 +97,28 @@ class Decoding {
       const position = start + done;
       const room = columns > PIECE_LENGTH ? columns - (position % columns) : Infinity;
       const length = Math.min(into.length - done, PIECE_LENGTH, room);
-      this.readPiece(position, into.subarray(done, done + length));
+      const piece = into.subarray(done, done + length);
+      if (this.isWholeFp4Groups(position, length)) this.lookUpPiece(position, piece);
+      else this.readPiece(position, piece);
       done += length;
     }
+  }
+
+  /** Rows of NVFP4 and MXFP4 are whole groups, so their codes and their scales each run on without a gap. */
+  private isWholeFp4Groups(start: number, count: number): boolean {
+    const { element, scales, block, zeros, columnBlocks } = this.values;
+    const isFp4 = element.bits === 4 && scales.dtype.bytes === 1 && block.rows === 1 && block.columns % 8 === 0;
+    const isPlain = this.of === "values" && !zeros && !columnBlocks && !this.hasOneScale;
+    return isFp4 && isPlain && [this.columns, start, count].every((length) => length % block.columns === 0);
+  }
+
+  private lookUpPiece(start: number, into: Float32Array): void {
+    const { codes, scales, block } = this.values;
+    const words = new Int32Array(this.buffers.codes.buffer, 0, into.length / 8);
+    const scaleCodes = this.buffers.stored.subarray(0, into.length / block.columns);
+    readInto(codes, start / 2, bytesOf(words));
+    readDense(scales, start / block.columns, scaleCodes);
+    lookUpGroups(words, scaleCodes, productsOf(this.values), new Int32Array(into.buffer, into.byteOffset, into.length));
   }
 
   private readSingles(values: Dense, start: number, into: Float32Array): void {
@@ -222,6 +241,20 @@ class Decoding {
 function applyGlobal(scales: Float32Array, { value, divides }: NonNullable<Scaled["global"]>): void {
   if (divides) for (let index = 0; index < scales.length; index++) scales[index] /= value;
   else for (let index = 0; index < scales.length; index++) scales[index] *= value;
+}
+
+let latest: { values: Scaled; products: Int32Array } | undefined;
+
+/** The bits of each code's value under each 8-bit scale. One tensor is read many times in a row. */
+function productsOf(values: Scaled): Int32Array {
+  if (latest?.values === values) return latest.products;
+  const table = codeTable(values.element, "values");
+  const scales = valueTable(values.scales.dtype).slice();
+  if (values.global) applyGlobal(scales, values.global);
+  const products = new Float32Array(16 * scales.length);
+  for (let index = 0; index < products.length; index++) products[index] = table[index & 15] * scales[index >> 4];
+  latest = { values, products: new Int32Array(products.buffer) };
+  return latest.products;
 }
 
 export const SCALED: Encoding<Scaled> = {

@@ -132,6 +132,11 @@ test.each([
   expect(unreadIn(report)[0].reason).toContain(reason);
 });
 
+test("a shard that is cut to a few bytes is the one that the error names", async () => {
+  const files = filesOf("deepseek-sharded", SHARDS[0], "model.safetensors.index.json");
+  expect(await refusal([folderWith({ ...files, [SHARDS[1]]: "abc" })])).toContain(SHARDS[1]);
+});
+
 test("an index may not lead out of its folder", async () => {
   const weight_map = { "tall.weight": SHARDS[0], "tall.weight_scale_inv": "../elsewhere.safetensors" };
   const folder = folderWith({

@@ -7,7 +7,7 @@ import { groupBy, isRecord } from "../../support/collections.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { prefixOf } from "../quantised-names.js";
 import type { ReadContext } from "../reader.js";
-import { type Contents, contentsOf, type StoredTensor } from "./header.js";
+import { type Contents, contentsOf, type StoredTensor, startsAsSafetensors } from "./header.js";
 
 /** The tensors of one layer, by what follows its prefix: `weight`, `weight_scale`, `weight.absmax`. */
 export interface Layer {
@@ -22,10 +22,15 @@ const SHARD_NAME = /^(.*)-(\d{1,6})-of-(\d{1,6})(\.safetensors)$/s;
 
 type Place = { name: string; shard: string };
 
+/** Undefined for something else under a shard's name, such as a Git LFS pointer. Reading it in its turn says what. */
+function tensorsOf(shard: Source): StoredTensor[] | undefined {
+  return startsAsSafetensors(readUpTo(shard, 0, 64)) ? contentsOf(shard).tensors : undefined;
+}
+
 export class Checkpoint {
   private readonly own: Map<string, StoredTensor[]>;
   private readonly opened: Source[] = [];
-  private readonly shards = new Map<string, Map<string, StoredTensor> | undefined>();
+  private readonly shards = new Map<string, Map<string, StoredTensor>>();
   private readonly elsewhere: Map<string, Place[]>;
   /** Set when no index says what the other shards hold, and one of them is not there. */
   hasUnknownShards = false;
@@ -88,7 +93,7 @@ export class Checkpoint {
     for (let other = 1; other <= Number(total); other++) {
       if (other === Number(number)) continue;
       const shard = `${stem}-${String(other).padStart(number.length, "0")}-of-${total}${extension}`;
-      const tensors = this.withSibling(shard, contentsOf)?.tensors;
+      const tensors = this.withSibling(shard, tensorsOf);
       if (tensors) places.push(tensors.map(({ name }) => ({ name, shard })));
       else this.hasUnknownShards = true;
     }
@@ -99,7 +104,8 @@ export class Checkpoint {
     if (!this.shards.has(shard)) {
       const source = this.context.openSibling(shard);
       if (source) this.opened.push(source);
-      this.shards.set(shard, source && new Map(contentsOf(source).tensors.map((tensor) => [tensor.name, tensor])));
+      const tensors = source && tensorsOf(source);
+      this.shards.set(shard, new Map(tensors?.map((tensor) => [tensor.name, tensor])));
     }
     return this.shards.get(shard)?.get(name);
   }

@@ -12,7 +12,7 @@ import type { Member } from "../reader.js";
 import { unread } from "../skips.js";
 
 export const METADATA_KEY = "__metadata__";
-export const LENGTH_BYTES = 8;
+const LENGTH_BYTES = 8;
 
 interface Entry {
   name: string;
@@ -20,6 +20,11 @@ interface Entry {
   shape: number[];
   begin: number;
   end: number;
+}
+
+/** There is no magic: a length, far below 2^40, and then a JSON object. */
+export function startsAsSafetensors(head: Buffer): boolean {
+  return head.length > LENGTH_BYTES && head.readUIntLE(5, 3) === 0 && /^\{\s*["}]/.test(head.toString("latin1", 8, 40));
 }
 
 function damaged({ label }: Source, why: string): InputError {

@@ -3,7 +3,7 @@
 import type { Source } from "../../bytes/source.js";
 import { isScaleName, looksLikeCodes, prefixOf } from "../quantised-names.js";
 import type { Member, ReadContext, Reader } from "../reader.js";
-import { contentsOf, denseOf, LENGTH_BYTES, METADATA_KEY, plainMember, type StoredTensor } from "./header.js";
+import { contentsOf, denseOf, METADATA_KEY, plainMember, type StoredTensor, startsAsSafetensors } from "./header.js";
 
 /** Only such a file needs its config and the other shards' headers. */
 function mayBeQuantised(tensor: StoredTensor): boolean {
@@ -27,8 +27,6 @@ export const safetensorsReader: Reader = {
   takes: "file",
   kind: "a safetensors file",
   extensions: [".safetensors"],
-  // There is no magic: a length, far below 2^40, and then a JSON object.
-  recognises: (head) =>
-    head.length > LENGTH_BYTES && head.readUIntLE(5, 3) === 0 && /^\{\s*["}]/.test(head.toString("latin1", 8, 40)),
+  recognises: startsAsSafetensors,
   read,
 };
