@@ -85,6 +85,10 @@ export function ownFlags(title: string, ...own: Flag[]): Option[] {
   return group(title, ...own.map((flag) => new Option(...flag)));
 }
 
+export function repeatableFlag(title: string, ...flag: Flag): Option[] {
+  return group(title, repeatable(...flag));
+}
+
 export function requiredFlag(title: string, ...flag: Flag): Option[] {
   return group(title, new Option(...flag).makeOptionMandatory());
 }

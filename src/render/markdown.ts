@@ -2,10 +2,11 @@
 
 import type { Report } from "../report/schema.js";
 import { sumOf } from "../support/collections.js";
-import { clipped, figure, grouped, printable } from "../support/text.js";
+import { clipped, figure, grouped } from "../support/text.js";
 import { answerOf, planSentence } from "./answer.js";
 import { foldedMisfits, formatNotes, formatRows } from "./evidence.js";
 import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./gate-text.js";
+import { bullets, plain, table } from "./markdown-text.js";
 import { someSteps, stepWindowText } from "./steps.js";
 import {
   contentsOf,
@@ -18,27 +19,7 @@ import {
   warningText,
 } from "./summary.js";
 
-const MOST = { tensors: 5, tensorTables: 4, casts: 24, violations: 10, warnings: 5, name: 100, sentence: 600 };
-
-/** Nothing in the text can start markup, a table cell, a link or a mention. */
-function plain(text: string): string {
-  return printable(clipped(text, MOST.sentence))
-    .replace(/[&<>]/g, (character) => ({ "&": "&amp;", "<": "&lt;" })[character] ?? "&gt;")
-    .replace(/[\\`*[\]|~$]|(?<![a-z\d])_|_(?![a-z\d])|^[#+=-]|(?<=^\d+)[.)](?= )/gi, "\\$&")
-    .replace(/@|#(?=\d)|:(?=\/\/|\w+:)|(?<=www)\./g, "$&&#8203;");
-}
-
-function table(headings: string[], rows: string[][]): string {
-  return [headings.map(plain), headings.map(() => "---"), ...rows.map((row) => row.map(plain))]
-    .map((row) => `| ${row.join(" | ")} |`)
-    .join("\n");
-}
-
-function bullets(items: string[], total = items.length): string {
-  return [...items.map(plain), ...(total > items.length ? [`and ${grouped(total - items.length)} more`] : [])]
-    .map((item) => `- ${item}`)
-    .join("\n");
-}
+const MOST = { tensors: 5, tensorTables: 4, casts: 24, violations: 10, warnings: 5, name: 100 };
 
 function gateBlocks(report: Report): string[] {
   const { gate } = report;

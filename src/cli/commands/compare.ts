@@ -1,6 +1,5 @@
 import { comparisonGateLines, renderComparison } from "../../render/compare/terminal.js";
 import * as flags from "../flags.js";
-import { repeatableFlag } from "../repeatable.js";
 import type { CommandSpec, Outcome } from "./spec.js";
 
 export const COMPARE: CommandSpec = {
@@ -20,7 +19,7 @@ export const COMPARE: CommandSpec = {
       ["--max-l2-error <share>", "a limit in place of that, such as 1%: for two runs, or calibrated weights"],
       ["--allow-unread", "data that cannot be read does not fail the gate"],
     ),
-    repeatableFlag("Output:", "-o, --output <file>", "write a .json or .md report; repeatable"),
+    flags.repeatableFlag("Output:", "-o, --output <file>", "write a .json or .md report; repeatable"),
     flags.outputFlags(
       ["--all", "list every tensor and violation"],
       ["-q, --quiet", "print only warnings and a failed gate, on stderr"],

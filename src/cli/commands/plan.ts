@@ -1,6 +1,5 @@
 import { renderPlan } from "../../render/plan/terminal.js";
 import * as flags from "../flags.js";
-import { repeatableFlag } from "../repeatable.js";
 import type { CommandSpec } from "./spec.js";
 
 export const PLAN: CommandSpec = {
@@ -17,11 +16,15 @@ export const PLAN: CommandSpec = {
       ["--bits <average>", "the most bits a value on average, scales included; without it, only the curve"],
       ["--for <target>", "compressed-tensors: plan only what such a checkpoint holds and an engine loads"],
     ),
-    repeatableFlag("Input:", "--gradients <input>", "one batch's gradients, under the weights' names; repeatable"),
+    flags.repeatableFlag(
+      "Input:",
+      "--gradients <input>",
+      "one batch's gradients, under the weights' names; repeatable",
+    ),
     flags.filterFlags("plan"),
     flags.layoutFlags(),
     flags.threadsFlag(),
-    repeatableFlag(
+    flags.repeatableFlag(
       "Output:",
       "-o, --output <file>",
       "write a .json plan for cast, or an .html or .md report; repeatable",
