@@ -1,6 +1,6 @@
 /** Measures how far a span of one tensor is from the reference's, and how far its type or scheme alone would take it. */
 
-import { blockLoader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
+import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
 import type { PairSpan } from "../measure/pairs.js";
 import { MEASURE_SPAN } from "../measure/tasks.js";
 import { defineTask } from "../measure/threads/task.js";
@@ -156,15 +156,15 @@ function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan
   const { slots } = loadPairKernel();
   const end = span.start + span.count;
   const hasSteps = quantisationOf(other) !== undefined;
-  const loaders = [blockLoader(slots[0], span.values, end), blockLoader(slots[1], other, end)];
-  if (hasSteps) loaders.push(blockLoader(slots[2], other, end, readStepBytes));
+  const readers = [new BlockReader(slots[0], span.values, end), new BlockReader(slots[1], other, end)];
+  if (hasSteps) readers.push(new BlockReader(slots[2], other, end, readStepBytes));
   // A scale can put a scheme's normal range anywhere. Its floor is half its noise, as a block's peak is often exact.
   const grid = scheme ? { ...FLOAT64_GRID, fractionBits: scheme.format.fractionBits + 1 } : other.dtype.format;
   const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps);
   const isWide = span.values.dtype.bytes === 8 || other.dtype.bytes === 8;
   for (let start = span.start; start < end; start += PAIR_BLOCK) {
     const count = Math.min(PAIR_BLOCK, end - start);
-    for (const load of loaders) load(start, count);
+    for (const reader of readers) reader.widen(start, count);
     if (isWide || !summer.add(start, count)) summer.addWithCare(start, count);
   }
   if (!scheme) return summer.found;

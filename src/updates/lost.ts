@@ -1,6 +1,6 @@
 /** Counts the updates that vanish when weights are kept in a format. */
 
-import { blockLoader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
+import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
 import { type PairSpan, type Running, runOnPairs } from "../measure/pairs.js";
 import { spansOf } from "../measure/spans.js";
 import { defineTask } from "../measure/threads/task.js";
@@ -22,6 +22,11 @@ export interface UpdateSource {
   step?: MomentStep;
 }
 
+interface Settings {
+  casts: Cast[];
+  step?: MomentStep;
+}
+
 export interface UpdateCounts {
   updates: number;
   nonFinite: number;
@@ -29,35 +34,65 @@ export interface UpdateCounts {
   casts: { lost: number; overflow: number }[];
 }
 
-function countLost({ span, others, settings }: PairSpan<{ casts: Cast[]; step?: MomentStep }>): UpdateCounts {
-  const { casts, step } = settings;
+/** `peak` is the largest weight or update. Rounding a weight up at most doubles it, and then the update is added. */
+function isPlain({ format, rounding, ftz }: Cast, peak: number): boolean {
+  return rounding === "nearest-even" && !ftz && 4 * peak <= format.max;
+}
+
+/** Counts a whole block of two float32 tensors. False, with nothing counted, if it needs float64. */
+function countInSingles(before: number, after: number, casts: Cast[], counts: UpdateCounts): boolean {
+  const { passes, results } = loadPairKernel();
+  passes.prepareSingleUpdates(before, after);
+  const updates = results[0];
+  const peak = results[1];
+  if (!casts.every((cast) => isPlain(cast, peak))) return false;
+  counts.updates += updates;
+  for (let index = 0; index < casts.length; index++) {
+    const { fractionBits, minNormal } = casts[index].format;
+    counts.casts[index].lost += updates - passes.countSingleApplied(before, after, fractionBits, minNormal);
+  }
+  return true;
+}
+
+/** Counts the blocks that have been widened. */
+function countInDoubles(count: number, { casts, step }: Settings, counts: UpdateCounts): void {
   const { passes, results, slots } = loadPairKernel();
+  if (step) passes.adamSteps(count, step.rate, step.rootFactor, step.eps);
+  // With an eps of 0, the step of the padding is 0 / 0.
+  slots[1].block[count] = 0;
+  passes.prepareUpdates(count, !step);
+  const updates = results[0];
+  const peak = results[1];
+  counts.updates += updates;
+  counts.nonFinite += results[2];
+  casts.forEach((cast, index) => {
+    const { fractionBits, minNormal, max } = cast.format;
+    const own = counts.casts[index];
+    if (isPlain(cast, peak)) {
+      own.lost += updates - passes.countApplied(count, fractionBits, minNormal);
+      return;
+    }
+    passes.countAppliedAny(count, fractionBits, minNormal, max, ROUNDINGS.indexOf(cast.rounding), cast.ftz);
+    own.lost += updates - results[0] - results[1];
+    own.overflow += results[1];
+  });
+}
+
+function countLost({ span, others, settings }: PairSpan<Settings>): UpdateCounts {
+  const { casts, step } = settings;
+  const { slots } = loadPairKernel();
   const end = span.start + span.count;
-  const loaders = [span.values, ...others].map((values, index) => blockLoader(slots[index], values, end));
+  const readers = [span.values, ...others].map((values, index) => new BlockReader(slots[index], values, end));
+  const [before, after] = readers;
+  const areSingles = !step && before.isSingle && after.isSingle;
   const counts: UpdateCounts = { updates: 0, nonFinite: 0, casts: casts.map(() => ({ lost: 0, overflow: 0 })) };
   for (let start = span.start; start < end; start += PAIR_BLOCK) {
     const count = Math.min(PAIR_BLOCK, end - start);
-    for (const load of loaders) load(start, count);
-    if (step) passes.adamSteps(count, step.rate, step.rootFactor, step.eps);
-    // With an eps of 0, the step of the padding is 0 / 0.
-    slots[1].block[count] = 0;
-    passes.prepareUpdates(count, !step);
-    const updates = results[0];
-    const reach = results[2];
-    counts.updates += updates;
-    counts.nonFinite += results[1];
-    if (updates === 0) continue;
-    for (let index = 0; index < casts.length; index++) {
-      const { format, rounding, ftz } = casts[index];
-      const { fractionBits, minNormal, max } = format;
-      // Rounding a weight up at most doubles it.
-      const isPlain = rounding === "nearest-even" && !ftz && 2 * reach <= max;
-      if (isPlain) passes.countApplied(count, fractionBits, minNormal);
-      else passes.countAppliedAny(count, fractionBits, minNormal, max, ROUNDINGS.indexOf(rounding), ftz);
-      const overflow = isPlain ? 0 : results[1];
-      counts.casts[index].lost += updates - results[0] - overflow;
-      counts.casts[index].overflow += overflow;
-    }
+    const triesSingles = areSingles && count === PAIR_BLOCK;
+    if (triesSingles && countInSingles(before.locate(start, count), after.locate(start, count), casts, counts))
+      continue;
+    for (const reader of readers) reader.widen(start, count);
+    countInDoubles(count, settings, counts);
   }
   return counts;
 }

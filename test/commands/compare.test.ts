@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fileWith, folderWith, npy, readJson, safetensors } from "../support/files.js";
@@ -173,4 +173,48 @@ test("neither --threads nor the order of storage changes a figure", async () => 
   const plain = await compared(first, fileWith("b.npy", npy(other, shape)), "--threads", "1");
   const shared = await compared(first, fileWith("b.npy", npy(transposed, shape, { fortran: true })), "--threads", "3");
   expect(shared.total).toEqual(plain.total);
+});
+
+const SCHEMES = ["fp8-e4m3:per-row", "fp8-e4m3:block-16", "int8", "int4:group-16", "nvfp4"];
+const MODEL = "fixtures/optimizers/trainer/checkpoint-5";
+
+async function quantised(cast) {
+  const source = folderWith(
+    Object.fromEntries(["model.safetensors", "config.json"].map((name) => [name, readFileSync(join(MODEL, name))])),
+  );
+  const folder = join(folderWith(), "quantised");
+  expect((await cli(["cast", source, "--to", cast, "-o", `${folder}/`])).status).toBe(0);
+  return { source, folder };
+}
+
+/** Lets `change` rewrite the bytes of one tensor in a safetensors file. */
+function rewrite(file, name, change) {
+  const bytes = readFileSync(file);
+  const dataStart = 8 + Number(bytes.readBigUInt64LE());
+  const [start, end] = JSON.parse(bytes.toString("utf8", 8, dataStart))[name].data_offsets;
+  change(bytes.subarray(dataStart + start, dataStart + end));
+  writeFileSync(file, bytes);
+}
+
+test.each(SCHEMES)("a checkpoint in %s passes, and fails with one wrong scale, naming the tensor", async (cast) => {
+  const { source, folder } = await quantised(cast);
+  const right = await compared(source, folder, "--check");
+  expect(right.gate.passed).toBe(true);
+  expect(right.total.l2 / right.total.expectedL2).toBeCloseTo(1, 0.8);
+
+  const module = "model.layers.1.mlp.up_proj";
+  const scale = `${module}.${cast === "nvfp4" ? "weight_global_scale" : "weight_scale"}`;
+  rewrite(join(folder, "model.safetensors"), scale, (bytes) => bytes.writeFloatLE(4 * bytes.readFloatLE()));
+  const { status, stdout } = await cli(["compare", source, folder, "--check"]);
+  expect(status).toBe(1);
+  expect(stdout.split("\n\n")[1]).toMatch(new RegExp(`^  ${module}.weight `));
+  expect(stdout).toContain("Gate failed: 1 violation.");
+});
+
+test("a floating scheme's expected error is the cast's, as a scan gives it", async () => {
+  const { source, folder } = await quantised("nvfp4");
+  const name = "model.layers.0.mlp.down_proj.weight";
+  const { json } = await cli([source, "-f", "nvfp4", "--include", name, "--json"]);
+  const { tensors } = await compared(source, folder, "--include", name);
+  expect(tensors[0].expectedL2).toBeCloseTo(json.tensors[0].casts.nvfp4.error.l2, 6);
 });

@@ -129,10 +129,18 @@ test("a folder of several checkpoints is refused", async () => {
 test.each([
   ["radam-early.pt", "RAdam"],
   ["radam.pt", "RAdam"],
+  ["dtensor.pt", "Adam"],
 ])("%s gives the step that PyTorch's %s took", async (file, optimizer) => {
   const result = await updatesOf(optimizers(file));
   expect(inBf16(result)).toEqual(TAKEN[file]);
   expect(result.optimizers).toEqual([optimizer]);
+});
+
+test("Optax's state, which tells neither its optimizer nor its settings, is taken for Adam's, and that is said", async () => {
+  const result = await updatesOf(optimizers("optax.msgpack"), "--lr", "2e-3");
+  expect(inBf16(result)).toEqual(TAKEN["optax.msgpack"]);
+  expect(result.assumed.join()).toContain("Adam's step is assumed");
+  expect(codesOf(result)).toEqual(["adam-settings-assumed"]);
 });
 
 test("NAdam's step cannot be made from its state", async () => {

@@ -74,3 +74,23 @@ test.each([
     countedByHand(before, after, casts),
   ]);
 });
+
+test.each(FORMATS)("float32 lanes count as the scalar rounder does, around the powers of two of %s", async (name) => {
+  const random = seededRandom(seed);
+  const pick = (items) => items[Math.floor(random() * items.length)];
+  const casts = parseCasts(name);
+  const { format } = casts[0];
+  const octaves = [format.minExponent - 30, format.minExponent - 1, format.minExponent, format.minExponent + 1, -2, -1];
+  const sizes = [0, ...octaves.map((octave) => 2 ** octave).filter((size) => 8 * size <= format.max)];
+  const moved = (value, steps) => value + pick([-1, 1]) * pick(steps) * stepAt(Math.abs(value), format);
+  // One tie sends its neighbours through float64, so some runs must have none.
+  for (const ties of [[], [0.25, 0.5]]) {
+    const weights = Float32Array.from({ length: COUNT }, () =>
+      moved(pick([-1, 1]) * pick(sizes), [0, 0.24, 0.25, 0.26, 0.49, 0.5, 0.51, 1, 1.5, 9 * random()]),
+    );
+    const later = weights.map((weight) => moved(weight, [0, 0.12, 0.24, 0.26, 0.49, 0.51, 0.99, 1.01, 3.1, ...ties]));
+    const [before, after] = [weights, later].map((data) => valuesOf(data, "float32"));
+    const [counts] = await countUpdates([{ values: before, others: [after] }], casts, {});
+    expect(counts).toEqual(countedByHand(before, after, casts));
+  }
+});

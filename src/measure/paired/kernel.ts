@@ -21,7 +21,9 @@ interface Passes {
   widenCodes(from: number, count: number, to: number, codeBytes: number, table: number): void;
   adamSteps(count: number, rate: number, rootFactor: number, eps: number): void;
   prepareUpdates(count: number, fromLater: boolean): void;
-  countApplied(count: number, fractionBits: number, minNormal: number): void;
+  countApplied(count: number, fractionBits: number, minNormal: number): number;
+  prepareSingleUpdates(before: number, after: number): void;
+  countSingleApplied(before: number, after: number, fractionBits: number, minNormal: number): number;
   countAppliedAny(
     count: number,
     fractionBits: number,
@@ -69,37 +71,51 @@ export function loadPairKernel(): PairKernel {
   return loaded;
 }
 
-/** Puts `count` values from `start` on into a slot's block. Starts must not go back. */
-export type BlockLoader = (start: number, count: number) => void;
+/** Reads one tensor into its slot, from the front to `end`. */
+export class BlockReader {
+  readonly isSingle: boolean;
+  private readonly isBfloat: boolean;
+  private readonly passes = loadPairKernel().passes;
+  private heldStart = 0;
+  private heldEnd = 0;
 
-/** `read` fills its bytes from a position, as `readValues` does. Nothing past `end` is read. */
-export function blockLoader(slot: Slot, values: Values, end: number, read = readValues): BlockLoader {
-  const { passes } = loadPairKernel();
-  const { block, stored, table } = slot;
-  const { dtype } = values;
-  const { bytes } = dtype;
-  const readLength = (isStrided(values) ? GATHER_BYTES : READ_BYTES) / bytes;
-  const isBfloat = dtype.name === BFLOAT16.name;
-  const isSingle = bytes === 4 && fitsFloat32(dtype);
-  if (bytes <= 2 && !isBfloat && slot.tabled !== dtype.name) {
-    table.set(valueTable(dtype));
+  /** `read` fills its bytes from a position, as `readValues` does. */
+  constructor(
+    private readonly slot: Slot,
+    private readonly values: Values,
+    private readonly end: number,
+    private readonly read = readValues,
+  ) {
+    const { dtype } = values;
+    this.isSingle = dtype.bytes === 4 && fitsFloat32(dtype);
+    this.isBfloat = dtype.name === BFLOAT16.name;
+    if (dtype.bytes > 2 || this.isBfloat || slot.tabled === dtype.name) return;
+    slot.table.set(valueTable(dtype));
     slot.tabled = dtype.name;
   }
-  const to = block.byteOffset;
-  let readStart = 0;
-  let readEnd = 0;
-  return (start, count) => {
-    if (start + count > readEnd) {
-      readStart = start;
-      readEnd = Math.min(start + readLength, end);
-      read(values, start, stored.subarray(0, (readEnd - start) * bytes));
+
+  /** Where `count` stored numbers from `start` on lie in the kernel's memory. */
+  locate(start: number, count: number): number {
+    const { values, slot } = this;
+    const { bytes } = values.dtype;
+    if (start + count > this.heldEnd) {
+      this.heldStart = start;
+      this.heldEnd = Math.min(start + (isStrided(values) ? GATHER_BYTES : READ_BYTES) / bytes, this.end);
+      this.read(values, start, slot.stored.subarray(0, (this.heldEnd - start) * bytes));
     }
-    const offset = (start - readStart) * bytes;
-    const from = stored.byteOffset + offset;
-    if (isSingle) passes.widenSingles(from, count, to);
-    else if (isBfloat) passes.widenBfloats(from, count, to);
-    else if (bytes <= 2) passes.widenCodes(from, count, to, bytes, table.byteOffset);
-    else decodeInto(stored.subarray(offset, offset + count * bytes), dtype, block);
+    return slot.stored.byteOffset + (start - this.heldStart) * bytes;
+  }
+
+  /** Puts them into the slot's block, as float64. */
+  widen(start: number, count: number): void {
+    const { passes } = this;
+    const { block, stored, table } = this.slot;
+    const { dtype } = this.values;
+    const from = this.locate(start, count);
+    if (this.isSingle) passes.widenSingles(from, count, block.byteOffset);
+    else if (this.isBfloat) passes.widenBfloats(from, count, block.byteOffset);
+    else if (dtype.bytes <= 2) passes.widenCodes(from, count, block.byteOffset, dtype.bytes, table.byteOffset);
+    else decodeInto(new Uint8Array(stored.buffer, from, count * dtype.bytes), dtype, block);
     block[count] = 0;
-  };
+  }
 }

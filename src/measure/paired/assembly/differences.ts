@@ -1,5 +1,5 @@
 // How far the second block is from the first, the reference, and how far rounding alone would take it.
-import { nearestEven, octaveOf, setLargest, setSum, shifterFor } from "./doubles";
+import { constant, largestOf, nearestEven, octaveOf, setResult, shifterFor, sumOf, unsignedBits } from "./doubles";
 import { FIRST, SECOND, THIRD } from "./layout";
 
 /**
@@ -7,10 +7,12 @@ import { FIRST, SECOND, THIRD } from "./layout";
  * of casting to it; then the largest difference. A value's noise is a step / √12, but never more than the value itself.
  */
 export function sumDifferences(start: usize, end: usize, fractionBits: i32, minNormal: f64): void {
-  const lowest = f64x2.splat(minNormal);
+  const infinity = constant(Infinity);
+  const unsigned = unsignedBits();
+  const lowest = constant(minNormal);
   // Float64 has no room for the shift, and nothing to round.
-  const shifter = fractionBits < 52 ? shifterFor(fractionBits) : f64x2.splat(0);
-  const noisePerOctave = f64x2.splat(1 / (sqrt<f64>(12) * (((1 as i64) << fractionBits) as f64)));
+  const shifter = fractionBits < 52 ? shifterFor(fractionBits) : constant(0);
+  const noisePerOctave = constant(1 / (sqrt<f64>(12) * (((1 as i64) << fractionBits) as f64)));
   let squares = f64x2.splat(0);
   let differences = squares;
   let noises = squares;
@@ -19,20 +21,20 @@ export function sumDifferences(start: usize, end: usize, fractionBits: i32, minN
   for (let at: usize = 8 * start; at < 8 * end; at += 16) {
     const reference = v128.load(at, FIRST);
     const difference = f64x2.sub(v128.load(at, SECOND), reference);
-    const octave = octaveOf(reference, lowest);
-    const noise = f64x2.pmin(f64x2.mul(octave, noisePerOctave), f64x2.abs(reference));
+    const octave = octaveOf(reference, infinity, lowest);
+    const noise = f64x2.pmin(f64x2.mul(octave, noisePerOctave), v128.and(reference, unsigned));
     const castError = f64x2.sub(nearestEven(reference, octave, shifter), reference);
     squares = f64x2.add(squares, f64x2.mul(reference, reference));
     differences = f64x2.add(differences, f64x2.mul(difference, difference));
     noises = f64x2.add(noises, f64x2.mul(noise, noise));
     castErrors = f64x2.add(castErrors, f64x2.mul(castError, castError));
-    largest = f64x2.pmax(largest, f64x2.abs(difference));
+    largest = f64x2.pmax(largest, v128.and(difference, unsigned));
   }
-  setSum(0, squares);
-  setSum(1, differences);
-  setSum(2, noises);
-  setSum(3, castErrors);
-  setLargest(4, largest);
+  setResult(0, sumOf(squares));
+  setResult(1, sumOf(differences));
+  setResult(2, sumOf(noises));
+  setResult(3, sumOf(castErrors));
+  setResult(4, largestOf(largest));
 }
 
 /** The sum of the squares of the quantisation steps in the third block. */
@@ -42,5 +44,5 @@ export function sumSteps(start: usize, end: usize): f64 {
     const steps = v128.load(at, THIRD);
     sums = f64x2.add(sums, f64x2.mul(steps, steps));
   }
-  return f64x2.extract_lane(sums, 0) + f64x2.extract_lane(sums, 1);
+  return sumOf(sums);
 }

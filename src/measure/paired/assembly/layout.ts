@@ -1,7 +1,7 @@
 // Where everything lies in the kernel's memory. Each of the tensors that are read side by side has a slot.
 
 /** The same as in ../kernel.ts. */
-const BLOCK_LENGTH: usize = 1024;
+export const BLOCK_LENGTH: usize = 1024;
 const SLOTS: usize = 3;
 
 export const RESULTS: usize = 1024;

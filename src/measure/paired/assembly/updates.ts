@@ -1,60 +1,75 @@
 // Lost updates. The first block holds the weights, and the second is made to hold their updates.
 // Each step is the float64 operation that the scalar definition takes, so the counts are exact.
-import { nearestEven, octaveOf, setCount, setLargest, shifterFor } from "./doubles";
+import {
+  constant,
+  countOf,
+  largestOf,
+  nearestEven,
+  octaveOf,
+  pinned,
+  setResult,
+  shifterFor,
+  unsignedBits,
+} from "./doubles";
 import { FIRST, SECOND, THIRD } from "./layout";
 
 /** From the moments in the second and third blocks. */
 export function adamSteps(count: usize, rate: f64, rootFactor: f64, eps: f64): void {
+  const rates = constant(-rate);
+  const rootFactors = constant(rootFactor);
+  const epsilons = constant(eps);
   for (let at: usize = 0; at < 8 * count; at += 16) {
-    const root = f64x2.mul(f64x2.sqrt(v128.load(at, THIRD)), f64x2.splat(rootFactor));
-    const moved = f64x2.mul(v128.load(at, SECOND), f64x2.splat(-rate));
-    v128.store(at, f64x2.div(moved, f64x2.add(root, f64x2.splat(eps))), SECOND);
+    const roots = f64x2.mul(f64x2.sqrt(v128.load(at, THIRD)), rootFactors);
+    v128.store(at, f64x2.div(f64x2.mul(v128.load(at, SECOND), rates), f64x2.add(roots, epsilons)), SECOND);
   }
 }
 
 /**
  * Sets to zero each pair that is not finite. With `fromLater`, the second block holds the later weights.
- * Results: the updates that are not zero, the pairs that were not finite, and the largest |weight| + |update|.
+ * Results: the updates that are not zero, the largest magnitude of a weight or an update, and the pairs set to zero.
  */
 export function prepareUpdates(count: usize, fromLater: bool): void {
-  const zero = f64x2.splat(0);
-  const infinity = f64x2.splat(Infinity);
-  const subtracted = i64x2.splat(fromLater ? -1 : 0);
+  const zero = constant(0);
+  const infinity = constant(Infinity);
+  const unsigned = unsignedBits();
+  const subtracted = pinned(i64x2.splat(fromLater ? -1 : 0));
   let moved = zero;
   let nonFinite = zero;
-  let reach = zero;
+  let peak = zero;
   for (let at: usize = 0; at < 8 * count; at += 16) {
     const weights = v128.load(at, FIRST);
-    let updates = f64x2.sub(v128.load(at, SECOND), v128.and(weights, subtracted));
-    let sizes = f64x2.add(f64x2.abs(weights), f64x2.abs(updates));
-    if (!i64x2.all_true(f64x2.lt(sizes, infinity))) {
-      const finite = v128.and(f64x2.lt(f64x2.abs(weights), infinity), f64x2.lt(f64x2.abs(updates), infinity));
-      nonFinite = i64x2.sub(nonFinite, v128.not(finite));
-      updates = v128.and(updates, finite);
-      sizes = v128.and(sizes, finite);
-      v128.store(at, v128.and(weights, finite), FIRST);
-    }
-    v128.store(at, updates, SECOND);
-    moved = i64x2.sub(moved, f64x2.ne(updates, zero));
-    reach = f64x2.pmax(reach, sizes);
+    const updates = f64x2.sub(v128.load(at, SECOND), v128.and(weights, subtracted));
+    const magnitudes = v128.and(weights, unsigned);
+    const sizes = v128.and(updates, unsigned);
+    const finite = v128.and(f64x2.lt(magnitudes, infinity), f64x2.lt(sizes, infinity));
+    v128.store(at, v128.and(weights, finite), FIRST);
+    v128.store(at, v128.and(updates, finite), SECOND);
+    nonFinite = i64x2.sub(nonFinite, i64x2.eq(finite, zero));
+    moved = i64x2.sub(moved, v128.and(f64x2.ne(updates, zero), finite));
+    peak = f64x2.pmax(peak, v128.and(f64x2.pmax(magnitudes, sizes), finite));
   }
-  setCount(0, moved);
-  setCount(1, nonFinite);
-  setLargest(2, reach);
+  setResult(0, countOf(moved));
+  setResult(1, largestOf(peak));
+  setResult(2, countOf(nonFinite));
 }
 
-/** For rounding to nearest-even, far from overflow. Result: the weights that move. */
-export function countApplied(count: usize, fractionBits: i32, minNormal: f64): void {
-  const lowest = f64x2.splat(minNormal);
+export function moves(weights: v128, updates: v128, infinity: v128, lowest: v128, shifter: v128): v128 {
+  const kept = nearestEven(weights, octaveOf(weights, infinity, lowest), shifter);
+  const sums = f64x2.add(kept, updates);
+  return f64x2.ne(nearestEven(sums, octaveOf(sums, infinity, lowest), shifter), kept);
+}
+
+/** The weights that move, for rounding to nearest-even far from overflow. */
+export function countApplied(count: usize, fractionBits: i32, minNormal: f64): f64 {
+  const infinity = constant(Infinity);
+  const lowest = constant(minNormal);
   const shifter = shifterFor(fractionBits);
   let applied = i64x2.splat(0);
   for (let at: usize = 0; at < 8 * count; at += 16) {
-    const weights = v128.load(at, FIRST);
-    const kept = nearestEven(weights, octaveOf(weights, lowest), shifter);
-    const sums = f64x2.add(kept, v128.load(at, SECOND));
-    applied = i64x2.sub(applied, f64x2.ne(nearestEven(sums, octaveOf(sums, lowest), shifter), kept));
+    const moved = inline.always(moves(v128.load(at, FIRST), v128.load(at, SECOND), infinity, lowest, shifter));
+    applied = i64x2.sub(applied, moved);
   }
-  setCount(0, applied);
+  return countOf(applied);
 }
 
 /** In the order of ROUNDINGS. */
@@ -63,8 +78,8 @@ const NEAREST_AWAY = 1;
 /** Adding a whole half would carry the float64 just below a half up to 1. */
 const UNDER_HALF = 0.49999999999999994;
 
-function roundAny(values: v128, lowest: v128, stepPerOctave: v128, rounding: i32, flushBelow: v128): v128 {
-  const step = f64x2.mul(octaveOf(values, lowest), stepPerOctave);
+function roundAny(values: v128, octaves: v128, stepPerOctave: v128, rounding: i32, flushBelow: v128): v128 {
+  const step = f64x2.mul(octaves, stepPerOctave);
   let steps = f64x2.div(values, step);
   if (rounding === NEAREST_AWAY)
     steps = f64x2.add(steps, v128.or(v128.and(steps, f64x2.splat(-0)), f64x2.splat(UNDER_HALF)));
@@ -81,20 +96,27 @@ export function countAppliedAny(
   rounding: i32,
   ftz: bool,
 ): void {
-  const lowest = f64x2.splat(minNormal);
-  const highest = f64x2.splat(largest);
-  const stepPerOctave = f64x2.splat(1 / ((1 << fractionBits) as f64));
-  const flushBelow = f64x2.splat(ftz ? minNormal : 0);
-  let applied = i64x2.splat(0);
-  let overflows = i64x2.splat(0);
+  const zero = constant(0);
+  const infinity = constant(Infinity);
+  const unsigned = unsignedBits();
+  const lowest = constant(minNormal);
+  const highest = constant(largest);
+  const stepPerOctave = constant(1 / ((1 << fractionBits) as f64));
+  const flushBelow = constant(ftz ? minNormal : 0);
+  let applied = zero;
+  let overflows = zero;
   for (let at: usize = 0; at < 8 * count; at += 16) {
+    const weights = v128.load(at, FIRST);
     const updates = v128.load(at, SECOND);
-    const kept = roundAny(v128.load(at, FIRST), lowest, stepPerOctave, rounding, flushBelow);
-    const next = roundAny(f64x2.add(kept, updates), lowest, stepPerOctave, rounding, flushBelow);
-    const inRange = v128.and(f64x2.le(f64x2.abs(kept), highest), f64x2.le(f64x2.abs(next), highest));
+    const kept = inline.always(
+      roundAny(weights, octaveOf(weights, infinity, lowest), stepPerOctave, rounding, flushBelow),
+    );
+    const sums = f64x2.add(kept, updates);
+    const next = inline.always(roundAny(sums, octaveOf(sums, infinity, lowest), stepPerOctave, rounding, flushBelow));
+    const inRange = v128.and(f64x2.le(v128.and(kept, unsigned), highest), f64x2.le(v128.and(next, unsigned), highest));
     applied = i64x2.sub(applied, v128.and(f64x2.ne(next, kept), inRange));
-    overflows = i64x2.sub(overflows, v128.andnot(f64x2.ne(updates, f64x2.splat(0)), inRange));
+    overflows = i64x2.sub(overflows, v128.andnot(f64x2.ne(updates, zero), inRange));
   }
-  setCount(0, applied);
-  setCount(1, overflows);
+  setResult(0, countOf(applied));
+  setResult(1, countOf(overflows));
 }
