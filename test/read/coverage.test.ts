@@ -47,14 +47,16 @@ test.each(Object.entries(LAYOUTS))(
   },
 );
 
-/** What the real writers wrote. A model's config and index are no containers. */
-const containers = seedFiles("fixtures/")
-  .filter(({ path }) => !/containers\/(flax|gguf|hdf5|onnx)/.test(path))
-  .flatMap(({ path, name, files }) =>
-    files
-      .filter((file) => !/\.(json|md|txt)$/.test(file.name) || files.length === 1)
-      .map((file) => ({ path, name, files, file })),
-  );
+/**
+ * A model's config and index are no containers. An HDF5 file and ONNX's external data are heaps, in which the writers
+ * themselves leave bytes that are no longer part of the model.
+ */
+const NO_CONTAINER = /\.(md|txt|h5)$|\/.*\.json$|^external\/.*\.bin$/;
+
+/** Each file of what the real writers wrote. */
+const containers = seedFiles("fixtures/").flatMap(({ path, name, files }) =>
+  files.filter((file) => !NO_CONTAINER.test(file.name)).map((file) => ({ path, name, files, file })),
+);
 
 test("bytes that are added to any file are unread, or the file is refused", async () => {
   const tails = fc.sample(someTail, containers.length);

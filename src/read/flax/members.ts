@@ -1,6 +1,6 @@
 /** The arrays in a tree that `flax.serialization` wrote. */
 
-import { bytesOf, release, type Source } from "../../bytes/source.js";
+import { bytesOf, release, type Source, slice } from "../../bytes/source.js";
 import { Spool } from "../../bytes/spool.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { clipped, counted, quoted, shapeText } from "../../support/text.js";
@@ -8,7 +8,8 @@ import type { Chunk } from "../../tensor/chunked.js";
 import { denseBytes } from "../../tensor/dense.js";
 import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
 import { isSize, product } from "../../tensor/shape.js";
-import { dotted, type Member, type ReadContext, warnOfTrailingBytes } from "../reader.js";
+import { trailingBytes } from "../other-data.js";
+import { dotted, type Member, type ReadContext } from "../reader.js";
 import { skip, unread } from "../skips.js";
 import { type Token, Tokens } from "./tokens.js";
 
@@ -169,5 +170,5 @@ class Tree extends Tokens {
 export function* flaxMembers(source: Source, context: ReadContext): Generator<Member> {
   const tree = new Tree(source, context);
   yield* tree.members("", 0);
-  warnOfTrailingBytes(context, source.size - tree.position, "the tree");
+  yield* trailingBytes(slice(source, tree.position), "", "the tree", context);
 }

@@ -29,6 +29,8 @@ export interface Header {
   bigEndian: boolean;
   settings: Settings;
   tensors: (Entry & { data: Source })[];
+  /** What follows the last tensor and its padding. */
+  rest: Source;
 }
 
 class HeaderWalk extends Walk {
@@ -123,5 +125,8 @@ export function readHeader(source: Source): Header {
   const alignment = settings["general.alignment"] ?? DEFAULT_ALIGNMENT;
   if (!Number.isInteger(Math.log2(alignment))) throw walk.damaged(`its alignment, ${alignment}, is not a power of two`);
   const dataStart = Math.ceil(walk.position / alignment) * alignment;
-  return { bigEndian: walk.bigEndian, settings, tensors: place(walk, entries, dataStart) };
+  const tensors = place(walk, entries, dataStart);
+  const end = tensors.reduce((last, { data }) => Math.max(last, data.offset - source.offset + data.size), dataStart);
+  const rest = slice(source, Math.min(Math.ceil(end / alignment) * alignment, source.size));
+  return { bigEndian: walk.bigEndian, settings, tensors, rest };
 }

@@ -5,24 +5,26 @@ import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, grouped, quoted } from "../../support/text.js";
 import { FLOAT32 } from "../../tensor/dtypes.js";
+import { trailingBytes } from "../other-data.js";
 import type { Member, ReadContext } from "../reader.js";
 import { unread } from "../skips.js";
 import { type Header, readHeader } from "./header.js";
 import { TENSOR_TYPES } from "./types.js";
 
-function membersOf({ tensors, bigEndian }: Header): Member[] {
-  return tensors.map(({ name, shape, typeNumber, data: source }): Member => {
+function membersOf({ tensors, bigEndian, rest }: Header, part: string, context: ReadContext): Member[] {
+  const members = tensors.map(({ name, shape, typeNumber, data: source }): Member => {
     const { dtype, scheme, name: typeName } = TENSOR_TYPES[typeNumber] ?? { name: `type ${typeNumber}` };
     if (dtype) return { name, values: { dtype, shape, source, ...(bigEndian && { bigEndian }) } };
     if (scheme) return { name, values: { encoding: "coded", dtype: FLOAT32, shape, scheme, source, bigEndian } };
     return { name, skip: unread(`GGUF ${typeName}`, source.size) };
   });
+  return [...members, ...trailingBytes(rest, part, "the last tensor", context)];
 }
 
-export function wholeMembers(source: Source): Member[] {
+export function wholeMembers(source: Source, context: ReadContext): Member[] {
   const header = readHeader(source);
   const { "split.no": index = 0, "split.count": count = 0 } = header.settings;
-  if (count <= 1) return membersOf(header);
+  if (count <= 1) return membersOf(header, "", context);
   throw new InputError(
     `${source.label} is part ${index + 1} of ${count} of a model, and its name does not lead to the others.\n` +
       "Keep the parts in one folder, under their names, which end like -00001-of-00002.gguf.",
@@ -60,7 +62,7 @@ export function* splitMembers(source: Source, names: string[], context: ReadCont
           "Are they all of the same model?",
       );
     }
-    for (const header of headers) yield* membersOf(header);
+    for (const [index, header] of headers.entries()) yield* membersOf(header, names[index], context);
   } finally {
     for (const part of parts) release(part);
   }

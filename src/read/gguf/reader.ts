@@ -23,6 +23,6 @@ export const ggufReader: Reader = {
   async *read(source, context) {
     const { splitMembers, wholeMembers } = await import("./members.js");
     const names = partNames(context.fileName);
-    yield* names ? splitMembers(source, names, context) : wholeMembers(source);
+    yield* names ? splitMembers(source, names, context) : wholeMembers(source, context);
   },
 };
