@@ -20,7 +20,7 @@ CONFIG = LlamaConfig(
 )
 BATCHES = [(32, 1024), (8, 512), (1, 128)]
 ROUNDS = 5
-PAIRS = 40
+PAIRS = 60
 STEPS = 20
 RECORDED = [1, 2, 3]
 NEVER_REACHED = 10**9
@@ -57,11 +57,12 @@ class Training:
 def unrecorded_ratio(training, folder):
     """Short plain and watched runs take turns, because the machine's speed drifts by more than the difference."""
     ratios = []
-    for _ in range(PAIRS):
-        plain, _ = training.run(4)
-        with precision_scan.record(folder, steps=[NEVER_REACHED]):
-            watched, _ = training.run(4)
-        ratios.append(min(watched[1:]) / min(plain[1:]))
+    for pair in range(PAIRS):
+        seconds = {}
+        for is_watched in [False, True] if pair % 2 else [True, False]:
+            with precision_scan.record(folder, steps=[NEVER_REACHED]) if is_watched else contextlib.nullcontext():
+                seconds[is_watched] = min(training.run(4)[0][1:])
+        ratios.append(seconds[True] / seconds[False])
     return statistics.median(ratios)
 
 

@@ -1,5 +1,6 @@
 """The dispatch mode through which every operator passes on a recorded step."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,18 @@ from .operations import Operation, describe, tensors_in
 from .tensors import is_plain
 
 Observer = Callable[[Operation, tuple[Any, ...], dict[str, Any], object], None]
+
+
+class _Thread(threading.local):
+    is_in_operator = False
+
+
+_thread = _Thread()
+
+
+def is_in_operator() -> bool:
+    """A module that an operator calls, as `torch.cond` calls its branches, is no part of the program's own pass."""
+    return _thread.is_in_operator
 
 
 class Tap(TorchDispatchMode):
@@ -32,7 +45,12 @@ class Tap(TorchDispatchMode):
                 return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             finally:
                 _pop_mode()
-        returned = func(*args, **kwargs)
+        was_in_operator = _thread.is_in_operator
+        _thread.is_in_operator = True
+        try:
+            returned = func(*args, **kwargs)
+        finally:
+            _thread.is_in_operator = was_in_operator
         self._observe(operation, args, kwargs, returned)
         return returned
 
@@ -56,10 +74,14 @@ def set_tap(tap: Tap | None) -> Tap | None:
 
 @contextmanager
 def untapped() -> Iterator[None]:
+    """Treats the block as the inside of one operator."""
     tap = set_tap(None)
+    was_in_operator = _thread.is_in_operator
+    _thread.is_in_operator = True
     try:
         yield
     finally:
+        _thread.is_in_operator = was_in_operator
         set_tap(tap)
 
 

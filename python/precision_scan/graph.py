@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .tensors import local
+from .tensors import storage_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,18 +71,13 @@ class GradientMemory:
     """
 
     def __init__(self, incoming: Iterable[Tensor]) -> None:
-        self._storages = set(map(_storage, incoming))
+        self._storages = set(map(storage_of, incoming))
 
     def holds_any(self, tensors: Iterable[Tensor]) -> bool:
-        return not self._storages.isdisjoint(map(_storage, tensors))
+        return not self._storages.isdisjoint(map(storage_of, tensors))
 
     def mark(self, tensors: Iterable[Tensor], *, gradients: bool) -> None:
         if gradients:
-            self._storages.update(map(_storage, tensors))
+            self._storages.update(map(storage_of, tensors))
         else:
-            self._storages.difference_update(map(_storage, tensors))
-
-
-def _storage(tensor: Tensor) -> int | None:
-    tensor = local(tensor)
-    return tensor.untyped_storage()._cdata if torch._C._has_storage(tensor) else None
+            self._storages.difference_update(map(storage_of, tensors))

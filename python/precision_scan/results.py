@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from . import summary
+from .masks import NO_MASKS
 from .tensors import UnreadableError, holds_floats, local, real_values
 
 Role = Literal["activations", "activation-gradients", "weights", "gradients"]
@@ -45,7 +46,7 @@ class Results:
         site: str | None = None,
         *,
         product: bool = False,
-        may_mask: bool = False,
+        mask_limit: float = NO_MASKS,
         computed_in: torch.dtype | None = None,
     ) -> None:
         """Pools the values with any earlier ones of that name. It never raises: what it cannot do is `unread`."""
@@ -63,7 +64,7 @@ class Results:
                         self._unread["(further results)"] = f"the step has over {MOST_RESULTS:,} results"
                         return
                     result = _Result(name, role, dtype, values.shape, product, site, self._rows.new(values))
-                summary.add(result.row, values, may_mask=may_mask)
+                summary.add(result.row, values, mask_limit)
                 self._results[key] = result
         except Exception as error:
             self.could_not_read(name, error)

@@ -18,7 +18,7 @@ from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook, 
 from torch.utils.hooks import RemovableHandle
 
 from .compiled import Eagerness, is_inside_compiled_function
-from .dispatch import set_tap, unobserved, untapped
+from .dispatch import is_in_operator, set_tap, unobserved, untapped
 from .graph import nodes_made
 from .names import Names, has_parameters, instances_of
 from .patches import Function, Patch
@@ -136,7 +136,7 @@ class Session:
         )
 
     def _call_module(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or self._thread.in_unrecorded_call:
+        if torch.compiler.is_compiling() or self._thread.in_unrecorded_call or is_in_operator():
             return original(module, *args, **kwargs)
         if torch._C._is_tracing():
             with untapped():
@@ -188,7 +188,7 @@ class Session:
         return self._trace
 
     def _run_backward(self, original: Function, outputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._trace is None:
+        if self._trace is None or is_in_operator():
             return original(outputs, *args, **kwargs)
         seeds, _retains_graph, builds_graph, *_ = args
         with self._trace.backward(outputs, seeds, builds_graph=builds_graph, accumulates=kwargs["accumulate_grad"]):

@@ -1,6 +1,5 @@
 """Summaries of values. They stay on the values' device until the step ends, so that nothing waits for the GPU."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -54,8 +53,7 @@ class Rows:
         return row
 
 
-def add(row: Row, values: Tensor, *, may_mask: bool) -> None:
-    mask_limit = _mask_limit(values.dtype) if may_mask else math.nan
+def add(row: Row, values: Tensor, mask_limit: float) -> None:
     kernel = kernel_for(values)
     if kernel is not None:
         for piece in [values] if values.is_contiguous() else flat_pieces(values, _GPU_PIECE):
@@ -64,12 +62,6 @@ def add(row: Row, values: Tensor, *, may_mask: bool) -> None:
     figures = row.block[row.index]
     for piece in flat_pieces(values, _GPU_PIECE if values.is_cuda else _CPU_PIECE):
         _add_piece(figures, piece.to(figures.device).to(torch.float64, copy=True), mask_limit)
-
-
-@functools.cache
-def _mask_limit(dtype: torch.dtype) -> float:
-    """Values at or below this are masks. Nothing is below NaN: an 8-bit type's lowest values are ordinary ones."""
-    return torch.finfo(dtype).min / 2 if dtype.itemsize > 1 else math.nan
 
 
 def _new_block(device: torch.device, keys: range) -> Tensor:

@@ -27,6 +27,11 @@ def local(tensor: Tensor) -> Tensor:
     return tensor if type(tensor) is Tensor else getattr(tensor, "_local_tensor", tensor)
 
 
+def storage_of(tensor: Tensor) -> int | None:
+    tensor = local(tensor)
+    return tensor.untyped_storage()._cdata if torch._C._has_storage(tensor) else None
+
+
 def holds_floats(tensor: Tensor) -> bool:
     """False for integers, and for the stand-ins with which PyTorch works out shapes."""
     if not (tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized):

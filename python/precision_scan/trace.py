@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from .dispatch import Tap, set_tap, unobserved
 from .gelu import Gelu
 from .graph import GradientMemory, Origin, Origins, nodes_behind
+from .masks import NO_MASKS, Masks, own_limit
 from .names import Names, Repeats
 from .operations import Operation, tensors_in
 from .results import Results, Role
@@ -63,6 +64,7 @@ class Trace:
         self.paused = False
         self._names = names
         self._thread = _Thread()
+        self._masks = Masks()
         self._weighed: set[str] = set()
         self._models: set[int] = set()
         self.start_pass()
@@ -172,7 +174,7 @@ class Trace:
                     self._new_origin(operation, node)
                 return
             results = operation.results(returned, args, kwargs)
-            with torch._C.DisableTorchFunction():
+            with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
                 if operation.uninitialised:
                     _clear(results)
                 if node is None:
@@ -198,9 +200,8 @@ class Trace:
             return
         for index, result in enumerate(results):
             name = origin.name if index == 0 else f"{origin.name}:{index + 1}"
-            self.results.add(
-                name, "activations", result, origin.site, product=operation.product, may_mask=operation.may_mask
-            )
+            mask_limit = self._masks.limit_for(operation, args, result)
+            self.results.add(name, "activations", result, origin.site, product=operation.product, mask_limit=mask_limit)
             self.results.saturating.update(self._thread.gelu.follow(operation.name, args, name, result))
 
     def _observe_backward(self, operation: Operation, node: _Node, inputs: list[Tensor], results: list[Tensor]) -> None:
@@ -230,8 +231,8 @@ class Trace:
         site = None if node.origin.site is HOUSEKEEPING else node.origin.site
         for result in results:
             name = self._repeats.next(node.origin.name, ":", ".grad" if is_scaled else ".derivative")
-            may_mask = operation.may_mask and not is_gradient
-            self.results.add(name, role, result, site, product=operation.product, may_mask=may_mask)
+            mask_limit = own_limit(result.dtype) if operation.may_mask and not is_gradient else NO_MASKS
+            self.results.add(name, role, result, site, product=operation.product, mask_limit=mask_limit)
 
 
 def _enter_untapped(_: object) -> None:

@@ -124,6 +124,31 @@ def test_masks_are_counted_apart_but_not_in_a_product_or_a_gradient(recording, d
     assert counts["Calls/masked_fill.grad"] == (0, 2)
 
 
+def test_fp16_s_lowest_value_is_a_mask_in_bf16_too_but_a_lower_constant_is_not(recording, device):
+    def function(keep):
+        zeros = torch.zeros(4, dtype=torch.bfloat16, device=device)
+        F.pad(torch.where(keep, zeros, -65504.0), (0, 4))
+        zeros.masked_fill(keep, -1e9)
+
+    with precision_scan.record(recording.folder):
+        Calls(function)(torch.tensor([True, True, True, False], device=device))
+    assert {name: (result["masked"], result["maxAbs"] > 0) for name, result in recording.results().items()} == {
+        "Calls/scalar_tensor": (1, False),
+        "Calls/where": (1, False),
+        "Calls/constant_pad_nd": (1, False),
+        "Calls/masked_fill": (0, True),
+    }
+
+
+def test_a_16_bit_loss_has_a_gradient_of_its_own(recording):
+    with precision_scan.record(recording.folder):
+        nn.Linear(2, 1).bfloat16()(torch.ones(2).bfloat16()).mean().backward()
+    assert (recording.results()["loss.grad"]["role"], recording.results()["loss.grad"]["maxAbs"]) == (
+        "activation-gradients",
+        1,
+    )
+
+
 def test_only_the_cubic_of_a_written_out_gelu_may_overflow_harmlessly(recording, device):
     def gelu(x, cube_factor=0.044715):
         return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + cube_factor * torch.pow(x, 3.0))))

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from precision_scan import summary
+from precision_scan.masks import NO_MASKS, own_limit
 from precision_scan.results import Results
 
 
@@ -43,7 +44,7 @@ def expected(tensor, may_mask):
 def summarised(*tensors, may_mask=False):
     results = Results()
     for tensor in tensors:
-        results.add("x", "activations", tensor, may_mask=may_mask)
+        results.add("x", "activations", tensor, mask_limit=own_limit(tensor.dtype) if may_mask else NO_MASKS)
     fetched = results.fetch()
     assert fetched["unread"] == []
     (result,) = fetched["results"]
