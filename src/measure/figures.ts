@@ -1,7 +1,8 @@
 /** A finished measurement, as a report states it, and the way back to a tally for pooling. */
+
 import { type Cast, clamps, unitRoundoff } from "../numerics/casts.js";
 import { addSquares, normRatio, rootMean } from "../numerics/square-sum.js";
-import { addToOctave, type CastTally, emptyTally, merge, type Tally } from "./tally.js";
+import { addToOctave, type CastTally, emptyTally, merge, type Tally, widenRange } from "./tally.js";
 
 /** From best to worst. */
 export const VERDICTS = ["exact", "fits", "degraded", "overflow"] as const;
@@ -51,19 +52,25 @@ function castFigures(result: CastTally, tally: Tally, cast: Cast): CastFigures {
   return { verdict, overflow, underflow, subnormal, error };
 }
 
-const octaveKeys = new Map<number, string>();
-
+/** Below float64's lowest. */
+const LOWEST_OCTAVE = -1100;
 /** Making the same few keys anew for each of 140,000 tensors would take a sixth of their scan. */
-function keyOf(octave: number): string {
-  if (!octaveKeys.has(octave)) octaveKeys.set(octave, String(octave));
-  return octaveKeys.get(octave) as string;
+const octaveKeys: string[] = new Array(-2 * LOWEST_OCTAVE);
+
+function histogramOf({ octaves, lowestOctave }: Tally): Figures["histogram"] {
+  const histogram: Figures["histogram"] = {};
+  for (let index = 0; index < octaves.length; index++) {
+    if (octaves[index] === 0) continue;
+    const place = lowestOctave + index - LOWEST_OCTAVE;
+    octaveKeys[place] ??= String(lowestOctave + index);
+    histogram[octaveKeys[place]] = octaves[index];
+  }
+  return histogram;
 }
 
 export function figuresOf(tally: Tally, casts: readonly Cast[]): Figures {
   const { count, nonzero, nan, inf, maxAbs } = tally;
-  const histogram: Record<string, number> = {};
-  for (const octave of Int32Array.from(tally.histogram.keys()).sort())
-    histogram[keyOf(octave)] = tally.histogram.get(octave) ?? 0;
+  const histogram = histogramOf(tally);
   const results: Record<string, CastFigures> = {};
   casts.forEach((cast, index) => {
     results[cast.id] = castFigures(tally.casts[index], tally, cast);
@@ -76,20 +83,21 @@ export function figuresOf(tally: Tally, casts: readonly Cast[]): Figures {
 
 function tallyOf(figures: Figures, casts: readonly Cast[]): Tally {
   const { count, nonzero, nan, inf, maxAbs, rms } = figures;
-  const tally = Object.assign(emptyTally(casts.length), {
-    count,
-    nonzero,
-    nan,
-    inf,
-    maxAbs,
-    minAbs: figures.minAbs ?? Infinity,
-  });
+  const tally = emptyTally(casts.length);
+  tally.count = count;
+  tally.nonzero = nonzero;
+  tally.nan = nan;
+  tally.inf = inf;
+  widenRange(tally, figures.minAbs ?? Infinity, maxAbs);
   const finite = nonzero + figures.zeros;
   addSquares(tally.energy, rms, finite);
   for (const octave in figures.histogram) addToOctave(tally, Number(octave), figures.histogram[octave]);
   casts.forEach(({ id }, index) => {
     const { overflow, underflow, subnormal, error } = figures.casts[id];
-    const result = Object.assign(tally.casts[index], { overflow, underflow, subnormal });
+    const result = tally.casts[index];
+    result.overflow = overflow;
+    result.underflow = underflow;
+    result.subnormal = subnormal;
     if (!error) return;
     addSquares(result.error, rms * error.l2, finite);
     addSquares(result.flushedError, rms * error.l2IfFlushed, finite);

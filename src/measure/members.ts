@@ -2,10 +2,10 @@
 
 import { release, retain } from "../bytes/source.js";
 import type { FileMember, Inputs, Skipped } from "../inputs/inputs.js";
-import { quantisationOf, sourcesOf } from "../tensor/values.js";
+import { countOf, quantisationOf, sourcesOf, storedBytes, type Values } from "../tensor/values.js";
 import type { Figures } from "./figures.js";
 import type { Job } from "./job.js";
-import { measureTensor } from "./tensor.js";
+import { measureAtOnce, measureTensor } from "./tensor.js";
 import { SMALLEST_SENT_BYTES, Threads } from "./threads/threads.js";
 
 export interface Measured extends Figures {
@@ -28,6 +28,11 @@ export interface Measurements {
 
 /** With a `scale`, it is measured at that one, and not at the job's. */
 export type MemberToMeasure = FileMember & { scale?: number };
+
+function measuredOf({ file, name, scale }: MemberToMeasure, values: Values, figures: Figures): Measured {
+  const { dtype, shape } = values;
+  return { file, name, dtype: dtype.name, shape, ...quantisationOf(values), ...(scale && { scale }), ...figures };
+}
 
 /** `members` are the inputs' own, unless the caller has already walked them. */
 export async function measureMembers(
@@ -54,24 +59,23 @@ export async function measureMembers(
         skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
         continue;
       }
-      const { dtype, shape } = values;
       const sources = sourcesOf(values);
       const [source] = sources;
       if (source && !source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
       const ownJob = scale === undefined ? job : { ...job, scale };
-      const { figures } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
       const index = tensors.length++;
       const keep = (finished: Figures): void => {
-        tensors[index] = {
-          file,
-          name,
-          dtype: dtype.name,
-          shape,
-          ...quantisationOf(values),
-          ...(scale && { scale }),
-          ...finished,
-        };
+        tensors[index] = measuredOf(member, values, finished);
       };
+      if (countOf(values) * values.dtype.bytes < SMALLEST_SENT_BYTES) {
+        keep(measureAtOnce(values, ownJob));
+        inputs.advance(source, storedBytes(values));
+        if (threads.owesTurn()) await threads.giveTurn();
+        continue;
+      }
+      const { result: figures } = await measureTensor(values, ownJob, threads, (bytes) =>
+        inputs.advance(source, bytes),
+      );
       if (!(figures instanceof Promise)) {
         keep(figures);
         continue;

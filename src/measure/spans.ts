@@ -49,7 +49,7 @@ export function cutSpan(span: Span, casts: readonly Cast[], most: number): Span[
     let end = start + pieceLength(start, last, span.rowLength, most);
     // A span that cuts through tiles has to read the rest of them too.
     if (tall && end < last && bandAt(tall, end).start > start) end = bandAt(tall, end).start;
-    spans.push({ ...span, start, count: end - start });
+    spans.push(end - start === span.count ? span : { ...span, start, count: end - start });
     start = end;
   }
   return spans;

@@ -20,8 +20,9 @@ export interface Tally {
   minAbs: number;
   maxAbs: number;
   energy: SquareSum;
-  /** Key e counts 2^(e-1) < |x| <= 2^e. */
-  histogram: Map<number, number>;
+  /** The count of each octave from `lowestOctave` up. Octave e is 2^(e-1) < |x| <= 2^e. */
+  octaves: number[];
+  lowestOctave: number;
   casts: CastTally[];
 }
 
@@ -46,13 +47,19 @@ export function emptyTally(castCount: number): Tally {
     minAbs: Infinity,
     maxAbs: 0,
     energy: emptySum(),
-    histogram: new Map(),
+    octaves: [],
+    lowestOctave: 0,
     casts,
   };
 }
 
-export function addToOctave({ histogram }: Tally, octave: number, count: number): void {
-  histogram.set(octave, (histogram.get(octave) ?? 0) + count);
+export function addToOctave(tally: Tally, octave: number, count: number): void {
+  const { octaves } = tally;
+  if (octaves.length === 0) tally.lowestOctave = octave;
+  for (; tally.lowestOctave > octave; tally.lowestOctave--) octaves.unshift(0);
+  const index = octave - tally.lowestOctave;
+  while (octaves.length <= index) octaves.push(0);
+  octaves[index] += count;
 }
 
 export function widenRange(tally: Tally, minAbs: number, maxAbs: number): void {
@@ -68,7 +75,8 @@ export function merge(total: Tally, part: Tally): void {
   total.inf += part.inf;
   widenRange(total, part.minAbs, part.maxAbs);
   addSum(total.energy, part.energy);
-  for (const [octave, count] of part.histogram) addToOctave(total, octave, count);
+  for (let index = 0; index < part.octaves.length; index++)
+    addToOctave(total, part.lowestOctave + index, part.octaves[index]);
   part.casts.forEach((from, index) => {
     const into = total.casts[index];
     into.overflow += from.overflow;

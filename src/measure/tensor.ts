@@ -89,49 +89,56 @@ export async function submitWithPeak<Result>(
   return { result: awaitedLater(peaks.then(async ([peak]) => (await submit(peak)).result)) };
 }
 
-/** Resolves when the threads are ready for the next tensor. The figures may come later. */
-export async function measureTensor(
-  values: Values,
-  job: Job,
-  threads: Threads,
-  onBytes: (bytes: number) => void,
-): Promise<{ figures: Figures | Promise<Figures> }> {
-  const { result } = await submitWithPeak(values, job.casts, threads, (peak) =>
-    submitSpans(values, job, threads, onBytes, peak),
-  );
-  return { figures: result };
+/** `spans` are those of `values` or of its stored order, and `tallies` are theirs. */
+function figuresOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[]): Figures {
+  const { casts } = job;
+  const tally = tallies.length === 1 ? tallies[0] : emptyTally(casts.length);
+  if (tallies.length > 1) for (const part of tallies) merge(tally, part);
+  const figures = figuresOf(tally, casts);
+  casts.forEach((cast, index) => {
+    if (tally.casts[index].overflow === 0) return;
+    const isInOrder = spans[0].values === values;
+    const searched = isInOrder
+      ? spans.filter((_, at) => tallies[at].casts[index].overflow > 0)
+      : spansOf(values, casts);
+    figures.casts[cast.id].firstOverflow = firstOverflow(searched, cast, job.scale);
+  });
+  return figures;
 }
 
-async function submitSpans(
+/** Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest. */
+function inBestOrder(values: Values, { casts }: Job): Values {
+  return casts.some(({ scaling }) => scaling) ? values : inAnyOrder(values);
+}
+
+/** For a tensor of one span that no worker would get. With many of those, promises cost more than the measuring. */
+export function measureAtOnce(values: Values, job: Job): Figures {
+  const spans = spansOf(inBestOrder(values, job), job.casts);
+  const tallies = spans.map((span) => {
+    if (job.casts.some(needsTensorPeak))
+      span.tensorPeak = FIND_PEAKS.run({ span, tiling: tilingFor(values, PER_TENSOR) }).peaks[0];
+    return MEASURE_SPAN.run({ span, job });
+  });
+  return figuresOfSpans(values, job, spans, tallies);
+}
+
+/** Resolves when the threads are ready for the next tensor. The figures may come later. */
+export function measureTensor(
   values: Values,
   job: Job,
   threads: Threads,
   onBytes: (bytes: number) => void,
-  peak: number | undefined,
 ): Promise<{ result: Figures | Promise<Figures> }> {
-  const { casts } = job;
-  // Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest.
-  const ordered = casts.some(({ scaling }) => scaling) ? values : inAnyOrder(values);
-  const spans = await spansWithPeaks(ordered, job, threads, peak);
-  const results: (Tally | Promise<Tally>)[] = [];
-  for (const span of spans) {
-    results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
-    onBytes((span.count / countOf(values)) * storedBytes(values));
-  }
-
-  function finish(tallies: Tally[]): Figures {
-    const tally = tallies.length === 1 ? tallies[0] : emptyTally(casts.length);
-    if (tallies.length > 1) for (const part of tallies) merge(tally, part);
-    const figures = figuresOf(tally, casts);
-    casts.forEach((cast, index) => {
-      if (tally.casts[index].overflow === 0) return;
-      const searched =
-        ordered === values ? spans.filter((_, at) => tallies[at].casts[index].overflow > 0) : spansOf(values, casts);
-      figures.casts[cast.id].firstOverflow = firstOverflow(searched, cast, job.scale);
-    });
-    return figures;
-  }
-
-  const pending = results.some((result) => result instanceof Promise);
-  return { result: pending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
+  return submitWithPeak(values, job.casts, threads, async (peak) => {
+    const ordered = inBestOrder(values, job);
+    const spans = await spansWithPeaks(ordered, job, threads, peak);
+    const results: (Tally | Promise<Tally>)[] = [];
+    for (const span of spans) {
+      results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
+      onBytes((span.count / countOf(values)) * storedBytes(values));
+    }
+    const finish = (tallies: Tally[]): Figures => figuresOfSpans(values, job, spans, tallies);
+    const isPending = results.some((result) => result instanceof Promise);
+    return { result: isPending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
+  });
 }

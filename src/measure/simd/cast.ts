@@ -1,9 +1,10 @@
 /** Runs one cast over the block that the kernel has prepared, in the fastest loop that the block's range allows. */
 
 import type { Cast } from "../../numerics/casts.js";
-import { powerOfTwo } from "../../numerics/powers.js";
+import { isPowerOfTwo, powerOfTwo } from "../../numerics/powers.js";
 import { type Edge, edgesOf } from "../../numerics/rounder.js";
 import { addSquares } from "../../numerics/square-sum.js";
+import type { Job } from "../job.js";
 import type { CastTally } from "../tally.js";
 import type { Lanes } from "./kernel.js";
 import { loadKernel } from "./kernel.js";
@@ -48,8 +49,19 @@ function suitsSingles({ format, scaling, rounding, ftz }: Cast): boolean {
   return format.storageBits <= 8 && format.exponentBits <= 5 && rounding !== "toward-zero" && !ftz;
 }
 
-export function planCast(cast: Cast, scaleIsPowerOfTwo: boolean): CastPlan {
-  return { cast, edges: edgesOf(cast), single: scaleIsPowerOfTwo && suitsSingles(cast) };
+const planned = new WeakMap<Job, CastPlan[]>();
+
+export function plansFor(job: Job): CastPlan[] {
+  let plans = planned.get(job);
+  if (!plans) {
+    plans = job.casts.map((cast) => ({
+      cast,
+      edges: edgesOf(cast),
+      single: isPowerOfTwo(job.scale) && suitsSingles(cast),
+    }));
+    planned.set(job, plans);
+  }
+  return plans;
 }
 
 function inLanes(limit: number, { lanes, shift }: Prepared): number {

@@ -2,7 +2,7 @@
 
 import type { Cast } from "../../numerics/casts.js";
 import { FP32, type Scaling } from "../../numerics/formats.js";
-import { ceilLog2, floorLog2, isPowerOfTwo, powerOfTwo } from "../../numerics/powers.js";
+import { ceilLog2, floorLog2, powerOfTwo } from "../../numerics/powers.js";
 import { addSquares } from "../../numerics/square-sum.js";
 import type { Dtype } from "../../tensor/dtypes.js";
 import type { Job } from "../job.js";
@@ -10,7 +10,7 @@ import { byteCounts } from "../patterns.js";
 import { measureScalar } from "../scalar-block.js";
 import { type Block, blocksOf, type Span } from "../spans.js";
 import { addToOctave, type Tally, widenRange } from "../tally.js";
-import { type CastPlan, castBlock, castRuns, type Prepared, planCast } from "./cast.js";
+import { type CastPlan, castBlock, castRuns, type Prepared, plansFor } from "./cast.js";
 import { dropNonFinite, type Floats, floatsOf, lanesOf } from "./floats.js";
 import { type Lanes, loadKernel } from "./kernel.js";
 import { findRuns, scaleRuns } from "./runs.js";
@@ -36,7 +36,7 @@ class SimdMeasurer {
     private readonly tally: Tally,
     private readonly countsPairs: boolean,
   ) {
-    this.plans = job.casts.map((cast) => planCast(cast, isPowerOfTwo(job.scale)));
+    this.plans = plansFor(job);
     this.kernel.octaves.fill(0);
     if (countsPairs) this.kernel.patterns.fill(0);
   }

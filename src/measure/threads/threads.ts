@@ -41,6 +41,16 @@ export class Threads {
     while (this.queues.length < workers) this.queues.push(new WorkerQueue());
   }
 
+  owesTurn(): boolean {
+    return Date.now() - this.lastTurn > TURN_MS;
+  }
+
+  /** Lets signals, timers and the workers' replies in. */
+  async giveTurn(): Promise<void> {
+    await new Promise(setImmediate);
+    this.lastTurn = Date.now();
+  }
+
   /**
    * Resolves when another task may be submitted. The result may come later.
    * The task reads `count` numbers of each of `tensors`.
@@ -57,10 +67,7 @@ export class Threads {
       this.bytesSeen += bytes;
       this.expect(this.bytesSeen);
     }
-    if ((sendable && this.queues.length > 0) || Date.now() - this.lastTurn > TURN_MS) {
-      await new Promise(setImmediate);
-      this.lastTurn = Date.now();
-    }
+    if ((sendable && this.queues.length > 0) || this.owesTurn()) await this.giveTurn();
     const [idlest] = sendable ? this.queues.toSorted((left, right) => left.load - right.load) : [];
     if (!idlest || idlest.load >= TASKS_PER_WORKER) return { result: task.run(input) };
     return { result: awaitedLater(idlest.run({ task: task.name, input }) as Promise<Result>) };
