@@ -1,10 +1,22 @@
 // Inputs, peers and timing for run.js.
 import { execFileSync, spawnSync } from "node:child_process";
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readSync,
+  rmSync,
+  statSync,
+  writeSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
 export const FOLDER = process.env.BENCH_FOLDER ?? join(tmpdir(), "precision-scan-bench");
+export const OUTPUTS = process.env.BENCH_OUTPUTS ?? FOLDER;
 const PEERS = "bench/peers";
 const PACKAGES = ["python=3.12", "numpy", "ml_dtypes", "safetensors", "pytorch-cpu"];
 /** Settings such as NODE_EXTRA_CA_CERTS or a pinned BLAS core would slow one side or the other. */
@@ -35,16 +47,37 @@ function timed(work) {
   return { seconds: (performance.now() - began) / 1000, result };
 }
 
-/** Reads the file on one thread and does nothing with it. That also warms it. */
-export function readSeconds(path) {
-  if (statSync(path).isDirectory())
-    return readdirSync(path).reduce((seconds, name) => seconds + readSeconds(join(path, name)), 0);
-  const descriptor = openSync(path);
+function filesAt(path) {
+  return statSync(path).isDirectory() ? readdirSync(path).map((name) => join(path, name)) : [path];
+}
+
+export function sizeOf(paths) {
+  return paths.flatMap(filesAt).reduce((size, file) => size + statSync(file).size, 0);
+}
+
+/** Reads the files on one thread and does nothing with them. That also warms them. */
+export function readSeconds(paths) {
   const buffer = Buffer.allocUnsafe(2 ** 18);
+  return timed(() => {
+    for (const file of paths.flatMap(filesAt)) {
+      const descriptor = openSync(file);
+      while (readSync(descriptor, buffer) > 0);
+      closeSync(descriptor);
+    }
+  }).seconds;
+}
+
+/** What the disk alone takes to write and sync so many bytes. */
+export function writeSeconds(bytes) {
+  const path = join(OUTPUTS, "plain");
+  const buffer = Buffer.alloc(2 ** 21, "not all zeros");
+  const descriptor = openSync(path, "w");
   const { seconds } = timed(() => {
-    while (readSync(descriptor, buffer) > 0);
+    for (let done = 0; done < bytes; ) done += writeSync(descriptor, buffer, 0, Math.min(buffer.length, bytes - done));
+    fsyncSync(descriptor);
   });
   closeSync(descriptor);
+  rmSync(path);
   return seconds;
 }
 
@@ -62,8 +95,16 @@ export function nodeSeconds(...words) {
   return timed(() => mustRun(process.execPath, words)).seconds;
 }
 
+export function outputOf(words) {
+  return words.includes("-o") ? words[words.indexOf("-o") + 1] : undefined;
+}
+
+export function removeOutput(words) {
+  if (outputOf(words)) rmSync(outputOf(words), { force: true, recursive: true });
+}
+
 function withoutOldOutput(words) {
-  if (words.includes("-o")) rmSync(words[words.indexOf("-o") + 1], { force: true });
+  removeOutput(words);
   return ["bin/precision-scan.js", ...words];
 }
 
@@ -78,13 +119,14 @@ export function ourPeakMiB(words) {
   );
 }
 
-/** What times a peer script on a file. */
-export function peer(script, env) {
-  return (path) => {
-    const { seconds, result } = timed(() => mustRun(python(), [join(PEERS, script), path], env));
+/** What times a peer script on some files. */
+export function peer(script, { words = [], env } = {}) {
+  const time = (...paths) => {
+    const { seconds, result } = timed(() => mustRun(python(), [join(PEERS, script), ...paths, ...words], env));
     // A script that leaves out the time of its imports says so on its last line.
     return Number(/^seconds (.*)$/m.exec(result.stdout)?.[1] ?? seconds);
   };
+  return { name: script, time };
 }
 
 export function median(values) {

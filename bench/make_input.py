@@ -1,5 +1,6 @@
 """Writes one of the benchmark's inputs, chosen by its file name: make_input.py PATH"""
 import json
+import struct
 import sys
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import numpy as np
 from safetensors.numpy import save_file
 
 rng = np.random.default_rng(0)
+STEPS = np.random.default_rng(1)
 SIDE = 16384
+MATRIX = (1024, 4096)
+Q4_K = 12
 
 
 def gradients(*shape):
@@ -65,6 +69,58 @@ def distributed(path):
     torch.multiprocessing.start_processes(save_as_rank, (path,), 2, start_method="fork")
 
 
+def weights(shape=MATRIX, source=rng):
+    return source.standard_normal(shape, "f4") * 0.02
+
+
+def linear_layers(make):
+    """32 matrices, which are 512 MiB as float32. `make` gives the parts of one by their names."""
+    return lambda path: save_file(
+        {f"model.layers.{index}.mlp.up_proj.{name}": part for index in range(32) for name, part in make().items()}, path
+    )
+
+
+def stepped():
+    """The same weights as without it, after a step that BF16 would mostly lose."""
+    return {"weight": weights() + weights(source=STEPS) * 1e-3}
+
+
+def scaled_fp8():
+    scales = np.full([size // 128 for size in MATRIX], 2e-4, "f4")
+    return {"weight": (weights() / 2e-4).clip(-448, 448).astype(ml_dtypes.float8_e4m3fn), "weight_scale_inv": scales}
+
+
+def nvfp4():
+    rows, columns = MATRIX
+    return {
+        "weight_packed": rng.integers(0, 256, (rows, columns // 2), "u1"),
+        "weight_scale": rng.uniform(100, 448, (rows, columns // 16)).astype(ml_dtypes.float8_e4m3fn),
+        "weight_global_scale": np.array([25_000], "f4"),
+    }
+
+
+def q4_k(file):
+    """Random codes under sound scales. A block of 256 values is 144 bytes, and starts with two FP16 scales."""
+    rows, columns = MATRIX
+    blocks = rows * columns // 256
+    file.write(b"GGUF" + struct.pack("<IQQ", 3, 32, 0))
+    for index in range(32):
+        name = f"blk.{index}.ffn_up.weight".encode()
+        file.write(struct.pack(f"<Q{len(name)}sIQQIQ", len(name), name, 2, columns, rows, Q4_K, index * blocks * 144))
+    file.write(bytes(-file.tell() % 32))
+    for _ in range(32):
+        data = rng.integers(0, 256, (blocks, 144), "u1")
+        data[:, :4] = (rng.uniform(0.5, 1, (blocks, 2)) * (1e-4, 8e-4)).astype("<f2").view("u1")
+        file.write(data.tobytes())
+
+
+def model_folder(path):
+    Path(path).mkdir(exist_ok=True)
+    config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "float32"}
+    Path(path, "config.json").write_text(json.dumps(config))
+    MAKERS["weights.safetensors"](Path(path, "model.safetensors"))
+
+
 def with_file(save):
     def write(path):
         with open(path, "wb") as file:
@@ -79,8 +135,17 @@ MAKERS = {
     "transposed.npy": lambda path: npy(path, SIDE, fortran_order=True),
     "5-gib.npy": lambda path: npy(path, 5 * SIDE),
     "bfloat16.safetensors": lambda path: save_file(
-        layers(64, lambda: (rng.standard_normal((2048, 4096), "f4") * 0.02).astype(ml_dtypes.bfloat16)), path
+        layers(64, lambda: weights((2048, 4096)).astype(ml_dtypes.bfloat16)), path
     ),
+    "weights-bf16.safetensors": linear_layers(lambda: {"weight": weights((2048, 4096)).astype(ml_dtypes.bfloat16)}),
+    "weights.safetensors": linear_layers(lambda: {"weight": weights()}),
+    "stepped.safetensors": linear_layers(stepped),
+    "gradients.safetensors": linear_layers(lambda: {"weight": gradients(*MATRIX)}),
+    "weights.npy": with_file(lambda file: np.save(file, weights((SIDE // 2, SIDE)))),
+    "model": model_folder,
+    "fp8.safetensors": linear_layers(scaled_fp8),
+    "nvfp4.safetensors": linear_layers(nvfp4),
+    "q4_k.gguf": with_file(q4_k),
     "100-mb.json": lambda path: json_rows(path, 10**8),
     "1-gib.json": lambda path: json_rows(path, 2**30),
     "deflated.npz": with_file(lambda file: np.savez_compressed(file, **layers(64, lambda: gradients(1024, 4096)))),
@@ -94,6 +159,6 @@ MAKERS = {
 
 target = Path(sys.argv[1])
 # An interrupted run must not leave a file that the next one would trust.
-partial = target.with_name("partial")
+partial = target.with_name(f"partial-{target.name}")
 MAKERS[target.name](str(partial))
 partial.rename(target)

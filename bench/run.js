@@ -1,123 +1,80 @@
 // Times the whole process beside its peers: npm run bench [-- <part of a row's name>...]
-// The two sides take turns, the file is read just before each timing, and the median counts.
-import { statSync } from "node:fs";
+// The two sides take turns, the files are read just before each timing, and the median counts.
 import { cpus } from "node:os";
-import { join } from "node:path";
-import { FOLDER, input, median, nodeSeconds, ourPeakMiB, ourSeconds, peer, readSeconds } from "./harness.js";
+import {
+  input,
+  median,
+  ourPeakMiB,
+  ourSeconds,
+  outputOf,
+  readSeconds,
+  removeOutput,
+  sizeOf,
+  writeSeconds,
+} from "./harness.js";
+import { ROWS } from "./rows.js";
 
-const torch = { name: "scan_torch.py", time: peer("scan_torch.py") };
-const numpy = { name: "scan_numpy.py", time: peer("scan_numpy.py", { OMP_NUM_THREADS: "1" }) };
-const defaultScan = { name: "the default scan", time: (path) => ourSeconds([path]) };
-const bareNode = { name: "node -e 0", time: () => nodeSeconds("-e", "0") };
-const toReport = (path) => [path, "-o", join(FOLDER, "report.json")];
-const fewerTensors = { name: "14,000 tensors", time: () => ourSeconds(toReport(input("14000.safetensors"))) };
-
-/** `faster` and `slower` are limits on the ratio to `beside`, and `mostMiB` on memory. */
-const ROWS = [
-  { name: "float32, 1 GiB", file: "float32.npy", beside: torch, faster: 4, mostMiB: 256 },
-  { name: "BF16, 1 GiB in 64 tensors", file: "bfloat16.safetensors", beside: torch, faster: 10, mostMiB: 256 },
-  { name: "JSON, 100 MB", file: "100-mb.json", beside: numpy, faster: 2, mostMiB: 256 },
-  { name: "a tiny file", file: "tiny.npy", beside: bareNode, slower: 3.2, runs: 41 },
-  { name: "float32, 5 GiB", file: "5-gib.npy", mostMiB: 256, runs: 3 },
-  {
-    name: "140,000 tensors to JSON",
-    file: "140000.safetensors",
-    words: toReport,
-    beside: fewerTensors,
-    slower: 12,
-    mostMiB: 1024,
-    runs: 3,
-  },
-  {
-    name: "-f mxfp4",
-    file: "float32.npy",
-    words: (path) => [path, "-f", "mxfp4"],
-    beside: defaultScan,
-    slower: 6,
-    mostMiB: 256,
-  },
-  { name: "BF16, -f mxfp4", file: "bfloat16.safetensors", words: (path) => [path, "-f", "mxfp4"], runs: 3 },
-  {
-    name: "cast --to bf16",
-    file: "float32.npy",
-    words: (path) => ["cast", path, "--to", "bf16", "-o", join(FOLDER, "out.safetensors")],
-    beside: defaultScan,
-    slower: 6,
-    mostMiB: 256,
-  },
-  { name: "--scale 1000", file: "float32.npy", words: (path) => [path, "--scale", "1000"], beside: defaultScan },
-  { name: "float64, 1 GiB", file: "float64.npy" },
-  { name: ".pt checkpoint, 1 GiB", file: "checkpoint.pt" },
-  { name: "distributed checkpoint, 2 GiB", file: "distributed", mostMiB: 256, runs: 3 },
-  { name: "deflated NPZ, 1 GiB inside", file: "deflated.npz", runs: 3 },
-  { name: "transposed, 1 GiB", file: "transposed.npy", mostMiB: 256 },
-  {
-    name: "transposed, -f mxfp4",
-    file: "transposed.npy",
-    words: (path) => [path, "-f", "mxfp4"],
-    mostMiB: 256,
-    runs: 3,
-  },
-  { name: "JSON, 1 GiB", file: "1-gib.json", mostMiB: 256, runs: 3 },
-  {
-    name: "matmul, 512 cubed in 4 casts",
-    file: "square.npy",
-    words: (path) => ["matmul", path, path],
-    multiplyAdds: 4 * 512 ** 3,
-    runs: 3,
-  },
-];
 const LEAST_MULTIPLY_ADDS = 50e6;
+/** Below this, plain reading or writing is too quick to compare with. */
+const LARGE_BYTES = 5e7;
 
-function measure({ file, words = (path) => [path], beside, runs = 5 }) {
-  const path = input(file);
+function measure({ files, words = (path) => [path], beside, runs = 5 }) {
+  const paths = files.map(input);
+  const command = words(...paths);
   const ours = [];
   const theirs = [];
   const reads = [];
   for (let run = 0; run < runs; run++) {
-    readSeconds(path);
-    if (beside?.time) theirs.push(beside.time(path));
-    reads.push(readSeconds(path));
-    ours.push(ourSeconds(words(path)));
+    readSeconds(paths);
+    if (beside) theirs.push(beside.time(...paths));
+    reads.push(readSeconds(paths));
+    ours.push(ourSeconds(command));
   }
-  const isLarge = statSync(path).size >= 9e7 && file !== "140000.safetensors";
+  const peakMiB = ourPeakMiB(command);
+  const written = outputOf(command) ? sizeOf([outputOf(command)]) : 0;
+  removeOutput(command);
   return {
     seconds: median(ours),
     theirs: median(theirs),
-    read: isLarge ? median(reads) : undefined,
-    peakMiB: ourPeakMiB(words(path)),
+    read: sizeOf(paths) >= LARGE_BYTES ? median(reads) : undefined,
+    write: written >= LARGE_BYTES ? median([0, 1, 2].map(() => writeSeconds(written))) : 0,
+    peakMiB,
   };
 }
 
 function comparison({ beside, faster, multiplyAdds }, { seconds, theirs }) {
   if (multiplyAdds) return `${Math.round(multiplyAdds / seconds / 1e6)} million multiply-adds a second`;
   if (!beside) return "";
-
   const ratio = faster
     ? `${(theirs / seconds).toFixed(1)}x as fast as`
     : `${(seconds / theirs).toFixed(1)}x the time of`;
   return `${ratio} ${beside.name} (${theirs.toPrecision(2)} s)`;
 }
 
-function misses({ faster, slower, mostMiB, multiplyAdds }, { seconds, theirs, peakMiB }) {
-  const missed = [
-    theirs / seconds < faster && `${faster}x as fast`,
-    seconds / theirs > slower && `at most ${slower}x the time`,
-    peakMiB > mostMiB && `at most ${mostMiB} MiB`,
-    multiplyAdds / seconds < LEAST_MULTIPLY_ADDS && "50 million a second",
-  ];
-  return missed.filter(Boolean);
+function misses({ faster, slower, mostSeconds, mostMiB = 256, multiplyAdds }, { seconds, theirs, peakMiB }) {
+  const missed = [];
+  if (theirs / seconds < faster) missed.push(`${faster}x as fast`);
+  if (seconds / theirs > slower) missed.push(`at most ${slower}x the time`);
+  if (seconds > mostSeconds) missed.push(`at most ${mostSeconds} s`);
+  if (peakMiB > mostMiB) missed.push(`at most ${mostMiB} MiB`);
+  if (multiplyAdds / seconds < LEAST_MULTIPLY_ADDS) missed.push("50 million a second");
+  return missed;
 }
 
 const wanted = process.argv.slice(2);
+const rows = ROWS.filter(({ name }) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
+if (rows.length === 0) {
+  console.error(`No row has that in its name. The rows are:\n${ROWS.map(({ name }) => name).join("\n")}`);
+  process.exit(2);
+}
 console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}\n`);
-console.log("| Work | Time | Peak memory | Of plain read speed | Comparison |\n|---|---|---|---|---|");
-for (const row of ROWS.filter(({ name }) => wanted.length === 0 || wanted.some((part) => name.includes(part)))) {
+console.log("| Work | Time | Peak memory | Plain I/O | Comparison |\n|---|---|---|---|---|");
+for (const row of rows) {
   const result = measure(row);
-  const share = result.read === undefined ? "" : `${Math.round((100 * result.read) / result.seconds)}%`;
+  const plain = result.read === undefined ? "" : `${(result.read + result.write).toPrecision(2)} s`;
   const missed = misses(row, result).map((target) => ` MISSED: ${target}`);
   console.log(
-    `| ${row.name} | ${result.seconds.toPrecision(2)} s | ${Math.round(result.peakMiB)} MiB | ${share} | ${comparison(row, result)}${missed.join("")} |`,
+    `| ${row.name} | ${result.seconds.toPrecision(2)} s | ${Math.round(result.peakMiB)} MiB | ${plain} | ${comparison(row, result)}${missed.join("")} |`,
   );
   if (missed.length > 0) process.exitCode = 1;
 }

@@ -8,8 +8,16 @@ import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
 import { COUNT_LOST } from "./updates/lost.js";
 import { QUANTISE } from "./write/checkpoint/quantise.js";
+import { ENCODE_SPAN } from "./write/encode.js";
 
-const TASKS: Task<never, unknown>[] = [...MEASURING_TASKS, QUANTISE, COUNT_LOST, FIND_DIFFERENCES, WEIGH_ERRORS];
+const TASKS: Task<never, unknown>[] = [
+  ...MEASURING_TASKS,
+  ENCODE_SPAN,
+  QUANTISE,
+  COUNT_LOST,
+  FIND_DIFFERENCES,
+  WEIGH_ERRORS,
+];
 const BY_NAME = new Map(TASKS.map((task) => [task.name, task]));
 
 function work({ task, input }: Request): Reply {

@@ -2,7 +2,7 @@
 
 import { type Cast, clamps, unitRoundoff } from "../numerics/casts.js";
 import { addSquares, normRatio, rootMean } from "../numerics/square-sum.js";
-import { addToOctave, type CastTally, emptyTally, merge, type Tally, widenRange } from "./tally.js";
+import { addToOctave, type CastTally, emptyTally, type Tally, widenRange } from "./tally.js";
 
 /** From best to worst. */
 export const VERDICTS = ["exact", "fits", "degraded", "overflow"] as const;
@@ -57,7 +57,7 @@ const LOWEST_OCTAVE = -1100;
 /** Making the same few keys anew for each of 140,000 tensors would take a sixth of their scan. */
 const octaveKeys: string[] = new Array(-2 * LOWEST_OCTAVE);
 
-function histogramOf({ octaves, lowestOctave }: Tally): Figures["histogram"] {
+export function histogramOf({ octaves, lowestOctave }: Tally): Figures["histogram"] {
   const histogram: Figures["histogram"] = {};
   for (let index = 0; index < octaves.length; index++) {
     if (octaves[index] === 0) continue;
@@ -81,30 +81,43 @@ export function figuresOf(tally: Tally, casts: readonly Cast[]): Figures {
   return { count, nonzero, zeros: finite - nonzero, nan, inf, minAbs, maxAbs, rms, histogram, casts: results };
 }
 
-function tallyOf(figures: Figures, casts: readonly Cast[]): Tally {
-  const { count, nonzero, nan, inf, maxAbs, rms } = figures;
-  const tally = emptyTally(casts.length);
-  tally.count = count;
-  tally.nonzero = nonzero;
-  tally.nan = nan;
-  tally.inf = inf;
-  widenRange(tally, figures.minAbs ?? Infinity, maxAbs);
+/** Parsing a key takes longer than looking it up. */
+const octavesByKey = new Map<string, number>();
+
+/** Adds a reported histogram, moved up by `shift` octaves. */
+export function addHistogram(tally: Tally, histogram: Figures["histogram"], shift = 0): void {
+  for (const key in histogram) {
+    let octave = octavesByKey.get(key);
+    if (octave === undefined) {
+      octave = Number(key);
+      octavesByKey.set(key, octave);
+    }
+    addToOctave(tally, octave + shift, histogram[key]);
+  }
+}
+
+/** Adds all of a tensor's figures but its histogram. */
+function addFigures(tally: Tally, figures: Figures, casts: readonly Cast[]): void {
+  const { nonzero, rms } = figures;
   const finite = nonzero + figures.zeros;
+  tally.count += figures.count;
+  tally.nonzero += nonzero;
+  tally.nan += figures.nan;
+  tally.inf += figures.inf;
+  widenRange(tally, figures.minAbs ?? Infinity, figures.maxAbs);
   addSquares(tally.energy, rms, finite);
-  for (const octave in figures.histogram) addToOctave(tally, Number(octave), figures.histogram[octave]);
-  casts.forEach(({ id }, index) => {
-    const { overflow, underflow, subnormal, error } = figures.casts[id];
+  for (let index = 0; index < casts.length; index++) {
+    const { overflow, underflow, subnormal, error } = figures.casts[casts[index].id];
     const result = tally.casts[index];
-    result.overflow = overflow;
-    result.underflow = underflow;
-    result.subnormal = subnormal;
-    if (!error) return;
+    result.overflow += overflow;
+    result.underflow += underflow;
+    result.subnormal += subnormal;
+    if (!error) continue;
     addSquares(result.error, rms * error.l2, finite);
     addSquares(result.flushedError, rms * error.l2IfFlushed, finite);
-    result.relativeSum = error.mean * nonzero;
-    result.relativeMax = error.max;
-  });
-  return tally;
+    result.relativeSum += error.mean * nonzero;
+    result.relativeMax = Math.max(result.relativeMax, error.max);
+  }
 }
 
 export function worstVerdict(tensors: readonly Figures[], castId: string): Verdict {
@@ -113,10 +126,10 @@ export function worstVerdict(tensors: readonly Figures[], castId: string): Verdi
     .reduce((worst, verdict) => (isWorse(verdict, worst) ? verdict : worst), "exact");
 }
 
-/** The figures of several tensors together. Each verdict is the worst tensor's. */
-export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
+/** Like `pool`, but with an empty histogram, which saves most of the time. */
+export function poolCasts(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
   const tally = emptyTally(casts.length);
-  for (const tensor of tensors) merge(tally, tallyOf(tensor, casts));
+  for (const tensor of tensors) addFigures(tally, tensor, casts);
   const total = figuresOf(tally, casts);
   // One tensor's figures would otherwise come back a last digit off.
   const [only] = tensors.length === 1 ? tensors : [];
@@ -125,4 +138,11 @@ export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figur
     if (only) total.casts[id].error = only.casts[id].error;
   }
   return only ? { ...total, rms: only.rms } : total;
+}
+
+/** The figures of several tensors together. Each verdict is the worst tensor's. */
+export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
+  const tally = emptyTally(0);
+  for (const { histogram } of tensors) addHistogram(tally, histogram);
+  return { ...poolCasts(tensors, casts), histogram: histogramOf(tally) };
 }

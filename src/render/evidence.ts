@@ -1,6 +1,6 @@
 /** What the headline rests on: the deciding tensors, at the recommended scale. Every kind of report shows these rows. */
 
-import { type CastFigures, fits, pool, VERDICTS, type Verdict, worstVerdict } from "../measure/figures.js";
+import { type CastFigures, fits, poolCasts, VERDICTS, type Verdict, worstVerdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { decidingTensors, figuresAtRecommended, isBrokenRun, isSpoilt } from "../report/advice/choice.js";
 import { widthOf } from "../report/advice/loss-scale.js";
@@ -37,7 +37,7 @@ function badness({ casts, nonzero, estimated }: Tensor, id: string): number {
 
 function rowOf(label: string, cast: Cast, tensors: Tensor[], counts: (index: number) => boolean): FormatRow {
   const { id } = cast;
-  const total = pool(tensors, [cast]);
+  const total = poolCasts(tensors, [cast]);
   const counting = tensors.filter(({ casts }, index) => counts(index) || !casts[id].error);
   return {
     label,
@@ -165,7 +165,7 @@ export function foldedMisfits(
   labelOf: (tensor: Tensor) => string,
 ): { label: string; figures: CastFigures; nonzero: number; tensors: number }[] {
   return foldByName(misfits, labelOf, ({ casts }) => casts[cast.id].verdict).map(({ label, items }) => {
-    const total = pool(items, [cast]);
+    const total = poolCasts(items, [cast]);
     const figures = { ...total.casts[cast.id], error: items[0].casts[cast.id].error };
     return { label, figures, nonzero: total.nonzero, tensors: items.length };
   });

@@ -1,4 +1,6 @@
 /** The deciding tensors' magnitudes, and where each format's zones lie on their axis. */
+import { addHistogram, histogramOf } from "../measure/figures.js";
+import { emptyTally } from "../measure/tally.js";
 import { castLabel } from "../numerics/casts.js";
 import { decidingTensors } from "../report/advice/choice.js";
 import { scaleBesideGradients } from "../report/advice/training-findings.js";
@@ -20,11 +22,10 @@ export function magnitudesOf(report: Report): Magnitudes {
   const deciding = decidingTensors(situation);
   const scales = new Set(deciding.map((tensor) => scaleOf(tensor, situation)));
   const axisScale = scales.size === 1 ? [...scales][0] : 1;
-  const histogram: Record<string, number> = {};
+  const tally = emptyTally(0);
   for (const tensor of deciding) {
     const shift = Math.round(Math.log2(scaleOf(tensor, situation) / axisScale));
-    for (const key in tensor.histogram)
-      histogram[Number(key) + shift] = (histogram[Number(key) + shift] ?? 0) + tensor.histogram[key];
+    addHistogram(tally, tensor.histogram, shift);
   }
   const zones = new Map<string, Zones>();
   const showsAdvice = deciding.every(isGradient) && scales.size === 1 && !scaleBesideGradients(situation);
@@ -34,5 +35,5 @@ export function magnitudesOf(report: Report): Magnitudes {
       zones.set(`${label} at 2^${window.log2Recommended}`, zonesOf(cast, 2 ** window.log2Recommended));
     zones.set(label, zonesOf(cast, axisScale));
   }
-  return { histogram, zones };
+  return { histogram: histogramOf(tally), zones };
 }

@@ -1,12 +1,12 @@
 /** The kinds of tensor file that we write, by extension. */
 
-import { Readable } from "node:stream";
 import { NPY_MAGIC } from "../read/numpy/npy.js";
 import { METADATA_KEY } from "../read/safetensors/header.js";
 import { InputError } from "../support/errors.js";
 import { quoted, shapeText } from "../support/text.js";
 import { denseBytes } from "../tensor/dense.js";
 import { type Dtype, elementBytes } from "../tensor/dtypes.js";
+import { zipChunks } from "./zip.js";
 
 type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -50,10 +50,6 @@ async function* npyChunks(tensor: OutputTensor): AsyncGenerator<Uint8Array> {
   yield* tensor.chunks();
 }
 
-async function* copied(chunks: Chunks): AsyncGenerator<Buffer> {
-  for await (const chunk of chunks) yield Buffer.from(chunk);
-}
-
 async function* npzChunks(tensors: OutputTensor[]): AsyncGenerator<Uint8Array> {
   const awkward = tensors.find(
     ({ name }) => /^\/|^[a-z]:|\\|\0|(^|\/)\.\.\//i.test(name) || Buffer.byteLength(name) > 60_000,
@@ -62,27 +58,7 @@ async function* npzChunks(tensors: OutputTensor[]): AsyncGenerator<Uint8Array> {
     throw new InputError(
       `a zip cannot hold the name ${quoted(awkward.name)}.\nWrite .safetensors, which takes any name.`,
     );
-  const archive = new (await import("yazl")).ZipFile();
-  const output = archive.outputStream as Readable;
-  archive.on("error", (error) => output.destroy(error));
-  for (const tensor of tensors) {
-    // A fixed time gives the same bytes for the same input.
-    const options = {
-      compress: false,
-      size: npyHeader(tensor).length + denseBytes(tensor),
-      mtime: new Date(1980, 0, 1),
-      forceDosTimestamp: true,
-    };
-    archive.addReadStreamLazy(`${tensor.name}.npy`, options, (provide) => {
-      const stream = Readable.from(copied(npyChunks(tensor)), { objectMode: false });
-      provide(
-        null,
-        stream.on("error", (error) => output.destroy(error)),
-      );
-    });
-  }
-  archive.end();
-  yield* output;
+  yield* zipChunks(tensors.map((tensor) => ({ name: `${tensor.name}.npy`, chunks: () => npyChunks(tensor) })));
 }
 
 /** A safetensors file's header and size, its tensors in their order, and the byte at which each starts. */

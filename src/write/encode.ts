@@ -1,18 +1,26 @@
 /** The bytes of a tensor after a cast. */
+
 import { type Floats, floatsOf, largestOf } from "../measure/simd/floats.js";
-import { BLOCK_LENGTH, loadKernel, READ_BYTES } from "../measure/simd/kernel.js";
+import { loadKernel, READ_BYTES } from "../measure/simd/kernel.js";
 import { roundBlock } from "../measure/simd/rounding.js";
-import { type Block, blocksOf, type Span } from "../measure/spans.js";
+import { type Block, blocksOf, cutSpan, type Span } from "../measure/spans.js";
+import { defineTask } from "../measure/threads/task.js";
+import type { Threads } from "../measure/threads/threads.js";
 import type { Cast } from "../numerics/casts.js";
 import { encode, signBit } from "../numerics/codes.js";
 import { FP32 } from "../numerics/formats.js";
 import { round } from "../numerics/rounder.js";
 import { type Dtype, dtypeOfFormat, FLOAT32 } from "../tensor/dtypes.js";
+import { isStrided } from "../tensor/values.js";
 
 /** A scaled cast gave a value that float32, in which it is written, cannot hold. */
 export class Float32Overflow extends Error {}
 
-const CHUNK_BYTES = 2 ** 19;
+/** The values in one task. A strided tensor is gathered much faster in long pieces. */
+const PIECE = 2 ** 19;
+const LONGEST_PIECE = 2 ** 21;
+/** The values that may wait to be written. */
+const MOST_AHEAD = 2 ** 22;
 /** Rounding at most doubles a value, so up to here the result is within float32. */
 const SAFE_WHEN_SCALED = FP32.max / 2;
 
@@ -27,8 +35,8 @@ function codeOf(value: number, negative: boolean, cast: Cast): number {
   return encode(result, cast.format) | (Number.isNaN(result) && negative ? signBit(cast.format) : 0);
 }
 
-/** The kernel leaves NaN, Inf and overflows that are not clamped to the scalar rounder. */
-function mendSpecials(floats: Floats, cast: Cast, written: Uint8Array): void {
+/** The kernel leaves NaN, Inf and overflows that are not clamped to the scalar rounder. False if float32 overflowed. */
+function mendSpecials(floats: Floats, cast: Cast, written: Uint8Array): boolean {
   const { buffer, byteOffset } = written;
   const bytes = written.length / floats.length;
   const singles = new Float32Array(buffer, byteOffset, written.length >> 2);
@@ -39,14 +47,15 @@ function mendSpecials(floats: Floats, cast: Cast, written: Uint8Array): void {
   for (let index = 0; index < floats.length; index++) {
     const value = floats[index];
     if (Math.abs(value) <= largest) {
-      if (cast.scaling && !Number.isFinite(singles[index])) throw new Float32Overflow();
+      if (cast.scaling && !Number.isFinite(singles[index])) return false;
     } else if (bytes === 4) singles[index] = cast.scaling ? value : round(value, cast);
     else codes[index] = codeOf(value, signs[index * floats.BYTES_PER_ELEMENT] < 0, cast);
   }
+  return true;
 }
 
-/** The result lies in the kernel's memory. */
-function encodeBlock(block: Block, from: Dtype, cast: Cast): Uint8Array {
+/** The result lies in the kernel's memory. There is none if float32 overflowed. */
+function encodeBlock(block: Block, from: Dtype, cast: Cast): Uint8Array | undefined {
   const kernel = loadKernel();
   const { format } = cast;
   const { bytes } = writtenDtype(cast);
@@ -56,29 +65,51 @@ function encodeBlock(block: Block, from: Dtype, cast: Cast): Uint8Array {
   roundBlock(floats, cast, block);
   kernel.narrow(floats.length);
   if (bytes < 4) kernel.pack(floats.length, bytes, format.fractionBits, format.minNormal);
-  if (!isOrdinary) mendSpecials(floats, cast, written);
-  return written;
+  return isOrdinary || mendSpecials(floats, cast, written) ? written : undefined;
 }
 
-let shared: { read: Uint8Array; chunk: Uint8Array } | undefined;
-
-/** Each chunk is valid until the next is asked for. */
-export function* encodedChunks(spans: Span[], cast: Cast): Generator<Uint8Array> {
-  // Other work may use the kernel while this waits, so nothing stays in its memory.
-  shared ??= { read: new Uint8Array(READ_BYTES), chunk: new Uint8Array(CHUNK_BYTES + 4 * BLOCK_LENGTH) };
-  const { read, chunk } = shared;
+/** Fills `into` with the bytes of a span after the cast. False if float32 cannot hold one of its values. */
+function encodeSpan({ span, cast, into }: { span: Span; cast: Cast; into: Uint8Array }): boolean {
   let filled = 0;
-  for (const span of spans) {
-    for (const block of blocksOf(span, [cast], read)) {
-      const written = encodeBlock(block, span.values.dtype, cast);
-      chunk.set(written, filled);
-      filled += written.length;
-      if (filled < CHUNK_BYTES) continue;
-      yield chunk.subarray(0, filled);
-      filled = 0;
+  for (const block of blocksOf(span, [cast], loadKernel().stored)) {
+    const written = encodeBlock(block, span.values.dtype, cast);
+    if (!written) return false;
+    into.set(written, filled);
+    filled += written.length;
+  }
+  return true;
+}
+
+export const ENCODE_SPAN = defineTask("encode", encodeSpan);
+
+/** Shared memory is slow to be collected, so it is kept for the next tensor. */
+const spareBuffers: SharedArrayBuffer[] = [];
+
+/** The threads work ahead of what has been taken. Each chunk is valid until the next is asked for. */
+export async function* encodedChunks(spans: Span[], cast: Cast, threads: Threads): AsyncGenerator<Uint8Array> {
+  const { bytes } = writtenDtype(cast);
+  const ahead: { into: Uint8Array<SharedArrayBuffer>; result: boolean | Promise<boolean> }[] = [];
+  async function* giveOldest(): AsyncGenerator<Uint8Array> {
+    const [{ into, result }] = ahead.splice(0, 1);
+    if (!(await result)) throw new Float32Overflow();
+    yield into;
+    spareBuffers.push(into.buffer);
+  }
+  for (const whole of spans) {
+    const length = isStrided(whole.values) ? LONGEST_PIECE : PIECE;
+    for (const span of cutSpan(whole, [cast], length)) {
+      // Untouched pages cost nothing.
+      const into = new Uint8Array(
+        spareBuffers.pop() ?? new SharedArrayBuffer(4 * LONGEST_PIECE),
+        0,
+        span.count * bytes,
+      );
+      const { result } = await threads.submit(ENCODE_SPAN, { span, cast, into }, [span.values], span.count);
+      ahead.push({ into, result });
+      while (ahead.length * length >= MOST_AHEAD || typeof ahead[0]?.result === "boolean") yield* giveOldest();
     }
   }
-  if (filled > 0) yield chunk.subarray(0, filled);
+  while (ahead.length > 0) yield* giveOldest();
 }
 
 /** The tensor's own bytes, little-endian and in logical order. */

@@ -98,14 +98,14 @@ test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, b
       source: memorySource("x", bytesOf(data)),
     };
     const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, new Threads(1));
-    const write = () => Uint8Array.from([...encodedChunks(spans, cast)][0]);
+    const writing = encodedChunks(spans, cast, new Threads(1)).next();
     const expected = Float32Array.from(slowRounded([...data], shape, cast.id));
     if (cast.scaling && expected.some((value, index) => Number.isFinite(data[index]) && !Number.isFinite(value))) {
-      expect(write).toThrow(Float32Overflow);
+      await expect(writing).rejects.toThrow(Float32Overflow);
       return;
     }
     const { bytes } = writtenDtype(cast);
-    const written = new { 4: Float32Array, 2: Uint16Array, 1: Uint8Array }[bytes](write().buffer);
+    const written = new { 4: Float32Array, 2: Uint16Array, 1: Uint8Array }[bytes]((await writing).value.buffer);
     const isRight = (value, index) => {
       if (bytes === 4) return Object.is(written[index], value);
       const sign = Number.isNaN(value) ? 2 ** (8 * bytes - 1) : 0;

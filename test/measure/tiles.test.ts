@@ -71,7 +71,7 @@ test.each([
 
 test("a scaled cast does not keep Inf, and cast says what it wrote in its place", async () => {
   const path = fileWith("x.npy", npy(Float32Array.of(1, -Infinity)));
-  expect((await cli([path, "-f", "fp8-e4m3:per-tensor"])).stdout).toMatch(/does\s+not\s+keep\s+Inf/);
+  expect((await cli([path, "-f", "fp8-e4m3:per-tensor"])).stdout).toMatch(/does not keep the Inf/);
   const output = join(folderWith({}), "out.raw");
   expect((await cli(["cast", path, "--to", "int8", "-o", output])).stderr).toMatch(/written\s+as\s+Inf/);
   expect(readFileSync(output).readFloatLE(4)).toBe(-Infinity);

@@ -4,7 +4,6 @@ import { filterOf } from "../../inputs/filter.js";
 import { type FileMember, Inputs } from "../../inputs/inputs.js";
 import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
 import { type Measured, measureMembers } from "../../measure/members.js";
-import { spansOf } from "../../measure/spans.js";
 import { spansWithPeaks } from "../../measure/tensor.js";
 import { Threads } from "../../measure/threads/threads.js";
 import type { Cast } from "../../numerics/casts.js";
@@ -42,15 +41,16 @@ function isWorthwhile(cast: Cast, measured: Measured): boolean {
 
 function outputTensor(
   { name, member }: Placed,
-  cast: Cast | undefined,
+  choice: Choice | undefined,
+  threads: Threads,
   onBytes: (bytes: number) => void,
 ): OutputTensor {
   const { values } = member;
+  const cast = choice?.cast;
   async function* chunks(): AsyncGenerator<Uint8Array> {
-    const pieces = cast
-      ? encodedChunks(await spansWithPeaks(values, { casts: [cast], scale: 1 }, new Threads(1)), cast)
-      : storedChunks(spansOf(values, []));
-    for (const piece of pieces) {
+    const job = { casts: cast ? [cast] : [], scale: 1 };
+    const spans = await spansWithPeaks(values, job, threads, choice?.measured.maxAbs);
+    for await (const piece of cast ? encodedChunks(spans, cast, threads) : storedChunks(spans)) {
       onBytes(piece.length);
       yield piece;
     }
@@ -127,16 +127,19 @@ export async function castToFile(
       done += bytes;
       onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
     };
-    const outputs = entries.map((entry) => outputTensor(entry, choiceOf(entry)?.cast, onBytes));
+    const writers = new Threads(threads);
+    const outputs = entries.map((entry) => outputTensor(entry, choiceOf(entry), writers, onBytes));
     const tensors = entries.map((entry, index) => describe(entry, choiceOf(entry), [outputs[index]]));
     const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
     const l2Error = pooledError(choices);
     const written =
       l2Error !== null &&
-      (await writeWhole([{ path: output, content: (write) => write(container.chunks(outputs, kept)) }]).then(
-        () => true,
-        (error) => (error instanceof Float32Overflow ? false : Promise.reject(error)),
-      ));
+      (await writeWhole([{ path: output, content: (write) => write(container.chunks(outputs, kept)) }])
+        .then(
+          () => true,
+          (error) => (error instanceof Float32Overflow ? false : Promise.reject(error)),
+        )
+        .finally(() => writers.close()));
 
     const warnings = [
       ...castWarnings(request.casts),

@@ -11,6 +11,7 @@ import {
   ROUNDINGS,
   type Rounding,
 } from "../../numerics/casts.js";
+import { isIntegerFormat } from "../../numerics/formats.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { quoted } from "../../support/text.js";
@@ -122,8 +123,8 @@ export function readOptionsOf(
 export function refuseScaled(casts: readonly Cast[]): void {
   const scaled = casts.find(({ scaling }) => scaling);
   if (!scaled) return;
+  const element = isIntegerFormat(scaled.format) ? "" : `, or name its element format, ${scaled.format.name}`;
   throw new InputError(
-    `${scaled.id} is a scaled cast: a value's result depends on its neighbours.\n` +
-      `Use scan for it, or name its element format, ${scaled.format.name}.`,
+    `${scaled.id} is a scaled cast: a value's result depends on its neighbours.\nUse scan for it${element}.`,
   );
 }

@@ -128,7 +128,7 @@ export class ShardWriter {
   private async writePlain({ member: { values }, cast }: Entry, file: OpenFile, start: number): Promise<void> {
     let position = start;
     for (const span of spansOf(values, [])) {
-      for (const chunk of cast ? encodedChunks([span], cast) : storedChunks([span])) {
+      for await (const chunk of cast ? encodedChunks([span], cast, this.threads) : storedChunks([span])) {
         writeAt(file, position, chunk);
         position += chunk.length;
       }

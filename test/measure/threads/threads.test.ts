@@ -1,4 +1,4 @@
-import { closeSync, ftruncateSync, openSync, truncateSync, writeSync } from "node:fs";
+import { closeSync, ftruncateSync, openSync, readFileSync, truncateSync, writeSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { scan as scanCommand } from "../../../src/commands/scan.js";
 import { WorkerQueue } from "../../../src/measure/threads/worker-queue.js";
@@ -24,6 +24,19 @@ test.each([
   for (const threads of ["2", "5"])
     expect((await cli([path, "--json", "--threads", threads, ...flags])).stdout).toBe(alone.stdout);
   expect(sent).toHaveBeenCalled();
+});
+
+test("cast writes the same bytes on any number of threads", async () => {
+  const path = fileWith("x.npy", npy(largeGradients().subarray(0, 701 * 4099), [701, 4099]));
+  const sent = vi.spyOn(WorkerQueue.prototype, "run").mockClear();
+  const written = [];
+  for (const threads of ["1", "3"]) {
+    await cli(["cast", path, "--to", "int8:block-100", "-o", `${path}.raw`, "--threads", threads]);
+    written.push(readFileSync(`${path}.raw`));
+  }
+  expect(sent.mock.calls.map(([{ task }]) => task)).toContain("encode");
+  expect(written[0].length).toBe(4 * 701 * 4099);
+  expect(written[0].equals(written[1])).toBe(true);
 });
 
 test("a file that shrinks under a worker is an input error", async () => {
