@@ -6,6 +6,7 @@ import { filterOf } from "../inputs/filter.js";
 import { type FileMember, Inputs, skippedAmong } from "../inputs/inputs.js";
 import { holding, isTensor } from "../inputs/open-tensors.js";
 import { COMPARISON_KINDS } from "../render/outputs.js";
+import { unreadAmong } from "../report/coverage.js";
 import { InputError } from "../support/errors.js";
 import { listedNames, printable } from "../support/text.js";
 import { countOf } from "../tensor/values.js";
@@ -68,7 +69,7 @@ export async function compare(
     );
     refuseNothingToCompare(twins, reference, other);
     const skipped = skippedAmong([...reference.members, ...other.members]).filter(({ name }) => filter.selects(name));
-    const unread = options.allowUnread ? [] : skipped.filter(({ code }) => code === "unread");
+    const unread = options.allowUnread ? [] : unreadAmong(skipped);
     const { tensors, total, warnings } = await comparePairs(twins.pairs, maxL2Error, { threads, onProgress });
     return {
       reference: reference.path,

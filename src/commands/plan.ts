@@ -12,6 +12,7 @@ import { makePlan, type Request, refuseNothingToPlan, tooFewBits } from "../plan
 import { PLAN_TARGETS, PLAN_VERSION, type Plan, type PlanTarget } from "../plan/schema.js";
 import { Scope } from "../plan/scope.js";
 import { PLAN_KINDS } from "../render/outputs.js";
+import { unreadAmong } from "../report/coverage.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
 import { didYouMean } from "../support/suggestions.js";
@@ -119,7 +120,7 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
 
     const { source, byWeight } = found.importances;
     const { warnings, ...outcome } = await makePlan(scope, found.importances, request, { threads, onProgress });
-    const unread = skippedAmong([...checkpoint.members, ...found.members]).filter(({ code }) => code === "unread");
+    const unread = unreadAmong(skippedAmong([...checkpoint.members, ...found.members]));
     const skipped = [...skippedAmong(members).filter(({ code }) => code !== "unread"), ...unread].filter(({ name }) =>
       filter.selects(name),
     );

@@ -29,7 +29,7 @@ export const HOW_TO_SAVE_GRADIENTS = [
 ].join("\n");
 
 /** The key under which gradients are saved beside the weights, or the ending that each is given. */
-const GRADIENT_MARK = /^(\w*_)?grad(ient)?s?[./]|[./]grad$/;
+const GRADIENT_MARK = /^((weight|param)_)?grad(s|ients)?[./]|[./]grad$/;
 /** The key under which a checkpoint holds its model, if it is not a wrapper's name. */
 const MODEL_KEY = /^(\w*state_dict|params|weights|net)[./]/;
 

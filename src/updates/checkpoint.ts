@@ -6,6 +6,7 @@ import type { Filter } from "../inputs/filter.js";
 import { type FileMember, Inputs, type ReadOptions, type Skipped } from "../inputs/inputs.js";
 import { type HeldTensor, type Holder, isTensor } from "../inputs/open-tensors.js";
 import type { Scalar } from "../read/reader.js";
+import { unreadAmong } from "../report/coverage.js";
 import { groupBy } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { listed, printable, quoted } from "../support/text.js";
@@ -89,8 +90,8 @@ export async function adamStateOf(checkpoint: Contents, search: StateSearch): Pr
   };
 }
 
-export function unreadWarnings(skipped: readonly Skipped[]): Warning[] {
-  const unread = skipped.filter(({ code }) => code === "unread");
+export function unreadWarnings(skipped: Skipped[]): Warning[] {
+  const unread = unreadAmong(skipped);
   if (unread.length === 0) return [];
   const names = listed(unread.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`));
   return [{ file: null, code: "unread", message: `some data could not be read, and is left out: ${names}.` }];

@@ -4,6 +4,7 @@ import type { Filter } from "../inputs/filter.js";
 import { type ReadOptions, type Skipped, skippedAmong } from "../inputs/inputs.js";
 import { matchTensors } from "../inputs/matching.js";
 import { type HeldTensor, type Holder, isTensor } from "../inputs/open-tensors.js";
+import { unreadAmong } from "../report/coverage.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { counted, listedNames, printable, quoted, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
@@ -66,10 +67,9 @@ export async function betweenCheckpoints(
   });
   const matched = new Set(twins.values());
   const apart = distanceBetween(earlier, later);
-  const skipped = [
-    ...skippedAmong(earlier.members),
-    ...skippedAmong(later.members).filter(({ code }) => code === "unread"),
-  ].filter(({ name }) => filter.selects(name));
+  const skipped = [...skippedAmong(earlier.members), ...unreadAmong(skippedAmong(later.members))].filter(({ name }) =>
+    filter.selects(name),
+  );
   return {
     source: "difference",
     learningRates: [],

@@ -3,6 +3,7 @@
 import type { Filter } from "../inputs/filter.js";
 import { type ReadOptions, skippedAmong } from "../inputs/inputs.js";
 import type { Holder } from "../inputs/open-tensors.js";
+import { unreadAmong } from "../report/coverage.js";
 import { InputError } from "../support/errors.js";
 import { listed, listedNames, printable, quoted } from "../support/text.js";
 import { countOf } from "../tensor/values.js";
@@ -71,7 +72,7 @@ export async function fromMoments(
     ({ name, reason }) => filter.selects(name) && reason !== "step counter",
   );
   if (!paired) {
-    const unread = skipped.filter(({ code }) => code === "unread");
+    const unread = unreadAmong(skipped);
     throw new InputError(
       `${label} has no Adam state (exp_avg and exp_avg_sq)${unread.length > 0 ? ` that can be read: ${listedNames(unread)} cannot be` : ""}.\n` +
         "Save optimizer.state_dict() with the weights, or pass a later checkpoint as well.",

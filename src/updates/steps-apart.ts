@@ -1,5 +1,6 @@
 /** How far apart two checkpoints are, where they say. */
 
+import { stepsOfPaths } from "../report/steps.js";
 import type { Contents } from "./optimizer.js";
 
 export interface Distance {
@@ -9,13 +10,9 @@ export interface Distance {
 
 /** From the surest: an optimizer's own count, a trainer's, and then the epoch, which is at least one step. */
 const COUNTERS: [Distance["unit"], RegExp][] = [
-  ["step", /(^|\.)state\.[^.]+\.step$/],
+  ["step", /(^|\.)state\..+\.step$/],
   ["step", /^(__metadata__\.)?(global_)?(steps?|iter|iter_num|iteration)$/],
   ["epoch", /^(__metadata__\.)?epoch$/],
-];
-const IN_PATHS: [Distance["unit"], RegExp][] = [
-  ["step", /(?:step|iter|checkpoint)[-_=]?(\d+)/gi],
-  ["epoch", /epoch[-_=]?(\d+)/gi],
 ];
 
 function counterOf(contents: Contents, pattern: RegExp): number {
@@ -23,19 +20,19 @@ function counterOf(contents: Contents, pattern: RegExp): number {
   return name === undefined ? Number.NaN : Number(contents.number(name) ?? contents.notes.get(name));
 }
 
-function numberInPath({ members }: Contents, pattern: RegExp): number {
-  return Number([...(members[0]?.file ?? "").matchAll(pattern)].at(-1)?.[1]);
+function distanceInPaths(checkpoints: Contents[]): Distance[] {
+  const paths = checkpoints.map(({ members }) => members[0].file);
+  const [earlier, later] = stepsOfPaths(paths).values();
+  const isEpoch = new RegExp(`epochs?\\W?_?0*${earlier}(?!\\d)`, "i").test(paths[0]);
+  return later === undefined ? [] : [{ unit: isEpoch ? "epoch" : "step", count: Math.abs(later - earlier) }];
 }
 
 export function distanceBetween(earlier: Contents, later: Contents): Distance | undefined {
-  const apart = (unit: Distance["unit"], read: (contents: Contents) => number): Distance => ({
+  const counted = COUNTERS.map(([unit, pattern]) => ({
     unit,
-    count: Math.abs(read(later) - read(earlier)),
-  });
-  const known = [
-    ...COUNTERS.map(([unit, pattern]) => apart(unit, (contents) => counterOf(contents, pattern))),
-    ...IN_PATHS.map(([unit, pattern]) => apart(unit, (contents) => numberInPath(contents, pattern))),
-  ].filter(({ count }) => count > 0);
+    count: Math.abs(counterOf(later, pattern) - counterOf(earlier, pattern)),
+  }));
+  const known = [...counted.filter(({ count }) => count > 0), ...distanceInPaths([earlier, later])];
   return known.find(({ unit }) => unit === "step") ?? known[0];
 }
 

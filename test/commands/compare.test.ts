@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { fileWith, folderWith, npy, readJson, safetensors } from "../support/files.js";
+import { contentsOf, fileWith, folderWith, npy, readJson, safetensors } from "../support/files.js";
 import { cli, noise, refusal } from "../support/product.js";
 
 const compared = async (...words) => (await cli(["compare", ...words, "--json"])).json;
@@ -217,4 +217,23 @@ test("a floating scheme's expected error is the cast's, as a scan gives it", asy
   const { json } = await cli([source, "-f", "nvfp4", "--include", name, "--json"]);
   const { tensors } = await compared(source, folder, "--include", name);
   expect(tensors[0].expectedL2).toBeCloseTo(json.tensors[0].casts.nvfp4.error.l2, 6);
+});
+
+test("a GGUF tensor is expected to be off by its stored steps over √12, and one wrong block scale fails", async () => {
+  const bytes = readFileSync("fixtures/containers/gguf/types.gguf");
+  const file = fileWith("types.gguf", bytes);
+  const { name, shape } = (await cli([file, "--json"])).json.tensors.find(({ quantised }) => quantised === "Q8_0");
+  const decoded = (await contentsOf(file)).tensors[name].values;
+  // Q8_0 has blocks of 32 with one step each, of which every value is a whole multiple.
+  const stepOf = (block) => Math.max(...block.map(Math.abs)) / 127;
+  const steps = decoded.map((_, index) => stepOf(decoded.slice(index - (index % 32), index - (index % 32) + 32)));
+  const against = (values) =>
+    compared(fileWith("w.npy", npy(Float32Array.from(values), shape)), `${file}::${name}`, "--check");
+
+  const { tensors, gate } = await against(decoded);
+  expect(tensors[0].expectedL2 / (norm(steps) / Math.sqrt(12) / norm(decoded))).toBeCloseTo(1, 1);
+  expect(gate.passed).toBe(true);
+  const peak = steps.indexOf(Math.max(...steps));
+  const halved = decoded.map((value, index) => (index >= peak && index < peak + 32 ? value / 2 : value));
+  expect((await against(halved)).gate.passed).toBe(false);
 });

@@ -121,6 +121,11 @@ test("gradients that are saved in the checkpoint are not taken for weights, nor 
   expect(tensors.map(({ damage }) => damage.nvfp4)).toEqual([expect.closeTo(0.2, 6), expect.closeTo(0.8, 6)]);
 });
 
+test("a module with gradient in its name is a weight like any other", async () => {
+  const tensors = { "image_gradient.weight": matrix(1), "fc.weight": matrix(1) };
+  expect(plannedIn(await planOf(...inputsOf(tensors, tensors)))).toHaveLength(2);
+});
+
 test("what is not planned is listed with why, and is outside the average", async () => {
   const weights = {
     w: matrix(1),

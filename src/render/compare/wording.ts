@@ -2,6 +2,7 @@
 
 import { storageOf } from "../../compare/judge.js";
 import type { ComparedTensor, Comparison } from "../../compare/result.js";
+import { unreadAmong } from "../../report/coverage.js";
 import { foldNames } from "../../support/fold-names.js";
 import { counted, figure, grouped, listed, listedNames, printable } from "../../support/text.js";
 import { labeller, skippedSentence } from "../summary.js";
@@ -32,7 +33,7 @@ function namesText(names: string[]): string {
 
 /** What was not compared, and should have been. */
 function gapsOf({ onlyInReference: missing, skipped }: Comparison): string[] {
-  const unread = skipped.filter(({ code }) => code === "unread");
+  const unread = unreadAmong(skipped);
   const gaps: string[] = [];
   if (missing.length > 0)
     gaps.push(`Only in the reference: ${counted(missing.length, "tensor")}, ${namesText(missing)}.`);

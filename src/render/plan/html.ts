@@ -38,6 +38,7 @@ export function planHtml(plan: Plan): string[] {
   const { tone, headline, details } = answerOfPlan(plan);
   const title = `A plan for ${titleOf(plan)}`;
   const narrowest = narrowestLabel(plan);
+  const fused = plan.tensors.some(({ group }) => group) ? ", and fused tensors move together" : "";
   const kept = list(keptSentences(plan, MOST.names));
   const warnings = plan.warnings.map((warning) => `Warning: ${warningText(warning)}`);
   return [
@@ -49,7 +50,7 @@ ${listingMarkup(castsListing(plan))}
 ${tag("p", `The least damage at each size, as a share of the damage with every planned tensor in ${narrowest}.`, "note")}
 ${curveChart(plan)}</section>
 <section><h2>Sensitivity</h2>
-${tag("p", `The damage that one value does in ${narrowest}, as a multiple of the average. Bits go first where it is highest.`, "note")}
+${tag("p", `The damage that one value does in ${narrowest}, as a multiple of the average. Bits go first where it is highest${fused}.`, "note")}
 ${sensitivityMap(plan)}</section>
 ${listingMarkup(tensorsListing(plan, MOST.rows))}
 ${kept && `<section><h2>Outside the plan</h2>${kept}</section>`}

@@ -49,7 +49,7 @@ function stackMarkup(stack: string, cells: Cell[], plan: Plan, plannedCount: num
     left.localeCompare(right, "en", { numeric: true }),
   );
   const shownKinds = kinds.slice(0, MOST.kinds);
-  const headings = shownKinds.map((kind) => `<th scope="col">${escapeMarkup(kind).replaceAll(".", ".<wbr>")}</th>`);
+  const headings = shownKinds.map((kind) => `<th scope="col">${escapeMarkup(kind).replaceAll(".", ".<br>")}</th>`);
   const rows = layers.slice(0, MOST.layers).map(([layer, own]) => {
     const byKind = groupBy(own, ({ kind }) => kind);
     const row = shownKinds.map((kind) =>
@@ -74,7 +74,7 @@ export function sensitivityMap(plan: Plan): string {
   const stacks = [...groupBy(planned.map(cellOf), ({ stack }) => stack)];
   const shades = SHADES_FROM.map(
     (from, shade) =>
-      `<span><i class="shade-${shade}"></i>${from}${shade === SHADES_FROM.length - 1 ? " or more" : ""}</span>`,
+      `<span><i class="shade-${shade}"></i>${shade === 0 ? `under ${SHADES_FROM[1]}` : `from ${from}`}</span>`,
   );
   const wide = plan.bits === null ? "" : '<span><i class="wide"></i>stays wide</span>';
   const rest = stacks.length - MOST.stacks;
