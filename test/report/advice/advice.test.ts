@@ -86,7 +86,7 @@ describe("a bias whose true gradient is zero", () => {
   });
 });
 
-test("the files that the guide's snippet saves get their roles", async () => {
+test("files that are named as in the guide get their roles", async () => {
   const { tensors } = await scan(
     ["weight-grads", "activation-grads", "activations"].map((name) => `fixtures/training/${name}.pt`),
   );
