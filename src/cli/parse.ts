@@ -1,12 +1,14 @@
 /** From the words of a command line to a command with its arguments and options. */
+
 import { existsSync } from "node:fs";
 import { Command, CommanderError, type OptionValues } from "commander";
 import { parseNumber } from "../numerics/literals.js";
+import { wrapped } from "../render/terminal/layout.js";
 import { InputError } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
 import { nearest } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
-import { COMMANDS } from "./commands/index.js";
+import { COMMANDS, QUESTIONS } from "./commands/index.js";
 import type { CommandSpec } from "./commands/spec.js";
 
 export type Parsed = { spec: CommandSpec; args: string[]; options: OptionValues } | { text: string; isUsage: boolean };
@@ -17,12 +19,17 @@ const DESCRIPTION = "What happens to your gradients and weights in FP16, BF16, T
 const NOT_A_FLAG = "\0";
 const ONCE_PATHS = ["compare", "plan", "record"];
 
-function afterHelp(spec: CommandSpec, isTop: boolean): string {
-  const commands = COMMANDS.map(({ name, summary }) => `  ${name.padEnd(9)}${summary}`);
-  const overview = ["", `Commands ("${NAME} <command> --help" for each):`, ...commands];
-  return [...(isTop ? overview : []), "", "Examples:", ...spec.examples.map((example) => `  ${NAME} ${example}`)].join(
-    "\n",
-  );
+function overview(width: number): string {
+  const groups = QUESTIONS.map(({ question, commands }) => [
+    ...wrapped(question, width, ""),
+    ...commands.flatMap(({ name, summary }) => wrapped(summary, width, `  ${name.padEnd(9)}`)),
+  ]);
+  const closing = wrapped(`"${NAME} <command> --help" describes each. What follows is scan's.`, width, "");
+  return [wrapped(DESCRIPTION, width, ""), ...groups, closing].map((lines) => lines.join("\n")).join("\n\n");
+}
+
+function examples(spec: CommandSpec): string {
+  return ["", "Examples:", ...spec.examples.map((example) => `  ${NAME} ${example}`)].join("\n");
 }
 
 /** `precision-scan plan --check` scanned a path of that name before there was such a command, and still does. */
@@ -60,7 +67,7 @@ export function parse(words: string[], width: number): Parsed {
   const invocation = isTop ? NAME : `${NAME} ${spec.name}`;
   let text = "";
   const command = new Command(invocation)
-    .description(isTop ? DESCRIPTION : `${spec.summary[0].toUpperCase()}${spec.summary.slice(1)}.`)
+    .description(isTop ? overview(width) : `${spec.summary[0].toUpperCase()}${spec.summary.slice(1)}.`)
     .exitOverride()
     .configureOutput({
       writeOut: (part) => {
@@ -70,7 +77,8 @@ export function parse(words: string[], width: number): Parsed {
       getOutHelpWidth: () => width,
       getOutHasColors: () => false,
     })
-    .addHelpText("after", () => afterHelp(spec, isTop));
+
+    .addHelpText("after", () => examples(spec));
   for (const [syntax, description] of spec.arguments) command.argument(syntax, description);
   for (const option of spec.flags().flat()) command.addOption(option);
   command

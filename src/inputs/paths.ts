@@ -51,6 +51,11 @@ function missing(path: string): InputError {
 
 export async function matchingPaths(path: string): Promise<string[]> {
   if (exists(path)) return [path];
+  if (path.includes("\n")) {
+    throw new InputError(
+      `${quoted(path)} has several lines, and is not a path.\nIf it is what "hf download" printed, give that --quiet.`,
+    );
+  }
   if (!/[*?[{]/.test(path)) throw missing(path);
   const matches = await expandGlob(path);
   if (matches.length === 0) throw new InputError(`no file matches ${quoted(path)}.`);

@@ -42,3 +42,13 @@ test("--quiet prints nothing but a failed gate, and --json nothing but the repor
     json: { gate: { passed: false } },
   });
 });
+
+test("the help opens with the three questions, and every command under one of them", async () => {
+  const { stdout } = await cli(["--help"]);
+  const groups = stdout.split("\n\n").filter((part) => /^.*\?\n/.test(part));
+  expect(groups.map((group) => group.match(/(?<=^ {2})\w+/gm).join())).toEqual([
+    "scan,record,report,updates",
+    "plan,cast,compare",
+    "matmul,texture,explain,formats",
+  ]);
+});

@@ -110,3 +110,7 @@ describe.skipIf(process.platform !== "linux")("what cannot be seen", () => {
     },
   );
 });
+
+test("what hf download prints without --quiet is not taken for a glob", async () => {
+  expect(await refusal(["\x1b[32m✓ Downloaded\x1b[0m\n  path: /models/t5"])).toContain("give that --quiet");
+});

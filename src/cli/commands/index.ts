@@ -1,4 +1,4 @@
-/** Every command, in the order of the help. The first is the default. */
+/** Every command, under the question that it answers. The first is the default. */
 
 import { CAST } from "./cast.js";
 import { COMPARE } from "./compare.js";
@@ -13,16 +13,10 @@ import type { CommandSpec } from "./spec.js";
 import { TEXTURE } from "./texture.js";
 import { UPDATES } from "./updates.js";
 
-export const COMMANDS: CommandSpec[] = [
-  SCAN,
-  RECORD,
-  REPORT,
-  FORMATS,
-  EXPLAIN,
-  UPDATES,
-  PLAN,
-  CAST,
-  COMPARE,
-  MATMUL,
-  TEXTURE,
+export const QUESTIONS: { question: string; commands: CommandSpec[] }[] = [
+  { question: "Will it run in 16 bits, and at what loss scale?", commands: [SCAN, RECORD, REPORT, UPDATES] },
+  { question: "Which tensors can take fewer bits, and did the conversion go right?", commands: [PLAN, CAST, COMPARE] },
+  { question: "What will the hardware compute?", commands: [MATMUL, TEXTURE, EXPLAIN, FORMATS] },
 ];
+
+export const COMMANDS = QUESTIONS.flatMap(({ commands }) => commands);
