@@ -25,7 +25,9 @@ function overview(width: number): string {
     ...commands.flatMap(({ name, summary }) => wrapped(summary, width, `  ${name.padEnd(9)}`)),
   ]);
   const closing = wrapped(`"${NAME} <command> --help" describes each. What follows is scan's.`, width, "");
-  return [wrapped(DESCRIPTION, width, ""), ...groups, closing].map((lines) => lines.join("\n")).join("\n\n");
+  return [wrapped(DESCRIPTION, width, ""), ["Commands, by the question that they answer:"], ...groups, closing]
+    .map((lines) => lines.join("\n"))
+    .join("\n\n");
 }
 
 function examples(spec: CommandSpec): string {

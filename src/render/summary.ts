@@ -20,7 +20,9 @@ import {
 import { tensorNoun } from "./verdict.js";
 
 function baseName(file: string): string {
-  return file === "-" ? "stdin" : posix.basename(file);
+  if (file === "-") return "stdin";
+  // A distributed checkpoint is known by its folder.
+  return posix.basename(file.replace(/(?<=[^./])\/\.metadata$/, ""));
 }
 
 /** "a (3), b (1)", the commonest first. */
