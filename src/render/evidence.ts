@@ -112,10 +112,11 @@ export function firstOverflowSentence(tensors: readonly Tensor[], id: string): s
 }
 
 /** What a list of every tensor says in place of a verdict that would mislead. From least to most alarming. */
-export const STATUSES = ["kept wide", "skipped", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
+export const STATUSES = ["kept wide", "skipped", "harmless", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
 
 export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Situation): (typeof STATUSES)[number] {
-  const { keptWide, stepSkipped, nan, inf, count } = tensor;
+  const { saturates, keptWide, stepSkipped, nan, inf, count } = tensor;
+  if (saturates) return "harmless";
   if (keptWide) return "kept wide";
   if (stepSkipped) return "skipped";
   if (nan > 0) return "holds NaN";

@@ -37,7 +37,7 @@ function overflowClause(cast: Cast, overflowing: readonly Tensor[], situation: S
   const first = situation.listed.find((tensor) => tensor.estimated && among.has(tensor));
   const named = first ?? greatest(overflowing, peakOf);
   const [reach, largest] = figuresApart(peakOf(named), cast.format.max);
-  return `${first ? `the first is ${placeText(first)}, which` : placeText(named)} reaches ${reach}, and its largest value is ${largest}`;
+  return `${first ? `the first is ${placeText(first)}, which` : placeText(named)} reaches ${reach}, past the format's largest value of ${largest}`;
 }
 
 /** The statement has no full stop. */

@@ -11,7 +11,9 @@ export interface Zones {
 
 export function zonesOf(cast: Cast, scale: number): Zones {
   const { nonzero, normal, overflow } = edgesOf(cast);
-  const [subnormalAt, normalAt, overflowAt] = [nonzero, normal, overflow].map(({ at }) => Math.log2(at / scale));
+  const [subnormalAt, normalAt, overflowAt] = [nonzero, normal, overflow].map(
+    ({ at }) => Math.log2(at) - Math.log2(scale),
+  );
   return { subnormal: subnormalAt, normal: normalAt, overflow: overflowAt };
 }
 

@@ -1,19 +1,22 @@
-/** From a report to the data that the page's script draws. */
+/** From a report's tensors to the rows of the page's table. */
 
-import { fits, VERDICTS } from "../../measure/figures.js";
-import { castLabel, parseCast } from "../../numerics/casts.js";
-import { ceilLog2 } from "../../numerics/powers.js";
-import { edgesOf, headroom } from "../../numerics/rounder.js";
-import { isGradient } from "../../report/roles.js";
+import type { Place } from "../../inputs/matching.js";
+import type { CastFigures } from "../../measure/figures.js";
+import { castLabel } from "../../numerics/casts.js";
+import { decidingTensors } from "../../report/advice/choice.js";
+import { FEWEST_COUNTING_VALUES } from "../../report/noise.js";
 import type { Report, Tensor } from "../../report/schema.js";
-import { situationOfReport } from "../../report/situation.js";
-import { greatest, sumOf } from "../../support/collections.js";
-import { printable, shapeText } from "../../support/text.js";
+import { recommendedLog2Scale, type Situation, scaleOf, situationOfReport } from "../../report/situation.js";
+import { groupBy } from "../../support/collections.js";
+import { counted, grouped, printable, shapeText, valueAt } from "../../support/text.js";
+import { type FormatRow, formatRows, STATUSES, statusOf } from "../evidence.js";
 import { labeller } from "../summary.js";
 import { zonesOf } from "../zones.js";
-import type { CastRow, PackedHistogram, PageData, ScaleCurve, TensorRow } from "./page-data.js";
+import type { CastRow, Kind, PackedHistogram, PageData, Status, TensorRow } from "./page-data.js";
 
-function packed(histogram: Record<string, number>): PackedHistogram {
+type Choice = Pick<FormatRow, "label" | "cast" | "rescaled">;
+
+export function packedHistogram(histogram: Record<string, number>): PackedHistogram {
   const octaves = Object.keys(histogram).map(Number);
   if (octaves.length === 0) return [0];
   const result: PackedHistogram = [Math.min(...octaves)];
@@ -22,93 +25,117 @@ function packed(histogram: Record<string, number>): PackedHistogram {
   return result;
 }
 
-/** The page shows two digits. */
+/** The page shows two digits, or a whole number of five. */
 function brief(value: number): number {
   return Math.min(Number(value.toPrecision(5)), Number.MAX_VALUE);
 }
 
-/** Underflow is an exact sum of octaves. The other two edges are within a thousandth of an octave's. */
-function scaleCurve(report: Report): ScaleCurve | null {
-  const { tensors, hasGradients, negligible, window, windowApplies } = situationOfReport(report);
-  const scaled = tensors.filter(
-    (tensor) => tensor.nonzero > 0 && (!hasGradients || (isGradient(tensor) && !negligible.has(tensor))),
-  );
-  if (scaled.length === 0) return null;
-  const cast = window?.cast ?? parseCast("fp16");
-  const counts = new Map<number, number>();
-  for (const { histogram } of scaled) {
-    for (const octave in histogram) counts.set(Number(octave), (counts.get(Number(octave)) ?? 0) + histogram[octave]);
-  }
-  const countIn = (wanted: (octave: number) => boolean): number =>
-    sumOf([...counts], ([octave, count]) => (wanted(octave) ? count : 0));
-  const total = countIn(() => true);
-  const edges = edgesOf(cast);
-  const [nonzero, normal, overflow] = [edges.nonzero, edges.normal, edges.overflow].map(({ at }) => ceilLog2(at));
-  const highest = headroom(greatest(scaled, ({ maxAbs }) => maxAbs).maxAbs, cast);
-  const lowest = Math.min(window?.log2Min ?? highest - 24, highest, 0);
-  const points: ScaleCurve["points"] = [];
-  for (let k = lowest - 8; k <= Math.max(highest, window?.log2Min ?? 0, 0) + 10; k++) {
-    const underflow = countIn((octave) => octave + k <= nonzero);
-    const overflowing = Math.max(
-      countIn((octave) => octave + k > overflow),
-      k > highest ? 1 : 0,
-    );
-    points.push({
-      k,
-      underflow: underflow / total,
-      subnormal: (countIn((octave) => octave + k <= normal) - underflow) / total,
-      overflow: overflowing / total,
-    });
-  }
-  return {
-    points,
-    window:
-      report.advice.lossScale && window && windowApplies
-        ? { log2Min: window.log2Min, log2Max: window.log2Max, log2Recommended: window.log2Recommended }
-        : null,
+/** The rows of the table of formats. A run that broke has none, but its results can still be listed. */
+export function viewsOf(report: Report): Choice[] {
+  const rows = formatRows(report);
+  return rows.length > 0 ? rows : situationOfReport(report).casts.map((cast) => ({ label: castLabel(cast.id), cast }));
+}
+
+/** That which failed the gate, or else that which the headline is about. */
+export function firstView(report: Report): number {
+  const rows = formatRows(report);
+  const failed = report.gate?.violations.find(({ cast }) => cast !== null)?.cast;
+  const places = [
+    rows.findIndex(({ cast, rescaled }) => cast.id === failed && !rescaled),
+    rows.findIndex(({ cast }) => cast.id === report.advice.recommended?.cast),
+    rows.findIndex(({ misfits }) => misfits.length > 0),
+  ];
+  return places.find((place) => place >= 0) ?? 0;
+}
+
+function statusesOf({ recordings }: Report): Status[] {
+  const small = recordings ? `a result of under ${grouped(FEWEST_COUNTING_VALUES)} values, or ` : "";
+  const excuses: Partial<Record<(typeof STATUSES)[number], string>> = {
+    "kept wide": "the run keeps it in float32, so it is not judged",
+    skipped: "a GradScaler skipped its step, so it is not judged",
+    harmless: "it is inside a GELU, whose tanh absorbs an overflow, so it is not judged",
+    noise: `${small}a gradient that is only rounding noise, which counts for overflow alone`,
+  };
+  return STATUSES.map((name) => ({ name, excuse: excuses[name] }));
+}
+
+/** The table shows roles, so a name needs its file only where another of the same role has it too. */
+function labellerByRole(tensors: readonly Tensor[]): (tensor: Tensor) => string {
+  const byRole = [...groupBy(tensors, ({ role }) => role)];
+  const labellers = Object.fromEntries(byRole.map(([role, alike]) => [role, labeller(alike)]));
+  return (tensor) => labellers[tensor.role](tensor);
+}
+
+/** The gate judges the figures as they were measured, and not those at an advised scale. */
+function failingViews({ gate }: Report, views: Choice[]): (tensor: Tensor) => number[] | undefined {
+  if (!gate || gate.passed) return () => undefined;
+  const keyOf = ({ file, name, step }: Place): string => `${step}\0${file}\0${name}`;
+  const violations = groupBy(gate.violations, keyOf);
+  return (tensor) => {
+    const casts = violations.get(keyOf(tensor))?.map(({ cast }) => cast);
+    const fails = ({ cast, rescaled }: Choice): boolean | undefined =>
+      casts?.includes(null) || (casts?.includes(cast.id) && !rescaled?.has(tensor));
+    return casts && views.flatMap((view, index) => (fails(view) ? index : []));
   };
 }
 
-export function packPage(report: Report): PageData {
-  const { casts } = situationOfReport(report);
-  const labelOf = labeller(report.tensors);
-  const abouts = new Map<string, number>();
+function castRow(tensor: Tensor, figures: CastFigures, situation: Situation): CastRow {
+  const { verdict, overflow, underflow, subnormal, error, firstOverflow } = figures;
+  const status = STATUSES.indexOf(statusOf(tensor, verdict, situation));
+  const row: CastRow = [status, overflow, underflow, subnormal, error && brief(error.l2)];
+  if (firstOverflow && !error) row[5] = valueAt(firstOverflow);
+  return row;
+}
+
+export function packTensors(report: Report): Omit<PageData, "charts"> {
+  const situation = situationOfReport(report);
+  const views = viewsOf(report);
+  const labelOf = labellerByRole(report.tensors);
+  const failsIn = failingViews(report, views);
+  const stateDecides = decidingTensors(situation).some(({ role }) => role === "optimizer-state");
+  const kindOf = (tensor: Tensor): Kind => {
+    const { file, role, step, site, dtype, quantised, shape, count, masked } = tensor;
+    const masks = masked ? ` and ${counted(masked, "mask value")}` : "";
+    return {
+      file: printable(file),
+      role,
+      step,
+      site: site && printable(site),
+      type: printable(quantised ? `decoded from ${quantised}` : dtype),
+      size: `shape ${shapeText(shape)}, ${counted(count, "value")}${masks}`,
+      leftOut: (role === "optimizer-state" && !stateDecides) || undefined,
+      failsIn: failsIn(tensor),
+      scales: views.map(({ rescaled }) =>
+        rescaled?.has(tensor) ? 2 ** recommendedLog2Scale(tensor, situation) : scaleOf(tensor, situation),
+      ),
+    };
+  };
+  const kinds = new Map<string, number>();
   const rowOf = (tensor: Tensor): TensorRow => {
-    const { file, shape, dtype, role, count, nonzero, nan, inf, minAbs, maxAbs, rms } = tensor;
-    const about = printable(`${file}, shape ${shapeText(shape)}, ${dtype}, role ${role}`);
-    if (!abouts.has(about)) abouts.set(about, abouts.size);
-    const results = casts.map(({ id }): CastRow => {
-      const { verdict, overflow, underflow, subnormal, error } = tensor.casts[id];
-      return [VERDICTS.indexOf(verdict), overflow, underflow, subnormal, error && brief(error.l2)];
-    });
+    const { nonzero, nan, inf, minAbs, maxAbs, rms } = tensor;
+    const kind = JSON.stringify(kindOf(tensor));
+    if (!kinds.has(kind)) kinds.set(kind, kinds.size);
     return [
       labelOf(tensor),
-      abouts.get(about) ?? 0,
-      count,
+      kinds.get(kind) ?? 0,
       nonzero,
       nan + inf,
       brief(minAbs ?? 0),
       brief(maxAbs),
       brief(rms),
-      packed(tensor.histogram),
-      results,
+      packedHistogram(tensor.histogram),
+      views.map(({ cast, rescaled }) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], situation)),
     ];
   };
   const tensors = report.tensors.map(rowOf);
   return {
-    verdicts: VERDICTS,
-    casts: casts.map((cast) => ({
-      label: castLabel(cast.id),
+    statuses: statusesOf(report),
+    views: views.map(({ label, cast }) => ({
+      label,
       format: castLabel(cast.name),
-      zones: cast.scaling ? null : zonesOf(cast, report.scale),
+      zones: cast.scaling ? null : zonesOf(cast, 1),
     })),
-    firstCast: Math.max(
-      casts.findIndex(({ id }) => !fits(report.total.casts[id].verdict)),
-      0,
-    ),
-    histogram: packed(report.total.histogram),
-    curve: scaleCurve(report),
-    abouts: [...abouts.keys()],
+    kinds: [...kinds.keys()].map((kind) => JSON.parse(kind)),
     tensors,
   };
 }

@@ -4,14 +4,20 @@ import type { Zones } from "../zones.js";
 /** The counts of the octaves from the first number on. */
 export type PackedHistogram = [lowestOctave: number, ...counts: number[]];
 
-/** The verdict is an index into `verdicts`. */
-export type CastRow = [verdict: number, overflow: number, underflow: number, subnormal: number, l2: number | null];
+/** The status is an index into `statuses`. */
+export type CastRow = [
+  status: number,
+  overflow: number,
+  underflow: number,
+  subnormal: number,
+  l2: number | null,
+  firstOverflow?: string,
+];
 
-/** `about` is an index into `abouts`. */
+/** `kind` is an index into `kinds`, and there is a CastRow for each view. */
 export type TensorRow = [
   name: string,
-  about: number,
-  count: number,
+  kind: number,
   nonzero: number,
   nonFinite: number,
   minAbs: number,
@@ -21,28 +27,85 @@ export type TensorRow = [
   casts: CastRow[],
 ];
 
-export interface PageCast {
+/** What many tensors have in common. */
+export interface Kind {
+  file: string;
+  role: string;
+  step?: number;
+  site?: string;
+  /** Its dtype or, if it was decoded, its scheme. */
+  type: string;
+  /** Such as "shape (4, 8), 32 values". */
+  size: string;
+  /** Set on optimizer state that the headline does not rest on. */
+  leftOut?: true;
+  /** The views in which it fails the gate, if any. */
+  failsIn?: number[];
+  /** The loss scale that it has in each view. */
+  scales: number[];
+}
+
+/** A row of the table of formats: a cast, at the scale that was given or at the one that is advised. */
+export interface View {
   label: string;
   /** The format without its options. */
   format: string;
-  /** Null for a scaled cast, whose range moves with each block. */
+  /** Without a loss scale. Null for a scaled cast, whose range moves with each block. */
   zones: Zones | null;
+}
+
+export interface Status {
+  name: string;
+  /** Why a tensor that has it is outside the verdict, if it is. */
+  excuse?: string;
+}
+
+export interface PageMagnitudes {
+  histogram: PackedHistogram;
+  zones: [label: string, zones: Zones][];
 }
 
 export interface ScaleCurve {
   /** For each scale 2^k, the shares of the values. */
   points: { k: number; underflow: number; subnormal: number; overflow: number }[];
   window: { log2Min: number; log2Max: number; log2Recommended: number } | null;
+  /** That of --scale. */
+  log2Given?: number;
+}
+
+export interface PageStep {
+  step: number;
+  log2Min: number | null;
+  log2Max: number | null;
+  maxAbs: number;
+  nonFinite: number;
+  /** All of that in words. */
+  text: string;
+}
+
+export interface PageForwardPass {
+  /** Indexes into `tensors`. */
+  results: number[];
+  /** The places among them of those that hold NaN or Inf. */
+  spoilt: number[];
+  format: string;
+  largest: number;
+  mark: { place: number; caption: string; overflows: boolean };
+}
+
+/** A chart that would say nothing is left out. */
+export interface Charts {
+  magnitudes?: PageMagnitudes;
+  curve?: ScaleCurve;
+  run?: { steps: PageStep[]; log2Fixed?: number };
+  forward?: PageForwardPass;
 }
 
 export interface PageData {
-  verdicts: readonly string[];
-  casts: PageCast[];
-  /** The cast that the page opens on. */
-  firstCast: number;
-  histogram: PackedHistogram;
-  curve: ScaleCurve | null;
-  /** File, shape, dtype and role, which many tensors share. */
-  abouts: string[];
+  charts: Charts;
+  /** From least to most alarming. */
+  statuses: Status[];
+  views: View[];
+  kinds: Kind[];
   tensors: TensorRow[];
 }

@@ -37,6 +37,23 @@ export function box(x: number, y: number, width: number, height: number, classNa
   return svg("rect", { x, y, width, height, class: className }, ...(tip ? [svg("title", {}, tip)] : []));
 }
 
+/** An upright axis of powers of two. With `right`, its marks run across the chart. */
+export function powerAxis(low: number, high: number, y: Scale, left: number, right = left): SVGElement[] {
+  return ticks(low, high, y(low) - y(high), 28).flatMap((octave) => [
+    line(left - 4, y(octave), right, y(octave), right > left ? "grid" : "axis"),
+    powerLabel(left - 7, y(octave) + 4, octave, "end"),
+  ]);
+}
+
+/** With more items than there is room for, a column stands for several neighbours. */
+export function runsOf<T>(items: T[], most: number): { start: number; items: T[] }[] {
+  const each = Math.ceil(items.length / Math.floor(most));
+  return Array.from({ length: Math.ceil(items.length / each) }, (_, index) => ({
+    start: index * each,
+    items: items.slice(index * each, (index + 1) * each),
+  }));
+}
+
 /** The four zones, each from one edge to the next. */
 export function zoneRanges({ subnormal, normal, overflow }: Zones): { name: string; from: number; to: number }[] {
   const edges = [-Infinity, subnormal, normal, overflow, Infinity];

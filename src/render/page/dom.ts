@@ -26,3 +26,9 @@ export function find<T extends HTMLElement = HTMLElement>(selector: string): T {
   if (!element) throw new Error(`the page has no ${selector}`);
   return element;
 }
+
+/** A table that is too wide would cut a figure short. It becomes a list, with each row's figures under its name. */
+export function fitTable(table: HTMLTableElement): void {
+  table.classList.remove("stacked");
+  table.classList.toggle("stacked", table.offsetWidth > (table.parentElement?.clientWidth ?? Infinity));
+}

@@ -1,5 +1,5 @@
 import { figure, grouped, percent } from "../../support/text.js";
-import type { PackedHistogram, PageCast } from "../html/page-data.js";
+import type { PageMagnitudes } from "../html/page-data.js";
 import { axisFor } from "../zones.js";
 import { box, label, line, linear, picture, powerLabel, ticks, zoneLegend, zoneRanges } from "./chart.js";
 import { html } from "./dom.js";
@@ -9,13 +9,12 @@ const AXIS_HEIGHT = 42;
 const ROW_HEIGHT = 22;
 
 export function histogramChart(
-  [lowest, ...counts]: PackedHistogram,
-  casts: PageCast[],
+  { histogram: [lowest, ...counts], zones }: PageMagnitudes,
   width: number,
   barsHeight: number,
 ): Element[] {
   if (counts.length === 0) return [html("p", {}, "There is no finite value other than zero.")];
-  const formats = new Map(casts.flatMap(({ format, zones }) => (zones ? [[format, zones]] : [])));
+  const formats = new Map(zones);
   const left = Math.max(48, ...[...formats.keys()].map((format) => 8 * format.length + 10));
   const { low, high } = axisFor([lowest, lowest + counts.length - 1], [...formats.values()]);
   const x = linear(low, high, left, width - 20);
@@ -41,9 +40,9 @@ export function histogramChart(
       ? box(x(octave - 1), base - height, Math.max(across - (across > 4 ? 1 : 0), 1), height, "bar", tip)
       : [];
   });
-  const rows = [...formats].flatMap(([format, zones], row) => {
+  const rows = [...formats].flatMap(([format, edges], row) => {
     const y = base + AXIS_HEIGHT + row * ROW_HEIGHT;
-    const strips = zoneRanges(zones).map(({ name, from, to }) =>
+    const strips = zoneRanges(edges).map(({ name, from, to }) =>
       box(x(from), y, x(to) - x(from), ROW_HEIGHT - 6, `zone ${name}`, `${format}: ${name}`),
     );
     return [label(left - 6, y + 12, format, "end", "strong"), ...strips];

@@ -1,48 +1,60 @@
 /** The HTML report's script. */
 import type { PageData } from "../html/page-data.js";
 import { hatchings } from "./chart.js";
-import { find, html } from "./dom.js";
+import { find, fitTable } from "./dom.js";
+import { Explorer } from "./explorer.js";
+import { forwardChart } from "./forward-chart.js";
 import { histogramChart } from "./histogram-chart.js";
-import { rangeChart } from "./range-chart.js";
 import { scaleChart } from "./scale-chart.js";
-import { TensorTable } from "./tensor-table.js";
+import { stepsChart } from "./steps-chart.js";
 import { unpackTensors } from "./tensors.js";
 
 const NARROWEST_CHART = 240;
+/** What A4 and US Letter leave between their margins. The style sheet shrinks a chart on narrower paper. */
+const PAPER_WIDTH = 700;
 
 const data: PageData = JSON.parse(find("#data").textContent ?? "");
-const table = new TensorTable(data, unpackTensors(data));
-const castChoice = find<HTMLSelectElement>("#cast");
-const filter = find<HTMLInputElement>("#filter");
-let width = 0;
+const tensors = unpackTensors(data);
+let width = screenWidth();
+const explorer = new Explorer(data, tensors, width);
+/** Those that were opened only for printing. */
+let opened: HTMLDetailsElement[] | undefined;
 
-function drawRanges(): void {
-  find("#ranges").replaceChildren(
-    ...rangeChart(table.matching, data.casts[table.cast], width, (tensor) => table.choose(tensor)),
-  );
+function screenWidth(): number {
+  return Math.max(find("#tensors").clientWidth, NARROWEST_CHART);
 }
 
-function drawAll(): void {
-  const clientWidth = Math.max(find("#ranges").clientWidth, NARROWEST_CHART);
-  if (clientWidth === width) return;
-  width = clientWidth;
-  find("#magnitudes .chart").replaceChildren(...histogramChart(data.histogram, data.casts, width, 170));
-  if (data.curve) find("#loss-scale .chart").replaceChildren(...scaleChart(data.curve, width));
-  drawRanges();
-  table.width = width;
-  table.draw();
+function drawFigures(): void {
+  const { magnitudes, curve, run, forward } = data.charts;
+  const draw = (id: string, parts: Element[]): void => find(`#${id} .chart`).replaceChildren(...parts);
+  if (magnitudes) draw("magnitudes", histogramChart(magnitudes, width, 170));
+  if (curve) draw("loss-scale", scaleChart(curve, width));
+  if (run) draw("steps", stepsChart(run, width));
+  if (forward)
+    draw(
+      "forward",
+      forwardChart(forward, tensors, width, (tensor) => explorer.reveal(tensor)),
+    );
+  for (const table of document.querySelectorAll("table")) fitTable(table);
 }
 
-function select(): void {
-  table.select(castChoice.selectedIndex, filter.value);
-  drawRanges();
+function resize(to: number): void {
+  if (to === width) return;
+  width = to;
+  drawFigures();
+  explorer.resize(width);
 }
 
 document.body.append(hatchings());
-find("#loss-scale").hidden = !data.curve;
-castChoice.append(...data.casts.map(({ label }) => html("option", {}, label)));
-castChoice.selectedIndex = data.firstCast;
-castChoice.addEventListener("change", select);
-filter.addEventListener("input", select);
-drawAll();
-new ResizeObserver(() => requestAnimationFrame(drawAll)).observe(find("#ranges"));
+drawFigures();
+new ResizeObserver(() => requestAnimationFrame(() => opened || resize(screenWidth()))).observe(find("#tensors"));
+addEventListener("beforeprint", () => {
+  opened = [...document.querySelectorAll<HTMLDetailsElement>("section details:not([open])")];
+  for (const details of opened) details.open = true;
+  resize(PAPER_WIDTH);
+});
+addEventListener("afterprint", () => {
+  for (const details of opened ?? []) details.open = false;
+  opened = undefined;
+  resize(screenWidth());
+});

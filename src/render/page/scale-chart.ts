@@ -10,7 +10,7 @@ const SERIES = ["underflow", "subnormal", "overflow"] as const;
 /** The axis is logarithmic, since one overflow is too many. Smaller shares are drawn at this power of ten. */
 const LOWEST_DECADE = -6;
 
-export function scaleChart({ points, window }: ScaleCurve, width: number): Element[] {
+export function scaleChart({ points, window, log2Given }: ScaleCurve, width: number): Element[] {
   const low = points[0].k;
   const high = points[points.length - 1].k;
   const x = linear(low, high, LEFT, width - 20);
@@ -39,6 +39,8 @@ export function scaleChart({ points, window }: ScaleCurve, width: number): Eleme
         label(x(window.log2Recommended), TOP - 11, `2^${window.log2Recommended}`, "middle", "strong"),
       ]
     : [];
+  const isGivenApart = log2Given !== undefined && log2Given !== window?.log2Recommended;
+  const given = isGivenApart ? [line(x(log2Given), TOP, x(log2Given), BOTTOM, "pointer")] : [];
   const curves = SERIES.map((name) =>
     svg("polyline", {
       class: `curve ${name}`,
@@ -47,14 +49,18 @@ export function scaleChart({ points, window }: ScaleCurve, width: number): Eleme
   );
   const title = label((LEFT + width) / 2, HEIGHT - 4, "loss scale", "middle", "faint");
   const samples = SERIES.map((name): [SVGElement, string] => [line(0, 6, 24, 6, `curve ${name}`), name]);
+  if (window)
+    samples.push([box(0, 0, 24, 12, "window"), "window"], [line(12, 0, 12, 12, "recommended"), "best fixed scale"]);
+  if (isGivenApart) samples.push([line(12, 0, 12, 12, "pointer"), "--scale"]);
   return [
     picture(width, HEIGHT, "Underflow, subnormals and overflow in FP16 against the loss scale", [
       ...band,
       ...grid,
       ...axis,
+      ...given,
       ...curves,
       title,
     ]),
-    legend(window ? [...samples, [box(0, 0, 24, 12, "window"), "window"]] : samples),
+    legend(samples),
   ];
 }

@@ -1,173 +1,216 @@
-/** The table of tensors: sorted, filtered and shown a page at a time, so that its size does not matter. */
-import { countAndShare, counted, figure, grouped } from "../../support/text.js";
-import type { CastRow, PageData } from "../html/page-data.js";
-import { find, html } from "./dom.js";
-import { histogramChart } from "./histogram-chart.js";
+/** The table of tensors: folded, sorted and shown a page at a time, so that its size does not matter. */
+import { type Folded, foldByName } from "../../support/fold-names.js";
+import { counted, grouped, scaleText } from "../../support/text.js";
+import type { Kind, PageData } from "../html/page-data.js";
+import { type Column, figureColumns, verdictColumn } from "./columns.js";
+import { find, fitTable, html } from "./dom.js";
+import { PAGE_LENGTH, Pager } from "./pager.js";
+import { tensorDetail } from "./tensor-detail.js";
 import type { Tensor } from "./tensors.js";
 
-const PAGE_LENGTH = 25;
-const CELL_PADDING = 24;
+type Row = Folded<Tensor>;
 
-interface Column {
-  heading: string;
-  key(tensor: Tensor, result: CastRow): number;
-  cell(tensor: Tensor, result: CastRow): string | Node;
+/** Without a column, it is by name. */
+interface Sorting {
+  column?: Column;
+  reversed: boolean;
 }
 
-function countColumn(heading: string, field: 1 | 2 | 3): Column {
-  return {
-    heading,
-    key: ({ nonzero }, result) => result[field] / (nonzero || 1),
-    cell: ({ nonzero }, result) => countAndShare(result[field], nonzero),
-  };
+const CELL_PADDING = 20;
+/** A label can list thousands of scattered layers. */
+const LONGEST_RANGES = /(\{[^}]{30}[^,}]*),[^}]*\}/g;
+
+function rowsOf(tensors: Tensor[]): Row[] {
+  return tensors.map((tensor) => ({ label: tensor.name, items: [tensor] }));
+}
+
+/** A line may break after a part of a name. */
+function breakable(label: string): (string | Node)[] {
+  return label.split(/(?<=[./,])/, 200).flatMap((part) => [part, html("wbr")]);
 }
 
 export class TensorTable {
-  /** Those that pass the filter, in layer order. */
-  matching: Tensor[];
-  cast: number;
-  /** What the page has room for, which may be less than the table takes. */
+  /** What the page has room for. */
   width = 0;
-  private ordered: Tensor[];
-  private sorting?: { column: number; descending: boolean };
-  private page = 0;
+  private view = 0;
+  /** In the report's order. */
+  private rows: Row[] = [];
+  private ordered: Row[] = [];
+  private sorting?: Sorting;
+  /** The folded row whose tensors are listed, and those in their order. */
+  private unfolded?: { row: Row; members: Row[] };
   private chosen?: Tensor;
   private readonly columns: Column[];
-  private readonly headings: HTMLElement[];
+  private readonly headings = new Map<Column | undefined, HTMLElement>();
+  private readonly hasRoles: boolean;
   private readonly table = find<HTMLTableElement>("#tensor-table");
+  private readonly pager = new Pager(() => {
+    this.draw();
+    if (this.table.getBoundingClientRect().top < 0) this.table.scrollIntoView();
+  });
+  private readonly memberPager = new Pager(() => {
+    const focused = document.activeElement as HTMLElement;
+    this.draw();
+    focused.focus({ preventScroll: true });
+    this.table.querySelector(".unfolded")?.scrollIntoView({ block: "nearest" });
+  });
 
   constructor(
     private readonly data: PageData,
-    private readonly tensors: Tensor[],
+    tensors: Tensor[],
+    private readonly noun: string,
   ) {
-    this.matching = tensors;
-    this.ordered = tensors;
-    this.cast = data.firstCast;
-    const verdictCell = (_: Tensor, [verdict]: CastRow): Node =>
-      html("span", { class: `verdict ${data.verdicts[verdict]}` }, data.verdicts[verdict]);
-    const nonFinite: Column = {
-      heading: "NaN or Inf",
-      key: (tensor) => tensor.nonFinite,
-      cell: (tensor) => grouped(tensor.nonFinite),
-    };
-    this.columns = [
-      { heading: "Tensor", key: ({ index }) => index, cell: (tensor) => this.nameButton(tensor) },
-      { heading: "Verdict", key: (_, [verdict]) => verdict, cell: verdictCell },
-      ...(tensors.some((tensor) => tensor.nonFinite > 0) ? [nonFinite] : []),
-      {
-        heading: "L2 error",
-        key: (_, result) => result[4] ?? Number.MAX_VALUE,
-        cell: (_, result) => figure(result[4]),
-      },
-      countColumn("Overflow", 1),
-      countColumn("Underflow", 2),
-      countColumn("Subnormal", 3),
-      { heading: "Largest", key: ({ maxAbs }) => maxAbs, cell: ({ maxAbs }) => figure(maxAbs) },
-      { heading: "Values", key: ({ count }) => count, cell: ({ count }) => grouped(count) },
-    ];
-    this.headings = this.columns.map(({ heading }, column) => {
-      const button = html("button", { type: "button" }, heading);
-      const cell = html("th", { scope: "col" }, button);
-      cell.addEventListener("click", () => this.sortBy(column));
-      return cell;
-    });
-    this.table.tHead?.append(html("tr", {}, ...this.headings));
-    find("#previous").addEventListener("click", () => this.turnTo(this.page - 1));
-    find("#next").addEventListener("click", () => this.turnTo(this.page + 1));
+    const verdict = verdictColumn(data);
+    this.columns = [verdict, ...figureColumns(data, tensors)];
+    this.hasRoles = new Set(data.kinds.map(({ role }) => role)).size > 1;
+    this.sorting = { column: verdict, reversed: false };
+    for (const column of [undefined, ...this.columns]) {
+      const button = html("button", { type: "button" }, column?.heading ?? "Name");
+      button.addEventListener("click", () => this.sortBy(column));
+      this.headings.set(column, html("th", { scope: "col" }, button));
+    }
+    this.table.tHead?.append(html("tr", {}, ...this.headings.values()));
+    find("#pager").append(...this.pager.parts);
   }
 
-  private nameButton(tensor: Tensor): HTMLElement {
-    return html(
-      "button",
-      { type: "button", class: "name", "aria-expanded": String(tensor === this.chosen) },
-      tensor.name,
-    );
-  }
-
-  private sortBy(column: number): void {
-    // Figures sort with the worst first, and names from A.
-    this.sorting = { column, descending: this.sorting?.column === column ? !this.sorting.descending : column > 0 };
-    this.headings.forEach((heading, index) => {
-      if (index === column) heading.setAttribute("aria-sort", this.sorting?.descending ? "descending" : "ascending");
-      else heading.removeAttribute("aria-sort");
-    });
+  /** Only tensors that are alike in verdict, role and gate fold together, so that a row hides no exception. */
+  show(tensors: Tensor[], view: number, fold: boolean): void {
+    const likeness = ({ casts, kind }: Tensor): string =>
+      `${casts[view][0]}${kind.role}${kind.failsIn?.includes(view) ? "!" : ""}`;
+    this.view = view;
+    this.rows = fold ? foldByName(tensors, ({ name }) => name, likeness) : rowsOf(tensors);
     this.order();
+  }
+
+  /** A second click reverses the order, and a third goes back to the model's own. */
+  private sortBy(column?: Column): void {
+    const { sorting } = this;
+    if (!sorting || sorting.column !== column) this.sorting = { column, reversed: false };
+    else this.sorting = sorting.reversed ? undefined : { column, reversed: true };
+    this.order();
+  }
+
+  /** Figures sort with the worst first, and names from A. */
+  private sorted(rows: Row[]): Row[] {
+    if (!this.sorting) return rows;
+    const { column, reversed } = this.sorting;
+    const sign = reversed ? -1 : 1;
+    if (!column) {
+      const byName = new Intl.Collator("en", { numeric: true }).compare;
+      return rows.toSorted((left, right) => sign * byName(left.items[0].name, right.items[0].name));
+    }
+    return rows
+      .map((row) => ({ row, key: Math.min(column.key(row.items, this.view), Number.MAX_VALUE) }))
+      .sort((left, right) => sign * (right.key - left.key))
+      .map(({ row }) => row);
   }
 
   private order(): void {
-    const { column = 0, descending = false } = this.sorting ?? {};
-    const { key } = this.columns[column];
-    const byName = new Intl.Collator("en", { numeric: true }).compare;
-    const compare = (left: Tensor, right: Tensor): number =>
-      column === 0
-        ? byName(left.name, right.name)
-        : key(left, left.casts[this.cast]) - key(right, right.casts[this.cast]);
-    this.ordered = this.sorting
-      ? [...this.matching].sort((left, right) => (descending ? compare(right, left) : compare(left, right)))
-      : this.matching;
-    this.turnTo(0);
-  }
-
-  /** Every word must be in a tensor's name, or be its verdict. */
-  select(cast: number, filter: string): void {
-    const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
-    const passes = ({ name, casts }: Tensor): boolean =>
-      words.every((word) => name.toLowerCase().includes(word) || this.data.verdicts[casts[cast][0]] === word);
-    this.cast = cast;
-    this.matching = this.tensors.filter(passes);
-    this.order();
-  }
-
-  /** Opens or closes a tensor's histogram. */
-  choose(tensor: Tensor): void {
-    this.chosen = this.chosen === tensor ? undefined : tensor;
-    this.turnTo(Math.floor(this.ordered.indexOf(tensor) / PAGE_LENGTH));
-    this.table.querySelector<HTMLElement>(`[data-index="${tensor.index}"] button`)?.focus();
-  }
-
-  private turnTo(page: number): void {
-    this.page = Math.max(Math.min(page, Math.ceil(this.ordered.length / PAGE_LENGTH) - 1), 0);
+    for (const heading of this.headings.values()) heading.removeAttribute("aria-sort");
+    if (this.sorting) {
+      const { column, reversed } = this.sorting;
+      const ascends = reversed === (column !== undefined);
+      this.headings.get(column)?.setAttribute("aria-sort", ascends ? "ascending" : "descending");
+    }
+    this.ordered = this.sorted(this.rows);
+    this.unfolded = undefined;
+    this.pager.turnTo(0);
     this.draw();
   }
 
-  private detailRow({ about, histogram, minAbs, maxAbs, rms, nonzero }: Tensor): HTMLElement {
-    const width = this.width - CELL_PADDING;
-    const range = nonzero > 0 ? `. |x| ${figure(minAbs)} to ${figure(maxAbs)}, RMS ${figure(rms)}` : "";
-    const content = html(
-      "div",
-      { style: `width: ${width}px` },
-      html("p", { class: "note" }, `${about}${range}.`),
-      ...histogramChart(histogram, this.data.casts, width, 90),
-    );
-    return html("tr", { class: "detail" }, html("td", { colspan: this.columns.length }, content));
+  private unfold(row: Row): Row[] {
+    this.unfolded = { row, members: this.sorted(rowsOf(row.items)) };
+    this.memberPager.turnTo(0);
+    return this.unfolded.members;
+  }
+
+  /** Opens a tensor that `show` was given, wherever it is. */
+  reveal(tensor: Tensor): void {
+    const place = this.ordered.findIndex(({ items }) => items.includes(tensor));
+    const row = this.ordered[place];
+    this.pager.turnTo(place);
+    if (row.items.length > 1) this.memberPager.turnTo(this.unfold(row).findIndex(({ items }) => items[0] === tensor));
+    this.chosen = tensor;
+    this.drawAround(`t${tensor.index}`);
+  }
+
+  private toggle(row: Row, id: string): void {
+    const [first] = row.items;
+    if (row.items.length === 1) this.chosen = this.chosen === first ? undefined : first;
+    else if (this.unfolded?.row === row) this.unfolded = undefined;
+    else this.unfold(row);
+    this.drawAround(id);
+  }
+
+  /** Brings what has opened into sight or, where it is too tall for that, the start of it. */
+  private drawAround(id: string): void {
+    this.draw();
+    const button = find(`#${id}`);
+    const line = button.closest("tr");
+    const opened = id.startsWith("t") ? line?.nextElementSibling : [...this.table.querySelectorAll(".member")].at(-1);
+    if (button.ariaExpanded === "true") opened?.scrollIntoView({ block: "nearest" });
+    line?.scrollIntoView({ block: "nearest" });
+    button.focus({ preventScroll: true });
+  }
+
+  /** What all of a row's tensors share, where that is worth a look. */
+  private remarks({ items }: Row): string[] {
+    const kinds = [...new Set(items.map(({ kind }) => kind))];
+    const shared = (text: (kind: Kind) => string | undefined): string | undefined =>
+      kinds.every((kind) => text(kind) === text(kinds[0])) ? text(kinds[0]) : undefined;
+    const remarks = [
+      items.length > 1 ? counted(items.length, this.noun) : undefined,
+      shared(({ role, leftOut }) => (this.hasRoles ? `${role}${leftOut ? ", left out" : ""}` : undefined)),
+      shared(({ site }) => site),
+      shared(({ type }) => (type.startsWith("decoded") ? type : undefined)),
+      shared(({ scales }) => (scales[this.view] === 1 ? undefined : `at ${scaleText(scales[this.view])}`)),
+    ];
+    return remarks.flatMap((remark) => remark ?? []);
+  }
+
+  private wideLine(className: string, ...content: Node[]): HTMLElement {
+    return html("tr", { class: className }, html("td", { colspan: this.columns.length + 1 }, ...content));
+  }
+
+  /** Only the name opens a row, so that its figures can be selected and copied. */
+  private linesOf(row: Row, saidAbove?: string[]): HTMLElement[] {
+    const { label, items } = row;
+    const isFolded = items.length > 1;
+    const isOpen = isFolded ? row === this.unfolded?.row : items[0] === this.chosen;
+    const id = `${isFolded ? "f" : "t"}${items[0].index}`;
+    const attributes = { id, type: "button", class: "name", "aria-expanded": String(isOpen) };
+    const button = html("button", attributes, ...breakable(isFolded ? label.replace(LONGEST_RANGES, "$1,…}") : label));
+    button.addEventListener("click", () => this.toggle(row, id));
+    const cells = this.columns.map(({ heading, cell }) => {
+      const content = cell(items, this.view);
+      const isNil = content === "0" && heading !== "Step";
+      return html("td", { "data-heading": heading, class: isNil ? "nil" : "" }, content);
+    });
+    const remarks = this.remarks(row).filter((remark) => !saidAbove?.includes(remark));
+    const name = html("th", { scope: "row" }, button, html("small", {}, remarks.join(" · ")));
+    if (items[0].kind.failsIn?.includes(this.view)) button.after(html("small", { class: "failing" }, "fails the gate"));
+    const className = saidAbove ? "member" : "";
+    const line = html("tr", { class: isFolded && isOpen ? "unfolded" : className }, name, ...cells);
+    if (!isOpen) return [line];
+    if (isFolded) return [line, ...this.memberLines(remarks)];
+    return [line, this.wideLine("detail", tensorDetail(items[0], this.view, this.data, this.width - CELL_PADDING))];
+  }
+
+  private memberLines(saidAbove: string[]): HTMLElement[] {
+    const members = this.unfolded?.members ?? [];
+    const shown = this.memberPager.shown(members, grouped(members.length));
+    const lines = shown.flatMap((member) => this.linesOf(member, saidAbove));
+    if (members.length <= PAGE_LENGTH) return lines;
+    return [this.wideLine("member", html("div", { class: "controls" }, ...this.memberPager.parts)), ...lines];
   }
 
   draw(): void {
-    const { ordered, page } = this;
-    const start = page * PAGE_LENGTH;
-    const shown = ordered.slice(start, start + PAGE_LENGTH);
-    const rows = shown.flatMap((tensor) => {
-      const row = html(
-        "tr",
-        { "data-index": tensor.index },
-        ...this.columns.map(({ cell }) => html("td", {}, cell(tensor, tensor.casts[this.cast]))),
-      );
-      row.addEventListener("click", () => this.choose(tensor));
-      return tensor === this.chosen ? [row, this.detailRow(tensor)] : [row];
-    });
-    this.table.tBodies[0].replaceChildren(...rows);
-    const place = ordered.length > PAGE_LENGTH ? `${grouped(start + 1)} to ${grouped(start + shown.length)} of ` : "";
-    find("#position").textContent =
-      ordered.length > 0
-        ? `${place}${counted(ordered.length, "tensor")}. Choose one to see its histogram.`
-        : "No tensor matches.";
-    for (const [id, atEnd] of [
-      ["#previous", page === 0],
-      ["#next", start + PAGE_LENGTH >= ordered.length],
-    ] as const) {
-      // A disabled button would drop the keyboard's focus.
-      find(id).setAttribute("aria-disabled", String(atEnd));
-      find(id).hidden = ordered.length <= PAGE_LENGTH;
-    }
+    const { ordered, noun } = this;
+    const count = ordered.reduce((sum, { items }) => sum + items.length, 0);
+    let whole = count > 0 ? `${counted(count, noun)}.` : `No ${noun} matches.`;
+    if (count > ordered.length)
+      whole = `${counted(ordered.length, "row")}, for ${whole} A folded row has their summed counts and their worst error.`;
+    this.table.tBodies[0].replaceChildren(...this.pager.shown(ordered, whole).flatMap((row) => this.linesOf(row)));
+    fitTable(this.table);
   }
 }

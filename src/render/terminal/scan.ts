@@ -2,23 +2,20 @@
 
 import type { CastFigures, Verdict } from "../../measure/figures.js";
 import { castLabel } from "../../numerics/casts.js";
-import { isSpoilt } from "../../report/advice/choice.js";
 import type { Report, Tensor } from "../../report/schema.js";
-import { isJudged, type Situation, situationOfReport } from "../../report/situation.js";
+import { type Situation, situationOfReport } from "../../report/situation.js";
 import { sumOf } from "../../support/collections.js";
-import {
-  briefCount,
-  countAndShare,
-  counted,
-  figure,
-  grouped,
-  percent,
-  printable,
-  quoted,
-  valueAt,
-} from "../../support/text.js";
+import { briefCount, countAndShare, counted, figure, grouped, percent, printable, quoted } from "../../support/text.js";
 import { type Answer, answerOf, planSentence } from "../answer.js";
-import { type FormatRow, foldedMisfits, formatNotes, formatRows } from "../evidence.js";
+import {
+  type FormatRow,
+  firstOverflowSentence,
+  foldedMisfits,
+  formatNotes,
+  formatRows,
+  rankedRows,
+  statusOf,
+} from "../evidence.js";
 import { forwardPassOf } from "../forward-pass.js";
 import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../gate-text.js";
 import {
@@ -86,30 +83,21 @@ function formatTable(report: Report, style: Style): string[] {
   return [...table(headings, body, style), ...notes];
 }
 
-/** For comparing recipes, and for choosing when nothing qualifies. */
-function errorAgainstBits(report: Report, situation: Situation, style: Style): string[] {
-  const { casts } = situation;
-  const undecided = !report.advice.recommended && !situation.tensors.some(isSpoilt);
-  if (formatRows(report).length < 2 || casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling)))
-    return [];
-  const rows = formatRows(report)
-    .filter(({ superseded }) => !superseded)
-    .sort((left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue)
-    .map(({ label, cast, figures, worstError }) => {
-      const l2 = figures.error?.l2 ?? Infinity;
-      // One mark for each octave of error above 2^-16.
-      const marks = l2 === 0 ? 0 : Math.min(Math.max(Math.round(16 + Math.log2(l2)), 1), 16);
-      return [label, String(cast.bitsPerValue), figure(worstError), figure(l2), "■".repeat(marks)];
-    });
+function errorAgainstBits(report: Report, style: Style): string[] {
+  const rows = rankedRows(report).map(({ label, cast, figures, worstError }) => {
+    const l2 = figures.error?.l2 ?? Infinity;
+    // One mark for each octave of error above 2^-16.
+    const marks = l2 === 0 ? 0 : Math.min(Math.max(Math.round(16 + Math.log2(l2)), 1), 16);
+    return [label, String(cast.bitsPerValue), figure(worstError), figure(l2), "■".repeat(marks)];
+  });
+  if (rows.length === 0) return [];
   const headings = ["Format", "Bits per value", "Worst tensor", "L2 error", "(log scale)"];
   return [`${INDENT}Error against bits, lowest error first`, ...table(headings, rows, style)];
 }
 
 function firstOverflowLines(tensors: readonly Tensor[], id: string, { width }: Style): string[] {
-  const tensor = tensors.find(({ casts }) => !casts[id].error);
-  const first = tensor?.casts[id].firstOverflow;
-  if (!tensor || !first) return [];
-  return wrapped(`The first ${castLabel(id)} overflow in ${quoted(tensor.name)} is ${valueAt(first)}.`, width);
+  const sentence = firstOverflowSentence(tensors, id);
+  return sentence ? wrapped(sentence, width) : [];
 }
 
 /** A column of zeros would take the room that long names need. */
@@ -119,13 +107,13 @@ function tensorTable(rows: string[][], style: Style): string[] {
   return table(headings, body, style);
 }
 
-function everyTensor({ tensors }: Report, id: string, { overflowOnly }: Situation, style: Style): string[] {
+function everyTensor({ tensors }: Report, id: string, situation: Situation, style: Style): string[] {
   const labelOf = labeller(tensors);
   const rows = tensors.map((tensor) => {
     const cells = paintedCells(tensor.casts[id], tensor.nonzero, style);
-    if (overflowOnly.has(tensor) && tensor.casts[id].verdict === "degraded") cells[0] = "noise";
-    if (tensor.saturates) cells[0] = "harmless";
-    else if (!isJudged(tensor)) cells[0] = tensor.keptWide ? "kept wide" : "skipped";
+    const { verdict } = tensor.casts[id];
+    const status = statusOf(tensor, verdict, situation);
+    if (status !== verdict) cells[0] = status;
     return [withStep(labelOf(tensor), tensor), ...cells.slice(0, 5)];
   });
   return wrapped(`Every tensor in ${castLabel(id)}`, style.width).concat(
@@ -210,7 +198,7 @@ export function renderScan(report: Report, style: Style): Iterable<string> {
     hasFailed ? gate : [],
     answerLines(answer, style),
     formatTable(report, style),
-    errorAgainstBits(report, situation, style),
+    errorAgainstBits(report, style),
     ...charts(report, situation, style),
     ...tensorTables,
     noteLines(answer, style),

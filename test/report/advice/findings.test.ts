@@ -18,7 +18,7 @@ test("the plan keeps rotary frequencies and a router's bias as stored", async ()
 test("a mask is named, with digits that differ, and still fails the gate", async () => {
   const { status, stdout } = await cli(["fixtures/advice/mask-model.safetensors", "-f", "bf16", "--check"]);
   expect(status).toBe(1);
-  expect(flat(stdout)).toMatch(/reaches 3.4e38, and its largest value is 3.39e38.*torch.finfo\(dtype\).min/);
+  expect(flat(stdout)).toMatch(/reaches 3.4e38, past the format's largest value of 3.39e38.*torch.finfo\(dtype\).min/);
 });
 
 test.each([
