@@ -49,8 +49,7 @@ def prepare():
     print(f"{batch.attention_mask.sum()} tokens for the gradients, and {len(reference)} held out", flush=True)
 
 
-def measure(to=None, weighting=None, bits=None):
-    folder = work / "checkpoint"
+def measure(folder, to=None, weighting=None, bits=None):
     shutil.rmtree(folder, ignore_errors=True)
     row = {}
     if to:
@@ -86,7 +85,7 @@ print("| Linear layers | Bits | Size | KL divergence | Same top token |\n|---|--
 for name, how in ROWS.items():
     saved = work / f"{name}.json"
     if not saved.exists() and "".join(sys.argv[2:]) in name:
-        saved.write_text(json.dumps(measure(**how)))
+        saved.write_text(json.dumps(measure(work / name, **how)))
     if saved.exists():
         row = json.loads(saved.read_text())
         print(f"| {name} | {row['bits']:.2f} | {row['MiB']:.0f} MiB | {row['divergence']:.3f} | {row['agreement']:.0%} |", flush=True)
