@@ -5,8 +5,7 @@ import { addSquares, emptySum, rootMean } from "../numerics/square-sum.js";
 import { InputError } from "../support/errors.js";
 import { checkLimit, type Limit } from "../support/limits.js";
 import { printable, quoted } from "../support/text.js";
-import { readNumbers } from "../tensor/decode.js";
-import { countOf, indexAt } from "../tensor/values.js";
+import { countOf, indexAt, readNumbers } from "../tensor/values.js";
 import { checkOutputs, writeWhole } from "../write/atomic.js";
 import { NPZ, type OutputTensor } from "../write/containers.js";
 

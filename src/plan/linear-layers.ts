@@ -6,7 +6,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { withFile } from "../bytes/files.js";
-import { parseDocument } from "../bytes/json-document.js";
+import { parsePythonJson } from "../bytes/json-document.js";
 import { readUpTo } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
 import type { FileMember } from "../inputs/inputs.js";
@@ -73,7 +73,9 @@ function parentOf(module: string): string {
 function configTiesHead({ file }: HeldTensor): boolean {
   const path = join(dirname(file), "config.json");
   if (!existsSync(path)) return false;
-  const config = withFile(path, (source) => parseDocument(decodeText(readUpTo(source, 0, source.size)), source.label));
+  const config = withFile(path, (source) =>
+    parsePythonJson(decodeText(readUpTo(source, 0, source.size)), source.label),
+  );
   if (!isRecord(config)) return false;
   const text = isRecord(config.text_config) ? config.text_config : {};
   // Tying was the default, which a config does not spell out.

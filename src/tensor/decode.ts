@@ -1,10 +1,8 @@
 /** Stored numbers as JavaScript numbers. */
 
-import { bytesOf } from "../bytes/source.js";
 import { decode } from "../numerics/codes.js";
 import { powerOfTwo } from "../numerics/powers.js";
 import type { Dtype } from "./dtypes.js";
-import { readValues, type Values } from "./values.js";
 
 const tables = new Map<string, Float32Array>();
 
@@ -44,13 +42,4 @@ export function decodeInto(stored: Uint8Array, dtype: Dtype, into: Float64Array 
   } else {
     into.set(new Float64Array(buffer, byteOffset, count));
   }
-}
-
-/** Fills `into` with the numbers from `start` on. */
-export function readNumbers(values: Values, start: number, into: Float64Array): Float64Array {
-  // The stored bytes are never larger than the result, but decoding in place would overwrite them.
-  const stored = values.dtype.bytes === 8 ? bytesOf(into) : new Uint8Array(into.length * values.dtype.bytes);
-  readValues(values, start, stored);
-  decodeInto(stored, values.dtype, into);
-  return into;
 }

@@ -2,6 +2,7 @@
 
 import { bytesOf, readInto, type Source } from "../bytes/source.js";
 import { parseCast } from "../numerics/casts.js";
+import { forEachRun } from "../numerics/tiling.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { decodeInto, valueTable } from "./decode.js";
@@ -57,6 +58,9 @@ export const LONGEST_DEALT_ROW = PIECE_LENGTH;
 const MOST_SCALES = 3 * PIECE_LENGTH;
 /** A row of one code can take a whole word. */
 const MOST_CODE_BYTES = 4 * PIECE_LENGTH + 8;
+
+/** So many zeros in a row are taken for part of a group that has nothing else. */
+const SURELY_EMPTY = 256;
 
 class Buffers {
   readonly codes = new Uint8Array(MOST_CODE_BYTES);
@@ -257,12 +261,30 @@ function productsOf(values: Scaled): Int32Array {
   return latest.products;
 }
 
+/** A group of zeros has whatever scale its writer chose, such as 1, which says nothing of any rounding. */
+function readScaledSteps(values: Scaled, start: number, into: Float32Array): void {
+  const { block, shape, columnBlocks } = values;
+  const emptyGroups: [from: number, to: number][] = [];
+  if (block.rows === 1 && !columnBlocks) {
+    new Decoding(values, "values").read(start, into);
+    const tiling = { rowLength: shape[shape.length - 1], rowCount: 1, tileWidth: block.columns, tileHeight: 1 };
+    forEachRun(tiling, start, into.length, (from, to) => {
+      let index = from;
+      while (index < to && into[index] === 0) index++;
+      // A group's last few values may be zero by chance, and a range may hold no more of it.
+      if (index === to && to - from >= Math.min(block.columns, SURELY_EMPTY)) emptyGroups.push([from, to]);
+    });
+  }
+  new Decoding(values, "steps").read(start, into);
+  for (const [from, to] of emptyGroups) into.fill(0, from, to);
+}
+
 export const SCALED: Encoding<Scaled> = {
   sources: ({ parts }) => parts.map(({ values }) => values.source),
   storedBytes: ({ parts }) => sumOf(parts, ({ values }) => values.source.size),
   read(values, start, { buffer, byteOffset, length }) {
     new Decoding(values, "values").read(start, new Float32Array(buffer, byteOffset, length / 4));
   },
-  steps: (values, start, into) => new Decoding(values, "steps").read(start, into),
+  steps: readScaledSteps,
   cast: ({ castId }) => (castId === undefined ? undefined : parseCast(castId)),
 };

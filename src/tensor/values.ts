@@ -1,9 +1,11 @@
 /** The seam between reading and measuring: a plain description of a tensor, and ranged reads over it. */
 
 import type { Source } from "../bytes/source.js";
+import { bytesOf } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
 import { CHUNKED, type Chunked } from "./chunked.js";
 import { CODED, type Coded } from "./coded.js";
+import { decodeInto } from "./decode.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
 import type { Encoding } from "./encoding.js";
@@ -43,6 +45,15 @@ export function storedBytes(values: Values): number {
 /** Fills `into`, which is aligned, with the numbers from `start` on: little-endian, in logical order. */
 export function readValues(values: Values, start: number, into: Uint8Array): void {
   encodingOf(values).read(values, start, into);
+}
+
+/** Fills `into` with the numbers from `start` on, as JavaScript numbers. */
+export function readNumbers(values: Values, start: number, into: Float64Array): Float64Array {
+  // The stored bytes are never larger than the result, but decoding in place would overwrite them.
+  const stored = values.dtype.bytes === 8 ? bytesOf(into) : new Uint8Array(into.length * values.dtype.bytes);
+  readValues(values, start, stored);
+  decodeInto(stored, values.dtype, into);
+  return into;
 }
 
 /** The same numbers in the order that reads fastest, for work that does not depend on their order. */

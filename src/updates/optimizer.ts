@@ -4,8 +4,7 @@ import type { FileMember } from "../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
 import type { Scalar } from "../read/reader.js";
 import { groupBy } from "../support/collections.js";
-import { readNumbers } from "../tensor/decode.js";
-import { countOf } from "../tensor/values.js";
+import { countOf, readNumbers } from "../tensor/values.js";
 
 /** These keep the same two moments, and make different steps of them. */
 export type OptimizerName = "Adam" | "RAdam" | "NAdam";

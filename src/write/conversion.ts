@@ -86,6 +86,9 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
     ({ cast, measured }) => constantKind(measured.name) && measured.casts[cast.id].verdict !== "exact",
   );
   const constantKinds = [...new Set(constants.flatMap(({ measured }) => constantKind(measured.name) ?? []))];
+  const turned = all.filter(
+    ({ measured }) => measured.quantised?.startsWith("gpt-oss") && measured.name.endsWith("_proj"),
+  );
   const tooSmall = all.filter(
     ({ cast, measured }) => cast.scaling && measured.dtype === "float64" && (measured.minAbs ?? 1) < FP32.minNormal,
   );
@@ -107,6 +110,9 @@ export function conversionWarnings(choices: Choices, files: string[]): Warning[]
     "keep-constant-wide":
       constants.length > 0 &&
       `the cast rounds ${listed(constantKinds)}, in ${names(constants)}. A small error in those is not a small error in the model. Keep them as stored with --exclude, or use --to auto.`,
+    "axes-as-stored":
+      turned.length > 0 &&
+      `${names(turned)} keeps its stored axes, (experts, out, in). Transformers wants the last two swapped in a plain tensor of that name.`,
     "below-float32":
       tooSmall.length > 0 &&
       `${names(tooSmall)} has values below the range of float32, in which a scaled cast is written. They lose more than the error shows.`,

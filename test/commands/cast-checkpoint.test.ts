@@ -41,6 +41,10 @@ test.each(Object.keys(EXPECTED))(
       expect(json.tensors.find((tensor) => tensor.name === name).error.l2 / l2, name).toBeCloseTo(1, 9);
     }
     expect(tensors["embed_tokens.weight"]).toEqual((await contentsOf(SOURCE)).tensors["embed_tokens.weight"]);
+    const compared = await cli(["compare", SOURCE, output, "--check", "--json"]);
+    expect(compared.status).toBe(0);
+    for (const { name, l2, expectedL2 } of compared.json.tensors)
+      if (name in expected) expect(expectedL2, name).toBeLessThan(2 * l2);
     const file = readFileSync(`${output}/model.safetensors`);
     expect(json.writtenBytes).toBe(file.length - 8 - file.readUInt32LE());
   },

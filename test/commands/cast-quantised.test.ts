@@ -62,3 +62,9 @@ test("rounding a constant is a warning, and holding it exactly is not", async ()
   expect((await cast(input, "--to", "fp32")).codes).toEqual([]);
   expect((await cast(input, "--to", "bf16", "--exclude", "*.inv_freq")).codes).toEqual([]);
 });
+
+test("gpt-oss experts are written with their stored axes, and a warning says so", async () => {
+  const { output, codes } = await cast("fixtures/containers/quantised/gpt-oss", "--to", "bf16");
+  expect(headerOf(output)["experts.down_proj"].shape).toEqual([2, 5, 96]);
+  expect(codes).toEqual(["axes-as-stored"]);
+});

@@ -5,8 +5,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readOptionsOf } from "../../src/commands/options/common.js";
 import { scan } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
-import { readNumbers } from "../../src/tensor/decode.js";
-import { countOf, readSteps } from "../../src/tensor/values.js";
+import { countOf, readNumbers, readSteps } from "../../src/tensor/values.js";
 import { contentsOf, fileWith, folderWith, OUTSIDE, readJson } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 

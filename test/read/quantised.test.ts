@@ -2,8 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Inputs } from "../../src/inputs/inputs.js";
 import { holding, isTensor } from "../../src/inputs/open-tensors.js";
-import { readNumbers } from "../../src/tensor/decode.js";
-import { countOf, equivalentCast, readSteps } from "../../src/tensor/values.js";
+import { countOf, equivalentCast, readNumbers, readSteps } from "../../src/tensor/values.js";
 import { contentsOf, digestOf, fileWith, folderWith, hasOutside, OUTSIDE, readJson } from "../support/files.js";
 import { cli, refusal, scan } from "../support/product.js";
 import { storedTensors } from "../support/writers.js";
@@ -151,11 +150,11 @@ test("schemes that are not decoded are named, and unread with their bytes", asyn
   expect(report.tensors.map(({ name }) => name).sort()).toEqual(["gptq.bias", "norm.weight"]);
   const unread = Object.fromEntries(unreadIn(report).map(({ name, ...entry }) => [name, entry]));
   expect(unread).toMatchObject({
-    "gptq.qweight": { reason: "GPTQ, which is not decoded", bytes: 256 + 8 + 32 + 128 },
-    "awq.qweight": { reason: "AWQ, which is not decoded", bytes: 256 + 8 + 32 },
-    "mlx.weight": { reason: "MLX, which is not decoded", bytes: 256 + 64 + 64 },
-    "nf4.weight": { reason: "bitsandbytes NF4, which is not decoded" },
-    "comfy.weight": { reason: "quantised, with ComfyUI's format nvfp4" },
+    "gptq.qweight": { reason: "GPTQ weight", bytes: 256 + 8 + 32 + 128 },
+    "awq.qweight": { reason: "AWQ weight", bytes: 256 + 8 + 32 },
+    "mlx.weight": { reason: "MLX weight", bytes: 256 + 64 + 64 },
+    "nf4.weight": { reason: "bitsandbytes NF4 weight" },
+    "comfy.weight": { reason: "quantised with ComfyUI's format nvfp4" },
   });
 });
 
@@ -243,3 +242,15 @@ test("a weight gives the step at each value, and the cast that its scheme is", (
       undefined,
     ]);
   }));
+
+test("the scale of a row of zeros is no step", () => {
+  const tensors = {
+    weight: ["I8", [2, 2], Int8Array.of(0, 0, 0, 127)],
+    weight_scale: ["F32", [2, 1], Float32Array.of(1, 0.25)],
+  };
+  return withValues(fileWith("m.safetensors", storedTensors(tensors)), ({ weight }) => {
+    const steps = new Float32Array(4);
+    readSteps(weight, 0, steps);
+    expect([...steps]).toEqual([0, 0, 0.25, 0.25]);
+  });
+});

@@ -6,8 +6,7 @@ import { onTestFinished } from "vitest";
 import { readOptionsOf } from "../../src/commands/options/common.js";
 import { rounder } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
-import { readNumbers } from "../../src/tensor/decode.js";
-import { countOf } from "../../src/tensor/values.js";
+import { countOf, readNumbers } from "../../src/tensor/values.js";
 import { bytesOf } from "./writers.js";
 
 export { npy, safetensors } from "./writers.js";

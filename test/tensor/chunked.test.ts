@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { bytesOf, memorySource } from "../../src/bytes/source.js";
-import { readNumbers } from "../../src/tensor/decode.js";
 import { FLOAT32 } from "../../src/tensor/dtypes.js";
+import { readNumbers } from "../../src/tensor/values.js";
 
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 const axis = fc.integer({ min: 1, max: 5 }).chain((size) => fc.tuple(fc.constant(size), fc.nat(size)));

@@ -4,8 +4,8 @@ import { bytesOf, memorySource } from "../../src/bytes/source.js";
 import { parseCasts } from "../../src/numerics/casts.js";
 import { seededRandom } from "../../src/numerics/random.js";
 import { overflows, round, stepAt } from "../../src/numerics/rounder.js";
-import { readNumbers } from "../../src/tensor/decode.js";
 import { findDtype } from "../../src/tensor/dtypes.js";
+import { readNumbers } from "../../src/tensor/values.js";
 import { countUpdates } from "../../src/updates/lost.js";
 
 const FORMATS = ["fp32", "tf32", "fp16", "bf16", "fp8-e4m3", "fp8-e5m2fnuz", "fp4-e2m1", "e2m23"];

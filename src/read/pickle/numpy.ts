@@ -1,8 +1,8 @@
 /** NumPy's arrays and scalars inside a pickle. */
 import { LIMITS } from "../../support/limits.js";
-import { readNumbers } from "../../tensor/decode.js";
 import { isInteger } from "../../tensor/dtypes.js";
 import { fortranStrides, product, unusualStrides } from "../../tensor/shape.js";
+import { readNumbers } from "../../tensor/values.js";
 import { type Element, holdsNoFloats, parseDescr } from "../numpy/descr.js";
 import { plainBytes } from "./byte-strings.js";
 import { Float, Global, lastPart, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "./objects.js";

@@ -59,11 +59,11 @@ class Sorting {
   private whyUnread({ tensors, missingShard }: Layer, leaf: string, hasScales: boolean): string | undefined {
     const { config, hasUnknownShards } = this.checkpoint;
     const scheme = packedSchemeOf(leaf, tensors, config.quant_method);
-    if (scheme) return `${scheme}, which is not decoded`;
-    if (missingShard) return `quantised, with parts in the missing shard ${missingShard}`;
-    if (hasScales) return "quantised, with scales in a layout that is not known";
+    if (scheme) return `${scheme} weight`;
+    if (missingShard) return `quantised with parts in the missing shard ${missingShard}`;
+    if (hasScales) return "quantised with scales in a layout that is not known";
     const isExpected = config.quant_method !== undefined || hasUnknownShards || leaf.endsWith("_packed");
-    return isExpected ? "quantised, with scales that were not found" : undefined;
+    return isExpected ? "quantised with scales that were not found" : undefined;
   }
 
   sort(layer: Layer): void {
@@ -81,7 +81,7 @@ class Sorting {
         owner ??= name;
       } catch (error) {
         if (!(error instanceof Undecodable)) throw error;
-        undecoded.set(leaf, `quantised, with ${error.message}`);
+        undecoded.set(leaf, `quantised with ${error.message}`);
       }
     }
 

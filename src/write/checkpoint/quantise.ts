@@ -205,9 +205,13 @@ class Quantiser {
     const length = block.stored.length / dtype.bytes;
     decodeInto(block.stored, dtype, values);
     fillScales(idealScales, values.subarray(0, length), cast, block, 1);
-    forEachRun(block.tiles[cast.id].tiling, block.start, length, (from, to, tile) =>
-      this.quantiseRun(from, to, this.storeScale(tile, idealScales[from])),
-    );
+    const { tiling, known } = block.tiles[cast.id];
+    forEachRun(tiling, block.start, length, (from, to, tile) => {
+      // Any scale would do for a tile of zeros. A large one would pass for a coarse step, or set a fused layer's scale.
+      const isEmpty =
+        idealScales[from] === 1 && (known ? known.peaks[tile - known.first] : peakOf(values, from, to)) === 0;
+      this.quantiseRun(from, to, this.storeScale(tile, isEmpty ? FP32.minNormal : idealScales[from]));
+    });
     this.tally.maxAbs = Math.max(this.tally.maxAbs, peakOf(values, 0, length));
     this.pack(block.start, length);
   }
