@@ -6,6 +6,7 @@ import { withFile } from "../bytes/files.js";
 import { peekInflated } from "../bytes/gzip.js";
 import { readUpTo, type Source } from "../bytes/source.js";
 import { distributedReader, strayShardReader } from "../read/distributed/reader.js";
+import { ORBAX, reasonFor } from "../read/foreign.js";
 import { extensionOf, HEAD_BYTES, type Identity, identify, isGzip, readerFor } from "../read/identify.js";
 import { jsonReader } from "../read/json/reader.js";
 import { npyReader } from "../read/numpy/npy.js";
@@ -78,19 +79,22 @@ function sortUnreadable(path: string, head: Buffer, identity: Exclude<Identity, 
   // Opening it says what is wrong with it.
   if (foreign?.broken && promisesTensors) return { path };
   if (isBinaryTensorName(path) && !foreign?.holdsTensors) return { path };
-  const kind = foreign?.kind.replace(/^an? |,.*/g, "");
+  const kind = foreign && reasonFor(foreign);
   // A MATLAB file starts with a line of text.
   if (!foreign?.holdsTensors && (!promisesTensors || isText(head))) return otherFile(path, kind ?? "not a tensor file");
   const reason = kind ?? (isRaw ? "raw dump, which needs --dtype" : "tensor file of an unknown kind");
   return { path, skip: unread(reason, statSync(path).size) };
 }
 
-function sort(path: string, layout: RawLayout): Sorted {
+function sort(path: string, layout: RawLayout, isInOrbax: boolean): Sorted {
   const extension = extensionOf(path);
   if (basename(path) === CONFIG_NAME) return otherFile(path, "precision-scan's config");
   const head = headOf(path);
   const identity = identify(head, extension, RAW_EXTENSIONS.includes(extension) ? layout : {});
-  if (identity.kind !== "readable") return sortUnreadable(path, head, identity);
+  if (identity.kind !== "readable") {
+    const isOrbaxData = isInOrbax && !isText(head) && !extension.match(/[a-z]/);
+    return sortUnreadable(path, head, isOrbaxData ? { kind: "foreign", foreign: ORBAX } : identity);
+  }
   const { reader } = identity;
   const isRaw = !("kind" in reader);
   if (reader !== jsonReader) return { path, hidesJson: isRaw || HIDE_JSON.includes(reader) };
@@ -135,13 +139,16 @@ export function listFolder(folder: string, layout: RawLayout): Found[] {
   const isCopy = copyTest(entries);
   // A distributed checkpoint's metadata is hidden, and has to be read even if it is damaged past recognition.
   const metadata = new Set(entries.flatMap(({ path }) => metadataOf(path) ?? []));
+  // Orbax's data files are bare compressed chunks, which only this file above them gives away.
+  const orbaxHomes = entries.flatMap(({ path }) => /^(.*\/)_METADATA$/s.exec(path)?.[1] ?? []);
+  const isInOrbax = (path: string): boolean => orbaxHomes.some((home) => path.startsWith(home));
   const files = entries.map((entry): Sorted => {
     const { path } = entry;
     if (isCopy(path) && entry.skip?.reason !== "hidden")
       return { path, skip: skip("copy", "copy of the safetensors model") };
     const isMetadata = basename(path) === ".metadata" && distributedReader.recognises(headIfThere(path));
     if (isMetadata || metadata.has(path)) return { path, hidesJson: true };
-    return entry.skip ? entry : sort(path, layout);
+    return entry.skip ? entry : sort(path, layout, isInOrbax(path));
   });
   checkIndexes(files);
   const hidesJson = files.some((file) => file.hidesJson);

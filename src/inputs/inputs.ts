@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import { STDIN, type Stdin } from "../bytes/files.js";
 import { readUpTo, release, type Source } from "../bytes/source.js";
 import { SHARD_EXTENSION } from "../read/distributed/reader.js";
+import { wayOutFor } from "../read/foreign.js";
 import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
 import { npyReader } from "../read/numpy/npy.js";
 import { scalesGuard } from "../read/quantised-names.js";
@@ -239,6 +240,7 @@ export class Inputs {
       this.excluded > 0 &&
         `The filters left out ${counted(this.excluded, "tensor")}: ${listed(this.excludedNames.map(quoted), 5)}.`,
       reasons.length > 0 && `Passed over: ${listed(reasons, 5)}.`,
+      wayOutFor(skipped),
       skipped.some(({ reason }) => /^u?int(8|16)$/.test(reason)) &&
         "If those integers are the bits of a float type, pass --dtype.",
     ];

@@ -2,6 +2,7 @@
 
 import { startsWith } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
+import { quoted } from "../support/text.js";
 
 export interface Foreign {
   kind: string;
@@ -31,8 +32,8 @@ const isTar: Sign = (head) => head.toString("latin1", 257, 262) === "ustar";
 /** A checkpoint's index is a sorted table, whose first entry has no key and holds the bundle's header. */
 const isBundleIndex: Sign = (head, extension) => extension === ".index" && head[0] === 0 && head[1] === 0;
 
-/** Orbax writes through TensorStore, whose OCDBT files are manifests, tree nodes, or bare Zstandard chunks. */
-const isOcdbt: Sign = magic("\x0c\xdb\x3a\x2a", "\x0c\xdb\x20\xde", "\x0c\xdb\x12\x34");
+/** Orbax writes through TensorStore, whose manifests and tree nodes have these signs. Its data files have none. */
+const isOcdbt: Sign = magic("\x0c\xdb\x3a\x2a", "\x0c\xdb\x20\xde");
 
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$|^[-+]?(nan|inf)$/i;
 
@@ -45,6 +46,15 @@ const isNumericText: Sign = (head, extension) => {
 };
 
 const python = (...lines: string[]): string => ["Convert it in Python:", ...lines].join("\n  ");
+
+export const ORBAX: Foreign = {
+  kind: "part of an Orbax checkpoint",
+  wayOut: python(
+    "tree = orbax.checkpoint.StandardCheckpointer().restore(FOLDER)  # an absolute path",
+    'open("tree.msgpack", "wb").write(flax.serialization.to_bytes(tree))',
+  ),
+  holdsTensors: true,
+};
 
 const KINDS: (Foreign & { sign: Sign })[] = [
   {
@@ -98,15 +108,7 @@ const KINDS: (Foreign & { sign: Sign })[] = [
     ),
     holdsTensors: true,
   },
-  {
-    sign: isOcdbt,
-    kind: "part of an Orbax checkpoint",
-    wayOut: python(
-      "tree = orbax.checkpoint.StandardCheckpointer().restore(FOLDER)  # an absolute path",
-      'open("tree.msgpack", "wb").write(flax.serialization.to_bytes(tree))',
-    ),
-    holdsTensors: true,
-  },
+  { ...ORBAX, sign: isOcdbt },
   {
     sign: (head) => head.toString("latin1", 4, 8) === "ORTM",
     kind: "a model in ONNX Runtime's own format",
@@ -148,4 +150,18 @@ const KINDS: (Foreign & { sign: Sign })[] = [
 
 export function foreignKind(head: Buffer, extension: string): Foreign | undefined {
   return KINDS.find(({ sign }) => sign(head, extension));
+}
+
+/** What a folder's list of skipped files calls it. */
+export function reasonFor({ kind }: Foreign): string {
+  return kind.replace(/^an? |,.*/g, "");
+}
+
+/** What to do about the first tensor file that was passed over for its kind. */
+export function wayOutFor(skipped: readonly { name: string; reason: string }[]): string | undefined {
+  for (const { name, reason } of skipped) {
+    const foreign = KINDS.find((kind) => kind.holdsTensors && reasonFor(kind) === reason);
+    if (foreign) return `${quoted(name)} is ${foreign.kind}. ${foreign.wayOut}`;
+  }
+  return undefined;
 }

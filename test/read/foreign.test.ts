@@ -26,3 +26,10 @@ test.each([
 test("a number to a line is read when the file is named as JSON Lines", async () => {
   expect((await scan(fileWith("losses.jsonl", "1.5\n2.5\n3.5\n"))).total.count).toBe(3);
 });
+
+test("an Orbax folder's bare chunks are unread, and the folder comes with the lines that convert it", async () => {
+  const checkpoint = { "ckpt/_METADATA": '{"tree_metadata": {}}', "ckpt/w/0.0": latin1("\x28\xb5\x2f\xfd\xa0\0\x01") };
+  expect(await refusal([folderWith(checkpoint)])).toContain("StandardCheckpointer");
+  const { skipped } = await scan(folderWith({ ...checkpoint, "a.npy": npy(Float32Array.of(1)) }));
+  expect(skipped.map(({ code }) => code)).toEqual(["other-file", "unread"]);
+});
