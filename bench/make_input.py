@@ -6,6 +6,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from containers import CONTAINER_MAKERS
 from safetensors.numpy import save_file
 
 rng = np.random.default_rng(0)
@@ -151,6 +152,7 @@ MAKERS = {
     "deflated.npz": with_file(lambda file: np.savez_compressed(file, **layers(64, lambda: gradients(1024, 4096)))),
     "checkpoint.pt": checkpoint,
     "distributed": distributed,
+    **CONTAINER_MAKERS,
     "14000.safetensors": lambda path: save_file(layers(14_000, lambda: gradients(16, 16)), path),
     "140000.safetensors": lambda path: save_file(layers(140_000, lambda: gradients(16, 16)), path),
     "tiny.npy": with_file(lambda file: np.save(file, gradients(8, 8))),

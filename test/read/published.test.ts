@@ -67,13 +67,14 @@ test.each(["gguf/big-endian.gguf", "onnx/external", "flax/checkpoint_100", "hdf5
   "a cast of %s that loses nothing writes the same values",
   async (file) => {
     const output = `${folderWith()}/out.safetensors`;
-    const skipped = ["--exclude", "big-endian", "--exclude", "complex", "--exclude", "{soft,tied}"];
-    expect((await cli(["cast", `${ROOT}/${file}`, "--to", "fp32", "-o", output, ...skipped])).status).toBe(0);
+    expect(
+      (await cli(["cast", `${ROOT}/${file}`, "--to", "fp32", "-o", output, "--exclude", "big-endian"])).status,
+    ).toBe(0);
     const written = (await contentsOf(output)).tensors;
     const original = (await contentsOf(`${ROOT}/${file}`)).tensors;
-    expect(Object.keys(written).length).toBeGreaterThan(1);
-    for (const [name, { shape, values }] of Object.entries(written))
-      expect(original[name]).toMatchObject({ shape, values });
+    expect(Object.keys(original).length).toBeGreaterThan(1);
+    for (const [name, { shape, values }] of Object.entries(original))
+      expect(written[name]).toMatchObject({ shape, values });
   },
 );
 
