@@ -42,6 +42,7 @@ const IN_THE_ANSWER = [
   "gradients-may-be-scaled",
   "no-loss-scale",
   "inf-not-kept",
+  "mask-value",
   "recorded-in-fp32",
   "weight-gradients-not-examined",
   "activation-gradients-not-examined",
