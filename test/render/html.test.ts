@@ -150,7 +150,7 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
 
   test("lists a broken run from where it broke", async () => {
     const page = await open("fixtures/recordings/overflow-fp16");
-    expect(await page.sections()).not.toContain("formats");
+    expect(await page.sections()).toEqual(["Answer", "forward", "tensors"]);
     expect((await page.rows("#tensors"))[0]).toContain("layers.0.mlp.down_proj/addmm | holds Inf");
   });
 

@@ -15,10 +15,11 @@ import { tensorNoun } from "../verdict.js";
 import { chartsOf } from "./charts.js";
 import { folded, head, list, tag } from "./elements.js";
 import { formatSections } from "./formats.js";
-import { firstView, packTensors, viewsOf } from "./pack.js";
+import { firstView, packedHistogram, packTensors, viewsOf } from "./pack.js";
 
 const MOST_LISTED = 100;
 const MOST_UNFOLDED = 5;
+const ITEMS_A_LINE = 256;
 
 /** The first few are in sight. `rest` counts those that were left out before. */
 function longList(items: string[], rest = 0): string {
@@ -104,9 +105,16 @@ function scriptJson(value: unknown): string {
   return JSON.stringify(value).replaceAll("<", "\\u003c");
 }
 
+function* dataElement(id: string, items: unknown[]): Generator<string> {
+  yield `<script type="application/json" id="${id}">[`;
+  for (let start = 0; start < items.length; start += ITEMS_A_LINE)
+    yield `${start > 0 ? ",\n" : ""}${scriptJson(items.slice(start, start + ITEMS_A_LINE)).slice(1, -1)}`;
+  yield "]</script>\n";
+}
+
 export function* renderHtml(report: Report): Generator<string> {
   const answer = answerOf(report);
-  const { tensors, ...frame } = packTensors(report);
+  const { tensors, results, ...frame } = packTensors(report);
   const charts = chartsOf(report);
   const cards = [answerSection(answer), gateSection(report)];
   if (report.gate?.passed === false) cards.reverse();
@@ -116,7 +124,12 @@ ${tag("p", answer.alarm, "card bad alarm")}${cards.join("\n")}
 ${unreadSection(report)}${formatSections(report)}${findingsSection(report, answer)}
 <noscript><p>The charts and the table of tensors need JavaScript.</p></noscript>
 ${charts.markup}${tensorsSection(report)}${footer(report)}</main>
-<script type="application/json" id="data">${scriptJson({ ...frame, charts: charts.data }).slice(0, -1)},"tensors":[`;
-  for (let index = 0; index < tensors.length; index++) yield `${index > 0 ? "," : ""}\n${scriptJson(tensors[index])}`;
-  yield `]}</script>\n<script>${readFileSync(builtFile("page.js"), "utf8")}</script></body></html>\n`;
+<script type="application/json" id="data">${scriptJson({ ...frame, charts: charts.data })}</script>\n`;
+  yield* dataElement("tensor-rows", tensors);
+  for (const [view, rows] of results.entries()) yield* dataElement(`view-${view}`, rows);
+  yield* dataElement(
+    "histograms",
+    report.tensors.map(({ histogram }) => packedHistogram(histogram)),
+  );
+  yield `<script>${readFileSync(builtFile("page.js"), "utf8")}</script></body></html>\n`;
 }

@@ -12,6 +12,7 @@ import { counted, grouped, printable, shapeText, valueAt } from "../../support/t
 import { type FormatRow, formatRows, STATUSES, statusOf } from "../evidence.js";
 import { labeller } from "../summary.js";
 import { zonesOf } from "../zones.js";
+import { foldAlike } from "./folding.js";
 import type { CastRow, Kind, PackedHistogram, PageData, Status, TensorRow } from "./page-data.js";
 
 type Choice = Pick<FormatRow, "label" | "cast" | "rescaled">;
@@ -87,7 +88,15 @@ function castRow(tensor: Tensor, figures: CastFigures, situation: Situation): Ca
   return row;
 }
 
-export function packTensors(report: Report): Omit<PageData, "charts"> {
+function foldedRows(tensors: TensorRow[], kinds: Kind[], results: CastRow[], view: number): PageData["folded"] {
+  const named = tensors.map(([name, kind], index) => ({ index, name, kind: kinds[kind], result: results[index] }));
+  const rows = foldAlike(named, view);
+  const places = tensors.map(() => 0);
+  for (const [place, { items }] of rows.entries()) for (const { index } of items) places[index] = place;
+  return { view, labels: rows.map(({ label, items }) => (items.length > 1 ? label : "")), places };
+}
+
+export function packTensors(report: Report): Omit<PageData, "charts"> & { tensors: TensorRow[]; results: CastRow[][] } {
   const situation = situationOfReport(report);
   const views = viewsOf(report);
   const labelOf = labellerByRole(report.tensors);
@@ -110,32 +119,38 @@ export function packTensors(report: Report): Omit<PageData, "charts"> {
       ),
     };
   };
-  const kinds = new Map<string, number>();
+  const kindPlaces = new Map<string, number>();
   const rowOf = (tensor: Tensor): TensorRow => {
     const { nonzero, nan, inf, minAbs, maxAbs, rms } = tensor;
     const kind = JSON.stringify(kindOf(tensor));
-    if (!kinds.has(kind)) kinds.set(kind, kinds.size);
+    if (!kindPlaces.has(kind)) kindPlaces.set(kind, kindPlaces.size);
     return [
       labelOf(tensor),
-      kinds.get(kind) ?? 0,
+      kindPlaces.get(kind) ?? 0,
       nonzero,
       nan + inf,
       brief(minAbs ?? 0),
       brief(maxAbs),
       brief(rms),
-      packedHistogram(tensor.histogram),
-      views.map(({ cast, rescaled }) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], situation)),
     ];
   };
   const tensors = report.tensors.map(rowOf);
+  const kinds: Kind[] = [...kindPlaces.keys()].map((kind) => JSON.parse(kind));
+  const results = views.map(({ cast, rescaled }) =>
+    report.tensors.map((tensor) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], situation)),
+  );
+  const first = firstView(report);
   return {
+    results,
+    countsInUse: [1, 2, 3].filter((field) => results.some((rows) => rows.some((row) => row[field] !== 0))),
     statuses: statusesOf(report),
     views: views.map(({ label, cast }) => ({
       label,
       format: castLabel(cast.name),
       zones: cast.scaling ? null : zonesOf(cast, 1),
     })),
-    kinds: [...kinds.keys()].map((kind) => JSON.parse(kind)),
+    kinds,
+    folded: foldedRows(tensors, kinds, results[first], first),
     tensors,
   };
 }

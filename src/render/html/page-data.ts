@@ -1,4 +1,7 @@
-/** What the page's script is given. Rows are arrays, because with 140,000 of them the keys would outweigh the values. */
+/**
+ * What the page's script is given. Rows are arrays, because with 140,000 of them the keys would outweigh the values.
+ * The tensors' histograms, and their CastRows in each view, are lists of their own, which it parses only when it must.
+ */
 import type { Zones } from "../zones.js";
 
 /** The counts of the octaves from the first number on. */
@@ -14,7 +17,7 @@ export type CastRow = [
   firstOverflow?: string,
 ];
 
-/** `kind` is an index into `kinds`, and there is a CastRow for each view. */
+/** `kind` is an index into `kinds`. */
 export type TensorRow = [
   name: string,
   kind: number,
@@ -23,8 +26,6 @@ export type TensorRow = [
   minAbs: number,
   maxAbs: number,
   rms: number,
-  histogram: PackedHistogram,
-  casts: CastRow[],
 ];
 
 /** What many tensors have in common. */
@@ -106,6 +107,9 @@ export interface PageData {
   /** From least to most alarming. */
   statuses: Status[];
   views: View[];
+  /** The places in a CastRow of the counts that are not all zero. */
+  countsInUse: number[];
   kinds: Kind[];
-  tensors: TensorRow[];
+  /** The rows that the page opens on, and the row of each tensor. A row of one tensor has no label. */
+  folded: { view: number; labels: string[]; places: number[] };
 }

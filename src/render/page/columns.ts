@@ -28,12 +28,12 @@ export function verdictColumn({ statuses }: PageData): Column {
   const highest = statuses.findIndex(isNonFinite);
   return {
     heading: "Verdict",
-    key([{ casts, kind }], view) {
-      const rank = Math.min(casts[view][0], highest);
+    key([{ result, kind }], view) {
+      const rank = Math.min(result[0], highest);
       if (kind.failsIn?.includes(view)) return rank + statuses.length;
       return kind.leftOut ? rank - statuses.length : rank;
     },
-    cell: ([{ casts, kind }], view) => statusLabel(statuses[casts[view][0]], kind.leftOut),
+    cell: ([{ result, kind }]) => statusLabel(statuses[result[0]], kind.leftOut),
   };
 }
 
@@ -62,21 +62,21 @@ function finiteColumn(heading: string, key: Column["key"]): Column {
 }
 
 function countColumn(heading: string, field: 1 | 2 | 3): Column {
-  const count = (tensors: Tensor[], view: number): number => sumOf(tensors, ({ casts }) => casts[view][field]);
+  const count = (tensors: Tensor[]): number => sumOf(tensors, ({ result }) => result[field]);
   const whole = (tensors: Tensor[]): number => sumOf(tensors, ({ nonzero }) => nonzero);
   return {
     heading,
-    key: (tensors, view) => count(tensors, view) / (whole(tensors) || 1),
-    cell: (tensors, view) => countText(count(tensors, view), whole(tensors)),
+    key: (tensors) => count(tensors) / (whole(tensors) || 1),
+    cell: (tensors) => countText(count(tensors), whole(tensors)),
   };
 }
 
-function worstError(tensors: Tensor[], view: number): number {
-  return tensors.reduce((worst, { casts }) => Math.max(worst, casts[view][4] ?? Infinity), 0);
+function worstError(tensors: Tensor[]): number {
+  return tensors.reduce((worst, { result }) => Math.max(worst, result[4] ?? Infinity), 0);
 }
 
 /** Those after the verdict. A column of zeros would take the room that long names need. */
-export function figureColumns({ kinds }: PageData, all: Tensor[]): Column[] {
+export function figureColumns({ kinds, countsInUse }: PageData, all: Tensor[]): Column[] {
   const columns: Column[] = [];
   const steps = new Set(kinds.flatMap(({ step }) => step ?? [])).size;
   if (steps > 1) columns.push(stepColumn(steps));
@@ -87,7 +87,7 @@ export function figureColumns({ kinds }: PageData, all: Tensor[]): Column[] {
     ["Subnormal", 3],
   ] as const;
   for (const [heading, field] of counts) {
-    if (all.some(({ casts }) => casts.some((row) => row[field] > 0))) columns.push(countColumn(heading, field));
+    if (countsInUse.includes(field)) columns.push(countColumn(heading, field));
   }
   return [
     ...columns,

@@ -27,6 +27,11 @@ export function find<T extends HTMLElement = HTMLElement>(selector: string): T {
   return element;
 }
 
+/** What the report put into a script element of that id. */
+export function embedded<T>(id: string): T {
+  return JSON.parse(find(`#${id}`).textContent ?? "");
+}
+
 /** A table that is too wide would cut a figure short. It becomes a list, with each row's figures under its name. */
 export function fitTable(table: HTMLTableElement): void {
   table.classList.remove("stacked");

@@ -7,7 +7,7 @@ import { filtered } from "./filter.js";
 import { PAGE_LENGTH } from "./pager.js";
 import { rangeChart } from "./range-chart.js";
 import { TensorTable } from "./tensor-table.js";
-import type { Tensor } from "./tensors.js";
+import { switchView, type Tensor } from "./tensors.js";
 
 export class Explorer {
   private readonly format = find<HTMLSelectElement>("#format");
@@ -19,6 +19,7 @@ export class Explorer {
   private status?: number;
   /** What the controls said when they were last read. */
   private settings = "";
+  private view: number;
   private matching: Tensor[] = [];
 
   constructor(
@@ -26,6 +27,7 @@ export class Explorer {
     private readonly tensors: Tensor[],
     width: number,
   ) {
+    this.view = data.folded.view;
     this.table = new TensorTable(data, tensors, find("#tensors").dataset.noun ?? "");
     this.table.width = width;
     this.fold.closest("label")?.toggleAttribute("hidden", !this.canFold());
@@ -62,10 +64,12 @@ export class Explorer {
     const settings = JSON.stringify([view, step.value, filter.value, fold.checked, this.status]);
     if (settings === this.settings) return;
     this.settings = settings;
-    let found = filtered(this.tensors, filter.value, view, data);
+    if (view !== this.view) switchView(this.tensors, view);
+    this.view = view;
+    let found = filtered(this.tensors, filter.value, data);
     if (step.selectedIndex > 0) found = found.filter(({ kind }) => String(kind.step) === step.value);
     this.drawStatuses(found);
-    const hasStatus = ({ casts, kind }: Tensor): boolean => casts[view][0] === this.status && !kind.leftOut;
+    const hasStatus = ({ result, kind }: Tensor): boolean => result[0] === this.status && !kind.leftOut;
     this.matching = this.status === undefined ? found : found.filter(hasStatus);
     this.table.show(this.matching, view, fold.checked && this.canFold());
     this.drawRanges();
@@ -86,9 +90,8 @@ export class Explorer {
   /** Optimizer state is not counted, so that the counts agree with the headline. */
   private drawStatuses(found: Tensor[]): void {
     const { statuses } = this.data;
-    const view = this.format.selectedIndex;
     const counts = statuses.map(() => 0);
-    for (const { casts, kind } of found) if (!kind.leftOut) counts[casts[view][0]]++;
+    for (const { result, kind } of found) if (!kind.leftOut) counts[result[0]]++;
     const present = [...statuses.keys()].filter((status) => counts[status] > 0 || status === this.status).reverse();
     const buttons = this.tensors.length > 1 ? present.map((status) => this.statusButton(status, counts[status])) : [];
     find("#statuses").replaceChildren(...buttons);
@@ -98,9 +101,8 @@ export class Explorer {
 
   /** It leaves out what is not judged, which would seem to break limits that do not apply to it. */
   private drawRanges(): void {
-    const { data, matching, table } = this;
-    const view = this.format.selectedIndex;
-    const judged = matching.filter(({ kind, casts }) => !kind.leftOut && !data.statuses[casts[view][0]].excuse);
+    const { data, matching, table, view } = this;
+    const judged = matching.filter(({ kind, result }) => !kind.leftOut && !data.statuses[result[0]].excuse);
     const drawn = judged.length > 0 ? judged : matching;
     const chart = rangeChart(drawn, view, data.views[view], table.width, (tensor) => this.reveal(tensor));
     find("#ranges").replaceChildren(...chart);

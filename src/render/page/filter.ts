@@ -23,11 +23,10 @@ function matcherOf(word: string): (text: string) => boolean {
  * A word picks by name, role and verdict. Only one that picks nothing so is tried on files, types and lines of code:
  * otherwise "model" would pick all of model.safetensors.
  */
-function picker(word: string, tensors: Tensor[], view: number, data: PageData): (tensor: Tensor) => boolean {
+function picker(word: string, tensors: Tensor[], data: PageData): (tensor: Tensor) => boolean {
   const matches = matcherOf(word);
   const statuses = data.statuses.map(({ name }) => name.toLowerCase().split(" ").includes(word));
-  const picks = ({ name, kind, casts }: Tensor): boolean =>
-    matches(name) || kind.role === word || statuses[casts[view][0]];
+  const picks = ({ name, kind, result }: Tensor): boolean => matches(name) || kind.role === word || statuses[result[0]];
   if (tensors.some(picks)) return picks;
   const mentions = ({ file, role, type, site = "" }: Kind): boolean =>
     [file, file.slice(file.lastIndexOf("/") + 1), role, type, site].some(matches);
@@ -36,8 +35,9 @@ function picker(word: string, tensors: Tensor[], view: number, data: PageData): 
 }
 
 /** Every word must hold. */
-export function filtered(tensors: Tensor[], filter: string, view: number, data: PageData): Tensor[] {
+export function filtered(tensors: Tensor[], filter: string, data: PageData): Tensor[] {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
-  const pickers = words.map((word) => picker(word, tensors, view, data));
+  if (words.length === 0) return tensors;
+  const pickers = words.map((word) => picker(word, tensors, data));
   return tensors.filter((tensor) => pickers.every((picks) => picks(tensor)));
 }

@@ -1,7 +1,7 @@
 /** The HTML report's script. */
 import type { PageData } from "../html/page-data.js";
 import { hatchings } from "./chart.js";
-import { find, fitTable } from "./dom.js";
+import { embedded, find, fitTable } from "./dom.js";
 import { Explorer } from "./explorer.js";
 import { forwardChart } from "./forward-chart.js";
 import { histogramChart } from "./histogram-chart.js";
@@ -13,7 +13,7 @@ const NARROWEST_CHART = 240;
 /** What A4 and US Letter leave between their margins. The style sheet shrinks a chart on narrower paper. */
 const PAPER_WIDTH = 700;
 
-const data: PageData = JSON.parse(find("#data").textContent ?? "");
+const data = embedded<PageData>("data");
 const tensors = unpackTensors(data);
 let width = screenWidth();
 const explorer = new Explorer(data, tensors, width);

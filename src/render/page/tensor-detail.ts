@@ -4,7 +4,7 @@ import type { PageData } from "../html/page-data.js";
 import type { Zones } from "../zones.js";
 import { html } from "./dom.js";
 import { histogramChart } from "./histogram-chart.js";
-import { nameAndStep, type Tensor } from "./tensors.js";
+import { histogramOf, nameAndStep, type Tensor } from "./tensors.js";
 
 function zonesAt({ subnormal, normal, overflow }: Zones, scale: number): Zones {
   const shift = Math.log2(scale);
@@ -12,8 +12,8 @@ function zonesAt({ subnormal, normal, overflow }: Zones, scale: number): Zones {
 }
 
 function sentencesOf(tensor: Tensor, view: number, { views, statuses }: PageData): string[] {
-  const { kind, nonzero, minAbs, maxAbs, rms, casts } = tensor;
-  const [status, , , , , firstOverflow] = casts[view];
+  const { kind, nonzero, minAbs, maxAbs, rms, result } = tensor;
+  const [status, , , , , firstOverflow] = result;
   const { name, excuse } = statuses[status];
   const sentences = [`${nameAndStep(tensor)} in ${kind.file}: ${kind.type}, ${kind.size}, role ${kind.role}.`];
   if (kind.site) sentences.push(`Computed at ${kind.site}.`);
@@ -34,6 +34,6 @@ export function tensorDetail(tensor: Tensor, view: number, data: PageData, width
     "div",
     { class: "chart" },
     html("p", { class: "note" }, sentencesOf(tensor, view, data).join(" ")),
-    ...histogramChart({ histogram: tensor.histogram, zones: [...zones] }, width, 90),
+    ...histogramChart({ histogram: histogramOf(tensor), zones: [...zones] }, width, 90),
   );
 }

@@ -1,12 +1,13 @@
 /** The table of tensors: folded, sorted and shown a page at a time, so that its size does not matter. */
-import { type Folded, foldByName } from "../../support/fold-names.js";
+import type { Folded } from "../../support/fold-names.js";
 import { counted, grouped, scaleText } from "../../support/text.js";
+import { foldAlike } from "../html/folding.js";
 import type { Kind, PageData } from "../html/page-data.js";
 import { type Column, figureColumns, verdictColumn } from "./columns.js";
 import { find, fitTable, html } from "./dom.js";
 import { PAGE_LENGTH, Pager } from "./pager.js";
 import { tensorDetail } from "./tensor-detail.js";
-import type { Tensor } from "./tensors.js";
+import { type Tensor, unpackRows } from "./tensors.js";
 
 type Row = Folded<Tensor>;
 
@@ -73,12 +74,13 @@ export class TensorTable {
     find("#pager").append(...this.pager.parts);
   }
 
-  /** Only tensors that are alike in verdict, role and gate fold together, so that a row hides no exception. */
   show(tensors: Tensor[], view: number, fold: boolean): void {
-    const likeness = ({ casts, kind }: Tensor): string =>
-      `${casts[view][0]}${kind.role}${kind.failsIn?.includes(view) ? "!" : ""}`;
+    const { data } = this;
     this.view = view;
-    this.rows = fold ? foldByName(tensors, ({ name }) => name, likeness) : rowsOf(tensors);
+    if (!fold) this.rows = rowsOf(tensors);
+    else if (view === data.folded.view && tensors.length === data.folded.places.length)
+      this.rows = unpackRows(data, tensors);
+    else this.rows = foldAlike(tensors, view);
     this.order();
   }
 

@@ -1,4 +1,6 @@
-import type { CastRow, Kind, PackedHistogram, PageData } from "../html/page-data.js";
+import type { Folded } from "../../support/fold-names.js";
+import type { CastRow, Kind, PackedHistogram, PageData, TensorRow } from "../html/page-data.js";
+import { embedded } from "./dom.js";
 
 export interface Tensor {
   /** Its place in the report, which is the order of the layers or of execution. */
@@ -10,17 +12,41 @@ export interface Tensor {
   minAbs: number;
   maxAbs: number;
   rms: number;
-  histogram: PackedHistogram;
-  casts: CastRow[];
+  /** In the view that is shown. */
+  result: CastRow;
 }
 
-export function unpackTensors({ tensors, kinds }: PageData): Tensor[] {
-  return tensors.map(([name, kind, nonzero, nonFinite, minAbs, maxAbs, rms, histogram, casts], index) => {
-    return { index, name, kind: kinds[kind], nonzero, nonFinite, minAbs, maxAbs, rms, histogram, casts };
+export function unpackTensors({ kinds, folded }: PageData): Tensor[] {
+  const results = embedded<CastRow[]>(`view-${folded.view}`);
+  return embedded<TensorRow[]>("tensor-rows").map(([name, kind, nonzero, nonFinite, minAbs, maxAbs, rms], index) => {
+    return { index, name, kind: kinds[kind], nonzero, nonFinite, minAbs, maxAbs, rms, result: results[index] };
   });
+}
+
+export function switchView(tensors: Tensor[], view: number): void {
+  const results = embedded<CastRow[]>(`view-${view}`);
+  for (const tensor of tensors) tensor.result = results[tensor.index];
 }
 
 /** A name by itself does not tell one step's tensor from another's. */
 export function nameAndStep({ name, kind }: Tensor): string {
   return kind.step === undefined ? name : `${name} at step ${kind.step}`;
+}
+
+export function unpackRows({ folded: { labels, places } }: PageData, tensors: Tensor[]): Folded<Tensor>[] {
+  const rows: Folded<Tensor>[] = [];
+  for (const tensor of tensors) {
+    const place = places[tensor.index];
+    rows[place] ??= { label: labels[place] || tensor.name, items: [] };
+    rows[place].items.push(tensor);
+  }
+  return rows;
+}
+
+let histograms: PackedHistogram[] | undefined;
+
+/** They are parsed only when the first is wanted. */
+export function histogramOf({ index }: Tensor): PackedHistogram {
+  histograms ??= embedded<PackedHistogram[]>("histograms");
+  return histograms[index];
 }

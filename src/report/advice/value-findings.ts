@@ -10,7 +10,7 @@ import { counted, figure, grouped, listed } from "../../support/text.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
 import { scaleOf } from "../situation.js";
-import { constantKindOf } from "./choice.js";
+import { constantKindOf, isBrokenRun } from "./choice.js";
 import { atSteps, foldedList, forCasts, placeText, type Rule } from "./wording.js";
 
 /** With fewer octaves than this below overflow, an ordinary spike reaches it. */
@@ -139,6 +139,7 @@ export const keepConstantWide: Rule = ({ tensors, casts }) => {
 };
 
 export const thinHeadroom: Rule = (situation) => {
+  if (isBrokenRun(situation)) return false;
   const peakOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
   // A recording's gradients are at a scale of our choosing, which a scaler would move.
   const tensors = situation.tensors.filter((tensor) => !(tensor.estimated && isGradient(tensor) && tensor.scale));
