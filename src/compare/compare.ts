@@ -3,7 +3,6 @@
 import type { Skipped } from "../inputs/inputs.js";
 import type { Place } from "../inputs/matching.js";
 import { type Running, runOnPairs } from "../measure/pairs.js";
-import { spansWithPeaks } from "../measure/tensor.js";
 import { addSum, emptySum, normRatio } from "../numerics/square-sum.js";
 import { sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
@@ -36,13 +35,10 @@ export async function comparePairs(
   const comparable = pairs.filter(isComparable);
   const bySpan = await runOnPairs(
     FIND_DIFFERENCES,
-    comparable.map(({ reference, other }) => ({
-      values: reference.values,
-      others: [other.values],
-      settings: { scheme: equivalentCast(other.values) },
-    })),
-    ({ values, settings: { scheme } }, threads) =>
-      spansWithPeaks(values, { casts: scheme ? [scheme] : [], scale: 1 }, threads),
+    comparable.map(({ reference, other }) => {
+      const scheme = equivalentCast(other.values);
+      return { values: reference.values, others: [other.values], settings: { scheme }, casts: scheme ? [scheme] : [] };
+    }),
     running,
   );
   const found = new Map(comparable.map((pair, index) => [pair, mergeDifferences(bySpan[index])]));

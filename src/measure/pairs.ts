@@ -1,10 +1,12 @@
 /** Work on tensors of one shape side by side, such as a weight before and after a step. */
 
+import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { countOf, type Values } from "../tensor/values.js";
 import type { Span } from "./spans.js";
+import { spansWithPeaks, submitWithPeak } from "./tensor.js";
 import type { Task } from "./threads/task.js";
-import { type Threads, withThreads } from "./threads/threads.js";
+import { awaitedLater, withThreads } from "./threads/threads.js";
 
 /** The same range of each tensor. */
 export interface PairSpan<Settings> {
@@ -17,6 +19,8 @@ export interface Pair<Settings> {
   values: Values;
   others: Values[];
   settings: Settings;
+  /** Those that the task applies to `values`, so that its spans come with the peaks that their scales need. */
+  casts?: Cast[];
 }
 
 export interface Running {
@@ -28,7 +32,6 @@ export interface Running {
 export function runOnPairs<Settings, Result>(
   task: Task<PairSpan<Settings>, Result>,
   pairs: readonly Pair<Settings>[],
-  spansOf: (pair: Pair<Settings>, threads: Threads) => Span[] | Promise<Span[]>,
   running: Running,
 ): Promise<Result[][]> {
   const total = sumOf(pairs, ({ values }) => countOf(values));
@@ -37,17 +40,21 @@ export function runOnPairs<Settings, Result>(
     threads.expect(
       sumOf(pairs, ({ values, others }) => countOf(values) * sumOf([values, ...others], ({ dtype }) => dtype.bytes)),
     );
-    const submitted: (Result | Promise<Result>)[][] = [];
-    for (const pair of pairs) {
-      const { values, others, settings } = pair;
-      const results: (Result | Promise<Result>)[] = [];
-      for (const span of await spansOf(pair, threads)) {
-        results.push((await threads.submit(task, { span, others, settings }, [values, ...others], span.count)).result);
-        done += span.count;
-        running.onProgress?.(done, total);
-      }
-      submitted.push(results);
+    const submitted: (Result[] | Promise<Result[]>)[] = [];
+    for (const { values, others, settings, casts = [] } of pairs) {
+      const { result } = await submitWithPeak(values, casts, threads, async (peak) => {
+        const results: (Result | Promise<Result>)[] = [];
+        for (const span of await spansWithPeaks(values, { casts, scale: 1 }, threads, peak)) {
+          results.push(
+            (await threads.submit(task, { span, others, settings }, [values, ...others], span.count)).result,
+          );
+          done += span.count;
+          running.onProgress?.(done, total);
+        }
+        return { result: awaitedLater(Promise.all(results)) };
+      });
+      submitted.push(result);
     }
-    return Promise.all(submitted.map((results) => Promise.all(results)));
+    return Promise.all(submitted);
   });
 }

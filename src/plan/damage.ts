@@ -2,7 +2,6 @@
 
 import type { HeldTensor } from "../inputs/open-tensors.js";
 import { type PairSpan, type Running, runOnPairs } from "../measure/pairs.js";
-import { spansWithPeaks } from "../measure/tensor.js";
 import { defineTask } from "../measure/threads/task.js";
 import { type WeightedErrors, weightedErrors } from "../measure/weighted.js";
 import type { Cast } from "../numerics/casts.js";
@@ -56,8 +55,8 @@ export async function measureDamage(
       values,
       others: tensors.map((tensor) => tensor.values),
       settings: { casts, squared },
+      casts,
     })),
-    ({ values }, threads) => spansWithPeaks(values, { casts, scale: 1 }, threads),
     running,
   );
   return new Map(

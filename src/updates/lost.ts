@@ -2,7 +2,6 @@
 
 import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
 import { type PairSpan, type Running, runOnPairs } from "../measure/pairs.js";
-import { spansOf } from "../measure/spans.js";
 import { defineTask } from "../measure/threads/task.js";
 import { type Cast, ROUNDINGS } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
@@ -106,7 +105,7 @@ export async function countUpdates(
   running: Running,
 ): Promise<UpdateCounts[]> {
   const pairs = sources.map(({ values, others, step }) => ({ values, others, settings: { casts, step } }));
-  const bySpan = await runOnPairs(COUNT_LOST, pairs, ({ values }) => spansOf(values, []), running);
+  const bySpan = await runOnPairs(COUNT_LOST, pairs, running);
   return bySpan.map((parts) => ({
     updates: sumOf(parts, ({ updates }) => updates),
     nonFinite: sumOf(parts, ({ nonFinite }) => nonFinite),

@@ -3,12 +3,14 @@
 import { availableParallelism } from "node:os";
 import { crossesThreads } from "../../bytes/source.js";
 import { sumOf } from "../../support/collections.js";
-import { sourcesOf, type Values } from "../../tensor/values.js";
+import { isStrided, sourcesOf, type Values } from "../../tensor/values.js";
 import type { Task } from "./task.js";
 import { WorkerQueue } from "./worker-queue.js";
 
-/** Each costs about 15 MiB, and this many already outrun a disk. */
-const MOST_DEFAULT_THREADS = 8;
+/** Each costs about 13 MiB. This many leave room within 256 for a command's own buffers. */
+const MOST_DEFAULT_THREADS = 12;
+/** Gathering a strided span takes 16 MiB more. So many workers may do that, and fewer once there are others. */
+const MOST_GATHERERS = { alone: 5, amongOthers: 2 };
 /** A worker takes some 30 ms to start. The main thread gets through this much in that time. */
 const WORKERS_FROM_BYTES = 2 ** 26;
 /** Someone who asks for a number of threads gets a worker for each so many bytes, up to that number. */
@@ -28,17 +30,27 @@ export function awaitedLater<T>(promise: Promise<T>): Promise<T> {
 
 export class Threads {
   private readonly queues: WorkerQueue[] = [];
+  private allowed = 0;
   private bytesSeen = 0;
   private lastTurn = Date.now();
 
   constructor(private readonly asked: number | undefined) {}
 
-  /** Starts the workers that this many bytes in all are worth. */
+  /** Allows the workers that this many bytes in all are worth. They start when there is a task for them. */
   expect(bytes: number): void {
-    if (this.asked === undefined && (bytes < WORKERS_FROM_BYTES || this.queues.length > 0)) return;
+    if (this.asked === undefined && (bytes < WORKERS_FROM_BYTES || this.allowed > 0)) return;
     const threads = this.asked ?? Math.min(availableParallelism(), MOST_DEFAULT_THREADS);
-    const workers = Math.min(threads - 1, Math.floor(bytes / BYTES_PER_WORKER));
-    while (this.queues.length < workers) this.queues.push(new WorkerQueue());
+    this.allowed = Math.max(this.allowed, Math.min(threads - 1, Math.floor(bytes / BYTES_PER_WORKER)));
+  }
+
+  /** The least busy worker that may take the task, which is a new one if all are at work. */
+  private workerFor(gathers: boolean): WorkerQueue | undefined {
+    const { queues } = this;
+    const { alone, amongOthers } = MOST_GATHERERS;
+    let most = this.allowed;
+    if (gathers && this.asked === undefined) most = Math.min(most, queues.length > alone ? amongOthers : alone);
+    if (queues.length < most && queues.every(({ load }) => load > 0)) queues.push(new WorkerQueue());
+    return queues.slice(0, most).sort((left, right) => left.load - right.load)[0];
   }
 
   owesTurn(): boolean {
@@ -68,7 +80,7 @@ export class Threads {
       this.expect(this.bytesSeen);
     }
     if ((sendable && this.queues.length > 0) || this.owesTurn()) await this.giveTurn();
-    const [idlest] = sendable ? this.queues.toSorted((left, right) => left.load - right.load) : [];
+    const idlest = sendable ? this.workerFor(tensors.some(isStrided)) : undefined;
     if (!idlest || idlest.load >= TASKS_PER_WORKER) return { result: task.run(input) };
     return { result: awaitedLater(idlest.run({ task: task.name, input }) as Promise<Result>) };
   }
