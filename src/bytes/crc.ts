@@ -13,7 +13,7 @@ const TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
 const KEPT = 300;
 const PIECE_WORDS = 2 ** 15;
 /** It starts with KEPT zeros. */
-const words = new Int32Array(KEPT + PIECE_WORDS);
+const scratch = new Int32Array(KEPT + PIECE_WORDS);
 const kept = new Int32Array(KEPT);
 
 function byTable(bytes: Uint8Array, state: number): number {
@@ -22,19 +22,19 @@ function byTable(bytes: Uint8Array, state: number): number {
   return next;
 }
 
-function addedTo(index: number): number {
-  return words[index - 145] ^ words[index - 183] ^ words[index - 211] ^ words[index - KEPT];
+function addedTo(words: Int32Array, index: number): number {
+  return words[index - 145] ^ words[index - 183] ^ words[index - 211] ^ words[index - 300];
 }
 
 /** `piece` is more than KEPT whole words. */
-function byFolding(piece: Uint8Array, state: number): number {
-  const firstKept = piece.length / 4;
+function byFolding(words: Int32Array, piece: Uint8Array, state: number): number {
+  const firstKept = piece.length >> 2;
   new Uint8Array(words.buffer, 4 * KEPT).set(piece);
   words[KEPT] ^= state;
-  for (let index = KEPT; index < firstKept; index++) words[index] ^= addedTo(index);
+  for (let index = KEPT; index < firstKept; index++) words[index] ^= addedTo(words, index);
   kept.set(words.subarray(firstKept, firstKept + KEPT));
   words.fill(0, firstKept, firstKept + KEPT);
-  for (let index = 0; index < KEPT; index++) kept[index] ^= addedTo(firstKept + index);
+  for (let index = 0; index < KEPT; index++) kept[index] ^= addedTo(words, firstKept + index);
   return byTable(new Uint8Array(kept.buffer), 0);
 }
 
@@ -44,7 +44,7 @@ export function crc32(bytes: Uint8Array, before = 0): number {
   let rest = bytes;
   while (rest.length >= 8 * KEPT) {
     const length = Math.min(rest.length - (rest.length % 4), 4 * PIECE_WORDS);
-    state = byFolding(rest.subarray(0, length), state);
+    state = byFolding(scratch, rest.subarray(0, length), state);
     rest = rest.subarray(length);
   }
   return ~byTable(rest, state) >>> 0;

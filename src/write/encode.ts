@@ -64,7 +64,7 @@ function encodeBlock(block: Block, from: Dtype, cast: Cast): Uint8Array | undefi
   const isOrdinary = largestOf(floats) <= (cast.scaling ? SAFE_WHEN_SCALED : format.max);
   roundBlock(floats, cast, block);
   kernel.narrow(floats.length);
-  if (bytes < 4) kernel.pack(floats.length, bytes, format.fractionBits, format.minNormal);
+  if (bytes < 4) kernel.pack(floats.length, 8 * bytes, format.fractionBits, format.minNormal);
   return isOrdinary || mendSpecials(floats, cast, written) ? written : undefined;
 }
 

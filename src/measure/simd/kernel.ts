@@ -33,6 +33,17 @@ export interface Lanes {
     flushBelow: number,
     zero: number,
   ): void;
+  quantiseRuns(
+    from: number,
+    runs: number,
+    fractionBits: number,
+    lowest: number,
+    minNormal: number,
+    largest: number,
+    rounding: number,
+    ftz: boolean,
+  ): void;
+  sumLosses(from: number, runs: number, minNormal: number): number;
   addWeights(from: number, count: number, share: number, squared: boolean, isFirst: boolean): void;
   weighErrors(from: number, count: number): number;
 }
@@ -67,7 +78,8 @@ interface Passes {
     largest: number,
   ): void;
   narrow(count: number): void;
-  pack(count: number, codeBytes: number, fractionBits: number, minNormal: number): void;
+  packIntegers(count: number, zero: number): void;
+  pack(count: number, codeBits: number, fractionBits: number, minNormal: number): void;
   sumWeights(count: number): number;
 }
 
@@ -85,7 +97,7 @@ export interface Kernel extends Passes {
   singles: Float32Array;
   doubles: Float64Array;
   runPeaks: Float64Array;
-  rounded: Float64Array;
+  runScales: Float64Array;
   codes: Uint8Array;
   weights: Float64Array;
   octaves: Uint32Array;
@@ -127,7 +139,7 @@ export function loadKernel(): Kernel {
     singles: new Float32Array(buffer, at("SINGLES"), BLOCK_LENGTH),
     doubles: new Float64Array(buffer, at("DOUBLES"), BLOCK_LENGTH),
     runPeaks: new Float64Array(buffer, at("RUN_PEAKS"), BLOCK_LENGTH),
-    rounded: new Float64Array(buffer, at("ROUNDED"), BLOCK_LENGTH),
+    runScales: new Float64Array(buffer, at("RUN_SCALES"), BLOCK_LENGTH),
     codes: new Uint8Array(buffer, at("CODES"), 4 * BLOCK_LENGTH),
     weights: new Float64Array(buffer, at("WEIGHTS"), BLOCK_LENGTH),
     octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),

@@ -7,7 +7,7 @@ import { type Floats, lanesOf } from "./floats.js";
 import { loadKernel } from "./kernel.js";
 import { findRuns, scaleRuns } from "./runs.js";
 
-/** Leaves the results in the kernel's `rounded`. Those of NaN and Inf mean nothing, and an overflow is always clamped. */
+/** Leaves the results in the kernel. Those of NaN and Inf mean nothing, and an overflow is always clamped. */
 export function roundBlock(floats: Floats, cast: Cast, block: ScaleContext): void {
   const { format, scaling } = cast;
   const count = floats.length;

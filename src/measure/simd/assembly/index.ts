@@ -1,13 +1,13 @@
 // The SIMD kernel, in AssemblyScript. `../kernel.ts` is its other side. Each pass exists for float32 and float64 lanes.
 import { countOctaves, prepare, survey } from "./block";
 import { castAny, castNormal, castSmall } from "./casts";
-import { addWeights, roundRuns, weighErrors } from "./rounding";
+import { addWeights, quantiseRuns, roundRuns, sumLosses, weighErrors } from "./rounding";
 import { findRunPeaks } from "./runs";
 
 export { countOctavePairs, countPatterns } from "./block";
 export { lookUp, widenBfloat16 } from "./copies";
 export * from "./layout";
-export { narrow, pack, sumWeights } from "./rounding";
+export { narrow, pack, packIntegers, sumWeights } from "./rounding";
 export { layRuns, scaleByOctave, scaleByPeak, scaleInTwoLevels, spreadScales } from "./runs";
 export { castRuns } from "./scaled";
 
@@ -130,4 +130,38 @@ export function weighErrors32(from: usize, count: usize): f64 {
 
 export function weighErrors64(from: usize, count: usize): f64 {
   return weighErrors<f64>(from, count);
+}
+
+export function quantiseRuns32(
+  from: usize,
+  runs: usize,
+  fractionBits: i32,
+  lowest: f64,
+  minNormal: f64,
+  largest: f64,
+  rounding: i32,
+  ftz: bool,
+): void {
+  quantiseRuns<f32>(from, runs, fractionBits, lowest, minNormal, largest, rounding, ftz);
+}
+
+export function quantiseRuns64(
+  from: usize,
+  runs: usize,
+  fractionBits: i32,
+  lowest: f64,
+  minNormal: f64,
+  largest: f64,
+  rounding: i32,
+  ftz: bool,
+): void {
+  quantiseRuns<f64>(from, runs, fractionBits, lowest, minNormal, largest, rounding, ftz);
+}
+
+export function sumLosses32(from: usize, runs: usize, minNormal: f64): f64 {
+  return sumLosses<f32>(from, runs, minNormal);
+}
+
+export function sumLosses64(from: usize, runs: usize, minNormal: f64): f64 {
+  return sumLosses<f64>(from, runs, minNormal);
 }

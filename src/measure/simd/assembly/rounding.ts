@@ -1,5 +1,17 @@
 // The rounded values themselves, bit for bit as the scalar rounder gives them, and what is made of them.
-import { before, exponentBits, isSingle, octaveOf, pinned, raising, roundByAdding, sumOf, unsignedBits } from "./lanes";
+import {
+  before,
+  exponentBits,
+  isSingle,
+  octaveOf,
+  pinned,
+  raising,
+  roundByAdding,
+  setErrors,
+  setResult,
+  sumOf,
+  unsignedBits,
+} from "./lanes";
 import { CODES, ROUNDED, RUN_SCALES, WEIGHTS } from "./layout";
 import { runEnd } from "./runs";
 
@@ -10,6 +22,14 @@ const TOWARD_ZERO = 2;
 /** Two values of type F, as float64. */
 function pairAt<F>(from: usize, index: usize): v128 {
   return isSingle<F>() ? f64x2.promote_low_f32x4(v128.load64_zero(from + 4 * index)) : v128.load(from + 8 * index);
+}
+
+/** Moves a result of rounding to nearest even to where `rounding` has it. */
+function roundOtherwise(element: v128, result: v128, step: v128, rounding: i32): v128 {
+  if (rounding === NEAREST_EVEN) return result;
+  if (rounding === TOWARD_ZERO) return f64x2.sub(result, v128.and(step, f64x2.gt(result, element)));
+  const rest = f64x2.sub(element, result);
+  return f64x2.add(result, v128.and(step, f64x2.eq(f64x2.add(rest, rest), step)));
 }
 
 /**
@@ -47,11 +67,7 @@ export function roundRuns<F>(
       const octave = inline.always(octaveOf<f64>(element, exponent, lowestOctave));
       let result = inline.always(roundByAdding<f64>(element, octave, raise));
       if (!isPlain) {
-        const step = f64x2.mul(octave, stepOfOne);
-        const rest = f64x2.sub(element, result);
-        if (rounding === TOWARD_ZERO) result = f64x2.sub(result, v128.and(step, f64x2.gt(result, element)));
-        else if (rounding !== NEAREST_EVEN)
-          result = f64x2.add(result, v128.and(step, f64x2.eq(f64x2.add(rest, rest), step)));
+        result = inline.always(roundOtherwise(element, result, f64x2.mul(octave, stepOfOne), rounding));
         result = v128.and(result, f64x2.ge(result, f64x2.splat(flushBelow)));
       }
       const signed = f64x2.add(v128.or(result, v128.and(value, signBit)), zeros);
@@ -59,6 +75,113 @@ export function roundRuns<F>(
       index += 2;
     } while (index < end);
     index = end;
+  }
+}
+
+/**
+ * Like `roundRuns`, but ROUNDED gets the elements, without their scales. It counts those that stay nonzero, stay normal
+ * and overflow, and the values that are not zero.
+ */
+export function quantiseRuns<F>(
+  from: usize,
+  runs: usize,
+  fractionBits: i32,
+  lowest: f64,
+  minNormal: f64,
+  largest: f64,
+  rounding: i32,
+  ftz: bool,
+): void {
+  const exponent = exponentBits<f64>();
+  const lowestOctave = pinned(f64x2.splat(lowest));
+  const lowestNormal = pinned(f64x2.splat(minNormal));
+  const ceiling = pinned(f64x2.splat(largest));
+  const raise = raising<f64>(fractionBits);
+  const zeros = f64x2.splat(0);
+  // Two counts share a vector, for want of registers.
+  let nonzeroAndNormal = zeros;
+  let overflowingAndPresent = zeros;
+  let index: usize = 0;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = runEnd(run);
+    const scale = v128.load64_splat(8 * run, RUN_SCALES);
+    do {
+      let value = inline.always(pairAt<F>(from, index));
+      if (index + 1 === end) value = before(8, value);
+      const magnitude = f64x2.abs(value);
+      const element = f64x2.pmin(f64x2.div(magnitude, scale), f64x2.add(ceiling, ceiling));
+      const octave = inline.always(octaveOf<f64>(element, exponent, lowestOctave));
+      let result = inline.always(roundByAdding<f64>(element, octave, raise));
+      if (rounding !== NEAREST_EVEN) {
+        result = roundOtherwise(element, result, f64x2.div(octave, f64x2.splat((1 << fractionBits) as f64)), rounding);
+      }
+      const isNormal = f64x2.ge(result, lowestNormal);
+      const isPresent = f64x2.gt(magnitude, zeros);
+      nonzeroAndNormal = i32x4.sub(nonzeroAndNormal, v128.shuffle<u32>(f64x2.gt(result, zeros), isNormal, 0, 2, 4, 6));
+      overflowingAndPresent = i32x4.sub(
+        overflowingAndPresent,
+        v128.shuffle<u32>(f64x2.gt(result, ceiling), isPresent, 0, 2, 4, 6),
+      );
+      result = f64x2.pmin(result, ceiling);
+      if (ftz) result = v128.and(result, isNormal);
+      v128.store(8 * index, v128.or(result, v128.and(v128.xor(value, magnitude), isPresent)), ROUNDED);
+      index += 2;
+    } while (index < end);
+    index = end;
+  }
+  setCounts(4, nonzeroAndNormal);
+  setCounts(6, overflowingAndPresent);
+}
+
+function setCounts(index: usize, counts: v128): void {
+  setResult(index, (i32x4.extract_lane(counts, 0) + i32x4.extract_lane(counts, 1)) as f64);
+  setResult(index + 1, (i32x4.extract_lane(counts, 2) + i32x4.extract_lane(counts, 3)) as f64);
+}
+
+/** The errors of the elements in ROUNDED, which a reader multiplies by their scales in float32. Gives the energy. */
+export function sumLosses<F>(from: usize, runs: usize, minNormal: f64): f64 {
+  const unsigned = unsignedBits<f64>();
+  const lowestNormal = pinned(f64x2.splat(minNormal));
+  let squares = f64x2.splat(0);
+  let flushedSquares = squares;
+  let relativeSum = squares;
+  let relativeMax = squares;
+  let energy = squares;
+  let index: usize = 0;
+  for (let run: usize = 0; run < runs; run++) {
+    const end = runEnd(run);
+    const scale = v128.load64_splat(8 * run, RUN_SCALES);
+    do {
+      let magnitude = v128.and(inline.always(pairAt<F>(from, index)), unsigned);
+      let element = v128.and(v128.load(8 * index, ROUNDED), unsigned);
+      if (index + 1 === end) {
+        magnitude = before(8, magnitude);
+        element = before(8, element);
+      }
+      const result = f64x2.promote_low_f32x4(f32x4.demote_f64x2_zero(f64x2.mul(element, scale)));
+      const loss = v128.and(f64x2.sub(result, magnitude), unsigned);
+      const flushedLoss = v128.bitselect(loss, magnitude, f64x2.ge(element, lowestNormal));
+      const relative = v128.and(f64x2.div(loss, magnitude), f64x2.gt(magnitude, f64x2.splat(0)));
+      energy = f64x2.add(energy, f64x2.mul(magnitude, magnitude));
+      squares = f64x2.add(squares, f64x2.mul(loss, loss));
+      flushedSquares = f64x2.add(flushedSquares, f64x2.mul(flushedLoss, flushedLoss));
+      relativeSum = f64x2.add(relativeSum, relative);
+      relativeMax = f64x2.pmax(relativeMax, relative);
+      index += 2;
+    } while (index < end);
+    index = end;
+  }
+  setErrors<f64>(squares, flushedSquares, relativeSum, relativeMax);
+  return sumOf<f64>(energy);
+}
+
+/** Turns the integers in CODES from float32 into bytes, in place, counted from `zero`. */
+export function packIntegers(count: usize, zero: i32): void {
+  const zeros = pinned(i32x4.splat(zero));
+  for (let index: usize = 0; index < count; index += 4) {
+    const codes = i32x4.add(i32x4.trunc_sat_f32x4_s(v128.load(4 * index, CODES)), zeros);
+    const halves = i16x8.narrow_i32x4_u(codes, codes);
+    v128.store32_lane(index, i8x16.narrow_i16x8_u(halves, halves), 0, CODES);
   }
 }
 
@@ -76,12 +199,12 @@ export function narrow(count: usize): void {
  * value only loses its low bits and moves to the other bias. A subnormal one counts its steps when it is added to a
  * number whose last bit is one step.
  */
-export function pack(count: usize, codeBytes: usize, fractionBits: i32, minNormal: f32): void {
+export function pack(count: usize, codeBits: i32, fractionBits: i32, minNormal: f32): void {
   const unsigned = unsignedBits<f32>();
   const lowestNormal = pinned(f32x4.splat(minNormal));
   const rebias = pinned(i32x4.sub(lowestNormal, i32x4.splat(1 << 23)));
   const large = pinned(i32x4.add(lowestNormal, raising<f32>(fractionBits)));
-  const signBit = pinned(i32x4.splat(1 << (8 * (codeBytes as i32) - 1)));
+  const signBit = pinned(i32x4.splat(1 << (codeBits - 1)));
   for (let index: usize = 0; index < count; index += 4) {
     const value = v128.load(4 * index, CODES);
     const magnitude = v128.and(value, unsigned);
@@ -90,7 +213,7 @@ export function pack(count: usize, codeBytes: usize, fractionBits: i32, minNorma
     const code = v128.bitselect(subnormal, normal, i32x4.gt_s(lowestNormal, magnitude));
     const codes = v128.or(code, v128.and(i32x4.shr_s(value, 31), signBit));
     const halves = i16x8.narrow_i32x4_u(codes, codes);
-    if (codeBytes === 2) v128.store64_lane(2 * index, halves, 0, CODES);
+    if (codeBits > 8) v128.store64_lane(2 * index, halves, 0, CODES);
     else v128.store32_lane(index, i8x16.narrow_i16x8_u(halves, halves), 0, CODES);
   }
 }
