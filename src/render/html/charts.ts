@@ -48,7 +48,7 @@ function stepsChart({ advice: { steps = [] } }: Report, situation: Situation): C
     id: "steps",
     title: hasWindows ? "The window over the steps" : "The largest value over the steps",
     note: hasWindows
-      ? "The loss scales at which FP16 holds each step's gradients. A GradScaler stays near the top of the window."
+      ? "The loss scales at which FP16 holds each step's gradients. A GradScaler works its way up to the top."
       : "The largest magnitude at each step.",
     data: { run: { steps: steps.map((step) => ({ ...step, text: stepText(step) })), log2Fixed } },
   };
