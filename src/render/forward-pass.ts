@@ -24,7 +24,10 @@ export interface ForwardPass {
 /** Of the step with the first overflow or, without one, with the largest value. */
 export function forwardPassOf({ listed: tensors, casts }: Situation): ForwardPass | undefined {
   const unscaled = casts.filter(({ scaling }) => !scaling);
-  const forward = tensors.filter((tensor) => tensor.role === "activations" && isJudged(tensor));
+  // A derivative takes no loss scale, as an activation takes none, but it comes in the backward pass.
+  const forward = tensors.filter(
+    (tensor) => tensor.role === "activations" && isJudged(tensor) && !/\.derivative\b/.test(tensor.name),
+  );
   if (unscaled.length === 0 || forward.length === 0) return undefined;
   const cast = greatest(unscaled, ({ format }) => -format.max);
   const first = forward.find((tensor) => tensor.casts[cast.id].overflow > 0 || isSpoilt(tensor));
