@@ -140,7 +140,8 @@ export class Inputs {
       context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
     const interpreted = interpret(member, lone, context);
     checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
-    return { ...interpreted, name, file };
+    // A new key after a spread is several times as slow as one before it.
+    return { file, ...interpreted, name };
   }
 
   private async *membersOf({ path, picks }: InputFile): AsyncGenerator<FileMember> {

@@ -13,8 +13,10 @@ test.skipIf(!hasOutside)("the neural field's whole activation gradients print th
   const { stdout } = await cli([`${OUTSIDE}/samples/neural-field/activation-grads.npz`]);
   expect(stdout).toContain("3 tensors, 1,097,728 values (40.4% zero), float32, |x| 4.3e-13 to 5.4e-5");
   expect(stdout).toContain("Use FP16 with a loss scale of 2^18, or BF16 unscaled at 8x the rounding error.");
-  expect(stdout).toContain("FP16    degraded  0         79,959 (12.2%)  573,888 (87.8%)  6.6e-3    1.9e-1      1");
-  expect(stdout).toContain("BF16    fits      0         0               0                1.7e-3    1.4e-3      3.9e-3");
+  expect(stdout).toContain("unscaled  degraded  0         79,959 (12.2%)  573,888 (87.8%)  6.6e-3    1.9e-1  1");
+  expect(stdout).toContain(
+    "BF16           fits      0         0               0                1.7e-3    1.4e-3  3.9e-3",
+  );
 });
 
 test("only values from 65520 on overflow FP16, and the first is named", async () => {

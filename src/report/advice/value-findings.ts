@@ -106,6 +106,7 @@ function clusterSize(tensor: Tensor): number {
 export const vanishingCluster: Rule = ({ tensors, casts }) => {
   const clusters = tensors
     .filter(({ role }) => role === "weights" || role === "unknown")
+    .filter((tensor) => casts.some(({ id }) => tensor.casts[id].underflow >= FEWEST_IN_A_CLUSTER))
     .map((tensor) => ({ tensor, size: clusterSize(tensor) }))
     .filter(({ size }) => size >= FEWEST_IN_A_CLUSTER);
   for (const { id } of casts) {
