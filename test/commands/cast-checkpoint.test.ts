@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { contentsOf, digestOf, fileWith, folderWith, readJson } from "../support/files.js";
-import { cli, noise, refusal } from "../support/product.js";
+import { cli, expectFigures, noise, refusal } from "../support/product.js";
 import { storedTensors } from "../support/writers.js";
 
 const SOURCE = "fixtures/checkpoint";
@@ -137,6 +137,23 @@ test.each([
   expect(written.casts[to].error.l2).toBeLessThan(1e-6);
   expect(written.rms / total.rms).toBeCloseTo(1, 1);
 });
+
+test.each(["mxfp4", "mxfp8:ftz", "mxfp6:toward-zero", "mxfp4:nearest-away"])(
+  "%s, whose scales need no rounding, is written with a scan's own figures",
+  async (to) => {
+    const input = modelWith(
+      layer(
+        "fc1",
+        40,
+        256,
+        noise(40 * 256, 1).map((value) => value ** 5),
+      ),
+    );
+    const [{ verdict, overflow, underflow, subnormal, error }] = (await cast(input, "--to", to)).json.tensors;
+    const { total } = (await cli([input, "-f", to, "--json"])).json;
+    expectFigures({ verdict, overflow, underflow, subnormal, error }, { ...total.casts[to], firstOverflow: undefined });
+  },
+);
 
 test("a checkpoint can be turned back into plain weights", async () => {
   const packed = (await cast(SOURCE, "--to", "int8")).output;

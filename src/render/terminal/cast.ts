@@ -65,6 +65,16 @@ function groupRows(tensors: Written): string[][] {
   });
 }
 
+function groupTable({ tensors, checkpoint }: CastResult, style: Style): ReturnType<typeof table> {
+  const rows = [
+    ["Cast", "Written as", "Tensors", "Size", "Clamped", "Underflow", "Worst L2 error"],
+    ...groupRows(tensors),
+  ];
+  // The type that packed codes lie in says nothing of them.
+  const [head, ...body] = checkpoint ? rows.map((row) => row.toSpliced(1, 1)) : rows;
+  return table(head, body, style);
+}
+
 function notesOf({ tensors, unrecordedDtypes, notCarried, checkpoint }: CastResult, all: boolean): string[] {
   const asSingles = new Set(
     tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])),
@@ -108,11 +118,7 @@ export function renderCast(result: CastResult, style: Style): Iterable<string> {
       : `Saved ${byteSize(saved)} of ${byteSize(storedBytes)} (${percent(saved / storedBytes)})`;
   return sections(
     titled(printable(output), `${counted(tensors.length, "tensor")}, ${byteSize(writtenBytes)}`, style),
-    table(
-      ["Cast", "Written as", "Tensors", "Size", "Clamped", "Underflow", "Worst L2 error"],
-      groupRows(tensors),
-      style,
-    ),
+    groupTable(result, style),
     notesOf(result, style.all).flatMap((note) => wrapped(note, style.width, `${INDENT}- `)),
     headline(
       `${size}, at an L2 error of ${figure(l2Error)}${tensors.every(({ cast }) => cast) ? "" : " in what was cast"}.`,
