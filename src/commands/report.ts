@@ -1,4 +1,4 @@
-import { matchingPaths } from "../inputs/paths.js";
+import { matchingPaths } from "../inputs/files/paths.js";
 import type { Cast } from "../numerics/casts.js";
 import { assemble, type Evidence } from "../report/assemble.js";
 import { mergeReports } from "../report/merge.js";

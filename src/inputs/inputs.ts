@@ -16,12 +16,12 @@ import { checkLimit, LIMITS } from "../support/limits.js";
 import { didYouMean } from "../support/suggestions.js";
 import { counted, listed, printable, quoted } from "../support/text.js";
 import type { ArrayInput } from "./array-input.js";
+import { expandPaths, type InputFile, type Pick } from "./files/paths.js";
+import { openSibling } from "./files/siblings.js";
 import { valuesOfArray } from "./in-memory.js";
 import { interpret } from "./interpret.js";
 import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
 import { openInput } from "./open.js";
-import { expandPaths, type InputFile, type Pick } from "./paths.js";
-import { openSibling } from "./siblings.js";
 
 export type Input = string | ArrayInput;
 

@@ -7,7 +7,7 @@ import { readUpTo, release } from "../../src/bytes/source.js";
 import { spool } from "../../src/bytes/spool.js";
 import { cast } from "../../src/commands/cast.js";
 import { scan as scanCommand } from "../../src/commands/scan.js";
-import { openSibling } from "../../src/inputs/siblings.js";
+import { openSibling } from "../../src/inputs/files/siblings.js";
 import { fileWith, folderWith, npy, safetensors } from "../support/files.js";
 import { underLimit } from "../support/limited.js";
 import { scan } from "../support/product.js";

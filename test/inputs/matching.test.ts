@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { siblingPath } from "../../src/inputs/files/siblings.js";
 import { matchTensors } from "../../src/inputs/matching.js";
-import { siblingPath } from "../../src/inputs/siblings.js";
 
 const namesMatched = (left, right) => {
   const tensorsOf = (file, names) => names.map((name) => ({ file, name }));

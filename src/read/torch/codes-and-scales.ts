@@ -8,7 +8,7 @@ import { isActivationScale, isScaleName, looksLikeCodes, prefixOf } from "../qua
 import type { Member, ReadContext } from "../reader.js";
 import type { StoredTensor } from "../safetensors/header.js";
 import { skip, unread } from "../skips.js";
-import type { Outline } from "../torch/subclasses.js";
+import type { Outline } from "./subclasses.js";
 
 type Named = Outline & { name: string };
 

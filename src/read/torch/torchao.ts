@@ -6,7 +6,7 @@ import type { Scaled } from "../../tensor/scaled.js";
 import { product, sameShape } from "../../tensor/shape.js";
 import { Global, lastPart, type PyObject, sizesOf } from "../pickle/objects.js";
 import { scalingName } from "../safetensors/schemes.js";
-import { bareTensor, outlineOf, type Wrapper } from "../torch/subclasses.js";
+import { bareTensor, outlineOf, type Wrapper } from "./subclasses.js";
 
 const AFFINE = /^torchao\..*\.(Float8Tensor|Int8Tensor|IntxUnpackedToInt8Tensor)$/;
 

@@ -5,7 +5,7 @@ import { dirname, join, relative } from "node:path";
 import { statOf } from "../../bytes/files.js";
 import { parsePythonJson } from "../../bytes/json-document.js";
 import { decodeText } from "../../bytes/text.js";
-import { listFolder } from "../../inputs/folder.js";
+import { listFolder } from "../../inputs/files/folder.js";
 import type { Skipped } from "../../inputs/inputs.js";
 import { isRecord } from "../../support/collections.js";
 import { attempt, InputError } from "../../support/errors.js";

@@ -2,9 +2,9 @@
 
 import { isUtf8 } from "node:buffer";
 import { accessSync, constants, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
-import { type Skip, skip } from "../read/skips.js";
-import { attempt, errorCode, InputError, systemError } from "../support/errors.js";
-import { byCodePoint, printable } from "../support/text.js";
+import { type Skip, skip } from "../../read/skips.js";
+import { attempt, errorCode, InputError, systemError } from "../../support/errors.js";
+import { byCodePoint, printable } from "../../support/text.js";
 
 export interface Entry {
   path: string;

@@ -2,11 +2,11 @@
 
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, sep } from "node:path";
-import { protectInput, STDIN } from "../bytes/files.js";
-import type { RawLayout } from "../read/reader.js";
-import { attempt, InputError } from "../support/errors.js";
-import { didYouMean } from "../support/suggestions.js";
-import { byCodePoint, printable, quoted } from "../support/text.js";
+import { protectInput, STDIN } from "../../bytes/files.js";
+import type { RawLayout } from "../../read/reader.js";
+import { attempt, InputError } from "../../support/errors.js";
+import { didYouMean } from "../../support/suggestions.js";
+import { byCodePoint, printable, quoted } from "../../support/text.js";
 import type { Found } from "./folder.js";
 import { listFolder } from "./folder.js";
 import { expandGlob } from "./globs.js";

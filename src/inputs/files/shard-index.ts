@@ -2,14 +2,14 @@
 
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { withFile } from "../bytes/files.js";
-import { readUpTo } from "../bytes/source.js";
-import { decodeText } from "../bytes/text.js";
-import { METADATA_NAMES, RANK_METADATA, SHARD_EXTENSION } from "../read/distributed/reader.js";
-import { isRecord } from "../support/collections.js";
-import { InputError, messageOf } from "../support/errors.js";
-import { LIMITS } from "../support/limits.js";
-import { printable, quoted } from "../support/text.js";
+import { withFile } from "../../bytes/files.js";
+import { readUpTo } from "../../bytes/source.js";
+import { decodeText } from "../../bytes/text.js";
+import { METADATA_NAMES, RANK_METADATA, SHARD_EXTENSION } from "../../read/distributed/reader.js";
+import { isRecord } from "../../support/collections.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import { LIMITS } from "../../support/limits.js";
+import { printable, quoted } from "../../support/text.js";
 
 /** Only `metadata` comes before the map. */
 const SEARCHED_BYTES = 2 ** 16;

@@ -2,11 +2,11 @@
 
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { basename, sep } from "node:path";
-import { openRegular, STDIN } from "../bytes/files.js";
-import { readUpTo, release } from "../bytes/source.js";
-import { extensionOf, HEAD_BYTES, identify } from "../read/identify.js";
-import type { Parts } from "../read/reader.js";
-import { InputError } from "../support/errors.js";
+import { openRegular, STDIN } from "../../bytes/files.js";
+import { readUpTo, release } from "../../bytes/source.js";
+import { extensionOf, HEAD_BYTES, identify } from "../../read/identify.js";
+import type { Parts } from "../../read/reader.js";
+import { InputError } from "../../support/errors.js";
 import type { Found } from "./folder.js";
 import { openSibling, siblingPath } from "./siblings.js";
 

@@ -1,10 +1,10 @@
 import { chmodSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { relative, win32 } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { expandGlob, splitGlob } from "../../src/inputs/globs.js";
-import { folderWith, npy } from "../support/files.js";
-import { unprivileged } from "../support/limited.js";
-import { refusal, scan } from "../support/product.js";
+import { expandGlob, splitGlob } from "../../../src/inputs/files/globs.js";
+import { folderWith, npy } from "../../support/files.js";
+import { unprivileged } from "../../support/limited.js";
+import { refusal, scan } from "../../support/product.js";
 
 const ONE = npy(Float32Array.of(1));
 const folderOf = (...names) => folderWith(Object.fromEntries(names.map((name) => [name, ONE])));

@@ -5,9 +5,9 @@
 
 import { lstatSync, realpathSync } from "node:fs";
 import nativePaths, { type PlatformPath, posix } from "node:path";
-import { errorCode, InputError, systemError } from "../support/errors.js";
-import { globMatcher, type Matcher } from "../support/name-globs.js";
-import { byCodePoint, printable } from "../support/text.js";
+import { errorCode, InputError, systemError } from "../../support/errors.js";
+import { globMatcher, type Matcher } from "../../support/name-globs.js";
+import { byCodePoint, printable } from "../../support/text.js";
 import { checkUtf8, isNeverTensors, type Name, namesIn, statOfEntry, statThroughLinks } from "./walk.js";
 
 const ANY_DEPTH = "**";

@@ -2,10 +2,10 @@
 
 import { existsSync } from "node:fs";
 import { dirname, join, posix, win32 } from "node:path";
-import { openRegular, protectInput, STDIN } from "../bytes/files.js";
-import type { Source } from "../bytes/source.js";
-import { InputError } from "../support/errors.js";
-import { printable, quoted } from "../support/text.js";
+import { openRegular, protectInput, STDIN } from "../../bytes/files.js";
+import type { Source } from "../../bytes/source.js";
+import { InputError } from "../../support/errors.js";
+import { printable, quoted } from "../../support/text.js";
 
 /**
  * Only the spelling is held to the folder. Links in it are the user's own, and are followed: every file in the Hub's

@@ -1,8 +1,8 @@
 import { readFileSync, symlinkSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { fileWith, folderWith, npy, safetensors } from "../support/files.js";
-import { cli, refusal, scan } from "../support/product.js";
+import { fileWith, folderWith, npy, safetensors } from "../../support/files.js";
+import { cli, refusal, scan } from "../../support/product.js";
 
 const ONE = npy(Float32Array.of(1));
 const LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { folderWith, npy, safetensors } from "../support/files.js";
-import { cli, refusal, scan } from "../support/product.js";
+import { folderWith, npy, safetensors } from "../../support/files.js";
+import { cli, refusal, scan } from "../../support/product.js";
 
 const MODEL = safetensors({ w: [1] });
 /** Holds 70000, which overflows FP16. */
