@@ -1,6 +1,6 @@
 /** Flags in, text out. */
 import { renderJson } from "../render/json.js";
-import { warningText } from "../render/summary.js";
+import { warningText } from "../render/wording/summary.js";
 import { InputError } from "../support/errors.js";
 import { discardUnfinished, watchUnfinished } from "../write/atomic.js";
 import { needsRestart, restart } from "./address-space.js";

@@ -3,11 +3,11 @@
 import type { Report } from "../report/schema.js";
 import { sumOf } from "../support/collections.js";
 import { clipped, figure, grouped } from "../support/text.js";
-import { answerOf, planSentence } from "./answer.js";
 import { foldedMisfits, formatNotes, formatRows } from "./evidence.js";
-import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./gate-text.js";
 import { bullets, plain, table } from "./markdown-text.js";
 import { someSteps, stepWindowText } from "./steps.js";
+import { answerOf, planSentence } from "./wording/answer.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./wording/gate-text.js";
 import {
   contentsOf,
   FIGURE_HEADINGS,
@@ -17,7 +17,7 @@ import {
   skippedSentence,
   titleOf,
   warningText,
-} from "./summary.js";
+} from "./wording/summary.js";
 
 const MOST = { tensors: 5, tensorTables: 4, casts: 24, violations: 10, warnings: 5, name: 100 };
 
@@ -27,7 +27,7 @@ function gateBlocks(report: Report): string[] {
   const { texts, rest } = violationTexts(report, MOST.violations, MOST.name);
   const lead = plain((gate.passed ? gateCoverage(report) : gate.remedy) ?? "");
   return [
-    `**${gateSentence(gate)}** ${lead}`.trim(),
+    `**${gateSentence(gate, report)}** ${lead}`.trim(),
     bullets(texts, texts.length + rest),
     ...gateNotes(gate).map(plain),
   ];

@@ -2,7 +2,7 @@
 
 import type { Comparison } from "../../compare/result.js";
 import { bullets, plain, table } from "../markdown-text.js";
-import { warningText } from "../summary.js";
+import { warningText } from "../wording/summary.js";
 import {
   answerOfComparison,
   factsOf,

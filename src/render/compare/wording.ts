@@ -5,7 +5,7 @@ import type { ComparedTensor, Comparison } from "../../compare/result.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { foldNames } from "../../support/fold-names.js";
 import { counted, figure, grouped, listed, listedNames, printable } from "../../support/text.js";
-import { labeller, skippedSentence } from "../summary.js";
+import { labeller, skippedSentence } from "../wording/summary.js";
 
 export const HEADINGS = ["Tensor", "Stored as", "L2 error", "Expected", "Times", "Largest diff."];
 

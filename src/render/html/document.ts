@@ -7,11 +7,11 @@ import { sumOf } from "../../support/collections.js";
 import { foldByName } from "../../support/fold-names.js";
 import { builtFile } from "../../support/package.js";
 import { byteSize, grouped, quoted } from "../../support/text.js";
-import { type Answer, answerOf } from "../answer.js";
-import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../gate-text.js";
 import { escapeMarkup } from "../markup.js";
-import { contentsOf, rolesSentence, skippedSentence, titleOf, warningText } from "../summary.js";
-import { tensorNoun } from "../verdict.js";
+import { type Answer, answerOf } from "../wording/answer.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../wording/gate-text.js";
+import { contentsOf, rolesSentence, skippedSentence, titleOf, warningText } from "../wording/summary.js";
+import { tensorNoun } from "../wording/verdict.js";
 import { chartsOf } from "./charts.js";
 import { folded, head, list, tag } from "./elements.js";
 import { formatSections } from "./formats.js";
@@ -42,7 +42,7 @@ function gateSection(report: Report): string {
   if (!gate) return "";
   const { texts, rest } = violationTexts(report, MOST_LISTED);
   const lead = gate.passed ? tag("p", gateCoverage(report)) : tag("p", gate.remedy, "remedy");
-  return `<section class="card ${gate.passed ? "good" : "bad"}" aria-label="Gate">${tag("p", gateSentence(gate), "headline")}
+  return `<section class="card ${gate.passed ? "good" : "bad"}" aria-label="Gate">${tag("p", gateSentence(gate, report), "headline")}
 ${lead}${longList(texts, rest)}${paragraphs(gateNotes(gate))}</section>`;
 }
 

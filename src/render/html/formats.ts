@@ -2,11 +2,11 @@
 
 import type { Report } from "../../report/schema.js";
 import { figure, percent } from "../../support/text.js";
-import { planSentence } from "../answer.js";
 import { type FormatRow, firstOverflowSentence, formatNotes, formatRows, rankedRows } from "../evidence.js";
 import { escapeMarkup } from "../markup.js";
-import { FIGURE_HEADINGS, figureCells } from "../summary.js";
-import { tensorNoun } from "../verdict.js";
+import { planSentence } from "../wording/answer.js";
+import { FIGURE_HEADINGS, figureCells } from "../wording/summary.js";
+import { tensorNoun } from "../wording/verdict.js";
 import { countText } from "./count-text.js";
 import { tag } from "./elements.js";
 

@@ -10,7 +10,7 @@ import { recommendedLog2Scale, type Situation, scaleOf, situationOfReport } from
 import { groupBy } from "../../support/collections.js";
 import { counted, grouped, printable, shapeText, valueAt } from "../../support/text.js";
 import { type FormatRow, formatRows, STATUSES, statusOf } from "../evidence.js";
-import { labeller } from "../summary.js";
+import { labeller } from "../wording/summary.js";
 import { zonesOf } from "../zones.js";
 import { foldAlike } from "./folding.js";
 import type { CastRow, Kind, PackedHistogram, PageData, Status, TensorRow } from "./page-data.js";

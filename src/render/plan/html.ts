@@ -6,7 +6,7 @@ import { builtFile } from "../../support/package.js";
 import { grouped } from "../../support/text.js";
 import { head, list, tag } from "../html/elements.js";
 import { escapeMarkup } from "../markup.js";
-import { skippedSentence, titleOf, warningText } from "../summary.js";
+import { skippedSentence, titleOf, warningText } from "../wording/summary.js";
 import { curveChart } from "./curve.js";
 import { sensitivityMap } from "./sensitivity-map.js";
 import {

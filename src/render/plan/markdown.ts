@@ -3,7 +3,7 @@
 import type { Plan } from "../../plan/schema.js";
 import { percent } from "../../support/text.js";
 import { bullets, plain, table } from "../markdown-text.js";
-import { skippedSentence, titleOf, warningText } from "../summary.js";
+import { skippedSentence, titleOf, warningText } from "../wording/summary.js";
 import {
   answerOfPlan,
   bitsText,

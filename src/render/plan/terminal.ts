@@ -2,8 +2,8 @@
 
 import type { Plan } from "../../plan/schema.js";
 import { grouped, percent } from "../../support/text.js";
-import { skippedSentence, titleOf } from "../summary.js";
 import { headline, type Style, sections, table, titled, wrapped } from "../terminal/layout.js";
+import { skippedSentence, titleOf } from "../wording/summary.js";
 import {
   answerOfPlan,
   bitsText,

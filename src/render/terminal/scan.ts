@@ -6,7 +6,6 @@ import type { Report, Tensor } from "../../report/schema.js";
 import { type Situation, situationOfReport } from "../../report/situation.js";
 import { sumOf } from "../../support/collections.js";
 import { briefCount, countAndShare, counted, figure, grouped, percent, printable, quoted } from "../../support/text.js";
-import { type Answer, answerOf, planSentence } from "../answer.js";
 import {
   type FormatRow,
   firstOverflowSentence,
@@ -17,7 +16,8 @@ import {
   statusOf,
 } from "../evidence.js";
 import { forwardPassOf } from "../forward-pass.js";
-import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../gate-text.js";
+import { type Answer, answerOf, planSentence } from "../wording/answer.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../wording/gate-text.js";
 import {
   contentsOf,
   FIGURE_HEADINGS,
@@ -27,7 +27,7 @@ import {
   skippedSentence,
   titleOf,
   withStep,
-} from "../summary.js";
+} from "../wording/summary.js";
 import { histogramLines } from "./histogram.js";
 import { fitsWhole, headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 import { forwardLines, stepLines } from "./run-charts.js";
@@ -167,7 +167,7 @@ export function gateLines(report: Report, { width, paint, all }: Style): string[
   if (!gate) return [];
   const { texts, rest } = violationTexts(report, all ? Infinity : MOST_LISTED);
   const lead = gate.passed ? gateCoverage(report) : gate.remedy;
-  return [paint.bold(paint[gate.passed ? "green" : "red"](gateSentence(gate)))].concat(
+  return [paint.bold(paint[gate.passed ? "green" : "red"](gateSentence(gate, report)))].concat(
     lead ? wrapped(printable(lead), width) : [],
     texts.flatMap((text) => wrapped(text, width, INDENT, INDENT + INDENT)),
     rest > 0 ? [`${INDENT}${grouped(rest)} more with --all.`] : [],

@@ -4,7 +4,7 @@ import { castLabel } from "../../numerics/casts.js";
 import { countAndShare, counted, figure, grouped, listed, percent } from "../../support/text.js";
 import type { LostUpdates, UpdatesResult } from "../../updates/result.js";
 import { isOneStep } from "../../updates/steps-apart.js";
-import { labeller, skippedSentence, titleOf } from "../summary.js";
+import { labeller, skippedSentence, titleOf } from "../wording/summary.js";
 import { headline, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;

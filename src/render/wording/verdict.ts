@@ -1,14 +1,14 @@
 /** A cast's verdict as measured, in words. */
 
-import { type Verdict, worstVerdict } from "../measure/figures.js";
-import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
-import { headroom } from "../numerics/rounder.js";
-import { placeText } from "../report/advice/wording.js";
-import { isGradient } from "../report/roles.js";
-import type { Report, Tensor } from "../report/schema.js";
-import { type Situation, scaleOf } from "../report/situation.js";
-import { greatest } from "../support/collections.js";
-import { counted, figure, figuresApart, grouped, scaleText } from "../support/text.js";
+import { type Verdict, worstVerdict } from "../../measure/figures.js";
+import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { headroom } from "../../numerics/rounder.js";
+import { placeText } from "../../report/advice/wording.js";
+import { isGradient } from "../../report/roles.js";
+import type { Report, Tensor } from "../../report/schema.js";
+import { type Situation, scaleOf } from "../../report/situation.js";
+import { greatest } from "../../support/collections.js";
+import { counted, figure, figuresApart, grouped, scaleText } from "../../support/text.js";
 
 /** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
 export function valueNoun(tensors: readonly Tensor[]): string {

@@ -1,8 +1,8 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
 
-import { fits, type Verdict } from "../measure/figures.js";
-import { castLabel, unitRoundoff } from "../numerics/casts.js";
-import { keepsInf } from "../numerics/rounder.js";
+import { fits, type Verdict } from "../../measure/figures.js";
+import { castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { keepsInf } from "../../numerics/rounder.js";
 import {
   decidingTensors,
   isBrokenRun,
@@ -11,15 +11,25 @@ import {
   ranked,
   type Standing,
   standings,
-} from "../report/advice/choice.js";
-import { scaleBesideGradients } from "../report/advice/training-findings.js";
-import { foldedList } from "../report/advice/wording.js";
-import { floatingBytes, storedBits, unreadAmong } from "../report/coverage.js";
-import { isGradient } from "../report/roles.js";
-import type { Finding, Report, Tensor } from "../report/schema.js";
-import { type Situation, situationOfReport, stepWindows } from "../report/situation.js";
-import { byFrequency, sumOf } from "../support/collections.js";
-import { byteSize, clipped, figure, grouped, listed, percent, printable, quoted, scaleText } from "../support/text.js";
+} from "../../report/advice/choice.js";
+import { scaleBesideGradients } from "../../report/advice/training-findings.js";
+import { foldedList } from "../../report/advice/wording.js";
+import { floatingBytes, storedBits, unreadAmong } from "../../report/coverage.js";
+import { isGradient } from "../../report/roles.js";
+import type { Finding, Report, Tensor } from "../../report/schema.js";
+import { type Situation, situationOfReport, stepWindows } from "../../report/situation.js";
+import { byFrequency, sumOf } from "../../support/collections.js";
+import {
+  byteSize,
+  clipped,
+  figure,
+  grouped,
+  listed,
+  percent,
+  printable,
+  quoted,
+  scaleText,
+} from "../../support/text.js";
 import { scalerLine, windowSentences } from "./scale-advice.js";
 import { headroomClause, tensorNoun, valueNoun, verdictOf } from "./verdict.js";
 

@@ -1,19 +1,19 @@
 /** The sentences about the loss scale. */
 
-import { fits } from "../measure/figures.js";
-import { FP32 } from "../numerics/formats.js";
+import { fits } from "../../measure/figures.js";
+import { FP32 } from "../../numerics/formats.js";
 import {
   commonestScale,
   LOG2_DEFAULT_SCALE,
   NARROWEST_USABLE_WINDOW,
   type Window,
   widthOf,
-} from "../report/advice/loss-scale.js";
-import { scaleBesideGradients } from "../report/advice/training-findings.js";
-import type { Report, Tensor } from "../report/schema.js";
-import { type Situation, stepWindows } from "../report/situation.js";
-import { greatest } from "../support/collections.js";
-import { counted, grouped, quoted } from "../support/text.js";
+} from "../../report/advice/loss-scale.js";
+import { scaleBesideGradients } from "../../report/advice/training-findings.js";
+import type { Report, Tensor } from "../../report/schema.js";
+import { type Situation, stepWindows } from "../../report/situation.js";
+import { greatest } from "../../support/collections.js";
+import { counted, grouped, quoted } from "../../support/text.js";
 
 function windowText({ log2Min, log2Max }: Window): string {
   return `2^${log2Min} to 2^${log2Max}`;

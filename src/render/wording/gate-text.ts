@@ -1,22 +1,22 @@
 /** The gate in words, for every kind of report. */
 
-import type { Place } from "../inputs/matching.js";
-import { castLabel } from "../numerics/casts.js";
-import { foldedList } from "../report/advice/wording.js";
-import { unreadAmong } from "../report/coverage.js";
-import type { Gate, Report, Violation } from "../report/schema.js";
-import { situationOfReport } from "../report/situation.js";
-import { sumOf } from "../support/collections.js";
-import { foldByName } from "../support/fold-names.js";
-import { clipped, counted, grouped, listed, printable } from "../support/text.js";
+import type { Place } from "../../inputs/matching.js";
+import { castLabel } from "../../numerics/casts.js";
+import { foldedList } from "../../report/advice/wording.js";
+import { unreadAmong } from "../../report/coverage.js";
+import type { Gate, Report, Violation } from "../../report/schema.js";
+import { situationOfReport } from "../../report/situation.js";
+import { sumOf } from "../../support/collections.js";
+import { foldByName } from "../../support/fold-names.js";
+import { clipped, counted, grouped, listed, printable } from "../../support/text.js";
 import { labeller, withStep } from "./summary.js";
 import { tensorNoun } from "./verdict.js";
 
-export function gateSentence({ passed, violations }: Gate): string {
+export function gateSentence({ passed, violations }: Gate, report: Report): string {
   const tensors = new Set(violations.map(({ file, name }) => `${file}\0${name}`));
   return passed
     ? "Gate passed."
-    : `Gate failed: ${counted(violations.length, "violation")} in ${counted(tensors.size, "tensor")}.`;
+    : `Gate failed: ${counted(violations.length, "violation")} in ${counted(tensors.size, tensorNoun(report))}.`;
 }
 
 /** A pass says what it covered. */

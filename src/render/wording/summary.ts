@@ -1,11 +1,11 @@
 /** Wording and selections that the terminal, Markdown and HTML reports share. */
 
 import { posix } from "node:path";
-import type { Place } from "../inputs/matching.js";
-import type { CastFigures } from "../measure/figures.js";
-import { guessRole } from "../report/role-names.js";
-import type { Report } from "../report/schema.js";
-import { byFrequency } from "../support/collections.js";
+import type { Place } from "../../inputs/matching.js";
+import type { CastFigures } from "../../measure/figures.js";
+import { guessRole } from "../../report/role-names.js";
+import type { Report } from "../../report/schema.js";
+import { byFrequency } from "../../support/collections.js";
 import {
   countAndShare,
   counted,
@@ -16,7 +16,7 @@ import {
   printable,
   quoted,
   scaleText,
-} from "../support/text.js";
+} from "../../support/text.js";
 import { tensorNoun } from "./verdict.js";
 
 function baseName(file: string): string {
@@ -34,8 +34,12 @@ function tallied(items: readonly string[], most: number): string {
   );
 }
 
-export function titleOf({ tensors }: { tensors: readonly Place[] }): string {
-  const files = [...new Set(tensors.map(({ file }) => file))];
+export function titleOf({
+  tensors,
+  recordings = [],
+}: { tensors: readonly Place[] } & Pick<Report, "recordings">): string {
+  // A pooled result has only its first rank's file.
+  const files = [...new Set([...tensors, ...recordings].map(({ file }) => file))];
   const names = [...new Set(files.map(baseName))];
   return printable(
     names.length <= 2 && (names.length === files.length || tensors[0].step !== undefined)
