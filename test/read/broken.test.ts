@@ -97,6 +97,8 @@ test("every mutated file ends in a report or an input error, and no file stays o
   const openFiles = () => (process.platform === "linux" ? readdirSync("/proc/self/fd").length : 0);
   const [folder, seeds] = [folderWith(), seedFiles()];
   await scan("fixtures/inputs/deflated.npz");
+  // The HDF5 library's thread stays, with its event loop's descriptors.
+  await scan("fixtures/containers/model.keras");
   const before = openFiles();
   const outcomes = { report: 0, refused: 0 };
   for (let index = 0; index < 3000; index++) outcomes[await mutate(scan, seeds, index, folder)]++;
