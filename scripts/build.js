@@ -52,14 +52,27 @@ function licenceOf(folder) {
   return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(folder, file), "utf8")}`;
 }
 
+const WITHOUT_OTHER_COMMANDS = {
+  name: "scan-only",
+  setup: (build) =>
+    build.onResolve({ filter: /\/commands\/index\.js$/ }, () => ({
+      path: join(root, "src/cli/commands/scan-only.ts"),
+    })),
+};
+
+/** esbuild leaves other characters in regular expressions, and one is enough to make V8 parse two bytes for each. */
+function keepToAscii(path) {
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  writeFileSync(path, readFileSync(path, "utf8").replace(/[\u0080-\uffff]/g, escaped));
+}
+
 /** The command and its worker each start from one CommonJS file, which takes a third of the time that modules do. */
 async function bundle() {
   const { build } = await import("esbuild");
   const { dependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-  const common = { absWorkingDir: root, bundle: true, minifyWhitespace: true, minifySyntax: true, logLevel: "warning" };
-  const { metafile } = await build({
+  const common = { absWorkingDir: root, bundle: true, minify: true, logLevel: "warning" };
+  const forNode = {
     ...common,
-    entryPoints: { cli: "src/cli/run.ts", worker: "src/worker.ts" },
     outdir: "dist",
     outExtension: { ".js": ".cjs" },
     platform: "node",
@@ -67,8 +80,14 @@ async function bundle() {
     external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
     define: { "import.meta.url": "__filename" },
     supported: { "dynamic-import": false },
+  };
+  const { metafile } = await build({
+    ...forNode,
+    entryPoints: { cli: "src/cli/run.ts", worker: "src/worker.ts" },
     metafile: true,
   });
+  await build({ ...forNode, entryPoints: { scan: "src/cli/run.ts" }, plugins: [WITHOUT_OTHER_COMMANDS] });
+  for (const name of ["cli", "scan"]) keepToAscii(join(root, `dist/${name}.cjs`));
 
   // h5wasm is only a module, so the thread that runs it is one too.
   const hdf5 = { entryPoints: ["src/read/hdf5/thread.ts"], outfile: "dist/hdf5.mjs", external: ["h5wasm"] };

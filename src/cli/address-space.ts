@@ -3,7 +3,6 @@
  * as on many clusters, that fails, and only a flag at Node's start turns it off.
  */
 
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { NO_RESERVE_FLAG } from "../support/package.js";
@@ -17,10 +16,10 @@ function isAddressSpaceLimited(): boolean {
   }
 }
 
-export function needsRestart({ execArgv, allowedNodeEnvironmentFlags }: NodeJS.Process): boolean {
-  return (
-    isAddressSpaceLimited() && !execArgv.includes(NO_RESERVE_FLAG) && allowedNodeEnvironmentFlags.has(NO_RESERVE_FLAG)
-  );
+export function needsRestart(process: NodeJS.Process): boolean {
+  // Node builds its set of flags when that is first touched, which takes a thirtieth of a small scan.
+  if (!isAddressSpaceLimited() || process.execArgv.includes(NO_RESERVE_FLAG)) return false;
+  return process.allowedNodeEnvironmentFlags.has(NO_RESERVE_FLAG);
 }
 
 /** The standard streams, and those that a shell opened for an argument such as `<(zcat x.gz)`. */
@@ -32,6 +31,7 @@ function inheritedBy(words: string[]): (number | "ignore")[] {
 
 /** Runs the same command with the flag, and ends as that does. */
 export async function restart(process: NodeJS.Process, signals: readonly NodeJS.Signals[]): Promise<void> {
+  const { spawn } = await import("node:child_process");
   const words = process.argv.slice(1);
   // glibc otherwise reserves 64 MiB more for each of Node's threads.
   const env = { MALLOC_ARENA_MAX: "2", ...process.env };

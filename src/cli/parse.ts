@@ -69,7 +69,9 @@ export function parse(words: string[], width: number): Parsed {
   const invocation = isTop ? NAME : `${NAME} ${spec.name}`;
   let text = "";
   const command = new Command(invocation)
-    .description(isTop ? overview(width) : `${spec.summary[0].toUpperCase()}${spec.summary.slice(1)}.`)
+    .configureHelp({
+      commandDescription: () => (isTop ? overview(width) : `${spec.summary[0].toUpperCase()}${spec.summary.slice(1)}.`),
+    })
     .exitOverride()
     .configureOutput({
       writeOut: (part) => {
