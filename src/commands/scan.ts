@@ -1,9 +1,10 @@
-import { filterOf } from "../inputs/filter.js";
+import { type Filter, filterOf } from "../inputs/filter.js";
 import { type Input, Inputs } from "../inputs/inputs.js";
+import type { Job } from "../measure/job.js";
 import { measureMembers } from "../measure/members.js";
 import { estimateRecorded } from "../record/estimating.js";
 import { recordedTensors } from "../record/pooling.js";
-import { assemble, withRole } from "../report/assemble.js";
+import { assemble, type Judging, withRole } from "../report/assemble.js";
 import { commonCasts } from "../report/gate/baseline.js";
 import { ScaleByRole } from "../report/scale-by-role.js";
 import type { Report } from "../report/schema.js";
@@ -28,8 +29,16 @@ export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
   threads?: number | string;
 }
 
+interface Settings {
+  options: ScanOptions;
+  job: Job;
+  threads: number | undefined;
+  filter: Filter;
+  judging: Judging;
+}
+
 /** All that can be checked without the inputs. */
-export async function settingsOf(given: ScanOptions) {
+export async function settingsOf(given: ScanOptions): Promise<Settings> {
   const config = await configOf(given);
   const options: ScanOptions = {
     ...config,
@@ -63,7 +72,10 @@ export async function scan(
   } = await measureMembers(found, job, threads, byRole.members(found.members()));
   const { tensors: summarised, recordings } = recordedTensors(recorded);
   const withRoles = summarised.map((tensor) => withRole(tensor, judging.roles));
-  const tensors = [...byRole.settle(measured), ...estimateRecorded(withRoles, job, options.scale !== undefined)];
+  const tensors = [
+    ...byRole.settle(measured),
+    ...estimateRecorded(withRoles, job, options.scale !== undefined, judging.gate),
+  ];
   const warnings = [...earlier, ...castWarnings(job.casts), ...found.warnings, ...filter.unmatched()];
   const evidence = { ...job, tensors, skipped, recordings, warnings, excluded: found.excluded };
   const report = assemble(evidence, { ...judging, gate: { ...judging.gate, selects: filter.selects } });

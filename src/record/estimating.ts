@@ -1,17 +1,23 @@
 /** Gives a recording's tensors the figures of each cast. */
 
 import type { Job } from "../measure/job.js";
-import { type Window, widthOf } from "../report/advice/loss-scale.js";
+import { widthOf } from "../report/advice/loss-scale.js";
 import { estimatedFigures } from "../report/estimates.js";
+import { hasGate } from "../report/gate/gate.js";
+import type { GateSettings } from "../report/gate/limits.js";
+import { passingLog2Scale } from "../report/gate/remedy.js";
 import { isGradient } from "../report/roles.js";
 import type { Tensor } from "../report/schema.js";
-import { situationOf } from "../report/situation.js";
+import { type Situation, situationOf } from "../report/situation.js";
+import { groupBy } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 
-/** A scaler never stays at a scale that overflows, so where nothing suits a step it sits at the top. */
-function log2ScaleOf(window: Window | undefined): number {
-  if (!window) return 0;
-  return widthOf(window) < 0 ? window.log2Max : window.log2Recommended;
+function log2ScaleOf(step: Situation, gate: GateSettings): number {
+  const { window, hasGradients } = step;
+  if (!window || !hasGradients) return 0;
+  // A scaler never stays at a scale that overflows, so where nothing suits a step it sits at the top.
+  if (widthOf(window) < 0) return window.log2Max;
+  return (hasGate(gate) ? passingLog2Scale(step, gate) : undefined) ?? window.log2Recommended;
 }
 
 export function checkEstimable(casts: Job["casts"]): void {
@@ -25,18 +31,23 @@ export function checkEstimable(casts: Job["casts"]): void {
 }
 
 /** Unless `isScaleGiven`, each step's gradients are cast at the scale that FP16 would want for that step. */
-export function estimateRecorded(tensors: readonly Tensor[], job: Job, isScaleGiven: boolean): Tensor[] {
+export function estimateRecorded(
+  tensors: readonly Tensor[],
+  job: Job,
+  isScaleGiven: boolean,
+  gate: GateSettings,
+): Tensor[] {
   const { casts, scale } = job;
   if (tensors.length === 0) return [];
   checkEstimable(casts);
-  const { steps, hasFp16 } = situationOf({ tensors, skipped: [], casts, scale, budget: 1 });
-  const windows = new Map(steps.map(({ step, window }) => [step, window]));
-  const choosesScale = hasFp16 && !isScaleGiven;
+  const log2Scales = new Map<string, number>();
+  for (const [step, own] of isScaleGiven ? [] : groupBy(tensors, (tensor) => String(tensor.step)))
+    log2Scales.set(step, log2ScaleOf(situationOf({ tensors: own, skipped: [], casts, scale, budget: 1 }), gate));
   const hasGradients = tensors.some(isGradient);
   return tensors.map((tensor) => {
     let ownScale = hasGradients && !isGradient(tensor) ? 1 : scale;
-    const isChosen = choosesScale && isGradient(tensor);
-    if (isChosen) ownScale = 2 ** log2ScaleOf(windows.get(tensor.step ?? 0));
+    const isChosen = !isScaleGiven && isGradient(tensor);
+    if (isChosen) ownScale = 2 ** (log2Scales.get(String(tensor.step)) ?? 0);
     const figures = casts.map((cast) => [cast.id, estimatedFigures(tensor, cast, ownScale)]);
     return {
       ...tensor,

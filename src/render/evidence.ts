@@ -2,9 +2,11 @@
 
 import { type CastFigures, fits, poolCasts, VERDICTS, type Verdict, worstVerdict } from "../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
+import { FP32 } from "../numerics/formats.js";
 import { decidingTensors, figuresAtRecommended, isBrokenRun, isSpoilt } from "../report/advice/choice.js";
 import { widthOf } from "../report/advice/loss-scale.js";
 import { scaleBesideGradients } from "../report/advice/training-findings.js";
+import { hasOverflowed } from "../report/noise.js";
 import { isGradient } from "../report/roles.js";
 import type { Report, Tensor } from "../report/schema.js";
 import { type Situation, situationOfReport } from "../report/situation.js";
@@ -38,7 +40,7 @@ function badness({ casts, nonzero, estimated }: Tensor, id: string): number {
 function rowOf(label: string, cast: Cast, tensors: Tensor[], counts: (index: number) => boolean): FormatRow {
   const { id } = cast;
   const total = poolCasts(tensors, [cast]);
-  const counting = tensors.filter(({ casts }, index) => counts(index) || !casts[id].error);
+  const counting = tensors.filter((tensor, index) => counts(index) || hasOverflowed(tensor, tensor.casts[id]));
   return {
     label,
     cast,
@@ -64,10 +66,12 @@ function rowsOfCast(cast: Cast, deciding: Tensor[], situation: Situation): Forma
   const label = castLabel(cast.id);
   const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
   const measured = rowOf(label, cast, deciding, counts);
-  if (window?.cast !== cast || scaleBesideGradients(situation)) return [measured];
   const gradients = deciding.filter(isGradient);
-  if (gradients.every(({ estimated, scale: own }) => estimated && own))
+  const isAtOwnScales = gradients.length > 0 && gradients.every(({ estimated, scale: own }) => estimated && own);
+  // A power of two changes nothing in a format with float32's range.
+  if (isAtOwnScales && cast.format.exponentBits < FP32.exponentBits)
     return [{ ...measured, label: `${label}, scaled` }];
+  if (window?.cast !== cast || scaleBesideGradients(situation)) return [measured];
   if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
   const rescaled = new Map(gradients.map((tensor) => [tensor, figuresAtRecommended(tensor, cast, situation)]));
   const asAdvised = deciding.map((tensor) => {
@@ -89,7 +93,10 @@ export function formatRows(report: Report): FormatRow[] {
   if (cached) return cached;
   const situation = situationOfReport(report);
   const deciding = decidingInOrder(situation);
-  const rows = isBrokenRun(situation) ? [] : situation.casts.flatMap((cast) => rowsOfCast(cast, deciding, situation));
+  const rows =
+    isBrokenRun(situation) || deciding.length === 0
+      ? []
+      : situation.casts.flatMap((cast) => rowsOfCast(cast, deciding, situation));
   known.set(report, rows);
   return rows;
 }

@@ -1,4 +1,5 @@
 /** Tensors that hold only rounding noise, whose underflow and error mean nothing. */
+import type { CastFigures } from "../measure/figures.js";
 import { product } from "../tensor/shape.js";
 import { isGradient } from "./roles.js";
 import type { Tensor } from "./schema.js";
@@ -19,4 +20,9 @@ export const FEWEST_COUNTING_VALUES = 1024;
 
 export function isSmallResult({ estimated, role, shape }: Tensor): boolean {
   return estimated === true && role.startsWith("activation") && product(shape) < FEWEST_COUNTING_VALUES;
+}
+
+/** Whether a tensor that counts for overflow only has one. In a recording even a clamped one counts. */
+export function hasOverflowed({ estimated }: Tensor, { error, overflow }: CastFigures): boolean {
+  return error === null || (estimated === true && overflow > 0);
 }

@@ -52,6 +52,11 @@ export function isJudged({ keptWide, stepSkipped, saturates }: Tensor): boolean 
   return !keptWide && !stepSkipped && !saturates;
 }
 
+/** A NaN spoils a run in any type. Only a step that a GradScaler skipped is meant to have some. */
+export function countsAsNonFinite(tensor: Tensor): boolean {
+  return isJudged(tensor) ? tensor.nan + tensor.inf > 0 : tensor.nan > 0 && !tensor.stepSkipped;
+}
+
 /** The loss scale at which the tensor's figures were taken. */
 export function scaleOf(tensor: Pick<Tensor, "scale">, { scale }: { scale: number }): number {
   return tensor.scale ?? scale;
@@ -72,9 +77,11 @@ function stepsOf(sorted: Tensor[], windowOver: (tensors: Tensor[]) => Window | u
 }
 
 /** What a dynamic scaler has to work with: each step's window or, without steps, the one there is. */
-export function stepWindows({ steps, window }: Pick<Situation, "steps" | "window">): Window[] {
+export function stepWindows({ steps, window, tensors }: Pick<Situation, "steps" | "window" | "tensors">): Window[] {
   const own = steps.flatMap((step) => step.window ?? []);
-  return own.length > 1 || !window ? own : [window];
+  // A gradient without a step could be of any of them.
+  const isByStep = own.length > 1 && tensors.every((tensor) => tensor.step !== undefined || !isGradient(tensor));
+  return isByStep || !window ? own : [window];
 }
 
 export function situationOf(facts: Facts): Situation {
@@ -91,7 +98,7 @@ export function situationOf(facts: Facts): Situation {
   );
   const window: Window | undefined = greatest(candidates, widthOf);
   const steps = stepsOf(sorted, (gradients) => window && lossScaleWindow(gradients, window.cast, overflowOnly));
-  const windows = stepWindows({ steps, window });
+  const windows = stepWindows({ steps, window, tensors });
   if (window && widthOf(window) < 0 && windows.length > 1) window.log2Recommended = commonestScale(windows).log2Scale;
   const usable = hasGradients && hasFp16 && windows.every((own) => widthOf(own) >= NARROWEST_USABLE_WINDOW);
   const roles = new Set(sorted.map(({ role }) => role));

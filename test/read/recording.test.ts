@@ -128,3 +128,50 @@ test("a recording has no values for a scaled cast, or to write", async () => {
     "recording",
   );
 });
+
+/** The healthy recording, with a change to the first result of its first step that `isWanted`. */
+function planted(isWanted, change) {
+  const lines = textOf("healthy-bf16")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  const result = lines[1].results.find(isWanted);
+  Object.assign(result, change(result));
+  return {
+    name: result.name,
+    path: fileWith("rank-0.recording.jsonl", lines.map((line) => JSON.stringify(line)).join("\n")),
+  };
+}
+
+test("a NaN fails the gate even in a result that is kept wide", async () => {
+  const { name, path } = planted(
+    ({ dtype, role }) => dtype === "float32" && role === "gradients",
+    ({ count }) => ({ nan: 1, count: count + 1 }),
+  );
+  const { gate, advice } = await scan(path, GATE);
+  expect([gate.violations, advice.recommended]).toMatchObject([[{ name, limit: "nonFinite" }], null]);
+});
+
+test("a small result's overflow fails the gate even when it is clamped", async () => {
+  const large = { shape: [2], count: 2, zeros: 0, masked: 0, minAbs: 1e6, maxAbs: 1e6, rms: 1e6, histogram: [20, 2] };
+  const { name, path } = planted(
+    ({ dtype, role }) => dtype === "bfloat16" && role === "activations",
+    () => large,
+  );
+  expect((await scan(path, { ...GATE, saturate: true })).gate.violations).toMatchObject([{ name, limit: "check" }]);
+});
+
+test("a gate with nothing to judge does not pass", async () => {
+  expect(await refusal([folderOf("healthy-bf16"), "--check", "--include", "norm.weight"])).toContain(
+    "nothing to judge",
+  );
+});
+
+test("the scale that is chosen for a step is one that passes the gate's limits", async () => {
+  expect((await scan(folderOf("healthy-bf16"), { formats: "fp16", minHeadroom: 11 })).gate.passed).toBe(true);
+});
+
+test("a cast's figures do not depend on the other casts", async () => {
+  const figuresOf = async (formats) => (await scan(folderOf("healthy-bf16"), { formats })).total.casts["fp8-e5m2"];
+  expect(await figuresOf("fp8-e5m2")).toEqual(await figuresOf("fp16,fp8-e5m2"));
+});

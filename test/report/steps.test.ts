@@ -73,3 +73,25 @@ describe.skipIf(!hasOutside)("six steps of a 98M Llama", () => {
       );
   });
 });
+
+function gradientsIn(sizes) {
+  return folderWith(
+    Object.fromEntries(Object.entries(sizes).map(([name, size]) => [`${name}/grads.npy`, npy(noise(500, size))])),
+  );
+}
+
+test("a step that the baseline lacks is held to its nearest, and one that the run lacks is not missing", async () => {
+  const baseline = `${folderWith()}/baseline.json`;
+  await scan(gradientsIn({ step1: 1, step2: 1, step3: 1 }), { formats: "fp16", output: baseline });
+  const { gate } = await scan(gradientsIn({ step1: 1, step8: 1e-9 }), {
+    formats: "fp16",
+    baseline,
+    failOnMissing: true,
+  });
+  expect(gate).toMatchObject({ violations: [{ step: 8, limit: "baseline" }], newTensors: [], missingTensors: [] });
+});
+
+test("gradients without a step must share one window with those that have one", async () => {
+  const { advice } = await scan(gradientsIn({ step1: 1e-12, step2: 1e-12, final: 100 }));
+  expect([advice.recommended.cast, advice.findings[0].code]).toEqual(["bf16", "no-loss-scale"]);
+});

@@ -108,10 +108,11 @@ function aboutOneCast(best: Standing | undefined, situation: Situation): Lead {
   const [cast] = situation.casts;
   const deciding = decidingTensors(situation);
   const { verdict, statement } = verdictOf(cast, deciding, situation);
+  const apart = deciding.length < situation.tensors.length ? " That leaves out the optimizer's state." : "";
   const addsNews = best ? best.lossScaled || !fits(verdict) : fits(verdict);
   return {
     tone: TONES[verdict],
-    headline: `${statement}${headroomClause(cast, deciding, situation)}.`,
+    headline: `${statement}${headroomClause(cast, deciding, situation)}.${apart}`,
     details: addsNews ? [best ? recommendation(best, [], situation) : refusal(situation)] : [],
   };
 }
@@ -181,6 +182,8 @@ export function answerOf(report: Report): Answer {
     details.push(`${castLabel(best.cast.id)} does not keep Inf, so leave a mask out of it.`);
   if (!isBroken) details.push(...windowSentences(report, situation));
 
+  // With every step skipped, that is all there is to say of the gradients.
+  const inTheAnswer = situation.hasGradients ? IN_THE_ANSWER : [...IN_THE_ANSWER, "scaler-skipped-step"];
   const alarm = messagesOf(ALARMS).join(" ") || undefined;
   const unread = unreadSentence(situation);
   const isQualified = alarm !== undefined || unread !== undefined || report.gate?.passed === false;
@@ -188,9 +191,9 @@ export function answerOf(report: Report): Answer {
     alarm,
     tone: lead.tone === "good" && isQualified ? "warning" : lead.tone,
     headline: unread ? `${lead.headline} ${unread}` : lead.headline,
-    details: [...details, ...recordingSentence(situation), ...messagesOf(IN_THE_ANSWER)],
+    details: [...details, ...recordingSentence(situation), ...messagesOf(inTheAnswer)],
     paste: best?.lossScaled ? scalerLine(situation) : undefined,
-    notes: findings.filter(({ code }) => !ALARMS.includes(code) && !IN_THE_ANSWER.includes(code)),
+    notes: findings.filter(({ code }) => !ALARMS.includes(code) && !inTheAnswer.includes(code)),
   };
 }
 

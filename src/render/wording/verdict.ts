@@ -4,6 +4,7 @@ import { type Verdict, worstVerdict } from "../../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import { placeText } from "../../report/advice/wording.js";
+import { hasOverflowed } from "../../report/noise.js";
 import { isGradient } from "../../report/roles.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { type Situation, scaleOf } from "../../report/situation.js";
@@ -47,7 +48,7 @@ export function verdictOf(
   situation: Situation,
 ): { verdict: Verdict; statement: string } {
   const { scale, overflowOnly } = situation;
-  const counting = all.filter((tensor) => !overflowOnly.has(tensor) || !tensor.casts[cast.id].error);
+  const counting = all.filter((tensor) => !overflowOnly.has(tensor) || hasOverflowed(tensor, tensor.casts[cast.id]));
   const verdict = worstVerdict(counting, cast.id);
   const alike = counting.filter(({ casts }) => casts[cast.id].verdict === verdict);
   const worst = greatest(alike, ({ casts }) => casts[cast.id].error?.l2 ?? Infinity);

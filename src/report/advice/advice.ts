@@ -22,7 +22,7 @@ function summaryOfStep({ step, tensors, window }: Step): NonNullable<Advice["ste
     log2Min: window?.log2Min ?? null,
     log2Max: window?.log2Max ?? null,
     maxAbs: narrowed.reduce((peak, { maxAbs }) => Math.max(peak, maxAbs), 0),
-    nonFinite: sumOf(narrowed, ({ nan, inf }) => nan + inf),
+    nonFinite: sumOf(tensors, ({ nan }) => nan) + sumOf(narrowed, ({ inf }) => inf),
   };
 }
 

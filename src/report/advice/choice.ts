@@ -4,10 +4,11 @@ import { type CastFigures, fits } from "../../measure/figures.js";
 import type { Cast } from "../../numerics/casts.js";
 import { constantKind } from "../constants.js";
 import { estimatedFigures } from "../estimates.js";
+import { hasOverflowed } from "../noise.js";
 import { isGradient } from "../roles.js";
 import type { Advice, Tensor } from "../schema.js";
 import type { Situation } from "../situation.js";
-import { isJudged, recommendedLog2Scale, scaleOf } from "../situation.js";
+import { countsAsNonFinite, isJudged, recommendedLog2Scale, scaleOf } from "../situation.js";
 
 /** How a cast does on some tensors. */
 export interface Standing {
@@ -40,8 +41,9 @@ function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation
   const standing: Standing = { cast, log2LossScale, lossScaled: window !== undefined, worstError: 0, qualifies: true };
   for (const tensor of tensors) {
     const rescaled = window !== undefined && isGradient(tensor);
-    const { verdict, error } = rescaled ? figuresAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
-    if (overflowOnly.has(tensor) && error) continue;
+    const figures = rescaled ? figuresAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
+    if (overflowOnly.has(tensor) && !hasOverflowed(tensor, figures)) continue;
+    const { verdict, error } = figures;
     const l2 = error?.l2 ?? Infinity;
     standing.qualifies &&= (rescaled || fits(verdict)) && l2 <= budget;
     if (l2 > standing.worstError) {
@@ -86,7 +88,8 @@ export function constantKindOf({ role, name }: Tensor): string | undefined {
 
 export function recommend(situation: Situation): Advice["recommended"] {
   const { tensors } = situation;
-  if (tensors.length === 0 || onlyOptimizerState(situation) || tensors.some(isSpoilt)) return null;
+  if (tensors.length === 0 || onlyOptimizerState(situation) || tensors.some(isSpoilt) || isBrokenRun(situation))
+    return null;
   const [best] = ranked(standings(situation));
   return best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null;
 }
@@ -100,6 +103,6 @@ export function planFor(tensor: Tensor, casts: Cast[], situation: Situation): Ad
 }
 
 /** What follows a NaN or Inf in a run says nothing of any format. */
-export function isBrokenRun({ tensors }: Situation): boolean {
-  return tensors.some((tensor) => tensor.estimated && isSpoilt(tensor));
+export function isBrokenRun({ sorted }: Situation): boolean {
+  return sorted.some((tensor) => tensor.estimated && countsAsNonFinite(tensor));
 }

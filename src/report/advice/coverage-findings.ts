@@ -53,8 +53,9 @@ export const weightGradientsNotExamined: Rule = ({ roles, hasFp16 }) =>
   !roles.has("gradients") &&
   "Add the weight gradients to see how high the scale may go.";
 
-export const activationsNotExamined: Rule = ({ roles }) => {
+export const activationsNotExamined: Rule = ({ roles, recordings }) => {
   if (roles.has("activations")) return false;
+  if (recordings?.length) return "The filters leave out the forward pass, which can overflow by itself.";
   return (
     (roles.has("weights") || roles.has("gradients") || roles.has("activation-gradients")) &&
     'The forward pass was not examined, and can overflow by itself: "precision-scan record" sees it.'

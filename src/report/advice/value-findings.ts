@@ -9,7 +9,7 @@ import { greatest, sumOf } from "../../support/collections.js";
 import { counted, figure, grouped, listed } from "../../support/text.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
-import { scaleOf } from "../situation.js";
+import { countsAsNonFinite, scaleOf } from "../situation.js";
 import { constantKindOf, isBrokenRun } from "./choice.js";
 import { atSteps, foldedList, forCasts, placeText, type Rule } from "./wording.js";
 
@@ -45,13 +45,15 @@ function octavesOf({ histogram }: Tensor): number[] {
     .sort((left, right) => left - right);
 }
 
-export const nonFiniteInput: Rule = ({ tensors, listed: inOrder }) => {
+export const nonFiniteInput: Rule = ({ sorted, listed: inOrder }) => {
   const holdsAny = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
-  const affected = tensors.filter(holdsAny);
+  const affected = sorted.filter(countsAsNonFinite);
   if (affected.length === 0) return false;
   const totals = Object.entries({ NaN: sumOf(affected, ({ nan }) => nan), Inf: sumOf(affected, ({ inf }) => inf) });
   const amounts = listed(totals.flatMap(([kind, count]) => (count > 0 ? `${grouped(count)} ${kind}` : [])));
-  const first = inOrder.find((tensor) => tensor.estimated && tensor.step === affected[0].step && holdsAny(tensor));
+  const first = inOrder.find(
+    (tensor) => tensor.estimated && tensor.step === affected[0].step && !tensor.saturates && holdsAny(tensor),
+  );
   if (first) {
     const cause = first.nan === 0 && first.dtype === "float16" ? "overflow" : "NaN or Inf";
     return `The run's first ${cause} arose in ${placeText(first)}. In all, ${counted(affected.length, "result")} ${affected.length === 1 ? "holds" : "hold"} ${amounts}.`;

@@ -3,11 +3,11 @@
 import { matchTensors } from "../../inputs/matching.js";
 import { type CastFigures, fits, isWorse } from "../../measure/figures.js";
 import { type Cast, unitRoundoff } from "../../numerics/casts.js";
-import { greatest } from "../../support/collections.js";
+import { greatest, groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
 import { foldedList, placeText } from "../advice/wording.js";
-import { isSmallResult, negligibleGradients } from "../noise.js";
+import { hasOverflowed, isSmallResult, negligibleGradients } from "../noise.js";
 import type { Gate, Report, Tensor, Violation } from "../schema.js";
 import type { Situation } from "../situation.js";
 import { isJudged, scaleOf } from "../situation.js";
@@ -64,7 +64,8 @@ const MOST_GROWTH = 8;
 function* regressions(tensor: Tensor, before: Tensor, casts: Cast[], overflowOnly: boolean): Generator<Violation> {
   for (const cast of casts) {
     const now = tensor.casts[cast.id];
-    const worse = overflowOnly && now.error ? undefined : regression(now, before.casts[cast.id], cast);
+    const worse =
+      overflowOnly && !hasOverflowed(tensor, now) ? undefined : regression(now, before.casts[cast.id], cast);
     if (worse) yield violationOf(tensor, cast.id, { limit: "baseline", ...worse });
   }
 }
@@ -94,6 +95,14 @@ function warningsOf({ casts, added, missing, rescaled, grown }: Gaps, { sorted }
       "baseline-partial",
       `the baseline has no figures for ${lacks.join(", or for ")}, so nothing is compared there.`,
     );
+  const unfit = added.filter(
+    (tensor) => isJudged(tensor) && Object.values(tensor.casts).some(({ verdict }) => verdict === "overflow"),
+  );
+  if (unfit.length > 0)
+    warn(
+      "baseline-partial",
+      `an overflow in ${foldedList(unfit)} is not compared, since the baseline lacks that name. Add --check to gate it.`,
+    );
   if (missing.length > 0)
     warn(
       "baseline-missing",
@@ -115,6 +124,27 @@ function warningsOf({ casts, added, missing, rescaled, grown }: Gaps, { sorted }
   return warnings;
 }
 
+/** A tensor at a step that the baseline lacks is held to the baseline's nearest step. */
+function withNearestSteps(
+  matches: Map<Tensor, Tensor>,
+  now: readonly Tensor[],
+  earlier: readonly Tensor[],
+): Map<Tensor, Tensor> {
+  const unmatched = now.filter((tensor) => !matches.has(tensor));
+  const byName = groupBy(unmatched.length > 0 ? earlier : [], ({ name }) => name);
+  for (const tensor of unmatched) {
+    const { step, name } = tensor;
+    const alike = byName.get(name) ?? [];
+    const isOnePerStep = new Set(alike.map((other) => other.step)).size === alike.length;
+    if (step !== undefined && alike.length > 0 && isOnePerStep)
+      matches.set(
+        tensor,
+        greatest(alike, (other) => -Math.abs((other.step ?? step) - step)),
+      );
+  }
+  return matches;
+}
+
 export function compareWithBaseline(
   baseline: Baseline,
   situation: Situation,
@@ -123,7 +153,7 @@ export function compareWithBaseline(
   const { sorted, overflowOnly } = situation;
   const earlier = baseline.report.tensors;
   const casts = commonCasts(baseline, situation.casts, situation.scale);
-  const matches = matchTensors(sorted, earlier);
+  const matches = withNearestSteps(matchTensors(sorted, earlier), sorted, earlier);
   if (matches.size === 0) {
     throw new InputError(
       `no tensor matches the baseline ${printable(baseline.path)}: it has ${listedNames(earlier)}, and this scan has ${listedNames(sorted)}.\n` +
@@ -131,7 +161,11 @@ export function compareWithBaseline(
     );
   }
   const matched = new Set(matches.values());
-  const absent = earlier.filter((tensor) => !matched.has(tensor));
+  // A step that this run did not record is no missing tensor.
+  const overSteps = new Set([...matched].filter(({ step }) => step !== undefined).map(({ name }) => name));
+  const absent = earlier.filter(
+    (tensor) => !matched.has(tensor) && !(tensor.step !== undefined && overSteps.has(tensor.name)),
+  );
   const gaps: Gaps = {
     casts: situation.casts.filter((cast) => !casts.includes(cast)),
     added: sorted.filter((tensor) => !matches.has(tensor)),

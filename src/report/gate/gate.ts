@@ -1,11 +1,12 @@
 /** The gate. Limits hold for each tensor in each cast, never for an average, and nothing unread passes in silence. */
 
 import type { Warning } from "../../support/errors.js";
+import { InputError } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import { widthOf } from "../advice/loss-scale.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
-import { isJudged, type Situation, scaleOf, stepWindows } from "../situation.js";
+import { countsAsNonFinite, isJudged, type Situation, scaleOf, stepWindows } from "../situation.js";
 import { compareWithBaseline } from "./baseline.js";
 import { asksAnything, breaches, type GateSettings, rulesFor, violationOf } from "./limits.js";
 import { remedyFor } from "./remedy.js";
@@ -46,8 +47,9 @@ function closedWindows(situation: Situation): Map<Tensor, Violation> {
 
 function* tensorViolations(situation: Situation, settings: GateSettings): Generator<Violation> {
   const closed = closedWindows(situation);
-  for (const tensor of situation.listed.filter(isJudged)) {
-    if (tensor.nan + tensor.inf > 0 && !settings.allowNonFinite) yield nonFiniteViolation(tensor);
+  for (const tensor of situation.listed) {
+    if (countsAsNonFinite(tensor) && !settings.allowNonFinite) yield nonFiniteViolation(tensor);
+    if (!isJudged(tensor)) continue;
     const rules = rulesFor(tensor, settings);
     const noScale = closed.get(tensor);
     if (noScale && asksAnything(rules)) yield noScale;
@@ -66,6 +68,11 @@ export function hasGate(settings: GateSettings): boolean {
 /** The gate is null when nothing is asked of the tensors. */
 export function runGate(situation: Situation, settings: GateSettings): { gate: Gate | null; warnings: Warning[] } {
   if (!hasGate(settings)) return { gate: null, warnings: [] };
+  if (situation.tensors.length === 0) {
+    throw new InputError(
+      "the gate has nothing to judge: every selected result is kept in float32, or is of a skipped step.\nSelect some that the run has in 16 bits.",
+    );
+  }
   const { baseline, allowUnread } = settings;
   const { warnings = [], ...comparison } = baseline
     ? compareWithBaseline(baseline, situation, settings)

@@ -6,6 +6,7 @@ import { type Cast, unitRoundoff } from "../../numerics/casts.js";
 import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
 import { counted, figure, overflowText } from "../../support/text.js";
+import { hasOverflowed } from "../noise.js";
 import type { Tensor, Violation } from "../schema.js";
 import type { Baseline } from "./baseline.js";
 
@@ -84,7 +85,7 @@ export function* breaches(trial: Trial, rules: Rules): Generator<Breach> {
   }
   const tooNear = rules.headroom === undefined ? undefined : headroomBreach(trial, rules.headroom);
   if (tooNear) yield tooNear;
-  if (overflowOnly && l2 !== null) return;
+  if (overflowOnly && !hasOverflowed(tensor, figures)) return;
   if (rules.l2Error !== undefined && (l2 === null || l2 > rules.l2Error)) {
     const [foundText, allowedText] = apart(l2 ?? Infinity, rules.l2Error);
     const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;

@@ -56,6 +56,8 @@ function otherCast(violations: Violation[], situation: Situation, settings: Gate
   if (violations.some(({ cast }) => cast === null)) return undefined;
   const passing = casts.filter(({ id }) => !violations.some(({ cast }) => cast === id));
   if (passing.length > 0) return `-f ${passing.map(({ id }) => id)} would pass.`;
+  // A flag such as --rounding would apply to another format too.
+  if (casts.some(({ id, name }) => id !== name)) return undefined;
   const untried = ["bf16", "tf32"].filter((id) => !casts.some((cast) => cast.id === id));
   const wider = untried.find((id) =>
     wouldPass(tensors, parseCast(id), (tensor) => scaleOf(tensor, situation), situation, settings),

@@ -159,3 +159,17 @@ test("every field that is new since schema version 1 was released is optional", 
   expect(tensors.items.required.toSorted()).toEqual(Object.keys(frozen.tensors[0]).sort());
   expect(skipped.items.required).toEqual(["file", "name", "reason"]);
 });
+
+test("no cast is offered that the same flags would spoil too", async () => {
+  const options = { formats: "bf16", rounding: "toward-zero", maxL2Error: "0.25%" };
+  const { gate } = await scanVectors({ weight: noise(500, 1) }, options);
+  expect([gate.passed, gate.remedy]).toEqual([false, undefined]);
+});
+
+test("an overflow in a tensor that the baseline lacks is warned of", async () => {
+  const baseline = await baselineOf({ a: [1], b: [1] });
+  const { warnings } = await scanVectors({ a: [1], b: [1], c: [1e9] }, { baseline });
+  expect(warnings.map(({ message }) => message)).toEqual([
+    expect.stringContaining('an overflow in "c" is not compared'),
+  ]);
+});
