@@ -60,6 +60,21 @@ const WITHOUT_OTHER_COMMANDS = {
     })),
 };
 
+/** string-width compiles a 10 KB pattern of every emoji, even for plain text. That is a tenth of a small scan. */
+const PLAIN_TEXT_WIDTH = {
+  name: "plain-text-width",
+  setup(build) {
+    build.onResolve({ filter: /^string-width$/ }, ({ namespace }) =>
+      namespace === "plain" ? undefined : { path: "string-width", namespace: "plain" },
+    );
+    build.onLoad({ filter: /./, namespace: "plain" }, () => ({
+      contents:
+        'module.exports = (text) => (/^[ -~·─━∞…]*$/.test(text) ? text.length : require("string-width")(text));',
+      resolveDir: root,
+    }));
+  },
+};
+
 /** esbuild leaves other characters in regular expressions, and one is enough to make V8 parse two bytes for each. */
 function keepToAscii(path) {
   const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
@@ -86,7 +101,11 @@ async function bundle() {
     entryPoints: { cli: "src/cli/run.ts", worker: "src/worker.ts" },
     metafile: true,
   });
-  await build({ ...forNode, entryPoints: { scan: "src/cli/run.ts" }, plugins: [WITHOUT_OTHER_COMMANDS] });
+  await build({
+    ...forNode,
+    entryPoints: { scan: "src/cli/run.ts" },
+    plugins: [WITHOUT_OTHER_COMMANDS, PLAIN_TEXT_WIDTH],
+  });
   for (const name of ["cli", "scan"]) keepToAscii(join(root, `dist/${name}.cjs`));
 
   // h5wasm is only a module, so the thread that runs it is one too.

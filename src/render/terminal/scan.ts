@@ -70,15 +70,18 @@ function formatTable(report: Report, style: Style): string[] {
     { headings: BRIEF_HEADINGS, countText: countAndShare },
     { headings: BRIEF_HEADINGS, countText: briefCountAndShare },
     { headings: BRIEF_HEADINGS, countText: shareAlone },
-  ].map(({ headings, countText }) => [
-    ["Format", ...headings],
-    ...formatRows(report).map(({ label, figures, nonzero }) => [
+  ];
+  let rows: string[][] = [];
+  const fitting = layouts.some(({ headings, countText }) => {
+    const cells = formatRows(report).map(({ label, figures, nonzero }) => [
       label,
       ...paintedCells(figures, nonzero, style, countText),
-    ]),
-  ]);
-  const withoutMean = layouts[layouts.length - 1].map((row) => row.toSpliced(-2, 1));
-  const [headings, ...body] = layouts.find((rows) => fitsWhole(rows, style)) ?? withoutMean;
+    ]);
+    rows = [["Format", ...headings], ...cells];
+    return fitsWhole(rows, style);
+  });
+  // The mean is the figure that decides least.
+  const [headings, ...body] = fitting ? rows : rows.map((row) => row.toSpliced(-2, 1));
   const notes = formatNotes(report).flatMap((note) => wrapped(note, style.width).map(style.paint.dim));
   return [...table(headings, body, style), ...notes];
 }
