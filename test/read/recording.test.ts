@@ -175,3 +175,13 @@ test("a cast's figures do not depend on the other casts", async () => {
   const figuresOf = async (formats) => (await scan(folderOf("healthy-bf16"), { formats })).total.casts["fp8-e5m2"];
   expect(await figuresOf("fp8-e5m2")).toEqual(await figuresOf("fp16,fp8-e5m2"));
 });
+
+test("a recording that another tool has rewritten is read or refused, and never scanned as plain JSON", async () => {
+  const lines = textOf("overflow-bf16")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  const reordered = lines.map((line) => JSON.stringify(Object.fromEntries(Object.entries(line).reverse()))).join("\n");
+  expect((await scan(fileWith("r.jsonl", reordered), GATE)).gate.passed).toBe(false);
+  expect(await refusal([fileWith("r.json", JSON.stringify(lines))])).toContain("damaged recording");
+});

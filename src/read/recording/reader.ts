@@ -4,7 +4,8 @@ export const recordingReader: Reader = {
   takes: "file",
   kind: "a precision-scan recording",
   extensions: [],
-  recognises: (head) => /^\s*\{\s*"format"\s*:\s*"precision-scan-recording"/.test(decodeText(head)),
+  // Anywhere in the head: one that another tool has rewritten must not be scanned as JSON's numbers, and pass.
+  recognises: (head) => /"format"\s*:\s*"precision-scan-recording"/.test(decodeText(head)),
   async *read(source, context) {
     yield* (await import("./members.js")).recordingMembers(source, context);
   },
