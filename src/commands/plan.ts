@@ -1,6 +1,9 @@
 import { type Filter, filterOf } from "../inputs/filter.js";
 import { type FileMember, Inputs, type ReadOptions, skippedAmong } from "../inputs/inputs.js";
-import { type Holder, holding, isTensor } from "../inputs/open-tensors.js";
+import { type HeldTensor, type Holder, holding, isTensor } from "../inputs/open-tensors.js";
+import type { Cast } from "../numerics/casts.js";
+import { isIntegerFormat } from "../numerics/formats.js";
+import { expertWarnings, NARROW_EXPERT_CAST, suitsExperts } from "../plan/experts.js";
 import {
   fromGradients,
   fromSecondMoments,
@@ -25,6 +28,7 @@ import {
   unreadWarnings,
 } from "../updates/checkpoint.js";
 import type { Contents } from "../updates/optimizer.js";
+import { isExpert } from "../write/checkpoint/entries.js";
 import { checkCast, holdsShape } from "../write/checkpoint/packing.js";
 import {
   type CastOptions,
@@ -52,13 +56,25 @@ function targetOf(text: string | undefined): PlanTarget | null {
   );
 }
 
-function requestOf(options: PlanOptions, target: PlanTarget | null): Request {
-  const casts = castsOf(options, DEFAULT_CASTS).sort((left, right) => left.bitsPerValue - right.bitsPerValue);
+function requestOf(options: PlanOptions, target: PlanTarget | null, defaults = DEFAULT_CASTS): Request {
+  const casts = castsOf(options, defaults).sort((left, right) => left.bitsPerValue - right.bitsPerValue);
   const maxBits = options.bits === undefined ? null : parsePositive(options.bits, "--bits");
   const [{ id, bitsPerValue }] = casts;
   if (maxBits !== null && maxBits < bitsPerValue) throw tooFewBits(maxBits, bitsPerValue, `the narrowest cast, ${id}`);
   if (target) casts.forEach(checkCast);
-  return { casts, maxBits, canStore: target ? holdsShape : () => true };
+  return { casts, maxBits, canStore: (cast, { values }) => !target || holdsShape(cast, values.shape) };
+}
+
+/** The default for a mixture of experts, which must give a checkpoint that transformers loads. */
+function mixtureRequestOf(options: PlanOptions, target: PlanTarget): Request {
+  const request = requestOf(options, target, [...DEFAULT_CASTS, NARROW_EXPERT_CAST]);
+  const suits = (cast: Cast, { name }: HeldTensor): boolean =>
+    isExpert(name) ? suitsExperts(cast) : !isIntegerFormat(cast.format);
+  return {
+    ...request,
+    canStore: (cast, tensor) => suits(cast, tensor) && request.canStore(cast, tensor),
+    joinsExperts: true,
+  };
 }
 
 /** What the importance was found in, besides the checkpoint. */
@@ -94,7 +110,7 @@ async function inAdamState(model: Model, holder: Holder, reading: ReadOptions, f
 
 export async function plan(paths: string[], options: PlanOptions, { stdin, onProgress }: Surroundings): Promise<Plan> {
   const target = targetOf(options.for);
-  const request = requestOf(options, target);
+  const asked = requestOf(options, target);
   const threads = threadsOf(options);
   const filter = await filterOf(options);
   const reading = readOptionsOf(options, { stdin });
@@ -107,23 +123,25 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
     refuseRepeatedNames(members.filter(isTensor).filter(({ name }) => filter.selects(name)));
     const scope = new Scope(members, filter, target);
     refuseNothingToPlan(scope);
+    const isMixture = scope.planned().some(({ name }) => isExpert(name));
+    const request = target && isMixture && !options.formats ? mixtureRequestOf(options, target) : asked;
     const model = { paths, checkpoint, members, scope };
     const found =
       gradientPaths.length > 0
         ? await inGradients(gradientPaths, model, holder, reading)
         : await inAdamState(model, holder, reading, filter);
-    const writeOutputs = prepareOutputs(
-      PLAN_KINDS,
-      options,
-      holder.inputs.flatMap((inputs) => inputs.paths()),
-    );
+    const inputPaths = holder.inputs.flatMap((inputs) => inputs.paths());
+    const writeOutputs = prepareOutputs(PLAN_KINDS, options, inputPaths);
 
     const { source, byWeight } = found.importances;
     const { warnings, ...outcome } = await makePlan(scope, found.importances, request, { threads, onProgress });
     const unread = unreadAmong(skippedAmong([...checkpoint.members, ...found.members]));
-    const skipped = [...skippedAmong(members).filter(({ code }) => code !== "unread"), ...unread].filter(({ name }) =>
-      filter.selects(name),
-    );
+    const passedOver = skippedAmong(members).filter(({ code }) => code !== "unread");
+    const skipped = [...passedOver, ...unread].filter(({ name }) => filter.selects(name));
+    const chosen = outcome.tensors.map(({ name, cast }) => ({
+      name,
+      cast: request.casts.find(({ id }) => id === cast),
+    }));
     const files = new Set([...byWeight.values()].flatMap(({ tensors }) => tensors.map(({ file }) => file)));
     const result: Plan = {
       schemaVersion: PLAN_VERSION,
@@ -136,6 +154,7 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
         ...unreadWarnings(skipped),
         ...found.warnings,
         ...warnings,
+        ...(target ? expertWarnings(chosen) : []),
       ],
       for: target,
       importance: { source, files: [...files] },

@@ -7,11 +7,11 @@ import { InputError, type Warning } from "../support/errors.js";
 import { counted, grouped, listedNames, quoted, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
 import { countOf } from "../tensor/values.js";
-import type { Choice, SavedPlan } from "./saved.js";
+import type { PlanEntry, SavedPlan } from "./saved.js";
 
 const OTHER_MODEL = "Was the plan made for another model?";
 
-function checkSize({ shape, count }: Choice, { name, values }: HeldTensor): void {
+function checkSize({ shape, count }: PlanEntry, { name, values }: HeldTensor): void {
   if (shape && !sameShape(shape, values.shape))
     throw new InputError(
       `${quoted(name)} has shape ${shapeText(values.shape)}, and the plan says ${shapeText(shape)}.\n${OTHER_MODEL}`,
@@ -29,16 +29,16 @@ export function applyPlan(
   selects: (name: string) => boolean,
 ): { casts: Map<HeldTensor, Cast>; warnings: Warning[] } {
   const matches = matchTensors(plan.tensors, tensors);
-  const missing = plan.tensors.filter((choice) => choice.cast && !matches.has(choice) && selects(choice.name));
+  const missing = plan.tensors.filter((entry) => entry.cast && !matches.has(entry) && selects(entry.name));
   if (missing.length > 0)
     throw new InputError(
       `the input lacks ${counted(missing.length, "tensor")} that the plan casts: ${listedNames(missing)}.\n${OTHER_MODEL}`,
     );
   const casts = new Map<HeldTensor, Cast>();
-  for (const [choice, tensor] of matches) {
-    if (!choice.cast || !selects(tensor.name)) continue;
-    checkSize(choice, tensor);
-    casts.set(tensor, choice.cast);
+  for (const [entry, tensor] of matches) {
+    if (!entry.cast || !selects(tensor.name)) continue;
+    checkSize(entry, tensor);
+    casts.set(tensor, entry.cast);
   }
   const listed = new Set(matches.values());
   const unlisted = tensors.filter(

@@ -68,9 +68,8 @@ export function fromGradients(
   weightMembers: readonly FileMember[],
   wanted: readonly HeldTensor[],
 ): Importances {
-  const files = [...groupBy(gradientMembers, ({ file }) => file).values()].map((own) =>
-    gradientsIn(own, weightMembers),
-  );
+  const byFile = groupBy(gradientMembers, ({ file }) => file);
+  const files = [...byFile.values()].map((own) => gradientsIn(own, weightMembers));
   const found = wanted
     .map((weight) => ({ weight, tensors: files.flatMap((gradients) => gradients.get(weight) ?? []) }))
     .filter(({ tensors }) => tensors.length > 0);

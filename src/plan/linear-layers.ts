@@ -5,22 +5,18 @@
 
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { withFile } from "../bytes/files.js";
-import { parsePythonJson } from "../bytes/json-document.js";
-import { readUpTo } from "../bytes/source.js";
-import { decodeText } from "../bytes/text.js";
 import type { FileMember } from "../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
 import { isRecord, sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { listedNames, quoted } from "../support/text.js";
 import { countOf } from "../tensor/values.js";
+import { layerOf } from "../write/checkpoint/entries.js";
+import { CONFIG_FILE, readConfig } from "../write/checkpoint/model-folder.js";
 import type { KeptReason } from "./schema.js";
 
 export interface LinearLayer {
   tensor: HeldTensor;
-  /** The weight's name without `.weight`. */
-  module: string;
   /** Layers with the same one become one matrix in an engine, so they also share NVFP4's scale for the tensor. */
   fused: string;
   /** Layers with the same one share a cast: those that are fused, and all of a layer's experts. */
@@ -57,10 +53,6 @@ const EMBEDDING = /^(\w*embed\w*|wte|wpe|shared|relative_attention_bias)$/;
 const ROUTER = /(^|\.)(gate|router|shared_expert_gate)(\.(wg|classifier|layer|proj))?$/;
 const EXPERT = /^(.*\bexperts)\.(expert_)?\d+\./;
 
-function moduleOf({ name }: { name: string }): string {
-  return name.replace(/\.weight$/, "");
-}
-
 function leafOf(module: string): string {
   return module.slice(module.lastIndexOf(".") + 1);
 }
@@ -71,12 +63,9 @@ function parentOf(module: string): string {
 
 /** Transformers then replaces the head's weight with the embedding's, even if the file has both. */
 function configTiesHead({ file }: HeldTensor): boolean {
-  const path = join(dirname(file), "config.json");
+  const path = join(dirname(file), CONFIG_FILE);
   if (!existsSync(path)) return false;
-  const config = withFile(path, (source) =>
-    parsePythonJson(decodeText(readUpTo(source, 0, source.size)), source.label),
-  );
-  if (!isRecord(config)) return false;
+  const config = readConfig(path).data;
   const text = isRecord(config.text_config) ? config.text_config : {};
   // Tying was the default, which a config does not spell out.
   return (config.tie_word_embeddings ?? text.tie_word_embeddings) !== false;
@@ -89,7 +78,7 @@ function isConv1D({ name, values }: HeldTensor): boolean {
 
 function whyKept(tensor: HeldTensor, names: Set<string>, shared: Set<string | undefined>): KeptReason | undefined {
   const { name, values } = tensor;
-  const module = moduleOf(tensor);
+  const module = layerOf(tensor);
   const leaf = leafOf(module);
   if (values.shape.length < 2) return "vector";
   if (values.shape.length > 2 || module === name) return "not-linear";
@@ -102,11 +91,11 @@ function whyKept(tensor: HeldTensor, names: Set<string>, shared: Set<string | un
   return shared.has(name) ? "tied" : undefined;
 }
 
-function layerOf(tensor: HeldTensor): LinearLayer {
-  const module = moduleOf(tensor);
+function linearLayerOf(tensor: HeldTensor): LinearLayer {
+  const module = layerOf(tensor);
   const together = FUSED.find((leaves) => leaves.includes(leafOf(module)));
   const fused = together ? `${parentOf(module)}{${together}}` : module;
-  return { tensor, module, fused, group: EXPERT.exec(module)?.[1] ?? fused };
+  return { tensor, fused, group: EXPERT.exec(module)?.[1] ?? fused };
 }
 
 function refuseUnknownModel({ layers, kept }: LinearLayers): void {
@@ -139,7 +128,7 @@ export function linearLayers(members: readonly FileMember[]): LinearLayers {
   for (const tensor of tensors) {
     const reason = whyKept(tensor, names, shared);
     if (reason) found.kept.set(tensor, reason);
-    else found.layers.push(layerOf(tensor));
+    else found.layers.push(linearLayerOf(tensor));
   }
   refuseUnknownModel(found);
   return found;

@@ -20,8 +20,10 @@ export interface Request {
   /** The narrowest first. */
   casts: Cast[];
   maxBits: number | null;
-  /** Whether the checkpoint that the plan is for can store a tensor of this shape in this cast. */
-  canStore(cast: Cast, shape: number[]): boolean;
+  /** Whether the checkpoint that the plan is for can store this tensor in this cast. */
+  canStore(cast: Cast, tensor: HeldTensor): boolean;
+  /** Whether the experts of all layers share one cast. */
+  joinsExperts?: boolean;
 }
 
 /** `index` is the cast's place in the request. */
@@ -74,28 +76,27 @@ function menuOf(group: HeldTensor[], damages: Map<HeldTensor, Damage>, { casts, 
     damage: sumOf(group, (tensor) => damages.get(tensor)?.byCast[index] ?? Infinity),
   }));
   return options.filter(
-    ({ index, damage }) => damage < Infinity && group.every(({ values }) => canStore(casts[index], values.shape)),
+    ({ index, damage }) => damage < Infinity && group.every((tensor) => canStore(casts[index], tensor)),
   );
 }
 
-async function weighed(
+/** Measures the damages, and takes out of `scope` what cannot be planned. */
+async function weigh(
   scope: Scope,
   importances: Importances,
   request: Request,
   running: Running,
 ): Promise<Map<HeldTensor, Damage>> {
   const { casts, canStore } = request;
-  scope.keep(({ values }) => (casts.some((cast) => canStore(cast, values.shape)) ? undefined : "shape"));
+  scope.keep((tensor) => (casts.some((cast) => canStore(cast, tensor)) ? undefined : "shape"));
   scope.keep((tensor) => (importances.byWeight.has(tensor) ? undefined : "no-gradient"));
   const byWeight = new Map([...importances.byWeight].filter(([weight]) => !scope.kept.has(weight)));
   const damages = await measureDamage({ ...importances, byWeight }, casts, running);
   scope.keep((tensor) => (damages.get(tensor)?.isReached ? undefined : "zero-gradient"));
   scope.keep((tensor) => (menuOf([tensor], damages, request).length > 0 ? undefined : "overflow"));
+  if (request.joinsExperts) scope.joinExperts();
   const withNoSharedCast = new Set(
-    scope
-      .groups()
-      .filter((group) => menuOf(group, damages, request).length === 0)
-      .flat(),
+    scope.groups().flatMap(({ tensors }) => (menuOf(tensors, damages, request).length === 0 ? tensors : [])),
   );
   scope.keep((tensor) => (withNoSharedCast.has(tensor) ? "shape" : undefined));
   refuseNothingToPlan(scope);
@@ -111,9 +112,9 @@ export async function makePlan(
   running: Running,
 ): Promise<Outcome> {
   const { casts, maxBits } = request;
-  const damages = await weighed(scope, importances, request, running);
+  const damages = await weigh(scope, importances, request, running);
   const groups = scope.groups();
-  const menus = groups.map((group) => menuOf(group, damages, request));
+  const menus = groups.map(({ tensors }) => menuOf(tensors, damages, request));
   const count = sumOf(scope.planned(), ({ values }) => countOf(values));
   const frontier = frontierOf(menus);
   if (maxBits !== null && !fitsBudget(menus, maxBits * count))
@@ -122,14 +123,14 @@ export async function makePlan(
 
   const whole = frontier[0].damage;
   const shareOf = (damage: number): number => (whole === 0 ? 0 : damage / whole);
-  const placeOf = new Map(groups.flatMap((group, place) => group.map((tensor) => [tensor, place])));
+  const placeOf = new Map(groups.flatMap(({ tensors }, place) => tensors.map((tensor) => [tensor, place])));
   const entryOf = (tensor: HeldTensor): PlannedTensor => {
     const described = { ...operandOf(tensor), count: countOf(tensor.values) };
     const place = placeOf.get(tensor);
     if (place === undefined) return { ...described, cast: null, damage: {}, kept: scope.kept.get(tensor) };
     const shares = menus[place].map(({ index }) => [casts[index].id, shareOf(damages.get(tensor)?.byCast[index] ?? 0)]);
     const cast = chosen ? casts[chosen[place].index].id : null;
-    return { ...described, cast, damage: Object.fromEntries(shares), group: scope.groupNames.get(tensor) };
+    return { ...described, cast, damage: Object.fromEntries(shares), group: groups[place].name };
   };
   const bytesOf = (tensors: HeldTensor[]): number => Math.ceil(sumOf(tensors, ({ values }) => storedBytes(values)));
   const bits = chosen ? sumOf(chosen, (option) => option.bits) : 0;

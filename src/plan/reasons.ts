@@ -7,6 +7,7 @@ import type { KeptReason } from "./schema.js";
 export const KEPT_TEXT: Record<KeptReason, string> = {
   vector: "vectors",
   constant: "constants that must stay wide",
+  complex: "complex values",
   excluded: "not selected",
   "no-gradient": "no gradient",
   "zero-gradient": "an all-zero gradient",

@@ -1,7 +1,7 @@
 /** Opens a saved plan, to apply it. */
 
 import type { Stdin } from "../bytes/files.js";
-import { parseDocument } from "../bytes/json-document.js";
+import { parseDocument, refuseRepeatedKeys } from "../bytes/json-document.js";
 import { readUpTo, release } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
 import { openInput } from "../inputs/open.js";
@@ -10,10 +10,10 @@ import { byFrequency, isRecord } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { checkLimit, LIMITS } from "../support/limits.js";
 import { printable, quoted } from "../support/text.js";
-import { choicesSchema, PLAN_VERSION, type PlanTarget } from "./schema.js";
+import { choicesSchema, PLAN_VERSION } from "./schema.js";
 
 /** `file` and `name` are as `matchTensors` takes them. The shape and count are absent only from a plan by hand. */
-export interface Choice {
+export interface PlanEntry {
   file: string;
   name: string;
   shape?: number[];
@@ -23,19 +23,26 @@ export interface Choice {
 }
 
 export interface SavedPlan {
-  for: PlanTarget | null;
-  tensors: Choice[];
+  tensors: PlanEntry[];
 }
 
 const HOW_TO_SAVE = 'Save one with "precision-scan plan WEIGHTS --bits 5 -o plan.json".';
+
+function notAPlan(label: string, why: string): InputError {
+  return new InputError(`${label} is not a precision-scan plan: ${why}.\n${HOW_TO_SAVE}`);
+}
 
 async function documentAt(path: string, stdin: Stdin | undefined): Promise<{ label: string; data: unknown }> {
   const source = await openInput(path, stdin, { advance: () => {} });
   try {
     const { label, size } = source;
-    if (size > 0 && !/^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256)))) return { label, data: undefined };
+    if (size > 0 && !/^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256))))
+      throw notAPlan(label, "it does not start with {");
     checkLimit(label, LIMITS.plan, size);
-    return { label, data: parseDocument(decodeText(readUpTo(source, 0, size)), label) };
+    const text = decodeText(readUpTo(source, 0, size));
+    const data = parseDocument(text, label);
+    refuseRepeatedKeys(text, label);
+    return { label, data };
   } finally {
     release(source);
   }
@@ -53,7 +60,7 @@ function castOf(id: string, name: string, label: string): Cast {
 export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> {
   const { label, data } = await documentAt(path, stdin);
   if (!isRecord(data) || typeof data.schemaVersion !== "number")
-    throw new InputError(`${label} is not a precision-scan plan.\n${HOW_TO_SAVE}`);
+    throw notAPlan(label, 'it needs a "schemaVersion" that is a number');
   if ("advice" in data) throw new InputError(`${label} is a scan's report, and not a plan.\n${HOW_TO_SAVE}`);
   if (data.schemaVersion > PLAN_VERSION) {
     throw new InputError(
@@ -70,7 +77,6 @@ export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> 
   const [[commonest, times]] = byFrequency(plan.tensors.map(({ file = "", name }) => `${file}\0${name}`));
   if (times > 1) throw new InputError(`${label} lists ${quoted(commonest.split("\0")[1])} twice.\nKeep one entry.`);
   return {
-    for: plan.for,
     tensors: plan.tensors.map((tensor) => ({
       ...tensor,
       file: tensor.file ?? "",

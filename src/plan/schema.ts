@@ -18,6 +18,7 @@ export const KEPT_REASONS = [
   "zero-gradient",
   "shape",
   "fused",
+  "complex",
 ] as const;
 
 const count = z.int().nonnegative();
@@ -76,7 +77,6 @@ export type PlanTarget = (typeof PLAN_TARGETS)[number];
 
 /** All that applying a plan needs, so that one may also be written by hand or by a script. */
 export const choicesSchema = z.object({
-  for: planSchema.shape.for.default(null),
   tensors: z.array(
     tensor
       .pick({ name: true, cast: true })

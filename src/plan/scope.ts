@@ -6,31 +6,41 @@ import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
 import { constantKind } from "../report/constants.js";
 import { groupBy } from "../support/collections.js";
 import { countOf } from "../tensor/values.js";
-import { linearLayers } from "./linear-layers.js";
+import { isExpert } from "../write/checkpoint/entries.js";
+import { ALL_EXPERTS } from "./experts.js";
+import { type LinearLayer, linearLayers } from "./linear-layers.js";
 import type { KeptReason, PlanTarget } from "./schema.js";
+
+/** Tensors that share a cast. */
+export interface Group {
+  /** Absent for a tensor on its own. */
+  name?: string;
+  tensors: HeldTensor[];
+}
+
+function groupsOf(layers: LinearLayer[]): Group[] {
+  return [...groupBy(layers, ({ group }) => group)].map(([name, own]) => ({
+    name: own.length > 1 ? name : undefined,
+    tensors: own.map(({ tensor }) => tensor),
+  }));
+}
 
 export class Scope {
   readonly tensors: HeldTensor[];
   readonly kept = new Map<HeldTensor, KeptReason>();
-  /** Only for tensors that share a cast with others. */
-  readonly groupNames = new Map<HeldTensor, string>();
-  private readonly allGroups: HeldTensor[][];
+  private allGroups: Group[];
 
   /** `members` are the model's, with its aliases. */
   constructor(members: readonly FileMember[], filter: Filter, target: PlanTarget | null) {
     this.tensors = members.filter(isTensor);
     const linear = target ? linearLayers(members) : undefined;
-    const named = [...groupBy(linear?.layers ?? [], ({ group }) => group)];
-    for (const [name, layers] of named)
-      if (layers.length > 1) for (const { tensor } of layers) this.groupNames.set(tensor, name);
-    this.allGroups = linear
-      ? named.map(([, layers]) => layers.map(({ tensor }) => tensor))
-      : this.tensors.map((tensor) => [tensor]);
+    this.allGroups = linear ? groupsOf(linear.layers) : this.tensors.map((tensor) => ({ tensors: [tensor] }));
     this.keep((tensor) => {
       const { name, values } = tensor;
       if (!filter.selects(name)) return "excluded";
       if (constantKind(name)) return "constant";
       if (values.shape.length < 2 || countOf(values) === 0) return "vector";
+      if (values.dtype.kind === "complex") return "complex";
       return linear?.kept.get(tensor);
     });
   }
@@ -41,9 +51,9 @@ export class Scope {
       const reason = reasonOf(tensor);
       if (reason) this.kept.set(tensor, reason);
     }
-    for (const group of this.allGroups) {
-      if (!group.some((tensor) => this.kept.has(tensor))) continue;
-      for (const tensor of group) if (!this.kept.has(tensor)) this.kept.set(tensor, "fused");
+    for (const { tensors } of this.allGroups) {
+      if (!tensors.some((tensor) => this.kept.has(tensor))) continue;
+      for (const tensor of tensors) if (!this.kept.has(tensor)) this.kept.set(tensor, "fused");
     }
   }
 
@@ -51,9 +61,18 @@ export class Scope {
     return this.tensors.filter((tensor) => !this.kept.has(tensor));
   }
 
-  /** The planned tensors, with those that share a cast together. */
-  groups(): HeldTensor[][] {
-    return this.allGroups.filter(([first]) => !this.kept.has(first));
+  /** Those that are planned. */
+  groups(): Group[] {
+    return this.allGroups.filter(({ tensors }) => !this.kept.has(tensors[0]));
+  }
+
+  /** Makes one group of the planned experts of all layers. */
+  joinExperts(): void {
+    const groups = this.groups();
+    const experts = new Set(groups.filter(({ tensors }) => isExpert(tensors[0].name)));
+    if (experts.size === 0) return;
+    const joined = { name: ALL_EXPERTS, tensors: [...experts].flatMap(({ tensors }) => tensors) };
+    this.allGroups = [...groups.filter((group) => !experts.has(group)), joined];
   }
 
   keptFor(reason: KeptReason): HeldTensor[] {

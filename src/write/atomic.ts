@@ -27,7 +27,7 @@ export interface Output {
 }
 
 const unfinished = new Set<string>();
-let onUnfinished: ((any: boolean) => void) | undefined;
+let onUnfinished: ((hasAny: boolean) => void) | undefined;
 
 /** Lets the owner of the process listen for signals only while there is something to clean up. */
 export function watchUnfinished(listener: typeof onUnfinished): void {

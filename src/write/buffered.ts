@@ -54,14 +54,16 @@ export function writerTo(descriptor: number): Write {
       unsynced += filled;
       writing = writeOut(buffer.subarray(0, filled));
       writing.catch(() => {});
-      [buffer, spare, filled, flushedAt] = [spare, buffer, 0, Date.now()];
+      [buffer, spare] = [spare, buffer];
+      filled = 0;
+      flushedAt = Date.now();
     };
     try {
       for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
         for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
           const part = rest.subarray(0, BUFFER_BYTES - filled);
           buffer.set(part, filled);
-          filled = filled + part.length;
+          filled += part.length;
           rest = rest.subarray(part.length);
           if (filled === BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
         }

@@ -28,7 +28,7 @@ export class Notes {
   }
 }
 
-function isScaled({ member }: Placed): boolean {
+function isQuantised({ member }: Placed): boolean {
   return member.values.encoding === "scaled";
 }
 
@@ -37,8 +37,8 @@ function isScaled({ member }: Placed): boolean {
  * told a loader how to decode it.
  */
 export function withStoredParts(placed: Placed[], isCast: (entry: Placed) => boolean): Placed[] {
-  const decoded = new Set(placed.filter((entry) => isScaled(entry) && isCast(entry)).map(({ name }) => name));
-  const allDecoded = decoded.size > 0 && placed.every((entry) => !isScaled(entry) || isCast(entry));
+  const decoded = new Set(placed.filter((entry) => isQuantised(entry) && isCast(entry)).map(({ name }) => name));
+  const allDecoded = decoded.size > 0 && placed.every((entry) => !isQuantised(entry) || isCast(entry));
   return placed.flatMap((entry): Placed | Placed[] => {
     const { file, values, skip, partOf } = entry.member;
     if (skip?.code === "quantisation" && (partOf === undefined ? allDecoded : decoded.has(partOf))) return [];
@@ -47,17 +47,18 @@ export function withStoredParts(placed: Placed[], isCast: (entry: Placed) => boo
   });
 }
 
-/** The input's metadata, as it holds for the output. `cast` names the tensors that are cast. */
+/** The input's metadata, as it holds for the output. */
 export function outputMetadata(
   metadata: Map<string, string>,
   placed: Placed[],
-  cast: Set<string>,
+  isCast: (entry: Placed) => boolean,
 ): Map<string, string> {
   const output = new Map(metadata);
   // Some versions of transformers load no file without it.
   if (!output.has("format") && placed.some(({ member }) => PYTORCH_FILE.test(member.file))) output.set("format", "pt");
   const settings = comfySettings(output.get(COMFY_METADATA));
-  if (!isRecord(settings?.layers) || !placed.some(isScaled)) return output;
+  if (!isRecord(settings?.layers) || !placed.some(isQuantised)) return output;
+  const cast = new Set(placed.filter(isCast).map(({ name }) => name));
   const layers = Object.entries(settings.layers).filter(([layer]) => !cast.has(`${layer}.weight`));
   if (layers.length === 0) output.delete(COMFY_METADATA);
   else output.set(COMFY_METADATA, JSON.stringify({ ...settings, layers: Object.fromEntries(layers) }));

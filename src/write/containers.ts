@@ -37,10 +37,9 @@ function npyHeader({ dtype, shape }: OutputTensor): Buffer {
   const descr = `${dtype.bytes === 1 ? "|" : "<"}${npyCode(dtype) ?? `V${elementBytes(dtype)}`}`;
   const fields = `{'descr': '${descr}', 'fortran_order': False, 'shape': ${shapeText(shape)}, }`;
   const prefix = `${NPY_MAGIC}\x01\x00..`;
-  const header = Buffer.from(
-    `${`${prefix}${fields}`.padEnd(Math.ceil((prefix.length + fields.length + 1) / 64) * 64 - 1)}\n`,
-    "latin1",
-  );
+  // The values start at a multiple of 64 bytes, after a newline.
+  const length = Math.ceil((prefix.length + fields.length + 1) / 64) * 64;
+  const header = Buffer.from(`${(prefix + fields).padEnd(length - 1)}\n`, "latin1");
   header.writeUInt16LE(header.length - prefix.length, prefix.length - 2);
   return header;
 }

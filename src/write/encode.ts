@@ -99,11 +99,8 @@ export async function* encodedChunks(spans: Span[], cast: Cast, threads: Threads
     const length = isStrided(whole.values) ? LONGEST_PIECE : PIECE;
     for (const span of cutSpan(whole, [cast], length)) {
       // Untouched pages cost nothing.
-      const into = new Uint8Array(
-        spareBuffers.pop() ?? new SharedArrayBuffer(4 * LONGEST_PIECE),
-        0,
-        span.count * bytes,
-      );
+      const buffer = spareBuffers.pop() ?? new SharedArrayBuffer(4 * LONGEST_PIECE);
+      const into = new Uint8Array(buffer, 0, span.count * bytes);
       const { result } = await threads.submit(ENCODE_SPAN, { span, cast, into }, [span.values], span.count);
       ahead.push({ into, result });
       while (ahead.length * length >= MOST_AHEAD || typeof ahead[0]?.result === "boolean") yield* giveOldest();

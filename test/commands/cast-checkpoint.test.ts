@@ -113,7 +113,7 @@ test("shards stay shards, and the files that go with a model go with it", async 
       "a.fc2.weight_scale": second,
     },
   });
-  expect(json.notCarried).toMatchObject([{ name: "optimizer.pt" }]);
+  expect(json).toMatchObject({ notCarried: [{ name: "optimizer.pt" }], warnings: [] });
 });
 
 test.each([
@@ -190,6 +190,20 @@ test("targets also match the names that transformers gives a model of several pa
   expect(names.map((name) => pattern.test(name))).toEqual([true, true, false, false]);
   expect(codes).toEqual(["experts-misread"]);
   expect((await cast(input, "--to", "int4")).codes).toEqual(["vision-packed"]);
+});
+
+// Whether transformers 5.27 gave the right logits for a Qwen3-MoE with its experts stored so.
+test.each([
+  ["int4:group-32", "int4:group-32", true],
+  ["fp8-e4m3:per-row", null, true],
+  ["int4:group-32", null, false],
+  [null, null, false],
+  ["int4:group-32", "fp8-e4m3:per-row", false],
+  ["fp8-e4m3:block-16", "fp8-e4m3:block-16", false],
+])("experts in %s in one layer and %s in the next load: %s", async (first, second, loads) => {
+  const casts = { "h.0.experts.0.w2": first, "h.1.experts.0.w2": second, "h.0.o_proj": "nvfp4" };
+  const input = modelWith(Object.assign({}, ...Object.keys(casts).map((name) => layer(name, 2, 32))));
+  expect((await cast(input, "--plan", planOf(casts))).codes).toEqual(loads ? [] : ["experts-misread"]);
 });
 
 test("the terminal says that only weights are quantised", async () => {

@@ -139,6 +139,23 @@ test("a filter applies to each name of a tied tensor", async () => {
   expect(dtypesOf(await contentsOf(output))).toEqual({ emb: "bfloat16", head: "float32" });
 });
 
+test("a filter that names only a tensor with no narrower type has matched", async () => {
+  const input = folderWith({
+    "z.npy": readFileSync("fixtures/inputs/complex64.npy"),
+    "n.npy": npy(Int32Array.of(1)),
+    "w.npy": npy(Float32Array.of(1)),
+  });
+  const { json } = await cast(
+    input,
+    "bf16",
+    "out.npz",
+    "--json",
+    ...["z", "n", "q"].map((name) => `--exclude=${name}`),
+  );
+  const unmatched = json.warnings.filter(({ code }) => code === "filter-unmatched");
+  expect(unmatched.map(({ message }) => message)).toEqual(['--exclude "q" matches no tensor.']);
+});
+
 test("auto chooses no cast that would spoil a mask", async () => {
   const input = fileWith("m.safetensors", safetensors({ mask: [0, -Infinity], ones: [1] }));
   const { output } = await cast(input, "auto", "out.safetensors", "-f", "fp8-e4m3,mxfp4,bf16");

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fileWith, folderWith, hasOutside, npy, OUTSIDE, readJson } from "../support/files.js";
 import { cli, noise, refusal } from "../support/product.js";
+import { storedTensors } from "../support/writers.js";
 
 const CHECKPOINT = "fixtures/optimizers/trainer/checkpoint-5";
 const GRADIENTS = ["--gradients", "fixtures/optimizers/trainer/gradients.safetensors"];
@@ -197,6 +198,33 @@ test("an expert that no token reached keeps all of its layer's experts as stored
   const inputs = inputsOf(named([matrix(1), matrix(1), matrix(1)]), named([filled(1), filled(0), filled(1)]));
   const { tensors } = await planOf(...inputs, "--for", "compressed-tensors");
   expect(tensors.map(({ kept }) => kept)).toEqual(["fused", "zero-gradient", undefined]);
+});
+
+test("by default a mixture's experts all get one cast that transformers loads, and with -f a warning", async () => {
+  const names = ["h.0.experts.0.w2.weight", "h.1.experts.0.w2.weight", "h.0.o_proj.weight"];
+  const named = (valuesOf) => Object.fromEntries(names.map((name, index) => [name, valuesOf(index)]));
+  const weights = named(() => [[...noise(32, 1, 1)], [...noise(32, 1, 2)]]);
+  const gradients = named((index) => filled([100, 1, 0.01][index], 32));
+  const words = [...inputsOf(weights, gradients), "--for", "compressed-tensors", "--bits"];
+  const outcome = async (...more) => {
+    const { tensors, warnings } = await planOf(...words, ...more);
+    return [...tensors.map(({ cast }) => cast), ...warnings.map(({ code }) => code)];
+  };
+  const fp8 = "fp8-e4m3:per-row";
+  expect(await outcome("4.5")).toEqual(["int4:group-32", "int4:group-32", "nvfp4"]);
+  expect(await outcome("6")).toEqual(["int4:group-32", "int4:group-32", fp8]);
+  expect(await outcome("16")).toEqual([fp8, fp8, "bf16"]);
+  expect(await outcome("6", "-f", `nvfp4,${fp8}`)).toEqual([fp8, "nvfp4", "nvfp4", "experts-misread"]);
+});
+
+test("a complex matrix stays as stored, since cast could not narrow it", async () => {
+  const fileOf = (size) =>
+    fileWith(
+      "m.safetensors",
+      storedTensors({ w: ["F32", [2, 16], noise(32, size)], z: ["C64", [2, 16], noise(64, size)] }),
+    );
+  const plan = await planOf(fileOf(1), "--gradients", fileOf(2), "--bits", "16");
+  expect(byName(plan, "kept")).toEqual({ z: "complex" });
 });
 
 test.each([

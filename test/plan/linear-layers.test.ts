@@ -31,7 +31,9 @@ test.each([
 ])("the linear layers of %s are the modules that transformers makes nn.Linear, but for %j", (model, spared) => {
   const { tensors, linear } = MODELS[model];
   const expected = linear.filter((module) => !spared.some((ending) => module.endsWith(ending)));
-  expect(linearLayers(membersOf(tensors)).layers.map(({ module }) => module)).toEqual(expected);
+  expect(linearLayers(membersOf(tensors)).layers.map(({ tensor }) => tensor.name.replace(".weight", ""))).toEqual(
+    expected,
+  );
 });
 
 test("embeddings, routers and 3-D experts stay as stored", () => {

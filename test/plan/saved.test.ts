@@ -17,6 +17,9 @@ test("a plan by hand needs only names and casts, and may be saved as Windows sav
 test.each([
   ["not JSON", "\x93NUMPY", /is not a precision-scan plan/],
   ["other JSON", '{"a": 1}', /is not a precision-scan plan/],
+  ["a plan in a Markdown fence", `\`\`\`json\n${planOf()}\n\`\`\``, /does not start with \{/],
+  ["a version in quotes", '{"schemaVersion": "1"}', /"schemaVersion" that is a number/],
+  ["a second cast in one entry", planOf({ name: "a", cast: "bf16" }).replace("}", ', "cast": null}'), /"cast" twice/],
   ["a report", '{"schemaVersion": 1, "advice": {}}', /is a scan's report, and not a plan/],
   ["a later version", '{"schemaVersion": 2}', /has schema version 2.*\nUpgrade/],
   ["a cut file", planOf({ name: "a", cast: "bf16" }).slice(0, -9), /is cut short/],
@@ -37,6 +40,5 @@ test("a plan of version 1 opens, and still fits the schema", async () => {
     "nvfp4",
     undefined,
   ]);
-  expect(plan.for).toBe("compressed-tensors");
   expect(planSchema.safeParse(readJson(path)).error).toBeUndefined();
 });

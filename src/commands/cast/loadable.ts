@@ -1,24 +1,20 @@
 /** What would keep a checkpoint from loading as the model that it was. */
 
-import type { FileMember } from "../../inputs/inputs.js";
-import { skippedAmong } from "../../inputs/inputs.js";
+import { type FileMember, skippedAmong } from "../../inputs/inputs.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
-import type { Cast } from "../../numerics/casts.js";
-import { castLabel, distinctById } from "../../numerics/casts.js";
-import { isIntegerFormat } from "../../numerics/formats.js";
-import { isPerRow, isPerTensor } from "../../numerics/scaling.js";
+import { type Cast, castLabel } from "../../numerics/casts.js";
 import type { LinearLayer } from "../../plan/linear-layers.js";
+import { unreadAmong } from "../../report/coverage.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, listed, listedNames, printable, quoted } from "../../support/text.js";
 import { quantisationOf } from "../../tensor/values.js";
-import { isExpert } from "../../write/checkpoint/config.js";
 import { groupSizeOf, holdsShape } from "../../write/checkpoint/packing.js";
 
 type Casts = Map<HeldTensor, Cast>;
 
 export function refuseUnread(members: FileMember[]): void {
-  const [unread] = skippedAmong(members).filter(({ code }) => code === "unread");
+  const [unread] = unreadAmong(skippedAmong(members));
   if (!unread) return;
   throw new InputError(
     `${quoted(unread.name)} cannot be read (${printable(unread.reason)}), so the checkpoint would be no whole model.\nStart from the model's unquantised weights.`,
@@ -58,26 +54,14 @@ export function refuseShortGroups(casts: Casts): void {
 }
 
 export function fusionWarnings(layers: LinearLayer[], casts: Casts): Warning[] {
-  const schemeOf = ({ tensor }: LinearLayer): string | undefined =>
-    casts.get(tensor)?.scaling ? casts.get(tensor)?.id : undefined;
+  const schemeOf = ({ tensor }: LinearLayer): string | undefined => {
+    const cast = casts.get(tensor);
+    return cast?.scaling ? cast.id : undefined;
+  };
   const mixed = [...groupBy(layers, ({ group }) => group)].filter(([, group]) => new Set(group.map(schemeOf)).size > 1);
   if (mixed.length === 0) return [];
   const message = `the layers of ${listed(mixed.map(([name]) => quoted(name)))} differ in their casts. Transformers loads that, and an engine that fuses them does not.`;
   return [{ file: null, code: "fused-layers-differ", message }];
-}
-
-/** Transformers 5 unpacks experts by a path of its own, with one scheme for them all and no second scale. */
-export function expertWarnings(layers: LinearLayer[], casts: Casts): Warning[] {
-  const experts = layers.filter(({ module }) => isExpert(module)).map(({ tensor }) => casts.get(tensor));
-  const packed = distinctById(experts.flatMap((cast) => (cast?.scaling ? cast : [])));
-  const isUnpackedThere = (cast: Cast): boolean =>
-    isIntegerFormat(cast.format) || cast.name === "mxfp4" || isPerRow(cast) || isPerTensor(cast);
-  const isOneScheme = packed.length === 1 && experts.every((cast) => cast?.scaling);
-  if (packed.length === 0 || (isOneScheme && isUnpackedThere(packed[0]))) return [];
-  const message =
-    `transformers 5 may load wrong values for experts in ${listed(packed.map(({ id }) => castLabel(id)))}${isOneScheme ? "" : ", when they are not all alike"}. ` +
-    "For it, give every expert the same one of int4, int8, mxfp4 and fp8-e4m3:per-row.";
-  return [{ file: null, code: "experts-misread", message }];
 }
 
 /** SigLIP, the vision tower of Gemma and others, asks each linear layer for its `weight` while it is being loaded. */

@@ -1,11 +1,11 @@
 /** `cast -o <file>`: the tensors in one file, each in the type that holds its cast. */
 
 import { filterOf } from "../../inputs/filter.js";
-import { type FileMember, Inputs } from "../../inputs/inputs.js";
+import { type FileMember, Inputs, skippedAmong } from "../../inputs/inputs.js";
 import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
 import { type Measured, measureMembers } from "../../measure/members.js";
 import { spansWithPeaks } from "../../measure/tensor.js";
-import { Threads } from "../../measure/threads/threads.js";
+import { type Threads, withThreads } from "../../measure/threads/threads.js";
 import type { Cast } from "../../numerics/casts.js";
 import { keepsInf } from "../../numerics/rounder.js";
 import { applyPlan } from "../../plan/applied.js";
@@ -17,45 +17,58 @@ import { printable, quoted } from "../../support/text.js";
 import { checkOutputs, writeWhole } from "../../write/atomic.js";
 import { Notes, outputMetadata, withStoredParts } from "../../write/carried.js";
 import type { Container, OutputTensor } from "../../write/containers.js";
-import {
-  type Choice,
-  type Choices,
-  conversionWarnings,
-  measureChoices,
-  planAtScaleOne,
-  pooledError,
-  unreadWarnings,
-} from "../../write/conversion.js";
+import { type Choice, type Choices, measureChoices, planAtScaleOne, pooledError } from "../../write/conversion.js";
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../../write/encode.js";
 import { isCastable, layOut, type Placed } from "../../write/layout.js";
-import type { CastResult } from "../../write/result.js";
-import { describe, storedBytesOf } from "../../write/result.js";
+import { type CastResult, describe, storedBytesOf } from "../../write/result.js";
+import { conversionWarnings, mergeWarnings, unreadWarnings } from "../../write/warnings.js";
 import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
 import { judgingOf } from "../options/judging.js";
 import type { CastCommandOptions, Request } from "./request.js";
+
+/** A tensor of the output, with its choice unless it stays as stored. */
+type Entry = Placed & { choice?: Choice };
 
 /** Among these `auto` chooses. One that saves no bytes in the file could only lose something. */
 function isWorthwhile(cast: Cast, measured: Measured): boolean {
   return 8 * writtenDtype(cast).bytes < storedBits(measured) && (measured.inf === 0 || keepsInf(cast));
 }
 
-function outputTensor(
-  { name, member }: Placed,
-  choice: Choice | undefined,
-  threads: Threads,
-  onBytes: (bytes: number) => void,
-): OutputTensor {
-  const { values } = member;
-  const cast = choice?.cast;
+function writtenAs({ name, member: { values }, choice }: Entry): Omit<OutputTensor, "chunks"> {
+  return { name, dtype: choice ? writtenDtype(choice.cast) : values.dtype, shape: values.shape };
+}
+
+function outputTensor(entry: Entry, threads: Threads, onBytes: (bytes: number) => void): OutputTensor {
+  const { member, choice } = entry;
   async function* chunks(): AsyncGenerator<Uint8Array> {
-    const job = { casts: cast ? [cast] : [], scale: 1 };
-    const spans = await spansWithPeaks(values, job, threads, choice?.measured.maxAbs);
-    for await (const piece of cast ? encodedChunks(spans, cast, threads) : storedChunks(spans)) {
+    const job = { casts: choice ? [choice.cast] : [], scale: 1 };
+    const spans = await spansWithPeaks(member.values, job, threads, choice?.measured.maxAbs);
+    for await (const piece of choice ? encodedChunks(spans, choice.cast, threads) : storedChunks(spans)) {
       onBytes(piece.length);
       yield piece;
     }
   }
-  return { name, dtype: cast ? writtenDtype(cast) : values.dtype, shape: values.shape, chunks };
+  return { ...writtenAs(entry), chunks };
+}
+
+/** False, with nothing written, if a scaled value is past the range of float32. */
+async function tryToWrite(path: string, chunks: ReturnType<Container["chunks"]>): Promise<boolean> {
+  try {
+    await writeWhole([{ path, content: (write) => write(chunks) }]);
+    return true;
+  } catch (error) {
+    if (error instanceof Float32Overflow) return false;
+    throw error;
+  }
+}
+
+function refuseNothingToCast(path: string, members: FileMember[]): void {
+  const first = members.find(isTensor);
+  if (!first) return;
+  const why = members.some(isCastable)
+    ? "the filters select no tensor"
+    : `${quoted(first.name)} is ${first.values.dtype.name}, which has no narrower type`;
+  throw new InputError(`nothing to cast in ${printable(path)}: ${why}.`);
 }
 
 /** Measures the tensors under every cast asked for, and gives each the one that it is to get. */
@@ -101,15 +114,10 @@ export async function castToFile(
   return holding(async (holder) => {
     const members = await holder.membersOf(inputs);
     const { placed, notCarried } = layOut(members, container, output);
+    const wanted = members.filter(({ name }) => filter.selects(name));
     const toCast = new Set(placed.filter(({ name, member }) => isCastable(member) && filter.selects(name)));
     const selected = [...new Set([...toCast].map(({ member }) => member))];
-    const first = members.find(isTensor);
-    if (first && selected.length === 0) {
-      const why = members.some(isCastable)
-        ? "the filters select no tensor"
-        : `${quoted(first.name)} is ${first.values.dtype.name}, which has no narrower type`;
-      throw new InputError(`nothing to cast in ${printable(path)}: ${why}.`);
-    }
+    if (selected.length === 0) refuseNothingToCast(path, members);
     const others = members.filter((member) => !isTensor(member));
     const applied = request.plan && applyPlan(request.plan, members.filter(isCastable), filter.selects);
     if (applied?.casts.size === 0)
@@ -120,52 +128,41 @@ export async function castToFile(
 
     const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
     const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
-    const entries = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
-    const kept = outputMetadata(notes.metadata, placed, new Set(placed.filter(isCast).map(({ name }) => name)));
+    const carried = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
+    const entries = carried.map((entry): Entry => ({ ...entry, choice: choiceOf(entry) }));
+    const metadata = outputMetadata(notes.metadata, placed, isCast);
+    const tensors = entries.map((entry) => describe(entry, entry.choice, [writtenAs(entry)]));
+    const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
     let done = 0;
     const onBytes = (bytes: number): void => {
       done += bytes;
       onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
     };
-    const writers = new Threads(threads);
-    const outputs = entries.map((entry) => outputTensor(entry, choiceOf(entry), writers, onBytes));
-    const tensors = entries.map((entry, index) => describe(entry, choiceOf(entry), [outputs[index]]));
-    const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
+    const write = (writers: Threads): Promise<boolean> => {
+      const outputs = entries.map((entry) => outputTensor(entry, writers, onBytes));
+      return tryToWrite(output, container.chunks(outputs, metadata));
+    };
     const l2Error = pooledError(choices);
-    const written =
-      l2Error !== null &&
-      (await writeWhole([{ path: output, content: (write) => write(container.chunks(outputs, kept)) }])
-        .then(
-          () => true,
-          (error) => (error instanceof Float32Overflow ? false : Promise.reject(error)),
-        )
-        .finally(() => writers.close()));
+    const written = l2Error !== null && (await withThreads(threads, write));
 
-    const warnings = [
-      ...castWarnings(request.casts),
-      ...inputs.warnings,
-      ...filter.unmatched(),
-      ...(applied?.warnings ?? []),
-      ...unreadWarnings(
-        members.filter(({ name }) => filter.selects(name)),
-        notCarried,
-      ),
-      ...conversionWarnings(
-        choices,
-        placed.map(({ member }) => member.file),
-      ),
-    ];
+    const unrecorded = entries.map(writtenAs).filter(({ dtype }) => !container.records(dtype));
     return {
       output,
       written,
-      warnings,
+      warnings: [
+        ...castWarnings(request.casts),
+        ...inputs.warnings,
+        ...filter.unmatched(),
+        ...(applied?.warnings ?? []),
+        ...unreadWarnings(skippedAmong(wanted), notCarried),
+        ...conversionWarnings(choices),
+        ...mergeWarnings(placed),
+      ],
       tensors,
       storedBytes: storedBytesOf(placed),
       writtenBytes,
       l2Error,
-      unrecordedDtypes: [
-        ...new Set(outputs.filter(({ dtype }) => !container.records(dtype)).map(({ dtype }) => dtype.name)),
-      ],
+      unrecordedDtypes: [...new Set(unrecorded.map(({ dtype }) => dtype.name))],
       notCarried: [...notCarried, ...notes.others(path)],
     };
   });

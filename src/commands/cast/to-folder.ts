@@ -4,6 +4,7 @@ import { filterOf } from "../../inputs/filter.js";
 import { Inputs } from "../../inputs/inputs.js";
 import { holding, isTensor } from "../../inputs/open-tensors.js";
 import { applyPlan } from "../../plan/applied.js";
+import { expertWarnings } from "../../plan/experts.js";
 import { linearLayers } from "../../plan/linear-layers.js";
 import { COMFY_METADATA } from "../../read/quantised-names.js";
 import { sumOf } from "../../support/collections.js";
@@ -13,16 +14,16 @@ import { countOf } from "../../tensor/values.js";
 import { checkFolderOutput } from "../../write/atomic.js";
 import { Notes } from "../../write/carried.js";
 import { writeCheckpoint } from "../../write/checkpoint/checkpoint.js";
+import { type Entry, isPacked, writtenAs } from "../../write/checkpoint/entries.js";
 import { openModelFolder, otherFiles } from "../../write/checkpoint/model-folder.js";
 import { checkCast } from "../../write/checkpoint/packing.js";
-import { type Entry, isPacked, writtenAs } from "../../write/checkpoint/shard.js";
 import { SAFETENSORS } from "../../write/containers.js";
-import { type Choice, conversionWarnings, measureChoices, pooledError } from "../../write/conversion.js";
+import { measureChoices, pooledError } from "../../write/conversion.js";
 import { isCastable, layOut } from "../../write/layout.js";
 import { type CastResult, describe, storedBytesOf } from "../../write/result.js";
+import { conversionWarnings } from "../../write/warnings.js";
 import { readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
 import {
-  expertWarnings,
   fusionWarnings,
   refuseMixedSchemes,
   refuseOtherLayers,
@@ -61,13 +62,10 @@ export async function castToFolder(
     const layers = linearLayers(members).layers.filter(
       ({ tensor }) => isCastable(tensor) && countOf(tensor.values) > 0,
     );
-    const selected = new Set(tensors.filter(({ name }) => filter.selects(name)));
-    const { casts, warnings: planWarnings } = plan
-      ? applyPlan(plan, tensors.filter(isCastable), filter.selects)
-      : {
-          casts: new Map(layers.flatMap(({ tensor }) => (selected.has(tensor) ? [[tensor, requested[0]]] : []))),
-          warnings: [],
-        };
+    const selected = new Set(members.filter(({ name }) => filter.selects(name)));
+    const applied = plan && applyPlan(plan, tensors.filter(isCastable), filter.selects);
+    const selectedLayers = layers.filter(({ tensor }) => selected.has(tensor));
+    const casts = applied?.casts ?? new Map(selectedLayers.map(({ tensor }) => [tensor, requested[0]]));
     if (casts.size === 0)
       throw new InputError(`nothing to cast in ${printable(path)}: the filters select no linear layer.`);
     refuseOtherLayers(casts, layers);
@@ -75,11 +73,8 @@ export async function castToFolder(
     refuseMixedSchemes(tensors, casts);
 
     // The scales and settings of an earlier quantisation go with it.
-    const { placed, notCarried } = layOut(
-      members.filter(({ skip }) => skip?.code !== "quantisation"),
-      SAFETENSORS,
-      output,
-    );
+    const current = members.filter(({ skip }) => skip?.code !== "quantisation");
+    const { placed, notCarried } = layOut(current, SAFETENSORS, output);
     notes.metadata.delete(COMFY_METADATA);
     const fused = new Map(layers.map((layer) => [layer.tensor, layer.fused]));
     const entries = placed.map(
@@ -96,7 +91,11 @@ export async function castToFolder(
         threads,
         onProgress,
       });
-      for (const { member } of entries.filter(isPacked)) choices.set(member, packed.get(member) as Choice);
+      // In the model's order, whichever thread finished first.
+      for (const { member } of entries) {
+        const choice = packed.get(member);
+        if (choice) choices.set(member, choice);
+      }
     }
 
     const described = entries.map((entry) => describe(entry, choices.get(entry.member), writtenAs(entry)));
@@ -106,14 +105,11 @@ export async function castToFolder(
       warnings: [
         ...inputs.warnings,
         ...filter.unmatched(),
-        ...planWarnings,
+        ...(applied?.warnings ?? []),
         ...fusionWarnings(layers, casts),
-        ...expertWarnings(layers, casts),
+        ...expertWarnings(entries),
         ...visionWarnings(casts),
-        ...conversionWarnings(
-          choices,
-          placed.map(({ member }) => member.file),
-        ),
+        ...conversionWarnings(choices),
       ],
       tensors: described,
       storedBytes: storedBytesOf(placed),

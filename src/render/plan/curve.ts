@@ -2,6 +2,7 @@
 
 import type { Plan } from "../../plan/schema.js";
 import { percent } from "../../support/text.js";
+import { escapeMarkup } from "../markup.js";
 import { bitsText, type Point } from "./wording.js";
 
 /** Below this share the curve is flat to the eye, and drawing on would squeeze the part that is chosen from. */
@@ -37,7 +38,7 @@ export function curveChart({ frontier, bits, damage }: Plan): string {
     return (
       `<line class="recommended" x1="${place.x}" x2="${place.x}" y1="${place.y}" y2="100%"/>` +
       `<circle class="chosen" cx="${place.x}" cy="${place.y}" r="6"/>` +
-      `<text class="strong" x="${place.x}" y="${place.y}" dy="-11" ${side}>${bitsText(point.bits)} bits: ${percent(point.damage).replace("<", "&lt;")}</text>`
+      `<text class="strong" x="${place.x}" y="${place.y}" dy="-11" ${side}>${bitsText(point.bits)} bits: ${escapeMarkup(percent(point.damage))}</text>`
     );
   };
   return `<div class="frontier"><svg role="img" aria-label="The least damage at each average number of bits">${across.join("")}${ticks.join("")}

@@ -29,7 +29,7 @@ function listingMarkup({ title, headings, rows, rest }: Listing): string {
     ([name, ...cells]) =>
       `<tr><th scope="row">${escapeMarkup(name).replace(/[.,]/g, "$&<wbr>")}</th>${cells.map((cell) => tag("td", cell)).join("")}</tr>`,
   );
-  return `<section>${tag("h2", title)}<div class="scroll" tabindex="0" role="region" aria-label="${title || "Casts"}">
+  return `<section>${tag("h2", title)}<div class="scroll" tabindex="0" role="region" aria-label="${escapeMarkup(title || "Casts")}">
 <table class="listing"><thead><tr>${top.join("")}</tr></thead><tbody>${body.join("\n")}</tbody></table></div>
 ${rest > 0 ? tag("p", `and ${grouped(rest)} more, in the JSON plan`, "note") : ""}</section>`;
 }

@@ -2,11 +2,12 @@
 
 import { castLabel } from "../../numerics/casts.js";
 import type { Plan, PlannedTensor } from "../../plan/schema.js";
-import { groupBy, sumOf } from "../../support/collections.js";
+import { groupBy } from "../../support/collections.js";
 import { counted, listed, percent } from "../../support/text.js";
 import { tag } from "../html/elements.js";
 import { escapeMarkup } from "../markup.js";
-import { narrowestDamage, plannedOf, sensitivityOf, shortName, timesText } from "./wording.js";
+import { countIn, narrowestDamage, plannedOf, sensitivityOf, staysWide } from "./figures.js";
+import { shortName, timesText } from "./wording.js";
 
 /** What comes before a name's first number, that number, and the rest. */
 const IN_A_LAYER = /^(|.*?[._/])(\d+)(?:[./](.+))?$/s;
@@ -30,12 +31,13 @@ function cellOf(tensor: PlannedTensor): Cell {
   return { tensor, stack: `${stack}#`, layer, kind: rest.replace(/(?<=experts[._])\d+/, "*") };
 }
 
-function cellMarkup(tensors: PlannedTensor[], plan: Plan, plannedCount: number): string {
+function cellMarkup(cells: Cell[], plan: Plan, plannedCount: number): string {
+  const tensors = cells.map(({ tensor }) => tensor);
   if (tensors.length === 0) return "<td></td>";
   const sensitivity = sensitivityOf(tensors, plannedCount);
   const shade = SHADES_FROM.findLastIndex((from) => sensitivity >= from);
   const casts = [...new Set(tensors.flatMap(({ cast }) => cast ?? []))];
-  const isWide = casts.some((cast) => cast !== plan.casts[0].id);
+  const isWide = tensors.some((tensor) => staysWide(tensor, plan));
   const subject = tensors.length > 1 ? counted(tensors.length, "tensor") : tensors[0].name;
   const choice = casts.length > 0 ? `, planned as ${listed(casts.map(castLabel))}` : "";
   const tip = `${subject}: ${percent(narrowestDamage(tensors))} of the damage${choice}`;
@@ -52,13 +54,7 @@ function stackMarkup(stack: string, cells: Cell[], plan: Plan, plannedCount: num
   const headings = shownKinds.map((kind) => `<th scope="col">${escapeMarkup(kind).replaceAll(".", ".<br>")}</th>`);
   const rows = layers.slice(0, MOST.layers).map(([layer, own]) => {
     const byKind = groupBy(own, ({ kind }) => kind);
-    const row = shownKinds.map((kind) =>
-      cellMarkup(
-        (byKind.get(kind) ?? []).map(({ tensor }) => tensor),
-        plan,
-        plannedCount,
-      ),
-    );
+    const row = shownKinds.map((kind) => cellMarkup(byKind.get(kind) ?? [], plan, plannedCount));
     return `<tr><th scope="row">${escapeMarkup(layer)}</th>${row.join("")}</tr>`;
   });
   const isCut = kinds.length > MOST.kinds || layers.length > MOST.layers;
@@ -70,18 +66,16 @@ ${isCut ? tag("p", "Only the first are shown. The JSON plan has them all.", "not
 
 export function sensitivityMap(plan: Plan): string {
   const planned = plannedOf(plan);
-  const plannedCount = sumOf(planned, ({ count }) => count);
+  const plannedCount = countIn(planned);
   const stacks = [...groupBy(planned.map(cellOf), ({ stack }) => stack)];
   const shades = SHADES_FROM.map(
     (from, shade) =>
       `<span><i class="shade-${shade}"></i>${shade === 0 ? `under ${SHADES_FROM[1]}` : `from ${from}`}</span>`,
   );
   const wide = plan.bits === null ? "" : '<span><i class="wide"></i>stays wide</span>';
+  const shown = stacks.slice(0, MOST.stacks).map(([stack, cells]) => stackMarkup(stack, cells, plan, plannedCount));
   const rest = stacks.length - MOST.stacks;
   return `<div class="legend map">${shades.join("")}${wide}</div>
-${stacks
-  .slice(0, MOST.stacks)
-  .map(([stack, cells]) => stackMarkup(stack, cells, plan, plannedCount))
-  .join("\n")}
+${shown.join("\n")}
 ${rest > 0 ? tag("p", `${counted(rest, "more stack")} of layers are in the JSON plan.`, "note") : ""}`;
 }

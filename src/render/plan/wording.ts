@@ -2,11 +2,21 @@
 
 import { posix } from "node:path";
 import { castLabel } from "../../numerics/casts.js";
+import { ALL_EXPERTS } from "../../plan/experts.js";
 import { KEPT_TEXT } from "../../plan/reasons.js";
 import type { Plan, PlannedTensor } from "../../plan/schema.js";
-import { groupBy, sumOf } from "../../support/collections.js";
+import { groupBy } from "../../support/collections.js";
 import { foldByName, foldNames } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
+import {
+  chosenDamage,
+  countIn,
+  narrowestCast,
+  narrowestDamage,
+  plannedOf,
+  sensitivityOf,
+  staysWide,
+} from "./figures.js";
 
 export interface Listing {
   title: string;
@@ -38,27 +48,6 @@ export function shortName({ name }: PlannedTensor): string {
   return name.replace(/^((model|module|_orig_mod|state_dict)\.)+(?=.+\.)/, "").replace(/\.weight$/, "");
 }
 
-export function plannedOf({ tensors }: Plan): PlannedTensor[] {
-  return tensors.filter(({ kept }) => !kept);
-}
-
-function countIn(tensors: readonly PlannedTensor[]): number {
-  return sumOf(tensors, ({ count }) => count);
-}
-
-/** The narrowest cast that it can take. */
-export function narrowestCast({ damage }: PlannedTensor): string {
-  return Object.keys(damage)[0];
-}
-
-export function narrowestDamage(tensors: readonly PlannedTensor[]): number {
-  return sumOf(tensors, (tensor) => tensor.damage[narrowestCast(tensor)]);
-}
-
-function chosenDamage(tensors: readonly PlannedTensor[]): number {
-  return sumOf(tensors, ({ cast, damage }) => damage[cast ?? ""]);
-}
-
 /** The cast that the shares of damage are measured in. */
 export function narrowestLabel(plan: Plan): string {
   const ids = new Set(plannedOf(plan).map(narrowestCast));
@@ -84,6 +73,10 @@ export function answerOfPlan(plan: Plan): { tone: "good" | "warning"; headline: 
   if (bytes !== null) details.push(`The tensors then take ${byteSize(bytes)}, from ${byteSize(storedBytes)}.`);
   const outside = 1 - countIn(plannedOf(plan)) / countIn(tensors);
   if (outside > 0) details.push(`${percent(outside)} of the values stay as stored, outside the average.`);
+  if (tensors.some(({ group }) => group === ALL_EXPERTS))
+    details.push(
+      "All experts share one cast, so that transformers loads them. With -f, each layer's are planned apart.",
+    );
   if (frontier[0].damage === 0)
     return { tone, headline: `There is no damage to plan for: ${narrowest} does none.${covered}`, details };
   if (bits !== null && damage !== null) {
@@ -121,51 +114,43 @@ export function somePoints({ frontier, bits, damage }: Plan): (Point & { isChose
   return [...others, { bits, damage, isChosen: true }].sort((left, right) => left.bits - right.bits);
 }
 
-/** How many times the average value's damage a value of these does, in the narrowest cast. */
-export function sensitivityOf(tensors: readonly PlannedTensor[], plannedCount: number): number {
-  return (narrowestDamage(tensors) * plannedCount) / countIn(tensors);
+function listing(title: string, headings: string[], rows: string[][], most: number): Listing {
+  return { title, headings, rows: rows.slice(0, most), rest: Math.max(rows.length - most, 0) };
+}
+
+function sensitiveListing(plan: Plan, most: number): Listing {
+  const planned = plannedOf(plan);
+  const count = countIn(planned);
+  const ranked = planned.toSorted((left, right) => sensitivityOf([right], count) - sensitivityOf([left], count));
+  const rows = ranked.map((tensor) => [
+    printable(shortName(tensor)),
+    percent(tensor.count / count),
+    percent(narrowestDamage([tensor])),
+    timesText(sensitivityOf([tensor], count)),
+  ]);
+  const headings = ["Tensor", "Values", `In ${narrowestLabel(plan)}`, "Times the average"];
+  return listing("The tensors with the most damage for their size", headings, rows, most);
+}
+
+function choiceRow(label: string, tensors: PlannedTensor[]): string[] {
+  const cast = castLabel(tensors[0].cast ?? "");
+  return [printable(label), cast, percent(narrowestDamage(tensors)), percent(chosenDamage(tensors))];
 }
 
 /** The tensors that stay wide, or without a choice the most sensitive. */
 export function tensorsListing(plan: Plan, most: number): Listing {
+  if (plan.bits === null) return sensitiveListing(plan, most);
   const planned = plannedOf(plan);
-  const count = countIn(planned);
-  const isWhole = most === Infinity;
-  const inNarrowest = `In ${narrowestLabel(plan)}`;
-  if (plan.bits === null) {
-    const ranked = planned.toSorted((left, right) => sensitivityOf([right], count) - sensitivityOf([left], count));
-    const rows = ranked
-      .slice(0, most)
-      .map((tensor) => [
-        printable(shortName(tensor)),
-        percent(tensor.count / count),
-        percent(narrowestDamage([tensor])),
-        timesText(sensitivityOf([tensor], count)),
-      ]);
-    const headings = ["Tensor", "Values", inNarrowest, "Times the average"];
-    return {
-      title: "The tensors with the most damage for their size",
-      headings,
-      rows,
-      rest: ranked.length - rows.length,
-    };
+  const headings = ["Tensor", "Cast", `In ${narrowestLabel(plan)}`, "As planned"];
+  if (most === Infinity) {
+    const rows = planned.map((tensor) => choiceRow(shortName(tensor), [tensor]));
+    return listing("Each tensor's cast and damage", headings, rows, most);
   }
-  const shown = isWhole ? planned : planned.filter(({ cast }) => cast !== plan.casts[0].id);
-  const folded = isWhole
-    ? shown.map((tensor) => ({ label: shortName(tensor), items: [tensor] }))
-    : foldByName(shown, shortName, ({ cast }) => cast ?? "").sort(
-        (left, right) => narrowestDamage(right.items) - narrowestDamage(left.items),
-      );
-  const rows = folded
-    .slice(0, most)
-    .map(({ label, items }) => [
-      printable(label),
-      castLabel(items[0].cast ?? ""),
-      percent(narrowestDamage(items)),
-      percent(chosenDamage(items)),
-    ]);
-  const title = isWhole ? "Each tensor's cast and damage" : "The tensors that stay wide, and their damage";
-  return { title, headings: ["Tensor", "Cast", inNarrowest, "As planned"], rows, rest: folded.length - rows.length };
+  const wide = planned.filter((tensor) => staysWide(tensor, plan));
+  const rows = foldByName(wide, shortName, ({ cast }) => cast ?? "")
+    .sort((left, right) => narrowestDamage(right.items) - narrowestDamage(left.items))
+    .map(({ label, items }) => choiceRow(label, items));
+  return listing("The tensors that stay wide, and their damage", headings, rows, most);
 }
 
 /** One sentence for each reason. */

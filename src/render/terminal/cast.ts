@@ -15,9 +15,11 @@ import {
   quoted,
 } from "../../support/text.js";
 import type { CastResult } from "../../write/result.js";
+import { listedWithReasons } from "../../write/warnings.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;
+const MOST_NAMED = 5;
 
 type Written = CastResult["tensors"];
 
@@ -32,16 +34,12 @@ function refusalLines({ output, tensors }: CastResult, { width, paint, all }: St
       wrapped(`${quoted(name)}: ${overflowText(overflow, firstOverflow)}`, width, INDENT, INDENT + INDENT),
     );
   const id = overflowing[0].cast ?? "";
+  const fault = `${lead} ${castLabel(id)} would overflow to Inf or NaN in ${counted(overflowing.length, "tensor")}.`;
+  const rest = all ? 0 : overflowing.length - MOST_LISTED;
   return [
-    ...wrapped(
-      `${lead} ${castLabel(id)} would overflow to Inf or NaN in ${counted(overflowing.length, "tensor")}.`,
-      width,
-      "",
-    ).map(paint.red),
+    ...wrapped(fault, width, "").map(paint.red),
     ...places,
-    ...(!all && overflowing.length > MOST_LISTED
-      ? [`${INDENT}${grouped(overflowing.length - MOST_LISTED)} more with --all.`]
-      : []),
+    ...(rest > 0 ? [`${INDENT}${grouped(rest)} more with --all.`] : []),
     ...wrapped(`Clamp them with --to ${id}:saturate, or let --to auto keep those tensors wider.`, width, ""),
   ];
 }
@@ -65,7 +63,7 @@ function groupRows(tensors: Written): string[][] {
   });
 }
 
-function groupTable({ tensors, checkpoint }: CastResult, style: Style): ReturnType<typeof table> {
+function groupTable({ tensors, checkpoint }: CastResult, style: Style): string[] {
   const rows = [
     ["Cast", "Written as", "Tensors", "Size", "Clamped", "Underflow", "Worst L2 error"],
     ...groupRows(tensors),
@@ -75,37 +73,44 @@ function groupTable({ tensors, checkpoint }: CastResult, style: Style): ReturnTy
   return table(head, body, style);
 }
 
-function notesOf({ tensors, unrecordedDtypes, notCarried, checkpoint }: CastResult, all: boolean): string[] {
-  const asSingles = new Set(
-    tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])),
-  );
-  const unpacked = [...asSingles].filter((id) => parseCast(id).name !== "fp32").map(castLabel);
+function checkpointNotes({ checkpoint }: CastResult, most: number): string[] {
+  const { packed = 0, copied = [] } = checkpoint ?? {};
+  const notes: string[] = [];
+  if (packed > 0) {
+    notes.push(
+      `A compressed-tensors checkpoint, with ${counted(packed, "linear layer")} packed. Only weights are quantised: activations keep the model's type.`,
+    );
+  }
+  if (copied.length > 0) notes.push(`Copied: ${listed(copied.map(printable), most)}.`);
+  return notes;
+}
+
+function storageNotes({ tensors, unrecordedDtypes }: CastResult): string[] {
+  const ids = new Set(tensors.flatMap(({ cast, writtenDtype }) => (cast && writtenDtype === "float32" ? cast : [])));
+  const widened = [...ids].map((id) => parseCast(id)).filter(({ name }) => name !== "fp32");
+  const notes: string[] = [];
+  if (widened.length > 0) {
+    const labels = listed(widened.map(({ id }) => castLabel(id)));
+    notes.push(`${labels} has no storage type, so it is written as float32 holding the rounded values.`);
+  }
+  if (widened.some(({ scaling }) => scaling))
+    notes.push("To pack a model's codes and scales, write a folder: -o NAME/.");
+  for (const dtype of unrecordedDtypes)
+    notes.push(`The file cannot say that it holds ${dtype}: view it as that type, or scan it with --dtype ${dtype}.`);
+  return notes;
+}
+
+function notesOf(result: CastResult, most: number): string[] {
+  const { tensors, notCarried } = result;
   const degraded = tensors.filter(({ verdict }) => verdict === "degraded");
   const aliases = tensors.filter(({ aliasOf }) => aliasOf !== undefined);
   const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
-  const notes = [
-    checkpoint !== undefined &&
-      checkpoint.packed > 0 &&
-      `A compressed-tensors checkpoint, with ${counted(checkpoint.packed, "linear layer")} packed. Only weights are quantised: activations keep the model's type.`,
-    checkpoint !== undefined &&
-      checkpoint.copied.length > 0 &&
-      `Copied: ${listed(checkpoint.copied.map(printable), all ? Infinity : 5)}.`,
-    degraded.length > 0 && `Degraded: ${listedNames(degraded)}. A scan shows why.`,
-    unpacked.length > 0 &&
-      `${listed(unpacked)} has no storage type, so it is written as float32 holding the rounded values.`,
-    [...asSingles].some((id) => parseCast(id).scaling) &&
-      "To pack a model's codes and scales, write a folder: -o NAME/.",
-    ...unrecordedDtypes.map(
-      (dtype) => `The file cannot say that it holds ${dtype}: view it as that type, or scan it with --dtype ${dtype}.`,
-    ),
-    aliases.length > 0 && `Tied tensors are written as copies: ${listedNames(aliases)}.`,
-    left.length > 0 &&
-      `Not carried over: ${listed(
-        left.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`),
-        all ? Infinity : 5,
-      )}.`,
-  ];
-  return notes.filter((note) => note !== false);
+  const notes = checkpointNotes(result, most);
+  if (degraded.length > 0) notes.push(`Degraded: ${listedNames(degraded)}. A scan shows why.`);
+  notes.push(...storageNotes(result));
+  if (aliases.length > 0) notes.push(`Tied tensors are written as copies: ${listedNames(aliases)}.`);
+  if (left.length > 0) notes.push(`Not carried over: ${listedWithReasons(left, most)}.`);
+  return notes;
 }
 
 export function renderCast(result: CastResult, style: Style): Iterable<string> {
@@ -119,7 +124,7 @@ export function renderCast(result: CastResult, style: Style): Iterable<string> {
   return sections(
     titled(printable(output), `${counted(tensors.length, "tensor")}, ${byteSize(writtenBytes)}`, style),
     groupTable(result, style),
-    notesOf(result, style.all).flatMap((note) => wrapped(note, style.width, `${INDENT}- `)),
+    notesOf(result, style.all ? Infinity : MOST_NAMED).flatMap((note) => wrapped(note, style.width, `${INDENT}- `)),
     headline(
       `${size}, at an L2 error of ${figure(l2Error)}${tensors.every(({ cast }) => cast) ? "" : " in what was cast"}.`,
       tensors.some(({ verdict }) => verdict === "degraded") ? "warning" : "good",

@@ -12,8 +12,9 @@ import { countOf } from "../../tensor/values.js";
 import { writeFolderWhole } from "../atomic.js";
 import type { Choices } from "../conversion.js";
 import { configText } from "./config.js";
+import { type Entry, writtenAs } from "./entries.js";
 import { CONFIG_FILE, type ModelFolder } from "./model-folder.js";
-import { type Entry, ShardWriter, writtenAs } from "./shard.js";
+import { ShardWriter } from "./shard.js";
 
 export interface CheckpointJob {
   model: ModelFolder;

@@ -2,9 +2,9 @@
 
 import { applyEdits, modify } from "jsonc-parser";
 import { groupBy, isRecord } from "../../support/collections.js";
+import { type Entry, isExpert, isPacked, layerOf } from "./entries.js";
 import type { ModelFolder } from "./model-folder.js";
 import { formatNameOf, settingsOf } from "./packing.js";
-import { type Entry, isPacked, layerOf } from "./shard.js";
 
 const KEY = "quantization_config";
 const HEAD = "lm_head";
@@ -39,10 +39,6 @@ function targetsOf(layers: string[], allLayers: string[], hasParts: boolean): st
     else names.push(layer);
   }
   return patterns.size > 0 ? [...names, `re:${ANY_WRAPPERS}(?:${[...patterns].join("|")})$`] : names;
-}
-
-export function isExpert(layer: string): boolean {
-  return /\.experts\.\d+\./.test(layer);
 }
 
 function quantizationConfig(entries: Entry[], hasParts: boolean): object | undefined {

@@ -30,7 +30,7 @@ export interface ModelFolder {
   config: { text: string; data: Record<string, unknown> };
 }
 
-function readConfig(path: string): ModelFolder["config"] {
+export function readConfig(path: string): ModelFolder["config"] {
   const label = printable(path);
   checkLimit(label, LIMITS.modelJson, Number(statOf(path)?.size));
   const text = decodeText(attempt(`read ${label}`, () => readFileSync(path)));

@@ -192,11 +192,8 @@ class Quantiser {
     tally.count = span.count;
     if (tally.nan > 0) return tally;
     writeAt(file, codesAt + this.firstByte, this.packed.subarray(0, -1));
-    writeAt(
-      file,
-      scalesAt + tiles.first * bytes,
-      this.scales.subarray((tiles.first - tiles.base) * bytes, (tiles.after - tiles.base) * bytes),
-    );
+    const stored = this.scales.subarray((tiles.first - tiles.base) * bytes, (tiles.after - tiles.base) * bytes);
+    writeAt(file, scalesAt + tiles.first * bytes, stored);
     return tally;
   }
 }

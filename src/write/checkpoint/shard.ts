@@ -7,51 +7,17 @@ import { type Span, spansOf } from "../../measure/spans.js";
 import { emptyTally, merge, type Tally } from "../../measure/tally.js";
 import { spansWithPeaks } from "../../measure/tensor.js";
 import type { Threads } from "../../measure/threads/threads.js";
-import type { Cast } from "../../numerics/casts.js";
 import { FP32, isIntegerFormat } from "../../numerics/formats.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, quoted } from "../../support/text.js";
 import { denseBytes } from "../../tensor/dense.js";
-import { FLOAT32 } from "../../tensor/dtypes.js";
 import { safetensorsLayout } from "../containers.js";
 import type { Choices } from "../conversion.js";
-import { encodedChunks, storedChunks, writtenDtype } from "../encode.js";
-import type { Placed } from "../layout.js";
-import { type Described, INT64, isScaled, packingOf, type ScaledCast } from "./packing.js";
+import { encodedChunks, storedChunks } from "../encode.js";
+import { type Entry, isPacked, type PackedEntry, writtenAs } from "./entries.js";
+import { packingOf, type ScaledCast } from "./packing.js";
 import { type OpenFile, QUANTISE, writeAt } from "./quantise.js";
-
-/** A tensor of the model, with its cast unless it stays as stored. */
-export interface Entry extends Placed {
-  cast?: Cast;
-  /** Layers with the same one are one matrix in an engine. */
-  fused?: string;
-}
-
-export type PackedEntry = Entry & { cast: ScaledCast };
-
-export function isPacked(entry: Entry): entry is PackedEntry {
-  return entry.cast !== undefined && isScaled(entry.cast);
-}
-
-export function layerOf({ name }: { name: string }): string {
-  return name.replace(/\.weight$/, "");
-}
-
-/** The tensors that an entry is written as. A packed one has its codes first, and its scales second. */
-export function writtenAs(entry: Entry): (Described & { name: string })[] {
-  const { name, member, cast } = entry;
-  const { dtype, shape } = member.values;
-  if (!isPacked(entry)) return [{ name, shape, dtype: cast ? writtenDtype(cast) : dtype }];
-  const { codes, scales } = packingOf(entry.cast, member.values);
-  const parts = [
-    { name: `${layerOf(entry)}.${codes.leaf}`, dtype: codes.dtype, shape: codes.shape },
-    { name: `${name}_scale`, ...scales },
-  ];
-  if (isIntegerFormat(entry.cast.format)) parts.push({ name: `${name}_shape`, dtype: INT64, shape: [2] });
-  if (entry.cast.scaling.scaleFormat) parts.push({ name: `${name}_global_scale`, dtype: FLOAT32, shape: [1] });
-  return parts;
-}
 
 /** The float32 that puts a tensor's peak at the top of both levels of a two-level cast. */
 function globalScaleOf({ format, scaling: { scaleFormat } }: ScaledCast, peak: number): number {
@@ -119,7 +85,8 @@ export class ShardWriter {
     const results: (Tally | Promise<Tally>)[] = [];
     for (const span of spans) {
       const job = { span, cast, scaleDtype, globalScale, file, codesAt, rowBytes, scalesAt };
-      results.push((await this.threads.submit(QUANTISE, job, [values], span.count)).result);
+      const { result } = await this.threads.submit(QUANTISE, job, [values], span.count);
+      results.push(result);
       this.onValues(span.count);
     }
     return { done: Promise.all(results).then((tallies) => this.keep(entry, tallies)) };
@@ -147,9 +114,10 @@ export class ShardWriter {
     for (const entry of entries) {
       if (failures.length > 0) break;
       const at = writtenAs(entry).map(({ name }) => places.get(name) ?? 0);
-      if (isPacked(entry))
-        pending.push((await this.writePacked(entry, file, at)).done.catch((error) => failures.push(error)));
-      else await this.writePlain(entry, file, at[0]);
+      if (isPacked(entry)) {
+        const { done } = await this.writePacked(entry, file, at);
+        pending.push(done.catch((error) => failures.push(error)));
+      } else await this.writePlain(entry, file, at[0]);
     }
     await Promise.all(pending);
     if (failures.length > 0) throw failures[0];

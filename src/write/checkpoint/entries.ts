@@ -1,0 +1,44 @@
+/** A model's tensors, and those that each becomes in a checkpoint. */
+
+import type { Cast } from "../../numerics/casts.js";
+import { isIntegerFormat } from "../../numerics/formats.js";
+import { FLOAT32 } from "../../tensor/dtypes.js";
+import { writtenDtype } from "../encode.js";
+import type { Placed } from "../layout.js";
+import { type Described, INT64, isScaled, packingOf, type ScaledCast } from "./packing.js";
+
+/** A tensor of the model, with its cast unless it stays as stored. */
+export interface Entry extends Placed {
+  cast?: Cast;
+  /** Layers with the same one are one matrix in an engine. */
+  fused?: string;
+}
+
+export type PackedEntry = Entry & { cast: ScaledCast };
+
+export function isExpert(name: string): boolean {
+  return /\.experts\.\d+\./.test(name);
+}
+
+export function isPacked(entry: Entry): entry is PackedEntry {
+  return entry.cast !== undefined && isScaled(entry.cast);
+}
+
+export function layerOf({ name }: { name: string }): string {
+  return name.replace(/\.weight$/, "");
+}
+
+/** The tensors that an entry is written as. A packed one has its codes first, and its scales second. */
+export function writtenAs(entry: Entry): (Described & { name: string })[] {
+  const { name, member, cast } = entry;
+  const { dtype, shape } = member.values;
+  if (!isPacked(entry)) return [{ name, shape, dtype: cast ? writtenDtype(cast) : dtype }];
+  const { codes, scales } = packingOf(entry.cast, member.values);
+  const parts = [
+    { name: `${layerOf(entry)}.${codes.leaf}`, dtype: codes.dtype, shape: codes.shape },
+    { name: `${name}_scale`, ...scales },
+  ];
+  if (isIntegerFormat(entry.cast.format)) parts.push({ name: `${name}_shape`, dtype: INT64, shape: [2] });
+  if (entry.cast.scaling.scaleFormat) parts.push({ name: `${name}_global_scale`, dtype: FLOAT32, shape: [1] });
+  return parts;
+}
