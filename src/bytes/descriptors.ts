@@ -2,6 +2,7 @@
  * The files under sources. Any number may be held at once, with a bounded number of descriptors: past `MOST_KEPT_OPEN`,
  * an input is known by its path, and each thread opens it as it reads.
  */
+
 import { type BigIntStats, closeSync, fstatSync, openSync, readSync, realpathSync } from "node:fs";
 import { errorCode, InputError } from "../support/errors.js";
 
@@ -20,9 +21,6 @@ const MOST_KEPT_OPEN = 32;
 const MOST_REOPENED = 4;
 /** Node reads at most 2 GiB in one call. */
 const LARGEST_READ = 2 ** 30;
-/** After STREAK small reads in a row, this much is read at once. */
-const AHEAD_BYTES = 2 ** 16;
-const STREAK = 4;
 
 let openings = 0;
 /** How many holders each descriptor has. Only the main thread holds files. */
@@ -99,7 +97,7 @@ function descriptorOf(file: StoredFile, label: string): number {
 }
 
 /** A writer moves the file's time before its bytes, so a look after the read covers all that the read gave. */
-function readChecked(file: StoredFile, label: string, position: number, into: Uint8Array): void {
+export function readChecked(file: StoredFile, label: string, position: number, into: Uint8Array): void {
   const descriptor = descriptorOf(file, label);
   for (let filled = 0; filled < into.length; ) {
     const got = readSync(descriptor, into, filled, Math.min(into.length - filled, LARGEST_READ), position + filled);
@@ -107,31 +105,4 @@ function readChecked(file: StoredFile, label: string, position: number, into: Ui
     filled += got;
   }
   if (file.stamp !== undefined && stampOf(fstatSync(descriptor, { bigint: true })) !== file.stamp) throw changed(label);
-}
-
-/** Bytes that were read before they were asked for, and where the last small read ended. */
-const ahead = { id: -1, start: 0, end: 0, nextPosition: 0, streak: 0, bytes: new Uint8Array(AHEAD_BYTES) };
-
-/** Small reads that follow one another, as those of many small tensors do, share one system call. */
-export function readFile(file: StoredFile, label: string, position: number, into: Uint8Array): void {
-  const end = position + into.length;
-  if (into.length > AHEAD_BYTES / 8 || file.stamp === undefined || end > file.size) {
-    readChecked(file, label, position, into);
-    return;
-  }
-  ahead.streak = position === ahead.nextPosition ? ahead.streak + 1 : 0;
-  ahead.nextPosition = end;
-  const isHeld = ahead.id === file.id && position >= ahead.start && end <= ahead.end;
-  if (!isHeld && ahead.streak < STREAK) {
-    readChecked(file, label, position, into);
-    return;
-  }
-  if (!isHeld) {
-    ahead.id = -1;
-    ahead.start = position;
-    ahead.end = Math.min(position + AHEAD_BYTES, file.size);
-    readChecked(file, label, position, ahead.bytes.subarray(0, ahead.end - position));
-    ahead.id = file.id;
-  }
-  into.set(ahead.bytes.subarray(position - ahead.start, end - ahead.start));
 }

@@ -4,8 +4,7 @@ import { type BigIntStats, createReadStream, fstatSync, openSync, statSync } fro
 import { attempt, InputError, systemError } from "../support/errors.js";
 import { printable } from "../support/text.js";
 import { inputFile } from "./descriptors.js";
-import type { Source } from "./source.js";
-import { release } from "./source.js";
+import { release, type Source } from "./source.js";
 import { spool } from "./spool.js";
 
 export const STDIN = "-";

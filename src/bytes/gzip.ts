@@ -3,7 +3,7 @@
 import { Readable } from "node:stream";
 import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";
 import { errorCode, InputError, messageOf } from "../support/errors.js";
-import { CHUNK_BYTES, chunksOf, memorySource, type Progress, readUpTo, type Source } from "./source.js";
+import { CHUNK_BYTES, cutShort, memorySource, type Progress, readUpTo, type Source, trackedChunks } from "./source.js";
 import { SMALL_BYTES, spool } from "./spool.js";
 
 /** The magic, "deflate", no flags, no time, no extra flags, unknown system. */
@@ -13,13 +13,15 @@ const TRAILER_BYTES = 8;
 /** Deflate expands at most 1032 times, so this bounds what a peek allocates. */
 const PEEK_BYTES = 1024;
 
+function corrupt(label: string, why = "it inflates past its declared size"): InputError {
+  return new InputError(`${label} is corrupt: its compressed data is damaged (${why}).\nSave or download it again.`);
+}
+
 function inflateError(label: string, error: unknown): unknown {
   const code = errorCode(error) ?? "";
-  if (code === "Z_BUF_ERROR")
-    return new InputError(`${label} is cut short in its compressed data.\nWas it still being written?`);
-  if (!code.startsWith("Z_") && code !== "ERR_BUFFER_TOO_LARGE") return error;
-  const why = code.startsWith("Z_") ? messageOf(error) : "it inflates past its declared size";
-  return new InputError(`${label} is corrupt: its compressed data is damaged (${why}).\nSave or download it again.`);
+  if (code === "Z_BUF_ERROR") return cutShort(label, " in its compressed data");
+  if (code === "ERR_BUFFER_TOO_LARGE") return corrupt(label);
+  return code.startsWith("Z_") ? corrupt(label, messageOf(error)) : error;
 }
 
 async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: number): AsyncGenerator<Buffer> {
@@ -30,7 +32,7 @@ async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: num
   try {
     for await (const chunk of output) {
       size += chunk.length;
-      if (size > mostBytes) throw Object.assign(new Error(), { code: "ERR_BUFFER_TOO_LARGE" });
+      if (size > mostBytes) throw corrupt(label);
       yield chunk;
     }
   } catch (error) {
@@ -40,15 +42,8 @@ async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: num
   }
 }
 
-function* tracked(source: Source, context: Progress): Generator<Buffer> {
-  for (const chunk of chunksOf(source)) {
-    context.advance(source, chunk.length);
-    yield chunk;
-  }
-}
-
 export function gunzip(source: Source, context: Progress): Promise<Source> {
-  return spool(source.label, inflated(source.label, tracked(source, context), Infinity));
+  return spool(source.label, inflated(source.label, trackedChunks(source, context), Infinity));
 }
 
 /** Inflates raw deflate data. Dressing it as a gzip stream has zlib check the CRC and the size. */
@@ -58,7 +53,7 @@ export async function inflateChecked(source: Source, crc: number, size: number, 
   trailer.writeUInt32LE(size % 2 ** 32, 4);
   function* dressed(): Generator<Buffer> {
     yield GZIP_HEADER;
-    yield* tracked(source, context);
+    yield* trackedChunks(source, context);
     yield trailer;
   }
   if (Math.max(size, source.size) > SMALL_BYTES) return spool(source.label, inflated(source.label, dressed(), size));

@@ -4,6 +4,7 @@ import { type ParseError, parse, printParseErrorCode, visit } from "jsonc-parser
 import { InputError } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
 import { quoted } from "../support/text.js";
+import { cutShort } from "./source.js";
 
 const OPTIONS = { allowTrailingComma: true };
 
@@ -16,7 +17,7 @@ function placeOf(text: string, offset: number): string {
 function syntaxError(text: string, label: string, { error, offset, length }: ParseError): InputError {
   const place = placeOf(text, offset);
   if (offset + length >= text.trimEnd().length && !/[\]}]/.test(text[offset] ?? "") && offset > 0)
-    return new InputError(`${label} is cut short at ${place}.\nWas it still being written?`);
+    return cutShort(label, ` at ${place}`);
   const fault = printParseErrorCode(error)
     .replace(/\B[A-Z]/g, " $&")
     .toLowerCase();

@@ -1,6 +1,8 @@
 /** The one byte source under every reader: a range of a file, or of memory. */
+
 import { InputError, systemError } from "../support/errors.js";
-import { closeReopened, hold, letGo, readFile, type StoredFile } from "./descriptors.js";
+import { closeReopened, hold, letGo, type StoredFile } from "./descriptors.js";
+import { readFile } from "./read-ahead.js";
 
 /** Plain data. One that names a file crosses threads; one that holds bytes would be copied whole. */
 export interface Source {
@@ -35,10 +37,15 @@ export function bytesOf(view: ArrayBufferView): Uint8Array {
   return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 }
 
+/** `where` carries on from "is cut short". */
+export function cutShort(label: string, where = ""): InputError {
+  return new InputError(`${label} is cut short${where}.\nWas it still being written?`);
+}
+
 /** Fills `into` with the bytes at `position`. */
 export function readInto(source: Source, position: number, into: Uint8Array): void {
   const { label, store } = source;
-  if (position + into.length > source.size) throw new InputError(`${label} is cut short.\nWas it still being written?`);
+  if (position + into.length > source.size) throw cutShort(label);
   const start = source.offset + position;
   if (!isFile(store)) {
     into.set(store.subarray(start, start + into.length));
@@ -82,6 +89,14 @@ export function startsWith(bytes: Buffer, magic: string): boolean {
 /** Is told of the bytes of a source that have been dealt with. */
 export interface Progress {
   advance(source: Source, bytes: number): void;
+}
+
+/** The chunks of a source, each counted as dealt with. */
+export function* trackedChunks(source: Source, progress: Progress): Generator<Buffer> {
+  for (const chunk of chunksOf(source)) {
+    progress.advance(source, chunk.length);
+    yield chunk;
+  }
 }
 
 /** Whether a worker can read it without its bytes being copied there. */

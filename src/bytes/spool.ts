@@ -1,4 +1,5 @@
 /** Gives bytes that cannot be read twice, or only by decoding, a place where they can be read at will. */
+
 import { openSync, unlinkSync, writeSync } from "node:fs";
 import { platform, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -78,6 +79,17 @@ export class Spool {
 
   discard(): void {
     if (this.place) letGo(this.place.descriptor);
+  }
+}
+
+export function spoolSync(label: string, fill: (spool: Spool) => void): Source {
+  const copy = new Spool(label);
+  try {
+    fill(copy);
+    return copy.source();
+  } catch (error) {
+    copy.discard();
+    throw error;
   }
 }
 

@@ -1,7 +1,7 @@
-/** JSON as Windows saves it: with a byte-order mark, or in UTF-16. */
+/** Text in a source, also as Windows saves it: with a byte-order mark, or in UTF-16. */
 
 import { InputError } from "../support/errors.js";
-import { chunksOf, type Progress, readUpTo, retain, type Source, slice, startsWith } from "./source.js";
+import { chunksOf, type Progress, readUpTo, retain, type Source, slice, startsWith, trackedChunks } from "./source.js";
 import { spool } from "./spool.js";
 
 const UTF8_MARK = "\xef\xbb\xbf";
@@ -29,10 +29,7 @@ export async function asUtf8(source: Source, context: Progress): Promise<Source>
   }
   const decoder = new TextDecoder(encoding);
   function* transcoded(): Generator<Buffer> {
-    for (const chunk of chunksOf(source)) {
-      context.advance(source, chunk.length);
-      yield Buffer.from(decoder.decode(chunk, { stream: true }));
-    }
+    for (const chunk of trackedChunks(source, context)) yield Buffer.from(decoder.decode(chunk, { stream: true }));
     yield Buffer.from(decoder.decode());
   }
   return spool(source.label, transcoded());

@@ -1,13 +1,13 @@
 /** The members of a zip archive, as sources. Sizes come from the central directory: local ones may be missing. */
 
-import { type Entry, fromRandomAccessReaderPromise, RandomAccessReader } from "yauzl";
+import { fromRandomAccessReaderPromise, RandomAccessReader } from "yauzl";
 import { sumOf } from "../support/collections.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
 import { counted, grouped, printable, quoted } from "../support/text.js";
 import { crc32 } from "./crc.js";
 import { inflateChecked, peekInflated } from "./gzip.js";
-import { CHUNK_BYTES, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
+import { CHUNK_BYTES, cutShort, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
 
 const STORED = 0;
 const DEFLATED = 8;
@@ -16,10 +16,16 @@ const LOCAL_SIGNATURE = 0x04034b50;
 /** A PyTorch archive has a few members besides its tensors. */
 const SPARE_MEMBERS = 100;
 
-export type ZipMember = Pick<
-  Entry,
-  "compressionMethod" | "compressedSize" | "uncompressedSize" | "crc32" | "relativeOffsetOfLocalHeader"
-> & { name: string; encrypted: boolean };
+export interface ZipMember {
+  name: string;
+  encrypted: boolean;
+  method: number;
+  storedSize: number;
+  size: number;
+  crc: number;
+  /** Where its local header is. */
+  position: number;
+}
 
 class SourceReader extends RandomAccessReader {
   constructor(private readonly source: Source) {
@@ -52,30 +58,24 @@ export async function listZip(source: Source): Promise<ZipMember[]> {
     if (archive.entryCount > LIMITS.tensors.most + SPARE_MEMBERS)
       throw overLimit(source.label, LIMITS.tensors, archive.entryCount);
     for await (const entry of archive.eachEntry()) {
-      const { compressionMethod, compressedSize, uncompressedSize, crc32, relativeOffsetOfLocalHeader } = entry;
-      const name = entry.fileNameRaw.toString("utf8");
-      const encrypted = entry.isEncrypted();
       members.push({
-        name,
-        encrypted,
-        compressionMethod,
-        compressedSize,
-        uncompressedSize,
-        crc32,
-        relativeOffsetOfLocalHeader,
+        name: entry.fileNameRaw.toString("utf8"),
+        encrypted: entry.isEncrypted(),
+        method: entry.compressionMethod,
+        storedSize: entry.compressedSize,
+        size: entry.uncompressedSize,
+        crc: entry.crc32,
+        position: entry.relativeOffsetOfLocalHeader,
       });
     }
   } catch (error) {
     if (error instanceof InputError) throw error;
-    if (/end of central directory record signature not found/i.test(messageOf(error))) {
-      throw new InputError(
-        `${source.label} is cut short: the zip's directory, at its end, is missing.\nWas it still being written?`,
-      );
-    }
+    if (/end of central directory record signature not found/i.test(messageOf(error)))
+      throw cutShort(source.label, ": the zip's directory, at its end, is missing");
     throw new InputError(`${source.label} is a damaged zip: ${printable(messageOf(error))}.`);
   }
   // Members that share their bytes would let a small file cost any amount of work.
-  const declared = sumOf(members, ({ compressedSize }) => compressedSize);
+  const declared = sumOf(members, ({ storedSize }) => storedSize);
   if (declared > source.size) {
     throw new InputError(
       `${source.label} is a damaged zip: its members declare ${counted(declared, "byte")}, and it has ${grouped(source.size)}.`,
@@ -85,7 +85,7 @@ export async function listZip(source: Source): Promise<ZipMember[]> {
 }
 
 function storedBytesOf(archive: Source, member: ZipMember): Source {
-  const { compressionMethod: method, relativeOffsetOfLocalHeader: position, compressedSize } = member;
+  const { method, position, storedSize } = member;
   const label = `${quoted(member.name)} in ${archive.label}`;
   if (member.encrypted) throw new InputError(`${label} is encrypted.\nUnzip it first.`);
   if (method !== STORED && method !== DEFLATED) {
@@ -98,9 +98,8 @@ function storedBytesOf(archive: Source, member: ZipMember): Source {
     throw new InputError(`${label} is damaged: it is not where the zip's directory says.`);
   }
   const start = position + LOCAL_HEADER_BYTES + header.readUInt16LE(26) + header.readUInt16LE(28);
-  if (start + compressedSize > archive.size)
-    throw new InputError(`${label} is cut short.\nWas it still being written?`);
-  return { ...slice(archive, start, compressedSize), label };
+  if (start + storedSize > archive.size) throw cutShort(label);
+  return { ...slice(archive, start, storedSize), label };
 }
 
 export interface ZipContext extends Progress {
@@ -113,7 +112,7 @@ const checked = new WeakSet<ZipMember>();
 
 function checkCrc(stored: Source, member: ZipMember): void {
   // PyTorch writes 0 after `set_crc32_options(False)`.
-  if (member.crc32 === 0 || checked.has(member)) return;
+  if (member.crc === 0 || checked.has(member)) return;
   const buffer = new Uint8Array(Math.min(stored.size, CHUNK_BYTES));
   let crc = 0;
   for (let position = 0; position < stored.size; position += CHUNK_BYTES) {
@@ -121,7 +120,7 @@ function checkCrc(stored: Source, member: ZipMember): void {
     readInto(stored, position, chunk);
     crc = crc32(chunk, crc);
   }
-  if (crc !== member.crc32)
+  if (crc !== member.crc)
     throw new InputError(`${stored.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
   checked.add(member);
 }
@@ -129,8 +128,7 @@ function checkCrc(stored: Source, member: ZipMember): void {
 /** The caller releases the source. */
 export async function openMember(archive: Source, member: ZipMember, context: ZipContext): Promise<Source> {
   const stored = storedBytesOf(archive, member);
-  if (member.compressionMethod === DEFLATED)
-    return inflateChecked(stored, member.crc32, member.uncompressedSize, context);
+  if (member.method === DEFLATED) return inflateChecked(stored, member.crc, member.size, context);
   if (context.checksCrc) checkCrc(stored, member);
   retain(stored);
   return stored;
@@ -139,5 +137,5 @@ export async function openMember(archive: Source, member: ZipMember, context: Zi
 /** The start of a member, without inflating all of it. */
 export function peekMember(archive: Source, member: ZipMember): Buffer {
   const stored = storedBytesOf(archive, member);
-  return member.compressionMethod === DEFLATED ? peekInflated(stored, "none") : readUpTo(stored, 0, 256);
+  return member.method === DEFLATED ? peekInflated(stored, "none") : readUpTo(stored, 0, 256);
 }

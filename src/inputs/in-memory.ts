@@ -9,8 +9,6 @@ import { isSize, product } from "../tensor/shape.js";
 import type { Values } from "../tensor/values.js";
 import type { ArrayInput } from "./array-input.js";
 
-export type { ArrayInput };
-
 export function valuesOfArray({ name, data, shape: declared }: ArrayInput): Values {
   // The tag, unlike `instanceof`, holds across realms, and knows Float16Array where Node has it.
   const tag = /^\[object (?:Big)?(\w+?)(?:Clamped)?Array\]$/.exec(Object.prototype.toString.call(data))?.[1];

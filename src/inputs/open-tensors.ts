@@ -1,9 +1,9 @@
 /** For commands that need several tensors at once, or one tensor twice. */
 
-import { release, retain, type Source } from "../bytes/source.js";
+import { Held } from "../read/held.js";
 import { InputError } from "../support/errors.js";
 import { counted, listedNames, printable } from "../support/text.js";
-import { countOf, sourcesOf, type Values } from "../tensor/values.js";
+import { countOf, type Values } from "../tensor/values.js";
 import { type FileMember, Inputs, type ReadOptions, skippedAmong } from "./inputs.js";
 
 export type HeldTensor = FileMember & { values: Values };
@@ -15,7 +15,7 @@ export function isTensor(member: FileMember): member is HeldTensor {
 /** Keeps the files of everything that it has read open. */
 export class Holder {
   readonly inputs: Inputs[] = [];
-  private readonly sources: Source[] = [];
+  private readonly held = new Held();
 
   get warnings(): Inputs["warnings"] {
     return this.inputs.flatMap((inputs) => inputs.warnings);
@@ -29,11 +29,7 @@ export class Holder {
         throw new InputError(
           `${printable(member.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
         );
-      members.push(member);
-      for (const source of member.values ? sourcesOf(member.values) : []) {
-        retain(source);
-        this.sources.push(source);
-      }
+      members.push(this.held.keep(member));
     }
     return members;
   }
@@ -57,7 +53,7 @@ export class Holder {
   }
 
   close(): void {
-    for (const source of this.sources.splice(0)) release(source);
+    this.held.letGo();
   }
 }
 

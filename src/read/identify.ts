@@ -14,11 +14,11 @@ import { safetensorsReader } from "./safetensors/reader.js";
 
 export const HEAD_BYTES = 512;
 
-export type Identity =
-  | { kind: "readable"; reader: Pick<Reader, "read" | "parts"> }
-  | { kind: "foreign"; foreign: Foreign }
-  /** `expected` is what the extension promised. */
-  | { kind: "unknown"; expected?: Reader };
+type Reading = Pick<Reader, "read" | "parts">;
+
+/** `expected` is what the extension promised. */
+export type Unreadable = { kind: "foreign"; foreign: Foreign } | { kind: "unknown"; expected?: Reader };
+export type Identity = { kind: "readable"; reader: Reading } | Unreadable;
 
 export function extensionOf(path: string): string {
   return extname(path.replace(/\.gz$/i, "")).toLowerCase();
@@ -32,40 +32,44 @@ export function readerFor(extension: string): Reader | undefined {
   return FILE_READERS.find(({ extensions }) => extensions.includes(extension));
 }
 
-export function identify(head: Buffer, extension: string, { dtype, shape, offset }: RawLayout): Identity {
-  if (extension === SHARD_EXTENSION) return { kind: "readable", reader: strayShardReader };
-  const expected = readerFor(extension);
-  const reader = FILE_READERS.find((candidate) => candidate.recognises(head));
-  const foreign = reader && reader !== jsonReader ? undefined : foreignKind(head, extension);
-  const declaredRaw = shape !== undefined || offset !== undefined;
-  const surelyNotRaw =
-    expected !== undefined || foreign !== undefined || (reader !== undefined && !reader.guessed?.(head));
-  if (dtype && (!surelyNotRaw || (declaredRaw && RAW_EXTENSIONS.includes(extension)))) {
-    return { kind: "readable", reader: { read: (source, context) => rawMembers(source, dtype, context) } };
-  }
-  if (foreign) return { kind: "foreign", foreign };
-  // A raw dump that starts like JSON by chance should get the advice for raw dumps, not a syntax error.
-  if (reader && !(reader === jsonReader && !expected && reader.guessed?.(head) && RAW_EXTENSIONS.includes(extension))) {
-    return { kind: "readable", reader };
-  }
-  // Such a file is what its name says, and its reader can tell what is wrong with it.
-  const isDamaged =
-    expected === jsonReader ||
-    (expected === safetensorsReader && head.toString("latin1", 8, 10) === '{"') ||
-    expected?.resembles?.(head);
-  return expected && isDamaged ? { kind: "readable", reader: expected } : { kind: "unknown", expected };
+/** Such a file is what its name says, and its reader can tell what is wrong with it. */
+function isDamagedFileOf(reader: Reader, head: Buffer): boolean {
+  if (reader === safetensorsReader && head.toString("latin1", 8, 10) === '{"') return true;
+  return reader.resembles?.(head) ?? false;
 }
 
-export function unreadable(label: string, head: Buffer, identity: Exclude<Identity, { kind: "readable" }>): InputError {
+export function identify(head: Buffer, extension: string, { dtype, shape, offset }: RawLayout): Identity {
+  const readable = (reader: Reading): Identity => ({ kind: "readable", reader });
+  if (extension === SHARD_EXTENSION) return readable(strayShardReader);
+  const expected = readerFor(extension);
+  const recognised = FILE_READERS.find((reader) => reader.recognises(head));
+  // JSON's sign is so slight that another kind's outweighs it.
+  const foreign = !recognised || recognised === jsonReader ? foreignKind(head, extension) : undefined;
+  const isSure = recognised !== undefined && !recognised.guessed?.(head);
+  const isNamedRaw = RAW_EXTENSIONS.includes(extension);
+  const isDeclaredRaw = isNamedRaw && (shape !== undefined || offset !== undefined);
+  const mayBeRaw = !expected && !foreign && !isSure;
+  if (dtype && (mayBeRaw || isDeclaredRaw))
+    return readable({ read: (source, context) => rawMembers(source, dtype, context) });
+  if (foreign) return { kind: "foreign", foreign };
+  // A raw dump that starts like JSON by chance should get the advice for raw dumps, not a syntax error.
+  const isJsonByChance = recognised === jsonReader && isNamedRaw && !isSure;
+  if (recognised && !isJsonByChance) return readable(recognised);
+  return expected && isDamagedFileOf(expected, head) ? readable(expected) : { kind: "unknown", expected };
+}
+
+function startText(head: Buffer): string {
+  const text = head.toString("latin1", 0, 16);
+  if (/^[\s -~]+$/.test(text)) return `"${printable(text)}"`;
+  return `the bytes ${head.toString("hex", 0, 8).replace(/..\B/g, "$& ")}`;
+}
+
+export function unreadable(label: string, head: Buffer, identity: Unreadable): InputError {
   if (identity.kind === "foreign") {
     const { kind, wayOut, broken } = identity.foreign;
     return new InputError(`${label} is ${kind}${broken ? "" : ", which cannot be scanned"}.\n${wayOut}`);
   }
-  const first = head.subarray(0, 16);
-  const text = first.toString("latin1");
-  const start = /^[\s -~]+$/.test(text)
-    ? `"${printable(text)}"`
-    : `the bytes ${first.subarray(0, 8).toString("hex").replace(/..\B/g, "$& ")}`;
+  const start = startText(head);
   const { expected } = identity;
   if (expected && head.length < 12)
     return new InputError(`${label} is cut short, or is not ${expected.kind}: it holds only ${start}.`);

@@ -2,7 +2,8 @@
 
 import { chunksOf, readUpTo, type Source } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
-import { dotted, type Member, type ReadContext, warnOfTrailingBytes } from "./reader.js";
+import { counted } from "../support/text.js";
+import { dotted, type Member, type ReadContext } from "./reader.js";
 import { skip, unread } from "./skips.js";
 
 /** Enough to tell text from numbers. */
@@ -23,7 +24,7 @@ export function holdsText(source: Source): boolean {
   return isText(readUpTo(source, 0, SAMPLE_BYTES));
 }
 
-function isPadding(source: Source): boolean {
+export function isPadding(source: Source): boolean {
   if (source.size > MOST_PADDING_BYTES) return false;
   return [...chunksOf(source)].every((chunk) => /^[\0\t\n\r ]*$/.test(chunk.toString("latin1")));
 }
@@ -31,7 +32,8 @@ function isPadding(source: Source): boolean {
 /** Accounts for `rest`, which follows what is called `name` in a report and `after` in a message. */
 export function trailingBytes(rest: Source, name: string, after: string, context: ReadContext): Member[] {
   if (rest.size === 0) return [];
-  warnOfTrailingBytes(context, rest.size, after);
+  const bytes = counted(rest.size, "byte");
+  context.warn("trailing-bytes", `the file goes on for ${bytes} after ${after}. That part was not read.`);
   const why = isPadding(rest) ? skip("not-floating", "padding") : unread("trailing bytes", rest.size);
   return [{ name: dotted(name, "trailing-bytes"), skip: why }];
 }

@@ -2,11 +2,10 @@
 
 import type { Source } from "../bytes/source.js";
 import type { ZipContext, ZipMember } from "../bytes/zip.js";
-import { counted } from "../support/text.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
 import type { Recorded } from "./recording/format.js";
-import type { Skip } from "./skips.js";
+import { type Skip, skip } from "./skips.js";
 
 /** One member of a container. Its source stays open until the next member is asked for; `retain` keeps it longer. */
 export interface Member {
@@ -44,7 +43,6 @@ export interface ReadContext extends RawLayout, ZipContext {
   /** Whether the caller will use a member. A reader may save itself work on the others. */
   wants(name: string): boolean;
   warn(code: string, message: string): void;
-
   /** Is told of the lone numbers and strings among the tensors, such as an optimizer's learning rate. */
   note?(name: string, value: Scalar): void;
 }
@@ -91,10 +89,6 @@ export function dotted(prefix: string, key: string | number): string {
   return prefix === "" ? String(key) : `${prefix}.${key}`;
 }
 
-export function warnOfTrailingBytes(context: ReadContext, bytes: number, after: string): void {
-  if (bytes > 0)
-    context.warn(
-      "trailing-bytes",
-      `the file goes on for ${counted(bytes, "byte")} after ${after}. That part was not read.`,
-    );
+export function aliasMember(name: string, aliasOf: string): Member {
+  return { name, aliasOf, skip: skip("alias", `alias of ${aliasOf}`) };
 }

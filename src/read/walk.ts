@@ -3,14 +3,27 @@
 import { readUpTo, type Source, slice } from "../bytes/source.js";
 import { InputError } from "../support/errors.js";
 import { checkLimit, LIMITS } from "../support/limits.js";
-import { grouped } from "../support/text.js";
+import { counted, grouped, quoted, shapeText } from "../support/text.js";
+import { type Dense, denseBytes } from "../tensor/dense.js";
+import { isSize, product } from "../tensor/shape.js";
 
 const WINDOW_BYTES = 2 ** 14;
+
+/** Refuses a file that stops before `end`, where `what` ends. */
+export function checkReaches({ label, size }: Source, end: number, what: string): void {
+  if (end <= size) return;
+  const place = Number.isSafeInteger(end) ? `byte ${grouped(end)}` : "an impossible place";
+  throw new InputError(
+    `${label} is cut short: ${what} ends at ${place}, and the file has ${grouped(size)}.\n` +
+      "Was it still being written or downloaded?",
+  );
+}
 
 export class Walk {
   position = 0;
   private window: Buffer = Buffer.alloc(0);
   private windowStart = 0;
+  private characters = 0;
 
   /** `kind` completes "is a damaged …". */
   constructor(
@@ -22,15 +35,8 @@ export class Walk {
     return new InputError(`${this.source.label} is a damaged ${this.kind}: ${why}.\nSave or download it again.`);
   }
 
-  /** Refuses a file that ends before `end`. */
   need(end: number, what: string): void {
-    const { label, size } = this.source;
-    if (end <= size) return;
-    const place = Number.isSafeInteger(end) ? `byte ${grouped(end)}` : "an impossible place";
-    throw new InputError(
-      `${label} is cut short: ${what} ends at ${place}, and the file has ${grouped(size)}.\n` +
-        "Was it still being written or downloaded?",
-    );
+    checkReaches(this.source, end, what);
   }
 
   /** Steps over the next bytes, and gives them as a source. */
@@ -63,7 +69,7 @@ export class Walk {
   }
 
   /** One past 2^53 is rounded, which leaves it too large for any size. */
-  unsigned(bytes: number, bigEndian: boolean): number {
+  unsigned(bytes: number, bigEndian = false): number {
     const at = this.take(bytes);
     let value = 0;
     for (let index = 0; index < bytes; index++)
@@ -71,9 +77,32 @@ export class Walk {
     return value;
   }
 
+  utf8(length: number): string {
+    const at = this.take(length);
+    return this.window.toString("utf8", at, at + length);
+  }
+
   name(length: number): string {
     this.need(this.position + length, "a name");
     checkLimit(this.source.label, LIMITS.name, length);
-    return this.bytes(length).toString("utf8");
+    return this.utf8(length);
+  }
+
+  /** For a name that stays in memory. */
+  kept(name: string): string {
+    this.characters += name.length;
+    checkLimit(this.source.label, LIMITS.names, this.characters);
+    return name;
+  }
+
+  checkShape(name: string, shape: number[]): void {
+    if (![...shape, product(shape)].every(isSize)) throw this.damaged(`the shape of ${quoted(name)} is impossible`);
+  }
+
+  checkBytes(name: string, { dtype, shape, source }: Dense): void {
+    const needed = denseBytes({ dtype, shape });
+    if (source.size === needed) return;
+    const need = `shape ${shapeText(shape)} of ${dtype.name} needs ${counted(needed, "byte")}`;
+    throw this.damaged(`${quoted(name)} has ${counted(source.size, "byte")}, and its ${need}`);
   }
 }

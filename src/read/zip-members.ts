@@ -11,7 +11,7 @@ const TENSOR_EXTENSION =
   /^(\.(\d+|storage|raw|bin|dat|pt2?|pth|ckpt|pkl|pickle|np[yz]|safetensors|onnx|gguf|h5|hdf5|keras|msgpack|tflite|pb|data-.*))?$/i;
 
 export function skipOfZipMember(archive: Source, member: ZipMember, reason: string): Skip {
-  const { name, uncompressedSize: bytes } = member;
+  const { name, size: bytes } = member;
   // What macOS adds to a zip is named after the real members.
   const mayBeTensors = TENSOR_EXTENSION.test(posix.extname(name)) && !/(^|\/)\.(_|DS_Store$)/.test(name);
   const isUnread = mayBeTensors && bytes > 0 && !isText(peekMember(archive, member));

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { Inputs } from "../../src/inputs/inputs.js";
 import { contentsOf, fileWith, folderWith, npy, readJson } from "../support/files.js";
 import { cli, refusal, scan } from "../support/product.js";
 
@@ -70,6 +71,22 @@ test.each(["twice.pt", "twice-legacy.pt", "twice.pkl", "twice.npz", "zip-then-le
     expect(await refusal([fileWith(file, bytesOf(file).subarray(0, -5))])).toMatch(/save 2 in .* is cut short/);
   },
 );
+
+test.each(["reused-pickler.pkl", "reused-pickler-keys.pkl"])("%s is refused, with the way out", async (file) => {
+  expect(await refusal([`${FOLDER}/${file}`])).toMatch(/save 2 in .*Did one Pickler write several dumps/s);
+});
+
+test("a scale belongs to the weight of its own save", async () => {
+  const ownersIn = async (path) => {
+    const owners = [];
+    for await (const { partOf } of (await Inputs.find([path], {})).members()) if (partOf) owners.push(partOf);
+    return owners;
+  };
+  const once = await ownersIn(`${FOLDER}/scaled.pt`);
+  const twice = await ownersIn(fileWith("x.pt", Buffer.concat([bytesOf("scaled.pt"), bytesOf("scaled.pt")])));
+  expect(once.length).toBeGreaterThan(0);
+  expect(twice).toEqual([0, 1].flatMap((save) => once.map((name) => `${save}.${name}`)));
+});
 
 test("a save that was cut is refused, though a whole one follows it", async () => {
   const whole = readFileSync("fixtures/inputs/tied.pt");

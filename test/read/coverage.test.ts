@@ -47,11 +47,8 @@ test.each(Object.entries(LAYOUTS))(
   },
 );
 
-/**
- * A model's config and index are no containers. An HDF5 file and ONNX's external data are heaps, in which the writers
- * themselves leave bytes that are no longer part of the model.
- */
-const NO_CONTAINER = /\.(md|txt|h5)$|\/.*\.json$|^external\/.*\.bin$/;
+/** A model's config and index are no containers, and what ONNX's external data has to spare is no part of the model. */
+const NO_CONTAINER = /\.(md|txt)$|\/.*\.json$|^external\/.*\.bin$/;
 
 /** Each file of what the real writers wrote. */
 const containers = seedFiles("fixtures/").flatMap(({ path, name, files }) =>

@@ -188,6 +188,26 @@ describe("ONNX", () => {
     expect(await refusal([outside])).toContain("outside its own folder");
   });
 
+  test("external bytes that no tensor takes are listed and warned of, and fail no gate", async () => {
+    const stale = Buffer.alloc(96, 0x41);
+    const withStale = (change) => scan(withData(change), { formats: "bf16", check: true });
+    const after = await withStale((files) => ({ "weights.bin": Buffer.concat([files["weights.bin"], stale]) }));
+    // "b" has 96 bytes, and moves from 128 to 224.
+    const moved = (between) => (files) => ({
+      "model.onnx": replaced(files["model.onnx"], "offset\x12\x03128", "offset\x12\x03224"),
+      "weights.bin": Buffer.concat([
+        files["weights.bin"].subarray(0, 128),
+        between,
+        files["weights.bin"].subarray(128),
+      ]),
+    });
+    for (const report of [after, await withStale(moved(stale))]) {
+      expect(report).toMatchObject({ skipped: [{ name: "weights.bin", code: "other-file" }], gate: { passed: true } });
+      expect(report.warnings).toMatchObject([{ message: expect.stringContaining('"weights.bin" has 96 bytes') }]);
+    }
+    expect(await withStale(moved(Buffer.alloc(96)))).toMatchObject({ skipped: [], warnings: [] });
+  });
+
   test("a shape that differs from its data is refused", async () => {
     const bytes = replaced(fixture("onnx/types.onnx"), "\x08\x02\x08\x03", "\x08\x02\x08\x04");
     expect(await refusal([fileWith("x.onnx", bytes)])).toContain('"raw.float32" has 24 bytes');
@@ -203,9 +223,17 @@ test("Flax chunks that do not make up their array are refused", async () => {
   expect(await refusal([fileWith("x.msgpack", bytes)])).toContain('the chunks of "large" do not make up its shape');
 });
 
-test("a Flax kernel of bytes is unread", async () => {
-  const kernel = "\x81\xa6kernel\xc7\x0f\x01\x93\x92\x02\x02\xa4int8\xc4\x04\x01\x02\x03\x04";
-  const { skipped } = await contentsOf(fileWith("x.msgpack", Buffer.from(kernel, "latin1")));
+const flaxBytes = (shape) =>
+  `\xc7${String.fromCharCode(12 + shape.length)}\x01\x93${shape}\xa4int8\xc4\x04\x01\x02\x03\x04`;
+
+test.each([
+  ["whole", flaxBytes("\x92\x02\x02")],
+  [
+    "in chunks",
+    `\x83\xb9__msgpack_chunked_array__\xc3\xa5shape\x82\xa10\x02\xa11\x02\xa6chunks\x81\xa10${flaxBytes("\x91\x04")}`,
+  ],
+])("a Flax kernel of bytes is unread, %s", async (_, kernel) => {
+  const { skipped } = await contentsOf(fileWith("x.msgpack", Buffer.from(`\x81\xa6kernel${kernel}`, "latin1")));
   expect(skipped).toEqual({ kernel: "int8 codes" });
 });
 
@@ -213,6 +241,16 @@ describe("HDF5", () => {
   test("a second name for a dataset can be picked", async () => {
     const [first, second] = await Promise.all(["scalar", "tied"].map((name) => scan(`${ROOT}/hdf5/plain.h5::${name}`)));
     expect(second.total).toEqual(first.total);
+  });
+
+  test.each([
+    ["plain.h5", 0],
+    ["plain.h5", 1024],
+    ["unread.h5", 0],
+  ])("what follows %s is unread, with %d bytes put in front", async (file, front) => {
+    const bytes = Buffer.concat([Buffer.alloc(front), fixture(`hdf5/${file}`), Buffer.alloc(7, 0x41)]);
+    const { skipped } = await scan(fileWith(file, bytes));
+    expect(skipped.at(-1)).toMatchObject({ name: "trailing-bytes", code: "unread", bytes: 7 });
   });
 
   test("a float type with bfloat16's layout is not taken for float16", async () => {

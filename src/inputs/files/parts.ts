@@ -7,8 +7,8 @@ import { readUpTo, release } from "../../bytes/source.js";
 import { extensionOf, HEAD_BYTES, identify } from "../../read/identify.js";
 import type { Parts } from "../../read/reader.js";
 import { InputError } from "../../support/errors.js";
-import type { Found } from "./folder.js";
 import { openSibling, siblingPath } from "./siblings.js";
+import type { Found } from "./sort.js";
 
 export interface Whole extends Found {
   /** The other files that reading this one reads. */

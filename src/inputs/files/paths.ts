@@ -4,14 +4,15 @@ import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node
 import { basename, dirname, sep } from "node:path";
 import { protectInput, STDIN } from "../../bytes/files.js";
 import type { RawLayout } from "../../read/reader.js";
-import { attempt, InputError } from "../../support/errors.js";
+import { skip } from "../../read/skips.js";
+import { attempt, errorCode, InputError } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { byCodePoint, printable, quoted } from "../../support/text.js";
-import type { Found } from "./folder.js";
 import { listFolder } from "./folder.js";
 import { expandGlob } from "./globs.js";
 import { type Whole, wholeOf, withoutParts } from "./parts.js";
 import { checkShards, metadataOf, shardsOf } from "./shard-index.js";
+import type { Found } from "./sort.js";
 
 /** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
 export interface Pick {
@@ -29,11 +30,11 @@ function exists(path: string): boolean {
   try {
     return path === STDIN || Boolean(lstatSync(path));
   } catch (error) {
-    return (error as NodeJS.ErrnoException).code === "EACCES";
+    return errorCode(error) === "EACCES";
   }
 }
 
-function statOf(path: string): Stats {
+function readableStat(path: string): Stats {
   return attempt(`read ${printable(path)}`, () => statSync(path));
 }
 
@@ -63,7 +64,7 @@ export async function matchingPaths(path: string): Promise<string[]> {
 }
 
 function filesAt(path: string, layout: RawLayout): Found[] {
-  const stats = path === STDIN ? undefined : statOf(path);
+  const stats = path === STDIN ? undefined : readableStat(path);
   if (stats?.isDirectory()) return listFolder(path, layout);
   const metadata = metadataOf(path);
   if (metadata) return [{ path: metadata }, { path }];
@@ -88,22 +89,22 @@ export async function expandPaths(
 ): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
-  const add = ({ path: nativePath, skip, name, index, parts }: Whole, pick: Pick | undefined): void => {
-    const path = nativePath.replaceAll(sep, "/");
+  const add = (whole: Whole, pick: Pick | undefined): void => {
+    const path = whole.path.replaceAll(sep, "/");
     // A folder's index is passed over, but it was read, and the model does not load without it.
-    if (skip?.reason === "shard index") protectInput(path, layout.outputs);
-    const stats = skip || path === STDIN ? undefined : statOf(path);
-    const identity = stats?.isFile() ? realpathSync(path) : `${skip?.reason}:${path}`;
+    if (whole.skip?.reason === "shard index") protectInput(path, layout.outputs);
+    const stats = whole.skip || path === STDIN ? undefined : readableStat(path);
+    const identity = stats?.isFile() ? realpathSync(path) : `${whole.skip?.reason}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
-      const file = { path, skip, name, index, parts, size: stats?.size ?? 0, picks: pick && [pick] };
+      const file = { ...whole, path, size: stats?.size ?? 0, picks: pick && [pick] };
       files.push(file);
       byIdentity.set(identity, file);
       return;
     }
     earlier.picks = pick && earlier.picks && [...earlier.picks, pick];
     if (!pick && earlier.path !== path)
-      files.push({ path, size: 0, skip: { code: "alias", reason: `the same file as ${earlier.path}` } });
+      files.push({ path, size: 0, skip: skip("alias", `the same file as ${earlier.path}`) });
   };
   // Each of a thousand shards leads to the same metadata, which is parsed once.
   const wholes = new Map<string, Whole>();

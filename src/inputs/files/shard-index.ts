@@ -19,9 +19,7 @@ export function shardsOf(path: string): string[] | undefined {
   if (!/\.json$/i.test(path)) return undefined;
   const text = withFile(path, (source) => {
     const isIndex = /"weight_map"\s*:\s*\{\s*"[^"]*"\s*:\s*"/.test(decodeText(readUpTo(source, 0, SEARCHED_BYTES)));
-    return isIndex && source.size <= LIMITS.safetensorsHeader.most
-      ? decodeText(readUpTo(source, 0, source.size))
-      : undefined;
+    return isIndex && source.size <= LIMITS.modelJson.most ? decodeText(readUpTo(source, 0, source.size)) : undefined;
   });
   if (text === undefined) return undefined;
   const damaged = (why: string): InputError => new InputError(`${printable(path)} is a damaged shard index: ${why}.`);

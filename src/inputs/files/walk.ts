@@ -79,9 +79,11 @@ export function walkFolder(top: string, isTensorName: (path: string) => boolean)
 
   function visitTarget(path: string, stats: Stats | undefined): void {
     if (stats?.isDirectory()) walk(path);
+    else if (stats?.isFile()) entries.push({ path });
+    else if (stats) passOver(path, "not a regular file");
     // A tensor file that is a dangling link is left in, so that opening it says so.
-    else if (stats ? stats.isFile() : isTensorName(path)) entries.push({ path });
-    else passOver(path, stats ? "not a regular file" : "broken link");
+    else if (isTensorName(path)) entries.push({ path });
+    else passOver(path, "broken link");
   }
 
   function walk(folder: string): void {

@@ -1,14 +1,12 @@
 /** A file to which `torch.save`, `pickle.dump` or `np.savez` wrote, once or several times in a row. */
 
-import { readUpTo, type Source, slice } from "../../bytes/source.js";
-import { InputError } from "../../support/errors.js";
+import { cutShort, readUpTo, type Source, slice } from "../../bytes/source.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { npyMembers, npyReader } from "../numpy/npy.js";
 import { SAMPLE_BYTES, trailingBytes } from "../other-data.js";
 import { pickleReader } from "../pickle/readers.js";
-import { dotted, type Member, type Members, type ReadContext } from "../reader.js";
+import { aliasMember, type Member, type Members, type ReadContext } from "../reader.js";
 import { zipMembers, zipReader } from "../readers.js";
-import { skip } from "../skips.js";
 import { endsInLaterZip, zipExtent } from "./zip-extent.js";
 
 /** What one call wrote. */
@@ -19,8 +17,7 @@ export interface SavedRecord {
 
 function zipRecord(file: Source, start: number): SavedRecord {
   const extent = zipExtent(file, start);
-  if (!extent && (start > 0 || endsInLaterZip(file)))
-    throw new InputError(`${file.label} is cut short: the zip's directory is missing.\nWas it still being written?`);
+  if (!extent && (start > 0 || endsInLaterZip(file))) throw cutShort(file.label, ": the zip's directory is missing");
   // Listing a first zip that has no proper end tells what is wrong with it.
   const { base, end } = extent ?? { base: 0, end: file.size };
   return { length: end - start, read: (context) => zipMembers(slice(file, base, end - base), context) };
@@ -31,7 +28,7 @@ async function recordAt(file: Source, start: number): Promise<SavedRecord> {
   const head = readUpTo(rest, 0, SAMPLE_BYTES);
   if (zipReader.recognises(head)) return zipRecord(file, start);
   if (npyReader.recognises(head)) return { length: rest.size, read: (context) => npyMembers(rest, "", context) };
-  return (await import("../pickle/files.js")).pickleRecord(rest);
+  return (await import("../pickle/files.js")).pickleRecord(rest, start === 0);
 }
 
 function startsRecord(rest: Source): boolean {
@@ -40,7 +37,7 @@ function startsRecord(rest: Source): boolean {
 }
 
 async function* numbered(record: SavedRecord, index: number, context: ReadContext): AsyncGenerator<Member> {
-  const full = (name: string): string => (name === "" ? String(index) : dotted(String(index), name));
+  const full = (name: string): string => (name === "" ? String(index) : `${index}.${name}`);
   const { wants, note } = context;
   const inner: ReadContext = {
     ...context,
@@ -49,8 +46,8 @@ async function* numbered(record: SavedRecord, index: number, context: ReadContex
   };
   for await (const member of record.read(inner)) {
     const name = full(member.name);
-    const aliasOf = member.aliasOf === undefined ? undefined : full(member.aliasOf);
-    yield aliasOf ? { name, aliasOf, skip: skip("alias", `alias of ${aliasOf}`) } : { ...member, name };
+    if (member.aliasOf !== undefined) yield aliasMember(name, full(member.aliasOf));
+    else yield { ...member, name, partOf: member.partOf && full(member.partOf) };
   }
 }
 

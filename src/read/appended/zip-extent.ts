@@ -11,14 +11,15 @@ const END64_BYTES = 56;
 const ENTRY_BYTES = 46;
 const FIRST_WINDOW_BYTES = 4096;
 
-export interface Extent {
+interface Extent {
   /** What its offsets count from: its own start when PyTorch wrote it, and the file's when Python's zipfile did. */
   base: number;
   end: number;
+  directory: number;
 }
 
 /** The zip whose end record is at `position`, if the record is real. The directory lies just before such records. */
-function extentOf(file: Source, position: number): (Extent & { directory: number }) | undefined {
+function extentOf(file: Source, position: number): Extent | undefined {
   const from = Math.max(position - END64_BYTES - LOCATOR_BYTES, 0);
   const bytes = readUpTo(file, from, position - from + END_BYTES);
   const record = bytes.subarray(position - from);
@@ -34,7 +35,7 @@ function extentOf(file: Source, position: number): (Extent & { directory: number
   return directory >= offset && end <= file.size ? { base: directory - offset, end, directory } : undefined;
 }
 
-function lastExtent(file: Source): ReturnType<typeof extentOf> {
+function lastExtent(file: Source): Extent | undefined {
   return file.size >= END_BYTES ? extentOf(file, file.size - END_BYTES) : undefined;
 }
 
@@ -43,16 +44,17 @@ export function endsInLaterZip(file: Source): boolean {
 }
 
 /** The usual case, which needs no search: the last record is that of a zip whose first member starts the file. */
-function isOneZip(file: Source): boolean {
+function onlyZip(file: Source): Extent | undefined {
   const last = lastExtent(file);
-  if (last?.base !== 0) return false;
+  if (last?.base !== 0) return undefined;
   const firstEntry = readUpTo(file, last.directory, ENTRY_BYTES);
-  return firstEntry.length === ENTRY_BYTES && firstEntry.readUInt32LE(42) === 0;
+  return firstEntry.length === ENTRY_BYTES && firstEntry.readUInt32LE(42) === 0 ? last : undefined;
 }
 
 /** Undefined when the zip that starts at `start` has no end. */
 export function zipExtent(file: Source, start: number): Extent | undefined {
-  if (start === 0 && isOneZip(file)) return { base: 0, end: file.size };
+  const only = start === 0 && onlyZip(file);
+  if (only) return only;
   let windowBytes = FIRST_WINDOW_BYTES;
   for (let position = start; position < file.size; position += windowBytes) {
     windowBytes = Math.min(2 * windowBytes, CHUNK_BYTES);

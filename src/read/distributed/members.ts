@@ -1,6 +1,6 @@
 /** Puts each tensor of a distributed checkpoint together from its chunks. */
 
-import { memorySource, release, retain, type Source } from "../../bytes/source.js";
+import { memorySource, release, type Source } from "../../bytes/source.js";
 import { listZip } from "../../bytes/zip.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
@@ -9,7 +9,7 @@ import { grouped, quoted, shapeText } from "../../support/text.js";
 import type { Chunk } from "../../tensor/chunked.js";
 import { findDtype } from "../../tensor/dtypes.js";
 import { product, sameShape } from "../../tensor/shape.js";
-import { sourcesOf } from "../../tensor/values.js";
+import { Held } from "../held.js";
 import { torchZipMembers } from "../pickle/files.js";
 import type { Member, ReadContext } from "../reader.js";
 import { skip, unread } from "../skips.js";
@@ -33,8 +33,8 @@ function checkTiling({ name, tensor: { shape }, pieces }: TensorEntry, label: st
 }
 
 class Assembly {
-  /** The sources of the members that were given out, until `letGo`. */
-  private readonly held: Source[] = [];
+  /** The members that were given out. */
+  readonly held = new Held();
 
   constructor(
     private readonly label: string,
@@ -52,20 +52,15 @@ class Assembly {
 
   private async chunkMembers(name: string, piece: Piece): Promise<Member[]> {
     const members: Member[] = [];
-    for await (const member of this.saved(name, piece, { ...this.context, wants: () => true })) {
-      for (const source of member.values ? sourcesOf(member.values) : []) {
-        retain(source);
-        this.held.push(source);
-      }
-      members.push(member);
-    }
+    for await (const member of this.saved(name, piece, { ...this.context, wants: () => true }))
+      members.push(this.held.keep(member));
     return members;
   }
 
   private async tensor({ name, tensor: { dtype: dtypeName, shape }, pieces }: TensorEntry): Promise<Member[]> {
     const dtype = findDtype("name", dtypeName);
     const chunks: Chunk[] = [];
-    const unreadAs = (reason: string): Member[] => [{ name, skip: unread(reason, bytesOf(pieces)) }];
+    const unreadAs = (reason: string): Member[] => [{ name, skip: unread(reason, storedBytes(pieces)) }];
     if (!dtype) return unreadAs(dtypeName);
     for (const piece of pieces) {
       const members = await this.chunkMembers(name, piece);
@@ -91,18 +86,14 @@ class Assembly {
   async *members(entry: Entry): AsyncGenerator<Member> {
     const { name, tensor, pieces } = entry;
     const transform = pieces.flatMap(({ place }) => place.transforms)[0];
-    if (transform !== undefined) yield { name, skip: unread(`compressed with ${transform}`, bytesOf(pieces)) };
+    if (transform !== undefined) yield { name, skip: unread(`compressed with ${transform}`, storedBytes(pieces)) };
     else if (!tensor) yield* this.saved(name, pieces[0], this.context);
     else if (!this.context.wants(name)) yield { name };
     else for (const member of await this.tensor({ ...entry, tensor })) yield { ...member, unordered: true };
   }
-
-  letGo(): void {
-    for (const source of this.held.splice(0)) release(source);
-  }
 }
 
-function bytesOf(pieces: Piece[]): number {
+function storedBytes(pieces: Piece[]): number {
   return sumOf(pieces, ({ place }) => place.length);
 }
 
@@ -127,13 +118,13 @@ export async function* checkpointMembers(source: Source, context: ReadContext): 
     const weightsFor = await weightsOfParts(opened, context);
     for (const entry of entries) {
       yield* parts.has(entry) ? weightsFor(entry.name) : assembly.members(entry);
-      assembly.letGo();
+      assembly.held.letGo();
     }
     for (const name of repeated) yield { name: `${name}#2`, skip: skip("copy", "saved by other ranks too") };
     yield* shards.leftOver;
   } finally {
-    assembly.letGo();
-    partsAssembly.letGo();
+    assembly.held.letGo();
+    partsAssembly.held.letGo();
     shards.close();
   }
 }

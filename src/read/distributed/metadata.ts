@@ -121,10 +121,10 @@ function entryOf(name: string, description: Pickled, places: Map<string, Place>,
 }
 
 class Gathering {
-  private readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, Entry>();
+  readonly places: Place[] = [];
+  readonly repeated = new Set<string>();
   private readonly taken = new Set<string>();
-  private readonly places: Place[] = [];
-  private readonly repeated = new Set<string>();
 
   add(source: Source): void {
     const { label } = source;
@@ -155,27 +155,25 @@ class Gathering {
       this.taken.add(key);
     }
   }
-
-  finish(rankFiles: string[]): Metadata {
-    return { entries: [...this.entries.values()], places: this.places, repeated: this.repeated, rankFiles };
-  }
 }
 
 export function readMetadata(source: Source, { fileName, openSibling }: Surroundings): Metadata {
   const gathering = new Gathering();
   gathering.add(source);
   const rankFiles: string[] = [];
-  for (let rank = 1; RANK_METADATA.test(fileName); rank++) {
-    const sibling = openSibling(`__${rank}.metadata`);
+  while (RANK_METADATA.test(fileName)) {
+    const rankFile = `__${rankFiles.length + 1}.metadata`;
+    const sibling = openSibling(rankFile);
     if (!sibling) break;
     try {
       gathering.add(sibling);
     } finally {
       release(sibling);
     }
-    rankFiles.push(`__${rank}.metadata`);
+    rankFiles.push(rankFile);
   }
-  return gathering.finish(rankFiles);
+  const { entries, places, repeated } = gathering;
+  return { entries: [...entries.values()], places, repeated, rankFiles };
 }
 
 export function isLaterRank(fileName: string): boolean {

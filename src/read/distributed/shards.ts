@@ -1,6 +1,6 @@
 /** The files that hold a distributed checkpoint's chunks. */
 
-import { readUpTo, release, type Source, slice } from "../../bytes/source.js";
+import { cutShort, readUpTo, release, type Source, slice } from "../../bytes/source.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, grouped, quoted } from "../../support/text.js";
@@ -64,10 +64,8 @@ export class Shards {
       position = offset + length;
     }
     if (position > source.size) {
-      throw new InputError(
-        `${source.label} is cut short: its last chunk ends at byte ${grouped(position)}, and it has ` +
-          `${counted(source.size, "byte")}.\nWas it still being written?`,
-      );
+      const has = counted(source.size, "byte");
+      throw cutShort(source.label, `: its last chunk ends at byte ${grouped(position)}, and it has ${has}`);
     }
     if (gaps > 0) this.leftOver.push({ name, skip: unread("bytes that the metadata does not name", gaps) });
     const rest = slice(source, position);

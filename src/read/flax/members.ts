@@ -1,16 +1,15 @@
 /** The arrays in a tree that `flax.serialization` wrote. */
 
 import { bytesOf, release, type Source, slice } from "../../bytes/source.js";
-import { Spool } from "../../bytes/spool.js";
+import { spoolSync } from "../../bytes/spool.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
-import { clipped, counted, quoted, shapeText } from "../../support/text.js";
+import { clipped, quoted } from "../../support/text.js";
 import type { Chunk } from "../../tensor/chunked.js";
-import { denseBytes } from "../../tensor/dense.js";
-import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
-import { isSize, product } from "../../tensor/shape.js";
+import { type Dtype, FLOAT64, findDtype } from "../../tensor/dtypes.js";
+import { product } from "../../tensor/shape.js";
 import { trailingBytes } from "../other-data.js";
 import { dotted, type Member, type ReadContext } from "../reader.js";
-import { skip, unread } from "../skips.js";
+import { type Skip, skip, unread } from "../skips.js";
 import { type Token, Tokens } from "./tokens.js";
 
 /** Flax's types of extension. */
@@ -21,12 +20,18 @@ const NUMPY_SCALAR = 3;
 const CHUNKED_MARK = "__msgpack_chunked_array__";
 /** Bytes under these names are a quantised weight. */
 const CODES = /(^|\.)(kernel|embedding|qvalue)$/;
+const BYTE_TYPE = /^u?int8$/;
 const BATCH_LENGTH = 4096;
 
 interface StoredArray {
   typeName: string;
   shape: number[];
   source: Source;
+}
+
+function skipOfType(typeName: string, bytes: number): Skip {
+  if (/^(str|bytes|datetime|timedelta)/.test(typeName)) return skip("not-floating", clipped(typeName));
+  return unread(BYTE_TYPE.test(typeName) ? `${typeName} codes` : clipped(typeName), bytes);
 }
 
 class Tree extends Tokens {
@@ -45,7 +50,7 @@ class Tree extends Tokens {
       const size = this.next();
       return size.kind === "integer" ? size.value : -1;
     });
-    if (![...shape, product(shape)].every(isSize)) throw this.damaged(`the shape of ${quoted(name)} is impossible`);
+    this.checkShape(name, shape);
     return shape;
   }
 
@@ -59,28 +64,22 @@ class Tree extends Tokens {
     const typeName = this.name(this.lengthOf("text", `the type of ${quoted(name)}`));
     const bytes = this.lengthOf("bytes", `the data of ${quoted(name)}`);
     if (this.position + bytes !== end) throw notAnArray();
+    const source = this.span(bytes);
     const dtype = findDtype("name", typeName);
-    if (dtype && denseBytes({ dtype, shape }) !== bytes) {
-      const need = `shape ${shapeText(shape)} of ${typeName} needs ${counted(denseBytes({ dtype, shape }), "byte")}`;
-      throw this.damaged(`${quoted(name)} has ${counted(bytes, "byte")}, and its ${need}`);
-    }
-    return { typeName, shape, source: this.span(bytes) };
+    if (dtype) this.checkBytes(name, { dtype, shape, source });
+    return { typeName, shape, source };
   }
 
-  private undecoded(name: string, typeName: string, bytes: number): Member {
-    const reason = clipped(typeName);
-    return {
-      name,
-      skip: /^(str|bytes|datetime|timedelta)/.test(typeName) ? skip("not-floating", reason) : unread(reason, bytes),
-    };
+  /** Undefined for an array that is not read. */
+  private dtypeOf(name: string, typeName: string, shape: number[]): Dtype | undefined {
+    const isCodes = BYTE_TYPE.test(typeName) && shape.length > 1 && CODES.test(name) && !this.context.asStored;
+    return isCodes ? undefined : findDtype("name", typeName);
   }
 
   private plainArray(name: string, token: Token): Member {
     const { typeName, shape, source } = this.array(name, token);
-    const dtype = findDtype("name", typeName);
-    const isCodes = /^u?int8$/.test(typeName) && shape.length > 1 && CODES.test(name) && !this.context.asStored;
-    if (isCodes) return { name, skip: unread(`${typeName} codes`, source.size) };
-    return dtype ? { name, values: { dtype, shape, source } } : this.undecoded(name, typeName, source.size);
+    const dtype = this.dtypeOf(name, typeName, shape);
+    return dtype ? { name, values: { dtype, shape, source } } : { name, skip: skipOfType(typeName, source.size) };
   }
 
   private chunkedArray(name: string): Member {
@@ -93,7 +92,7 @@ class Tree extends Tokens {
     checkLimit(this.source.label, LIMITS.tensors, count);
     const byKey = new Map(Array.from({ length: count }, () => [this.key(), this.array(name, this.next())]));
     const typeName = byKey.get("0")?.typeName ?? "";
-    const dtype = findDtype("name", typeName);
+    const dtype = this.dtypeOf(name, typeName, shape);
     const chunks: Chunk[] = [];
     let filled = 0;
     for (let index = 0; index < count; index++) {
@@ -104,40 +103,40 @@ class Tree extends Tokens {
       filled += length;
     }
     if (count === 0 || filled !== product(shape)) throw mismatch();
-    if (!dtype) return this.undecoded(name, typeName, this.position - position);
+    if (!dtype) return { name, skip: skipOfType(typeName, this.position - position) };
     return { name, values: { encoding: "chunked", dtype, shape, grid: [filled], chunks } };
   }
 
   /** Whether the next tokens are all numbers, with a float among them. */
   private holdsFloats(length: number): boolean {
     const { position } = this;
-    const kinds = new Set<Token["kind"]>();
-    for (let index = 0; index < length; index++) {
+    let numbers = 0;
+    let hasFloat = false;
+    for (; numbers < length; numbers++) {
       const { kind } = this.next();
-      kinds.add(kind);
-      if (kind !== "float" && kind !== "integer") break;
+      if (kind === "float") hasFloat = true;
+      else if (kind !== "integer") break;
     }
     this.position = position;
-    kinds.delete("integer");
-    return kinds.size === 1 && kinds.has("float");
+    return hasFloat && numbers === length;
   }
 
   private *floatList(name: string, length: number): Generator<Member> {
-    const spool = new Spool(this.source.label);
     const number = (): number => (this.next() as { value: number }).value;
-    try {
+    const source = spoolSync(this.source.label, (spool) => {
       for (let done = 0; done < length; done += BATCH_LENGTH)
         spool.append(bytesOf(Float64Array.from({ length: Math.min(length - done, BATCH_LENGTH) }, number)));
-    } catch (error) {
-      spool.discard();
-      throw error;
-    }
-    const source = spool.source();
+    });
     try {
       yield { name, values: { dtype: FLOAT64, shape: [length], source } };
     } finally {
       release(source);
     }
+  }
+
+  private *list(name: string, length: number, depth: number): Generator<Member> {
+    if (this.holdsFloats(length)) return yield* this.floatList(name, length);
+    for (let index = 0; index < length; index++) yield* this.members(dotted(name, index), depth + 1);
   }
 
   private *map(name: string, length: number, depth: number): Generator<Member> {
@@ -154,9 +153,7 @@ class Tree extends Tokens {
     if ("value" in token) {
       if (token.value !== null) this.context.note?.(name, token.value);
     } else if (token.kind === "map") yield* this.map(name, token.length, depth);
-    else if (token.kind === "list" && this.holdsFloats(token.length)) yield* this.floatList(name, token.length);
-    else if (token.kind === "list")
-      for (let index = 0; index < token.length; index++) yield* this.members(dotted(name, index), depth + 1);
+    else if (token.kind === "list") yield* this.list(name, token.length, depth);
     else if (token.kind === "extension" && (token.type === NDARRAY || token.type === NUMPY_SCALAR))
       yield this.plainArray(name, token);
     else {

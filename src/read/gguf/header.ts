@@ -4,7 +4,7 @@ import { type Source, slice, startsWith } from "../../bytes/source.js";
 import { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
-import { isSize, product } from "../../tensor/shape.js";
+import { product } from "../../tensor/shape.js";
 import { Walk } from "../walk.js";
 import { TENSOR_TYPES } from "./types.js";
 
@@ -35,7 +35,6 @@ export interface Header {
 
 class HeaderWalk extends Walk {
   bigEndian = false;
-  private characters = 0;
 
   word(): number {
     return this.unsigned(4, this.bigEndian);
@@ -60,22 +59,20 @@ class HeaderWalk extends Walk {
     for (let left = count; left > 0; left--) {
       const key = this.name(this.size());
       const type = this.word();
-      const kept = KEPT_SETTINGS.find((name) => name === key);
+      const wanted = KEPT_SETTINGS.find((name) => name === key);
       const bytes = SETTING_BYTES[type];
-      if (kept && bytes) settings[kept] = this.unsigned(bytes, this.bigEndian);
+      if (wanted && bytes) settings[wanted] = this.unsigned(bytes, this.bigEndian);
       else this.skipSettings(type, 1, 0);
     }
     return settings;
   }
 
   entry(): Entry {
-    const name = this.name(this.size());
-    this.characters += name.length;
-    checkLimit(this.source.label, LIMITS.names, this.characters);
+    const name = this.kept(this.name(this.size()));
     const axes = this.word();
     checkLimit(this.source.label, LIMITS.axes, axes);
     const shape = Array.from({ length: axes }, () => this.size()).reverse();
-    if (![...shape, product(shape)].every(isSize)) throw this.damaged(`the shape of ${quoted(name)} is impossible`);
+    this.checkShape(name, shape);
     return { name, shape, typeNumber: this.word(), offset: this.size() };
   }
 }
@@ -124,9 +121,10 @@ export function readHeader(source: Source): Header {
   const entries = Array.from({ length: tensorCount }, () => walk.entry());
   const alignment = settings["general.alignment"] ?? DEFAULT_ALIGNMENT;
   if (!Number.isInteger(Math.log2(alignment))) throw walk.damaged(`its alignment, ${alignment}, is not a power of two`);
-  const dataStart = Math.ceil(walk.position / alignment) * alignment;
+  const aligned = (position: number): number => Math.ceil(position / alignment) * alignment;
+  const dataStart = aligned(walk.position);
   const tensors = place(walk, entries, dataStart);
   const end = tensors.reduce((last, { data }) => Math.max(last, data.offset - source.offset + data.size), dataStart);
-  const rest = slice(source, Math.min(Math.ceil(end / alignment) * alignment, source.size));
+  const rest = slice(source, Math.min(aligned(end), source.size));
   return { bigEndian: walk.bigEndian, settings, tensors, rest };
 }

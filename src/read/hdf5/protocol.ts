@@ -17,10 +17,12 @@ export type Entry = { path: string } & (
   | { kind: "external"; file: string }
 );
 
+export type Half = "float16" | "bfloat16";
+
 export interface Listing {
   entries: Entry[];
   /** The layouts of 16-bit float that the file describes. The library's bindings tell only a float's size. */
-  halves: ("float16" | "bfloat16")[];
+  halves: Half[];
 }
 
 /** Part of a dataset. */

@@ -3,13 +3,16 @@
 import { startsWith } from "../../bytes/source.js";
 import type { Reader, ZipReader } from "../reader.js";
 
+export const SIGNATURE = "\x89HDF\r\n\x1a\n";
+/** Bytes of the user's own may come before the signature. */
+export const SMALLEST_USER_BLOCK = 512;
+
 export const hdf5Reader: Reader = {
   takes: "file",
   kind: "an HDF5 file",
   extensions: [".h5", ".hdf5"],
-  recognises: (head) => startsWith(head, "\x89HDF\r\n\x1a\n"),
-  // Any 512 bytes or more of the user's own may come before the signature.
-  resembles: (head) => head.length >= 512,
+  recognises: (head) => startsWith(head, SIGNATURE),
+  resembles: (head) => head.length >= SMALLEST_USER_BLOCK,
   async *read(source, context) {
     yield* (await import("./members.js")).hdf5Members(source, context);
   },

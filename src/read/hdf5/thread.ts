@@ -6,14 +6,23 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { clipped, grouped, printable, quoted } from "../../support/text.js";
 import { product } from "../../tensor/shape.js";
-import { type Box, type Calls, damagedText, type Entry, type Listing, type Reply, type Request } from "./protocol.js";
+import {
+  type Box,
+  type Calls,
+  damagedText,
+  type Entry,
+  type Half,
+  type Listing,
+  type Reply,
+  type Request,
+} from "./protocol.js";
 import { library, openFile, withBuffer } from "./sandbox.js";
 
 /** As a datatype's message has them: 16 bits, the exponent's place and size, the fraction's, and the bias. */
-const HALF_LAYOUTS = {
-  float16: Buffer.from([0, 0, 16, 0, 10, 5, 0, 10, 15, 0, 0, 0]),
-  bfloat16: Buffer.from([0, 0, 16, 0, 7, 8, 0, 7, 127, 0, 0, 0]),
-};
+const HALF_LAYOUTS = new Map<Half, Buffer>([
+  ["float16", Buffer.from([0, 0, 16, 0, 10, 5, 0, 10, 15, 0, 0, 0])],
+  ["bfloat16", Buffer.from([0, 0, 16, 0, 7, 8, 0, 7, 127, 0, 0, 0])],
+]);
 /** Each error leaves a little of the library's stack used for good. */
 const MOST_ERRORS = 200;
 
@@ -24,7 +33,8 @@ class OpenFile implements Calls {
   subject: string | undefined;
   private handle: bigint | undefined;
   private lastRead: number | undefined;
-  private halves: Set<Listing["halves"][number]> | undefined;
+  /** Gathered only while listing. */
+  private halves: Set<Half> | undefined;
 
   constructor(
     readonly opening: number,
@@ -34,8 +44,8 @@ class OpenFile implements Calls {
   private get file(): bigint {
     this.handle ??= openFile(this.source, (position, bytes) => {
       this.lastRead = position;
-      for (const name of this.halves ? (["float16", "bfloat16"] as const) : [])
-        if (bytes.includes(HALF_LAYOUTS[name])) this.halves?.add(name);
+      if (!this.halves) return;
+      for (const [name, layout] of HALF_LAYOUTS) if (bytes.includes(layout)) this.halves.add(name);
     });
     return this.handle;
   }
@@ -103,16 +113,10 @@ class OpenFile implements Calls {
   }
 
   locate(path: string, shape: number[], elementBytes: number): number | undefined {
-    const first = this.placeOf(
-      path,
-      shape.map(() => 0),
-      elementBytes,
-    );
-    const last = this.placeOf(
-      path,
-      shape.map((size) => size - 1),
-      elementBytes,
-    );
+    const origin = shape.map(() => 0);
+    const corner = shape.map((size) => size - 1);
+    const first = this.placeOf(path, origin, elementBytes);
+    const last = this.placeOf(path, corner, elementBytes);
     return first !== undefined && last === first + (product(shape) - 1) * elementBytes ? first : undefined;
   }
 }

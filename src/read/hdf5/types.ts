@@ -4,7 +4,7 @@ import type { Metadata } from "h5wasm";
 import { clipped } from "../../support/text.js";
 import { BFLOAT16, type Dtype, findDtype } from "../../tensor/dtypes.js";
 import { type Skip, skip, unread } from "../skips.js";
-import type { Dataset, Listing } from "./protocol.js";
+import type { Dataset, Half } from "./protocol.js";
 
 /** H5T_class_t */
 const CLASS = { integer: 0, float: 1, text: 3, opaque: 5, complex: 11 };
@@ -28,7 +28,7 @@ function isBoolean({ size, enum_type }: Metadata): boolean {
   return size === 1 && Object.keys(enum_type?.members ?? {}).join() === "FALSE,TRUE";
 }
 
-function dtypeOf({ metadata, hasDtypeAttribute }: Dataset, halves: Listing["halves"]): Dtype | undefined {
+function dtypeOf({ metadata, hasDtypeAttribute }: Dataset, halves: Half[]): Dtype | undefined {
   const { type, size, signed } = metadata;
   if (type === CLASS.integer) return findDtype("npy", `${signed ? "i" : "u"}${size}`);
   if (type === CLASS.opaque) return hasDtypeAttribute && size === 2 ? BFLOAT16 : findDtype("npy", `V${size}`);
@@ -60,7 +60,7 @@ export function passOver(dtype: Dtype, why: string, bytes?: number): Skip {
   return ["signed", "unsigned", "bool"].includes(dtype.kind) ? skip("not-floating", dtype.name) : unread(why, bytes);
 }
 
-export function classify(dataset: Dataset, halves: Listing["halves"]): Dtype | Skip {
+export function classify(dataset: Dataset, halves: Half[]): Dtype | Skip {
   const { metadata } = dataset;
   if (!metadata.shape) return skip("not-floating", "no data");
   const dtype = dtypeOf(dataset, halves);

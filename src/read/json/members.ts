@@ -33,7 +33,8 @@ function* membersOf(root: Node, numbers: Source, context: ReadContext): Generato
           "null-as-nan",
           "null among numbers is read as NaN. JSON writers put it for NaN and for Inf alike.",
         );
-      yield { name, values: { dtype: FLOAT64, shape, source: slice(numbers, start * 8, product(shape) * 8) } };
+      const source = slice(numbers, start * FLOAT64.bytes, product(shape) * FLOAT64.bytes);
+      yield { name, values: { dtype: FLOAT64, shape, source } };
     }
   }
 }

@@ -1,4 +1,5 @@
 /** What remains of a JSON value once its numbers are in the store. A value with no tensor in it leaves nothing. */
+
 import { type Skip, type SkipCode, unread } from "../skips.js";
 
 export interface Tensor {

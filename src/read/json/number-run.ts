@@ -1,4 +1,5 @@
 /** The fast lane of the JSON reader: a run of plain numbers between commas. */
+
 import { fromDigits } from "./decimal.js";
 
 export interface Run {

@@ -1,4 +1,5 @@
 /** Where a JSON file's numbers go as they are parsed: one float64 sequence, of which each tensor is a range. */
+
 import { bytesOf, readInto, type Source } from "../../bytes/source.js";
 import { Spool } from "../../bytes/spool.js";
 

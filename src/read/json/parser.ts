@@ -2,7 +2,7 @@
 
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
-import { BASE64_SAMPLE, type Encoded, isEncodedKey, looksLikeBase64, mayHoldTensor, nodeOfEncoded } from "./encoded.js";
+import { BASE64_SAMPLE, isEncodedKey, looksLikeBase64, mayHoldTensor, nodeOfEncoded } from "./encoded.js";
 import { INDEX_KEY, Indexed } from "./indexed.js";
 import { List } from "./list.js";
 import { type Node, skipped } from "./nodes.js";
@@ -58,7 +58,8 @@ export class Parser {
     const { position } = scanner;
     const { value, text } = this.scalar();
     if (value === null || typeof value === "number") {
-      list.addNumbers(store.length, 1, value === null ? "null" : text === undefined ? "bare" : "quoted");
+      const spelling = text === undefined ? "bare" : "quoted";
+      list.addNumbers(store.length, 1, value === null ? "null" : spelling);
       store.push(value ?? NaN);
       return;
     }
@@ -110,42 +111,51 @@ export class Parser {
     }
   }
 
+  /** Notes the value that has just been read, from `start`. */
+  private addEncoded(key: string, fields: Fields, start: number): void {
+    checkLimit(this.label, LIMITS.tensors, fields.encoded.push({ key, bytes: this.scanner.position - start }));
+  }
+
+  private scalarField(key: string, fields: Fields): void {
+    const { position } = this.scanner;
+    const { value, text } = this.scalar();
+    if ((value === null || typeof value === "number") && INDEX_KEY.test(key)) {
+      fields.indexed ??= new Indexed(this.store, this.label);
+      fields.indexed.add(Number(key), value);
+    } else if (typeof value === "number" && isDataKey(key)) fields.loneValue = value;
+    else if (text === undefined) {
+      if (DESCRIBING_KEYS.has(key) && key !== "name") fields.texts.set(key, String(value));
+    } else if (DESCRIBING_KEYS.has(key)) fields.texts.set(key, text);
+    else if (this.isBase64(position)) {
+      if (mayHoldTensor(key)) this.addEncoded(key, fields, position);
+    } else if (isDataKey(key)) fields.shortData = { key, bytes: this.scanner.position - position };
+  }
+
+  private field(key: string, fields: Fields, depth: number): void {
+    const isContainer = opensContainer(this.scanner.peek());
+    if (isEncodedKey(key)) {
+      const { position } = this.scanner;
+      // It is parsed only to be stepped over.
+      this.item(new List(this.label), depth);
+      this.addEncoded(key, fields, position);
+    } else if (isContainer) this.containerField(key, fields, depth);
+    else this.scalarField(key, fields);
+  }
+
   private object(depth: number): Node | undefined {
     const { scanner, store } = this;
     const fields: Fields = { children: [], shapes: new Map(), texts: new Map(), encoded: [] };
-    let indexed: Indexed | undefined;
-    let loneValue: number | undefined;
-    let shortData: Encoded | undefined;
     while (!scanner.accept(CLOSE_OBJECT)) {
-      const key = scanner.key();
-      const isContainer = opensContainer(scanner.peek());
-      const { position } = scanner;
-      const addEncoded = (): void =>
-        checkLimit(this.label, LIMITS.tensors, fields.encoded.push({ key, bytes: scanner.position - position }));
-      if (isEncodedKey(key)) {
-        this.item(new List(this.label), depth);
-        addEncoded();
-      } else if (isContainer) this.containerField(key, fields, depth);
-      else {
-        const { value, text } = this.scalar();
-        if ((value === null || typeof value === "number") && INDEX_KEY.test(key)) {
-          indexed ??= new Indexed(store, this.label);
-          indexed.add(Number(key), value);
-        } else if (typeof value === "number" && isDataKey(key)) loneValue = value;
-        else if (DESCRIBING_KEYS.has(key) && (text !== undefined || key !== "name"))
-          fields.texts.set(key, text ?? String(value));
-        else if (text !== undefined && this.isBase64(position)) {
-          if (mayHoldTensor(key)) addEncoded();
-        } else if (text !== undefined && isDataKey(key)) shortData = { key, bytes: scanner.position - position };
-      }
+      this.field(scanner.key(), fields, depth);
       if (!scanner.accept(COMMA) && scanner.peek() !== CLOSE_OBJECT) scanner.fail('"," or "}"');
     }
-    if (indexed) fields.children.push(["", indexed.finish()]);
+    const { children, encoded, indexed, loneValue, shortData } = fields;
+    if (indexed) children.push(["", indexed.finish()]);
     if (declaredShape(fields) && loneValue !== undefined) {
-      fields.children.push(["data", { kind: "tensor", start: store.length, shape: [], hasNulls: false }]);
+      children.push(["data", { kind: "tensor", start: store.length, shape: [], hasNulls: false }]);
       store.push(loneValue);
-    } else if (shortData && (declaredShape(fields) || fields.texts.has("dtype"))) fields.encoded.push(shortData);
-    for (const encoded of fields.encoded) fields.children.push([encoded.key, nodeOfEncoded(encoded, fields)]);
+    } else if (shortData && (declaredShape(fields) || fields.texts.has("dtype"))) encoded.push(shortData);
+    for (const value of encoded) children.push([value.key, nodeOfEncoded(value, fields)]);
     return this.kept(finishObject(fields, this.label));
   }
 

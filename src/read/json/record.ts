@@ -4,6 +4,7 @@ import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, shapeText } from "../../support/text.js";
 import { isSize, product } from "../../tensor/shape.js";
 import type { Encoded } from "./encoded.js";
+import type { Indexed } from "./indexed.js";
 import { type Node, skipped, type Tensor } from "./nodes.js";
 
 /** Integers under such a key describe a tensor, and are not one. */
@@ -24,6 +25,10 @@ export interface Fields {
   texts: Map<string, string>;
   /** Texts and lists that may be a tensor in a form that we do not decode. */
   encoded: Encoded[];
+  indexed?: Indexed;
+  /** A number or a short text under a data key. It is a tensor only if the other fields describe one. */
+  loneValue?: number;
+  shortData?: Encoded;
 }
 
 /** One size may be left open, as -1 or null. */
@@ -63,9 +68,10 @@ export function finishObject(fields: Fields, label: string): Node | undefined {
   const index = children.findIndex(([key, node]) => isDataKey(key) && node.kind === "tensor");
   const integers = type !== undefined && declaresIntegers(fields);
   if (index >= 0 && (shape || name !== undefined || integers)) {
-    const tensor = children[index][1] as Tensor;
     checkLimit(label, LIMITS.axes, shape?.length ?? 0);
-    children[index] = ["", integers ? skipped(type) : shape ? reshaped(tensor, shape) : tensor];
+    const tensor = children[index][1] as Tensor;
+    const shaped = shape ? reshaped(tensor, shape) : tensor;
+    children[index] = ["", integers ? skipped(type) : shaped];
     return { ...(children.length === 1 ? children[0][1] : { kind: "group", children }), name, record: true };
   }
   if (children.length === 1 && children[0][0] === "") return children[0][1];

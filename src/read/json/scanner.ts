@@ -1,6 +1,6 @@
 /** The tokens of JSON as it is written and typed, read through a window of fixed size. */
 
-import { CHUNK_BYTES, chunksOf, readInto, readUpTo, type Source } from "../../bytes/source.js";
+import { CHUNK_BYTES, chunksOf, cutShort, readInto, readUpTo, type Source } from "../../bytes/source.js";
 import { parseNumber } from "../../numerics/literals.js";
 import { InputError } from "../../support/errors.js";
 import { grouped, quoted } from "../../support/text.js";
@@ -23,7 +23,13 @@ const HINTS: [RegExp, string][] = [
   [/^```/, "\nRemove the Markdown fence around the JSON."],
 ];
 
-export type Literal = number | boolean | null;
+type Literal = number | boolean | null;
+
+const KEYWORDS = new Map<string, Literal>([
+  ["null", null],
+  ["true", true],
+  ["false", false],
+]);
 
 export class Scanner {
   private readonly window: Buffer;
@@ -88,9 +94,7 @@ export class Scanner {
   fail(expected: string): never {
     const { label } = this.source;
     const where = this.place(this.position);
-    if (this.current() === END) {
-      throw new InputError(`${label} is cut short at ${where}: expected ${expected}.\nWas it still being written?`);
-    }
+    if (this.current() === END) throw cutShort(label, ` at ${where}: expected ${expected}`);
     const ahead = this.window.toString("utf8", this.at, Math.min(this.at + 24, this.windowLength));
     const found = /^[\w.+-]+/.exec(ahead)?.[0] ?? [...ahead][0];
     const hint = HINTS.find(([sign]) => sign.test(ahead))?.[1] ?? "";
@@ -104,10 +108,13 @@ export class Scanner {
     const kind = this.current();
     if (kind !== SLASH && kind !== STAR) this.fail('"/" or "*", to start a comment');
     this.at++;
-    for (let previous = 0, byte = this.take(); ; previous = byte, byte = this.take()) {
-      if (kind === SLASH ? byte === NEWLINE || byte === RETURN || byte === END : previous === STAR && byte === SLASH)
-        return;
+    if (kind === SLASH) {
+      while (![NEWLINE, RETURN, END].includes(this.take()));
+      return;
+    }
+    for (let previous = 0, byte = this.take(); previous !== STAR || byte !== SLASH; byte = this.take()) {
       if (byte === END) this.fail("the end of the comment");
+      previous = byte;
     }
   }
 
@@ -177,7 +184,7 @@ export class Scanner {
     let end = this.at;
     while (IN_WORD[this.window[end]] && end - this.at < LONGEST_TOKEN) end++;
     const word = this.window.toString("utf8", this.at, end);
-    const value = word === "null" ? null : word === "true" ? true : word === "false" ? false : this.number(word);
+    const value = KEYWORDS.has(word) ? KEYWORDS.get(word) : this.number(word);
     if (value === undefined) {
       // A word that the end of the file broke off is a cut, and no typing error.
       if (this.windowStart + end === this.source.size && this.position > 0) this.at = end;

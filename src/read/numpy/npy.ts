@@ -1,11 +1,12 @@
 /** NumPy's NPY: a header and one array, or several such records one after another. */
 
-import { readUpTo, type Source, slice, startsWith } from "../../bytes/source.js";
+import { cutShort, readUpTo, type Source, slice, startsWith } from "../../bytes/source.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, quoted, shapeText } from "../../support/text.js";
 import { fortranStrides, isSize, product } from "../../tensor/shape.js";
 import { trailingBytes } from "../other-data.js";
+import type { Pickled } from "../pickle/objects.js";
 import { dotted, type Member, type ReadContext, type Reader } from "../reader.js";
 import { skip } from "../skips.js";
 import { type Element, parseDescr, skipOfElement } from "./descr.js";
@@ -29,16 +30,16 @@ function headerText(source: Source): { text: string; length: number } {
   if (head.length >= NPY_MAGIC.length && !startsWith(head, NPY_MAGIC)) {
     throw new InputError(`${label} is not an NPY array: it does not start with \\x93NUMPY.`);
   }
-  const cutShort = (): InputError =>
-    new InputError(`${label} is cut short in its header.\nWas it still being written?`);
-  if (head.length < 12) throw cutShort();
+  if (head.length < 12) throw cutShort(label, " in its header");
   const version = head[6];
   if (version < 1 || version > 3)
     throw new InputError(`${label} has NPY version ${version}. Versions 1 to 3 are known.`);
-  const [start, size] = version === 1 ? [10, head.readUInt16LE(8)] : [12, head.readUInt32LE(8)];
+  const sizeBytes = version === 1 ? 2 : 4;
+  const start = 8 + sizeBytes;
+  const size = head.readUIntLE(8, sizeBytes);
   checkLimit(label, LIMITS.npyHeader, size);
   const length = start + size;
-  if (length > source.size) throw cutShort();
+  if (length > source.size) throw cutShort(label, " in its header");
   const bytes = length <= head.length ? head : readUpTo(source, 0, length);
   return { text: bytes.toString(version === 3 ? "utf8" : "latin1", start, length), length };
 }
@@ -69,10 +70,30 @@ function dataOf(record: Source, { element, shape, length }: Header): Source {
   const needed = product(shape) * element.bytes;
   const present = record.size - length;
   if (needed <= present) return slice(record, length, needed);
-  throw new InputError(
-    `${record.label} is cut short: shape ${shapeText(shape)} of ${element.name} needs ${counted(needed, "byte")}, ` +
-      `and ${grouped(present)} follow the header.\nWas it still being written?`,
-  );
+  const need = `shape ${shapeText(shape)} of ${element.name} needs ${counted(needed, "byte")}`;
+  throw cutShort(record.label, `: ${need}, and ${grouped(present)} follow the header`);
+}
+
+function arrayMember(name: string, { element, shape, fortranOrder }: Header, source: Source): Member {
+  const { dtype, bigEndian } = element;
+  if (!dtype) return { name, skip: skipOfElement(element, source.size) };
+  const strides = fortranOrder ? fortranStrides(shape) : undefined;
+  return { name, values: { dtype, shape, source, strides, bigEndian } };
+}
+
+async function* objectMembers(
+  name: string,
+  root: Pickled,
+  source: Source,
+  context: ReadContext,
+): AsyncGenerator<Member> {
+  const { pickledMembers } = await import("../pickle/members.js");
+  let found = false;
+  for await (const member of pickledMembers(root, name, { source, context })) {
+    found = true;
+    yield member;
+  }
+  if (!found && name !== "") yield { name, skip: skip("not-floating", "Python objects, without arrays") };
 }
 
 /** The members of one NPY file, whose lone array is called `name`. Appended arrays are numbered. */
@@ -80,32 +101,15 @@ export async function* npyMembers(source: Source, name: string, context: ReadCon
   let record = source;
   for (let index = 0; ; index++) {
     const header = readHeader(record);
-    const { element, shape, fortranOrder } = header;
     const body = slice(record, header.length);
-    const pickle = element.name === "object" ? (await import("../pickle/machine.js")).unpickle(body) : undefined;
+    const isPickle = header.element.name === "object";
+    const pickle = isPickle ? (await import("../pickle/machine.js")).unpickle(body) : undefined;
     const data = pickle ? slice(body, 0, pickle.length) : dataOf(record, header);
     const rest = slice(record, header.length + data.size);
     const more = startsWith(readUpTo(rest, 0, NPY_MAGIC.length), NPY_MAGIC);
     const recordName = more || index > 0 ? dotted(name, index) : name;
-
-    if (pickle) {
-      const { pickledMembers } = await import("../pickle/members.js");
-      let found = false;
-      for await (const member of pickledMembers(pickle.root, recordName, { source: data, context })) {
-        found = true;
-        yield member;
-      }
-      if (!found && recordName !== "")
-        yield { name: recordName, skip: skip("not-floating", "Python objects, without arrays") };
-    } else if (!element.dtype) yield { name: recordName, skip: skipOfElement(element, data.size) };
-    else {
-      const strides = fortranOrder ? fortranStrides(shape) : undefined;
-      yield {
-        name: recordName,
-        values: { dtype: element.dtype, shape, source: data, strides, bigEndian: element.bigEndian },
-      };
-    }
-
+    if (pickle) yield* objectMembers(recordName, pickle.root, data, context);
+    else yield arrayMember(recordName, header, data);
     if (!more) return yield* trailingBytes(rest, name, name === "" ? "the array" : quoted(name), context);
     record = rest;
   }

@@ -30,12 +30,14 @@ export async function* npzMembers(archive: Source, members: ZipMember[], context
   const width = Math.min(availableParallelism(), MOST_OPEN_MEMBERS);
   const opening: Promise<Opened>[] = [];
   try {
-    for (let next = 0; next < members.length || opening.length > 0; opening.shift()) {
-      while (next < members.length && opening.length < width) opening.push(open(archive, members[next++], context));
+    for (let turn = 0; turn < members.length; turn++) {
+      const coming = members.slice(turn + opening.length, turn + width);
+      opening.push(...coming.map((member) => open(archive, member, context)));
       const { source, failure, ...member } = await opening[0];
       if (failure) throw failure;
       yield* source ? npyMembers(source, member.name, context) : [member];
       if (source) release(source);
+      opening.shift();
     }
   } finally {
     for (const { source } of await Promise.all(opening)) if (source) release(source);

@@ -1,4 +1,5 @@
 /** The Python literals of an NPY header: dicts, lists, tuples, strings, integers and booleans. */
+
 import { LIMITS } from "../../support/limits.js";
 
 export type Literal = string | number | boolean | null | Literal[] | Map<Literal, Literal>;

@@ -2,7 +2,7 @@
 
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { type Node, Quantisation } from "./quantisation.js";
-import { readTensor, type Tensor, typeNameOf } from "./tensors.js";
+import { type External, readTensor, type Tensor, typeNameOf } from "./tensors.js";
 import type { Extent, Wire } from "./wire.js";
 
 /** The fields that we use, of each message in onnx.proto. */
@@ -23,16 +23,17 @@ const ATTRIBUTE = {
   sparse: 22,
   sparses: 23,
 };
-const SPARSE = { values: 1 };
+const SPARSE = { values: 1, indices: 2 };
 
 /** Its nodes, such as LinearClassifier and TreeEnsemble, keep their weights in lists of floats. */
 const CLASSICAL_DOMAIN = "ai.onnx.ml";
 
 export class Graph {
   readonly tensors: Tensor[] = [];
+  /** Of every tensor, also of those that are only settings or indices. */
+  readonly externals: External[] = [];
   readonly quantisation = new Quantisation();
   private edges = 0;
-  private characters = 0;
 
   constructor(private readonly wire: Wire) {
     let hasGraph = false;
@@ -45,19 +46,23 @@ export class Graph {
     if (!hasGraph) throw wire.damaged("it has no graph, so it may be cut short");
   }
 
-  private count(name: string): string {
-    this.characters += name.length;
-    checkLimit(this.wire.source.label, LIMITS.names, this.characters);
-    return name;
+  private tensorAt(message: Extent): Tensor {
+    const tensor = readTensor(this.wire, message);
+    if (!tensor.external) return tensor;
+    this.wire.kept(tensor.external.location);
+    checkLimit(this.wire.source.label, LIMITS.tensors, this.externals.push(tensor.external));
+    return tensor;
   }
 
   private add(tensor: Tensor, name = tensor.name): void {
-    checkLimit(this.wire.source.label, LIMITS.tensors, this.tensors.push({ ...tensor, name: this.count(name) }));
+    checkLimit(this.wire.source.label, LIMITS.tensors, this.tensors.push({ ...tensor, name: this.wire.kept(name) }));
   }
 
   private addSparse(message: Extent, name?: string): void {
-    for (const field of this.wire.fields(message))
-      if (field.number === SPARSE.values) this.add({ ...readTensor(this.wire, field), sparse: true }, name);
+    for (const field of this.wire.fields(message)) {
+      if (field.number === SPARSE.values) this.add({ ...this.tensorAt(field), sparse: true }, name);
+      else if (field.number === SPARSE.indices) this.tensorAt(field);
+    }
   }
 
   private readTraining(message: Extent): void {
@@ -66,14 +71,14 @@ export class Graph {
   }
 
   private readFunction(message: Extent): void {
-    for (const field of this.wire.fields(message)) if (field.number === FUNCTION.node) this.readNode(field, 1);
+    for (const field of this.wire.fieldsNumbered(message, FUNCTION.node)) this.readNode(field, 1);
   }
 
   private readGraph(message: Extent, depth: number): void {
     checkLimit(this.wire.source.label, LIMITS.nesting, depth);
     for (const field of this.wire.fields(message)) {
       if (field.number === GRAPH.node) this.readNode(field, depth);
-      else if (field.number === GRAPH.initializer) this.add(readTensor(this.wire, field));
+      else if (field.number === GRAPH.initializer) this.add(this.tensorAt(field));
       else if (field.number === GRAPH.sparseInitializer) this.addSparse(field);
     }
   }
@@ -84,13 +89,12 @@ export class Graph {
     for (const field of wire.fields(message)) {
       if (field.number === NODE.input || field.number === NODE.output) {
         checkLimit(wire.source.label, LIMITS.graphEdges, ++this.edges);
-        (field.number === NODE.input ? node.inputs : node.outputs).push(this.count(wire.text(field)));
+        (field.number === NODE.input ? node.inputs : node.outputs).push(wire.kept(wire.text(field)));
       } else if (field.number === NODE.type) node.type = wire.text(field);
       else if (field.number === NODE.domain) node.domain = wire.text(field);
     }
     // What an attribute means depends on the node's type and domain, which may come after it.
-    for (const field of wire.fields(message))
-      if (field.number === NODE.attribute) this.readAttribute(field, node, depth);
+    for (const field of wire.fieldsNumbered(message, NODE.attribute)) this.readAttribute(field, node, depth);
     this.quantisation.see(node);
   }
 
@@ -100,6 +104,8 @@ export class Graph {
     const output = node.outputs[0] ?? node.type;
     let name = output;
     let floatBytes = 0;
+    const addFloats = (shape: number[], floatsField: number): void =>
+      this.add({ name, typeName: "float32", shape, message, floatsField });
     for (const field of wire.fields(message)) {
       const { number } = field;
       if (number === ATTRIBUTE.name && !isConstant) name = `${output}.${wire.text(field)}`;
@@ -108,19 +114,14 @@ export class Graph {
       else if (number === ATTRIBUTE.floats) floatBytes += field.end - field.start;
       else if (number === ATTRIBUTE.int && node.type === "Cast" && name.endsWith(".to"))
         node.castsTo = typeNameOf(wire.integer(field));
-      else if (number === ATTRIBUTE.float && isConstant)
-        this.add({ name, typeName: "float32", shape: [], message, floatsField: number });
-      // The one value that ConstantOfShape repeats is a setting, as the epsilon of a LayerNormalization is.
-      else if ((number === ATTRIBUTE.tensor || number === ATTRIBUTE.tensors) && node.type !== "ConstantOfShape")
-        this.add(readTensor(wire, field), name);
+      else if (number === ATTRIBUTE.float && isConstant) addFloats([], number);
+      else if (number === ATTRIBUTE.tensor || number === ATTRIBUTE.tensors) {
+        const tensor = this.tensorAt(field);
+        // The one value that ConstantOfShape repeats is a setting, as the epsilon of a LayerNormalization is.
+        if (node.type !== "ConstantOfShape") this.add(tensor, name);
+      }
     }
-    if (floatBytes > 0 && (isConstant || node.domain === CLASSICAL_DOMAIN))
-      this.add({
-        name,
-        typeName: "float32",
-        shape: [Math.ceil(floatBytes / 4)],
-        message,
-        floatsField: ATTRIBUTE.floats,
-      });
+    const isData = isConstant || node.domain === CLASSICAL_DOMAIN;
+    if (isData && floatBytes > 0) addFloats([Math.ceil(floatBytes / 4)], ATTRIBUTE.floats);
   }
 }

@@ -37,8 +37,7 @@ export class Quantisation {
   see({ type, inputs, outputs, castsTo }: Node): void {
     const place = CODES_AT.get(type);
     if (place !== undefined) this.mark(inputs.slice(place, place + 1), type);
-    else if (TAKES_CODES.test(type)) this.mark(inputs, type);
-    else if (castsTo?.includes("float")) this.mark(inputs, type);
+    else if (TAKES_CODES.test(type) || castsTo?.includes("float")) this.mark(inputs, type);
     else if (MOVES.test(type))
       for (const output of outputs) this.origins.set(output, type === "Concat" ? inputs : inputs.slice(0, 1));
   }

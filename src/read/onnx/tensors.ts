@@ -1,15 +1,13 @@
-/** An ONNX tensor's description, and its data in each of the places where that may be. */
+/** An ONNX tensor's description. */
 
-import { chunksOf, retain, type Source, slice } from "../../bytes/source.js";
-import { Spool } from "../../bytes/spool.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
+import { denseBytes } from "../../tensor/dense.js";
 import { type Dtype, findDtype } from "../../tensor/dtypes.js";
-import { isSize, product } from "../../tensor/shape.js";
 import type { Extent, Wire } from "./wire.js";
 
 /** The fields of TensorProto. */
-const TENSOR = {
+export const TENSOR = {
   dims: 1,
   type: 2,
   floats: 4,
@@ -37,6 +35,7 @@ export function typeNameOf(number: number): string {
 export interface External {
   location: string;
   offset: number;
+  /** Absent when neither the model nor the type tells it. */
   length?: number;
 }
 
@@ -59,99 +58,38 @@ function readEntry(wire: Wire, entry: Extent): [key: string, value: string] {
   return [texts[0], texts[1]];
 }
 
-function externalOf(wire: Wire, name: string, entries: Partial<Record<string, string>>): External {
+function externalOf(wire: Wire, tensor: Tensor, entries: Partial<Record<string, string>>): External {
   const { location, offset = "0", length } = entries;
   const isNumeral = (text: string): boolean => /^\d{1,15}$/.test(text);
   if (!location || !isNumeral(offset) || !isNumeral(length ?? "0"))
-    throw wire.damaged(`${quoted(name)} does not say where its external data lies`);
-  return { location, offset: Number(offset), length: length === undefined ? undefined : Number(length) };
+    throw wire.damaged(`${quoted(tensor.name)} does not say where its external data lies`);
+  const dtype = dtypeOf(tensor);
+  const needed = dtype && denseBytes({ dtype, shape: tensor.shape });
+  return { location, offset: Number(offset), length: length === undefined ? needed : Number(length) };
 }
 
 export function readTensor(wire: Wire, message: Extent): Tensor {
   const tensor: Tensor = { name: "", typeName: typeNameOf(0), shape: [], message };
   const entries: Partial<Record<string, string>> = {};
   let isExternal = false;
+  const addAxis = (size: number): void => checkLimit(wire.source.label, LIMITS.axes, tensor.shape.push(size));
   for (const field of wire.fields(message)) {
-    if (field.number === TENSOR.dims)
-      wire.eachVarint(field, (size) => checkLimit(wire.source.label, LIMITS.axes, tensor.shape.push(size)));
-    else if (field.number === TENSOR.type) tensor.typeName = typeNameOf(wire.integer(field));
-    else if (field.number === TENSOR.name) tensor.name = wire.text(field);
-    else if (field.number === TENSOR.raw) tensor.raw = field;
-    else if (field.number === TENSOR.location) isExternal = wire.integer(field) === EXTERNAL;
-    else if (field.number === TENSOR.external) {
+    const { number } = field;
+    if (number === TENSOR.dims) wire.eachVarint(field, addAxis);
+    else if (number === TENSOR.type) tensor.typeName = typeNameOf(wire.integer(field));
+    else if (number === TENSOR.name) tensor.name = wire.text(field);
+    else if (number === TENSOR.raw) tensor.raw = field;
+    else if (number === TENSOR.location) isExternal = wire.integer(field) === EXTERNAL;
+    else if (number === TENSOR.external) {
       const [key, value] = readEntry(wire, field);
       if (["location", "offset", "length"].includes(key)) entries[key] = value;
     }
   }
-  if (![...tensor.shape, product(tensor.shape)].every(isSize))
-    throw wire.damaged(`the shape of ${quoted(tensor.name)} is impossible`);
-  if (isExternal) tensor.external = externalOf(wire, tensor.name, entries);
+  wire.checkShape(tensor.name, tensor.shape);
+  if (isExternal) tensor.external = externalOf(wire, tensor, entries);
   return tensor;
 }
 
 export function dtypeOf({ typeName }: Tensor): Dtype | undefined {
   return findDtype("name", typeName);
-}
-
-/** Narrow floats are kept as their bits among the int32s. */
-function typedFieldOf({ kind, bytes }: Dtype): number {
-  if (kind === "unsigned" && bytes >= 4) return TENSOR.uint64s;
-  if (kind === "signed") return bytes === 8 ? TENSOR.int64s : TENSOR.int32s;
-  if (bytes < 4) return TENSOR.int32s;
-  return bytes === 4 ? TENSOR.floats : TENSOR.doubles;
-}
-
-/** Copies the numbers of every field of one number into a spool, side by side and `width` bytes each. */
-function gatherField(wire: Wire, message: Extent, number: number, width: number | "fixed"): Source {
-  const spool = new Spool(wire.source.label);
-  const batchBytes = Math.min(8 * (message.end - message.start), 2 ** 16);
-  const batch = Buffer.allocUnsafe(batchBytes + 8);
-  let filled = 0;
-  const flush = (): void => {
-    spool.append(batch.subarray(0, filled));
-    filled = 0;
-  };
-  const addVarint = (bytes: number): void => {
-    batch.writeInt32LE(wire.low, filled);
-    batch.writeInt32LE(wire.high, filled + 4);
-    filled += bytes;
-    if (filled >= batchBytes) flush();
-  };
-  try {
-    for (const field of wire.fields(message)) {
-      const bytes = field.end - field.start;
-      if (field.number !== number) continue;
-      if (width !== "fixed") {
-        wire.eachVarint(field, () => addVarint(width));
-        continue;
-      }
-      if (filled + bytes > batchBytes) flush();
-      if (bytes <= batchBytes) filled += wire.bytes(bytes).copy(batch, filled);
-      else for (const chunk of chunksOf(slice(wire.source, field.start, bytes))) spool.append(chunk);
-    }
-    flush();
-    return spool.source();
-  } catch (error) {
-    spool.discard();
-    throw error;
-  }
-}
-
-function onlyField(wire: Wire, message: Extent, number: number): Extent | undefined {
-  let only: Extent | undefined;
-  for (const field of wire.fields(message)) {
-    if (field.number === number && only) return undefined;
-    if (field.number === number) only = field;
-  }
-  return only;
-}
-
-/** The little-endian bytes of a tensor whose data is in the model's own file. The caller releases the source. */
-export function inlineData(wire: Wire, { raw, message, floatsField }: Tensor, dtype: Dtype): Source {
-  const number = floatsField ?? typedFieldOf(dtype);
-  const isFixed = floatsField !== undefined || number === TENSOR.floats || number === TENSOR.doubles;
-  const inPlace = raw ?? (isFixed ? onlyField(wire, message, number) : undefined);
-  if (!inPlace) return gatherField(wire, message, number, isFixed ? "fixed" : dtype.bytes);
-  retain(wire.source);
-  return slice(wire.source, inPlace.start, inPlace.end - inPlace.start);
 }

@@ -2,8 +2,8 @@
 
 import { Walk } from "../walk.js";
 
-export const VARINT = 0;
-export const DELIMITED = 2;
+const VARINT = 0;
+const DELIMITED = 2;
 const FIXED_BYTES: Record<number, number | undefined> = { 1: 8, 5: 4 };
 const MOST_VARINT_BYTES = 10;
 
@@ -13,9 +13,8 @@ export interface Extent {
   end: number;
 }
 
-export interface Field extends Extent {
+interface Field extends Extent {
   number: number;
-  wireType: number;
 }
 
 export class Wire extends Walk {
@@ -38,7 +37,8 @@ export class Wire extends Walk {
   }
 
   private payloadBytes(wireType: number): number | undefined {
-    if (wireType !== VARINT) return wireType === DELIMITED ? this.varint() : FIXED_BYTES[wireType];
+    if (wireType === DELIMITED) return this.varint();
+    if (wireType !== VARINT) return FIXED_BYTES[wireType];
     const { position } = this;
     this.varint();
     const bytes = this.position - position;
@@ -57,8 +57,12 @@ export class Wire extends Walk {
       if (message.start === 0) this.need(end, "the model");
       if (end > message.end) throw this.damaged(`the field at byte ${next} runs past the message that holds it`);
       next = end;
-      yield { number: Math.floor(tag / 8), wireType, start: this.position, end };
+      yield { number: Math.floor(tag / 8), start: this.position, end };
     }
+  }
+
+  *fieldsNumbered(message: Extent, number: number): Generator<Field> {
+    for (const field of this.fields(message)) if (field.number === number) yield field;
   }
 
   text({ start, end }: Extent): string {

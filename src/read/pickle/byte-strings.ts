@@ -1,4 +1,5 @@
 /** The ways in which a pickle spells a run of bytes. */
+
 import { StringDecoder } from "node:string_decoder";
 import { chunksOf, memorySource, retain, type Source } from "../../bytes/source.js";
 import { spool } from "../../bytes/spool.js";

@@ -8,6 +8,8 @@ import { skipOfZipMember } from "../zip-members.js";
 import { isLegacyMagic, readLegacy } from "./legacy.js";
 import { unpickle } from "./machine.js";
 import { pickledMembers } from "./members.js";
+import type { Pickled } from "./objects.js";
+import type { PickleFile } from "./opener.js";
 import { MAIN_PICKLE } from "./readers.js";
 
 /** What PyTorch keeps beside the pickles and their storages. `extra` holds the user's own files. */
@@ -15,6 +17,9 @@ const OWN_MEMBER =
   /^(\.?\w*(version|byteorder|alignment)$|\.data\/|code\/|traced_inputs|(bytecode|callstack_debug_map|mobile_debug_handles)\.pkl$)/;
 /** TorchScript keeps frozen weights in a second pickle. */
 const PICKLES = ["data", "constants"];
+
+/** Such a dump refers to the earlier ones' objects, and from protocol 4 on nothing marks it. */
+const REUSED_PICKLER = "Did one Pickler write several dumps? Call its clear_memo() between them, or use pickle.dump.";
 
 /** The members of a zip with a `data.pkl`, all under `name`. */
 export async function* torchZipMembers(
@@ -35,7 +40,7 @@ export async function* torchZipMembers(
     const prefix = `${folder}${part}/`;
     const sizes = new Map<string, number>();
     for (const member of members.filter((candidate) => candidate.name.startsWith(prefix))) {
-      sizes.set(member.name.slice(prefix.length), member.uncompressedSize);
+      sizes.set(member.name.slice(prefix.length), member.size);
       others.delete(member);
     }
     const open = async (key: string): Promise<Source | undefined> => {
@@ -57,13 +62,14 @@ export async function* torchZipMembers(
   }
 }
 
+function recordOf(root: Pickled, source: Source, storages?: PickleFile["storages"]): SavedRecord {
+  return { length: source.size, read: (context) => pickledMembers(root, "", { source, context, storages }) };
+}
+
 /** The plain pickle or the legacy checkpoint at the start of `source`. */
-export function pickleRecord(source: Source): SavedRecord {
-  const first = unpickle(source);
-  if (!isLegacyMagic(first)) {
-    const { root, length } = first;
-    return { length, read: (context) => pickledMembers(root, "", { source: slice(source, 0, length), context }) };
-  }
+export function pickleRecord(source: Source, isFirst: boolean): SavedRecord {
+  const first = unpickle(source, isFirst ? undefined : REUSED_PICKLER);
+  if (!isLegacyMagic(first)) return recordOf(first.root, slice(source, 0, first.length));
   const { root, storages, length } = readLegacy(source);
   const sizes = new Map([...storages].map(([key, { size }]) => [key, size]));
   const open = async (key: string): Promise<Source | undefined> => {
@@ -71,6 +77,5 @@ export function pickleRecord(source: Source): SavedRecord {
     if (storage) retain(storage);
     return storage;
   };
-  const file = { source: slice(source, 0, length), storages: { open, sizes, bigEndian: false } };
-  return { length, read: (context) => pickledMembers(root, "", { ...file, context }) };
+  return recordOf(root, slice(source, 0, length), { open, sizes, bigEndian: false });
 }

@@ -7,6 +7,10 @@ import { Bytes, Float, Global, LONGEST_TEXT, type Pickled, PyObject } from "./ob
 
 const STOP = 0x2e;
 
+function isListOrDict(value: Pickled): boolean {
+  return value instanceof PyObject && (value.type === "list" || value.type === "dict");
+}
+
 class Machine {
   readonly stack: Pickled[] = [];
   readonly marks: number[] = [];
@@ -59,8 +63,14 @@ class Machine {
     throw this.cursor.damaged("it adds to something that is not a container");
   }
 
+  private checkPairs(pairs: Pickled[]): void {
+    if (pairs.length % 2 !== 0) throw this.cursor.damaged("a key has no value");
+    for (let index = 0; index < pairs.length; index += 2)
+      if (isListOrDict(pairs[index])) throw this.cursor.damaged("a key is a list or a dict");
+  }
+
   add(field: "items" | "pairs", values: Pickled[]): void {
-    if (field === "pairs" && values.length % 2 !== 0) throw this.cursor.damaged("a key has no value");
+    if (field === "pairs") this.checkPairs(values);
     const target = this.target();
     const present = target[field];
     if (present) for (const value of values) present.push(value);
@@ -74,15 +84,17 @@ class Machine {
 
   call([callable, args]: Pickled[]): void {
     if (!Array.isArray(args)) throw this.cursor.damaged("a call has no arguments");
+    const isCallable = callable instanceof Global || (callable instanceof PyObject && !isListOrDict(callable));
+    if (!isCallable) throw this.cursor.damaged("it calls something that is no function");
     this.push(new PyObject(callable instanceof Global ? callable.name : "object", args));
   }
 
   pushText(length: number): void {
-    this.push(length > LONGEST_TEXT ? new Bytes(this.cursor.skip(length)) : this.cursor.text(length));
+    this.push(length > LONGEST_TEXT ? new Bytes(this.cursor.span(length)) : this.cursor.utf8(length));
   }
 
   pushBytes(length: number): void {
-    this.push(new Bytes(this.cursor.skip(length)));
+    this.push(new Bytes(this.cursor.span(length)));
   }
 
   pushLong(length: number): void {
@@ -217,9 +229,9 @@ export interface Pickle {
   persistentIds: PyObject[];
 }
 
-/** Reads the pickle at the start of `source`. */
-export function unpickle(source: Source): Pickle {
-  const cursor = new Cursor(source);
+/** Reads the pickle at the start of `source`. `wayOut` is said if it is damaged. */
+export function unpickle(source: Source, wayOut?: string): Pickle {
+  const cursor = new Cursor(source, wayOut);
   const machine = new Machine(cursor);
   for (let operations = 0; operations < LIMITS.pickleOperations.most; operations++) {
     const opcode = cursor.byte();

@@ -1,195 +1,17 @@
-/** Turns what a pickle holds into members, opening the data of each in its turn. */
+/** Turns what a pickle holds into members. */
 
-import { bytesOf, release, retain, type Source } from "../../bytes/source.js";
-import { spool } from "../../bytes/spool.js";
-import { InputError } from "../../support/errors.js";
-import { byteSize, counted, grouped, quoted } from "../../support/text.js";
-import { type Dense, denseBytes } from "../../tensor/dense.js";
-import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
-import { sourcesOf, type Values } from "../../tensor/values.js";
-import type { Member, ReadContext } from "../reader.js";
-import { dotted } from "../reader.js";
-import { skip, unread } from "../skips.js";
+import { dotted, type Member, type ReadContext } from "../reader.js";
+import { unread } from "../skips.js";
 import { quantisedParts, weightsOfParts } from "../torch/codes-and-scales.js";
 import { type Outline, outlineOf } from "../torch/subclasses.js";
-import { type Affine, scaledOf } from "../torch/torchao.js";
-import { openBytes } from "./byte-strings.js";
-import { readLegacy } from "./legacy.js";
-import { flatten } from "./number-lists.js";
-import type { PickledArray } from "./numpy.js";
-import { damagedPickle, lastPart, type Pickled, PyObject } from "./objects.js";
-import { type StorageId, storageId, valuesOfView, viewOf } from "./torch-tensor.js";
-import { findLeaves, type Leaf } from "./walk.js";
+import { findLeaves, type Leaf } from "./leaves.js";
+import type { Pickled, PyObject } from "./objects.js";
+import { Opener, type PickleFile } from "./opener.js";
 
-export interface PickleFile {
-  source: Source;
-  context: ReadContext;
-  /** Given for a PyTorch checkpoint. The caller of `open` releases the source. */
-  storages?: { open(key: string): Promise<Source | undefined>; sizes: Map<string, number>; bigEndian: boolean };
-}
-
-/**
- * Views may overlap, and a stride of zero repeats a value, so a small file can describe endless work.
- * We read this many times the stored bytes, and this much besides.
- */
-const REPEATS = { factor: 16, bytes: 2 ** 30 };
-
-/** What each file may still spend. One file can hold any number of pickles, and they share it, as they share `warn`. */
-const budgets = new WeakMap<ReadContext["warn"], { bytes: number }>();
-
-class Opener {
-  private readonly label: string;
-  private readonly views = new Map<string, string>();
-  private readonly storagesSeen = new Set<string>();
-  private readonly budget: { bytes: number };
-  /** Whatever the last member needed. Views of one storage usually come together, and then share it. */
-  private held?: { key?: string; source: Source };
-
-  /** The sources of members that are made of several tensors. */
-  private readonly kept: Source[] = [];
-
-  constructor(private readonly file: PickleFile) {
-    this.label = file.source.label;
-    this.budget = budgets.get(file.context.warn) ?? { bytes: REPEATS.bytes };
-    this.budget.bytes += REPEATS.factor * file.source.size;
-    budgets.set(file.context.warn, this.budget);
-  }
-
-  private hold(source: Source | undefined, key?: string): Source | undefined {
-    if (this.held) release(this.held.source);
-    this.held = source && { key, source };
-    return source;
-  }
-
-  private spend(name: string, bytes: number): void {
-    this.budget.bytes -= bytes;
-    if (this.budget.bytes >= 0) return;
-    throw new InputError(
-      `${this.label} repeats its data absurdly: with ${quoted(name)} its tensors come to more than ${REPEATS.factor} ` +
-        `times the stored bytes, and ${byteSize(REPEATS.bytes)} more.\nLeave out expanded tensors with --exclude.`,
-    );
-  }
-
-  private async storage({ key }: StorageId, name: string): Promise<Source> {
-    if (this.held?.key === key) return this.held.source;
-    const source = this.hold(await this.file.storages?.open(key), key);
-    if (!source)
-      throw new InputError(`${this.label} is incomplete: storage ${quoted(key)}, of ${quoted(name)}, is missing.`);
-    if (!this.storagesSeen.has(key)) this.budget.bytes += REPEATS.factor * source.size;
-    else if (source.spooled) this.spend(name, source.size);
-    this.storagesSeen.add(key);
-    return source;
-  }
-
-  private async bytes(value: Pickled | undefined, name: string): Promise<Source> {
-    const source = this.hold(await openBytes(value, this.label));
-    if (!source) throw damagedPickle(this.label, `${quoted(name)} has no data`);
-    this.spend(name, source.size);
-    return source;
-  }
-
-  /** `pickle.dump` saves a storage as a whole legacy checkpoint, in bytes. */
-  private async embeddedStorage(loader: PyObject, name: string): Promise<{ id: StorageId; source?: Source }> {
-    const { root, storages } = readLegacy(await this.bytes(loader.args[0], name));
-    const id = storageId(root, this.label);
-    return { id, source: storages.get(id.key) };
-  }
-
-  /** A part of a larger member, which may be shared with others. It stays open until `close`. */
-  async part(tensor: PyObject, name: string): Promise<Member> {
-    const member = await this.tensor(tensor, name, new Map());
-    for (const source of member.values ? sourcesOf(member.values) : []) {
-      retain(source);
-      this.kept.push(source);
-    }
-    return member;
-  }
-
-  close(): void {
-    this.hold(undefined);
-    for (const source of this.kept.splice(0)) release(source);
-  }
-
-  private async affine(affine: Affine, name: string): Promise<Values | undefined> {
-    const opened: Dense[] = [];
-    for (const { tensor } of affine.parts) {
-      const { values } = await this.part(tensor, name);
-      if (!values || values.encoding) return undefined;
-      opened.push(values);
-    }
-    return scaledOf(affine, opened, name);
-  }
-
-  /** `views` has the names of the views that have come before. */
-  private async tensor(tensor: PyObject, name: string, views: Map<string, string>): Promise<Member> {
-    const view = viewOf(tensor, name, this.label);
-    const { storage } = view;
-    const { id, source } =
-      storage instanceof PyObject && lastPart(storage.type) === "_load_from_bytes"
-        ? await this.embeddedStorage(storage, name)
-        : { id: storageId(storage, this.label), source: undefined };
-    const dtype = view.dtypeName ? findDtype("name", view.dtypeName) : id.dtype;
-    if (!dtype)
-      return {
-        name,
-        skip: unread(view.dtypeName ?? "quantized", source?.size ?? this.file.storages?.sizes.get(id.key)),
-      };
-    view.offset += id.offset;
-    const identity = [id.key, dtype.name, view.offset, view.layout?.shape, view.layout?.strides, view.negated].join(
-      "/",
-    );
-    const twin = views.get(identity);
-    if (twin !== undefined) return alias(name, twin);
-    views.set(identity, name);
-    const values = valuesOfView(view, dtype, source ?? (await this.storage(id, name)), name, this.label);
-    this.spend(name, denseBytes(values));
-    return { name, values: { ...values, bigEndian: this.file.storages?.bigEndian } };
-  }
-
-  private async array({ element, shape, strides, data }: PickledArray, name: string): Promise<Member> {
-    if (!element?.dtype || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
-    const { dtype, bigEndian } = element;
-    const source = await this.bytes(data, name);
-    const needed = denseBytes({ dtype, shape });
-    if (source.size !== needed) {
-      throw damagedPickle(
-        this.label,
-        `${quoted(name)} needs ${counted(needed, "byte")}, and has ${grouped(source.size)}`,
-      );
-    }
-    return { name, values: { dtype, shape, source, strides, bigEndian } };
-  }
-
-  private async list(list: PyObject, shape: number[], name: string): Promise<Member> {
-    this.spend(name, REPEATS.factor * denseBytes({ dtype: FLOAT64, shape }));
-    const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
-    this.hold(source);
-    return { name, values: { dtype: FLOAT64, shape, source } };
-  }
-
-  async open(leaf: Leaf): Promise<Member> {
-    const { name } = leaf;
-    if (leaf.kind === "skipped") return { name, skip: leaf.skip };
-    if (leaf.kind === "alias") return alias(name, leaf.of);
-    if (!this.file.context.wants(name)) return { name };
-    if (leaf.kind === "tensor") return this.tensor(leaf.object, name, this.views);
-    if (leaf.kind === "affine") {
-      const values = await this.affine(leaf.affine, name);
-      return values ? { name, values } : { name, skip: leaf.otherwise };
-    }
-    return leaf.kind === "array" ? this.array(leaf.array, name) : this.list(leaf.object, leaf.shape, name);
-  }
-}
-
-function alias(name: string, of: string): Member {
-  return { name, skip: skip("alias", `alias of ${of}`), aliasOf: of };
-}
+type TensorLeaf = Outline & { name: string; leaf: Leaf; object: PyObject };
 
 /** The leaves that are tensors, under any of their names. */
-function outlinesOf(
-  leaves: Leaf[],
-  byName: Map<string, Leaf>,
-): (Outline & { name: string; leaf: Leaf; object: PyObject })[] {
+function tensorsAmong(leaves: Leaf[], byName: Map<string, Leaf>): TensorLeaf[] {
   return leaves.flatMap((leaf) => {
     const original = leaf.kind === "alias" ? byName.get(leaf.of) : leaf;
     if (original?.kind !== "tensor") return [];
@@ -198,33 +20,36 @@ function outlinesOf(
   });
 }
 
+/** When a tensor is left out under its first name, the first alias that is wanted stands in for it. */
+function withStandIns(byName: Map<string, Leaf>, { wants }: ReadContext): (leaf: Leaf) => Leaf {
+  const standIns = new Map<Leaf, string>();
+  return (leaf) => {
+    const { name } = leaf;
+    const original = leaf.kind === "alias" ? byName.get(leaf.of) : undefined;
+    if (!original || wants(original.name) || !wants(name)) return leaf;
+    const standIn = standIns.get(original);
+    if (standIn !== undefined) return { name, kind: "alias", of: standIn };
+    standIns.set(original, name);
+    return { ...original, name };
+  };
+}
+
 export async function* pickledMembers(root: Pickled, name: string, file: PickleFile): AsyncGenerator<Member> {
   const { source, context } = file;
   const isCheckpoint = file.storages !== undefined;
   const { leaves, storages } = findLeaves(root, name, { label: source.label, context, isCheckpoint });
   const byName = new Map(leaves.map((leaf) => [leaf.name, leaf]));
-  const standIns = new Map<string, string>();
+  const resolve = withStandIns(byName, context);
   const opener = new Opener(file);
   try {
-    const parts = quantisedParts(outlinesOf(leaves, byName), context);
+    const parts = quantisedParts(tensorsAmong(leaves, byName), context);
     const opened: Member[] = [];
     for (const { object, name } of parts) opened.push(await opener.part(object, name));
     const weightsFor = await weightsOfParts(opened, context);
     const partLeaves = new Set(parts.map(({ leaf }) => leaf));
-    for (let leaf of leaves) {
-      if (partLeaves.has(leaf)) {
-        yield* weightsFor(leaf.name);
-        continue;
-      }
-      // When a tensor is left out under its first name, the first alias that is wanted stands in for it.
-      const original = leaf.kind === "alias" ? byName.get(leaf.of) : undefined;
-      if (original && !context.wants(original.name) && context.wants(leaf.name)) {
-        const standIn = standIns.get(original.name);
-        if (standIn === undefined) standIns.set(original.name, leaf.name);
-        leaf =
-          standIn === undefined ? { ...original, name: leaf.name } : { name: leaf.name, kind: "alias", of: standIn };
-      }
-      yield await opener.open(leaf);
+    for (const leaf of leaves) {
+      if (partLeaves.has(leaf)) yield* weightsFor(leaf.name);
+      else yield await opener.open(resolve(leaf));
     }
     for (const [key, bytes] of file.storages?.sizes ?? []) {
       if (bytes > 0 && !storages.has(key))

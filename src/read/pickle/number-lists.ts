@@ -1,4 +1,5 @@
 /** Python lists of numbers, which may nest into a rectangular array. */
+
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { product, sameShape } from "../../tensor/shape.js";
 import { numpyScalar } from "./numpy.js";

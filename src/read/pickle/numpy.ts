@@ -1,4 +1,5 @@
 /** NumPy's arrays and scalars inside a pickle. */
+
 import { LIMITS } from "../../support/limits.js";
 import { isInteger } from "../../tensor/dtypes.js";
 import { fortranStrides, product, unusualStrides } from "../../tensor/shape.js";
@@ -17,11 +18,9 @@ export interface PickledArray {
   data?: Pickled;
 }
 
-const MOST_FIELDS = 1024;
+type Layout = Pick<PickledArray, "shape" | "strides">;
 
-function isNumpy({ type }: PyObject, name: string): boolean {
-  return type.startsWith("numpy.") && lastPart(type) === name;
-}
+const MOST_FIELDS = 1024;
 
 /** A structured dtype's fields are a dict of (dtype, offset). One that nests is taken to hold floats. */
 function structured(fields: Pickled | undefined): Element {
@@ -43,16 +42,13 @@ function plainElementOf(dtype: Pickled | undefined): Element | undefined {
   const [, byteOrder] = Array.isArray(dtype.state) ? dtype.state : [];
   const [code] = dtype.args;
   // ml_dtypes passes its class where NumPy passes a code.
-  const descr = textOf(code) ?? (typeof code === "object" && code && "name" in code ? lastPart(code.name) : undefined);
+  const descr = code instanceof Global ? lastPart(code.name) : textOf(code);
   if (descr === undefined) return { name: "unknown dtype", bytes: 0 };
   return parseDescr(`${textOf(byteOrder) ?? ""}${descr}`) ?? { name: descr, bytes: 0 };
 }
 
 /** Protocol 5 keeps an array whose axes are in neither C nor Fortran order as it lies, with the order to restore. */
-function transposed(
-  stored: number[] | undefined,
-  order: number[] | undefined,
-): Pick<PickledArray, "shape" | "strides"> {
+function transposed(stored: number[] | undefined, order: number[] | undefined): Layout {
   const isPermutation = order?.toSorted((left, right) => left - right).every((axis, index) => axis === index);
   if (!stored || !order || !isPermutation || order.length !== stored.length) return {};
   const shape = order.map((axis) => stored[axis]);
@@ -60,7 +56,7 @@ function transposed(
   return { shape, strides: unusualStrides(shape, strides) };
 }
 
-function layoutOf(sizes: Pickled | undefined, isFortran: boolean): Pick<PickledArray, "shape" | "strides"> {
+function layoutOf(sizes: Pickled | undefined, isFortran: boolean): Layout {
   const shape = shapeOf(sizes);
   return { shape, strides: shape && isFortran ? fortranStrides(shape) : undefined };
 }
@@ -97,7 +93,7 @@ export function numpyArray({ type, args, state }: PyObject): PickledArray | unde
 }
 
 export function numpyScalar(object: PyObject): number | Float | undefined {
-  if (!isNumpy(object, "scalar")) return undefined;
+  if (!object.type.startsWith("numpy.") || lastPart(object.type) !== "scalar") return undefined;
   const { dtype, bigEndian } = elementOf(object.args[0]) ?? {};
   const source = plainBytes(object.args[1], "a NumPy scalar");
   if (!dtype || source?.size !== dtype.bytes || !(dtype.kind === "float" || isInteger(dtype))) return undefined;

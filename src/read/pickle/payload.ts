@@ -4,8 +4,7 @@ import { elementBytes, findDtype } from "../../tensor/dtypes.js";
 import { isSize } from "../../tensor/shape.js";
 import { Bytes, Global, lastPart, type Pickled, PyObject, textOf } from "./objects.js";
 
-/** The key in ("storage", class, key, device, size). */
-export function storageKey({ args: [, , key] }: PyObject): string | undefined {
+export function storageKeyText(key: Pickled): string | undefined {
   return typeof key === "number" ? String(key) : textOf(key);
 }
 
@@ -26,11 +25,12 @@ export class Payloads {
   readonly storages = new Set<string>();
   private readonly seen = new Set<object>();
 
+  /** `id` holds ("storage", class, key, device, size). */
   claimStorage(id: Pickled | undefined): number {
-    const key = id instanceof PyObject ? storageKey(id) : undefined;
+    const [, storageClass, storedKey, , count] = id instanceof PyObject ? id.args : [];
+    const key = storageKeyText(storedKey);
     if (key === undefined || this.storages.has(key)) return 0;
     this.storages.add(key);
-    const [, storageClass, , , count] = (id as PyObject).args;
     return storageClass instanceof Global && isSize(count) ? count * storageElementBytes(storageType(storageClass)) : 0;
   }
 

@@ -1,4 +1,5 @@
 /** The containers that are built around a pickle. Their code loads only when a file needs it. */
+
 import { startsWith } from "../../bytes/source.js";
 import type { Reader, ZipReader } from "../reader.js";
 

@@ -8,7 +8,7 @@ import type { Dense } from "../../tensor/dense.js";
 import { type Dtype, elementBytes, findDtype } from "../../tensor/dtypes.js";
 import { isSize, product, unusualStrides } from "../../tensor/shape.js";
 import { damagedPickle, Global, lastPart, lookUp, type Pickled, PyObject, sizesOf, textOf } from "./objects.js";
-import { storageKey, storageType } from "./payload.js";
+import { storageKeyText, storageType } from "./payload.js";
 
 export interface StorageId {
   key: string;
@@ -22,8 +22,8 @@ export interface StorageId {
 
 /** Reads ("storage", class, key, device, size[, view]). */
 export function storageId(id: Pickled | undefined, label: string): StorageId {
-  const [tag, storageClass, , , , view] = id instanceof PyObject ? id.args : [];
-  const keyText = id instanceof PyObject ? storageKey(id) : undefined;
+  const [tag, storageClass, key, , , view] = id instanceof PyObject ? id.args : [];
+  const keyText = storageKeyText(key);
   const offset = Array.isArray(view) ? view[1] : 0;
   if (textOf(tag) !== "storage" || !(storageClass instanceof Global) || keyText === undefined || !isSize(offset)) {
     throw damagedPickle(label, "a tensor does not name its storage");

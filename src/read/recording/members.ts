@@ -30,13 +30,15 @@ function parseLine(line: string, number: number, label: string): unknown {
   }
 }
 
+function damaged(label: string, why: string): InputError {
+  return new InputError(`${label} is a damaged recording: ${why}.`);
+}
+
 function validated<T>(schema: z.ZodType<T>, line: unknown, number: number, label: string): T {
   const { data, error } = schema.safeParse(line);
   if (!error) return data;
   const [{ path, message }] = error.issues;
-  throw new InputError(
-    `${label} is a damaged recording: on line ${number}, ${printable(`${path.join(".")}: ${message}`)}.`,
-  );
+  throw damaged(label, `on line ${number}, ${printable(`${path.join(".")}: ${message}`)}`);
 }
 
 /** What the schema cannot say: that the figures agree. */
@@ -49,6 +51,13 @@ function isConsistent({ count, zeros, nan, inf, masked, minAbs, maxAbs, rms, his
   return minAbs !== null && minAbs > 0 && rms > 0 && lowest > -1100 && highest === ceilLog2(maxAbs);
 }
 
+function checkVersion(header: unknown, label: string): void {
+  if (!isRecord(header) || typeof header.version !== "number" || header.version <= RECORDING_VERSION) return;
+  throw new InputError(
+    `${label} has recording version ${header.version}, and this release reads version ${RECORDING_VERSION}.\nUpgrade precision-scan.`,
+  );
+}
+
 function* stepsOf(text: Source, context: ReadContext): Generator<RecordedStep> {
   const { label } = text;
   let expected: number[] | undefined;
@@ -58,10 +67,7 @@ function* stepsOf(text: Source, context: ReadContext): Generator<RecordedStep> {
     if (line.trim() === "") continue;
     const data = parseLine(line, number, label);
     if (!expected) {
-      if (isRecord(data) && typeof data.version === "number" && data.version > RECORDING_VERSION)
-        throw new InputError(
-          `${label} has recording version ${data.version}, and this release reads version ${RECORDING_VERSION}.\nUpgrade precision-scan.`,
-        );
+      checkVersion(data, label);
       const header = validated(headerSchema, data, number, label);
       for (const { code, message } of header.warnings) context.warn(code, message);
       expected = header.steps;
@@ -69,14 +75,9 @@ function* stepsOf(text: Source, context: ReadContext): Generator<RecordedStep> {
     }
     const step = validated(stepSchema, data, number, label);
     const faulty = step.results.find((result) => !isConsistent(result));
-    if (faulty)
-      throw new InputError(
-        `${label} is a damaged recording: the figures of ${quoted(faulty.name)} on line ${number} do not agree.`,
-      );
+    if (faulty) throw damaged(label, `the figures of ${quoted(faulty.name)} on line ${number} do not agree`);
     if (step.step !== expected.shift())
-      throw new InputError(
-        `${label} is a damaged recording: its header does not have step ${step.step} on line ${number}.`,
-      );
+      throw damaged(label, `its header does not have step ${step.step} on line ${number}`);
     yield step;
   }
   if (expected?.length)

@@ -1,5 +1,8 @@
+/** What the recorder saves. Its code loads only when a file needs it. */
+
 import { decodeText } from "../../bytes/text.js";
 import type { Reader } from "../reader.js";
+
 export const recordingReader: Reader = {
   takes: "file",
   kind: "a precision-scan recording",

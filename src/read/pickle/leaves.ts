@@ -1,18 +1,19 @@
 /** Finds the arrays in a pickle's object graph, and names each by the way to it. */
 
 import { memorySource, type Source } from "../../bytes/source.js";
+import { sumOf } from "../../support/collections.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { sameShape } from "../../tensor/shape.js";
-import { isTrainerState, skipOfRandomState } from "../bookkeeping.js";
 import { skipOfElement } from "../numpy/descr.js";
 import { dotted, type ReadContext } from "../reader.js";
 import { type Skip, skip, unread } from "../skips.js";
 import { builtTensor, holdsCodes, outlineOf, type Wrapper, wrapperOf } from "../torch/subclasses.js";
 import { type Affine, affineOf } from "../torch/torchao.js";
-import { NumberLists, numberOf } from "./number-lists.js";
-import { numpyArray, type PickledArray } from "./numpy.js";
+import { NumberLists } from "./number-lists.js";
+import { numpyArray, numpyScalar, type PickledArray } from "./numpy.js";
 import { Bytes, Float, Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, textOf } from "./objects.js";
 import { Payloads } from "./payload.js";
+import { isSetting, isTensorLike, skipOfNumbers } from "./python-numbers.js";
 import { ownerWithin, skipOfBytes, skipOfObject } from "./undecoded.js";
 
 export type Leaf = { name: string } & (
@@ -37,45 +38,42 @@ const WRAPPERS = /^_rebuild_(parameter|device_tensor_from_)/;
 const MODULE_FIELDS = new Set(["_parameters", "_buffers", "_modules"]);
 /** A tuple this short, of plain values, is cheaper to walk again than to remember. */
 const SHORT_TUPLE = 8;
-const TENSOR_NAME = /(^|\.)(weights?|bias(es)?|grads?|gradients?)$/;
-const SETTINGS_NAME = /(^|[._])(hyper_parameters|hparams|args|config|cfg)\./;
-const PICKLED_FLOAT_BYTES = 9;
-const EMPTY = { name: "", first: 0, end: 0 };
+
+/** The name of a container, and the range of the leaves that were found in it. */
+interface Visit {
+  name: string;
+  first: number;
+  end: number;
+}
+
+const EMPTY: Visit = { name: "", first: 0, end: 0 };
 
 function keyText(key: Pickled, position: number): string {
   if (key instanceof Float) return String(key.value);
-  if (Array.isArray(key) && key.length <= SHORT_TUPLE && key.every(isPlain)) return key.map(keyText).join(",");
+  if (Array.isArray(key) && isShortTuple(key)) return key.map(keyText).join(",");
   return isPlain(key) ? String(key ?? "None") : (textOf(key) ?? String(position));
+}
+
+function isShortTuple(items: Pickled[]): boolean {
+  return items.length <= SHORT_TUPLE && items.every(isPlain);
 }
 
 function isPlain(value: Pickled): boolean {
   return typeof value !== "object" || value === null || value instanceof Float;
 }
 
-/** An optimizer's settings are lone numbers, even where they are kept in a list. */
-function isSetting(name: string): boolean {
-  return name.includes("param_groups.");
-}
-
-/** Beside real tensors, a list of floats is a loss history or a schedule, unless its name or its shape says otherwise. */
-function isTensorLike(name: string, shape: number[]): boolean {
-  const isMatrix = shape.filter((size) => size > SHORT_TUPLE).length > 1;
-  return isMatrix || (TENSOR_NAME.test(name) && !SETTINGS_NAME.test(name));
-}
-
-export interface Surroundings {
+interface Surroundings {
   label: string;
   context: ReadContext;
   isCheckpoint: boolean;
 }
 
-class Walk {
+class Search {
   readonly leaves: Leaf[] = [];
-  /** The name and the range of leaves of each container. The range is empty while it is being walked. */
-  private readonly seen = new Map<object, { name: string; first: number; end: number }>();
-  private readonly numberLists: NumberLists;
-
   readonly payloads = new Payloads();
+  /** A container is EMPTY while it is being walked. */
+  private readonly seen = new Map<object, Visit>();
+  private readonly numberLists: NumberLists;
   /** The unknown class that is being walked, if any. */
   private owner?: string;
   private readonly label: string;
@@ -103,31 +101,33 @@ class Walk {
 
   visit(value: Pickled | undefined, name: string, depth: number): void {
     if (value === undefined || value === null || value instanceof Global) return;
-    if (value instanceof Bytes) {
-      this.visitBytes(value.source, name);
-      return;
-    }
-    const scalar = typeof value === "object" ? numberOf(value) : value;
-    if (scalar !== undefined) {
-      if (value instanceof PyObject && scalar instanceof Float && !isSetting(name))
-        this.passOver(name, skip("bookkeeping", "NumPy scalar"));
-      this.note?.(name, scalar instanceof Float ? scalar.value : typeof scalar === "bigint" ? Number(scalar) : scalar);
-    } else if (Array.isArray(value) && value.length <= SHORT_TUPLE && value.every(isPlain)) {
-      this.visitItems(value, name, depth);
-    } else if (Array.isArray(value) || value instanceof PyObject) {
-      this.visitOnce(value, name, depth);
+    if (value instanceof Bytes) this.visitBytes(value.source, name);
+    else if (Array.isArray(value)) {
+      if (isShortTuple(value)) this.visitItems(value, name, depth);
+      else this.visitOnce(value, name, depth);
+    } else if (value instanceof PyObject) {
+      const scalar = numpyScalar(value);
+      if (scalar instanceof Float && !isSetting(name)) this.passOver(name, skip("bookkeeping", "NumPy scalar"));
+      if (scalar === undefined) this.visitOnce(value, name, depth);
+      else this.visit(scalar, name, depth);
+    } else if (value instanceof Float) this.note?.(name, value.value);
+    else this.note?.(name, typeof value === "bigint" ? Number(value) : value);
+  }
+
+  /** What was found under `earlier` is here too. */
+  private repeat(earlier: Visit, name: string): void {
+    for (const leaf of this.leaves.slice(earlier.first, earlier.end)) {
+      const below = leaf.name.slice(earlier.name.length).replace(/^\./, "");
+      const again = below === "" ? name : dotted(name, below);
+      const isRepeated = leaf.kind === "alias" || (leaf.kind === "skipped" && leaf.skip.code !== "unread");
+      this.found(isRepeated ? { ...leaf, name: again } : { name: again, kind: "alias", of: leaf.name });
     }
   }
 
   private visitOnce(value: Pickled[] | PyObject, name: string, depth: number): void {
     const earlier = this.seen.get(value);
     if (earlier) {
-      for (const leaf of this.leaves.slice(earlier.first, earlier.end)) {
-        const below = leaf.name.slice(earlier.name.length).replace(/^\./, "");
-        const again = below === "" ? name : dotted(name, below);
-        const isRepeated = leaf.kind === "alias" || (leaf.kind === "skipped" && leaf.skip.code !== "unread");
-        this.found(isRepeated ? { ...leaf, name: again } : { name: again, kind: "alias", of: leaf.name });
-      }
+      this.repeat(earlier, name);
       return;
     }
     checkLimit(this.label, LIMITS.nesting, depth + 1);
@@ -143,24 +143,14 @@ class Walk {
     if (this.leaves.length > first) this.seen.set(value, { name, first, end: this.leaves.length });
   }
 
-  private skipOfNumbers(items: Pickled[], floats: number, name: string): Skip {
-    const { isCheckpoint, context } = this.surroundings;
-    if (floats === 0) return skipOfRandomState(name, context.fileName) ?? skip("not-floating", "Python integers");
-    const onlyNumbers = items.every((item) => item === null || numberOf(item) !== undefined);
-    const isHistory = isCheckpoint ? !isTensorLike(name, []) : isTrainerState(name, context.fileName);
-    if (!onlyNumbers || isHistory) return skip("bookkeeping", "Python numbers");
-    return unread("Python numbers", floats * PICKLED_FLOAT_BYTES);
-  }
-
   /** A few numbers in a tuple are settings. More, or floats in a list, may be data, and are not passed over in silence. */
   private visitItems(items: Pickled[], name: string, depth: number, isList = false): void {
-    const countOf = (wanted: (item: Pickled) => boolean): number =>
-      items.reduce<number>((count, item) => count + Number(wanted(item)), 0);
-    const floats = countOf((item) => item instanceof Float);
-    const isData =
-      (floats + countOf((item) => typeof item === "number") > SHORT_TUPLE || (isList && floats > 1)) &&
-      !isSetting(name);
-    if (isData) this.passOver(name, this.skipOfNumbers(items, floats, name));
+    const floats = sumOf(items, (item) => Number(item instanceof Float));
+    const integers = sumOf(items, (item) => Number(typeof item === "number"));
+    const isMany = floats + integers > SHORT_TUPLE || (isList && floats > 1);
+    const isData = isMany && !isSetting(name);
+    const { isCheckpoint, context } = this.surroundings;
+    if (isData) this.passOver(name, skipOfNumbers(items, floats, name, isCheckpoint, context.fileName));
     items.forEach((item, index) => {
       if ((this.note && !isData) || !isPlain(item)) this.visit(item, dotted(name, index), depth);
     });
@@ -177,15 +167,14 @@ class Walk {
   }
 
   private visitArray(array: PickledArray, name: string, depth: number): void {
-    const items = array.element?.name === "object" ? sequenceOf(array.data) : undefined;
-    if (!items && array.element && !array.element.dtype)
-      this.passOver(name, skipOfElement(array.element, this.payloads.claim(array.data)));
-    else if (!items) this.found({ name, kind: "array", array });
-    else {
+    const { element, shape, data } = array;
+    const items = element?.name === "object" ? sequenceOf(data) : undefined;
+    if (items) {
       // An array of objects is a container like any other.
       this.owner = undefined;
-      this.visit(array.shape?.length === 0 ? items[0] : array.data, name, depth);
-    }
+      this.visit(shape?.length === 0 ? items[0] : data, name, depth);
+    } else if (element && !element.dtype) this.passOver(name, skipOfElement(element, this.payloads.claim(data)));
+    else this.found({ name, kind: "array", array });
   }
 
   private visitArguments(object: PyObject, name: string, depth: number): void {
@@ -269,7 +258,7 @@ export function findLeaves(
   name: string,
   surroundings: Surroundings,
 ): { leaves: Leaf[]; storages: Set<string> } {
-  const walk = new Walk(surroundings);
-  walk.visit(root, name, 0);
-  return { leaves: walk.leaves, storages: walk.payloads.storages };
+  const search = new Search(surroundings);
+  search.visit(root, name, 0);
+  return { leaves: search.leaves, storages: search.payloads.storages };
 }
