@@ -9,7 +9,7 @@ import { NO_RESERVE_FLAG } from "../support/package.js";
 
 function isAddressSpaceLimited(): boolean {
   try {
-    return /^Max address space +\d/m.test(readFileSync("/proc/self/limits", "latin1"));
+    return /^Max address space +\d/m.test(readFileSync("/proc/self/limits", "utf8"));
   } catch {
     // Only Linux has this file, and only Linux enforces the limit.
     return false;

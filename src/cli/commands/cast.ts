@@ -1,5 +1,4 @@
 import type { CastCommandOptions } from "../../commands/cast/request.js";
-import { renderCast } from "../../render/terminal/cast.js";
 import * as flags from "../flags.js";
 import type { CommandSpec, Outcome } from "./spec.js";
 
@@ -36,7 +35,9 @@ export const CAST: CommandSpec = {
     "cast table.npy --to fp16:saturate -o table.raw",
   ],
   async run([path], options, surroundings) {
-    const data = await (await import("../../commands/cast.js")).cast(path, options as CastCommandOptions, surroundings);
+    const { cast } = await import("../../commands/cast.js");
+    const { renderCast } = await import("../../render/terminal/cast.js");
+    const data = await cast(path, options as CastCommandOptions, surroundings);
     const render: Outcome["render"] = (style) => renderCast(data, style);
     return data.written ? { data, render } : { data, failure: render };
   },

@@ -1,4 +1,3 @@
-import { comparisonGateLines, renderComparison } from "../../render/compare/terminal.js";
 import * as flags from "../flags.js";
 import type { CommandSpec, Outcome } from "./spec.js";
 
@@ -31,7 +30,9 @@ export const COMPARE: CommandSpec = {
     "compare fp32-run.npz fp16-run.npz --max-l2-error 1%",
   ],
   async run(paths, options, surroundings) {
-    const data = await (await import("../../commands/compare.js")).compare(paths, options, surroundings);
+    const { compare } = await import("../../commands/compare.js");
+    const { comparisonGateLines, renderComparison } = await import("../../render/compare/terminal.js");
+    const data = await compare(paths, options, surroundings);
     const failure: Outcome["failure"] = (style) => comparisonGateLines(data, style).map((line) => `${line}\n`);
     return {
       data,

@@ -1,4 +1,3 @@
-import { renderExplanation } from "../../render/terminal/numbers.js";
 import * as flags from "../flags.js";
 import type { CommandSpec } from "./spec.js";
 
@@ -14,10 +13,9 @@ export const EXPLAIN: CommandSpec = {
   ],
   examples: ["explain 0.1 65520 -1e-8", "explain 2^-25 -f fp16,fp16:nearest-away"],
   async run(values, options) {
-    const data = (await import("../../commands/explain.js")).explain(values, options);
-    return {
-      data,
-      render: (style) => renderExplanation(data, style),
-    };
+    const { explain } = await import("../../commands/explain.js");
+    const { renderExplanation } = await import("../../render/terminal/numbers.js");
+    const data = explain(values, options);
+    return { data, render: (style) => renderExplanation(data, style) };
   },
 };

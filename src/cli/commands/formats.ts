@@ -1,4 +1,3 @@
-import { renderFormats } from "../../render/terminal/numbers.js";
 import * as flags from "../flags.js";
 import type { CommandSpec } from "./spec.js";
 
@@ -9,10 +8,9 @@ export const FORMATS: CommandSpec = {
   flags: () => [flags.formatsFlag("all"), flags.behaviourFlags(), flags.outputFlags()],
   examples: ["formats", "formats fp16 e8m12"],
   async run(casts, options) {
-    const data = (await import("../../commands/formats.js")).formats(casts, options);
-    return {
-      data,
-      render: (style) => renderFormats(data, style),
-    };
+    const { formats } = await import("../../commands/formats.js");
+    const { renderFormats } = await import("../../render/terminal/numbers.js");
+    const data = formats(casts, options);
+    return { data, render: (style) => renderFormats(data, style) };
   },
 };

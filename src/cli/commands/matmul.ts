@@ -1,5 +1,4 @@
 import type { Option } from "commander";
-import { renderMatmul } from "../../render/terminal/hardware.js";
 import * as flags from "../flags.js";
 import type { CommandSpec } from "./spec.js";
 
@@ -46,10 +45,9 @@ export const MATMUL: CommandSpec = {
     "matmul x.bin w.bin --dtype float16 --shape 8,64 --shape 64,32",
   ],
   async run(paths, options, surroundings) {
-    const data = await (await import("../../commands/matmul.js")).matmul(paths, options, surroundings);
-    return {
-      data,
-      render: (style) => renderMatmul(data, style),
-    };
+    const { matmul } = await import("../../commands/matmul.js");
+    const { renderMatmul } = await import("../../render/terminal/hardware.js");
+    const data = await matmul(paths, options, surroundings);
+    return { data, render: (style) => renderMatmul(data, style) };
   },
 };

@@ -1,4 +1,3 @@
-import { renderPlan } from "../../render/plan/terminal.js";
 import * as flags from "../flags.js";
 import type { CommandSpec } from "./spec.js";
 
@@ -37,7 +36,9 @@ export const PLAN: CommandSpec = {
     "plan model/ --gradients gradients.pt --bits 6 --for compressed-tensors -o plan.json",
   ],
   async run(paths, options, surroundings) {
-    const data = await (await import("../../commands/plan.js")).plan(paths, options, surroundings);
+    const { plan } = await import("../../commands/plan.js");
+    const { renderPlan } = await import("../../render/plan/terminal.js");
+    const data = await plan(paths, options, surroundings);
     return { data, render: (style) => renderPlan(data, style) };
   },
 };

@@ -8,6 +8,8 @@ export const REPORT: CommandSpec = {
   summary: "merge, render and gate saved reports, without the tensors",
   flags: () => [flags.formatsFlag("all that were saved"), flags.adviceFlags(), flags.gateFlags(), flags.reportFlags()],
   examples: ["report report.json -o report.html", "report rank-*.json --check -o merged.json"],
-  run: async (paths, options, surroundings) =>
-    reportOutcome(await (await import("../../commands/report.js")).report(paths, withConfig(options), surroundings)),
+  async run(paths, options, surroundings) {
+    const { report } = await import("../../commands/report.js");
+    return reportOutcome(await report(paths, withConfig(options), surroundings));
+  },
 };

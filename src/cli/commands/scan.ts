@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { scan } from "../../commands/scan.js";
 import { InputError } from "../../support/errors.js";
 import { printable } from "../../support/text.js";
 import * as flags from "../flags.js";
@@ -37,8 +38,6 @@ export const SCAN: CommandSpec = {
         `cannot read ${path}: there is no such file.\n--json takes no file name. To save the report, use -o ${path}.`,
       );
     }
-    return reportOutcome(
-      await (await import("../../commands/scan.js")).scan(inputs, withConfig(options), surroundings),
-    );
+    return reportOutcome(await scan(inputs, withConfig(options), surroundings));
   },
 };

@@ -1,4 +1,4 @@
-/** What the command line knows of a command. Its code loads only when it runs. */
+/** What the command line knows of a command. Its code loads only when it runs, but for the scan's. */
 
 import type { Option, OptionValues } from "commander";
 import type { Surroundings } from "../../commands/options/common.js";

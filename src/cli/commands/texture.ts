@@ -1,4 +1,3 @@
-import { renderTexture } from "../../render/terminal/hardware.js";
 import * as flags from "../flags.js";
 import type { CommandSpec } from "./spec.js";
 
@@ -17,10 +16,9 @@ export const TEXTURE: CommandSpec = {
   ],
   examples: ["texture lut.npy", "texture grid.npy --channels --at points.npy --save samples.npz"],
   async run([path], options, surroundings) {
-    const data = await (await import("../../commands/texture.js")).texture(path, options, surroundings);
-    return {
-      data,
-      render: (style) => renderTexture(data, style),
-    };
+    const { texture } = await import("../../commands/texture.js");
+    const { renderTexture } = await import("../../render/terminal/hardware.js");
+    const data = await texture(path, options, surroundings);
+    return { data, render: (style) => renderTexture(data, style) };
   },
 };

@@ -1,4 +1,3 @@
-import { renderUpdates } from "../../render/terminal/updates.js";
 import * as flags from "../flags.js";
 import type { CommandSpec } from "./spec.js";
 
@@ -20,10 +19,9 @@ export const UPDATES: CommandSpec = {
   ],
   examples: ["updates checkpoint.pt", "updates checkpoint.pt --lr 1e-5 -f bf16", "updates base/ merged/"],
   async run(paths, options, surroundings) {
-    const data = await (await import("../../commands/updates.js")).updates(paths, options, surroundings);
-    return {
-      data,
-      render: (style) => renderUpdates(data, style),
-    };
+    const { updates } = await import("../../commands/updates.js");
+    const { renderUpdates } = await import("../../render/terminal/updates.js");
+    const data = await updates(paths, options, surroundings);
+    return { data, render: (style) => renderUpdates(data, style) };
   },
 };
