@@ -6,6 +6,7 @@ import { MEASURING_TASKS } from "./measure/tasks.js";
 import type { Reply, Request, Task } from "./measure/threads/task.js";
 import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
+import { addPackedEncodings } from "./tensor/packed/encodings.js";
 import { COUNT_LOST } from "./updates/lost.js";
 import { QUANTISE } from "./write/checkpoint/quantise.js";
 import { ENCODE_SPAN } from "./write/encode.js";
@@ -31,4 +32,5 @@ function work({ task, input }: Request): Reply {
   }
 }
 
+addPackedEncodings();
 parentPort?.on("message", (request: Request) => parentPort?.postMessage(work(request)));

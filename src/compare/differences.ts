@@ -7,7 +7,7 @@ import { defineTask } from "../measure/threads/task.js";
 import type { Cast } from "../numerics/casts.js";
 import { floorLog2, powerOfTwo } from "../numerics/powers.js";
 import { addSquares, addSum, emptySum, type SquareSum } from "../numerics/square-sum.js";
-import { quantisationOf, readSteps, type Values } from "../tensor/values.js";
+import { hasCodes, readSteps, type Values } from "../tensor/values.js";
 
 /** One wrong scale is lost in a large tensor's L2 error, so each stretch of this many values is also judged alone. */
 const STRETCH_LENGTH = 256;
@@ -155,7 +155,7 @@ function readStepBytes(values: Values, start: number, into: Uint8Array): void {
 function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan<{ scheme?: Cast }>): Differences {
   const { slots } = loadPairKernel();
   const end = span.start + span.count;
-  const hasSteps = quantisationOf(other) !== undefined;
+  const hasSteps = hasCodes(other);
   const readers = [new BlockReader(slots[0], span.values, end), new BlockReader(slots[1], other, end)];
   if (hasSteps) readers.push(new BlockReader(slots[2], other, end, readStepBytes));
   // A scale can put a scheme's normal range anywhere. Its floor is half its noise, as a block's peak is often exact.

@@ -7,11 +7,13 @@ import type { Member } from "./reader.js";
 export class Held {
   private readonly sources: Source[] = [];
 
+  keepSource(source: Source): void {
+    retain(source);
+    this.sources.push(source);
+  }
+
   keep<Kept extends Member>(member: Kept): Kept {
-    for (const source of member.values ? sourcesOf(member.values) : []) {
-      retain(source);
-      this.sources.push(source);
-    }
+    for (const source of member.values ? sourcesOf(member.values) : []) this.keepSource(source);
     return member;
   }
 

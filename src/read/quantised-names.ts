@@ -3,17 +3,26 @@
 import { isRecord } from "../support/collections.js";
 import { isInteger } from "../tensor/dtypes.js";
 import { storedBytes, type Values } from "../tensor/values.js";
-import type { Member } from "./reader.js";
+import { dotted, type Member } from "./reader.js";
 import { unread } from "./skips.js";
 
 const CODES = /(weight|packed|blocks|qdata|_data|W_q|codes|trellis|_proj)$/;
 const SCALES =
-  /scale|absmax|quant_map|quant_state|codebook|zero|g_idx|^(SCB|biases|weight_(shape|format)|bitmask|row_offsets|shape|meta|suh|svh)$/;
+  /scale|absmax|quant_map|quant_state|codebook|zero|g_idx|^(SCB|biases|weight_(shape|format)|(weight\.)?(bitmask|row_offsets|shape)|meta|suh|svh)$/;
 
 /** The layer's name, with its closing dot. bitsandbytes and quanto keep a weight's parts under the weight's own name. */
 export function prefixOf(name: string): string {
   const weight = `.${name}`.lastIndexOf(".weight.");
   return name.slice(0, weight >= 0 ? weight : name.lastIndexOf(".") + 1);
+}
+
+export function leafOf(name: string): string {
+  return name.slice(prefixOf(name).length);
+}
+
+/** The values that a sparse weight keeps, which may be of any type. */
+export function isSparseName(leaf: string): boolean {
+  return leaf === "compressed" || leaf === "weight.compressed";
 }
 
 /** Any matrix of FP8 may be codes. Integers are, under the names that weights have. */
@@ -53,7 +62,10 @@ export function comfySettings(text: unknown): Record<string, unknown> | undefine
 }
 
 export function weightNameOf(codesName: string): string {
-  return codesName.replace(/(_packed|[_.]blocks)$/, "");
+  if (!isSparseName(leafOf(codesName))) return codesName.replace(/(_packed|[_.]blocks)$/, "");
+  // Early versions of compressed-tensors kept a sparse parameter's own name, and made biases sparse too.
+  const layer = codesName.replace(/\.?compressed$/, "");
+  return /(^|\.)(weight|bias)$/.test(layer) ? layer : dotted(layer, "weight");
 }
 
 /** The name of a scheme that we know and do not decode. `method` is what the model's config says. */
@@ -70,8 +82,6 @@ export function packedSchemeOf(
     // AWQ packs along the axis that its scales keep whole.
     return codes?.shape.at(-1) === scales.shape.at(-1) ? "GPTQ" : "AWQ";
   }
-  if (leaf === "compressed" && layer.has("bitmask")) return "compressed-tensors sparse bitmask";
-  if (leaf === "weight_packed" && layer.has("scale_packed")) return "compressed-tensors Marlin 2:4";
   if (leaf !== "weight") return undefined;
   if (layer.has("weight.absmax"))
     return `bitsandbytes ${layer.has("weight.quant_state.bitsandbytes__fp4") ? "FP4" : "NF4"}`;
@@ -91,10 +101,10 @@ export function scalesGuard(): (member: Member) => Member {
     const unreadFor = (reason: string): Member => ({ ...member, skip: unread(reason, storedBytes(values)) });
     const layer = prefixOf(name);
     const leaf = name.slice(layer.length);
-    const isCodes =
-      (values.dtype.bytes === 1 || isInteger(values.dtype)) && leaf.includes("weight") && looksLikeCodes(leaf, values);
+    const isNarrow = values.dtype.bytes === 1 || isInteger(values.dtype);
+    const isCodes = isSparseName(leaf) || (isNarrow && leaf.includes("weight") && looksLikeCodes(leaf, values));
     if (isCodes && /^(qweight|weight_packed)$/.test(leaf)) return unreadFor("packed weight, outside safetensors");
-    const isScales = /^(weight_scale(_inv)?|scale_weight|weight\.absmax|SCB)$/.test(leaf);
+    const isScales = /^(weight_scale(_inv)?|scale_weight|weight\.absmax|SCB|(weight\.)?bitmask)$/.test(leaf);
     if (!isCodes && !isScales) return member;
     const kind = isScales ? "scales" : "codes";
     if ((seen.get(layer) ?? kind) !== kind)

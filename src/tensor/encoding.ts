@@ -2,6 +2,7 @@
 
 import type { Source } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
+
 export interface Encoding<Stored> {
   /** Everything that a read may touch. The first holds the most. */
   sources(values: Stored): Source[];

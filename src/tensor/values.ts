@@ -1,7 +1,6 @@
 /** The seam between reading and measuring: a plain description of a tensor, and ranged reads over it. */
 
-import type { Source } from "../bytes/source.js";
-import { bytesOf } from "../bytes/source.js";
+import { bytesOf, type Source } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
 import { CHUNKED, type Chunked } from "./chunked.js";
 import { CODED, type Coded } from "./coded.js";
@@ -9,16 +8,26 @@ import { decodeInto } from "./decode.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
 import type { Encoding } from "./encoding.js";
-import { SCALED, type Scaled } from "./scaled.js";
+import type { Masked } from "./packed/bitmask.js";
+import type { Codebook } from "./packed/codebook.js";
+import type { Marlin } from "./packed/marlin.js";
+import type { Scaled } from "./packed/scaled.js";
 import { product } from "./shape.js";
 
 /** Plain data, so that it crosses threads. `dtype` is the type that a read gives, however the numbers are stored. */
-export type Values = Dense | Chunked | Coded | Scaled;
+export type Values = Dense | Chunked | Coded | PackedValues;
 
-const ENCODINGS = { dense: DENSE, chunked: CHUNKED, coded: CODED, scaled: SCALED };
+/** A weight that a checkpoint stores as several tensors, its `parts`. */
+export type PackedValues = Scaled | Masked | Codebook | Marlin;
+
+const encodings: Record<string, Encoding<Values>> = { dense: DENSE, chunked: CHUNKED, coded: CODED };
+
+export function addEncodings(more: { [Stored in PackedValues as Stored["encoding"]]: Encoding<Stored> }): void {
+  Object.assign(encodings, more);
+}
 
 function encodingOf({ encoding }: Values): Encoding<Values> {
-  return ENCODINGS[encoding ?? "dense"];
+  return encodings[encoding ?? "dense"];
 }
 
 /** How many numbers there are. Every `start` and `count` in a read is in these. */
@@ -65,16 +74,19 @@ export function isStrided(values: Values): boolean {
   return !values.encoding && values.strides !== undefined;
 }
 
-/** What a report says of a tensor that is decoded from codes and scales. Its encoding then names the `scheme`. */
+/** What a report says of a tensor that is quantised or sparse. Its encoding then names the `scheme`. */
 export function quantisationOf(values: Values): { quantised: string; storedBytes: number } | undefined {
   return "scheme" in values ? { quantised: String(values.scheme), storedBytes: storedBytes(values) } : undefined;
 }
 
-/** Fills `into` with the size of the quantisation step at each value from `start` on. False if they are not quantised. */
-export function readSteps(values: Values, start: number, into: Float32Array): boolean {
-  const { steps } = encodingOf(values);
-  steps?.(values, start, into);
-  return steps !== undefined;
+/** Whether it is stored as codes. A sparse tensor may keep its values as they were. */
+export function hasCodes(values: Values): boolean {
+  return encodingOf(values).steps !== undefined;
+}
+
+/** Fills `into` with the size of the quantisation step at each value from `start` on, if it has codes. */
+export function readSteps(values: Values, start: number, into: Float32Array): void {
+  encodingOf(values).steps?.(values, start, into);
 }
 
 /** For floating codes with scales: the cast that quantises in the same way, whatever scales were stored. */

@@ -8,7 +8,7 @@ import { unreadAmong } from "../report/coverage.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { counted, listedNames, printable, quoted, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
-import { countOf, quantisationOf } from "../tensor/values.js";
+import { countOf, hasCodes, quantisationOf } from "../tensor/values.js";
 import { isOptimizerState, readCheckpoint, refuseRepeatedNames, weightsAmong } from "./checkpoint.js";
 import type { FoundUpdates } from "./result.js";
 import { type Distance, distanceBetween, isOneStep } from "./steps-apart.js";
@@ -19,7 +19,7 @@ function passedOver(tensors: readonly HeldTensor[], code: string, reason: string
 
 function warningsAbout(weights: HeldTensor[], apart: Distance | undefined): Warning[] {
   const warnings: Warning[] = [];
-  const narrow = weights.find(({ values }) => values.dtype.bytes <= 2 || quantisationOf(values))?.values;
+  const narrow = weights.find(({ values }) => values.dtype.bytes <= 2 || hasCodes(values))?.values;
   if (narrow) {
     const storedAs = quantisationOf(narrow)?.quantised ?? narrow.dtype.name;
     const message = `the weights are stored as ${storedAs}, so updates that were already lost cannot be seen.`;

@@ -29,7 +29,7 @@ export class Notes {
 }
 
 function isQuantised({ member }: Placed): boolean {
-  return member.values.encoding === "scaled";
+  return "parts" in member.values;
 }
 
 /**
@@ -42,7 +42,7 @@ export function withStoredParts(placed: Placed[], isCast: (entry: Placed) => boo
   return placed.flatMap((entry): Placed | Placed[] => {
     const { file, values, skip, partOf } = entry.member;
     if (skip?.code === "quantisation" && (partOf === undefined ? allDecoded : decoded.has(partOf))) return [];
-    if (values.encoding !== "scaled" || isCast(entry)) return entry;
+    if (!("parts" in values) || isCast(entry)) return entry;
     return values.parts.map((part) => ({ name: part.name, member: { file, ...part } }));
   });
 }

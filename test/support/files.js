@@ -6,6 +6,7 @@ import { onTestFinished } from "vitest";
 import { readOptionsOf } from "../../src/commands/options/common.js";
 import { rounder } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
+import { holding, isTensor } from "../../src/inputs/open-tensors.js";
 import { countOf, readNumbers } from "../../src/tensor/values.js";
 import { bytesOf } from "./writers.js";
 
@@ -46,6 +47,14 @@ export async function contentsOf(path, options = {}) {
     }
   }
   return { tensors: Object.fromEntries(tensors), skipped, warnings: inputs.warnings.map(({ code }) => code) };
+}
+
+/** Calls `use` with each tensor's `Values` by name, while they are open. */
+export function withValues(path, use) {
+  return holding(async (holder) => {
+    const members = await holder.membersOf(await Inputs.find([path], {}));
+    return use(Object.fromEntries(members.filter(isTensor).map(({ name, values }) => [name, values])));
+  });
 }
 
 /** A library rounds a decoded weight to the model's type. Adding 0 drops the sign of zero, as the fixtures' script does. */

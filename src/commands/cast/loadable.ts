@@ -8,7 +8,7 @@ import { unreadAmong } from "../../report/coverage.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, listed, listedNames, printable, quoted } from "../../support/text.js";
-import { quantisationOf } from "../../tensor/values.js";
+import { hasCodes, quantisationOf } from "../../tensor/values.js";
 import { groupSizeOf, holdsShape } from "../../write/checkpoint/packing.js";
 
 type Casts = Map<HeldTensor, Cast>;
@@ -22,7 +22,7 @@ export function refuseUnread(members: FileMember[]): void {
 }
 
 export function refuseMixedSchemes(tensors: HeldTensor[], casts: Casts): void {
-  const staying = tensors.find((tensor) => quantisationOf(tensor.values) && !casts.has(tensor));
+  const staying = tensors.find((tensor) => hasCodes(tensor.values) && !casts.has(tensor));
   if (!staying) return;
   throw new InputError(
     `${quoted(staying.name)} is stored as ${quantisationOf(staying.values)?.quantised}, and would stay so under a config that no longer says it.\n` +

@@ -115,7 +115,7 @@ export async function* checkpointMembers(source: Source, context: ReadContext): 
     const parts = new Set(quantisedParts(outlines, context).map(({ entry }) => entry));
     const opened: Member[] = [];
     for (const entry of parts) for await (const member of partsAssembly.members(entry)) opened.push(member);
-    const weightsFor = await weightsOfParts(opened, context);
+    const weightsFor = await weightsOfParts(opened, context, partsAssembly.held);
     for (const entry of entries) {
       yield* parts.has(entry) ? weightsFor(entry.name) : assembly.members(entry);
       assembly.held.letGo();

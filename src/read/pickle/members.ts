@@ -45,7 +45,7 @@ export async function* pickledMembers(root: Pickled, name: string, file: PickleF
     const parts = quantisedParts(tensorsAmong(leaves, byName), context);
     const opened: Member[] = [];
     for (const { object, name } of parts) opened.push(await opener.part(object, name));
-    const weightsFor = await weightsOfParts(opened, context);
+    const weightsFor = await weightsOfParts(opened, context, opener.parts);
     const partLeaves = new Set(parts.map(({ leaf }) => leaf));
     for (const leaf of leaves) {
       if (partLeaves.has(leaf)) yield* weightsFor(leaf.name);

@@ -42,7 +42,7 @@ export class Opener {
   private readonly budget: { bytes: number };
   /** Whatever the last member needed. Views of one storage usually come together, and then share it. */
   private current?: { key?: string; source: Source };
-  private readonly parts = new Held();
+  readonly parts = new Held();
 
   constructor(private readonly file: PickleFile) {
     this.label = file.source.label;

@@ -1,15 +1,15 @@
 /** The members of a safetensors file. */
 
 import type { Source } from "../../bytes/source.js";
-import { isScaleName, looksLikeCodes, prefixOf } from "../quantised-names.js";
+import { isScaleName, isSparseName, leafOf, looksLikeCodes } from "../quantised-names.js";
 import type { Member, ReadContext, Reader } from "../reader.js";
 import { contentsOf, denseOf, METADATA_KEY, plainMember, type StoredTensor, startsAsSafetensors } from "./header.js";
 
 /** Only such a file needs its config and the other shards' headers. */
 function mayBeQuantised(tensor: StoredTensor): boolean {
-  const { name } = tensor;
+  const leaf = leafOf(tensor.name);
   const values = denseOf(tensor);
-  return isScaleName(name.slice(prefixOf(name).length)) || (values !== undefined && looksLikeCodes(name, values));
+  return isScaleName(leaf) || isSparseName(leaf) || (values !== undefined && looksLikeCodes(tensor.name, values));
 }
 
 async function* read(source: Source, context: ReadContext): AsyncGenerator<Member> {
@@ -19,7 +19,7 @@ async function* read(source: Source, context: ReadContext): AsyncGenerator<Membe
     context.note?.(`${METADATA_KEY}.${key}`, typeof value === "string" ? value : JSON.stringify(value));
   }
   if (!context.asStored && tensors.some(mayBeQuantised))
-    yield* (await import("./quantised.js")).quantisedMembers(contents, context);
+    yield* (await import("./quantised.js")).safetensorsMembers(contents, context);
   else for (const tensor of tensors) yield plainMember(tensor);
 }
 

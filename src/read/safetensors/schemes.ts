@@ -5,28 +5,18 @@ import { type Cast, parseCast } from "../../numerics/casts.js";
 import { FP8_E4M3, FP8_E5M2 } from "../../numerics/formats.js";
 import { isRecord } from "../../support/collections.js";
 import { shapeText } from "../../support/text.js";
-import type { Dense } from "../../tensor/dense.js";
+import { type Dense, denseBytes } from "../../tensor/dense.js";
 import { E8M0, FLOAT32, isInteger } from "../../tensor/dtypes.js";
-import { bitOffset, type Element } from "../../tensor/elements.js";
-import { LONGEST_DEALT_ROW, type Part, type ScaleBlock, type Scaled } from "../../tensor/scaled.js";
+import type { Masked } from "../../tensor/packed/bitmask.js";
+import { bitOffset, type Element } from "../../tensor/packed/elements.js";
+import type { Part, Tile } from "../../tensor/packed/parts.js";
+import { LONGEST_DEALT_ROW, type Scaled } from "../../tensor/packed/scaled.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
 import { readNumbers } from "../../tensor/values.js";
-import { COMFY_METADATA, comfySettings } from "../quantised-names.js";
-import type { Checkpoint, Layer } from "./checkpoint.js";
-import { blockOf, statedBlocks, weightSettings } from "./grid.js";
-import { denseOf, type StoredTensor } from "./header.js";
-
-/** The tensors stand for a weight, but not in a way that we know. The message says how, to follow "with". */
-export class Undecodable extends Error {}
-
-/** A weight's codes, with what may say how to decode them. */
-export interface Candidate {
-  layer: Layer;
-  leaf: string;
-  codes: StoredTensor;
-  scale: StoredTensor;
-  checkpoint: Pick<Checkpoint, "config" | "contents">;
-}
+import { COMFY_METADATA, comfySettings, scaleNamesOf } from "../quantised-names.js";
+import { type Candidate, COMPRESSED_TENSORS, partOf, Undecodable } from "./candidate.js";
+import { blockOf, scalingName, statedBlocks, weightSettings } from "./grid.js";
+import type { StoredTensor } from "./header.js";
 
 /** What a scheme decides. The rest of `Scaled` follows from it. */
 interface Layout extends Pick<Scaled, "element" | "shape" | "global"> {
@@ -47,7 +37,6 @@ const COMFY_FORMATS = new Map([
 ]);
 /** A layer's settings are a line of JSON. */
 const LONGEST_SETTINGS = 2 ** 12;
-const COMPRESSED_TENSORS = "compressed-tensors";
 
 function parsed(text: unknown): Record<string, unknown> {
   const settings = comfySettings(text);
@@ -58,13 +47,13 @@ function parsed(text: unknown): Record<string, unknown> {
 const comfyLayers = new WeakMap<object, unknown>();
 
 /** The format that ComfyUI names for this layer, if it names one. */
-function comfyFormatOf({ layer, checkpoint: { contents } }: Candidate): string | undefined {
+function comfyFormatOf({ layer, metadata }: Candidate): string | undefined {
   const settings = layer.tensors.get("comfy_quant");
   if (settings) return String(parsed(readUpTo(settings.source, 0, LONGEST_SETTINGS)).format);
-  const text = contents.metadata[COMFY_METADATA];
+  const text = metadata[COMFY_METADATA];
   if (text === undefined) return undefined;
-  if (!comfyLayers.has(contents)) comfyLayers.set(contents, parsed(text).layers);
-  const layers = comfyLayers.get(contents);
+  if (!comfyLayers.has(metadata)) comfyLayers.set(metadata, parsed(text).layers);
+  const layers = comfyLayers.get(metadata);
   const entry = isRecord(layers) ? layers[layer.prefix.slice(0, -1)] : undefined;
   return String((isRecord(entry) ? entry.format : entry) ?? "");
 }
@@ -72,26 +61,28 @@ function comfyFormatOf({ layer, checkpoint: { contents } }: Candidate): string |
 /** The weight that one `Candidate` stands for, worked out from the tensors beside it. */
 class Weight {
   private readonly parts: Part[] = [];
-  private readonly codes: Dense;
+  private readonly codes: Dense | Masked;
   private readonly scales: Dense;
   private readonly settings: Record<string, unknown>[];
 
-  constructor(private readonly candidate: Candidate) {
-    const { codes, scale, checkpoint, layer } = candidate;
-    this.codes = this.use(codes);
+  constructor(
+    private readonly candidate: Candidate,
+    private readonly scale: StoredTensor,
+    sparse: Masked | undefined,
+  ) {
+    const { codes, config, layer } = candidate;
+    if (sparse) this.parts.push(...sparse.parts);
+    this.codes = sparse ?? this.use(codes);
     const scales = this.use(scale);
     this.scales = scale.dtype === "U8" ? { ...scales, dtype: E8M0 } : scales;
     if (this.scales.dtype.kind !== "float") throw new Undecodable(`scales of type ${scale.dtype}`);
-    const all = weightSettings(checkpoint.config);
-    const named = all.filter(({ targets }) => Array.isArray(targets) && targets.includes(layer.prefix.slice(0, -1)));
-    this.settings = named.length > 0 ? named : all;
+    this.settings = weightSettings(config, layer.prefix.slice(0, -1));
   }
 
   private use(tensor: StoredTensor): Dense {
-    const values = denseOf(tensor);
-    if (!values) throw new Undecodable(`the unknown dtype ${tensor.dtype}`);
-    this.parts.push({ name: tensor.name, values });
-    return values;
+    const part = partOf(tensor);
+    this.parts.push(part);
+    return part.values;
   }
 
   /** `weight_zero_point` for "zero_point". */
@@ -134,7 +125,6 @@ class Weight {
 
   private packedFloats(): Layout {
     const library = COMPRESSED_TENSORS;
-    if (this.candidate.layer.tensors.has("weight_codebook")) throw new Undecodable("a codebook");
     if (this.scales.dtype !== E8M0) {
       const global = this.globalScale("global_scale", true);
       return { library, shape: this.widened(2), ...blockFormat("nvfp4"), global };
@@ -167,8 +157,8 @@ class Weight {
   }
 
   private libraryOfPlainCodes(): string {
-    const { scale, checkpoint } = this.candidate;
-    const { quant_method: method, quant_algo: algorithm } = checkpoint.config;
+    const { scale } = this;
+    const { quant_method: method, quant_algo: algorithm } = this.candidate.config;
     if (/(_scale_inv|\.scale)$/.test(scale.name)) return "DeepSeek";
     if (scale.name.endsWith("scale_weight")) return "ComfyUI";
     if (method === "modelopt" || algorithm !== undefined) return "ModelOpt";
@@ -201,7 +191,7 @@ class Weight {
     return leaf.endsWith("_packed") && codes.dtype === "U8" ? this.packedFloats() : this.plainCodes();
   }
 
-  private zerosOf({ element, shape }: Layout, block: ScaleBlock): Scaled["zeros"] {
+  private zerosOf({ element, shape }: Layout, block: Tile): Scaled["zeros"] {
     const values = this.part("zero_point");
     const isAsymmetric = this.settings.length > 0 && this.settings.every(({ symmetric }) => symmetric === false);
     if (!values && isAsymmetric) throw new Undecodable("no weight_zero_point");
@@ -234,7 +224,7 @@ class Weight {
     const { scales, codes, parts } = this;
     const stated = named?.scaling
       ? [{ rows: 1, columns: named.scaling.columns }]
-      : statedBlocks(this.candidate.checkpoint.config, this.settings);
+      : statedBlocks(this.candidate.config, this.settings);
     const block = blockOf(shape, scales.shape, stated);
     if (!block || (named && block !== stated[0]))
       throw new Undecodable(
@@ -242,15 +232,16 @@ class Weight {
       );
     const { bits, meaning } = element;
     const isFloat = typeof meaning !== "string";
+    const codeType = named?.name.toUpperCase() ?? (isFloat ? "FP8" : `INT${bits}`);
     return {
       encoding: "scaled",
       dtype: FLOAT32,
       shape,
-      scheme: `${library} ${named?.name.toUpperCase() ?? (isFloat ? "FP8" : `INT${bits}`)}`,
+      scheme: `${codes.encoding ? codes.scheme : library} ${codeType}`,
       castId: isFloat ? (named?.name ?? `${meaning.name}:${scalingName(block, shape)}`) : undefined,
       element,
-      codes: codes.source,
-      rowBytes: codes.source.size / product(shape.slice(0, -1)),
+      codes: codes.encoding ? codes : codes.source,
+      rowBytes: denseBytes(codes) / product(shape.slice(0, -1)),
       block,
       scales,
       global,
@@ -265,15 +256,10 @@ function wordsFor(element: Element, count: number): number {
   return Math.ceil((bitOffset(element, count - 1) + element.bits) / 32);
 }
 
-/** No cast has oblong tiles. For floating codes, groups of their width have the same error. */
-export function scalingName({ rows, columns }: ScaleBlock, shape: number[]): string {
-  const wholeRows = columns >= shape[shape.length - 1];
-  if (wholeRows && rows >= shape[shape.length - 2]) return "per-tensor";
-  if (wholeRows && rows === 1) return "per-row";
-  return rows === columns ? `block-${rows}` : `group-${columns}`;
-}
-
-/** Throws `Undecodable`. */
-export function decodedWeight(candidate: Candidate): Scaled {
-  return new Weight(candidate).decoded();
+/** Undefined if the codes have no scale under a name that we know. */
+export function scaledWeight(candidate: Candidate, sparse?: Masked): Scaled | undefined {
+  const scale = scaleNamesOf(candidate.leaf)
+    .map((name) => candidate.layer.tensors.get(name))
+    .find((tensor) => tensor !== undefined);
+  return scale && new Weight(candidate, scale, sparse).decoded();
 }

@@ -4,17 +4,19 @@ import { groupBy, sumOf } from "../../support/collections.js";
 import { findDtype } from "../../tensor/dtypes.js";
 import { product } from "../../tensor/shape.js";
 import { storedBytes } from "../../tensor/values.js";
-import { isActivationScale, isScaleName, looksLikeCodes, prefixOf } from "../quantised-names.js";
+import type { Held } from "../held.js";
+import { isActivationScale, isScaleName, isSparseName, leafOf, looksLikeCodes, prefixOf } from "../quantised-names.js";
 import type { Member, ReadContext } from "../reader.js";
 import type { StoredTensor } from "../safetensors/header.js";
 import { skip, unread } from "../skips.js";
+import { asStoredTensor, isShard, torchShards } from "./shards.js";
 import type { Outline } from "./subclasses.js";
 
 type Named = Outline & { name: string };
 
-function leafOf(name: string): string {
-  return name.slice(prefixOf(name).length);
-}
+/** Away from any codes, a plain `scale` is far more often a learned one. */
+const SURELY_A_PART =
+  /^weight[_.]|_(scale_inv|proj_scale|scales)$|^(scale_(weight|packed)|bitmask|row_offsets|shape|meta)$/;
 
 function isScales({ name }: { name: string }): boolean {
   return isScaleName(leafOf(name)) && !isActivationScale(leafOf(name));
@@ -22,31 +24,31 @@ function isScales({ name }: { name: string }): boolean {
 
 function isCodes({ name, dtype: dtypeName, shape }: Named): boolean {
   const dtype = findDtype("name", dtypeName);
-  return dtype !== undefined && product(shape) > 0 && !isScales({ name }) && looksLikeCodes(name, { dtype, shape });
+  if (!dtype || isScales({ name })) return false;
+  return isSparseName(leafOf(name)) || (product(shape) > 0 && looksLikeCodes(name, { dtype, shape }));
 }
 
-/** The codes and the scales of each layer that has both. In one of a model's shards, the scales may be in another. */
-export function quantisedParts<Tensor extends Named>(tensors: Tensor[], { asStored, fileName }: ReadContext): Tensor[] {
-  if (asStored || !tensors.some(isCodes)) return [];
-  const isShard = /-\d+-of-\d+\./.test(fileName);
+function isPart(tensor: Named): boolean {
+  const leaf = leafOf(tensor.name);
+  return isCodes(tensor) || isActivationScale(leaf) || (isScaleName(leaf) && SURELY_A_PART.test(leaf));
+}
+
+/** The codes and the scales of each layer that has both. In one of a model's shards, either may be in another. */
+export function quantisedParts<Tensor extends Named>(tensors: Tensor[], context: ReadContext): Tensor[] {
+  if (context.asStored || !tensors.some(isPart)) return [];
+  const hasOthers = isShard(context);
   return [...groupBy(tensors, ({ name }) => prefixOf(name)).values()]
-    .filter((layer) => layer.some(isCodes) && (isShard || layer.some(isScales)))
+    .filter((layer) => (hasOthers ? layer.some(isPart) : layer.some(isCodes) && layer.some(isScales)))
     .flatMap((layer) => layer.filter((tensor) => isCodes(tensor) || isScaleName(leafOf(tensor.name))));
-}
-
-/** Undefined unless safetensors would store it in the same bytes. */
-function asStoredTensor({ name, values }: Member): StoredTensor | undefined {
-  if (!values || values.encoding || values.strides || values.bigEndian || values.negated) return undefined;
-  const { dtype, shape, source } = values;
-  return dtype.safetensors ? { name, dtype: dtype.safetensors, shape, source } : undefined;
 }
 
 function unreadLayer(layer: Member[]): Member[] {
   const codes = layer.filter(({ name }) => !isScaleName(leafOf(name)));
+  if (codes.length === 0) return layer;
   const bytesOf = (members: Member[]): number => sumOf(members, ({ values }) => (values ? storedBytes(values) : 0));
   return layer.map((member) => {
     if (member.skip) return member;
-    const partOf = codes[0]?.name;
+    const partOf = codes[0].name;
     if (!codes.includes(member)) return { ...member, partOf, skip: skip("quantisation", "part of an unread weight") };
     const bytes = bytesOf(member === codes[0] ? layer.filter((part) => !codes.slice(1).includes(part)) : [member]);
     return { ...member, skip: unread("quantised, and stored in shards or as views", bytes) };
@@ -56,8 +58,13 @@ function unreadLayer(layer: Member[]): Member[] {
 /**
  * What stands for those parts, once they are open: the real weights, by the rules of safetensors, or else unread ones.
  * The result gives a layer's members for the first of its parts that asks, and nothing for the others.
+ * What is opened in other shards is kept in `held`.
  */
-export async function weightsOfParts(parts: Member[], context: ReadContext): Promise<(part: string) => Member[]> {
+export async function weightsOfParts(
+  parts: Member[],
+  context: ReadContext,
+  held: Held,
+): Promise<(part: string) => Member[]> {
   const tensors: StoredTensor[] = [];
   const members: Member[] = [];
   for (const layer of groupBy(parts, ({ name }) => prefixOf(name)).values()) {
@@ -67,7 +74,7 @@ export async function weightsOfParts(parts: Member[], context: ReadContext): Pro
   }
   if (tensors.length > 0) {
     const { quantisedMembers } = await import("../safetensors/quantised.js");
-    for (const member of quantisedMembers({ tensors, metadata: {} }, context))
+    for (const member of await quantisedMembers({ tensors, metadata: {} }, torchShards(context, held), context))
       members.push({ ...member, unordered: false });
   }
   // A name can lose its last part in decoding, as `mlp1_weight.blocks` does.

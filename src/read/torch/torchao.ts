@@ -2,10 +2,11 @@
 
 import type { Dense } from "../../tensor/dense.js";
 import { FLOAT32, isFloating } from "../../tensor/dtypes.js";
-import type { Scaled } from "../../tensor/scaled.js";
+import { addPackedEncodings } from "../../tensor/packed/encodings.js";
+import type { Scaled } from "../../tensor/packed/scaled.js";
 import { product, sameShape } from "../../tensor/shape.js";
 import { Global, lastPart, type PyObject, sizesOf } from "../pickle/objects.js";
-import { scalingName } from "../safetensors/schemes.js";
+import { scalingName } from "../safetensors/grid.js";
 import { bareTensor, outlineOf, type Wrapper } from "./subclasses.js";
 
 const AFFINE = /^torchao\..*\.(Float8Tensor|Int8Tensor|IntxUnpackedToInt8Tensor)$/;
@@ -55,6 +56,7 @@ export function scaledOf({ shape, block, codeType, parts }: Affine, opened: Dens
   const isCodes = codes.dtype.bytes === 1 && (format !== undefined || codes.dtype.kind === "signed");
   const isReal = opened.every(({ dtype }) => dtype.kind !== "complex");
   if (!isCodes || !isReal || codes.strides || codes.negated || !isFloating(scales.dtype)) return undefined;
+  addPackedEncodings();
   return {
     encoding: "scaled",
     dtype: FLOAT32,

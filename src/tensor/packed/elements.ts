@@ -1,8 +1,8 @@
 /** The codes of a quantised weight: what each stands for, and the loops that scale a run of them. */
 
-import { decode } from "../numerics/codes.js";
-import type { Format } from "../numerics/formats.js";
-import { stepAt } from "../numerics/rounder.js";
+import { decode } from "../../numerics/codes.js";
+import type { Format } from "../../numerics/formats.js";
+import { stepAt } from "../../numerics/rounder.js";
 
 /** Codes follow one another from the low bits of each byte. */
 export interface Element {

@@ -1,45 +1,29 @@
 /** A weight that is stored as narrow codes in one tensor, and their scales in another: w = (code − zero) × scale. */
 
-import { bytesOf, readInto, type Source } from "../bytes/source.js";
-import { parseCast } from "../numerics/casts.js";
-import { forEachRun } from "../numerics/tiling.js";
-import { sumOf } from "../support/collections.js";
-import { InputError } from "../support/errors.js";
-import { decodeInto, valueTable } from "./decode.js";
-import { type Dense, readDense } from "./dense.js";
-import type { Dtype } from "./dtypes.js";
+import { bytesOf, readInto, type Source } from "../../bytes/source.js";
+import { parseCast } from "../../numerics/casts.js";
+import { forEachRun } from "../../numerics/tiling.js";
+import { InputError } from "../../support/errors.js";
+import { decodeInto, valueTable } from "../decode.js";
+import { type Dense, readDense } from "../dense.js";
+import type { Encoding } from "../encoding.js";
+import { product } from "../shape.js";
+import { type Masked, readMasked } from "./bitmask.js";
 import { bitOffset, codeAt, codeTable, type Element, lookUpGroups, scaleBytes, scaleNibbles } from "./elements.js";
-import type { Encoding } from "./encoding.js";
-import { product } from "./shape.js";
+import { IN_PARTS, type Packed, PIECE_LENGTH, singlesOf, type Tile } from "./parts.js";
 
-/** One of the tensors that a quantised weight is stored as. */
-export interface Part {
-  name: string;
-  values: Dense;
-}
-
-/** The values that share a scale. Blocks at the edges of the last two axes are short. */
-export interface ScaleBlock {
-  rows: number;
-  columns: number;
-}
-
-export interface Scaled {
+/** It is float32, and has at least two axes. */
+export interface Scaled extends Packed {
   encoding: "scaled";
-  /** Always float32. */
-  dtype: Dtype;
-  /** At least two axes. */
-  shape: number[];
-  scheme: string;
   /** For floating codes, the cast that quantises as the scheme does. */
   castId?: string;
-  /** All that it is stored as, with the codes first. */
-  parts: Part[];
   element: Element;
-  codes: Source;
+  /** Bytes, which may be those of a sparse tensor. */
+  codes: Source | Masked;
   /** Each row of codes starts on a byte of its own. */
   rowBytes: number;
-  block: ScaleBlock;
+  /** The values that share a scale. Blocks at the edges are short. */
+  block: Tile;
   /** One for each block in C order, or one for all. */
   scales: Dense;
   /** A second scale, for the whole tensor. */
@@ -50,8 +34,6 @@ export interface Scaled {
   columnBlocks?: Dense;
 }
 
-/** How many values are decoded at a time. This bounds every buffer here. */
-const PIECE_LENGTH = 2 ** 16;
 /** A piece holds the scales of whole rows, so columns can be dealt out to blocks only in rows that are no longer. */
 export const LONGEST_DEALT_ROW = PIECE_LENGTH;
 /** A piece's first and last rows may each be partial, and still need all of their scales. */
@@ -117,12 +99,18 @@ class Decoding {
   }
 
   private lookUpPiece(start: number, into: Float32Array): void {
-    const { codes, scales, block } = this.values;
+    const { scales, block } = this.values;
     const words = new Int32Array(this.buffers.codes.buffer, 0, into.length / 8);
     const scaleCodes = this.buffers.stored.subarray(0, into.length / block.columns);
-    readInto(codes, start / 2, bytesOf(words));
+    this.readCodes(start / 2, bytesOf(words));
     readDense(scales, start / block.columns, scaleCodes);
     lookUpGroups(words, scaleCodes, productsOf(this.values), new Int32Array(into.buffer, into.byteOffset, into.length));
+  }
+
+  private readCodes(firstByte: number, into: Uint8Array): void {
+    const { codes } = this.values;
+    if ("mask" in codes) readMasked(codes, firstByte, into);
+    else readInto(codes, firstByte, into);
   }
 
   private readSingles(values: Dense, start: number, into: Float32Array): void {
@@ -191,7 +179,7 @@ class Decoding {
 
     const firstByte = firstRow * rowBytes + Math.floor(bitOffset(element, firstColumn) / 8);
     const endByte = lastRow * rowBytes + Math.ceil((bitOffset(element, lastColumn) + element.bits) / 8);
-    readInto(this.values.codes, firstByte, this.buffers.codes.subarray(0, endByte - firstByte));
+    this.readCodes(firstByte, this.buffers.codes.subarray(0, endByte - firstByte));
 
     const wholeRows = lastRow > firstRow || columnBlocks !== undefined;
     const firstScale = this.scaleRowStart(firstRow) + (wholeRows ? 0 : Math.floor(firstColumn / block.columns));
@@ -280,11 +268,8 @@ function readScaledSteps(values: Scaled, start: number, into: Float32Array): voi
 }
 
 export const SCALED: Encoding<Scaled> = {
-  sources: ({ parts }) => parts.map(({ values }) => values.source),
-  storedBytes: ({ parts }) => sumOf(parts, ({ values }) => values.source.size),
-  read(values, start, { buffer, byteOffset, length }) {
-    new Decoding(values, "values").read(start, new Float32Array(buffer, byteOffset, length / 4));
-  },
+  ...IN_PARTS,
+  read: (values, start, into) => new Decoding(values, "values").read(start, singlesOf(into)),
   steps: readScaledSteps,
   cast: ({ castId }) => (castId === undefined ? undefined : parseCast(castId)),
 };
