@@ -95,7 +95,8 @@ test.each([
 
 test("every mutated file ends in a report or an input error, and no file stays open", async () => {
   const openFiles = () => (process.platform === "linux" ? readdirSync("/proc/self/fd").length : 0);
-  const [folder, seeds] = [folderWith(), seedFiles()];
+  const folder = folderWith();
+  const seeds = seedFiles();
   await scan("fixtures/inputs/deflated.npz");
   // The HDF5 library's thread stays, with its event loop's descriptors.
   await scan("fixtures/containers/model.keras");

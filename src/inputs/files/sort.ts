@@ -16,14 +16,12 @@ import { RAW_EXTENSIONS } from "../../read/raw.js";
 import type { RawLayout } from "../../read/reader.js";
 import { zipReader } from "../../read/readers.js";
 import { safetensorsReader } from "../../read/safetensors/reader.js";
-import { type Skip, skip, unread } from "../../read/skips.js";
+import { skip, unread } from "../../read/skips.js";
 import { CONFIG_NAME } from "../../support/package.js";
 import { shardsOf } from "./shard-index.js";
+import type { Entry } from "./walk.js";
 
-export interface Found {
-  path: string;
-  /** Why it is passed over. */
-  skip?: Skip;
+export interface Found extends Entry {
   /** For an unread file, what the filters call it: its path from the folder that was given. */
   name?: string;
   /** The shard index that named it. */

@@ -4,7 +4,7 @@ import { BLOCKS, type Block, type BlockScheme } from "../../tensor/coded.js";
 import { type Dtype, findDtype } from "../../tensor/dtypes.js";
 
 /** A type with neither `dtype` nor `scheme` is one that we can place but not decode. */
-export interface TensorType extends Block {
+interface TensorType extends Block {
   name: string;
   dtype?: Dtype;
   scheme?: BlockScheme;

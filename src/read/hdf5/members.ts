@@ -6,13 +6,16 @@ import { sumOf } from "../../support/collections.js";
 import { clipped } from "../../support/text.js";
 import { type Dtype, isInteger } from "../../tensor/dtypes.js";
 import { trailingBytes } from "../other-data.js";
-import { dotted, type Member, type ReadContext } from "../reader.js";
+import { aliasMember, dotted, type Member, type ReadContext } from "../reader.js";
 import { skip, unread } from "../skips.js";
+import { skipOfZipMember } from "../zip-members.js";
 import { connect } from "./client.js";
 import { Datasets } from "./datasets.js";
 import type { Dataset } from "./protocol.js";
 import { extentOf } from "./superblock.js";
 import { classify } from "./types.js";
+
+const KERAS_DESCRIPTION = /^(config|metadata|model\.weights)\.json$/;
 
 function nameOf(path: string): string {
   return path.replace(/^\//, "").replaceAll("/", ".");
@@ -46,18 +49,23 @@ export async function* hdf5Members(file: Source, context: ReadContext, fileName 
     }
   }
 
+  /** A filter can leave out a dataset's own name. The first link that is wanted then stands in for it. */
+  const standIns = new Map<string, string>();
+  async function* linkMembers(name: string, target: string): AsyncGenerator<Member> {
+    const original = byName.get(target);
+    if (!original) return yield { name, skip: skip("alias", `alias of ${clipped(target)}`) };
+    const readAs = context.wants(target) ? target : standIns.get(target);
+    if (readAs !== undefined) return yield aliasMember(name, readAs);
+    standIns.set(target, name);
+    yield* membersOf(name, original);
+  }
+
   for (const entry of entries) {
     const name = nameOf(entry.path);
     if (!context.wants(name)) yield { name };
     else if (entry.kind === "dataset") yield* membersOf(name, entry);
-    else if (entry.kind === "external") yield { name, skip: unread(`link to another file, ${clipped(entry.file)}`) };
-    else {
-      const aliasOf = nameOf(entry.target);
-      const original = byName.get(aliasOf);
-      // A filter can leave out the name under which the data would be read.
-      if (original && !context.wants(aliasOf)) yield* membersOf(name, original);
-      else yield { name, skip: skip("alias", `alias of ${clipped(aliasOf)}`), ...(original && { aliasOf }) };
-    }
+    else if (entry.kind === "alias") yield* linkMembers(name, nameOf(entry.target));
+    else yield { name, skip: unread(`link to another file, ${clipped(entry.file)}`) };
   }
   const { start, end } = extentOf(file);
   if (start > 0) yield { name: dotted(fileName, "user-block"), skip: skip("other-file", "HDF5 user block") };
@@ -71,9 +79,12 @@ export async function* kerasMembers(
   context: ReadContext,
 ): AsyncGenerator<Member> {
   for (const member of members) {
-    const { name, size } = member;
-    if (name.endsWith(".npz")) yield { name, skip: unread("NPZ inside a .keras file: unzip it", size) };
-    if (!name.endsWith(".h5")) continue;
+    const { name } = member;
+    if (KERAS_DESCRIPTION.test(name)) continue;
+    if (!name.endsWith(".h5")) {
+      yield { name, skip: skipOfZipMember(archive, member, "file beside the model's weights") };
+      continue;
+    }
     const weights = await openMember(archive, member, context);
     try {
       yield* hdf5Members(weights, context, name);

@@ -1,6 +1,6 @@
 /** What remains of a JSON value once its numbers are in the store. A value with no tensor in it leaves nothing. */
 
-import { type Skip, type SkipCode, unread } from "../skips.js";
+import { type Skip, type SkipCode, skip, unread } from "../skips.js";
 
 export interface Tensor {
   kind: "tensor";
@@ -28,5 +28,5 @@ export function unreadNode(reason: string, bytes?: number): Node {
 }
 
 export function skipped(reason: string, code: Exclude<SkipCode, "unread"> = "not-floating"): Node {
-  return { kind: "skipped", skip: { code, reason } };
+  return { kind: "skipped", skip: skip(code, reason) };
 }

@@ -102,10 +102,9 @@ class Search {
   visit(value: Pickled | undefined, name: string, depth: number): void {
     if (value === undefined || value === null || value instanceof Global) return;
     if (value instanceof Bytes) this.visitBytes(value.source, name);
-    else if (Array.isArray(value)) {
-      if (isShortTuple(value)) this.visitItems(value, name, depth);
-      else this.visitOnce(value, name, depth);
-    } else if (value instanceof PyObject) {
+    else if (Array.isArray(value) && isShortTuple(value)) this.visitItems(value, name, depth);
+    else if (Array.isArray(value)) this.visitOnce(value, name, depth);
+    else if (value instanceof PyObject) {
       const scalar = numpyScalar(value);
       if (scalar instanceof Float && !isSetting(name)) this.passOver(name, skip("bookkeeping", "NumPy scalar"));
       if (scalar === undefined) this.visitOnce(value, name, depth);

@@ -5,7 +5,7 @@ import { product, sameShape } from "../../tensor/shape.js";
 import { numpyScalar } from "./numpy.js";
 import { Float, type Pickled, PyObject } from "./objects.js";
 
-export interface NumberList {
+interface NumberList {
   shape: number[];
   hasFloats: boolean;
 }
