@@ -21,7 +21,7 @@ import { prepareOutputs } from "./options/outputs.js";
 import { parseShare } from "./options/quantities.js";
 
 export type CompareOptions = InputOptions &
-  Pick<JudgingOptions, "check" | "maxL2Error" | "output"> & { allowUnread?: boolean; threads?: string };
+  Pick<JudgingOptions, "check" | "maxL2Error" | "allowUnread" | "output"> & { threads?: string };
 
 interface Side {
   path: string;
@@ -52,21 +52,14 @@ export async function compare(
   const filter = await filterOf(options);
   const reading = readOptionsOf(options, { stdin });
   const found = await Promise.all(paths.map((path) => Inputs.find([path], reading)));
-  const writeOutputs = prepareOutputs(
-    COMPARISON_KINDS,
-    options,
-    found.flatMap((inputs) => inputs.paths()),
-  );
+  const inputPaths = found.flatMap((inputs) => inputs.paths());
+  const writeOutputs = prepareOutputs(COMPARISON_KINDS, options, inputPaths);
 
   const comparison = await holding(async (holder): Promise<Comparison> => {
     const reference = { path: paths[0], inputs: found[0], members: await holder.membersOf(found[0]) };
     const other = { path: paths[1], inputs: found[1], members: await holder.membersOf(found[1]) };
-    const twins = findTwins(
-      reference.members,
-      other.members,
-      filter,
-      paths.some((path) => path.includes("::")),
-    );
+    const isPicked = paths.some((path) => path.includes("::"));
+    const twins = findTwins(reference.members, other.members, filter, isPicked);
     refuseNothingToCompare(twins, reference, other);
     const skipped = skippedAmong([...reference.members, ...other.members]).filter(({ name }) => filter.selects(name));
     const unread = options.allowUnread ? [] : unreadAmong(skipped);

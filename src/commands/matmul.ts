@@ -1,9 +1,8 @@
-import { bytesOf } from "../bytes/source.js";
 import { parseGpu } from "../hardware/gpus.js";
-import { checkSave, readWhole, save, survey } from "../hardware/operands.js";
+import { checkSave, readTransposed, readWhole, save, survey } from "../hardware/operands.js";
 import { type ProductFigures, simulateProduct } from "../hardware/product.js";
 import { adviseOnProduct } from "../hardware/product-advice.js";
-import { type Recipe, recipesOf, recipeWarnings } from "../hardware/recipes.js";
+import { recipesOf, recipeWarnings } from "../hardware/recipes.js";
 import type { MatmulResult } from "../hardware/results.js";
 import { affordableRows, everyRow, sampledRows, WORK_BUDGET } from "../hardware/rows.js";
 import type { ReadOptions } from "../inputs/inputs.js";
@@ -14,8 +13,7 @@ import { InputError } from "../support/errors.js";
 import { shapeText } from "../support/text.js";
 import { FLOAT32 } from "../tensor/dtypes.js";
 import { product } from "../tensor/shape.js";
-import type { Values } from "../tensor/values.js";
-import { countOf } from "../tensor/values.js";
+import { countOf, type Values } from "../tensor/values.js";
 import {
   behaviourOf,
   type CastOptions,
@@ -60,11 +58,6 @@ function sizesOf(x: Values, w: Values, transposed: boolean): [k: number, n: numb
   );
 }
 
-function transpose(matrix: Float64Array, rows: number): Float64Array {
-  const columns = matrix.length / rows;
-  return matrix.map((_, index) => matrix[(index % rows) * columns + Math.floor(index / rows)]);
-}
-
 function biasOf(bias: HeldTensor | undefined, n: number): Float64Array {
   if (!bias) return new Float64Array(n);
   if (countOf(bias.values) === n && (bias.values.shape.at(-1) ?? 1) === n) return readWhole(bias);
@@ -91,11 +84,12 @@ export async function matmul(
       options.bias === undefined ? undefined : await holder.oneTensor(options.bias, "the bias", biasLayout);
     checkSave(options.save, holder);
     const bias = biasOf(biasTensor, n);
-    const weights = options.transposeW ? transpose(readWhole(w), n) : readWhole(w);
+    const weights = options.transposeW ? readTransposed(w) : readWhole(w);
     const batch = x.values.shape.slice(0, -1);
     const rows = product(batch);
     const affordable = options.all || options.save ? rows : affordableRows(k, n, recipes.length, workBudget);
     const rowsComputed = Math.min(rows, affordable);
+    const sampled = rowsComputed < rows;
 
     const casts: Record<string, ProductFigures> = {};
     const exactRows: Float64Array[] = [];
@@ -103,28 +97,18 @@ export async function matmul(
     const { at, ...sizes } = survey(x);
     let done = 0;
     function* watchedRows(): Generator<Float64Array> {
-      for (const row of rowsComputed < rows
-        ? sampledRows(x, k, rows, rowsComputed, Math.floor(at / k))
-        : everyRow(x, k, rows)) {
+      const chosen = sampled ? sampledRows(x, k, rows, rowsComputed, Math.floor(at / k)) : everyRow(x, k, rows);
+      for (const row of chosen) {
         onProgress?.(done++, rowsComputed * recipes.length);
         yield row;
       }
     }
-    function* outputRows(recipe: Recipe): Generator<Uint8Array> {
-      const run = simulateProduct({ rows: watchedRows, w: weights, bias, xPeak: sizes.peak, scale, exactRows }, recipe);
-      for (let step = run.next(); ; step = run.next()) {
-        if (step.done) {
-          casts[recipe.id] = step.value;
-          return;
-        }
-        yield bytesOf(step.value);
-      }
-    }
+    const task = { rows: watchedRows, w: weights, bias, xPeak: sizes.peak, scale, exactRows };
     const outputs = recipes.map((recipe) => ({
       name: recipe.id,
       dtype: FLOAT32,
       shape: [...batch, n],
-      chunks: () => outputRows(recipe),
+      chunks: () => simulateProduct(task, recipe, casts),
     }));
     if (options.save) await save(options.save, outputs);
     else for (const { chunks } of outputs) for (const _row of chunks());
@@ -140,7 +124,7 @@ export async function matmul(
       scale,
       rows,
       rowsComputed,
-      sampled: rowsComputed < rows,
+      sampled,
       warnings: [...holder.warnings, ...recipeWarnings(recipes)],
       casts,
       advice: adviseOnProduct(recipes, casts, budget, { ...sizes, outputPeak }, scale),

@@ -27,7 +27,7 @@ import {
   refuseRepeatedNames,
   unreadWarnings,
 } from "../updates/checkpoint.js";
-import type { Contents } from "../updates/optimizer.js";
+import type { Contents } from "../updates/contents.js";
 import { isExpert } from "../write/checkpoint/entries.js";
 import { checkCast, holdsShape } from "../write/checkpoint/packing.js";
 import {

@@ -38,9 +38,8 @@ async function checkScanOptions(given: RecordOptions): Promise<void> {
 
 function warningsOf({ failure, stepsTaken }: Recording, { steps = [] }: Schedule): Warning[] {
   if (failure) {
-    return [
-      { file: null, code: "program-failed", message: `The program ${failure}: this covers what ran until then.` },
-    ];
+    const message = `The program ${failure}: this covers what ran until then.`;
+    return [{ file: null, code: "program-failed", message }];
   }
   const last = Math.max(0, ...steps.flat());
   if (stepsTaken === 0 || stepsTaken >= last) return [];

@@ -1,24 +1,20 @@
 import { bytesOf } from "../bytes/source.js";
 import { checkSave, readWhole, save } from "../hardware/operands.js";
 import type { Cause, TextureResult } from "../hardware/results.js";
-import { filterTable, type Table, TEXEL_FORMATS } from "../hardware/texture-sampling.js";
+import { givenPoints, seededPoints } from "../hardware/texture-points.js";
+import { type Filtered, filterTable, type Table, TEXEL_FORMATS } from "../hardware/texture-sampling.js";
 import { type HeldTensor, holding, operandOf } from "../inputs/open-tensors.js";
 import { parseCast } from "../numerics/casts.js";
-import { seededRandom } from "../numerics/random.js";
 import { overflows } from "../numerics/rounder.js";
 import { peakOf } from "../numerics/scaling.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { checkLimit, type Limit } from "../support/limits.js";
-import { counted, figure, grouped, shapeText } from "../support/text.js";
+import { figure, grouped, shapeText } from "../support/text.js";
 import { FLOAT32 } from "../tensor/dtypes.js";
-import { product } from "../tensor/shape.js";
 import { type InputOptions, readOptionsOf, type Surroundings } from "./options/common.js";
 
 export type TextureOptions = InputOptions & { at?: string; channels?: boolean; save?: string };
 
-/** Enough samples to give an L2 error to about 1%. */
-const SEEDED_SAMPLES = 2 ** 15;
-const FEWEST_SEEDED_POINTS = 256;
 /** Each is held in memory for each texel format. */
 const SAMPLES: Limit = { most: 2 ** 26, of: "samples (points times channels)", wayOut: "Pass fewer points." };
 
@@ -30,29 +26,6 @@ function tableOf(tensor: HeldTensor, hasChannels: boolean): Table {
   const hint = full.length === 4 ? "\nIf the last axis holds channels, pass --channels." : "";
   throw new InputError(
     `the table has shape ${shapeText(full)}, and a texture has 1 to 3 axes${hasChannels ? " before its channels" : ""}.${hint}`,
-  );
-}
-
-/** The first point is on the largest texel, so that the sample cannot miss an overflow. */
-function seededPoints({ values, shape, channels }: Table): Float64Array {
-  const random = seededRandom(1);
-  const count = Math.max(Math.floor(SEEDED_SAMPLES / channels), FEWEST_SEEDED_POINTS);
-  const points = Float64Array.from({ length: count * shape.length }, (_, index) =>
-    Math.fround(random() * (shape[index % shape.length] - 1)),
-  );
-  const peak = peakOf(values, 0, values.length);
-  const texel = Math.floor(values.findIndex((value) => Math.abs(value) === peak) / channels);
-  points.set(shape.map((size, axis) => Math.floor(texel / product(shape.slice(axis + 1))) % size));
-  return points;
-}
-
-function givenPoints(at: HeldTensor, { shape }: Table): Float64Array {
-  const given = at.values.shape;
-  if (given.length === 1 ? shape.length === 1 || given[0] === shape.length : given.at(-1) === shape.length)
-    return readWhole(at);
-  const hint = given.at(-1) === shape.length - 1 ? "\nIf the table's last axis holds channels, pass --channels." : "";
-  throw new InputError(
-    `--at has shape ${shapeText(given)}, and a table of shape ${shapeText(shape)} needs ${counted(shape.length, "coordinate")} in each row.${hint}`,
   );
 }
 
@@ -80,6 +53,10 @@ function warningsFor({ values, shape, channels }: Table, points: Float64Array): 
     );
   }
   return warnings;
+}
+
+function texelFigures({ hardware, software }: Filtered, bytes: number): TextureResult["texels"]["fp32"] {
+  return { bytes, hardware: hardware.figures(), software: software.figures() };
 }
 
 /** The errors are those of FP16 texels filtered in software, and of FP32 texels filtered in hardware. */
@@ -116,16 +93,8 @@ export async function texture(
     }));
     if (options.save) await save(options.save, outputs);
 
-    const fp32 = {
-      bytes: 4 * table.values.length,
-      hardware: single.hardware.figures(),
-      software: single.software.figures(),
-    };
-    const fp16 = {
-      bytes: 2 * table.values.length,
-      hardware: half.hardware.figures(),
-      software: half.software.figures(),
-    };
+    const fp32 = texelFigures(single, 4 * table.values.length);
+    const fp16 = texelFigures(half, 2 * table.values.length);
     const worst = fp16.hardware.worstChannel;
     return {
       model: "h100",

@@ -30,9 +30,28 @@ export function readFinite({ file, name, values }: HeldTensor, start: number, co
   );
 }
 
+function checkFitsInMemory({ file, name, values }: HeldTensor): void {
+  checkLimit(`${quoted(name)} in ${printable(file)}`, IN_MEMORY, countOf(values));
+}
+
 export function readWhole(tensor: HeldTensor): Float64Array {
-  checkLimit(`${quoted(tensor.name)} in ${printable(tensor.file)}`, IN_MEMORY, countOf(tensor.values));
+  checkFitsInMemory(tensor);
   return readFinite(tensor, 0, countOf(tensor.values));
+}
+
+/** A few rows at a time go straight to their places, so the matrix is not held twice. */
+export function readTransposed(matrix: HeldTensor): Float64Array {
+  checkFitsInMemory(matrix);
+  const [rows, columns] = matrix.values.shape;
+  const transposed = new Float64Array(rows * columns);
+  const batchRows = Math.ceil(BATCH_LENGTH / columns);
+  for (let first = 0; first < rows; first += batchRows) {
+    const count = Math.min(batchRows, rows - first);
+    const batch = readFinite(matrix, first * columns, count * columns);
+    for (let column = 0; column < columns; column++)
+      for (let row = 0; row < count; row++) transposed[column * rows + first + row] = batch[row * columns + column];
+  }
+  return transposed;
 }
 
 /** The RMS, and the largest magnitude with its place. It also refuses a NaN or Inf anywhere. */
@@ -59,10 +78,8 @@ export function checkSave(path: string | undefined, holder: Holder): void {
   if (path === undefined) return;
   if (extname(path).toLowerCase() !== ".npz")
     throw new InputError(`--save writes an NPZ file, and ${printable(path)} does not end in .npz.`);
-  checkOutputs(
-    [path],
-    holder.inputs.flatMap((inputs) => inputs.paths()),
-  );
+  const inputPaths = holder.inputs.flatMap((inputs) => inputs.paths());
+  checkOutputs([path], inputPaths);
 }
 
 export function save(path: string, tensors: OutputTensor[]): Promise<void> {

@@ -1,5 +1,6 @@
 /** Runs Y = X·W + bias on the tensor-core model, row by row, beside the float64 product. */
 
+import { bytesOf } from "../bytes/source.js";
 import { addSquares, emptySum } from "../numerics/square-sum.js";
 import { Deviation, type OutputError } from "./deviation.js";
 import type { Unconfirmed } from "./gpus.js";
@@ -25,6 +26,8 @@ export interface ProductFigures {
 
 /** Up to this many exact outputs are kept from one cast for the next. */
 const MOST_KEPT_OUTPUTS = 2 ** 22;
+/** What an array takes besides its values, counted in outputs. */
+const ROW_OVERHEAD = 32;
 
 function exactRow(row: Float64Array, { w, bias }: Product): Float64Array {
   const sums = new Float64Array(bias.length);
@@ -37,8 +40,12 @@ function exactRow(row: Float64Array, { w, bias }: Product): Float64Array {
   return sums;
 }
 
-/** Yields each row of Y, divided by the loss scale, and returns the figures. */
-export function* simulateProduct(product: Product, recipe: Recipe): Generator<Float32Array, ProductFigures> {
+/** Yields each row of Y, divided by the loss scale, and after the last adds the recipe's entry to `figures`. */
+export function* simulateProduct(
+  product: Product,
+  recipe: Recipe,
+  figures: Record<string, ProductFigures>,
+): Generator<Uint8Array> {
   const { rows, bias, scale, exactRows } = product;
   const core = new TensorCore(product, recipe);
   const deviation = new Deviation();
@@ -48,7 +55,7 @@ export function* simulateProduct(product: Product, recipe: Recipe): Generator<Fl
   let done = 0;
   for (const row of rows()) {
     const exact = exactRows[done++] ?? exactRow(row, product);
-    if (done > exactRows.length && done * (bias.length + 32) <= MOST_KEPT_OUTPUTS) exactRows.push(exact);
+    if (done > exactRows.length && done * (bias.length + ROW_OVERHEAD) <= MOST_KEPT_OUTPUTS) exactRows.push(exact);
     core.multiply(row);
     const results = new Float32Array(bias.length);
     for (let column = 0; column < bias.length; column++) {
@@ -61,7 +68,7 @@ export function* simulateProduct(product: Product, recipe: Recipe): Generator<Fl
       addSquares(operands, Math.abs(ideal - exact[column]), 1);
       addSquares(accumulation, Math.abs(result - ideal), 1);
     }
-    yield results;
+    yield bytesOf(results);
   }
   const summary = deviation.summary();
   const error = summary && {
@@ -70,5 +77,5 @@ export function* simulateProduct(product: Product, recipe: Recipe): Generator<Fl
     accumulation: deviation.relative(accumulation),
   };
   const { overflow, underflow } = deviation;
-  return { overflow, accumulatorOverflow, underflow, error, unconfirmed: core.unconfirmed() };
+  figures[recipe.id] = { overflow, accumulatorOverflow, underflow, error, unconfirmed: core.unconfirmed() };
 }

@@ -92,7 +92,7 @@ export class TensorCore {
   ) {
     const { w, bias, scale } = operands;
     const n = bias.length;
-    const k = w.length / bias.length;
+    const k = w.length / n;
     this.pairs = Math.ceil(n / 2);
     this.rowBytes = rowBytesOf(this.pairs);
     const { exports, memory } = instantiate("tensor-core.wasm");

@@ -20,6 +20,13 @@ function log2ScaleOf(step: Situation, gate: GateSettings): number {
   return (hasGate(gate) ? passingLog2Scale(step, gate) : undefined) ?? window.log2Recommended;
 }
 
+function log2ScalesByStep(tensors: readonly Tensor[], { casts, scale }: Job, gate: GateSettings): Map<string, number> {
+  const log2Scales = new Map<string, number>();
+  for (const [step, own] of groupBy(tensors, (tensor) => String(tensor.step)))
+    log2Scales.set(step, log2ScaleOf(situationOf({ tensors: own, skipped: [], casts, scale, budget: 1 }), gate));
+  return log2Scales;
+}
+
 export function checkEstimable(casts: Job["casts"]): void {
   const scaled = casts.find(({ scaling }) => scaling);
   if (scaled) {
@@ -40,14 +47,13 @@ export function estimateRecorded(
   const { casts, scale } = job;
   if (tensors.length === 0) return [];
   checkEstimable(casts);
-  const log2Scales = new Map<string, number>();
-  for (const [step, own] of isScaleGiven ? [] : groupBy(tensors, (tensor) => String(tensor.step)))
-    log2Scales.set(step, log2ScaleOf(situationOf({ tensors: own, skipped: [], casts, scale, budget: 1 }), gate));
+  const log2Scales = isScaleGiven ? undefined : log2ScalesByStep(tensors, job, gate);
   const hasGradients = tensors.some(isGradient);
   return tensors.map((tensor) => {
-    let ownScale = hasGradients && !isGradient(tensor) ? 1 : scale;
-    const isChosen = !isScaleGiven && isGradient(tensor);
-    if (isChosen) ownScale = 2 ** (log2Scales.get(String(tensor.step)) ?? 0);
+    const log2Chosen = isGradient(tensor) ? log2Scales?.get(String(tensor.step)) : undefined;
+    const isChosen = log2Chosen !== undefined;
+    const given = hasGradients && !isGradient(tensor) ? 1 : scale;
+    const ownScale = isChosen ? 2 ** log2Chosen : given;
     const figures = casts.map((cast) => [cast.id, estimatedFigures(tensor, cast, ownScale)]);
     return {
       ...tensor,

@@ -16,10 +16,8 @@ type Entry = Recorded & { file: string };
 
 /** The scale is a power of two unless the user has chosen otherwise, and then the histogram moves by the nearest. */
 function tallyOf(entry: Recorded): Tally {
-  const {
-    lossScale,
-    histogram: [lowest, ...counts],
-  } = entry;
+  const { lossScale } = entry;
+  const [lowest, ...counts] = entry.histogram;
   const scale = isGradient(entry) && lossScale && lossScale > 0 ? lossScale : 1;
   const tally = { ...emptyTally(0), count: entry.count - entry.masked, nan: entry.nan, inf: entry.inf };
   tally.nonzero = tally.count - entry.nan - entry.inf - entry.zeros;

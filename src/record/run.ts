@@ -93,7 +93,7 @@ export async function recordRun(run: Run, parent: Parent): Promise<Recording> {
   try {
     const failure = await runProgram({ ...run, env: environmentOf(run, parent) }, parent);
     // These also hold the step that was under way, which only a failure makes worth keeping.
-    for (const name of failure ? recordingsIn(scratch) : []) copyFileSync(join(scratch, name), join(folder, name));
+    if (failure) for (const name of recordingsIn(scratch)) copyFileSync(join(scratch, name), join(folder, name));
     const files = recordingsIn(folder).map((name) => join(folder, name));
     if (files.length > 0) return { files, failure, stepsTaken: Number(noteIn(scratch, "steps") ?? 0) };
     const lead = failure ? `the program ${failure}, and nothing was recorded` : "nothing was recorded of the program";

@@ -9,8 +9,9 @@ import type { Scalar } from "../read/reader.js";
 import { unreadAmong } from "../report/coverage.js";
 import { groupBy } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
-import { listed, printable, quoted } from "../support/text.js";
-import { type AdamState, Contents, parameterGroups } from "./optimizer.js";
+import { counted, listed, printable, quoted } from "../support/text.js";
+import { Contents } from "./contents.js";
+import { type AdamState, type Parameter, parameterGroups } from "./optimizer.js";
 import { pairWithWeights } from "./state-pairing.js";
 
 /** Only what is surely state: a module's own name, such as `momentum_encoder`, must not count. */
@@ -48,6 +49,10 @@ function stateFileBeside({ members }: Contents): string | undefined {
   return paths.find((path) => existsSync(path) && !members.some(({ file }) => join(file) === path));
 }
 
+function statesIn(groups: Parameter[][]): AdamState[] {
+  return groups.flat().flatMap(({ state }) => state ?? []);
+}
+
 export interface PairedState {
   states: Map<HeldTensor, AdamState>;
   /** The members of the file beside the checkpoint, if the state is there. */
@@ -66,27 +71,40 @@ export interface StateSearch {
 /** Adam's state for each of the checkpoint's weights that has one. Undefined if there is no such state at all. */
 export async function adamStateOf(checkpoint: Contents, search: StateSearch): Promise<PairedState | undefined> {
   const { holder, reading, filter, wayOut } = search;
-  const hasState = parameterGroups(checkpoint).some((group) => group.some(({ state }) => state));
-  const besidePath = hasState ? undefined : stateFileBeside(checkpoint);
-  const contents = besidePath ? await readCheckpoint([besidePath], holder, reading) : checkpoint;
-  const groups = parameterGroups(contents);
-  const moments = new Set(groups.flat().flatMap(({ state }) => (state ? [state.first, state.second] : [])));
-  if (moments.size === 0) return undefined;
+  let contents = checkpoint;
+  let groups = parameterGroups(checkpoint);
+  const besidePath = statesIn(groups).length > 0 ? undefined : stateFileBeside(checkpoint);
+  if (besidePath) {
+    contents = await readCheckpoint([besidePath], holder, reading);
+    groups = parameterGroups(contents);
+  }
+  const states = statesIn(groups);
+  if (states.length === 0) return undefined;
+  const moments = new Set(states.flatMap(({ first, second }) => [first, second]));
   const momentNames = new Set([...moments].map(({ name }) => name));
   refuseRepeatedNames(contents.members.filter(isTensor).filter(({ name }) => momentNames.has(name)));
 
   const [{ file }] = moments;
   const weights = weightsAmong(checkpoint.members).filter((weight) => !moments.has(weight));
   const selected = weights.filter(({ name }) => filter.selects(name));
-  const { states, byUsualOrder } = pairWithWeights(groups, [weights, selected], printable(file), wayOut);
+  let pairing = pairWithWeights(groups, weights);
+  // The filters may leave out the frozen or copied weights that stood in the way.
+  if (typeof pairing === "string" && selected.length < weights.length) pairing = pairWithWeights(groups, selected);
+  if (typeof pairing === "string") {
+    throw new InputError(
+      `cannot pair the ${counted(states.length, "Adam state")} in ${printable(file)} with weights: ${pairing}.\n` +
+        `${wayOut} Or give the optimizer model.named_parameters(), which saves the names. ` +
+        "Any frozen or copied weights can be left out with --exclude.",
+    );
+  }
   const message =
     "the optimizer does not name its parameters, so its state was paired with the weights by their shapes, " +
     "the weight-decay groups, and the order in which such layers are usually defined. " +
     "Norms and biases of one size may have changed places.";
   return {
-    states,
+    states: pairing.states,
     beside: besidePath ? contents.members : [],
-    warnings: byUsualOrder ? [{ file, code: "paired-by-usual-order", message }] : [],
+    warnings: pairing.byUsualOrder ? [{ file, code: "paired-by-usual-order", message }] : [],
   };
 }
 

@@ -66,6 +66,8 @@ export async function betweenCheckpoints(
     );
   });
   const matched = new Set(twins.values());
+  const onlyBefore = before.filter((weight) => !twins.has(weight));
+  const onlyAfter = after.filter((weight) => !matched.has(weight));
   const apart = distanceBetween(earlier, later);
   const skipped = [...skippedAmong(earlier.members), ...unreadAmong(skippedAmong(later.members))].filter(({ name }) =>
     filter.selects(name),
@@ -80,16 +82,8 @@ export async function betweenCheckpoints(
     skipped: [
       ...skipped,
       ...passedOver(earlier.members.filter(isTensor).filter(isOptimizerState), "optimizer-state", "optimizer state"),
-      ...passedOver(
-        before.filter((weight) => !twins.has(weight)),
-        "unpaired",
-        "only in the earlier checkpoint",
-      ),
-      ...passedOver(
-        after.filter((weight) => !matched.has(weight)),
-        "unpaired",
-        "only in the later checkpoint",
-      ),
+      ...passedOver(onlyBefore, "unpaired", "only in the earlier checkpoint"),
+      ...passedOver(onlyAfter, "unpaired", "only in the later checkpoint"),
     ],
   };
 }

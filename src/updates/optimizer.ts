@@ -1,10 +1,6 @@
-/** Finds Adam's state in a checkpoint, as `torch.optim` or Optax lays it out. */
-
-import type { FileMember } from "../inputs/inputs.js";
-import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
-import type { Scalar } from "../read/reader.js";
+import type { HeldTensor } from "../inputs/open-tensors.js";
 import { groupBy } from "../support/collections.js";
-import { countOf, readNumbers } from "../tensor/values.js";
+import type { Contents } from "./contents.js";
 
 /** These keep the same two moments, and make different steps of them. */
 export type OptimizerName = "Adam" | "RAdam" | "NAdam";
@@ -31,38 +27,6 @@ export interface Parameter {
 
 const TORCH_MOMENT = /^((?:.*?\.)?)state\.(.+)\.exp_avg$/;
 const OPTAX_MOMENT = /^((?:.*?\.)?)mu\.(.+)$/;
-
-/** A checkpoint's tensors and lone settings, by name. */
-export class Contents {
-  private readonly byName: Map<string, FileMember>;
-
-  constructor(
-    readonly members: readonly FileMember[],
-    readonly notes: ReadonlyMap<string, Scalar>,
-  ) {
-    this.byName = new Map(members.map((member) => [member.name, member]));
-  }
-
-  has(name: string): boolean {
-    return this.notes.has(name) || this.byName.has(name);
-  }
-
-  tensor(name: string): HeldTensor | undefined {
-    const member = this.byName.get(name);
-    return member && isTensor(member) ? member : undefined;
-  }
-
-  number(name: string): number | undefined {
-    const noted = this.notes.get(name);
-    const values = this.byName.get(name)?.values;
-    if (typeof noted === "number") return noted;
-    return values && countOf(values) === 1 ? readNumbers(values, 0, new Float64Array(1))[0] : undefined;
-  }
-
-  matching(pattern: RegExp): RegExpExecArray[] {
-    return this.members.map(({ name }) => pattern.exec(name)).filter((match) => match !== null);
-  }
-}
 
 /** A state does not record its optimizer's class, but each class has settings of its own. */
 function optimizerOf(contents: Contents, own: string, group: string): OptimizerName | undefined {
@@ -92,25 +56,28 @@ function torchParameter(contents: Contents, prefix: string, key: string, group: 
   return { name, state };
 }
 
-function torchGroups(contents: Contents): Parameter[][] {
+/** The parameters that one of `param_groups` lists. */
+function listedParameters(contents: Contents, prefix: string, group: string): Parameter[] {
   const { notes } = contents;
+  const parameters: Parameter[] = [];
+  for (let index = 0; notes.has(`${group}.params.${index}`); index++) {
+    const parameter = torchParameter(contents, prefix, String(notes.get(`${group}.params.${index}`)), group);
+    const name = notes.get(`${group}.param_names.${index}`);
+    parameters.push(typeof name === "string" ? { ...parameter, name } : parameter);
+  }
+  return parameters;
+}
+
+/** Each optimizer in the checkpoint has a prefix of its own. */
+function torchGroups(contents: Contents): Parameter[][] {
+  const isGroup = (group: string): boolean => ["params.0", "eps"].some((key) => contents.notes.has(`${group}.${key}`));
   return [...groupBy(contents.matching(TORCH_MOMENT), ([, prefix]) => prefix)].flatMap(([prefix, moments]) => {
+    const groupAt = (index: number): string => `${prefix}param_groups.${index}`;
     const groups: Parameter[][] = [];
-    for (
-      let group = `${prefix}param_groups.0`;
-      notes.has(`${group}.params.0`) || notes.has(`${group}.eps`);
-      group = `${prefix}param_groups.${groups.length}`
-    ) {
-      const parameters: Parameter[] = [];
-      for (let index = 0; notes.has(`${group}.params.${index}`); index++) {
-        const parameter = torchParameter(contents, prefix, String(notes.get(`${group}.params.${index}`)), group);
-        const name = notes.get(`${group}.param_names.${index}`);
-        parameters.push(typeof name === "string" ? { ...parameter, name } : parameter);
-      }
-      groups.push(parameters);
-    }
+    for (let index = 0; isGroup(groupAt(index)); index++)
+      groups.push(listedParameters(contents, prefix, groupAt(index)));
     if (groups.flat().length > 0) return groups;
-    return [moments.map(([, , key]) => torchParameter(contents, prefix, key, `${prefix}param_groups.0`))];
+    return [moments.map(([, , key]) => torchParameter(contents, prefix, key, groupAt(0)))];
   });
 }
 

@@ -2,8 +2,7 @@
 
 import type { HeldTensor } from "../inputs/open-tensors.js";
 import { groupBy } from "../support/collections.js";
-import { InputError } from "../support/errors.js";
-import { counted, quoted, shapeText } from "../support/text.js";
+import { quoted, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
 import type { AdamState, Parameter } from "./optimizer.js";
 import { pairByUsualOrder } from "./usual-order.js";
@@ -28,32 +27,46 @@ function earliestPairing(parameters: readonly Parameter[], weights: readonly Hel
   return paired;
 }
 
-/** A pairing is the only one if the earliest is also the latest. Each group that is settled leaves fewer for the rest. */
+/** One group's pairing is the only one if the earliest is also the latest. */
+function onlyPairing(parameters: Parameter[], weights: readonly HeldTensor[]): Pairs {
+  const earliest = earliestPairing(parameters, weights);
+  if (earliest.length < parameters.length) {
+    const moment = parameters[earliest.length].state?.first;
+    if (!moment) return "no weight is left for a parameter";
+    return `no weight is left for ${quoted(moment.name)}, of shape ${shapeText(moment.values.shape)}`;
+  }
+  const latest = earliestPairing(parameters.toReversed(), weights.toReversed()).reverse();
+  const pairs = new Map<Parameter, HeldTensor>();
+  for (const [index, parameter] of parameters.entries()) {
+    if (!parameter.state) continue;
+    if (earliest[index] !== latest[index])
+      return `${quoted(parameter.state.first.name)} could belong to ${quoted(earliest[index].name)} or ${quoted(latest[index].name)}`;
+    pairs.set(parameter, earliest[index]);
+  }
+  return pairs;
+}
+
+/** Each group that is settled leaves fewer weights for the rest, which are then tried again. */
 function pairByOrder(groups: Parameter[][], weights: readonly HeldTensor[]): Pairs {
   const pairs = new Map<Parameter, HeldTensor>();
-  let free = weights;
-  for (let open = groups; open.length > 0; ) {
+  const free = new Set(weights);
+  const open = new Set(groups);
+  while (open.size > 0) {
+    const openBefore = open.size;
     let doubt = "";
-    const unsettled = open.filter((parameters) => {
-      const earliest = earliestPairing(parameters, free);
-      const latest = earliestPairing(parameters.toReversed(), free.toReversed()).reverse();
-      const differs = parameters.findIndex(({ state }, index) => state && earliest[index] !== latest[index]);
-      if (earliest.length < parameters.length) {
-        const { state } = parameters[earliest.length];
-        doubt = `no weight is left for ${state ? `${quoted(state.first.name)}, of shape ${shapeText(state.first.values.shape)}` : "a parameter"}`;
-      } else if (differs >= 0) {
-        doubt = `${quoted(parameters[differs].state?.first.name ?? "")} could belong to ${quoted(earliest[differs].name)} or ${quoted(latest[differs].name)}`;
-      } else {
-        for (const [index, parameter] of parameters.entries())
-          if (parameter.state) pairs.set(parameter, earliest[index]);
-        const taken = new Set(pairs.values());
-        free = free.filter((weight) => !taken.has(weight));
-        return false;
+    for (const group of open) {
+      const found = onlyPairing(group, [...free]);
+      if (typeof found === "string") {
+        doubt = found;
+        continue;
       }
-      return true;
-    });
-    if (unsettled.length === open.length) return doubt;
-    open = unsettled;
+      open.delete(group);
+      for (const [parameter, weight] of found) {
+        pairs.set(parameter, weight);
+        free.delete(weight);
+      }
+    }
+    if (open.size === openBefore) return doubt;
   }
   return pairs;
 }
@@ -99,40 +112,23 @@ export interface StatePairing {
   byUsualOrder: boolean;
 }
 
-function attempt(groups: Parameter[][], weights: HeldTensor[]): { pairs: Pairs; byUsualOrder?: boolean } {
+function pairingOf(pairs: Pairs, byUsualOrder = false): StatePairing | string {
+  if (typeof pairs === "string") return pairs;
+  const states = new Map<HeldTensor, AdamState>();
+  for (const [{ state }, weight] of pairs) if (state) states.set(weight, state);
+  return { states, byUsualOrder };
+}
+
+export function pairWithWeights(groups: Parameter[][], weights: HeldTensor[]): StatePairing | string {
   const parameters = groups.flat().filter(({ state }) => state);
-  if (parameters.every(({ name }) => name !== undefined)) return { pairs: pairByName(parameters, weights) };
+  if (parameters.every(({ name }) => name !== undefined)) return pairingOf(pairByName(parameters, weights));
   const learned = weights.filter(({ name }) => !BUFFER.test(name));
   const unordered = learned.filter((weight) => weight.unordered);
-  if (unordered.length === 0) return { pairs: pairByOrder(groups, learned) };
+  if (unordered.length === 0) return pairingOf(pairByOrder(groups, learned));
   const pairs = pairByShape(parameters, learned);
   // Trainers save the two apart. Whoever put both in one file had an order of their own.
   const isApart = unordered.every(({ file }) => file !== parameters[0].state?.first.file);
-  if (typeof pairs !== "string" || !isApart) return { pairs };
+  if (typeof pairs !== "string" || !isApart) return pairingOf(pairs);
   const usual = pairByUsualOrder(groups, unordered);
-  return { pairs: typeof usual === "string" ? `${ORDER_LOST}, and ${usual}` : usual, byUsualOrder: true };
-}
-
-/** `candidates` are lists of weights to try in turn. `wayOut` is what else the user could give the command. */
-export function pairWithWeights(
-  groups: Parameter[][],
-  candidates: HeldTensor[][],
-  label: string,
-  wayOut: string,
-): StatePairing {
-  let doubt = "";
-  for (const weights of candidates) {
-    const { pairs, byUsualOrder = false } = attempt(groups, weights);
-    if (typeof pairs === "string") doubt = pairs;
-    else {
-      const states = new Map([...pairs].flatMap(([{ state }, weight]) => (state ? [[weight, state] as const] : [])));
-      return { states, byUsualOrder };
-    }
-  }
-  const count = groups.flat().filter(({ state }) => state).length;
-  throw new InputError(
-    `cannot pair the ${counted(count, "Adam state")} in ${label} with weights: ${doubt}.\n` +
-      `${wayOut} Or give the optimizer model.named_parameters(), which saves the names. ` +
-      "Any frozen or copied weights can be left out with --exclude.",
-  );
+  return typeof usual === "string" ? `${ORDER_LOST}, and ${usual}` : pairingOf(usual, true);
 }

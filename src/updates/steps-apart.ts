@@ -1,7 +1,7 @@
 /** How far apart two checkpoints are, where they say. */
 
 import { stepsOfPaths } from "../report/steps.js";
-import type { Contents } from "./optimizer.js";
+import type { Contents } from "./contents.js";
 
 export interface Distance {
   count: number;

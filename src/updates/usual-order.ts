@@ -61,16 +61,12 @@ function moduleOf(parts: string[], weights: HeldTensor[][]): Module {
   const wordOf = ({ name }: HeldTensor): string => name.split(".")[parts.length] ?? "";
   const byWord = weights.map((group) => groupBy(group, wordOf));
   const words = [...new Set(byWord.flatMap((group) => [...group.keys()]))];
+  const weightsUnder = (word: string): HeldTensor[][] => byWord.map((group) => group.get(word) ?? []);
   const isWeight = words.length === 1 && words[0] === "";
   const children = (isWeight ? [] : words)
     .map((word) => ({ word, rank: rankOf(word, words) }))
     .sort((left, right) => left.rank - right.rank || left.word.localeCompare(right.word, "en", { numeric: true }))
-    .map(({ word }) =>
-      moduleOf(
-        [...parts, word],
-        byWord.map((group) => group.get(word) ?? []),
-      ),
-    );
+    .map(({ word }) => moduleOf([...parts, word], weightsUnder(word)));
   return { word: parts.at(-1) ?? "", path: parts.join("."), children, weights };
 }
 
@@ -123,10 +119,8 @@ class Search {
     return candidates.some((module) => {
       if (!this.place(module, starts)) return false;
       const rest = modules.filter((other) => other !== module);
-      return this.placeAll(
-        rest,
-        starts.map((start, group) => start + module.weights[group].length),
-      );
+      const after = starts.map((start, group) => start + module.weights[group].length);
+      return this.placeAll(rest, after);
     });
   }
 }
@@ -145,16 +139,11 @@ export function pairByUsualOrder(allGroups: Parameter[][], weights: HeldTensor[]
   const shapes = new Set(groups.flat().map(({ state }) => String(state?.first.values.shape)));
   // A buffer or a frozen weight is not among the parameters.
   const trained = weights.filter(({ values }) => shapes.has(String(values.shape)));
+  const starts = groups.map(() => 0);
   for (const dealt of [...dealings(weights, groups), ...dealings(trained, groups)]) {
     const model = moduleOf([], dealt);
     const search = new Search(groups);
-    if (
-      search.place(
-        model,
-        groups.map(() => 0),
-      )
-    )
-      return doubtIn(model) ?? search.pairs;
+    if (search.place(model, starts)) return doubtIn(model) ?? search.pairs;
   }
   return "no usual order of the weights gives the shapes in the optimizer's groups";
 }

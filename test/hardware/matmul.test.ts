@@ -2,7 +2,7 @@ import { Chalk } from "chalk";
 import { expect, test } from "vitest";
 import { matmul as matmulCommand } from "../../src/commands/matmul.js";
 import { affordableRows, WORK_BUDGET } from "../../src/hardware/rows.js";
-import { renderMatmul } from "../../src/render/terminal/hardware.js";
+import { renderMatmul } from "../../src/render/hardware/matmul.js";
 import { contentsOf, fileWith, folderWith, npy } from "../support/files.js";
 import { cli, noise, refusal } from "../support/product.js";
 
@@ -82,6 +82,21 @@ test("leading axes are a batch, K may be any length, and W may be a Linear weigh
     values: Array(4).fill([171, -342]).flat(),
   });
   expect(await refusal(["matmul", x, w])).toMatch(/\(2, 2, 19\) and W has shape \(2, 19\).*fit with --transpose-w/s);
+});
+
+test("a transposed W that is read in several batches has each value in its place", async () => {
+  const rows = 600;
+  const columns = 500;
+  const w = Float32Array.from({ length: rows * columns }, (_, index) => index % 251);
+  const x = npy(new Float32Array(columns).fill(1, 7, 8));
+  const { y } = await matmul(
+    fileWith("x.npy", x),
+    fileWith("w.npy", npy(w, [rows, columns])),
+    "--transpose-w",
+    "-f",
+    "bf16",
+  );
+  expect(y.bf16.values).toEqual(Array.from({ length: rows }, (_, row) => (row * columns + 7) % 251));
 });
 
 test("a product too large for ten seconds is estimated from a sample of rows, and says so", async () => {

@@ -46,7 +46,7 @@ export const MATMUL: CommandSpec = {
   ],
   async run(paths, options, surroundings) {
     const { matmul } = await import("../../commands/matmul.js");
-    const { renderMatmul } = await import("../../render/terminal/hardware.js");
+    const { renderMatmul } = await import("../../render/hardware/matmul.js");
     const data = await matmul(paths, options, surroundings);
     return { data, render: (style) => renderMatmul(data, style) };
   },

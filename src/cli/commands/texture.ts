@@ -17,7 +17,7 @@ export const TEXTURE: CommandSpec = {
   examples: ["texture lut.npy", "texture grid.npy --channels --at points.npy --save samples.npz"],
   async run([path], options, surroundings) {
     const { texture } = await import("../../commands/texture.js");
-    const { renderTexture } = await import("../../render/terminal/hardware.js");
+    const { renderTexture } = await import("../../render/hardware/texture.js");
     const data = await texture(path, options, surroundings);
     return { data, render: (style) => renderTexture(data, style) };
   },

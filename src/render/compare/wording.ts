@@ -9,7 +9,12 @@ import { labeller, skippedSentence } from "../wording/summary.js";
 
 export const HEADINGS = ["Tensor", "Stored as", "L2 error", "Expected", "Times", "Largest diff."];
 
-export interface Answer {
+interface GateText {
+  sentence: string;
+  violations: string[];
+}
+
+interface Answer {
   tone: "good" | "warning" | "bad";
   headline: string;
   details: string[];
@@ -94,10 +99,7 @@ export function notesOf({ onlyInOther, skipped }: Comparison): string {
   return `${onlyInOther.length > 0 ? extra : ""} ${skippedSentence({ skipped }) ?? ""}`.trim();
 }
 
-export function gateOfComparison({
-  gate,
-  tensors,
-}: Comparison): { sentence: string; violations: string[] } | undefined {
+export function gateOfComparison({ gate, tensors }: Comparison): GateText | undefined {
   if (!gate) return undefined;
   const labelOf = labeller(tensors);
   return {

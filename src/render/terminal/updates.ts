@@ -79,13 +79,10 @@ export function renderUpdates(result: UpdatesResult, style: Style): Iterable<str
     const cells = [castLabel(id), grouped(updates), countAndShare(lost, updates), countAndShare(overflow, updates)];
     return cells.slice(0, headings.length);
   });
+  const facts = `${counted(tensors.length, "tensor")}, ${counted(total.count, "weight")}, ${source}`;
   const notes = [...result.assumed, skippedSentence(result) ?? ""].join(" ").trim();
   return sections(
-    titled(
-      titleOf(result),
-      `${counted(tensors.length, "tensor")}, ${counted(total.count, "weight")}, ${source}`,
-      style,
-    ),
+    titled(titleOf(result), facts, style),
     [...overflows, ...lostLines(result, ranking, style)],
     table(headings, rows, style),
     tensorLines(result, ranking, style),

@@ -1,25 +1,13 @@
-/** The `matmul` and `texture` commands in the terminal. */
+/** The `matmul` command in the terminal. */
 
 import { parseGpu, type Unconfirmed } from "../../hardware/gpus.js";
 import type { ProductFigures } from "../../hardware/product.js";
-import type { MatmulResult, TextureResult } from "../../hardware/results.js";
-import type { FilterFigures } from "../../hardware/texture-sampling.js";
-import type { Operand } from "../../inputs/open-tensors.js";
+import type { MatmulResult } from "../../hardware/results.js";
 import { castLabel } from "../../numerics/casts.js";
-import {
-  byteSize,
-  countAndShare,
-  counted,
-  figure,
-  grouped,
-  listed,
-  percent,
-  printable,
-  scaleText,
-  shapeText,
-} from "../../support/text.js";
+import { countAndShare, figure, grouped, listed, percent, scaleText, shapeText } from "../../support/text.js";
 import { product } from "../../tensor/shape.js";
-import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
+import { headline, INDENT, type Style, sections, table, titled, wrapped } from "../terminal/layout.js";
+import { operandText } from "./wording.js";
 
 const UNCONFIRMED: Record<Unconfirmed, string> = {
   "tf32-group": "how many TF32 products are added at once",
@@ -28,12 +16,6 @@ const UNCONFIRMED: Record<Unconfirmed, string> = {
   "lowest-exponent": "how the very smallest terms are cut, which this product has",
   epilogue: "how scales or a bias are applied to an FP8 sum",
 };
-/** A channel gets a line of its own when its error is this many times the pooled one. */
-const FAR_WORSE = 4;
-
-function named({ name, shape }: Operand): string {
-  return `${printable(name)} ${shapeText(shape)}`;
-}
 
 function hasOption(id: string, option: string): boolean {
   return id.split(":").includes(option);
@@ -69,18 +51,14 @@ function accumulationNote(id: string, { error }: ProductFigures, budget: number)
 
 function productAdvice(result: MatmulResult, style: Style): string[] {
   const { budget, recommended, suggestedLog2Scale, failByAccumulation } = result.advice;
-  const error = recommended && result.casts[recommended.cast].error;
-  const choice =
-    recommended &&
-    error &&
-    `Use ${castLabel(recommended.cast)}: the cheapest cast within the ${percent(budget)} budget, at an L2 error of ${figure(error.l2)}.`;
   const notes = failByAccumulation.map((id) => accumulationNote(id, result.casts[id], budget));
   if (suggestedLog2Scale !== null)
     notes.push(`X is too small for FP16's normal range. Try --scale 2^${suggestedLog2Scale}.`);
-  return [
-    ...(choice ? headline(choice, "good", style) : headline(productFailure(result), "bad", style)),
-    ...notes.flatMap((note) => wrapped(note, style.width)),
-  ];
+  const noteLines = notes.flatMap((note) => wrapped(note, style.width));
+  if (!recommended) return [...headline(productFailure(result), "bad", style), ...noteLines];
+  const l2 = figure(result.casts[recommended.cast].error?.l2);
+  const choice = `Use ${castLabel(recommended.cast)}: the cheapest cast within the ${percent(budget)} budget, at an L2 error of ${l2}.`;
+  return [...headline(choice, "good", style), ...noteLines];
 }
 
 /** What the figures rest on. */
@@ -106,8 +84,8 @@ export function renderMatmul(result: MatmulResult, style: Style): Iterable<strin
     ...[error?.l2, error?.operands, error?.accumulation, error?.maxAbs].map(figure),
     ...[overflow, underflow].map((count) => countAndShare(count, outputs)),
   ]);
-  const facts = [`X ${named(x)}`, `W ${named(w)}`];
-  if (bias) facts.push(`bias ${named(bias)}`);
+  const facts = [`X ${operandText(x)}`, `W ${operandText(w)}`];
+  if (bias) facts.push(`bias ${operandText(bias)}`);
   facts.push(`Y ${shapeText(shape)}`);
   if (scale !== 1) facts.push(`X scaled by ${scaleText(scale)}`);
   if (wFormat) facts.push(`W as ${castLabel(wFormat)} in the FP8 casts`);
@@ -116,71 +94,5 @@ export function renderMatmul(result: MatmulResult, style: Style): Iterable<strin
     table(["Cast", "L2 error", "Operands", "Accumulation", "Largest |error|", "Overflow", "Lost to zero"], body, style),
     productCaveats(result, style),
     productAdvice(result, style),
-  );
-}
-
-function channelAdvice({ texels, worstChannel }: TextureResult, style: Style): string[] {
-  const pooled = texels.fp16.hardware.error;
-  if (!worstChannel || !pooled || worstChannel.l2 <= FAR_WORSE * pooled.l2) return [];
-  const cause =
-    worstChannel.dominant === "texels"
-      ? "from the texel format. Scale that channel up, or keep FP32 texels."
-      : "from the 256-level weights. Interpolate it in software.";
-  const finding = `Channel ${worstChannel.index} fares far worse than the whole in FP16: ${figure(worstChannel.l2)}, ${cause}`;
-  return headline(finding, "warning", style);
-}
-
-function textureAdvice(result: TextureResult, style: Style): string[] {
-  const { dominant } = result;
-  const { fp32, fp16 } = result.texels;
-  if (dominant === null)
-    return headline("Neither FP16 texels nor the 256-level weights add any error at these points.", "good", style);
-  if (!fp16.software.error) {
-    const wayOut = fp32.software.error
-      ? "Keep FP32 texels, or scale the table down."
-      : "It overflows FP32 too, so scale it down.";
-    return headline(`The texel format dominates: the table overflows FP16. ${wayOut}`, "bad", style);
-  }
-  const [fromTexels, fromWeights, fromBoth] = [fp16.software, fp32.hardware, fp16.hardware].map(({ error }) =>
-    figure(error?.l2),
-  );
-  const finding =
-    dominant === "weights"
-      ? `The 256-level weights dominate the error: ${fromWeights}, against ${fromTexels} from FP16 texels.`
-      : `The texel format dominates the error: ${fromTexels} from FP16, against ${fromWeights} from the 256-level weights.`;
-  const aboutChannel = channelAdvice(result, style);
-  if (aboutChannel.length > 0)
-    return [...aboutChannel, ...wrapped(`Over all channels, ${finding.replace("The", "the")}`, style.width)];
-  const remedy = dominant === "weights" ? "interpolate in software" : "keep FP32 texels";
-  return [
-    ...headline(finding, "good", style),
-    ...wrapped(`An FP16 texture with hardware filtering has ${fromBoth}. For less, first ${remedy}.`, style.width),
-  ];
-}
-
-export function renderTexture(result: TextureResult, style: Style): Iterable<string> {
-  const { points, channels, seeded } = result;
-  const worstCell = ({ worstChannel }: FilterFigures): string =>
-    worstChannel ? `${figure(worstChannel.l2)} in ${worstChannel.index}` : figure(null);
-  const cells = (figures: FilterFigures): string[] => [
-    figure(figures.error?.l2),
-    ...(channels > 1 ? [worstCell(figures)] : []),
-    figure(figures.error?.maxAbs),
-    ...[figures.overflow, figures.underflow].map((count) => countAndShare(count, points * channels)),
-  ];
-  // The format and the way share the first column, which is repeated when the table is split.
-  const body = Object.entries(result.texels).flatMap(([format, texels]) =>
-    (["hardware", "software"] as const).map((way) => [
-      `${castLabel(format)}    ${way}`,
-      byteSize(texels.bytes),
-      ...cells(texels[way]),
-    ]),
-  );
-  const facts = `table ${named(result.table)}, ${counted(channels, "channel")}, ${counted(points, seeded ? "seeded point" : "point")}`;
-  const errors = channels > 1 ? ["L2 error", "Worst channel"] : ["L2 error"];
-  return sections(
-    titled("h100 texture unit", facts, style),
-    table(["Texels  Filtered in", "Size", ...errors, "Largest |error|", "Overflow", "Lost to zero"], body, style),
-    textureAdvice(result, style),
   );
 }
