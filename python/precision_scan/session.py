@@ -97,12 +97,13 @@ class Session:
         self._prepare()
         for hook in self._hooks:
             hook.remove()
-        if step is not None and failed:
-            self._writer.add({**step, "unfinished": True})
-        elif step is not None and has_stepped:
-            self._writer.offer({**step, "unfinished": True})
-        elif step is not None:
-            self._writer.add(step)
+        if step is not None:
+            if failed:
+                self._writer.add({**step, "unfinished": True})
+            elif has_stepped:
+                self._writer.offer({**step, "unfinished": True})
+            else:
+                self._writer.add(step)
         if self._has_started and not has_stepped:
             self._step += 1
 

@@ -49,8 +49,8 @@ class _Thread(threading.local):
         self.origins = Origins()
         self.gelu = Gelu()
         self.node: _Node | None = None
-        self.widened: tuple[int, torch.dtype] | None = None
-        """The address of the last result and its former type, if that result was a gradient's cast."""
+        self.widened: dict[int, torch.dtype] = {}
+        """The last result's former type, under its address, if that result was a gradient's cast."""
 
 
 def is_in_backward() -> bool:
@@ -146,7 +146,8 @@ class Trace:
     def _leave_untapped(
         self, origin: Origin, backward: _Backward, outgoing: Sequence[Tensor | None], _: object
     ) -> None:
-        self._thread.node = node = _Node(origin, backward, GradientMemory(tensors_in(outgoing)), is_leaf=False)
+        node = _Node(origin, backward, GradientMemory(tensors_in(outgoing)), is_leaf=False)
+        self._thread.node = node
         with unobserved():
             self._add_backward(Operation(origin.name), node, list(tensors_in(outgoing)), is_gradient=True)
         set_tap(self.tap)
@@ -157,8 +158,7 @@ class Trace:
         gradient = incoming[0]
         if gradient is not None and isinstance(leaf, nn.Parameter):
             name = self._weigh(leaf, origin.path)
-            is_widened = thread.widened is not None and thread.widened[0] == gradient._cdata
-            computed_in = thread.widened[1] if thread.widened is not None and is_widened else None
+            computed_in = thread.widened.get(gradient._cdata)
             with unobserved():
                 self.results.add(f"{name}.grad", "gradients", gradient, origin.site, computed_in=computed_in)
             origin = Origin(f"{name}/accumulate", origin.path, origin.site)
@@ -223,7 +223,7 @@ class Trace:
             return
         self._add_backward(operation, node, results, is_gradient=is_gradient)
         is_widening = operation.name == "_to_copy" and inputs[0].itemsize < results[0].itemsize
-        thread.widened = (results[0]._cdata, inputs[0].dtype) if is_widening else None
+        thread.widened = {results[0]._cdata: inputs[0].dtype} if is_widening else {}
 
     def _add_backward(self, operation: Operation, node: _Node, results: list[Tensor], *, is_gradient: bool) -> None:
         is_scaled = is_gradient and node.backward.is_scaled

@@ -80,14 +80,15 @@ class Writer:
 
     def _claim_rank(self) -> int:
         rank = _rank()
-        while not self._replace:
+        if self._replace:
+            return rank
+        while True:
             try:
                 (self._folder / _file_name(rank)).touch(exist_ok=False)
-                break
+                return rank
             except FileExistsError:
                 self.warn("rank-taken", "Several processes had the same rank, so later ones took the next free number.")
                 rank += 1
-        return rank
 
 
 def _rank() -> int:
