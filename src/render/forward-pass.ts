@@ -38,11 +38,14 @@ export function forwardPassOf({ listed: tensors, casts }: Situation): ForwardPas
 }
 
 /** The place of the result that a chart marks: the first overflow or, without one, the largest. */
-export function markOf({ results, firstOverflow }: ForwardPass): { place: number; caption: string } {
+export function markOf({ results, firstOverflow }: ForwardPass): { place: number; label: string; caption: string } {
   const place = firstOverflow ?? results.indexOf(greatest(results, ({ maxAbs }) => maxAbs));
   const marked = results[place];
   const where = placeText({ ...marked, step: undefined });
-  if (firstOverflow === undefined) return { place, caption: `The largest is ${figure(marked.maxAbs)}, in ${where}.` };
-  const isNan = marked.nan > 0 && marked.inf === 0;
-  return { place, caption: `The first ${isNan ? "NaN" : "overflow"} is in ${where}.` };
+  if (firstOverflow === undefined) {
+    const largest = figure(marked.maxAbs);
+    return { place, label: `largest, ${largest}`, caption: `The largest is ${largest}, in ${where}.` };
+  }
+  const label = marked.nan > 0 && marked.inf === 0 ? "first NaN" : "first overflow";
+  return { place, label, caption: `The ${label} is in ${where}.` };
 }

@@ -148,6 +148,12 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(await isInSight(page, ".detail")).toBe(true);
   });
 
+  test("calls a NaN that no overflow came before a NaN", async () => {
+    const results = Array.from({ length: 8 }, (_, index) => [`layer${index}`, index === 5 ? [1, NaN] : [1, 2]]);
+    const page = await open(vectors(Object.fromEntries(results)), { role: "activations" });
+    expect(await page.texts("#forward text.alert")).toEqual(["first NaN: layer5"]);
+  });
+
   test("lists a broken run from where it broke", async () => {
     const page = await open("fixtures/recordings/overflow-fp16");
     expect(await page.sections()).toEqual(["Answer", "forward", "tensors"]);

@@ -59,7 +59,7 @@ function forwardChart({ tensors }: Report, situation: Situation): Chart | undefi
   if (!pass) return undefined;
   const { step, results, cast, firstOverflow } = pass;
   const among = new Set(results);
-  const mark = { ...markOf(pass), overflows: firstOverflow !== undefined };
+  const mark = { ...markOf(pass), isFault: firstOverflow !== undefined };
   const order = results[0].estimated ? "judged result, in the order of execution" : "saved activation, in order";
   const forward = {
     results: tensors.flatMap((tensor, index) => (among.has(tensor) ? index : [])),
@@ -105,10 +105,8 @@ function curvePoints(gradients: Tensor[], { cast, log2Min, log2Max }: Window, gi
   const points: ScaleCurve["points"] = [];
   for (let k = Math.min(...shown) - 6; k <= Math.max(...shown) + 8; k++) {
     const underflow = countIn((octave) => octave + k <= nonzero);
-    const overflowing = Math.max(
-      countIn((octave) => octave + k > overflow),
-      k > log2Max ? 1 : 0,
-    );
+    const inHigherOctaves = countIn((octave) => octave + k > overflow);
+    const overflowing = Math.max(inHigherOctaves, k > log2Max ? 1 : 0);
     points.push({
       k,
       underflow: underflow / total,

@@ -127,9 +127,7 @@ ${charts.markup}${tensorsSection(report)}${footer(report)}</main>
 <script type="application/json" id="data">${scriptJson({ ...frame, charts: charts.data })}</script>\n`;
   yield* dataElement("tensor-rows", tensors);
   for (const [view, rows] of results.entries()) yield* dataElement(`view-${view}`, rows);
-  yield* dataElement(
-    "histograms",
-    report.tensors.map(({ histogram }) => packedHistogram(histogram)),
-  );
+  const histograms = report.tensors.map(({ histogram }) => packedHistogram(histogram));
+  yield* dataElement("histograms", histograms);
   yield `<script>${readFileSync(builtFile("page.js"), "utf8")}</script></body></html>\n`;
 }

@@ -13,9 +13,18 @@ import { type FormatRow, formatRows, STATUSES, statusOf } from "../evidence.js";
 import { labeller } from "../wording/summary.js";
 import { zonesOf } from "../zones.js";
 import { foldAlike } from "./folding.js";
-import type { CastRow, Kind, PackedHistogram, PageData, Status, TensorRow } from "./page-data.js";
+import {
+  type CastRow,
+  COUNTS,
+  type Kind,
+  type PackedHistogram,
+  type PageData,
+  type Status,
+  type TensorRow,
+  unpackResult,
+} from "./page-data.js";
 
-type Choice = Pick<FormatRow, "label" | "cast" | "rescaled">;
+type ViewSource = Pick<FormatRow, "label" | "cast" | "rescaled">;
 
 export function packedHistogram(histogram: Record<string, number>): PackedHistogram {
   const octaves = Object.keys(histogram).map(Number);
@@ -32,7 +41,7 @@ function brief(value: number): number {
 }
 
 /** The rows of the table of formats. A run that broke has none, but its results can still be listed. */
-export function viewsOf(report: Report): Choice[] {
+export function viewsOf(report: Report): ViewSource[] {
   const rows = formatRows(report);
   return rows.length > 0 ? rows : situationOfReport(report).casts.map((cast) => ({ label: castLabel(cast.id), cast }));
 }
@@ -68,13 +77,13 @@ function labellerByRole(tensors: readonly Tensor[]): (tensor: Tensor) => string 
 }
 
 /** The gate judges the figures as they were measured, and not those at an advised scale. */
-function failingViews({ gate }: Report, views: Choice[]): (tensor: Tensor) => number[] | undefined {
+function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) => number[] | undefined {
   if (!gate || gate.passed) return () => undefined;
   const keyOf = ({ file, name, step }: Place): string => `${step}\0${file}\0${name}`;
   const violations = groupBy(gate.violations, keyOf);
   return (tensor) => {
     const casts = violations.get(keyOf(tensor))?.map(({ cast }) => cast);
-    const fails = ({ cast, rescaled }: Choice): boolean | undefined =>
+    const fails = ({ cast, rescaled }: ViewSource): boolean | undefined =>
       casts?.includes(null) || (casts?.includes(cast.id) && !rescaled?.has(tensor));
     return casts && views.flatMap((view, index) => (fails(view) ? index : []));
   };
@@ -83,13 +92,17 @@ function failingViews({ gate }: Report, views: Choice[]): (tensor: Tensor) => nu
 function castRow(tensor: Tensor, figures: CastFigures, situation: Situation): CastRow {
   const { verdict, overflow, underflow, subnormal, error, firstOverflow } = figures;
   const status = STATUSES.indexOf(statusOf(tensor, verdict, situation));
-  const row: CastRow = [status, overflow, underflow, subnormal, error && brief(error.l2)];
-  if (firstOverflow && !error) row[5] = valueAt(firstOverflow);
-  return row;
+  if (firstOverflow && !error) return [status, overflow, underflow, subnormal, null, valueAt(firstOverflow)];
+  return [status, overflow, underflow, subnormal, error && brief(error.l2)];
 }
 
 function foldedRows(tensors: TensorRow[], kinds: Kind[], results: CastRow[], view: number): PageData["folded"] {
-  const named = tensors.map(([name, kind], index) => ({ index, name, kind: kinds[kind], result: results[index] }));
+  const named = tensors.map(([name, kind], index) => ({
+    index,
+    name,
+    kind: kinds[kind],
+    result: unpackResult(results[index]),
+  }));
   const rows = foldAlike(named, view);
   const places = tensors.map(() => 0);
   for (const [place, { items }] of rows.entries()) for (const { index } of items) places[index] = place;
@@ -123,16 +136,9 @@ export function packTensors(report: Report): Omit<PageData, "charts"> & { tensor
   const rowOf = (tensor: Tensor): TensorRow => {
     const { nonzero, nan, inf, minAbs, maxAbs, rms } = tensor;
     const kind = JSON.stringify(kindOf(tensor));
-    if (!kindPlaces.has(kind)) kindPlaces.set(kind, kindPlaces.size);
-    return [
-      labelOf(tensor),
-      kindPlaces.get(kind) ?? 0,
-      nonzero,
-      nan + inf,
-      brief(minAbs ?? 0),
-      brief(maxAbs),
-      brief(rms),
-    ];
+    const place = kindPlaces.get(kind) ?? kindPlaces.size;
+    kindPlaces.set(kind, place);
+    return [labelOf(tensor), place, nonzero, nan + inf, brief(minAbs ?? 0), brief(maxAbs), brief(rms)];
   };
   const tensors = report.tensors.map(rowOf);
   const kinds: Kind[] = [...kindPlaces.keys()].map((kind) => JSON.parse(kind));
@@ -142,7 +148,7 @@ export function packTensors(report: Report): Omit<PageData, "charts"> & { tensor
   const first = firstView(report);
   return {
     results,
-    countsInUse: [1, 2, 3].filter((field) => results.some((rows) => rows.some((row) => row[field] !== 0))),
+    countsInUse: COUNTS.filter((count) => results.some((rows) => rows.some((row) => unpackResult(row)[count] > 0))),
     statuses: statusesOf(report),
     views: views.map(({ label, cast }) => ({
       label,

@@ -7,7 +7,17 @@ import type { Zones } from "../zones.js";
 /** The counts of the octaves from the first number on. */
 export type PackedHistogram = [lowestOctave: number, ...counts: number[]];
 
-/** The status is an index into `statuses`. */
+export const COUNTS = ["overflow", "underflow", "subnormal"] as const;
+export type Count = (typeof COUNTS)[number];
+
+/** What a view's cast does to a tensor. */
+export interface Result extends Record<Count, number> {
+  /** An index into `statuses`. */
+  status: number;
+  l2: number | null;
+  firstOverflow?: string;
+}
+
 export type CastRow = [
   status: number,
   overflow: number,
@@ -16,6 +26,10 @@ export type CastRow = [
   l2: number | null,
   firstOverflow?: string,
 ];
+
+export function unpackResult([status, overflow, underflow, subnormal, l2, firstOverflow]: CastRow): Result {
+  return { status, overflow, underflow, subnormal, l2, firstOverflow };
+}
 
 /** `kind` is an index into `kinds`. */
 export type TensorRow = [
@@ -91,7 +105,8 @@ export interface PageForwardPass {
   spoilt: number[];
   format: string;
   largest: number;
-  mark: { place: number; caption: string; overflows: boolean };
+  /** The first overflow or NaN, which is a fault, or else the largest result. */
+  mark: { place: number; label: string; caption: string; isFault: boolean };
 }
 
 /** A chart that would say nothing is left out. */
@@ -107,8 +122,8 @@ export interface PageData {
   /** From least to most alarming. */
   statuses: Status[];
   views: View[];
-  /** The places in a CastRow of the counts that are not all zero. */
-  countsInUse: number[];
+  /** Those that are not all zero. */
+  countsInUse: Count[];
   kinds: Kind[];
   /** The rows that the page opens on, and the row of each tensor. A row of one tensor has no label. */
   folded: { view: number; labels: string[]; places: number[] };

@@ -2,7 +2,7 @@
 import { greatest, sumOf } from "../../support/collections.js";
 import { figure, grouped } from "../../support/text.js";
 import { countText } from "../html/count-text.js";
-import type { PageData, Status } from "../html/page-data.js";
+import type { Count, PageData, Status } from "../html/page-data.js";
 import { html } from "./dom.js";
 import type { Tensor } from "./tensors.js";
 
@@ -29,11 +29,11 @@ export function verdictColumn({ statuses }: PageData): Column {
   return {
     heading: "Verdict",
     key([{ result, kind }], view) {
-      const rank = Math.min(result[0], highest);
+      const rank = Math.min(result.status, highest);
       if (kind.failsIn?.includes(view)) return rank + statuses.length;
       return kind.leftOut ? rank - statuses.length : rank;
     },
-    cell: ([{ result, kind }]) => statusLabel(statuses[result[0]], kind.leftOut),
+    cell: ([{ result, kind }]) => statusLabel(statuses[result.status], kind.leftOut),
   };
 }
 
@@ -61,18 +61,18 @@ function finiteColumn(heading: string, key: Column["key"]): Column {
   return { heading, key, cell: (tensors, view) => (tensors.every(isLost) ? "–" : figure(key(tensors, view))) };
 }
 
-function countColumn(heading: string, field: 1 | 2 | 3): Column {
+function countColumn(field: Count): Column {
   const count = (tensors: Tensor[]): number => sumOf(tensors, ({ result }) => result[field]);
   const whole = (tensors: Tensor[]): number => sumOf(tensors, ({ nonzero }) => nonzero);
   return {
-    heading,
+    heading: field[0].toUpperCase() + field.slice(1),
     key: (tensors) => count(tensors) / (whole(tensors) || 1),
     cell: (tensors) => countText(count(tensors), whole(tensors)),
   };
 }
 
 function worstError(tensors: Tensor[]): number {
-  return tensors.reduce((worst, { result }) => Math.max(worst, result[4] ?? Infinity), 0);
+  return tensors.reduce((worst, { result }) => Math.max(worst, result.l2 ?? Infinity), 0);
 }
 
 /** Those after the verdict. A column of zeros would take the room that long names need. */
@@ -81,16 +81,9 @@ export function figureColumns({ kinds, countsInUse }: PageData, all: Tensor[]): 
   const steps = new Set(kinds.flatMap(({ step }) => step ?? [])).size;
   if (steps > 1) columns.push(stepColumn(steps));
   if (all.some(({ nonFinite }) => nonFinite > 0)) columns.push(NON_FINITE);
-  const counts = [
-    ["Overflow", 1],
-    ["Underflow", 2],
-    ["Subnormal", 3],
-  ] as const;
-  for (const [heading, field] of counts) {
-    if (countsInUse.includes(field)) columns.push(countColumn(heading, field));
-  }
   return [
     ...columns,
+    ...countsInUse.map(countColumn),
     finiteColumn("L2 error", worstError),
     finiteColumn("Largest", (tensors) => greatest(tensors, ({ maxAbs }) => maxAbs).maxAbs),
   ];

@@ -69,7 +69,7 @@ export class Explorer {
     let found = filtered(this.tensors, filter.value, data);
     if (step.selectedIndex > 0) found = found.filter(({ kind }) => String(kind.step) === step.value);
     this.drawStatuses(found);
-    const hasStatus = ({ result, kind }: Tensor): boolean => result[0] === this.status && !kind.leftOut;
+    const hasStatus = ({ result, kind }: Tensor): boolean => result.status === this.status && !kind.leftOut;
     this.matching = this.status === undefined ? found : found.filter(hasStatus);
     this.table.show(this.matching, view, fold.checked && this.canFold());
     this.drawRanges();
@@ -91,7 +91,7 @@ export class Explorer {
   private drawStatuses(found: Tensor[]): void {
     const { statuses } = this.data;
     const counts = statuses.map(() => 0);
-    for (const { result, kind } of found) if (!kind.leftOut) counts[result[0]]++;
+    for (const { result, kind } of found) if (!kind.leftOut) counts[result.status]++;
     const present = [...statuses.keys()].filter((status) => counts[status] > 0 || status === this.status).reverse();
     const buttons = this.tensors.length > 1 ? present.map((status) => this.statusButton(status, counts[status])) : [];
     find("#statuses").replaceChildren(...buttons);
@@ -102,7 +102,7 @@ export class Explorer {
   /** It leaves out what is not judged, which would seem to break limits that do not apply to it. */
   private drawRanges(): void {
     const { data, matching, table, view } = this;
-    const judged = matching.filter(({ kind, result }) => !kind.leftOut && !data.statuses[result[0]].excuse);
+    const judged = matching.filter(({ kind, result }) => !kind.leftOut && !data.statuses[result.status].excuse);
     const drawn = judged.length > 0 ? judged : matching;
     const chart = rangeChart(drawn, view, data.views[view], table.width, (tensor) => this.reveal(tensor));
     find("#ranges").replaceChildren(...chart);

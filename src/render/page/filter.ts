@@ -26,7 +26,8 @@ function matcherOf(word: string): (text: string) => boolean {
 function picker(word: string, tensors: Tensor[], data: PageData): (tensor: Tensor) => boolean {
   const matches = matcherOf(word);
   const statuses = data.statuses.map(({ name }) => name.toLowerCase().split(" ").includes(word));
-  const picks = ({ name, kind, result }: Tensor): boolean => matches(name) || kind.role === word || statuses[result[0]];
+  const picks = ({ name, kind, result }: Tensor): boolean =>
+    matches(name) || kind.role === word || statuses[result.status];
   if (tensors.some(picks)) return picks;
   const mentions = ({ file, role, type, site = "" }: Kind): boolean =>
     [file, file.slice(file.lastIndexOf("/") + 1), role, type, site].some(matches);

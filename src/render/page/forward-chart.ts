@@ -44,7 +44,7 @@ export function forwardChart(
   const peakOf = (tensor: Tensor): number => (spoilt.has(tensor) ? Infinity : tensor.maxAbs);
   const limit = Math.log2(largest);
   const highest = Math.log2(greatest(results, ({ maxAbs }) => maxAbs).maxAbs || 1);
-  const showsLimit = mark.overflows || limit < highest + FARTHEST_LIMIT;
+  const showsLimit = mark.isFault || limit < highest + FARTHEST_LIMIT;
   const high = Math.ceil(showsLimit ? Math.max(highest, limit) : highest) + 3;
   const lowest = Math.log2(greatest(results, ({ maxAbs }) => -(maxAbs || Infinity)).maxAbs || 1);
   const low = Math.floor(Math.max(Math.min(lowest, limit), Math.min(highest, limit) - FARTHEST_LIMIT)) - 2;
@@ -67,15 +67,15 @@ export function forwardChart(
   const markX = x(mark.place + 0.5);
   const isLate = markX > width / 2;
   const room = (isLate ? markX : width - markX) / LETTER_WIDTH;
-  const what = mark.overflows ? "first overflow" : `largest, ${figure(marked.maxAbs)}`;
-  const named = `${what}: ${marked.name}`;
-  const tone = mark.overflows ? "alert" : "strong";
+  const named = `${mark.label}: ${marked.name}`;
+  const text = named.length < room - 2 ? named : mark.label;
+  const tone = mark.isFault ? "alert" : "strong";
   const parts = [
     ...powerAxis(low, high, y, LEFT, right),
     ...bars,
     ...layerLabels(results, x, width),
     line(markX, 4, markX, y(Math.log2(peakOf(marked))), `pointer ${tone}`),
-    label(markX + (isLate ? -6 : 6), 15, named.length < room - 2 ? named : what, isLate ? "end" : "start", tone),
+    label(markX + (isLate ? -6 : 6), 15, text, isLate ? "end" : "start", tone),
   ];
   if (showsLimit) {
     parts.unshift(box(LEFT, TOP, right - LEFT, y(limit) - TOP, "zone backdrop overflow"));

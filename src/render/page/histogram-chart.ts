@@ -32,13 +32,13 @@ export function histogramChart(
     label(x(octave), base + 33, figure(2 ** octave), "middle", "faint"),
   ]);
   const bars = counts.flatMap((count, index) => {
+    if (count === 0) return [];
     const octave = lowest + index;
     const height = Math.max((count / tallest) * barsHeight, 1.5);
     const across = x(octave) - x(octave - 1);
     const tip = `2^${octave - 1} to 2^${octave}: ${grouped(count)} (${percent(count / total)})`;
-    return count > 0
-      ? box(x(octave - 1), base - height, Math.max(across - (across > 4 ? 1 : 0), 1), height, "bar", tip)
-      : [];
+    const gap = across > 4 ? 1 : 0;
+    return box(x(octave - 1), base - height, Math.max(across - gap, 1), height, "bar", tip);
   });
   const rows = [...formats].flatMap(([format, edges], row) => {
     const y = base + AXIS_HEIGHT + row * ROW_HEIGHT;

@@ -30,11 +30,8 @@ function drawFigures(): void {
   if (magnitudes) draw("magnitudes", histogramChart(magnitudes, width, 170));
   if (curve) draw("loss-scale", scaleChart(curve, width));
   if (run) draw("steps", stepsChart(run, width));
-  if (forward)
-    draw(
-      "forward",
-      forwardChart(forward, tensors, width, (tensor) => explorer.reveal(tensor)),
-    );
+  const reveal = explorer.reveal.bind(explorer);
+  if (forward) draw("forward", forwardChart(forward, tensors, width, reveal));
   for (const table of document.querySelectorAll("table")) fitTable(table);
 }
 
@@ -45,9 +42,14 @@ function resize(to: number): void {
   explorer.resize(width);
 }
 
+/** While the page is being printed, it keeps the paper's width. */
+function followScreen(): void {
+  if (!opened) resize(screenWidth());
+}
+
 document.body.append(hatchings());
 drawFigures();
-new ResizeObserver(() => requestAnimationFrame(() => opened || resize(screenWidth()))).observe(find("#tensors"));
+new ResizeObserver(() => requestAnimationFrame(followScreen)).observe(find("#tensors"));
 addEventListener("beforeprint", () => {
   opened = [...document.querySelectorAll<HTMLDetailsElement>("section details:not([open])")];
   for (const details of opened) details.open = true;

@@ -52,15 +52,7 @@ export function scaleChart({ points, window, log2Given }: ScaleCurve, width: num
   if (window)
     samples.push([box(0, 0, 24, 12, "window"), "window"], [line(12, 0, 12, 12, "recommended"), "best fixed scale"]);
   if (isGivenApart) samples.push([line(12, 0, 12, 12, "pointer"), "--scale"]);
-  return [
-    picture(width, HEIGHT, "Underflow, subnormals and overflow in FP16 against the loss scale", [
-      ...band,
-      ...grid,
-      ...axis,
-      ...given,
-      ...curves,
-      title,
-    ]),
-    legend(samples),
-  ];
+  const description = "Underflow, subnormals and overflow in FP16 against the loss scale";
+  const parts = [...band, ...grid, ...axis, ...given, ...curves, title];
+  return [picture(width, HEIGHT, description, parts), legend(samples)];
 }

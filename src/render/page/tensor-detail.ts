@@ -13,7 +13,7 @@ function zonesAt({ subnormal, normal, overflow }: Zones, scale: number): Zones {
 
 function sentencesOf(tensor: Tensor, view: number, { views, statuses }: PageData): string[] {
   const { kind, nonzero, minAbs, maxAbs, rms, result } = tensor;
-  const [status, , , , , firstOverflow] = result;
+  const { status, firstOverflow } = result;
   const { name, excuse } = statuses[status];
   const sentences = [`${nameAndStep(tensor)} in ${kind.file}: ${kind.type}, ${kind.size}, role ${kind.role}.`];
   if (kind.site) sentences.push(`Computed at ${kind.site}.`);

@@ -1,4 +1,5 @@
 /** The table of tensors: folded, sorted and shown a page at a time, so that its size does not matter. */
+import { sumOf } from "../../support/collections.js";
 import type { Folded } from "../../support/fold-names.js";
 import { counted, grouped, scaleText } from "../../support/text.js";
 import { foldAlike } from "../html/folding.js";
@@ -208,7 +209,7 @@ export class TensorTable {
 
   draw(): void {
     const { ordered, noun } = this;
-    const count = ordered.reduce((sum, { items }) => sum + items.length, 0);
+    const count = sumOf(ordered, ({ items }) => items.length);
     let whole = count > 0 ? `${counted(count, noun)}.` : `No ${noun} matches.`;
     if (count > ordered.length)
       whole = `${counted(ordered.length, "row")}, for ${whole} A folded row has their summed counts and their worst error.`;

@@ -1,5 +1,13 @@
 import type { Folded } from "../../support/fold-names.js";
-import type { CastRow, Kind, PackedHistogram, PageData, TensorRow } from "../html/page-data.js";
+import {
+  type CastRow,
+  type Kind,
+  type PackedHistogram,
+  type PageData,
+  type Result,
+  type TensorRow,
+  unpackResult,
+} from "../html/page-data.js";
 import { embedded } from "./dom.js";
 
 export interface Tensor {
@@ -13,18 +21,22 @@ export interface Tensor {
   maxAbs: number;
   rms: number;
   /** In the view that is shown. */
-  result: CastRow;
+  result: Result;
+}
+
+function resultsIn(view: number): Result[] {
+  return embedded<CastRow[]>(`view-${view}`).map(unpackResult);
 }
 
 export function unpackTensors({ kinds, folded }: PageData): Tensor[] {
-  const results = embedded<CastRow[]>(`view-${folded.view}`);
+  const results = resultsIn(folded.view);
   return embedded<TensorRow[]>("tensor-rows").map(([name, kind, nonzero, nonFinite, minAbs, maxAbs, rms], index) => {
     return { index, name, kind: kinds[kind], nonzero, nonFinite, minAbs, maxAbs, rms, result: results[index] };
   });
 }
 
 export function switchView(tensors: Tensor[], view: number): void {
-  const results = embedded<CastRow[]>(`view-${view}`);
+  const results = resultsIn(view);
   for (const tensor of tensors) tensor.result = results[tensor.index];
 }
 
