@@ -14,6 +14,9 @@ import { isExpert } from "../write/checkpoint/entries.js";
 export const NARROW_EXPERT_CAST = "int4:group-32";
 /** The group, in a plan, of experts that share one cast across all layers. */
 export const ALL_EXPERTS = "*.experts";
+export const HOW_TO_NAME_GRADIENTS =
+  "Transformers joins a layer's experts as it loads them, and " +
+  'model.save_pretrained("gradients", state_dict=gradients) saves their gradients apart again.';
 
 interface CastTensor {
   name: string;

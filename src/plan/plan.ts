@@ -9,11 +9,13 @@ import { sumOf } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { counted, listedNames } from "../support/text.js";
 import { countOf, storedBytes, type Values } from "../tensor/values.js";
+import { isExpert } from "../write/checkpoint/entries.js";
 import { choose, fitsBudget, frontierOf, type Option } from "./choice.js";
 import { type Damage, measureDamage } from "./damage.js";
+import { HOW_TO_NAME_GRADIENTS } from "./experts.js";
 import { HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
 import { talliedReasons } from "./reasons.js";
-import type { Plan, PlannedTensor } from "./schema.js";
+import type { KeptReason, Plan, PlannedTensor } from "./schema.js";
 import type { Scope } from "./scope.js";
 
 export interface Request {
@@ -57,15 +59,16 @@ export function tooFewBits(maxBits: number, least: number, what: string): InputE
 
 function gradientWarnings(scope: Scope, { source }: Importances): Warning[] {
   const noun = source === "adam" ? "Adam state" : "gradient";
-  const kinds = [
-    ["no-gradient", `no ${noun}`],
-    ["zero-gradient", `an all-zero ${noun}, which says nothing of how much they matter`],
-  ] as const;
-  return kinds.flatMap(([code, what]) => {
+  const warning = (code: KeptReason, what: string, wayOut = ""): Warning[] => {
     const tensors = scope.keptFor(code);
-    const message = `kept as stored, with ${what}: ${counted(tensors.length, "tensor")}, ${listedNames(tensors)}.`;
-    return tensors.length > 0 ? { file: null, code, message } : [];
-  });
+    const message = `kept as stored, with ${what}: ${counted(tensors.length, "tensor")}, ${listedNames(tensors)}.${wayOut}`;
+    return tensors.length > 0 ? [{ file: null, code, message }] : [];
+  };
+  const lacksExperts = scope.keptFor("no-gradient").some(({ name }) => isExpert(name));
+  return [
+    ...warning("no-gradient", `no ${noun}`, lacksExperts ? ` ${HOW_TO_NAME_GRADIENTS}` : ""),
+    ...warning("zero-gradient", `an all-zero ${noun}, which says nothing of how much they matter`),
+  ];
 }
 
 /** The casts that every tensor of a group can take. */

@@ -217,6 +217,13 @@ test("by default a mixture's experts all get one cast that transformers loads, a
   expect(await outcome("6", "-f", `nvfp4,${fp8}`)).toEqual([fp8, "nvfp4", "nvfp4", "experts-misread"]);
 });
 
+test("gradients of experts that transformers has joined get the way to save them apart", async () => {
+  const weights = { "h.experts.0.w2.weight": matrix(1), "o_proj.weight": matrix(1) };
+  const gradients = { "h.experts.down_proj": [filled(1)], "o_proj.weight": filled(1) };
+  const { warnings } = await planOf(...inputsOf(weights, gradients));
+  expect(warnings).toMatchObject([{ code: "no-gradient", message: expect.stringContaining("model.save_pretrained") }]);
+});
+
 test("a complex matrix stays as stored, since cast could not narrow it", async () => {
   const fileOf = (size) =>
     fileWith(
