@@ -32,14 +32,8 @@ function placeOf(element: number, { offsets, values }: Chunk, grid: readonly num
 
 /** How many of a chunk's elements lie side by side in the whole tensor too. */
 function runLengthOf({ values: { shape } }: Chunk, grid: readonly number[]): number {
-  return product(
-    shape.slice(
-      Math.max(
-        shape.findLastIndex((size, axis) => size !== grid[axis]),
-        0,
-      ),
-    ),
-  );
+  const lastCut = shape.findLastIndex((size, axis) => size !== grid[axis]);
+  return product(shape.slice(Math.max(lastCut, 0)));
 }
 
 let scratch = new Uint8Array(0);

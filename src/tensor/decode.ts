@@ -2,7 +2,7 @@
 
 import { decode } from "../numerics/codes.js";
 import { powerOfTwo } from "../numerics/powers.js";
-import type { Dtype } from "./dtypes.js";
+import { type Dtype, isInteger } from "./dtypes.js";
 
 const tables = new Map<string, Float32Array>();
 
@@ -34,9 +34,10 @@ export function decodeInto(stored: Uint8Array, dtype: Dtype, into: Float64Array 
     const codes = bytes === 2 ? new Uint16Array(buffer, byteOffset, count) : stored;
     for (let index = 0; index < count; index++) into[index] = table[codes[index]];
   } else if (bytes === 4) {
-    const View = kind === "signed" ? Int32Array : kind === "unsigned" ? Uint32Array : Float32Array;
+    const IntegerView = kind === "signed" ? Int32Array : Uint32Array;
+    const View = isInteger(dtype) ? IntegerView : Float32Array;
     into.set(new View(buffer as ArrayBuffer, byteOffset, count));
-  } else if (kind === "signed" || kind === "unsigned") {
+  } else if (isInteger(dtype)) {
     const integers = new (kind === "signed" ? BigInt64Array : BigUint64Array)(buffer as ArrayBuffer, byteOffset, count);
     for (let index = 0; index < count; index++) into[index] = Number(integers[index]);
   } else {

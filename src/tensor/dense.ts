@@ -29,14 +29,8 @@ export function inStorageOrder(values: Dense): Dense {
   if (!strides) return values;
   const order = [...strides.keys()].sort((left, right) => strides[right] - strides[left]);
   const shape = order.map((axis) => values.shape[axis]);
-  return {
-    ...values,
-    shape,
-    strides: unusualStrides(
-      shape,
-      order.map((axis) => strides[axis]),
-    ),
-  };
+  const descending = order.map((axis) => strides[axis]);
+  return { ...values, shape, strides: unusualStrides(shape, descending) };
 }
 
 function swapBytes(into: Uint8Array, bytes: number): void {

@@ -110,12 +110,18 @@ export function elementBytes(dtype: Dtype): number {
   return dtype.bytes * numbersPerElement(dtype);
 }
 
+function dtypeNamed(name: string): Dtype | undefined {
+  if (["f64", "fp64", "double"].includes(name)) return FLOAT64;
+  const format = namedFormat(name);
+  if (!format) return findDtype("name", name);
+  // TF32 is stored as float32.
+  return format.storageBits === 32 ? FLOAT32 : dtypeOfFormat(format);
+}
+
 /** Reads the value of `--dtype`: a dtype's name, or a format's. */
 export function parseDtype(text: string): Dtype {
   const name = text.toLowerCase().replace(/^(torch|np|numpy|jnp)\./, "");
-  if (["f64", "fp64", "double"].includes(name)) return FLOAT64;
-  const format = namedFormat(name);
-  const dtype = format?.storageBits === 32 ? FLOAT32 : format ? dtypeOfFormat(format) : findDtype("name", name);
+  const dtype = dtypeNamed(name);
   if (dtype && isFloating(dtype)) return dtype;
   const names = DTYPES.filter(isFloating).map((known) => known.name);
   throw new InputError(

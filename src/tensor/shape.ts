@@ -23,8 +23,6 @@ export function unusualStrides(shape: readonly number[], strides: number[]): num
 }
 
 export function fortranStrides(shape: readonly number[]): number[] | undefined {
-  return unusualStrides(
-    shape,
-    shape.map((_, axis) => product(shape.slice(0, axis))),
-  );
+  const strides = shape.map((_, axis) => product(shape.slice(0, axis)));
+  return unusualStrides(shape, strides);
 }

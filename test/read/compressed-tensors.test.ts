@@ -158,6 +158,7 @@ test.each([
   ["lut-b", "blocks", "weight_scale", withShape(3, 3), "should be (3, 3, 8) of uint8"],
   ["marlin-24", "int8_rows", "meta", withByte(0, 0), "does not give two places in order among four, in row 0"],
   ["marlin-24", "int8_rows", "meta", withShape(2, 256), "should be (3, 256) of int16"],
+  ["marlin-24", "int8_rows", "weight_packed", withShape(1536), "should be a matrix"],
   ["marlin-24", "int4_groups", "scale_packed", withShape(2, 64), "should be (3, 64) of float16"],
   ["marlin-24", "int4_groups", "scale_packed", withShape(3, 60), "rows of 64 scales"],
 ])("%s %s with a damaged %s is refused (%#)", async (fixture, layer, leaf, damage, cause) => {

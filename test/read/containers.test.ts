@@ -7,7 +7,7 @@ import { ZipFile } from "yazl";
 import { readOptionsOf } from "../../src/commands/options/common.js";
 import { scan } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
-import { countOf, readNumbers, readSteps } from "../../src/tensor/values.js";
+import { countOf, hasCodes, readNumbers, readSteps } from "../../src/tensor/values.js";
 import { contentsOf, fileWith, folderWith, npy, OUTSIDE, readJson } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 
@@ -110,7 +110,8 @@ describe("GGUF", () => {
     const coded = [];
     for await (const { name, values } of membersOf(path)) {
       const steps = new Float32Array(512);
-      if (!values || !readSteps(values, 0, steps)) continue;
+      if (!values || !hasCodes(values)) continue;
+      readSteps(values, 0, steps);
       const errors = tensors[name].values.map((value, index) => value - tensors.F32.values[index]);
       expect(Math.abs(Math.log2(Math.hypot(...errors) / (Math.hypot(...steps) / Math.sqrt(12)))), name).toBeLessThan(
         0.5,

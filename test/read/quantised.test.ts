@@ -207,6 +207,11 @@ test("FP8 without scales, a learned scale and a mask are what they seem", async 
   expect(unreadIn(report)).toEqual([]);
 });
 
+test("a sparse weight's kept values do not pass for the weight in JSON", async () => {
+  const report = await scan(fileWith("m.json", '{"a.bitmask": [[5]], "a.compressed": [0.5, 0.25], "norm": [1.5]}'));
+  expect(unreadIn(report).map(({ name }) => name)).toEqual(["a.compressed"]);
+});
+
 test("codes and scales in a PyTorch file are decoded, unless they are asked for as stored", async () => {
   expect(await scan(at("scaled.pt"))).toMatchObject({ tensors: [{ name: "fc.weight", count: 32 }], skipped: [] });
   expect((await scan(at("scaled.pt"))).total.maxAbs).toBeLessThan(0.449);

@@ -85,7 +85,7 @@ function statedLayouts({ config, layer }: Candidate): CodebookLayout[] {
   return [...layouts.values()];
 }
 
-export function codebookWeight(candidate: Candidate): Codebook {
+function codebookWeight(candidate: Candidate): Codebook {
   const indexes = partOf(candidate.codes);
   const entries = partAt(candidate, "weight_codebook");
   const scales = partAt(candidate, "weight_scale");
@@ -117,13 +117,14 @@ export function codebookWeight(candidate: Candidate): Codebook {
   };
 }
 
-export function marlinWeight(candidate: Candidate): Marlin {
+function marlinWeight(candidate: Candidate): Marlin {
   const codes = partOf(candidate.codes);
   const scales = partAt(candidate, "scale_packed");
   const places = partAt(candidate, "meta");
   const [groups, rows] = scales.values.shape;
   if (scales.values.shape.length !== 2 || groups * rows === 0 || rows % TILE.rows !== 0)
     throw misfit(scales, `a matrix with rows of ${TILE.rows} scales, or of a multiple`);
+  if (codes.values.shape.length !== 2) throw misfit(codes, "a matrix");
   const [strips, words] = codes.values.shape;
   const columns = strips * TILE.columns;
   // A strip keeps 16 codes of each row, which take 2 words or 4.
@@ -141,4 +142,14 @@ export function marlinWeight(candidate: Candidate): Marlin {
     parts: [codes, scales, places],
     bits,
   };
+}
+
+/** What decodes the tensor at `leaf`, if it is the codes of LUT-B or of Marlin. */
+export function tiledSchemeOf(
+  leaf: string,
+  layer: ReadonlyMap<string, unknown>,
+): ((candidate: Candidate) => Codebook | Marlin) | undefined {
+  if (leaf !== "weight_packed") return undefined;
+  if (layer.has("weight_codebook")) return codebookWeight;
+  return layer.has("scale_packed") ? marlinWeight : undefined;
 }

@@ -19,7 +19,7 @@ import {
 import type { Member, ReadContext } from "../reader.js";
 import { skip, unread } from "../skips.js";
 import { type Candidate, Undecodable } from "./candidate.js";
-import { codebookWeight, marlinWeight, sparseTensor } from "./compressed-tensors.js";
+import { sparseTensor, tiledSchemeOf } from "./compressed-tensors.js";
 import { type Contents, contentsOf, denseOf, plainMember, type StoredTensor, startsAsSafetensors } from "./header.js";
 import { type Layer, layersOf, type Shards } from "./layers.js";
 import { quantizationConfig } from "./model-files.js";
@@ -57,10 +57,11 @@ class Sorting {
   }
 
   private standsForWeight({ tensors, missingShard }: Layer, leaf: string, tensor: StoredTensor): boolean {
-    // Sparse weights, and bitsandbytes' under FSDP, are packed into a floating type.
     if (isSparseName(leaf))
       return [...tensors.keys()].some(isScaleName) || missingShard !== undefined || this.expectsScales();
-    return packedSchemeOf(leaf, tensors, undefined) !== undefined || (!isScaleName(leaf) && mayBeCodes(tensor));
+    // These are known by the tensors beside them, whatever their type: under FSDP, bitsandbytes packs into floats.
+    if (tiledSchemeOf(leaf, tensors) || packedSchemeOf(leaf, tensors, undefined)) return true;
+    return !isScaleName(leaf) && mayBeCodes(tensor);
   }
 
   private sparseWeight(candidate: Candidate): PackedValues | undefined {
@@ -79,9 +80,7 @@ class Sorting {
     if (missingShard || packedSchemeOf(leaf, tensors, undefined)) return undefined;
     const candidate = { layer, leaf, codes, config: this.config, metadata: this.contents.metadata };
     if (isSparseName(leaf)) return this.sparseWeight(candidate);
-    if (leaf === "weight_packed" && tensors.has("weight_codebook")) return codebookWeight(candidate);
-    if (leaf === "weight_packed" && tensors.has("scale_packed")) return marlinWeight(candidate);
-    return scaledWeight(candidate);
+    return (tiledSchemeOf(leaf, tensors) ?? scaledWeight)(candidate);
   }
 
   /** Gives the name of the member that the codes become. */

@@ -1,9 +1,7 @@
 /** How each library stores a quantised weight, and the `Scaled` values that follow from it. */
 
-import { readUpTo } from "../../bytes/source.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
-import { FP8_E4M3, FP8_E5M2 } from "../../numerics/formats.js";
-import { isRecord } from "../../support/collections.js";
+import { FP8_E4M3 } from "../../numerics/formats.js";
 import { shapeText } from "../../support/text.js";
 import { type Dense, denseBytes } from "../../tensor/dense.js";
 import { E8M0, FLOAT32, isInteger } from "../../tensor/dtypes.js";
@@ -13,8 +11,9 @@ import type { Part, Tile } from "../../tensor/packed/parts.js";
 import { LONGEST_DEALT_ROW, type Scaled } from "../../tensor/packed/scaled.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
 import { readNumbers } from "../../tensor/values.js";
-import { COMFY_METADATA, comfySettings, scaleNamesOf } from "../quantised-names.js";
+import { scaleNamesOf } from "../quantised-names.js";
 import { type Candidate, COMPRESSED_TENSORS, partOf, Undecodable } from "./candidate.js";
+import { COMFY_FORMATS, comfyFormatOf } from "./comfy.js";
 import { blockOf, scalingName, statedBlocks, weightSettings } from "./grid.js";
 import type { StoredTensor } from "./header.js";
 
@@ -28,34 +27,6 @@ interface Layout extends Pick<Scaled, "element" | "shape" | "global"> {
 function blockFormat(name: "nvfp4" | "mxfp4" | "mxfp6" | "mxfp8"): Pick<Layout, "element" | "blockFormat"> {
   const cast = parseCast(name);
   return { element: { bits: cast.format.storageBits, meaning: cast.format }, blockFormat: cast };
-}
-
-/** ComfyUI's names for the FP8 types, whose codes it may store as plain bytes. */
-const COMFY_FORMATS = new Map([
-  ["float8_e4m3fn", FP8_E4M3],
-  ["float8_e5m2", FP8_E5M2],
-]);
-/** A layer's settings are a line of JSON. */
-const LONGEST_SETTINGS = 2 ** 12;
-
-function parsed(text: unknown): Record<string, unknown> {
-  const settings = comfySettings(text);
-  if (!settings) throw new Undecodable("settings that are not JSON");
-  return settings;
-}
-
-const comfyLayers = new WeakMap<object, unknown>();
-
-/** The format that ComfyUI names for this layer, if it names one. */
-function comfyFormatOf({ layer, metadata }: Candidate): string | undefined {
-  const settings = layer.tensors.get("comfy_quant");
-  if (settings) return String(parsed(readUpTo(settings.source, 0, LONGEST_SETTINGS)).format);
-  const text = metadata[COMFY_METADATA];
-  if (text === undefined) return undefined;
-  if (!comfyLayers.has(metadata)) comfyLayers.set(metadata, parsed(text).layers);
-  const layers = comfyLayers.get(metadata);
-  const entry = isRecord(layers) ? layers[layer.prefix.slice(0, -1)] : undefined;
-  return String((isRecord(entry) ? entry.format : entry) ?? "");
 }
 
 /** The weight that one `Candidate` stands for, worked out from the tensors beside it. */
@@ -188,7 +159,8 @@ class Weight {
     if (comfyFormat !== undefined) return this.comfy(comfyFormat);
     if (leaf.endsWith("blocks")) return this.gptOss();
     if (leaf.endsWith("_packed") && codes.dtype === "I32") return this.packedIntegers();
-    return leaf.endsWith("_packed") && codes.dtype === "U8" ? this.packedFloats() : this.plainCodes();
+    if (leaf.endsWith("_packed") && codes.dtype === "U8") return this.packedFloats();
+    return this.plainCodes();
   }
 
   private zerosOf({ element, shape }: Layout, block: Tile): Scaled["zeros"] {
@@ -198,11 +170,8 @@ class Weight {
     if (!values) return undefined;
     const grid = this.scales.shape;
     const isWords = values.dtype.name === "int32" && element.meaning === "offset" && block.rows === 1;
-    if (
-      isWords &&
-      grid.length === shape.length &&
-      sameShape(values.shape, grid.with(-2, wordsFor(element, shape[shape.length - 2])))
-    )
+    const mayBePacked = isWords && grid.length === shape.length;
+    if (mayBePacked && sameShape(values.shape, grid.with(-2, wordsFor(element, shape[shape.length - 2]))))
       return { values, packed: true };
     if (values.dtype.kind === "complex" || product(values.shape) !== product(grid))
       throw new Undecodable(`zero points of shape ${shapeText(values.shape)}, which do not fit its scales`);

@@ -14,7 +14,7 @@ import type { Outline } from "./subclasses.js";
 
 type Named = Outline & { name: string };
 
-/** Away from any codes, a plain `scale` is far more often a learned one. */
+/** Away from any codes, other scales are far more often learned ones. */
 const SURELY_A_PART =
   /^weight[_.]|_(scale_inv|proj_scale|scales)$|^(scale_(weight|packed)|bitmask|row_offsets|shape|meta)$/;
 
@@ -30,7 +30,8 @@ function isCodes({ name, dtype: dtypeName, shape }: Named): boolean {
 
 function isPart(tensor: Named): boolean {
   const leaf = leafOf(tensor.name);
-  return isCodes(tensor) || isActivationScale(leaf) || (isScaleName(leaf) && SURELY_A_PART.test(leaf));
+  const isTileScales = leaf === "scale" && tensor.shape.length === 2;
+  return isCodes(tensor) || isTileScales || isActivationScale(leaf) || (isScaleName(leaf) && SURELY_A_PART.test(leaf));
 }
 
 /** The codes and the scales of each layer that has both. In one of a model's shards, either may be in another. */
@@ -43,14 +44,15 @@ export function quantisedParts<Tensor extends Named>(tensors: Tensor[], context:
 }
 
 function unreadLayer(layer: Member[]): Member[] {
-  const codes = layer.filter(({ name }) => !isScaleName(leafOf(name)));
+  const scales = layer.filter(({ name }) => isScaleName(leafOf(name)));
+  const codes = layer.filter((member) => !scales.includes(member));
   if (codes.length === 0) return layer;
   const bytesOf = (members: Member[]): number => sumOf(members, ({ values }) => (values ? storedBytes(values) : 0));
   return layer.map((member) => {
     if (member.skip) return member;
     const partOf = codes[0].name;
     if (!codes.includes(member)) return { ...member, partOf, skip: skip("quantisation", "part of an unread weight") };
-    const bytes = bytesOf(member === codes[0] ? layer.filter((part) => !codes.slice(1).includes(part)) : [member]);
+    const bytes = bytesOf(member === codes[0] ? [member, ...scales] : [member]);
     return { ...member, skip: unread("quantised, and stored in shards or as views", bytes) };
   });
 }

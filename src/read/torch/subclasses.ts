@@ -31,7 +31,8 @@ export function builtTensor({ type, args: [builder, , args] }: PyObject): PyObje
 export function attributesOf(state: Pickled | undefined): Map<string, Pickled> {
   const attributes = new Map<string, Pickled>();
   for (const dict of Array.isArray(state) ? state.slice(0, 2) : [state]) {
-    const pairs = (dict instanceof PyObject && dict.pairs?.slice(0, 2 * MOST_ATTRIBUTES)) || [];
+    if (!(dict instanceof PyObject) || !dict.pairs) continue;
+    const pairs = dict.pairs.slice(0, 2 * MOST_ATTRIBUTES);
     for (let index = 0; index < pairs.length; index += 2) attributes.set(textOf(pairs[index]) ?? "", pairs[index + 1]);
   }
   return attributes;

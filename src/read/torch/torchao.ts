@@ -36,7 +36,8 @@ export function affineOf({ type, shape, attributes }: Wrapper): Affine | undefin
     const tensor = bareTensor(value);
     const stored = outlineOf(value)?.shape;
     if (!tensor || !stored || !lastPart(tensor.type).startsWith("_rebuild_tensor")) return undefined;
-    if (attribute === "qdata" ? !sameShape(stored, shape) : product(stored) !== blocks) return undefined;
+    const fits = attribute === "qdata" ? sameShape(stored, shape) : product(stored) === blocks;
+    if (!fits) return undefined;
     parts.push({ attribute, tensor });
   }
   const [rows, columns] = block.slice(-2);

@@ -66,7 +66,8 @@ export function Q8_0(from: usize, end: usize): void {
 /** scale (2 bytes), [offset (2)], [fifth bits (4)], nibbles (16). Without an offset, the codes are centred. */
 function smallBlocks(from: usize, end: usize, hasOffset: bool, hasFifthBits: bool): void {
   const nibbles: usize = 2 + (hasOffset ? 2 : 0) + (hasFifthBits ? 4 : 0);
-  const centre = i8x16.splat(hasOffset ? 0 : hasFifthBits ? 16 : 8);
+  const half: i8 = hasFifthBits ? 16 : 8;
+  const centre = i8x16.splat(hasOffset ? 0 : half);
   for (let to = DECODED; from < end; from += nibbles + 16, to += 128) {
     const scale = halfAt(from);
     const minimum: f32 = hasOffset ? -halfAt(from + 2) : 0;

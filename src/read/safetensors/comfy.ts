@@ -1,0 +1,36 @@
+/** How ComfyUI says what each layer is: in a tensor beside the weight, or in the file's metadata. */
+
+import { readUpTo } from "../../bytes/source.js";
+import { FP8_E4M3, FP8_E5M2 } from "../../numerics/formats.js";
+import { isRecord } from "../../support/collections.js";
+import { COMFY_METADATA, comfySettings } from "../quantised-names.js";
+import { type Candidate, Undecodable } from "./candidate.js";
+
+/** ComfyUI's names for the FP8 types, whose codes it may store as plain bytes. */
+export const COMFY_FORMATS = new Map([
+  ["float8_e4m3fn", FP8_E4M3],
+  ["float8_e5m2", FP8_E5M2],
+]);
+/** A layer's settings are a line of JSON. */
+const LONGEST_SETTINGS = 2 ** 12;
+
+function parsed(text: unknown): Record<string, unknown> {
+  const settings = comfySettings(text);
+  if (!settings) throw new Undecodable("settings that are not JSON");
+  return settings;
+}
+
+/** A file's list of layers is parsed once, and not for each of them. */
+const comfyLayers = new WeakMap<object, unknown>();
+
+/** The format that ComfyUI names for this layer, if it names one. */
+export function comfyFormatOf({ layer, metadata }: Candidate): string | undefined {
+  const settings = layer.tensors.get("comfy_quant");
+  if (settings) return String(parsed(readUpTo(settings.source, 0, LONGEST_SETTINGS)).format);
+  const text = metadata[COMFY_METADATA];
+  if (text === undefined) return undefined;
+  if (!comfyLayers.has(metadata)) comfyLayers.set(metadata, parsed(text).layers);
+  const layers = comfyLayers.get(metadata);
+  const entry = isRecord(layers) ? layers[layer.prefix.slice(0, -1)] : undefined;
+  return String((isRecord(entry) ? entry.format : entry) ?? "");
+}
