@@ -94,7 +94,8 @@ test("shards stay shards, and the files that go with a model go with it", async 
     ".git/HEAD": "ref",
   });
   const { output, json } = await cast(input, "--to", "fp8-e4m3:per-row");
-  const [first, second] = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"];
+  const first = "model-00001-of-00002.safetensors";
+  const second = "model-00002-of-00002.safetensors";
   expect(readdirSync(output).sort()).toEqual([
     "config.json",
     first,

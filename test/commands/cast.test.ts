@@ -56,7 +56,8 @@ test.each(["tf32", "mxfp4", "nvfp4", "fp8-e4m3:per-row"])(
   async (to) => {
     const input = "fixtures/expected/shapes.npz::fortran";
     const { stdout, output } = await cast(input, to, "out.npy");
-    const [before, after] = [(await contentsOf(input)).tensors.fortran, (await contentsOf(output)).tensors.out];
+    const before = (await contentsOf(input)).tensors.fortran;
+    const after = (await contentsOf(output)).tensors.out;
     expect([after.dtype, after.shape, stdout]).toEqual([
       "float32",
       [40, 50],

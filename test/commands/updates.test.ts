@@ -44,10 +44,8 @@ test("a high share comes with what to do, and a low one does not", async () => {
 });
 
 test("only updates that are not zero count, and what has no partner is listed", async () => {
-  const [before, after] = [
-    fileWith("a.json", '{"w": [1, 1, 1, NaN], "old": [1]}'),
-    fileWith("b.json", '{"w": [1, 1.001, 1.1, 1], "new": [1]}'),
-  ];
+  const before = fileWith("a.json", '{"w": [1, 1, 1, NaN], "old": [1]}');
+  const after = fileWith("b.json", '{"w": [1, 1.001, 1.1, 1], "new": [1]}');
   expect((await cli(["updates", before, after, "--json"])).json).toMatchObject({
     total: { casts: { fp16: { updates: 2, lost: 0 }, bf16: { updates: 2, lost: 1 } } },
     skipped: [{ name: "old" }, { name: "new" }],

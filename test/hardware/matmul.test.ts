@@ -67,16 +67,14 @@ test("--scale lifts X out of the subnormals, as the advice suggests, and Y is sc
 });
 
 test("leading axes are a batch, K may be any length, and W may be a Linear weight", async () => {
-  const [x, w] = [
-    fileWith(
-      "x.npy",
-      npy(
-        Float32Array.from({ length: 4 * 19 }, (_, index) => index % 19),
-        [2, 2, 19],
-      ),
+  const x = fileWith(
+    "x.npy",
+    npy(
+      Float32Array.from({ length: 4 * 19 }, (_, index) => index % 19),
+      [2, 2, 19],
     ),
-    json([Array(19).fill(1), Array(19).fill(-2)]),
-  ];
+  );
+  const w = json([Array(19).fill(1), Array(19).fill(-2)]);
   expect((await matmul(x, w, "--transpose-w")).y.bf16).toMatchObject({
     shape: [2, 2, 2],
     values: Array(4).fill([171, -342]).flat(),
@@ -171,6 +169,7 @@ test.each([
 });
 
 test("a scale on X is not suggested for a W that is too small", async () => {
-  const [x, w] = [fileWith("x.npy", npy(noise(64, 0.1), [8, 8])), fileWith("w.npy", npy(noise(64, 1e-6), [8, 8]))];
+  const x = fileWith("x.npy", npy(noise(64, 0.1), [8, 8]));
+  const w = fileWith("w.npy", npy(noise(64, 1e-6), [8, 8]));
   expect((await matmul(x, w)).advice.suggestedLog2Scale).toBeNull();
 });
