@@ -31,6 +31,19 @@ function inAscii(code) {
   return code.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/**
+ * esbuild would have chunks reach one another through getters, which doubles the time of a hot loop. No module here
+ * assigns to what it exports, so plain values will do.
+ */
+function withPlainLinks(code) {
+  const swapped = (names) => names.replace(/([\w$]+) as ([\w$]+)/g, "$2: $1");
+  return code
+    .replace(/^import (\{[^}]*\}) from ("\.\/chunk-\w+\.cjs");$/gm, (_, names, chunk) => {
+      return `const ${names.replaceAll(" as ", ": ")} = require(${chunk});`;
+    })
+    .replace(/^export (\{[^}]*\});$/m, (_, names) => `module.exports = ${swapped(names)};`);
+}
+
 /** Node parses the whole of a file before it runs any, so what is imported lazily lies in files of its own. */
 async function bundleCommand(root, forNode) {
   const { outputFiles, metafile } = await build({
@@ -40,6 +53,7 @@ async function bundleCommand(root, forNode) {
     // esbuild splits only modules, and Node takes three times as long to start from those.
     format: "esm",
     splitting: true,
+    minify: false,
     plugins: [keepTogether(root)],
     write: false,
     metafile: true,
@@ -47,7 +61,12 @@ async function bundleCommand(root, forNode) {
   for (const name of readdirSync(join(root, "dist"))) if (name.startsWith("chunk-")) rmSync(join(root, "dist", name));
   for (const { path, text } of outputFiles) {
     const { target, minify } = forNode;
-    const { code } = await transform(text, { format: "cjs", target, minify, supported: { "dynamic-import": false } });
+    const { code } = await transform(withPlainLinks(text), {
+      format: "cjs",
+      target,
+      minify,
+      supported: { "dynamic-import": false },
+    });
     writeFileSync(path, inAscii(code));
   }
   return Object.keys(metafile.inputs);
