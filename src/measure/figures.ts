@@ -1,8 +1,8 @@
-/** A finished measurement, as a report states it, and the way back to a tally for pooling. */
+/** A finished measurement, as a report states it. */
 
 import { type Cast, clamps, unitRoundoff } from "../numerics/casts.js";
-import { addSquares, normRatio, rootMean } from "../numerics/square-sum.js";
-import { addToOctave, type CastTally, emptyTally, type Tally, widenRange } from "./tally.js";
+import { normRatio, rootMean } from "../numerics/square-sum.js";
+import type { CastTally, Tally } from "./tally.js";
 
 /** From best to worst. */
 export const VERDICTS = ["exact", "fits", "degraded", "overflow"] as const;
@@ -31,24 +31,33 @@ export interface Figures {
 }
 
 export function isWorse(verdict: Verdict, than: Verdict): boolean {
-  return VERDICTS.indexOf(verdict) > VERDICTS.indexOf(than);
+  return verdict !== than && VERDICTS.indexOf(verdict) > VERDICTS.indexOf(than);
 }
 
 export function fits(verdict: Verdict): boolean {
-  return !isWorse(verdict, "fits");
+  return verdict === "fits" || verdict === "exact";
+}
+
+function errorsOf(result: CastTally, tally: Tally, { ftz }: Cast): NonNullable<CastFigures["error"]> {
+  const { underflow, subnormal, relativeMax: max } = result;
+  const { nonzero, energy } = tally;
+  if (nonzero === 0) return { l2: 0, l2IfFlushed: 0, mean: 0, max };
+  if (underflow + (ftz ? subnormal : 0) === nonzero) return { l2: 1, l2IfFlushed: 1, mean: 1, max };
+  // Each bound holds exactly, so applying it only takes away the rounding of a sum.
+  const l2 = Math.min(normRatio(result.error, energy), max);
+  const mean = Math.min(result.relativeSum / nonzero, max);
+  let l2IfFlushed = l2;
+  if (underflow + subnormal === nonzero) l2IfFlushed = 1;
+  else if (subnormal > 0 && !ftz) l2IfFlushed = Math.min(normRatio(result.flushedError, energy), 1);
+  return { l2, l2IfFlushed, mean, max };
 }
 
 function castFigures(result: CastTally, tally: Tally, cast: Cast): CastFigures {
-  const { overflow, underflow, subnormal, relativeMax: max } = result;
+  const { overflow, underflow, subnormal } = result;
   if (overflow > 0 && !clamps(cast)) return { verdict: "overflow", overflow, underflow, subnormal, error: null };
-  // Each bound holds exactly, so applying it only takes away the rounding of a sum.
-  const allLost = (lost: number): boolean => lost > 0 && lost === tally.nonzero;
-  const l2IfFlushed = allLost(underflow + subnormal) ? 1 : Math.min(normRatio(result.flushedError, tally.energy), 1);
-  const lost = underflow + (cast.ftz ? subnormal : 0);
-  const l2 = allLost(lost) ? 1 : Math.min(normRatio(result.error, tally.energy), max);
-  const mean = allLost(lost) ? 1 : max === 0 ? 0 : Math.min(result.relativeSum / tally.nonzero, max);
-  const verdict = max === 0 ? "exact" : l2 <= unitRoundoff(cast) ? "fits" : "degraded";
-  const error = { l2, l2IfFlushed: subnormal === 0 || cast.ftz ? l2 : l2IfFlushed, mean, max };
+  const error = errorsOf(result, tally, cast);
+  let verdict: Verdict = "exact";
+  if (error.max > 0) verdict = error.l2 <= unitRoundoff(cast) ? "fits" : "degraded";
   return { verdict, overflow, underflow, subnormal, error };
 }
 
@@ -72,77 +81,11 @@ export function figuresOf(tally: Tally, casts: readonly Cast[]): Figures {
   const { count, nonzero, nan, inf, maxAbs } = tally;
   const histogram = histogramOf(tally);
   const results: Record<string, CastFigures> = {};
-  casts.forEach((cast, index) => {
-    results[cast.id] = castFigures(tally.casts[index], tally, cast);
-  });
+  for (let index = 0; index < casts.length; index++) {
+    results[casts[index].id] = castFigures(tally.casts[index], tally, casts[index]);
+  }
   const finite = count - nan - inf;
   const minAbs = nonzero > 0 ? tally.minAbs : null;
   const rms = Math.min(rootMean(tally.energy, finite), maxAbs);
   return { count, nonzero, zeros: finite - nonzero, nan, inf, minAbs, maxAbs, rms, histogram, casts: results };
-}
-
-/** Parsing a key takes longer than looking it up. */
-const octavesByKey = new Map<string, number>();
-
-/** Adds a reported histogram, moved up by `shift` octaves. */
-export function addHistogram(tally: Tally, histogram: Figures["histogram"], shift = 0): void {
-  for (const key in histogram) {
-    let octave = octavesByKey.get(key);
-    if (octave === undefined) {
-      octave = Number(key);
-      octavesByKey.set(key, octave);
-    }
-    addToOctave(tally, octave + shift, histogram[key]);
-  }
-}
-
-/** Adds all of a tensor's figures but its histogram. */
-function addFigures(tally: Tally, figures: Figures, casts: readonly Cast[]): void {
-  const { nonzero, rms } = figures;
-  const finite = nonzero + figures.zeros;
-  tally.count += figures.count;
-  tally.nonzero += nonzero;
-  tally.nan += figures.nan;
-  tally.inf += figures.inf;
-  widenRange(tally, figures.minAbs ?? Infinity, figures.maxAbs);
-  addSquares(tally.energy, rms, finite);
-  for (let index = 0; index < casts.length; index++) {
-    const { overflow, underflow, subnormal, error } = figures.casts[casts[index].id];
-    const result = tally.casts[index];
-    result.overflow += overflow;
-    result.underflow += underflow;
-    result.subnormal += subnormal;
-    if (!error) continue;
-    addSquares(result.error, rms * error.l2, finite);
-    addSquares(result.flushedError, rms * error.l2IfFlushed, finite);
-    result.relativeSum += error.mean * nonzero;
-    result.relativeMax = Math.max(result.relativeMax, error.max);
-  }
-}
-
-export function worstVerdict(tensors: readonly Figures[], castId: string): Verdict {
-  return tensors
-    .map(({ casts }) => casts[castId].verdict)
-    .reduce((worst, verdict) => (isWorse(verdict, worst) ? verdict : worst), "exact");
-}
-
-/** Like `pool`, but with an empty histogram, which saves most of the time. */
-export function poolCasts(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
-  const tally = emptyTally(casts.length);
-  for (const tensor of tensors) addFigures(tally, tensor, casts);
-  const total = figuresOf(tally, casts);
-  // One tensor's figures would otherwise come back a last digit off.
-  const [only] = tensors.length === 1 ? tensors : [];
-  for (const { id } of casts) {
-    total.casts[id].verdict = worstVerdict(tensors, id);
-    if (only) total.casts[id].error = only.casts[id].error;
-  }
-  return only ? { ...total, rms: only.rms } : total;
-}
-
-/** The figures of several tensors together. Each verdict is the worst tensor's. */
-export function pool(tensors: readonly Figures[], casts: readonly Cast[]): Figures {
-  const tally = emptyTally(0);
-  for (const { histogram } of tensors) addHistogram(tally, histogram);
-  return { ...poolCasts(tensors, casts), histogram: histogramOf(tally) };
 }

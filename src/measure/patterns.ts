@@ -1,4 +1,6 @@
 /** For 16-bit and 8-bit values: count each bit pattern, and then round each distinct one once. */
+import type { Cast } from "../numerics/casts.js";
+import { isPerTensor, scaleOfPeak } from "../numerics/scaling.js";
 import { valueTable } from "../tensor/decode.js";
 import { readValues } from "../tensor/values.js";
 import type { Job } from "./job.js";
@@ -18,7 +20,33 @@ export function byteCounts(patterns: Uint32Array): Float64Array {
   return counts;
 }
 
-export function measurePatterns(span: Span, { casts, scale }: Job, tally: Tally): void {
+/** Whether one scale, if any, serves the whole tensor, so that a value's place does not matter. */
+export function isUniform(cast: Cast): boolean {
+  return !cast.scaling || isPerTensor(cast);
+}
+
+/** `counts` has one for each code of the span's type. The casts must be uniform. */
+export function tallyPatterns(counts: Uint32Array | Float64Array, span: Span, job: Job, tally: Tally): void {
+  const { casts, scale: lossScale } = job;
+  const { values, tensorPeak } = span;
+  const scales = casts.map((cast) => (cast.scaling ? scaleOfPeak(tensorPeak, tensorPeak, cast, lossScale) : 1));
+  const table = valueTable(values.dtype);
+  const signBit = counts.length / 2;
+  for (let code = 0; code < counts.length; code++) {
+    let times = counts[code];
+    if (times === 0) continue;
+    if (code < signBit && table[code + signBit] === -table[code]) {
+      times += counts[code + signBit];
+      counts[code + signBit] = 0;
+    }
+    if (!tallyValue(tally, table[code], times)) continue;
+    for (let index = 0; index < casts.length; index++) {
+      tallyCast(tally.casts[index], casts[index], Math.abs(table[code]), lossScale, scales[index], times);
+    }
+  }
+}
+
+export function measurePatterns(span: Span, job: Job, tally: Tally): void {
   const { values, start, count } = contiguous(span);
   const { stored, patterns, countPatterns } = loadKernel();
   const { bytes } = values.dtype;
@@ -31,19 +59,5 @@ export function measurePatterns(span: Span, { casts, scale }: Job, tally: Tally)
   }
   const counts = bytes === 1 ? byteCounts(patterns) : patterns;
   if (read.length % 2 === 1) counts[read[read.length - 1]]++;
-
-  const table = valueTable(values.dtype);
-  const signBit = counts.length / 2;
-  for (let code = 0; code < counts.length; code++) {
-    let times = counts[code];
-    if (times === 0) continue;
-    if (code < signBit && table[code + signBit] === -table[code]) {
-      times += counts[code + signBit];
-      counts[code + signBit] = 0;
-    }
-    if (!tallyValue(tally, table[code], times)) continue;
-    for (let index = 0; index < casts.length; index++) {
-      tallyCast(tally.casts[index], casts[index], Math.abs(table[code]), scale, 1, times);
-    }
-  }
+  tallyPatterns(counts, span, job, tally);
 }

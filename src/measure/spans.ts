@@ -41,6 +41,7 @@ export function spanLength({ dtype }: Values): number {
 
 /** Cuts a span into shorter ones, between rows and tiles where it can. */
 export function cutSpan(span: Span, casts: readonly Cast[], most: number): Span[] {
+  if (span.count > 0 && pieceLength(span.start, Infinity, span.rowLength, most) >= span.count) return [span];
   const tilings = casts.flatMap(({ scaling }) => (scaling ? [tilingFor(span.values, scaling)] : []));
   const tall = tilings.find((tiling) => tiling.tileHeight > 1 && longestBand(tiling) <= most);
   const last = span.start + span.count;
@@ -49,7 +50,7 @@ export function cutSpan(span: Span, casts: readonly Cast[], most: number): Span[
     let end = start + pieceLength(start, last, span.rowLength, most);
     // A span that cuts through tiles has to read the rest of them too.
     if (tall && end < last && bandAt(tall, end).start > start) end = bandAt(tall, end).start;
-    spans.push(end - start === span.count ? span : { ...span, start, count: end - start });
+    spans.push({ ...span, start, count: end - start });
     start = end;
   }
   return spans;
@@ -78,6 +79,7 @@ export function contiguous(span: Span): Span {
 /** Reads any part of the span's tensor, and the span itself fastest. It is valid until another span is gathered. */
 export function readerOf(span: Span): Read {
   const near = contiguous(span);
+  if (near === span) return (start, into) => readValues(span.values, start, into);
   return (start, into) => {
     const offset = start - span.start;
     const isInside = offset >= 0 && offset + into.length / span.values.dtype.bytes <= span.count;
@@ -86,8 +88,10 @@ export function readerOf(span: Span): Read {
   };
 }
 
+type TileFinder = (start: number, end: number) => Tiles;
+
 /** Gives a cast's tiles for each of a span's blocks in turn. It reads ahead for peaks when a block cuts through tiles. */
-function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): (start: number, end: number) => Tiles {
+function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): TileFinder {
   const { values, tensorPeak, farPeaks } = span;
   const tiling = tilingFor(values, scaling);
   const given = isPerTensor(cast) ? { first: 0, peaks: Float64Array.of(tensorPeak) } : farPeaks?.[cast.id];
@@ -115,9 +119,9 @@ export function* blocksOf(span: Span, casts: readonly Cast[], buffer: Uint8Array
   const { rowLength, tensorPeak } = span;
   const { bytes } = span.values.dtype;
   const read = readerOf(span);
-  const finders = casts.flatMap((cast) =>
-    cast.scaling ? [{ id: cast.id, find: tileFinder(span, cast, cast.scaling, read) }] : [],
-  );
+  const finders: { id: string; find: TileFinder }[] = [];
+  for (const cast of casts)
+    if (cast.scaling) finders.push({ id: cast.id, find: tileFinder(span, cast, cast.scaling, read) });
   const tiles: Block["tiles"] = {};
   const spanEnd = span.start + span.count;
   for (let start = span.start; start < spanEnd; ) {

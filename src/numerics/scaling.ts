@@ -81,7 +81,13 @@ export function lossScaledPeak(peak: number, lossScale: number): number {
   return Math.min(peak * lossScale, Number.MAX_VALUE);
 }
 
-/** Writes each value's scale to `scales`. The values are taken to be multiplied by `lossScale` before the cast. */
+/** The scale of a tile whose values are multiplied by `lossScale` before the cast. */
+export function scaleOfPeak(peak: number, tensorPeak: number, cast: Cast, lossScale: number): number {
+  const scale = scaleOf(lossScaledPeak(peak, lossScale), lossScaledPeak(tensorPeak, lossScale), cast);
+  return Math.max(scale, Number.MIN_VALUE);
+}
+
+/** Writes each value's scale to `scales`. */
 export function fillScales(
   scales: Float64Array,
   values: Float64Array,
@@ -89,10 +95,9 @@ export function fillScales(
   context: ScaleContext,
   lossScale: number,
 ): void {
-  const tensorPeak = lossScaledPeak(context.tensorPeak, lossScale);
   const { tiling, known } = context.tiles[cast.id];
   forEachRun(tiling, context.start, values.length, (from, to, tile) => {
     const peak = known ? known.peaks[tile - known.first] : peakOf(values, from, to);
-    scales.fill(Math.max(scaleOf(lossScaledPeak(peak, lossScale), tensorPeak, cast), Number.MIN_VALUE), from, to);
+    scales.fill(scaleOfPeak(peak, context.tensorPeak, cast, lossScale), from, to);
   });
 }

@@ -1,15 +1,17 @@
 /** What the headline rests on: the deciding tensors, at the recommended scale. Every kind of report shows these rows. */
 
-import { type CastFigures, fits, poolCasts, VERDICTS, type Verdict, worstVerdict } from "../measure/figures.js";
+import { type CastFigures, type Figures, fits, isWorse, VERDICTS, type Verdict } from "../measure/figures.js";
+import { poolCasts } from "../measure/pooling.js";
 import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
 import { FP32 } from "../numerics/formats.js";
-import { decidingTensors, figuresAtRecommended, isBrokenRun, isSpoilt } from "../report/advice/choice.js";
+import { figuresAtRecommended, isSpoilt } from "../report/advice/choice.js";
 import { widthOf } from "../report/advice/loss-scale.js";
 import { scaleBesideGradients } from "../report/advice/training-findings.js";
 import { hasOverflowed } from "../report/noise.js";
 import { isGradient } from "../report/roles.js";
 import type { Report, Tensor } from "../report/schema.js";
-import { type Situation, situationOfReport } from "../report/situation.js";
+import { isAtChosenScale, type Situation, situationOfReport } from "../report/situation.js";
+import { oncePer } from "../support/collections.js";
 import { foldByName } from "../support/fold-names.js";
 import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../support/text.js";
 
@@ -37,37 +39,45 @@ function badness({ casts, nonzero, estimated }: Tensor, id: string): number {
   return casts[id].error?.l2 ?? 2 + (estimated ? 0 : casts[id].overflow / nonzero);
 }
 
-function rowOf(label: string, cast: Cast, tensors: Tensor[], counts: (index: number) => boolean): FormatRow {
+/** `total` is pooled over `tensors`. Those for which `counts` is false count only if they overflow. */
+function rowOf(cast: Cast, tensors: readonly Tensor[], total: Figures, counts: (index: number) => boolean): FormatRow {
   const { id } = cast;
-  const total = poolCasts(tensors, [cast]);
-  const counting = tensors.filter((tensor, index) => counts(index) || hasOverflowed(tensor, tensor.casts[id]));
+  const misfits: Tensor[] = [];
+  let verdict: Verdict = "exact";
+  let worstError = 0;
+  tensors.forEach((tensor, index) => {
+    const figures = tensor.casts[id];
+    if (!counts(index) && !hasOverflowed(tensor, figures)) return;
+    if (isWorse(figures.verdict, verdict)) verdict = figures.verdict;
+    worstError = Math.max(worstError, figures.error?.l2 ?? Infinity);
+    if (!fits(figures.verdict)) misfits.push(tensor);
+  });
   return {
-    label,
+    label: castLabel(id),
     cast,
-    figures: { ...total.casts[id], verdict: worstVerdict(counting, id) },
+    figures: { ...total.casts[id], verdict },
     nonzero: total.nonzero,
-    worstError: counting.reduce((worst, { casts }) => Math.max(worst, casts[id].error?.l2 ?? Infinity), 0),
+    worstError,
     estimated: tensors.some(({ estimated }) => estimated),
     superseded: false,
-    misfits: counting
-      .filter(({ casts }) => !fits(casts[id].verdict))
-      .sort((left, right) => badness(right, id) - badness(left, id)),
+    misfits: misfits.sort((left, right) => badness(right, id) - badness(left, id)),
   };
 }
 
 /** In the report's order. */
-export function decidingInOrder(situation: Situation): Tensor[] {
-  const deciding = new Set(decidingTensors(situation));
-  return situation.listed.filter((tensor) => deciding.has(tensor));
+export function decidingInOrder({ deciding, listed }: Situation): readonly Tensor[] {
+  if (deciding.length === listed.length) return listed;
+  const among = new Set(deciding);
+  return listed.filter((tensor) => among.has(tensor));
 }
 
-function rowsOfCast(cast: Cast, deciding: Tensor[], situation: Situation): FormatRow[] {
+function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Figures, situation: Situation): FormatRow[] {
   const { usableWindow: window, scale, overflowOnly, casts } = situation;
-  const label = castLabel(cast.id);
   const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
-  const measured = rowOf(label, cast, deciding, counts);
+  const measured = rowOf(cast, deciding, total, counts);
+  const { label } = measured;
   const gradients = deciding.filter(isGradient);
-  const isAtOwnScales = gradients.length > 0 && gradients.every(({ estimated, scale: own }) => estimated && own);
+  const isAtOwnScales = gradients.length > 0 && gradients.every(isAtChosenScale);
   // A power of two changes nothing in a format with float32's range.
   if (isAtOwnScales && cast.format.exponentBits < FP32.exponentBits)
     return [{ ...measured, label: `${label}, scaled` }];
@@ -79,27 +89,26 @@ function rowsOfCast(cast: Cast, deciding: Tensor[], situation: Situation): Forma
     return figures ? { ...tensor, casts: { [cast.id]: figures } } : tensor;
   });
   const advisedLabel = widthOf(window) < 0 ? `${label}, scaled` : `${label} at 2^${window.log2Recommended}`;
-  const advised = { ...rowOf(advisedLabel, cast, asAdvised, counts), estimated: true, rescaled };
+  const advised = {
+    ...rowOf(cast, asAdvised, poolCasts(asAdvised, [cast]), counts),
+    label: advisedLabel,
+    estimated: true,
+    rescaled,
+  };
   const asGiven = { ...measured, label: `${label} ${scale === 1 ? "unscaled" : `at ${scaleText(scale)}`}` };
   // With one cast the headline is about the scale that was given.
   return casts.length === 1 ? [asGiven, advised] : [advised, { ...asGiven, superseded: true }];
 }
 
-const known = new WeakMap<Report, FormatRow[]>();
-
-/** None for a run that broke. */
-export function formatRows(report: Report): FormatRow[] {
-  const cached = known.get(report);
-  if (cached) return cached;
+/** None for a run that broke, or where there is nothing but NaN and Inf. */
+export const formatRows = oncePer((report: Report): FormatRow[] => {
   const situation = situationOfReport(report);
+  const { casts, isBrokenRun } = situation;
   const deciding = decidingInOrder(situation);
-  const rows =
-    isBrokenRun(situation) || deciding.length === 0
-      ? []
-      : situation.casts.flatMap((cast) => rowsOfCast(cast, deciding, situation));
-  known.set(report, rows);
-  return rows;
-}
+  const total = deciding === report.tensors ? report.total : poolCasts(deciding, casts);
+  if (isBrokenRun || total.nonzero + total.zeros === 0) return [];
+  return casts.flatMap((cast) => rowsOfCast(cast, deciding, total, situation));
+});
 
 /** The lowest error first. It is for comparing recipes, and for choosing when nothing qualifies; otherwise it is empty. */
 export function rankedRows(report: Report): FormatRow[] {

@@ -1,7 +1,7 @@
 /** From measurements to a report. A scan and a merge of saved reports both end here, so they cannot differ. */
 
-import { pool } from "../measure/figures.js";
 import type { Job } from "../measure/job.js";
+import { pool } from "../measure/pooling.js";
 import { summaryOf } from "../numerics/casts.js";
 import { isPowerOfTwo } from "../numerics/powers.js";
 import type { Warning } from "../support/errors.js";
@@ -15,7 +15,7 @@ import { passingLog2Scale } from "./gate/remedy.js";
 import { guessRole } from "./role-names.js";
 import { assignedRole, type Role, type RoleRule, takesLossScale } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
-import { type Situation, scaleOf, situationOf } from "./situation.js";
+import { type Situation, scaleOf, situationOf, withSituation } from "./situation.js";
 import { byStep, stepsOfPaths } from "./steps.js";
 
 export interface Judging {
@@ -47,7 +47,9 @@ function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report[
 }
 
 function inStepOrder(tensors: Tensor[]): Tensor[] {
-  const steps = stepsOfPaths(tensors.filter(({ estimated }) => !estimated).map(({ file }) => file));
+  const files = new Set<string>();
+  for (const { file, estimated } of tensors) if (!estimated) files.add(file);
+  const steps = stepsOfPaths(files);
   const stepped = tensors.map((tensor) =>
     tensor.step === undefined && steps.has(tensor.file) ? { ...tensor, step: steps.get(tensor.file) } : tensor,
   );
@@ -85,7 +87,7 @@ export function assemble(evidence: Evidence, judging: Judging): Report {
   if (window && hasGate(judging.gate))
     window.log2Recommended = passingLog2Scale(situation, judging.gate) ?? window.log2Recommended;
   const { gate, warnings: gateWarnings } = runGate(situation, judging.gate);
-  return {
+  const report: Report = {
     schemaVersion: 1,
     tool: { name: "precision-scan", version: packageVersion() },
     scale,
@@ -104,4 +106,5 @@ export function assemble(evidence: Evidence, judging: Judging): Report {
     advice: advise(tensors, situation),
     gate,
   };
+  return withSituation(report, situation);
 }

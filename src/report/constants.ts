@@ -1,5 +1,7 @@
 /** Tensors in which a small error is not a small error in the model. They are known by their names. */
 
+import { onceForAllLayers } from "../support/fold-names.js";
+
 /** What it is, the last component of such a name, and what the rest of the name must hold where that is not enough. */
 const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
   ["rotary frequencies", /^((original_)?inv_freqs?|freqs(_cis|_cos|_sin)?|(cos|sin)_cached|rope_(freqs|cos|sin)\w*)$/],
@@ -20,8 +22,7 @@ const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
   ["quantisation scales", /^((weight|input|output|act|k|v|q|kv)_(global_)?scale(_inv|_2)?|scale_(weight|input))$/],
 ];
 
-/** Such as "rotary frequencies". Undefined for an ordinary tensor. */
-export function constantKind(name: string): string | undefined {
+function kindOf(name: string): string | undefined {
   const start = Math.max(name.lastIndexOf("."), name.lastIndexOf("/")) + 1;
   const last = name.slice(start);
   const rest = name.slice(0, Math.max(start - 1, 0));
@@ -29,3 +30,6 @@ export function constantKind(name: string): string | undefined {
     ([, lastPattern, restPattern]) => lastPattern.test(last) && (restPattern?.test(rest) ?? true),
   )?.[0];
 }
+
+/** Such as "rotary frequencies". Undefined for an ordinary tensor. */
+export const constantKind = onceForAllLayers(kindOf);

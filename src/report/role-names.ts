@@ -2,6 +2,7 @@
 
 import { posix } from "node:path";
 import type { Place } from "../inputs/matching.js";
+import { onceForAllLayers } from "../support/fold-names.js";
 import type { Role } from "./roles.js";
 
 /** Words that end in "grad" and name an optimizer or a library. */
@@ -61,32 +62,14 @@ function signsOfComponent(component: string, isLast: boolean): Signs {
   return signsOf(isLast || isContainer ? words : []);
 }
 
-/** A large model has the same few files and components in each of 140,000 names. */
-function remembering(find: (text: string) => Signs): (text: string) => Signs {
-  const known = new Map<string, Signs>();
-  return (text) => {
-    if (known.size > 10_000) known.clear();
-    const signs = known.get(text) ?? find(text);
-    known.set(text, signs);
-    return signs;
-  };
-}
-
-const ofFile = remembering(signsOfFile);
-const ofInner = remembering((component) => signsOfComponent(component, false));
-const ofLast = remembering((component) => signsOfComponent(component, true));
-
 export function isMasterWeight(name: string): boolean {
   return MASTER_WEIGHTS.test(name);
 }
 
-export function guessRole({ file, name: wholeName }: Place): Role {
+function roleOf(wholeName: string, inFile: Signs): Role {
   const name = wholeName.length > LONGEST_NAME ? `${wholeName.slice(0, 500)}.${wholeName.slice(-500)}` : wholeName;
   if (isMasterWeight(name)) return "weights";
-  const inFile = ofFile(file);
-  const inName = name
-    .split(/[./]/)
-    .map((part, index, { length }) => (index < length - 1 ? ofInner(part) : ofLast(part)));
+  const inName = name.split(/[./]/).map((part, index, { length }) => signsOfComponent(part, index === length - 1));
   const says = (sign: keyof Signs): boolean => inFile[sign] || inName.some((signs) => signs[sign]);
   const isState = inName.some(({ optimizer }) => optimizer) || STATE_ENTRY.test(name) || OPTAX_STATE.test(name);
   // In model_and_optimizer.pt, what lies under "model" is not the optimizer's.
@@ -95,4 +78,15 @@ export function guessRole({ file, name: wholeName }: Place): Role {
   if (says("gradients")) return says("activations") ? "activation-gradients" : "gradients";
   if (says("activations")) return "activations";
   return says("weights") ? "weights" : "unknown";
+}
+
+/** A file's tensors come together. */
+let last: { file: string; guess(name: string): Role } | undefined;
+
+export function guessRole({ file, name }: Place): Role {
+  if (last?.file !== file) {
+    const inFile = signsOfFile(file);
+    last = { file, guess: onceForAllLayers((kind) => roleOf(kind, inFile)) };
+  }
+  return last.guess(name);
 }

@@ -4,6 +4,7 @@ import { type Cast, parseCast } from "../numerics/casts.js";
 import { greatest, groupBy } from "../support/collections.js";
 import { byCodePoint } from "../support/text.js";
 import { commonestScale, lossScaleWindow, NARROWEST_USABLE_WINDOW, type Window, widthOf } from "./advice/loss-scale.js";
+import { constantKind } from "./constants.js";
 import { isSmallResult, negligibleGradients } from "./noise.js";
 import { isGradient, type Role } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
@@ -32,6 +33,12 @@ export interface Situation extends Omit<Facts, "tensors"> {
   sorted: Tensor[];
   /** Those of `sorted` that the choice and the gate look at. */
   tensors: Tensor[];
+  /** Those that the choice is made for. Optimizer state is kept as stored, and takes part only if there is nothing else. */
+  deciding: Tensor[];
+  /** What each constant is, such as "rotary frequencies". What is computed from one, such as its gradient, is none. */
+  constants: Map<Tensor, string>;
+  /** What follows a NaN or Inf in a run says nothing of any format. */
+  isBrokenRun: boolean;
   roles: Set<Role>;
   negligible: Set<Tensor>;
   /** The negligible gradients, and a recording's small results. */
@@ -60,6 +67,20 @@ export function countsAsNonFinite(tensor: Tensor): boolean {
 /** The loss scale at which the tensor's figures were taken. */
 export function scaleOf(tensor: Pick<Tensor, "scale">, { scale }: { scale: number }): number {
   return tensor.scale ?? scale;
+}
+
+/** Unless a scale is given, a recording's gradients are cast at one of our choosing, which a scaler would move. */
+export function isAtChosenScale(tensor: Tensor): boolean {
+  return tensor.estimated === true && tensor.scale !== undefined && isGradient(tensor);
+}
+
+function constantsAmong(tensors: Tensor[]): Situation["constants"] {
+  const constants = new Map<Tensor, string>();
+  for (const tensor of tensors) {
+    const kind = (tensor.role === "weights" || tensor.role === "unknown") && constantKind(tensor.name);
+    if (kind) constants.set(tensor, kind);
+  }
+  return constants;
 }
 
 function inFixedOrder(left: Tensor, right: Tensor): number {
@@ -102,11 +123,15 @@ export function situationOf(facts: Facts): Situation {
   if (window && widthOf(window) < 0 && windows.length > 1) window.log2Recommended = commonestScale(windows).log2Scale;
   const usable = hasGradients && hasFp16 && windows.every((own) => widthOf(own) >= NARROWEST_USABLE_WINDOW);
   const roles = new Set(sorted.map(({ role }) => role));
+  const outsideOptimizer = tensors.filter(({ role }) => role !== "optimizer-state");
   return {
     ...facts,
     listed: facts.tensors,
     sorted,
     tensors,
+    deciding: outsideOptimizer.length > 0 ? outsideOptimizer : tensors,
+    constants: constantsAmong(tensors),
+    isBrokenRun: sorted.some((tensor) => tensor.estimated && countsAsNonFinite(tensor)),
     roles,
     negligible,
     overflowOnly,
@@ -125,16 +150,22 @@ export function recommendedLog2Scale(tensor: Tensor, { window, steps }: Situatio
   return (own ?? window)?.log2Recommended ?? 0;
 }
 
-const known = new WeakMap<Report, Situation>();
+/** Every renderer needs the situation, and it takes a sort and several passes over the tensors. */
+const situations = new WeakMap<Report, Situation>();
+
+export function withSituation(report: Report, situation: Situation): Report {
+  situations.set(report, situation);
+  return report;
+}
 
 export function situationOfReport(report: Report): Situation {
-  const cached = known.get(report);
-  if (cached) return cached;
+  const known = situations.get(report);
+  if (known) return known;
   const { tensors, skipped, recordings, scale, advice } = report;
   const casts = report.casts.map(({ id }) => parseCast(id));
   const situation = situationOf({ tensors, skipped, recordings, casts, scale, budget: advice.budget });
   // The gate may have moved it.
   if (situation.window && advice.lossScale) situation.window.log2Recommended = advice.lossScale.log2Recommended;
-  known.set(report, situation);
+  situations.set(report, situation);
   return situation;
 }

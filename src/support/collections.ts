@@ -39,3 +39,13 @@ export function greatest<T>(items: readonly T[], measure: (item: T) => number): 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
+
+/** Works out the answer for each object once, and keeps it for as long as the object lives. */
+export function oncePer<Key extends object, Answer>(find: (key: Key) => Answer): (key: Key) => Answer {
+  const answers = new WeakMap<Key, Answer>();
+  return (key) => {
+    const answer = answers.get(key) ?? find(key);
+    answers.set(key, answer);
+    return answer;
+  };
+}

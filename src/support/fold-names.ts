@@ -54,3 +54,20 @@ export function foldByName<T>(
 export function foldNames(names: readonly string[]): string[] {
   return foldByName(names, (name) => name).map(({ label }) => label);
 }
+
+const MOST_REMEMBERED = 10_000;
+
+/** For a question about a name that its layer's number cannot change. A large model has 140,000 names of a few kinds. */
+export function onceForAllLayers<Answer>(ask: (name: string) => Answer): (name: string) => Answer {
+  const answers = new Map<string, { answer: Answer }>();
+  return (name) => {
+    const kind = name.replace(/\.\d+(?=\.)/g, ".0");
+    let known = answers.get(kind);
+    if (!known) {
+      if (answers.size === MOST_REMEMBERED) answers.clear();
+      known = { answer: ask(kind) };
+      answers.set(kind, known);
+    }
+    return known.answer;
+  };
+}

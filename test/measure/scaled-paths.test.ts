@@ -1,6 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { memorySource } from "../../src/bytes/source.js";
+import { figuresOf } from "../../src/measure/figures.js";
+import { measureGroups } from "../../src/measure/group-patterns.js";
+import { tallyPatterns } from "../../src/measure/patterns.js";
+import { loadKernel } from "../../src/measure/simd/kernel.js";
+import { emptyTally } from "../../src/measure/tally.js";
 import { spansWithPeaks } from "../../src/measure/tensor.js";
 import { Threads } from "../../src/measure/threads/threads.js";
 import { parseCast, ROUNDINGS } from "../../src/numerics/casts.js";
@@ -8,7 +13,7 @@ import { encode } from "../../src/numerics/codes.js";
 import { FORMATS } from "../../src/numerics/formats.js";
 import { seededRandom } from "../../src/numerics/random.js";
 import { edgesOf, round } from "../../src/numerics/rounder.js";
-import { FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
+import { BFLOAT16, FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
 import { encodedChunks, Float32Overflow, writtenDtype } from "../../src/write/encode.js";
 import { expectFigures, scan } from "../support/product.js";
 import { slowRounded, slowScaledFigures, slowScales } from "../support/slow-scales.js";
@@ -84,6 +89,58 @@ test.each(Object.keys(KINDS))("scaled casts give the scalar rounder's figures on
     for (const id of ids) expectFigures(casts[id], slowScaledFigures(numbers, shape, id), 1e-4, id);
   });
   await fc.assert(property, { numRuns: 30 });
+});
+
+/** The top half of each float32, as bits and as numbers. */
+function asBfloat16(numbers) {
+  const bits = Uint16Array.from(new Uint32Array(Float32Array.from(numbers).buffer), (word) => word >>> 16);
+  return { bits, singles: new Float32Array(Uint32Array.from(bits, (half) => half << 16).buffer) };
+}
+
+test.each(Object.keys(KINDS))(
+  "counting BF16 under each scale gives the scalar rounder's figures on %s",
+  async (kind) => {
+    const names = fc.constantFrom("mxfp4", "mxfp6", "mxfp8", "mxfp8:round-up", "nvfp4", "nvfp4");
+    const property = fc.asyncProperty(
+      tensorsOf(idsOf(names)),
+      fc.constantFrom(1, 2 ** 100, 1000),
+      async (given, scale) => {
+        const shape = [11, 96];
+        const cast = parseCast(given.ids[0]);
+        const { bits, singles } = asBfloat16(dataOf(kind, { ...given, shape }));
+        const values = { dtype: BFLOAT16, shape, source: memorySource("x", bytesOf(bits)) };
+        const [span] = await spansWithPeaks(values, { casts: [cast], scale }, new Threads(1));
+        const tally = emptyTally(1);
+        expect(measureGroups(span, cast, scale, tally.casts[0])).toBe(true);
+        tallyPatterns(loadKernel().patterns, span, { casts: [], scale }, tally);
+        const numbers = Array.from(singles, (value) => value * scale);
+        expectFigures(
+          figuresOf(tally, [cast]).casts[cast.id],
+          slowScaledFigures(numbers, shape, cast.id),
+          1e-9,
+          cast.id,
+        );
+      },
+    );
+    await fc.assert(property, { numRuns: 15 });
+  },
+);
+
+test.each([
+  ["counts alone", 10, "mxfp4,nvfp4,fp16,fp8-e4m3:per-tensor"],
+  ["counts beside a cast with a scale for each row", 10, "mxfp8,int8:per-row,nvfp4"],
+  ["more scales than there are tables", 200, "mxfp4,nvfp4,mxfp6"],
+  ["one scale", 10, "int8:per-tensor,bf16"],
+])("a large BF16 tensor has the figures of its float32 copy: %s", async (_, octaves, formats) => {
+  const random = seededRandom(octaves);
+  const shape = [1024, 1056];
+  const numbers = new Float32Array(shape[0] * shape[1]).map(
+    (_, index) => (random() - 0.5) * 2 ** (((index >> 10) % octaves) - octaves / 2),
+  );
+  numbers.set([NaN, -Infinity, 0], 77);
+  const { bits, singles } = asBfloat16(numbers);
+  const { total } = await scan({ name: "x", data: bits, shape }, { formats, dtype: "bfloat16" });
+  expectFigures(total, (await scan({ name: "x", data: singles, shape }, { formats })).total);
 });
 
 test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, bit for bit, on %s", async (kind) => {

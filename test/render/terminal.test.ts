@@ -28,6 +28,12 @@ for (const columns of [80, 100]) {
   });
 }
 
+test("no format is called exact for a file of nothing but NaN", async () => {
+  const { stdout } = await cli([fileWith("x.json", "[NaN, NaN]")]);
+  expect(stdout).toContain("No format is recommended while the input holds NaN.");
+  expect(stdout).not.toContain("exact");
+});
+
 test("NaN in the input comes before everything else", async () => {
   expect((await cli([fileWith("x.json", "[1, NaN, Infinity]")])).stdout).toMatch(
     /^The input already holds 1 NaN and 1 Inf/,

@@ -4,6 +4,7 @@ import type { Cast } from "../../numerics/casts.js";
 import { isPowerOfTwo, powerOfTwo } from "../../numerics/powers.js";
 import { type Edge, edgesOf } from "../../numerics/rounder.js";
 import { addSquares } from "../../numerics/square-sum.js";
+import { oncePer } from "../../support/collections.js";
 import type { Job } from "../job.js";
 import type { CastTally } from "../tally.js";
 import type { Lanes } from "./kernel.js";
@@ -49,20 +50,9 @@ function suitsSingles({ format, scaling, rounding, ftz }: Cast): boolean {
   return format.storageBits <= 8 && format.exponentBits <= 5 && rounding !== "toward-zero" && !ftz;
 }
 
-const planned = new WeakMap<Job, CastPlan[]>();
-
-export function plansFor(job: Job): CastPlan[] {
-  let plans = planned.get(job);
-  if (!plans) {
-    plans = job.casts.map((cast) => ({
-      cast,
-      edges: edgesOf(cast),
-      single: isPowerOfTwo(job.scale) && suitsSingles(cast),
-    }));
-    planned.set(job, plans);
-  }
-  return plans;
-}
+export const plansFor = oncePer((job: Job): CastPlan[] =>
+  job.casts.map((cast) => ({ cast, edges: edgesOf(cast), single: isPowerOfTwo(job.scale) && suitsSingles(cast) })),
+);
 
 function inLanes(limit: number, { lanes, shift }: Prepared): number {
   return lanes.laneBytes === 8 ? limit : Math.min(Math.max(limit * shift, SINGLE_LIMITS.low), SINGLE_LIMITS.high);

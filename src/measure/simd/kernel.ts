@@ -6,7 +6,7 @@ export interface Lanes {
   laneBytes: 4 | 8;
   survey(from: number, bytes: number): void;
   countOctaves(bytes: number): void;
-  prepare(bytes: number, factor: number): void;
+  prepare(bytes: number, factor: number, countsPairs: boolean): void;
   castNormal(bytes: number, fractionBits: number, towardZero: boolean): void;
   castSmall(bytes: number, fractionBits: number, minNormal: number, nonzeroEdge: number, normalEdge: number): void;
   castAny(
@@ -51,7 +51,9 @@ export interface Lanes {
 /** The passes that exist once. The files in `assembly` say what each does. */
 interface Passes {
   countPatterns(from: number, bytes: number): void;
-  countOctavePairs(bytes: number): void;
+  peakOfBfloat16(from: number, bytes: number): number;
+  countGroups(from: number, end: number, groupBytes: number): number;
+  takeCounts(scaleNumber: number): number;
   widenBfloat16(from: number, count: number): void;
   layRuns(count: number, rowLength: number, width: number, firstRowEnd: number, firstRunEnd: number): number;
   scaleByPeak(runs: number, lossScale: number, largest: number, towardZero: boolean): void;
@@ -102,12 +104,16 @@ export interface Kernel extends Passes {
   weights: Float64Array;
   octaves: Uint32Array;
   patterns: Uint32Array;
+  scaleOfPeak: Uint8Array;
 }
 
 /** Values in a block. Its magnitudes and reciprocals stay in L1, and float32 sums this short lose under 3e-5. */
 export const BLOCK_LENGTH = 4096;
 /** Bytes in one read. They stay in L2. */
 export const READ_BYTES = 2 ** 18;
+
+/** The build leaves room for this many tables of counts. It is every scale that NVFP4 has, and one for empty groups. */
+export const MOST_SCALES = 128;
 
 let loaded: Kernel | undefined;
 
@@ -144,6 +150,7 @@ export function loadKernel(): Kernel {
     weights: new Float64Array(buffer, at("WEIGHTS"), BLOCK_LENGTH),
     octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),
     patterns: new Uint32Array(buffer, at("PATTERNS"), 2 ** 16),
+    scaleOfPeak: new Uint8Array(buffer, at("SCALE_OF_PEAK"), 2 ** 15),
   };
   return loaded;
 }

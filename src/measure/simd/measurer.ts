@@ -20,6 +20,9 @@ const SINGLE_TOP_OCTAVE = 55;
 const SINGLE_FLOOR = 2 ** -40;
 /** Float64 lanes take magnitudes up to this many octaves from 1, which leaves room for a loss scale and a square. */
 const DOUBLE_OCTAVES = 200;
+/** The key of octave 0 in each kind of lane: its biased exponent, less one. */
+const DOUBLE_KEY = 1022;
+const SINGLE_KEY = 126;
 /** Counting octaves in pairs saves time only if it outweighs emptying a table of 65,536 pairs. */
 const PAIRS_FROM = 2 ** 18;
 
@@ -37,20 +40,14 @@ class SimdMeasurer {
     private readonly countsPairs: boolean,
   ) {
     this.plans = plansFor(job);
-    this.kernel.octaves.fill(0);
+    this.kernel.octaves.fill(0, DOUBLE_KEY - DOUBLE_OCTAVES, DOUBLE_KEY + DOUBLE_OCTAVES + 1);
     if (countsPairs) this.kernel.patterns.fill(0);
-  }
-
-  /** Takes the histogram of the surveyed block. */
-  private countOctaves(lanes: Lanes, bytes: number): void {
-    if (this.countsPairs && lanes === this.kernel.single) this.kernel.countOctavePairs(bytes);
-    else lanes.countOctaves(bytes);
   }
 
   private prepare(lanes: Lanes, bytes: number, factor: number, minAbs: number, maxAbs: number): Prepared {
     const { results } = this.kernel;
     const { scale } = this.job;
-    lanes.prepare(bytes, factor);
+    lanes.prepare(bytes, factor, this.countsPairs);
     return {
       lanes,
       results,
@@ -117,7 +114,7 @@ class SimdMeasurer {
     const inSingles = native === single && minAbs >= FP32.minNormal && minAbs * factor >= SINGLE_FLOOR;
     let left = this.plans;
     if (inSingles) {
-      this.countOctaves(single, floats.byteLength);
+      if (!this.countsPairs) single.countOctaves(floats.byteLength);
       const prepared = this.prepare(single, floats.byteLength, factor, minAbs, maxAbs);
       this.addEnergy(prepared);
       left = this.castInSingles(floats, block, prepared);
@@ -129,7 +126,7 @@ class SimdMeasurer {
       kernel.doubles.set(floats);
       double.survey(kernel.doubles.byteOffset, bytes);
     }
-    if (!inSingles) this.countOctaves(double, bytes);
+    if (!inSingles) double.countOctaves(bytes);
     let prepared = this.prepare(double, bytes, inSingles ? job.scale : 1, minAbs, maxAbs);
     if (!inSingles) this.addEnergy(prepared);
     if (prepared.factor !== job.scale) prepared = this.prepare(double, bytes, job.scale, minAbs, maxAbs);
@@ -146,8 +143,9 @@ class SimdMeasurer {
     if (tally.nonzero === 0) return;
     const last = Math.min(ceilLog2(tally.maxAbs), DOUBLE_OCTAVES);
     for (let octave = Math.max(ceilLog2(tally.minAbs), -DOUBLE_OCTAVES); octave <= last; octave++) {
-      // A key is a biased exponent, less one. Float32's key 255 holds the zeros.
-      const count = kernel.octaves[octave + 1022] + ((octave + 126 < 255 && pairs?.[octave + 126]) || 0);
+      let count = kernel.octaves[octave + DOUBLE_KEY];
+      // The key past float32's last holds the zeros.
+      if (pairs && octave >= -SINGLE_KEY && octave <= FP32.maxExponent + 1) count += pairs[octave + SINGLE_KEY];
       if (count > 0) addToOctave(tally, octave, count);
     }
   }

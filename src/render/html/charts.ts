@@ -3,7 +3,7 @@
 import { castLabel } from "../../numerics/casts.js";
 import { ceilLog2 } from "../../numerics/powers.js";
 import { edgesOf } from "../../numerics/rounder.js";
-import { isBrokenRun, isSpoilt } from "../../report/advice/choice.js";
+import { isSpoilt } from "../../report/advice/choice.js";
 import { type Window, widthOf } from "../../report/advice/loss-scale.js";
 import { scaleBesideGradients } from "../../report/advice/training-findings.js";
 import { isGradient } from "../../report/roles.js";
@@ -28,7 +28,7 @@ interface Chart {
 /** FP16's window, where a loss scale is in question and the gradients can be taken at their word. */
 function trustedWindow(situation: Situation): Window | undefined {
   const { window, hasGradients, hasFp16 } = situation;
-  const applies = hasGradients && hasFp16 && !isBrokenRun(situation) && !scaleBesideGradients(situation);
+  const applies = hasGradients && hasFp16 && !situation.isBrokenRun && !scaleBesideGradients(situation);
   return applies ? window : undefined;
 }
 

@@ -3,7 +3,6 @@
 import type { Place } from "../../inputs/matching.js";
 import type { CastFigures } from "../../measure/figures.js";
 import { castLabel } from "../../numerics/casts.js";
-import { decidingTensors } from "../../report/advice/choice.js";
 import { FEWEST_COUNTING_VALUES } from "../../report/noise.js";
 import type { Report, Tensor } from "../../report/schema.js";
 import { recommendedLog2Scale, type Situation, scaleOf, situationOfReport } from "../../report/situation.js";
@@ -114,7 +113,7 @@ export function packTensors(report: Report): Omit<PageData, "charts"> & { tensor
   const views = viewsOf(report);
   const labelOf = labellerByRole(report.tensors);
   const failsIn = failingViews(report, views);
-  const stateDecides = decidingTensors(situation).some(({ role }) => role === "optimizer-state");
+  const stateDecides = situation.deciding.some(({ role }) => role === "optimizer-state");
   const kindOf = (tensor: Tensor): Kind => {
     const { file, role, step, site, dtype, quantised, shape, count, masked } = tensor;
     const masks = masked ? ` and ${counted(masked, "mask value")}` : "";

@@ -3,15 +3,7 @@
 import { fits, type Verdict } from "../../measure/figures.js";
 import { castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { keepsInf } from "../../numerics/rounder.js";
-import {
-  decidingTensors,
-  isBrokenRun,
-  isSpoilt,
-  onlyOptimizerState,
-  ranked,
-  type Standing,
-  standings,
-} from "../../report/advice/choice.js";
+import { isSpoilt, onlyOptimizerState, ranked, type Standing, standings } from "../../report/advice/choice.js";
 import { scaleBesideGradients } from "../../report/advice/training-findings.js";
 import { foldedList } from "../../report/advice/wording.js";
 import { floatingBytes, storedBits, unreadAmong } from "../../report/coverage.js";
@@ -106,7 +98,7 @@ function refusal(situation: Situation): string {
 /** With one cast, the question is how that one does. The choice is added only where that does not already tell it. */
 function aboutOneCast(best: Standing | undefined, situation: Situation): Lead {
   const [cast] = situation.casts;
-  const deciding = decidingTensors(situation);
+  const { deciding } = situation;
   const { verdict, statement } = verdictOf(cast, deciding, situation);
   const apart = deciding.length < situation.tensors.length ? " That leaves out the optimizer's state." : "";
   const addsNews = best ? best.lossScaled || !fits(verdict) : fits(verdict);
@@ -118,7 +110,7 @@ function aboutOneCast(best: Standing | undefined, situation: Situation): Lead {
 }
 
 function aboutTheChoice(all: Standing[], [best, ...others]: Standing[], situation: Situation): Lead {
-  const deciding = decidingTensors(situation);
+  const { deciding } = situation;
   const nearest = all
     .filter(({ cast, qualifies }) => !qualifies && cast.bitsPerValue <= (best?.cast.bitsPerValue ?? Infinity))
     .sort((left, right) => right.cast.bitsPerValue - left.cast.bitsPerValue || left.worstError - right.worstError);
@@ -172,15 +164,14 @@ export function answerOf(report: Report): Answer {
   const order = recommended ? ranked(all) : [];
   const best = order.at(0);
 
-  const isBroken = isBrokenRun(situation);
   let lead: Lead;
-  if (isBroken) lead = aboutABrokenRun(situation);
+  if (situation.isBrokenRun) lead = aboutABrokenRun(situation);
   else if (situation.casts.length === 1 && situation.tensors.length > 0) lead = aboutOneCast(best, situation);
   else lead = aboutTheChoice(all, order, situation);
   const { details } = lead;
   if (best && !best.cast.scaling && situation.tensors.some(({ inf }) => inf > 0) && !keepsInf(best.cast))
     details.push(`${castLabel(best.cast.id)} does not keep Inf, so leave a mask out of it.`);
-  if (!isBroken) details.push(...windowSentences(report, situation));
+  if (!situation.isBrokenRun) details.push(...windowSentences(report, situation));
 
   // With every step skipped, that is all there is to say of the gradients.
   const inTheAnswer = situation.hasGradients ? IN_THE_ANSWER : [...IN_THE_ANSWER, "scaler-skipped-step"];
@@ -199,22 +190,24 @@ export function answerOf(report: Report): Answer {
 
 /** Only weights are stored one format to a tensor. At 8 bits or fewer, their error says little of their harm. */
 export function planSentence({ tensors, casts, advice }: Report): string | undefined {
-  const weights = advice.plan.flatMap(({ cast }, index) => {
-    const tensor = tensors[index];
-    return tensor.role === "weights" && !tensor.estimated ? [{ tensor, cast }] : [];
-  });
-  if (weights.length === 0) return undefined;
+  const isWeight = ({ role, estimated }: Tensor): boolean => role === "weights" && !estimated;
+  if (!tensors.some(isWeight)) return undefined;
   if (casts.some(({ bitsPerValue }) => bitsPerValue < 9))
     return 'At 8 bits or fewer, L2 error does not tell which tensors can bear it. "precision-scan plan" does.';
   if (tensors.some(({ nan }) => nan > 0)) return undefined;
   const bits = new Map(casts.map(({ id, bitsPerValue }) => [id, bitsPerValue]));
-  const stored = sumOf(weights, ({ tensor }) => (tensor.count * storedBits(tensor)) / 8);
-  const planned = sumOf(
-    weights,
-    ({ tensor, cast }) => (tensor.count * (bits.get(cast ?? "") ?? storedBits(tensor))) / 8,
-  );
+  const chosen: (string | null)[] = [];
+  let stored = 0;
+  let planned = 0;
+  advice.plan.forEach(({ cast }, index) => {
+    const tensor = tensors[index];
+    if (!isWeight(tensor)) return;
+    chosen.push(cast);
+    stored += (tensor.count * storedBits(tensor)) / 8;
+    planned += (tensor.count * (bits.get(cast ?? "") ?? storedBits(tensor))) / 8;
+  });
   if (planned >= stored) return undefined;
-  const parts = byFrequency(weights.map(({ cast }) => cast)).map(
+  const parts = byFrequency(chosen).map(
     ([id, count]) => `${grouped(count)} ${id ? `in ${castLabel(id)}` : "as stored"}`,
   );
   return `Plan by tensor: ${listed(parts, 5)}. It saves ${byteSize(stored - planned)} of ${byteSize(stored)} (${percent(1 - planned / stored)}).`;

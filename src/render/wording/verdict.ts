@@ -1,13 +1,13 @@
 /** A cast's verdict as measured, in words. */
 
-import { type Verdict, worstVerdict } from "../../measure/figures.js";
+import type { Verdict } from "../../measure/figures.js";
+import { worstVerdict } from "../../measure/pooling.js";
 import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import { placeText } from "../../report/advice/wording.js";
 import { hasOverflowed } from "../../report/noise.js";
-import { isGradient } from "../../report/roles.js";
 import type { Report, Tensor } from "../../report/schema.js";
-import { type Situation, scaleOf } from "../../report/situation.js";
+import { isAtChosenScale, type Situation, scaleOf } from "../../report/situation.js";
 import { greatest } from "../../support/collections.js";
 import { counted, figure, figuresApart, grouped, scaleText } from "../../support/text.js";
 
@@ -22,8 +22,8 @@ export function tensorNoun({ recordings }: Pick<Report, "recordings">): string {
 
 /** Empty where there is none to speak of. It continues the statement of a verdict. */
 export function headroomClause(cast: Cast, all: readonly Tensor[], situation: Situation): string {
-  // A recording's gradients are at a scale of our choosing, and the window speaks for them.
-  const tensors = all.filter((tensor) => !(tensor.estimated && tensor.scale && isGradient(tensor)));
+  // The window speaks for those.
+  const tensors = all.filter((tensor) => !isAtChosenScale(tensor));
   const peak = tensors.reduce((largest, tensor) => Math.max(largest, tensor.maxAbs * scaleOf(tensor, situation)), 0);
   if (cast.scaling || peak === 0 || all.some(({ casts }) => !casts[cast.id].error)) return "";
   const octaves = peak < Infinity ? headroom(peak, cast) : -1;

@@ -33,13 +33,11 @@ export function advise(tensors: readonly Tensor[], situation: Situation): Advice
     recommended: recommend(situation),
     lossScale: lossScaleOf(situation),
     ...(situation.steps.length > 0 && { steps: situation.steps.map(summaryOfStep) }),
-    plan: tensors.map((tensor) =>
-      planFor(
-        tensor,
-        situation.casts.filter(({ bitsPerValue }) => bitsPerValue <= storedBits(tensor)),
-        situation,
-      ),
-    ),
+    plan: tensors.map((tensor) => {
+      const bits = storedBits(tensor);
+      const noWider = situation.casts.filter(({ bitsPerValue }) => bitsPerValue <= bits);
+      return planFor(tensor, noWider, situation);
+    }),
     findings: findingsOf(situation),
   };
 }

@@ -2,13 +2,13 @@
 
 import { type CastFigures, fits } from "../../measure/figures.js";
 import type { Cast } from "../../numerics/casts.js";
-import { constantKind } from "../constants.js";
+import { oncePer } from "../../support/collections.js";
 import { estimatedFigures } from "../estimates.js";
 import { hasOverflowed } from "../noise.js";
 import { isGradient } from "../roles.js";
 import type { Advice, Tensor } from "../schema.js";
 import type { Situation } from "../situation.js";
-import { countsAsNonFinite, isJudged, recommendedLog2Scale, scaleOf } from "../situation.js";
+import { isJudged, recommendedLog2Scale, scaleOf } from "../situation.js";
 
 /** How a cast does on some tensors. */
 export interface Standing {
@@ -54,22 +54,17 @@ function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation
   return standing;
 }
 
-/** Optimizer state takes no part, unless there is nothing else: it is kept as stored. */
-export function decidingTensors({ tensors }: Situation): Tensor[] {
-  const deciding = tensors.filter(({ role }) => role !== "optimizer-state");
-  return deciding.length > 0 ? deciding : tensors;
-}
+export const standings = oncePer((situation: Situation): Standing[] =>
+  situation.casts.map((cast) => standingOf(cast, situation.deciding, situation)),
+);
 
-export function standings(situation: Situation): Standing[] {
-  const deciding = decidingTensors(situation);
-  return situation.casts.map((cast) => standingOf(cast, deciding, situation));
+function byMerit(left: Standing, right: Standing): number {
+  return left.cast.bitsPerValue - right.cast.bitsPerValue || left.worstError - right.worstError;
 }
 
 /** The qualifying casts, best first: by fewest bits, then lowest error, then the order of `-f`. */
 export function ranked(candidates: Standing[]): Standing[] {
-  return candidates
-    .filter(({ qualifies }) => qualifies)
-    .sort((left, right) => left.cast.bitsPerValue - right.cast.bitsPerValue || left.worstError - right.worstError);
+  return candidates.filter(({ qualifies }) => qualifies).sort(byMerit);
 }
 
 export function onlyOptimizerState({ roles }: Situation): boolean {
@@ -81,28 +76,22 @@ export function isSpoilt({ nan, inf, estimated }: Tensor): boolean {
   return nan > 0 || (inf > 0 && estimated === true);
 }
 
-/** Such as "rotary frequencies". What is computed from a constant, such as its gradient, is none. */
-export function constantKindOf({ role, name }: Tensor): string | undefined {
-  return role === "weights" || role === "unknown" ? constantKind(name) : undefined;
-}
-
 export function recommend(situation: Situation): Advice["recommended"] {
-  const { tensors } = situation;
-  if (tensors.length === 0 || onlyOptimizerState(situation) || tensors.some(isSpoilt) || isBrokenRun(situation))
-    return null;
+  const { tensors, isBrokenRun } = situation;
+  if (tensors.length === 0 || onlyOptimizerState(situation) || tensors.some(isSpoilt) || isBrokenRun) return null;
   const [best] = ranked(standings(situation));
   return best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null;
 }
 
 export function planFor(tensor: Tensor, casts: Cast[], situation: Situation): Advice["plan"][number] {
   const { file, name, role, nan } = tensor;
-  const staysAsStored = role === "optimizer-state" || nan > 0 || !isJudged(tensor) || constantKindOf(tensor);
-  const choices = staysAsStored ? [] : casts;
-  const [best] = ranked(choices.map((cast) => standingOf(cast, [tensor], situation)));
+  const staysAsStored = role === "optimizer-state" || nan > 0 || !isJudged(tensor) || situation.constants.has(tensor);
+  const alone = [tensor];
+  let best: Standing | undefined;
+  for (const cast of staysAsStored ? [] : casts) {
+    if (best && cast.bitsPerValue > best.cast.bitsPerValue) continue;
+    const standing = standingOf(cast, alone, situation);
+    if (standing.qualifies && (!best || byMerit(standing, best) < 0)) best = standing;
+  }
   return { file, name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
-}
-
-/** What follows a NaN or Inf in a run says nothing of any format. */
-export function isBrokenRun({ sorted }: Situation): boolean {
-  return sorted.some((tensor) => tensor.estimated && countsAsNonFinite(tensor));
 }

@@ -5,40 +5,46 @@ import { counted, listed } from "../../support/text.js";
 import { isSixteenBit } from "../../tensor/dtypes.js";
 import { storedBits } from "../coverage.js";
 import { isMasterWeight } from "../role-names.js";
+import type { Tensor } from "../schema.js";
+import type { Situation } from "../situation.js";
 import { foldedList, type Rule } from "./wording.js";
 
-export const alreadyNarrow: Rule = ({ tensors: all, casts, negligible }) => {
+function storedNarrow(tensors: Tensor[]): string | undefined {
+  const narrow = tensors.filter(
+    (tensor) => tensor.quantised || (storedBits(tensor) <= 16 && /float|complex/.test(tensor.dtype)),
+  );
+  if (narrow.length === 0) return undefined;
+  const some = `${counted(narrow.length, "tensor")} ${narrow.length === 1 ? "is" : "are"}`;
+  const types = new Set(narrow.map(({ dtype, quantised }) => quantised ?? dtype));
+  return `${narrow.length === tensors.length ? "The values are" : some} already stored as ${listed([...types])}.`;
+}
+
+/** Many values over many octaves do not all lie on a narrow grid by chance, unless they are what a cancellation left. */
+function onNarrowGrid(tensors: Tensor[], { casts, negligible }: Situation): string | undefined {
+  const isVaried = (tensor: Tensor): boolean =>
+    !tensor.dtype.includes("int") &&
+    tensor.nonzero >= 32 &&
+    Object.keys(tensor.histogram).length >= 4 &&
+    !negligible.has(tensor);
+  const coarsestFirst = casts
+    .filter(({ bitsPerValue }) => bitsPerValue <= 16)
+    .sort((left, right) => left.format.fractionBits - right.format.fractionBits);
+  for (const { id } of coarsestFirst) {
+    const exact = tensors.filter((tensor) => tensor.casts[id].verdict === "exact");
+    const telling = exact.filter(isVaried);
+    if (telling.length === 0) continue;
+    const isAll = tensors.length > 1 && exact.length === tensors.length;
+    return `Every value${isAll ? "" : ` of ${foldedList(telling)}`} is exact in ${castLabel(id)}, so it was probably narrowed before.`;
+  }
+  return undefined;
+}
+
+export const alreadyNarrow: Rule = (situation) => {
   // A recording is meant to be narrow, and master weights are the FP32 copy.
-  const hasMasters = all.some(({ name }) => isMasterWeight(name));
-  const tensors = all.filter(({ estimated, role }) => !estimated && !(hasMasters && role === "weights"));
-  const stored = tensors.filter(
-    (tensor) => tensor.quantised || (/float|complex/.test(tensor.dtype) && storedBits(tensor) <= 16),
-  );
-  const consequence = "What was lost on the way there cannot be seen; scan an FP32 copy to see it.";
-  if (stored.length > 0) {
-    const subject =
-      stored.length === tensors.length
-        ? "The values are"
-        : `${counted(stored.length, "tensor")} ${stored.length === 1 ? "is" : "are"}`;
-    return `${subject} already stored as ${listed([...new Set(stored.map(({ dtype, quantised }) => quantised ?? dtype))])}. ${consequence}`;
-  }
-  // Many values over many octaves do not all lie on a narrow grid by chance, unless they are what a cancellation left.
-  const varied = tensors.filter(
-    (tensor) =>
-      !tensor.dtype.includes("int") &&
-      tensor.nonzero >= 32 &&
-      Object.keys(tensor.histogram).length >= 4 &&
-      !negligible.has(tensor),
-  );
-  for (const { id, bitsPerValue } of casts.toSorted(
-    (left, right) => left.format.fractionBits - right.format.fractionBits,
-  )) {
-    const exact = bitsPerValue <= 16 ? varied.filter((tensor) => tensor.casts[id].verdict === "exact") : [];
-    if (exact.length === 0) continue;
-    const isAll = tensors.length > 1 && tensors.every((tensor) => tensor.casts[id].verdict === "exact");
-    return `Every value${isAll ? "" : ` of ${foldedList(exact)}`} is exact in ${castLabel(id)}, so it was probably narrowed before. ${consequence}`;
-  }
-  return false;
+  const hasMasters = situation.tensors.some(({ name }) => isMasterWeight(name));
+  const tensors = situation.tensors.filter(({ estimated, role }) => !estimated && !(hasMasters && role === "weights"));
+  const fact = storedNarrow(tensors) ?? onNarrowGrid(tensors, situation);
+  return fact && `${fact} What was lost on the way there cannot be seen; scan an FP32 copy to see it.`;
 };
 
 export const activationGradientsNotExamined: Rule = ({ roles, hasFp16 }) =>

@@ -99,13 +99,12 @@ export const secondMomentAlreadyZero: Rule = ({ tensors }) => {
 
 export const secondMomentUnderflow: Rule = ({ tensors, casts }) => {
   const moments = secondMoments(tensors);
+  const all = sumOf(moments, ({ nonzero }) => nonzero);
   const sentence = ({ id, ftz }: Cast): string | false => {
     const lost = sumOf(moments, ({ casts: { [id]: figures } }) => figures.underflow + (ftz ? figures.subnormal : 0));
-    const share = countAndShare(
-      lost,
-      sumOf(moments, ({ nonzero }) => nonzero),
+    return (
+      lost > 0 && `In ${castLabel(id)}, ${countAndShare(lost, all)} of Adam's second moments (exp_avg_sq) become zero.`
     );
-    return lost > 0 && `In ${castLabel(id)}, ${share} of Adam's second moments (exp_avg_sq) become zero.`;
   };
   return forCasts(
     casts,

@@ -9,8 +9,7 @@ import { greatest, sumOf } from "../../support/collections.js";
 import { counted, figure, grouped, listed } from "../../support/text.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
-import { countsAsNonFinite, scaleOf } from "../situation.js";
-import { constantKindOf, isBrokenRun } from "./choice.js";
+import { countsAsNonFinite, isAtChosenScale, scaleOf } from "../situation.js";
 import { atSteps, foldedList, forCasts, placeText, type Rule } from "./wording.js";
 
 /** With fewer octaves than this below overflow, an ordinary spike reaches it. */
@@ -77,19 +76,22 @@ export const infNotKept: Rule = ({ tensors, casts }) => {
   );
 };
 
+function isNearMaskConstant(peak: number): boolean {
+  return MASK_CONSTANTS.some((constant) => peak > 0.99 * constant && 0.99 * peak < constant);
+}
+
 function isMask(tensor: Tensor, casts: readonly Cast[]): boolean {
-  const overflowing = casts.map(({ id }) => tensor.casts[id]).filter(({ verdict }) => verdict === "overflow");
-  if (
-    overflowing.length === 0 ||
-    overflowing.some(({ firstOverflow }) => (firstOverflow?.value ?? 0) > 0 && firstOverflow?.value === tensor.maxAbs)
-  )
-    return false;
+  const overflowing = casts.filter(({ id }) => tensor.casts[id].verdict === "overflow");
+  const peakIsPositive = ({ id }: Cast): boolean => tensor.casts[id].firstOverflow?.value === tensor.maxAbs;
+  if (overflowing.length === 0 || overflowing.some(peakIsPositive)) return false;
   const [next, top] = [-Infinity, ...octavesOf(tensor)].slice(-2);
-  return top - next > MASK_GAP && MASK_CONSTANTS.some((constant) => Math.abs(tensor.maxAbs / constant - 1) < 0.01);
+  return top - next > MASK_GAP;
 }
 
 export const maskValue: Rule = ({ tensors, casts }) => {
-  const masks = tensors.filter((tensor) => !tensor.estimated && !isGradient(tensor) && isMask(tensor, casts));
+  const masks = tensors.filter(
+    (tensor) => isNearMaskConstant(tensor.maxAbs) && !tensor.estimated && !isGradient(tensor) && isMask(tensor, casts),
+  );
   return (
     masks.length > 0 &&
     `The values that overflow in ${foldedList(masks)} stand apart from the rest, at -${figure(masks[0].maxAbs)}, as a mask's do. ` +
@@ -117,11 +119,9 @@ export const vanishingCluster: Rule = ({ tensors, casts }) => {
       ({ tensor, size }) => tensor.casts[id].underflow >= size && tensor.casts[id].underflow < tensor.nonzero,
     );
     if (lost.length === 0) continue;
+    const count = sumOf(lost, ({ size }) => size);
     return (
-      `${counted(
-        sumOf(lost, ({ size }) => size),
-        "value",
-      )} in ${foldedList(lost.map(({ tensor }) => tensor))} stand ${VANISHING_GAP} or more octaves ` +
+      `${counted(count, "value")} in ${foldedList(lost.map(({ tensor }) => tensor))} stand ${VANISHING_GAP} or more octaves ` +
       `below the rest, as untrained rows or dead channels do, and become zero in ${castLabel(id)}. The L2 error cannot show that. ` +
       "It matters if they are ever normalised or trained."
     );
@@ -129,12 +129,13 @@ export const vanishingCluster: Rule = ({ tensors, casts }) => {
   return false;
 };
 
-export const keepConstantWide: Rule = ({ tensors, casts }) => {
-  const constants = tensors.filter(
-    (tensor) => casts.some(({ id }) => tensor.casts[id].verdict !== "exact") && constantKindOf(tensor),
+export const keepConstantWide: Rule = (situation) => {
+  const changed = [...situation.constants].filter(([tensor]) =>
+    situation.casts.some(({ id }) => tensor.casts[id].verdict !== "exact"),
   );
-  if (constants.length === 0) return false;
-  const kinds = listed([...new Set(constants.flatMap((tensor) => constantKindOf(tensor) ?? []))]);
+  if (changed.length === 0) return false;
+  const constants = changed.map(([tensor]) => tensor);
+  const kinds = listed([...new Set(changed.map(([, kind]) => kind))]);
   return (
     `Keep ${foldedList(constants, 2)} as stored. By their names they are ${kinds}, where a small error is not a small ` +
     "error in the model."
@@ -142,13 +143,15 @@ export const keepConstantWide: Rule = ({ tensors, casts }) => {
 };
 
 export const thinHeadroom: Rule = (situation) => {
-  if (isBrokenRun(situation)) return false;
+  if (situation.isBrokenRun) return false;
   const peakOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
-  // A recording's gradients are at a scale of our choosing, which a scaler would move.
-  const tensors = situation.tensors.filter((tensor) => !(tensor.estimated && isGradient(tensor) && tensor.scale));
+  const leastMax = Math.min(...situation.casts.map(({ format, scaling }) => (scaling ? Infinity : format.max)));
+  const large = situation.tensors.filter(
+    (tensor) => peakOf(tensor) * 2 ** THIN_HEADROOM > leastMax && !isAtChosenScale(tensor),
+  );
   const sentence = (cast: Cast): string | false => {
     if (cast.scaling) return false;
-    const near = tensors.filter(
+    const near = large.filter(
       (tensor) =>
         peakOf(tensor) * 2 ** THIN_HEADROOM > cast.format.max &&
         tensor.casts[cast.id].overflow === 0 &&
@@ -164,16 +167,16 @@ export const thinHeadroom: Rule = (situation) => {
 
 export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients, budget }) => {
   const sentence = (cast: Cast): string | false => {
+    if (cast.scaling) return false;
     const flushed = (tensor: Tensor): number => tensor.casts[cast.id].error?.l2IfFlushed ?? 0;
-    const hurt = tensors.filter(
-      (tensor) =>
-        flushed(tensor) > Math.max(unitRoundoff(cast), budget, 2 * (tensor.casts[cast.id].error?.l2 ?? 0)) &&
-        tensor.role !== "optimizer-state" &&
-        // PyTorch's kernels keep subnormals.
-        !tensor.estimated &&
-        !overflowOnly.has(tensor),
-    );
-    if (hurt.length === 0 || cast.scaling) return false;
+    const bearable = Math.max(unitRoundoff(cast), budget);
+    const hurt = tensors.filter((tensor) => {
+      const { subnormal, error } = tensor.casts[cast.id];
+      if (subnormal === 0 || !error || error.l2IfFlushed <= Math.max(bearable, 2 * error.l2)) return false;
+      // PyTorch's kernels keep subnormals.
+      return tensor.role !== "optimizer-state" && !tensor.estimated && !overflowOnly.has(tensor);
+    });
+    if (hurt.length === 0) return false;
     const worst = greatest(hurt, flushed);
     return `With flush-to-zero, ${castLabel(cast.id)}'s L2 error would be ${figure(flushed(worst))} in ${placeText(worst)}.`;
   };
@@ -182,6 +185,12 @@ export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients,
     : "Check whether your kernels flush.";
   return forCasts(casts, sentence, remedy);
 };
+
+const BLOCK_FORMATS = [
+  { bits: 4, names: "mxfp4,nvfp4" },
+  { bits: 6, names: "mxfp6" },
+  { bits: 8, names: "mxfp8" },
+];
 
 export const scaledCastSuggested: Rule = ({ tensors, casts }) => {
   const failing = casts.find(
@@ -192,6 +201,6 @@ export const scaledCastSuggested: Rule = ({ tensors, casts }) => {
       tensors.some((tensor) => !fits(tensor.casts[id].verdict)),
   );
   if (!failing) return false;
-  const blocks = failing.format.storageBits > 6 ? "mxfp8" : failing.format.storageBits > 4 ? "mxfp6" : "mxfp4,nvfp4";
+  const blocks = BLOCK_FORMATS.find(({ bits }) => failing.format.storageBits <= bits)?.names;
   return `${castLabel(failing.id)} is measured without a scale, and nobody uses it so. Compare -f ${failing.name}:per-tensor,${blocks}.`;
 };

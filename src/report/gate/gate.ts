@@ -6,7 +6,7 @@ import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import { widthOf } from "../advice/loss-scale.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
-import { countsAsNonFinite, isJudged, type Situation, scaleOf, stepWindows } from "../situation.js";
+import { countsAsNonFinite, isAtChosenScale, isJudged, type Situation, scaleOf, stepWindows } from "../situation.js";
 import { compareWithBaseline } from "./baseline.js";
 import { asksAnything, breaches, type GateSettings, rulesFor, violationOf } from "./limits.js";
 import { remedyFor } from "./remedy.js";
@@ -35,7 +35,7 @@ function nonFiniteViolation(tensor: Tensor): Violation {
 /** A recording's gradients are gated at a scale of our choosing, so there has to be one. By the tensor to blame. */
 function closedWindows(situation: Situation): Map<Tensor, Violation> {
   const closed = stepWindows(situation).filter(
-    (window) => situation.hasFp16 && widthOf(window) < 0 && window.minSetBy.estimated && window.minSetBy.scale,
+    (window) => situation.hasFp16 && widthOf(window) < 0 && isAtChosenScale(window.minSetBy),
   );
   return new Map(
     closed.map(({ cast, minSetBy, maxSetBy, log2Min, log2Max }) => {

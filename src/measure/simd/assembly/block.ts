@@ -4,6 +4,7 @@ import {
   countOf,
   countTrue,
   exceeds,
+  increment,
   isSingle,
   justBelow,
   larger,
@@ -16,42 +17,39 @@ import {
   sumOf,
   unsignedBits,
 } from "./lanes";
-import { KEYS, MAGNITUDES, OCTAVES, PATTERNS, RECIPROCALS } from "./layout";
+import { MAGNITUDES, OCTAVES, PATTERNS, RECIPROCALS } from "./layout";
 
-/** Blocks are padded with zeros to a multiple of this, so no loop needs a tail. */
-const PADDING: usize = 64;
+/** Two vectors. Blocks are padded with zeros to a multiple of this, so no loop needs a tail. */
+const TURN_BYTES: usize = 32;
+
+function lower<F>(floor: v128, bits: v128): v128 {
+  return isSingle<F>() ? i32x4.min_u(floor, bits) : f64x2.pmin(floor, bits);
+}
 
 /** Copies the magnitudes. Gives the smallest that is not zero, and the largest, which is NaN if any is. */
 export function survey<F>(from: usize, bytes: usize): void {
   const unsigned = unsignedBits<F>();
-  const whole = bytes & ~15;
-  memory.fill(MAGNITUDES + whole, 0, PADDING + 16);
-  memory.copy(MAGNITUDES + whole, from + whole, bytes - whole);
-  const last = v128.and(v128.load(MAGNITUDES + whole), unsigned);
-  v128.store(MAGNITUDES + whole, last);
-
   // One less than a zero's bits is a NaN, or the largest unsigned integer: neither is ever the minimum.
   const minusOne = pinned(splatBits<F>(-1));
-  let peak = last;
-  let floor = v128.pmin<F>(justBelow<F>(splat<F>(Infinity)), addBits<F>(last, minusOne));
-  let nans = v128.ne<F>(last, last);
-  for (let at: usize = 0; at < whole; at += 16) {
-    const magnitude = v128.and(v128.load(from + at), unsigned);
-    v128.store(at, magnitude, MAGNITUDES);
-    peak = inline.always(larger<F>(peak, magnitude));
-    const lowered = inline.always(addBits<F>(magnitude, minusOne));
-    if (isSingle<F>()) floor = i32x4.min_u(floor, lowered);
-    else {
-      floor = f64x2.pmin(floor, lowered);
-      nans = v128.or(nans, f64x2.ne(magnitude, magnitude));
-    }
+  let peak = splat<F>(0);
+  let floor = justBelow<F>(splat<F>(Infinity));
+  let nans = peak;
+  const whole = bytes & ~(TURN_BYTES - 1);
+  memory.fill(MAGNITUDES + whole, 0, TURN_BYTES);
+  memory.copy(MAGNITUDES + whole, from + whole, bytes - whole);
+  for (let at: usize = 0; at <= whole; at += TURN_BYTES) {
+    const source = select<usize>(from, MAGNITUDES, at < whole) + at;
+    const first = v128.and(v128.load(source), unsigned);
+    const second = v128.and(v128.load(source, 16), unsigned);
+    v128.store(at, first, MAGNITUDES);
+    v128.store(at, second, MAGNITUDES + 16);
+    peak = inline.always(larger<F>(inline.always(larger<F>(peak, first)), second));
+    floor = inline.always(lower<F>(floor, inline.always(addBits<F>(first, minusOne))));
+    floor = inline.always(lower<F>(floor, inline.always(addBits<F>(second, minusOne))));
+    if (!isSingle<F>()) nans = v128.or(nans, v128.or(f64x2.ne(first, first), f64x2.ne(second, second)));
   }
   setResult(0, smallestOf<F>(addBits<F>(floor, splatBits<F>(1))));
   setResult(1, v128.any_true(nans) ? NaN : largestOf<F>(peak));
-}
-
-function increment(table: usize, index: usize): void {
-  store<u32>(table + (index << 2), load<u32>(table + (index << 2)) + 1);
 }
 
 /** Counts 16-bit patterns. */
@@ -88,39 +86,46 @@ export function countOctaves<F>(bytes: usize): void {
   }
 }
 
-function keysAt(at: usize, minusOne: v128): v128 {
-  return i32x4.shr_u(i32x4.add(v128.load(at, MAGNITUDES), minusOne), 23);
+/** Multiplies the magnitudes at `at`, takes their reciprocals, and gives their squares. */
+function prepareVector<F>(at: usize, stored: v128, isNonzero: v128, factors: v128, ones: v128): v128 {
+  const magnitude = v128.mul<F>(stored, factors);
+  v128.store(at, magnitude, MAGNITUDES);
+  v128.store(at, v128.and(v128.div<F>(ones, magnitude), isNonzero), RECIPROCALS);
+  return v128.mul<F>(magnitude, magnitude);
 }
 
-/** The same for float32 with half the increments: keys are bytes, and two neighbours count as one 16-bit pattern. */
-export function countOctavePairs(bytes: usize): void {
-  const minusOne = pinned(i32x4.splat(-1));
-  let at: usize = 0;
-  for (; at < bytes; at += PADDING) {
-    const low = i16x8.narrow_i32x4_u(inline.always(keysAt(at, minusOne)), inline.always(keysAt(at + 16, minusOne)));
-    const high = i16x8.narrow_i32x4_u(
-      inline.always(keysAt(at + 32, minusOne)),
-      inline.always(keysAt(at + 48, minusOne)),
-    );
-    v128.store(at >> 2, i8x16.narrow_i16x8_u(low, high), KEYS);
-  }
-  countPatterns(KEYS, at >> 2);
-}
-
-/** Multiplies the magnitudes and takes their reciprocals. Gives the sum of their squares, and how many are not zero. */
-export function prepare<F>(bytes: usize, factor: f64): void {
+/**
+ * Multiplies the magnitudes and takes their reciprocals. Gives the sum of their squares, and how many are not zero.
+ *
+ * Dividing leaves most of the processor idle, so with `countsPairs` float32's octaves are counted meanwhile, in half the
+ * increments: keys are bytes, and two neighbours count as one 16-bit pattern.
+ */
+export function prepare<F>(bytes: usize, factor: f64, countsPairs: bool): void {
   const factors = pinned(splat<F>(factor));
   const ones = pinned(splat<F>(1));
   const zeros = pinned(splat<F>(0));
+  const minusOne = pinned(i32x4.splat(-1));
   let squares = zeros;
   let nonzero = zeros;
-  for (let at: usize = 0; at < bytes; at += 16) {
-    const magnitude = v128.mul<F>(v128.load(at, MAGNITUDES), factors);
-    const isNonzero = inline.always(exceeds<F>(magnitude, zeros));
-    v128.store(at, magnitude, MAGNITUDES);
-    v128.store(at, v128.and(v128.div<F>(ones, magnitude), isNonzero), RECIPROCALS);
-    squares = v128.add<F>(squares, v128.mul<F>(magnitude, magnitude));
-    nonzero = inline.always(countTrue<F>(nonzero, isNonzero));
+  for (let at: usize = 0; at < bytes; at += TURN_BYTES) {
+    const first = v128.load(at, MAGNITUDES);
+    const second = v128.load(at, MAGNITUDES + 16);
+    const firstIsNonzero = inline.always(exceeds<F>(first, zeros));
+    const secondIsNonzero = inline.always(exceeds<F>(second, zeros));
+    const firstSquares = inline.always(prepareVector<F>(at, first, firstIsNonzero, factors, ones));
+    const secondSquares = inline.always(prepareVector<F>(at + 16, second, secondIsNonzero, factors, ones));
+    squares = v128.add<F>(squares, v128.add<F>(firstSquares, secondSquares));
+    nonzero = inline.always(countTrue<F>(nonzero, inline.always(addBits<F>(firstIsNonzero, secondIsNonzero))));
+    if (!isSingle<F>() || !countsPairs) continue;
+    const keys = i16x8.narrow_i32x4_u(
+      i32x4.shr_u(i32x4.add(first, minusOne), 23),
+      i32x4.shr_u(i32x4.add(second, minusOne), 23),
+    );
+    const pairs = i64x2.extract_lane(i8x16.narrow_i16x8_u(keys, keys), 0) as u64;
+    inline.always(countPattern(((pairs as u32) & 0xffff) as usize));
+    inline.always(countPattern(((pairs as u32) >>> 16) as usize));
+    inline.always(countPattern((((pairs >>> 32) as u32) & 0xffff) as usize));
+    inline.always(countPattern((pairs >>> 48) as usize));
   }
   setResult(0, sumOf<F>(squares));
   setResult(1, countOf(nonzero));

@@ -4,8 +4,9 @@ import { castAny, castNormal, castSmall } from "./casts";
 import { addWeights, quantiseRuns, roundRuns, sumLosses, weighErrors } from "./rounding";
 import { findRunPeaks } from "./runs";
 
-export { countOctavePairs, countPatterns } from "./block";
+export { countPatterns } from "./block";
 export { lookUp, widenBfloat16 } from "./copies";
+export { countGroups, peakOfBfloat16, takeCounts } from "./groups";
 export * from "./layout";
 export { narrow, pack, packIntegers, sumWeights } from "./rounding";
 export { layRuns, scaleByOctave, scaleByPeak, scaleInTwoLevels, spreadScales } from "./runs";
@@ -27,12 +28,12 @@ export function countOctaves64(bytes: usize): void {
   countOctaves<f64>(bytes);
 }
 
-export function prepare32(bytes: usize, factor: f64): void {
-  prepare<f32>(bytes, factor);
+export function prepare32(bytes: usize, factor: f64, countsPairs: bool): void {
+  prepare<f32>(bytes, factor, countsPairs);
 }
 
 export function prepare64(bytes: usize, factor: f64): void {
-  prepare<f64>(bytes, factor);
+  prepare<f64>(bytes, factor, false);
 }
 
 export function castNormal32(bytes: usize, fractionBits: i32, towardZero: bool): void {

@@ -106,6 +106,10 @@ export function countOf(counts: v128): f64 {
   return (pair + i32x4.extract_lane(counts, 2) + i32x4.extract_lane(counts, 3)) as f64;
 }
 
+export function increment(table: usize, index: usize): void {
+  store<u32>(table + (index << 2), load<u32>(table + (index << 2)) + 1);
+}
+
 export function setResult(index: usize, value: f64): void {
   store<f64>(RESULTS + index * 8, value);
 }

@@ -15,9 +15,8 @@ export const SCALES: usize = RECIPROCALS + BLOCK_BYTES;
 /** A block that was decoded to float32 or float64. */
 export const SINGLES: usize = SCALES + BLOCK_BYTES;
 export const DOUBLES: usize = SINGLES + BLOCK_BYTES;
-export const KEYS: usize = DOUBLES + BLOCK_BYTES;
 /** For each run: where it ends, its peak, its scale, and five float32 that follow from that. */
-export const RUN_ENDS: usize = KEYS + BLOCK_LENGTH + 64;
+export const RUN_ENDS: usize = DOUBLES + BLOCK_BYTES;
 export const RUN_PEAKS: usize = RUN_ENDS + BLOCK_BYTES;
 export const RUN_SCALES: usize = RUN_PEAKS + BLOCK_BYTES;
 export const RUN_LIMITS: usize = RUN_SCALES + BLOCK_BYTES;
@@ -33,6 +32,10 @@ export const OCTAVES: usize = COPIED + BLOCK_BYTES;
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
 /** The float32 value of each code of a narrow type. */
 export const TABLE: usize = PATTERNS + 65536 * 4;
-/** Where a read lands, and where one for peaks does meanwhile. The build leaves room for both, and a little more. */
+/** Where a read lands, and where one for peaks does meanwhile. */
 export const STORED: usize = TABLE + 65536 * 4;
 export const AHEAD: usize = STORED + READ_BYTES;
+/** For each BF16 peak, the number of its scale, from 1. */
+export const SCALE_OF_PEAK: usize = AHEAD + READ_BYTES + 64;
+/** A table of counts for each scale, to the end of the memory. Only the few pages that are used take any room. */
+export const SCALE_COUNTS: usize = SCALE_OF_PEAK + 32768;

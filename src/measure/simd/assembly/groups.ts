@@ -1,0 +1,94 @@
+// BF16 as 16-bit lanes, eight to a vector: its peaks, and the counts of its magnitudes under each group's scale.
+import { increment, pinned, setResult } from "./lanes";
+import { PATTERNS, SCALE_COUNTS, SCALE_OF_PEAK, STORED } from "./layout";
+
+const MAGNITUDES: usize = 1 << 15;
+/** The spare bytes keep the same magnitude under two scales out of the same cache set. */
+const TABLE_BYTES: usize = 4 * MAGNITUDES + 1088;
+/** One in the exponent field. Adding it carries Inf and NaN into the sign bit, so that they are never the larger. */
+const CARRY: i16 = 1 << 7;
+
+/** Takes the signs from the eight values at `at`, in place. */
+function raisePeaks(peaks: v128, at: usize, unsigned: v128, carry: v128): v128 {
+  const magnitudes = v128.and(v128.load(at), unsigned);
+  v128.store(at, magnitudes);
+  return i16x8.max_s(peaks, i16x8.add(magnitudes, carry));
+}
+
+function peakOfLanes(peaks: v128): usize {
+  const fours = i16x8.max_s(peaks, v128.shuffle<u32>(peaks, peaks, 2, 3, 0, 1));
+  const twos = i16x8.max_s(fours, v128.shuffle<u32>(fours, fours, 1, 0, 3, 2));
+  return i16x8.extract_lane_u(i16x8.max_s(twos, i32x4.shr_u(twos, 16)), 0) - CARRY;
+}
+
+/** The pattern of the largest finite magnitude. It overwrites the values, and up to 15 bytes after them. */
+export function peakOfBfloat16(from: usize, bytes: usize): usize {
+  const unsigned = pinned(i16x8.splat(0x7fff));
+  const carry = pinned(i16x8.splat(CARRY));
+  v128.store(from + bytes, i16x8.splat(0));
+  let peaks = carry;
+  for (let at = from; at < from + bytes; at += 16) peaks = inline.always(raisePeaks(peaks, at, unsigned, carry));
+  return peakOfLanes(peaks);
+}
+
+function countEight(table: usize, at: usize): void {
+  inline.always(increment(table, load<u16>(at, 0)));
+  inline.always(increment(table, load<u16>(at, 2)));
+  inline.always(increment(table, load<u16>(at, 4)));
+  inline.always(increment(table, load<u16>(at, 6)));
+  inline.always(increment(table, load<u16>(at, 8)));
+  inline.always(increment(table, load<u16>(at, 10)));
+  inline.always(increment(table, load<u16>(at, 12)));
+  inline.always(increment(table, load<u16>(at, 14)));
+}
+
+/**
+ * Counts each group's magnitudes in the table of its peak's scale, and gives where it stopped. That is `end`, unless a
+ * peak has no table yet: the first result is then its pattern. A group is a multiple of 16 values.
+ */
+export function countGroups(from: usize, end: usize, groupBytes: usize): usize {
+  const unsigned = pinned(i16x8.splat(0x7fff));
+  const carry = pinned(i16x8.splat(CARRY));
+  for (let group = from; group < end; group += groupBytes) {
+    const groupEnd = group + groupBytes;
+    let peaks = carry;
+    let at = group;
+    do {
+      peaks = inline.always(raisePeaks(peaks, at, unsigned, carry));
+      peaks = inline.always(raisePeaks(peaks, at + 16, unsigned, carry));
+      at += 32;
+    } while (at < groupEnd);
+    const peak = inline.always(peakOfLanes(peaks));
+    const number: usize = load<u8>(peak, SCALE_OF_PEAK);
+    if (number === 0) {
+      setResult(0, peak as f64);
+      return group;
+    }
+    const table = SCALE_COUNTS + (number - 1) * TABLE_BYTES;
+    at = group;
+    do {
+      inline.always(countEight(table, at));
+      inline.always(countEight(table, at + 16));
+      at += 32;
+    } while (at < groupEnd);
+  }
+  return end;
+}
+
+/** Empties a scale's table into PATTERNS. It lists the patterns that it had in STORED, each with its count, and gives how many. */
+export function takeCounts(number: usize): usize {
+  const table = SCALE_COUNTS + (number - 1) * TABLE_BYTES;
+  let listed: usize = 0;
+  for (let first: usize = 0; first < MAGNITUDES; first += 8) {
+    if (!v128.any_true(v128.or(v128.load(table + 4 * first), v128.load(table + 4 * first, 16)))) continue;
+    for (let pattern = first; pattern < first + 8; pattern++) {
+      const count = load<u32>(table + 4 * pattern);
+      if (count === 0) continue;
+      store<u32>(table + 4 * pattern, 0);
+      store<u32>(4 * pattern, load<u32>(4 * pattern, PATTERNS) + count, PATTERNS);
+      store<u32>(8 * listed, pattern as u32, STORED);
+      store<u32>(8 * listed++, count, STORED + 4);
+    }
+  }
+  return listed;
+}
