@@ -1,7 +1,7 @@
 import { type Filter, filterOf } from "../inputs/filter.js";
 import { type Input, Inputs } from "../inputs/inputs.js";
 import type { Job } from "../measure/job.js";
-import { measureMembers } from "../measure/members.js";
+import { measureLabelled } from "../measure/members.js";
 import { estimateRecorded } from "../record/estimating.js";
 import { recordedTensors } from "../record/pooling.js";
 import { assemble, type Judging, withRole } from "../report/assemble.js";
@@ -65,17 +65,12 @@ export async function scan(
   const writeOutputs = planOutputs(options, [...found.paths(), judging.gate.baseline?.path]);
 
   const byRole = new ScaleByRole(job.scale, judging.roles);
-  const {
-    tensors: measured,
-    skipped,
-    recorded,
-  } = await measureMembers(found, job, threads, byRole.members(found.members()));
+  const measured = await measureLabelled(found, job, threads, found.members(), (tensor) => byRole.labelsOf(tensor));
+  const { skipped, recorded } = measured;
   const { tensors: summarised, recordings } = recordedTensors(recorded);
   const withRoles = summarised.map((tensor) => withRole(tensor, judging.roles));
-  const tensors = [
-    ...byRole.settle(measured),
-    ...estimateRecorded(withRoles, job, options.scale !== undefined, judging.gate),
-  ];
+  const estimated = estimateRecorded(withRoles, job, options.scale !== undefined, judging.gate);
+  const tensors = [...byRole.settle(measured), ...estimated];
   const warnings = [...earlier, ...castWarnings(job.casts), ...found.warnings, ...filter.unmatched()];
   const evidence = { ...job, tensors, skipped, recordings, warnings, excluded: found.excluded };
   const report = assemble(evidence, { ...judging, gate: { ...judging.gate, selects: filter.selects } });

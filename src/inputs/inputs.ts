@@ -44,6 +44,7 @@ export interface FileMember extends Member {
 
 interface Origin {
   file: string;
+  label: string;
   picks?: Pick[];
 }
 
@@ -124,13 +125,13 @@ export class Inputs {
   private admit(
     member: Member,
     name: string,
-    { file, picks }: Origin,
+    { file, label, picks }: Origin,
     lone: boolean,
     context: ReadContext,
   ): FileMember | undefined {
     const { counts } = this;
     counts.characters += member.name.length;
-    checkLimit(printable(file), LIMITS.names, counts.characters);
+    checkLimit(label, LIMITS.names, counts.characters);
     if (!context.wants(member.name) || picks?.every((pick) => pick.name !== name)) {
       this.exclude(name);
       return undefined;
@@ -166,19 +167,15 @@ export class Inputs {
         context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
       const distinct = distinctNames();
       const guard = context.asStored ? undefined : scalesGuard();
+      const origin = { file: path, label: printable(path), picks };
       let members = 0;
       let retyped = raw;
-      for await (const member of identity.reader.read(source, context)) {
+      for await (const given of identity.reader.read(source, context)) {
         members++;
-        const lone = member.name === "" && identity.reader === npyReader;
-        const name = member.name || stemOf(path);
-        const admitted = this.admit(
-          { ...(guard?.(member) ?? member), name },
-          distinct(name),
-          { file: path, picks },
-          lone,
-          context,
-        );
+        const lone = given.name === "" && identity.reader === npyReader;
+        const guarded = guard?.(given) ?? given;
+        const member = guarded.name ? guarded : { ...guarded, name: stemOf(path) };
+        const admitted = this.admit(member, distinct(member.name), origin, lone, context);
         if (!admitted) continue;
         retyped ||= admitted.values?.dtype === dtype;
         yield admitted;
@@ -222,9 +219,10 @@ export class Inputs {
     this.checkPicks();
     const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));
     const distinct = distinctNames();
+    const origin = { file: IN_MEMORY, label: IN_MEMORY };
     for (const array of this.arrays) {
       const member = { values: valuesOfArray(array), name: array.name };
-      const admitted = this.admit(member, distinct(array.name), { file: IN_MEMORY }, this.arrays.length === 1, context);
+      const admitted = this.admit(member, distinct(array.name), origin, this.arrays.length === 1, context);
       if (admitted) yield admitted;
     }
   }
@@ -235,17 +233,21 @@ export class Inputs {
       .filter(({ skip }) => !skip)
       .map(({ path }) => (path === STDIN ? "standard input" : printable(path)));
     const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
-    const lines = [
-      `nothing to scan: ${this.excluded > 0 ? "the selection leaves" : "there are"} no floating-point values ${skipped.length > 0 ? "that can be read " : ""}in ${listed(paths) || "the input"}.`,
-      this.counts.tensors > 0 && "Every floating-point tensor there is empty: it has 0 values.",
-      this.excluded > 0 &&
-        `The filters left out ${counted(this.excluded, "tensor")}: ${listed(this.excludedNames.map(quoted), 5)}.`,
-      reasons.length > 0 && `Passed over: ${listed(reasons, 5)}.`,
-      wayOutFor(skipped),
-      skipped.some(({ reason }) => /^u?int(8|16)$/.test(reason)) &&
-        "If those integers are the bits of a float type, pass --dtype.",
-    ];
-    return new InputError(lines.filter(Boolean).join("\n"));
+    const subject = this.excluded > 0 ? "the selection leaves" : "there are";
+    const which = skipped.length > 0 ? "values that can be read" : "values";
+    const lines = [`nothing to scan: ${subject} no floating-point ${which} in ${listed(paths) || "the input"}.`];
+    if (this.counts.tensors > 0) lines.push("Every floating-point tensor there is empty: it has 0 values.");
+    if (this.excluded > 0) {
+      const names = listed(this.excludedNames.map(quoted), 5);
+      lines.push(`The filters left out ${counted(this.excluded, "tensor")}: ${names}.`);
+    }
+    if (reasons.length > 0) lines.push(`Passed over: ${listed(reasons, 5)}.`);
+    const wayOut = wayOutFor(skipped);
+    if (wayOut) lines.push(wayOut);
+    if (skipped.some(({ reason }) => /^u?int(8|16)$/.test(reason))) {
+      lines.push("If those integers are the bits of a float type, pass --dtype.");
+    }
+    return new InputError(lines.join("\n"));
   }
 }
 

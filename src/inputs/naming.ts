@@ -7,11 +7,9 @@ export const IN_MEMORY = "<memory>";
 
 /** What a file's lone array is called. */
 export function stemOf(path: string): string {
-  return path === STDIN
-    ? "stdin"
-    : basename(path)
-        .replace(/\.gz$/i, "")
-        .replace(/(.)\.[^.]*$/, "$1");
+  if (path === STDIN) return "stdin";
+  const name = basename(path).replace(/\.gz$/i, "");
+  return name.replace(/(.)\.[^.]*$/, "$1");
 }
 
 export function isLoneArray({ file, name }: { file: string; name: string }): boolean {

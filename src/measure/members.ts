@@ -15,41 +15,55 @@ export interface Measured extends Figures {
   shape: number[];
   quantised?: string;
   storedBytes?: number;
-  /** Set when it is not the job's. */
+}
+
+/** What the caller knows of a tensor. It stands in the result, ahead of the figures. */
+export interface Labels {
+  /** The tensor is measured at this scale, and not at the job's. */
   scale?: number;
 }
 
-export interface Measurements {
-  tensors: Measured[];
+export interface Measurements<Own> {
+  tensors: (Measured & Own)[];
   skipped: Skipped[];
   /** The results in recordings, which have summaries in place of values. */
   recorded: FileMember[];
 }
 
-/** With a `scale`, it is measured at that one, and not at the job's. */
-export type MemberToMeasure = FileMember & { scale?: number };
+type Members = AsyncIterable<FileMember> | Iterable<FileMember>;
 
-function measuredOf({ file, name, scale }: MemberToMeasure, values: Values, figures: Figures): Measured {
-  const { dtype, shape } = values;
-  return { file, name, dtype: dtype.name, shape, ...quantisationOf(values), ...(scale && { scale }), ...figures };
-}
-
-/** `members` are the inputs' own, unless the caller has already walked them. */
-export async function measureMembers(
+/** Measures each tensor once for each entry that `labelsOf` gives it. */
+export async function measureLabelled<Own extends Labels>(
   inputs: Inputs,
   job: Job,
   threadCount: number | undefined,
-  members: AsyncIterable<MemberToMeasure> | Iterable<MemberToMeasure> = inputs.members(),
-): Promise<Measurements> {
-  const tensors: Measured[] = [];
+  members: Members,
+  labelsOf: (tensor: FileMember) => Own[],
+): Promise<Measurements<Own>> {
+  const tensors: (Measured & Own)[] = [];
   const skipped: Skipped[] = [];
   const recorded: FileMember[] = [];
   const pending = new Set<Promise<void>>();
   const failures: unknown[] = [];
   const threads = new Threads(threadCount);
+
+  /** Keeps the tensor's sources open until the workers have given its figures. */
+  const whenMeasured = (values: Values, figures: Promise<Figures>, keep: (figures: Figures) => void): void => {
+    const sources = sourcesOf(values);
+    sources.forEach(retain);
+    const done: Promise<void> = figures
+      .then(keep)
+      .catch((error) => void failures.push(error))
+      .finally(() => {
+        sources.forEach(release);
+        pending.delete(done);
+      });
+    pending.add(done);
+  };
+
   try {
     for await (const member of members) {
-      const { file, name, values, skip, scale } = member;
+      const { file, name, values, skip } = member;
       if (failures.length > 0) break;
       if (member.recorded) {
         recorded.push(member);
@@ -59,36 +73,25 @@ export async function measureMembers(
         skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
         continue;
       }
-      const sources = sourcesOf(values);
-      const [source] = sources;
+      const [source] = sourcesOf(values);
       if (source && !source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
-      const ownJob = scale === undefined ? job : { ...job, scale };
-      const index = tensors.length++;
-      const keep = (finished: Figures): void => {
-        tensors[index] = measuredOf(member, values, finished);
-      };
-      if (countOf(values) * values.dtype.bytes < SMALLEST_SENT_BYTES) {
-        keep(measureAtOnce(values, ownJob));
-        inputs.advance(source, storedBytes(values));
-        if (threads.owesTurn()) await threads.giveTurn();
-        continue;
+      for (const labels of labelsOf(member)) {
+        const ownJob = labels.scale === undefined ? job : { ...job, scale: labels.scale };
+        const index = tensors.length++;
+        const keep = (figures: Figures): void => {
+          const { dtype, shape } = values;
+          tensors[index] = { file, name, dtype: dtype.name, shape, ...labels, ...quantisationOf(values), ...figures };
+        };
+        if (countOf(values) * values.dtype.bytes < SMALLEST_SENT_BYTES) {
+          keep(measureAtOnce(values, ownJob));
+          inputs.advance(source, storedBytes(values));
+          if (threads.owesTurn()) await threads.giveTurn();
+          continue;
+        }
+        const { result } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
+        if (result instanceof Promise) whenMeasured(values, result, keep);
+        else keep(result);
       }
-      const { result: figures } = await measureTensor(values, ownJob, threads, (bytes) =>
-        inputs.advance(source, bytes),
-      );
-      if (!(figures instanceof Promise)) {
-        keep(figures);
-        continue;
-      }
-      sources.forEach(retain);
-      const done: Promise<void> = figures
-        .then(keep)
-        .catch((error) => void failures.push(error))
-        .finally(() => {
-          sources.forEach(release);
-          pending.delete(done);
-        });
-      pending.add(done);
     }
   } finally {
     await Promise.all(pending);
@@ -97,4 +100,13 @@ export async function measureMembers(
   if (failures.length > 0) throw failures[0];
   if (recorded.length === 0 && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
   return { tensors, skipped, recorded };
+}
+
+export async function measureMembers(
+  inputs: Inputs,
+  job: Job,
+  threadCount: number | undefined,
+  members: Members,
+): Promise<Measurements<Labels>> {
+  return measureLabelled(inputs, job, threadCount, members, () => [{}]);
 }

@@ -11,7 +11,7 @@ const SCALES =
 
 /** The layer's name, with its closing dot. bitsandbytes and quanto keep a weight's parts under the weight's own name. */
 export function prefixOf(name: string): string {
-  const weight = `.${name}`.lastIndexOf(".weight.");
+  const weight = name.includes("weight.") ? `.${name}`.lastIndexOf(".weight.") : -1;
   return name.slice(0, weight >= 0 ? weight : name.lastIndexOf(".") + 1);
 }
 

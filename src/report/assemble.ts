@@ -25,13 +25,21 @@ export interface Judging {
 }
 
 export interface Evidence extends Job, Pick<Report, "skipped" | "warnings" | "recordings"> {
-  tensors: (Omit<Tensor, "role"> & { role?: Role })[];
+  tensors: Unlabelled[];
   excluded: number;
 }
 
-export function withRole(measured: Evidence["tensors"][number], rules: RoleRule[]): Tensor {
-  const { file, name, dtype, shape, role, ...figures } = measured;
-  return { file, name, dtype, shape, role: assignedRole(name, rules) ?? role ?? guessRole(measured), ...figures };
+type Unlabelled = Omit<Tensor, "role"> & { role?: Role };
+
+function hasRole(tensor: Unlabelled, role: Role): tensor is Tensor {
+  return tensor.role === role;
+}
+
+export function withRole(tensor: Unlabelled, rules: RoleRule[]): Tensor {
+  const role = assignedRole(tensor.name, rules) ?? tensor.role ?? guessRole(tensor);
+  if (hasRole(tensor, role)) return tensor;
+  const { file, name, dtype, shape, role: _replaced, ...figures } = tensor;
+  return { file, name, dtype, shape, role, ...figures };
 }
 
 function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report["warnings"] {

@@ -4,13 +4,17 @@
  */
 
 import type { FileMember } from "../inputs/inputs.js";
-import { isTensor } from "../inputs/open-tensors.js";
-import type { Measured, MemberToMeasure } from "../measure/members.js";
+import type { Labels } from "../measure/members.js";
 import { guessRole } from "./role-names.js";
-import { assignedRole, isGradient, type RoleRule, takesLossScale } from "./roles.js";
+import { assignedRole, isGradient, type Role, type RoleRule, takesLossScale } from "./roles.js";
+
+interface RoleAndScale extends Labels {
+  role: Role;
+}
 
 export class ScaleByRole {
   private hasGradients = false;
+  private measured = 0;
   /** The place, among the measured tensors, of each that was measured at the scale and then again without. */
   private readonly twins: number[] = [];
 
@@ -19,28 +23,21 @@ export class ScaleByRole {
     private readonly rules: RoleRule[],
   ) {}
 
-  async *members(members: AsyncIterable<FileMember>): AsyncGenerator<MemberToMeasure> {
-    let measured = 0;
-    for await (const member of members) {
-      this.hasGradients ||= member.recorded?.some(isGradient) ?? false;
-      if (this.scale === 1 || !isTensor(member)) {
-        yield member;
-        continue;
-      }
-      const role = assignedRole(member.name, this.rules) ?? guessRole(member);
-      this.hasGradients ||= isGradient({ role });
-      if (!takesLossScale(role) && !this.hasGradients) {
-        this.twins.push(measured++);
-        yield member;
-      }
-      measured++;
-      yield takesLossScale(role) ? member : { ...member, scale: 1 };
-    }
+  labelsOf(tensor: FileMember): RoleAndScale[] {
+    const role = assignedRole(tensor.name, this.rules) ?? guessRole(tensor);
+    const place = this.measured++;
+    this.hasGradients ||= isGradient({ role });
+    if (this.scale === 1 || takesLossScale(role)) return [{ role }];
+    if (this.hasGradients) return [{ role, scale: 1 }];
+    this.twins.push(place);
+    this.measured++;
+    return [{ role }, { role, scale: 1 }];
   }
 
   /** Keeps the right one of each pair. */
-  settle(tensors: Measured[]): Measured[] {
-    const dropped = new Set(this.twins.map((place) => (this.hasGradients ? place : place + 1)));
+  settle<Tensor>({ tensors, recorded }: { tensors: Tensor[]; recorded: FileMember[] }): Tensor[] {
+    const hasGradients = this.hasGradients || recorded.some((member) => member.recorded?.some(isGradient));
+    const dropped = new Set(this.twins.map((place) => (hasGradients ? place : place + 1)));
     return tensors.filter((_, place) => !dropped.has(place));
   }
 }

@@ -14,12 +14,12 @@ import { unread } from "../skips.js";
 export const METADATA_KEY = "__metadata__";
 const LENGTH_BYTES = 8;
 
-interface Entry {
+/** A tensor as the header gives it. `dtype` is the header's own name for the type. */
+export interface StoredTensor {
   name: string;
   dtype: string;
   shape: number[];
-  begin: number;
-  end: number;
+  source: Source;
 }
 
 /** There is no magic: a length, far below 2^40, and then a JSON object. */
@@ -46,7 +46,7 @@ function countKeys(source: Source, header: Buffer): number {
   return keys;
 }
 
-function readHeader(source: Source): { header: Record<string, unknown>; data: Source } {
+function readHeader(source: Source): { header: Record<string, unknown>; names: string[]; data: Source } {
   const length = Number(readUpTo(source, 0, LENGTH_BYTES).readBigUInt64LE());
   checkLimit(source.label, LIMITS.safetensorsHeader, length);
   if (LENGTH_BYTES + length > source.size) {
@@ -65,33 +65,36 @@ function readHeader(source: Source): { header: Record<string, unknown>; data: So
     throw damaged(source, `it is not JSON (${printable(messageOf(error))})`);
   }
   if (!isRecord(header)) throw damaged(source, "it is not a JSON object");
-  if (Object.keys(header).length < keys) throw damaged(source, "it names a tensor twice");
-  return { header, data: slice(source, LENGTH_BYTES + length) };
+  const names = Object.keys(header);
+  if (names.length < keys) throw damaged(source, "it names a tensor twice");
+  return { header, names, data: slice(source, LENGTH_BYTES + length) };
 }
 
-function parseEntry(source: Source, name: string, fields: unknown): Entry {
+function parseEntry(data: Source, name: string, fields: unknown): StoredTensor {
   const { dtype, shape, data_offsets: offsets } = isRecord(fields) ? fields : ({} as Record<string, unknown>);
-  if (typeof dtype !== "string") throw damaged(source, `${quoted(name)} has no dtype`);
+  if (typeof dtype !== "string") throw damaged(data, `${quoted(name)} has no dtype`);
   if (!Array.isArray(shape) || !shape.every(isSize))
-    throw damaged(source, `the shape of ${quoted(name)} is not a list of sizes`);
-  checkLimit(source.label, LIMITS.axes, shape.length);
+    throw damaged(data, `the shape of ${quoted(name)} is not a list of sizes`);
+  checkLimit(data.label, LIMITS.axes, shape.length);
   if (!Array.isArray(offsets) || offsets.length !== 2 || !offsets.every(isSize) || offsets[0] > offsets[1]) {
-    throw damaged(source, `the data_offsets of ${quoted(name)} are not a begin and an end`);
+    throw damaged(data, `the data_offsets of ${quoted(name)} are not a begin and an end`);
   }
   const [begin, end] = offsets;
   const known = findDtype("safetensors", dtype);
   const needed = known ? product(shape) * elementBytes(known) : end - begin;
   if (needed !== end - begin) {
     const need = `shape ${shapeText(shape)} of ${dtype} needs ${counted(needed, "byte")}`;
-    throw damaged(source, `${quoted(name)} has ${counted(end - begin, "byte")}, and its ${need}`);
+    throw damaged(data, `${quoted(name)} has ${counted(end - begin, "byte")}, and its ${need}`);
   }
-  return { name, dtype, shape, begin, end };
+  return { name, dtype, shape, source: slice(data, begin, end - begin) };
 }
 
 /** The format has no room for a gap or an overlap, so either means damage. */
-function checkLayout(entries: Entry[], data: Source): void {
+function checkLayout(tensors: StoredTensor[], data: Source): void {
   let position = 0;
-  for (const { name, begin, end } of entries) {
+  for (const { name, source } of tensors) {
+    const begin = source.offset - data.offset;
+    const end = begin + source.size;
     if (begin !== position) {
       const fault = begin < position ? "overlaps the tensor before it" : "leaves a gap before it";
       throw damaged(data, `${quoted(name)} ${fault}: it starts at byte ${grouped(begin)}, not ${grouped(position)}`);
@@ -108,14 +111,6 @@ function checkLayout(entries: Entry[], data: Source): void {
     throw damaged(data, `${counted(data.size - position, "byte")} at the end belong to no tensor`);
 }
 
-/** A tensor as the header gives it. `dtype` is the header's own name for the type. */
-export interface StoredTensor {
-  name: string;
-  dtype: string;
-  shape: number[];
-  source: Source;
-}
-
 export interface Contents {
   /** In the order of their bytes. */
   tensors: StoredTensor[];
@@ -123,22 +118,14 @@ export interface Contents {
 }
 
 export function contentsOf(source: Source): Contents {
-  const { header, data } = readHeader(source);
-  const entries = Object.keys(header)
+  const { header, names, data } = readHeader(source);
+  const tensors = names
     .filter((name) => name !== METADATA_KEY)
-    .map((name) => parseEntry(source, name, header[name]))
-    .sort((left, right) => left.begin - right.begin || left.end - right.end);
-  checkLayout(entries, data);
+    .map((name) => parseEntry(data, name, header[name]))
+    .sort((left, right) => left.source.offset - right.source.offset || left.source.size - right.source.size);
+  checkLayout(tensors, data);
   const metadata = header[METADATA_KEY];
-  return {
-    tensors: entries.map(({ name, dtype, shape, begin, end }) => ({
-      name,
-      dtype,
-      shape,
-      source: slice(data, begin, end - begin),
-    })),
-    metadata: isRecord(metadata) ? metadata : {},
-  };
+  return { tensors, metadata: isRecord(metadata) ? metadata : {} };
 }
 
 /** Undefined for a type that we do not know. */
