@@ -23,6 +23,7 @@ export interface Process extends Parent {
 const WIDTH = { least: 40, most: 100 };
 /** A scan that ends sooner shows no progress at all. */
 const PROGRESS = { afterMs: 400, everyMs: 100, barLength: 24 };
+const READER_GONE = ["EPIPE", "ERR_STREAM_DESTROYED", "ECONNRESET"];
 const CLEAR_LINE = "\r\x1b[K";
 
 /**
@@ -71,12 +72,9 @@ export class Terminal {
     if (target.listenerCount("error") === 0) target.on("error", () => {});
     for (const text of batched(pieces)) {
       const error = await new Promise<unknown>((resolve) => target.write(withoutLogCommands(text), resolve));
-      if (
-        error &&
-        (stream === "stderr" || ["EPIPE", "ERR_STREAM_DESTROYED", "ECONNRESET"].includes(errorCode(error) ?? ""))
-      )
-        return;
-      if (error) throw systemError(error, "write to standard output");
+      if (!error) continue;
+      if (stream === "stderr" || READER_GONE.includes(errorCode(error) ?? "")) return;
+      throw systemError(error, "write to standard output");
     }
   }
 

@@ -5,10 +5,11 @@ import { checkEstimable } from "../record/estimating.js";
 import type { Parent } from "../record/program.js";
 import { type Recording, recordRun } from "../record/run.js";
 import { parseSteps, type Schedule } from "../record/schedule.js";
+import { OUTPUT_KINDS } from "../render/outputs.js";
 import type { Report } from "../report/schema.js";
 import { attempt, InputError, type Warning } from "../support/errors.js";
 import { counted } from "../support/text.js";
-import { planOutputs } from "./options/outputs.js";
+import { prepareOutputs } from "./options/outputs.js";
 import { parseWhole } from "./options/quantities.js";
 import { type ScanOptions, scan, settingsOf } from "./scan.js";
 
@@ -32,7 +33,7 @@ function scheduleOf({ steps, every, stop }: RecordOptions): Schedule {
 /** The program may run for days, so whatever the scan would refuse is refused before it starts. */
 async function checkScanOptions(given: RecordOptions): Promise<void> {
   const { options, job, judging } = await settingsOf(given);
-  planOutputs(options, [judging.gate.baseline?.path]);
+  prepareOutputs(OUTPUT_KINDS, options, [judging.gate.baseline?.path]);
   checkEstimable(job.casts);
 }
 

@@ -1,5 +1,6 @@
 import { matchingPaths } from "../inputs/files/paths.js";
 import type { Cast } from "../numerics/casts.js";
+import { OUTPUT_KINDS } from "../render/outputs.js";
 import { assemble, type Evidence } from "../report/assemble.js";
 import { mergeReports } from "../report/merge.js";
 import { openReport } from "../report/saved.js";
@@ -8,7 +9,7 @@ import { InputError } from "../support/errors.js";
 import { printable, scaleText } from "../support/text.js";
 import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "./options/common.js";
 import { configOf, judgingOf } from "./options/judging.js";
-import { planOutputs } from "./options/outputs.js";
+import { prepareOutputs } from "./options/outputs.js";
 import { parseScale } from "./options/quantities.js";
 
 export type ReportOptions = JudgingOptions & Pick<CastOptions, "formats">;
@@ -39,7 +40,7 @@ export async function report(
 ): Promise<Report> {
   const config = await configOf(options);
   const paths = (await Promise.all(inputs.map(matchingPaths))).flat();
-  const writeOutputs = planOutputs(options, [...paths, options.baseline ?? config.baseline]);
+  const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [...paths, options.baseline ?? config.baseline]);
   const saved: { path: string; report: Report }[] = [];
   for (const path of paths) saved.push({ path, report: await openReport(path, stdin) });
   const merged = mergeReports(saved);

@@ -4,6 +4,7 @@ import type { Job } from "../measure/job.js";
 import { measureLabelled } from "../measure/members.js";
 import { estimateRecorded } from "../record/estimating.js";
 import { recordedTensors } from "../record/pooling.js";
+import { OUTPUT_KINDS } from "../render/outputs.js";
 import { assemble, type Judging, withRole } from "../report/assemble.js";
 import { commonCasts } from "../report/gate/baseline.js";
 import { ScaleByRole } from "../report/scale-by-role.js";
@@ -20,7 +21,7 @@ import {
   threadsOf,
 } from "./options/common.js";
 import { configOf, judgingOf } from "./options/judging.js";
-import { planOutputs } from "./options/outputs.js";
+import { prepareOutputs } from "./options/outputs.js";
 import { parseScale } from "./options/quantities.js";
 
 export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
@@ -62,7 +63,7 @@ export async function scan(
 ): Promise<Report> {
   const { options, job, threads, filter, judging } = await settingsOf(given);
   const found = await Inputs.find(inputs, { ...readOptionsOf(options, surroundings), selects: filter.selects });
-  const writeOutputs = planOutputs(options, [...found.paths(), judging.gate.baseline?.path]);
+  const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [...found.paths(), judging.gate.baseline?.path]);
 
   const byRole = new ScaleByRole(job.scale, judging.roles);
   const measured = await measureLabelled(found, job, threads, found.members(), (tensor) => byRole.labelsOf(tensor));

@@ -18,14 +18,15 @@ export function isLoneArray({ file, name }: { file: string; name: string }): boo
 
 /** Gives each name back, with #2, #3 and so on after one that has come before. */
 export function distinctNames(): (name: string) => string {
-  const seen = new Map<string, number>();
+  const seen = new Set<string>();
+  const repeats = new Map<string, number>();
   return (wanted) => {
     let name = wanted;
-    for (let times = seen.get(name); times !== undefined; times = seen.get(name)) {
-      seen.set(name, times + 1);
-      name = `${name}#${times + 1}`;
+    while (seen.size === seen.add(name).size) {
+      const times = (repeats.get(name) ?? 1) + 1;
+      repeats.set(name, times);
+      name = `${name}#${times}`;
     }
-    seen.set(name, 1);
     return name;
   };
 }

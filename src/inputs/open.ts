@@ -1,7 +1,6 @@
 /** Opens an input as a source, whatever it is: a file, a pipe, or either gzipped. */
 
 import { openPlain, type Stdin } from "../bytes/files.js";
-import { gunzip } from "../bytes/gzip.js";
 import { type Progress, readUpTo, release, retain, type Source } from "../bytes/source.js";
 import { HEAD_BYTES, isGzip } from "../read/identify.js";
 
@@ -9,7 +8,8 @@ import { HEAD_BYTES, isGzip } from "../read/identify.js";
 export async function openInput(path: string, stdin: Stdin | undefined, context: Progress): Promise<Source> {
   const source = await openPlain(path, stdin);
   try {
-    if (isGzip(readUpTo(source, 0, HEAD_BYTES))) return await gunzip(source, context);
+    if (isGzip(readUpTo(source, 0, HEAD_BYTES)))
+      return await (await import("../bytes/gzip.js")).gunzip(source, context);
     retain(source);
     return source;
   } finally {

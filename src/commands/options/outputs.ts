@@ -1,8 +1,7 @@
 /** The files that `-o` asks for. */
 
 import { extname } from "node:path";
-import { OUTPUT_KINDS, type OutputKinds } from "../../render/outputs.js";
-import type { Report } from "../../report/schema.js";
+import type { OutputKinds } from "../../render/outputs.js";
 import { InputError } from "../../support/errors.js";
 import { listed, printable } from "../../support/text.js";
 import { checkOutputs, writeWhole } from "../../write/atomic.js";
@@ -28,11 +27,4 @@ export function prepareOutputs<Result>(
   );
   return (result) =>
     writeWhole(outputs.map(({ path, load }) => ({ path, content: async (write) => write((await load())(result)) })));
-}
-
-export function planOutputs(
-  options: JudgingOptions,
-  inputs: (string | undefined)[],
-): (report: Report) => Promise<void> {
-  return prepareOutputs(OUTPUT_KINDS, options, inputs);
 }

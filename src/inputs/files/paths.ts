@@ -8,7 +8,6 @@ import { skip } from "../../read/skips.js";
 import { attempt, errorCode, InputError } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { byCodePoint, printable, quoted } from "../../support/text.js";
-import { listFolder } from "./folder.js";
 import { expandGlob } from "./globs.js";
 import { type Whole, wholeOf, withoutParts } from "./parts.js";
 import { checkShards, metadataOf, shardsOf } from "./shard-index.js";
@@ -63,9 +62,9 @@ export async function matchingPaths(path: string): Promise<string[]> {
   return matches;
 }
 
-function filesAt(path: string, layout: RawLayout): Found[] {
+async function filesAt(path: string, layout: RawLayout): Promise<Found[]> {
   const stats = path === STDIN ? undefined : readableStat(path);
-  if (stats?.isDirectory()) return listFolder(path, layout);
+  if (stats?.isDirectory()) return (await import("./folder.js")).listFolder(path, layout);
   const metadata = metadataOf(path);
   if (metadata) return [{ path: metadata }, { path }];
   const shards = stats?.isFile() ? shardsOf(path) : undefined;
@@ -118,7 +117,7 @@ export async function expandPaths(
     const [path, name] = splitPick(input);
     const pick = name === undefined ? undefined : { file: path, name };
     for (const match of await matchingPaths(path))
-      for (const found of filesAt(match, layout)) add(await wholeOnce(found), pick);
+      for (const found of await filesAt(match, layout)) add(await wholeOnce(found), pick);
   }
   return withoutParts(files);
 }

@@ -5,7 +5,7 @@ import { crossesThreads } from "../../bytes/source.js";
 import { sumOf } from "../../support/collections.js";
 import { isStrided, sourcesOf, type Values } from "../../tensor/values.js";
 import type { Task } from "./task.js";
-import { WorkerQueue } from "./worker-queue.js";
+import type { WorkerQueue } from "./worker-queue.js";
 
 /** Each costs about 13 MiB. This many leave room within 256 for a command's own buffers. */
 const MOST_DEFAULT_THREADS = 12;
@@ -43,14 +43,23 @@ export class Threads {
     this.allowed = Math.max(this.allowed, Math.min(threads - 1, Math.floor(bytes / BYTES_PER_WORKER)));
   }
 
-  /** The least busy worker that may take the task, which is a new one if all are at work. */
-  private workerFor(gathers: boolean): WorkerQueue | undefined {
+  /**
+   * The least busy worker, which is a new one if all are at work, for a task of so many bytes. Undefined if they are all
+   * full, and the main thread should do it.
+   */
+  private async workerWithRoom(bytes: number, gathers: boolean): Promise<WorkerQueue | undefined> {
     const { queues } = this;
+    this.bytesSeen += bytes;
+    this.expect(this.bytesSeen);
+    if (queues.length > 0 || this.owesTurn()) await this.giveTurn();
+    if (this.allowed === 0) return undefined;
+    const { WorkerQueue } = await import("./worker-queue.js");
     const { alone, amongOthers } = MOST_GATHERERS;
     let most = this.allowed;
     if (gathers && this.asked === undefined) most = Math.min(most, queues.length > alone ? amongOthers : alone);
     if (queues.length < most && queues.every(({ load }) => load > 0)) queues.push(new WorkerQueue());
-    return queues.slice(0, most).sort((left, right) => left.load - right.load)[0];
+    const [idlest] = queues.slice(0, most).sort((left, right) => left.load - right.load);
+    return idlest.load < TASKS_PER_WORKER ? idlest : undefined;
   }
 
   owesTurn(): boolean {
@@ -75,14 +84,9 @@ export class Threads {
   ): Promise<{ result: Result | Promise<Result> }> {
     const bytes = count * sumOf(tensors, ({ dtype }) => dtype.bytes);
     const sendable = bytes >= SMALLEST_SENT_BYTES && tensors.flatMap(sourcesOf).every(crossesThreads);
-    if (sendable) {
-      this.bytesSeen += bytes;
-      this.expect(this.bytesSeen);
-    }
-    if ((sendable && this.queues.length > 0) || this.owesTurn()) await this.giveTurn();
-    const idlest = sendable ? this.workerFor(tensors.some(isStrided)) : undefined;
-    if (!idlest || idlest.load >= TASKS_PER_WORKER) return { result: task.run(input) };
-    return { result: awaitedLater(idlest.run({ task: task.name, input }) as Promise<Result>) };
+    if (!sendable && this.owesTurn()) await this.giveTurn();
+    const worker = sendable ? await this.workerWithRoom(bytes, tensors.some(isStrided)) : undefined;
+    return { result: worker ? awaitedLater(worker.run(task, input)) : task.run(input) };
   }
 
   async close(): Promise<void> {

@@ -6,7 +6,7 @@
 import { Worker } from "node:worker_threads";
 import { InputError } from "../../support/errors.js";
 import { builtFile } from "../../support/package.js";
-import type { Reply, Request } from "./task.js";
+import type { Reply, Request, Task } from "./task.js";
 
 export class WorkerQueue {
   private readonly worker = new Worker(builtFile("worker.cjs"), { execArgv: [] });
@@ -34,13 +34,13 @@ export class WorkerQueue {
     return this.waiting.length;
   }
 
-  run(request: Request): Promise<unknown> {
+  run<Input, Result>({ name }: Task<Input, Result>, input: Input): Promise<Result> {
     this.last = new Promise((resolve, reject) => {
       this.waiting.push({ resolve, reject });
       if (this.failure) this.fail(this.failure);
-      else this.worker.postMessage(request);
+      else this.worker.postMessage({ task: name, input } satisfies Request);
     });
-    return this.last;
+    return this.last as Promise<Result>;
   }
 
   /** Node aborts the whole process if a worker is stopped inside some of its file calls, so its tasks end first. */

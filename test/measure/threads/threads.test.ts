@@ -34,7 +34,7 @@ test("cast writes the same bytes on any number of threads", async () => {
     await cli(["cast", path, "--to", "int8:block-100", "-o", `${path}.raw`, "--threads", threads]);
     written.push(readFileSync(`${path}.raw`));
   }
-  expect(sent.mock.calls.map(([{ task }]) => task)).toContain("encode");
+  expect(sent.mock.calls.map(([{ name }]) => name)).toContain("encode");
   expect(written[0].length).toBe(4 * 701 * 4099);
   expect(written[0].equals(written[1])).toBe(true);
 });
