@@ -2,7 +2,7 @@
 
 import { isInteger } from "../tensor/dtypes.js";
 import { storedBytes } from "../tensor/values.js";
-import { isSparseName, leafOf, looksLikeCodes, prefixOf } from "./quantised-names.js";
+import { isSparseName, looksLikeCodes, prefixOf } from "./quantised-names.js";
 import type { Member } from "./reader.js";
 import { unread } from "./skips.js";
 
@@ -17,7 +17,7 @@ export function scalesGuard(): (member: Member) => Member {
     if (!values || member.skip || values.encoding) return member;
     const unreadFor = (reason: string): Member => ({ ...member, skip: unread(reason, storedBytes(values)) });
     const layer = prefixOf(name);
-    const leaf = leafOf(name);
+    const leaf = name.slice(layer.length);
     const isNarrow = values.dtype.bytes === 1 || isInteger(values.dtype);
     const isCodes = isSparseName(leaf) || (isNarrow && leaf.includes("weight") && looksLikeCodes(leaf, values));
     if (isCodes && /^(qweight|weight_packed)$/.test(leaf))

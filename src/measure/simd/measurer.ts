@@ -77,16 +77,35 @@ class SimdMeasurer {
     return this.runs;
   }
 
-  /** Gives the casts that are left for float64 lanes. */
-  private castInSingles(floats: Floats, block: Block, prepared: Prepared): CastPlan[] {
-    const left: CastPlan[] = [];
-    this.plans.forEach((plan, index) => {
+  /** Gives the casts that are left for float64 lanes, by their places in the job. */
+  private castInSingles(floats: Floats, block: Block, prepared: Prepared): number[] {
+    const left: number[] = [];
+    for (let index = 0; index < this.plans.length; index++) {
+      const plan = this.plans[index];
       const result = this.tally.casts[index];
-      if (!plan.single) left.push(plan);
+      if (!plan.single) left.push(index);
       else if (!plan.cast.scaling) castBlock(plan, prepared, result);
-      else if (!castRuns(plan, this.findScales(floats, plan.cast, block), prepared, result)) left.push(plan);
-    });
+      else if (!castRuns(plan, this.findScales(floats, plan.cast, block), prepared, result)) left.push(index);
+    }
     return left;
+  }
+
+  /** Gives the bytes that the block takes as float64. One that is stored so has been surveyed already. */
+  private surveyAsDoubles(floats: Floats): number {
+    const { doubles, double } = this.kernel;
+    const bytes = 8 * floats.length;
+    if (lanesOf(floats) === double) return bytes;
+    doubles.set(floats);
+    double.survey(doubles.byteOffset, bytes);
+    return bytes;
+  }
+
+  private castInDoubles(floats: Floats, block: Block, prepared: Prepared, places: Iterable<number>): void {
+    for (const index of places) {
+      const plan = this.plans[index];
+      if (plan.cast.scaling) this.kernel.spreadScales(this.findScales(floats, plan.cast, block));
+      castBlock(plan, prepared, this.tally.casts[index]);
+    }
   }
 
   measure(block: Block): void {
@@ -112,28 +131,22 @@ class SimdMeasurer {
 
     const factor = powerOfTwo(Math.min(SINGLE_TOP_OCTAVE - floorLog2(maxAbs), FP32.maxExponent));
     const inSingles = native === single && minAbs >= FP32.minNormal && minAbs * factor >= SINGLE_FLOOR;
-    let left = this.plans;
-    if (inSingles) {
-      if (!this.countsPairs) single.countOctaves(floats.byteLength);
-      const prepared = this.prepare(single, floats.byteLength, factor, minAbs, maxAbs);
+    if (!inSingles) {
+      const bytes = this.surveyAsDoubles(floats);
+      double.countOctaves(bytes);
+      let prepared = this.prepare(double, bytes, 1, minAbs, maxAbs);
       this.addEnergy(prepared);
-      left = this.castInSingles(floats, block, prepared);
-      if (left.length === 0) return;
+      if (job.scale !== 1) prepared = this.prepare(double, bytes, job.scale, minAbs, maxAbs);
+      this.castInDoubles(floats, block, prepared, this.plans.keys());
+      return;
     }
-
-    const bytes = 8 * floats.length;
-    if (native === single) {
-      kernel.doubles.set(floats);
-      double.survey(kernel.doubles.byteOffset, bytes);
-    }
-    if (!inSingles) double.countOctaves(bytes);
-    let prepared = this.prepare(double, bytes, inSingles ? job.scale : 1, minAbs, maxAbs);
-    if (!inSingles) this.addEnergy(prepared);
-    if (prepared.factor !== job.scale) prepared = this.prepare(double, bytes, job.scale, minAbs, maxAbs);
-    for (const plan of left) {
-      if (plan.cast.scaling) kernel.spreadScales(this.findScales(floats, plan.cast, block));
-      castBlock(plan, prepared, tally.casts[this.plans.indexOf(plan)]);
-    }
+    if (!this.countsPairs) single.countOctaves(floats.byteLength);
+    const prepared = this.prepare(single, floats.byteLength, factor, minAbs, maxAbs);
+    this.addEnergy(prepared);
+    const left = this.castInSingles(floats, block, prepared);
+    if (left.length === 0) return;
+    const bytes = this.surveyAsDoubles(floats);
+    this.castInDoubles(floats, block, this.prepare(double, bytes, job.scale, minAbs, maxAbs), left);
   }
 
   /** Moves the kernel's octave counts to the tally. */
