@@ -112,11 +112,10 @@ export function ourSeconds(words) {
   return nodeSeconds(...withoutOldOutput(words));
 }
 
-export function ourPeakMiB(words) {
-  return (
-    Number(mustRun(process.execPath, ["--require", "./bench/peak-memory.cjs", ...withoutOldOutput(words)]).output[3]) /
-    1024
-  );
+/** `preloads` are the scripts here that are to run first. */
+export function ourPeakMiB(words, ...preloads) {
+  const flags = ["peak-memory.cjs", ...preloads].map((script) => `--require=./bench/${script}`);
+  return Number(mustRun(process.execPath, [...flags, ...withoutOldOutput(words)]).output[3]) / 1024;
 }
 
 /** What times a peer script on some files. */

@@ -31,6 +31,7 @@ function measure({ files, words = (path) => [path], beside, runs = 5 }) {
     ours.push(ourSeconds(command));
   }
   const peakMiB = ourPeakMiB(command);
+  const manyCoresMiB = ourPeakMiB(command, "many-cores.cjs");
   const written = outputOf(command) ? sizeOf([outputOf(command)]) : 0;
   removeOutput(command);
   return {
@@ -39,6 +40,7 @@ function measure({ files, words = (path) => [path], beside, runs = 5 }) {
     read: sizeOf(paths) >= LARGE_BYTES ? median(reads) : undefined,
     write: written >= LARGE_BYTES ? median([0, 1, 2].map(() => writeSeconds(written))) : 0,
     peakMiB,
+    manyCoresMiB,
   };
 }
 
@@ -51,12 +53,15 @@ function comparison({ beside, faster, multiplyAdds }, { seconds, theirs }) {
   return `${ratio} ${beside.name} (${theirs.toPrecision(2)} s)`;
 }
 
-function misses({ faster, slower, mostSeconds, mostMiB = 256, multiplyAdds }, { seconds, theirs, peakMiB }) {
+function misses(
+  { faster, slower, mostSeconds, mostMiB = 256, multiplyAdds },
+  { seconds, theirs, peakMiB, manyCoresMiB },
+) {
   const missed = [];
   if (theirs / seconds < faster) missed.push(`${faster}x as fast`);
   if (seconds / theirs > slower) missed.push(`at most ${slower}x the time`);
   if (seconds > mostSeconds) missed.push(`at most ${mostSeconds} s`);
-  if (peakMiB > mostMiB) missed.push(`at most ${mostMiB} MiB`);
+  if (Math.max(peakMiB, manyCoresMiB) > mostMiB) missed.push(`at most ${mostMiB} MiB`);
   if (multiplyAdds / seconds < LEAST_MULTIPLY_ADDS) missed.push("50 million a second");
   return missed;
 }
@@ -68,13 +73,13 @@ if (rows.length === 0) {
   process.exit(2);
 }
 console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}\n`);
-console.log("| Work | Time | Peak memory | Plain I/O | Comparison |\n|---|---|---|---|---|");
+console.log("| Work | Time | Peak MiB | As on 64 cores | Plain I/O | Comparison |\n|---|---|---|---|---|---|");
 for (const row of rows) {
   const result = measure(row);
   const plain = result.read === undefined ? "" : `${(result.read + result.write).toPrecision(2)} s`;
   const missed = misses(row, result).map((target) => ` MISSED: ${target}`);
   console.log(
-    `| ${row.name} | ${result.seconds.toPrecision(2)} s | ${Math.round(result.peakMiB)} MiB | ${plain} | ${comparison(row, result)}${missed.join("")} |`,
+    `| ${row.name} | ${result.seconds.toPrecision(2)} s | ${Math.round(result.peakMiB)} | ${Math.round(result.manyCoresMiB)} | ${plain} | ${comparison(row, result)}${missed.join("")} |`,
   );
   if (missed.length > 0) process.exitCode = 1;
 }

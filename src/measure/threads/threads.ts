@@ -1,16 +1,19 @@
 /** Shares tasks between the main thread and workers. The main thread takes one whenever the workers are full. */
 
 import { availableParallelism } from "node:os";
+import { memoryUsage } from "node:process";
 import { crossesThreads } from "../../bytes/source.js";
-import { sumOf } from "../../support/collections.js";
+import { greatest, sumOf } from "../../support/collections.js";
 import { isStrided, sourcesOf, type Values } from "../../tensor/values.js";
 import type { Task } from "./task.js";
 import type { WorkerQueue } from "./worker-queue.js";
 
-/** Each costs about 13 MiB. This many leave room within 256 for a command's own buffers. */
-const MOST_DEFAULT_THREADS = 12;
-/** Gathering a strided span takes 16 MiB more. So many workers may do that, and fewer once there are others. */
-const MOST_GATHERERS = { alone: 5, amongOthers: 2 };
+/**
+ * In MiB. Unless a number of threads is asked for, workers fill the process up to `full`, which leaves room within 256
+ * for a command's own buffers. They get `least` if it is large already, as a program that uses the library may be.
+ * A worker that has gathered a strided span keeps a buffer for that.
+ */
+const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17 };
 /** A worker takes some 30 ms to start. The main thread gets through this much in that time. */
 const WORKERS_FROM_BYTES = 2 ** 26;
 /** Someone who asks for a number of threads gets a worker for each so many bytes, up to that number. */
@@ -31,6 +34,9 @@ export function awaitedLater<T>(promise: Promise<T>): Promise<T> {
 export class Threads {
   private readonly queues: WorkerQueue[] = [];
   private allowed = 0;
+  private roomMiB = Infinity;
+  /** The first so many of the workers may gather. */
+  private gatherers = 0;
   private bytesSeen = 0;
   private lastTurn = Date.now();
 
@@ -38,9 +44,16 @@ export class Threads {
 
   /** Allows the workers that this many bytes in all are worth. They start when there is a task for them. */
   expect(bytes: number): void {
-    if (this.asked === undefined && (bytes < WORKERS_FROM_BYTES || this.allowed > 0)) return;
-    const threads = this.asked ?? Math.min(availableParallelism(), MOST_DEFAULT_THREADS);
-    this.allowed = Math.max(this.allowed, Math.min(threads - 1, Math.floor(bytes / BYTES_PER_WORKER)));
+    if (this.asked !== undefined) {
+      this.allowed = Math.max(this.allowed, Math.min(this.asked - 1, Math.floor(bytes / BYTES_PER_WORKER)));
+    } else if (bytes >= WORKERS_FROM_BYTES && this.roomMiB === Infinity) {
+      this.allowed = availableParallelism() - 1;
+      this.roomMiB = Math.max(MEMORY.full - memoryUsage.rss() / 2 ** 20, MEMORY.least);
+    }
+  }
+
+  private hasRoomFor(workers: number, gatherers: number): boolean {
+    return workers <= this.allowed && workers * MEMORY.worker + gatherers * MEMORY.gathering <= this.roomMiB;
   }
 
   /**
@@ -54,12 +67,17 @@ export class Threads {
     if (queues.length > 0 || this.owesTurn()) await this.giveTurn();
     if (this.allowed === 0) return undefined;
     const { WorkerQueue } = await import("./worker-queue.js");
-    const { alone, amongOthers } = MOST_GATHERERS;
-    let most = this.allowed;
-    if (gathers && this.asked === undefined) most = Math.min(most, queues.length > alone ? amongOthers : alone);
-    if (queues.length < most && queues.every(({ load }) => load > 0)) queues.push(new WorkerQueue());
-    const [idlest] = queues.slice(0, most).sort((left, right) => left.load - right.load);
-    return idlest.load < TASKS_PER_WORKER ? idlest : undefined;
+    const able = (): WorkerQueue[] => (gathers ? queues.slice(0, this.gatherers) : queues);
+    if (able().every(({ load }) => load > 0)) {
+      const gatherers = this.gatherers + Number(gathers);
+      const workers = gathers ? Math.max(queues.length, gatherers) : queues.length + 1;
+      if (this.hasRoomFor(workers, gatherers)) {
+        this.gatherers = gatherers;
+        if (workers > queues.length) queues.push(new WorkerQueue());
+      }
+    }
+    const idlest = greatest(able(), ({ load }) => -load);
+    return idlest?.load < TASKS_PER_WORKER ? idlest : undefined;
   }
 
   owesTurn(): boolean {

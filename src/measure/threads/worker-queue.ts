@@ -3,13 +3,13 @@
  * worker, adds a tenth to the time that a gigabyte takes.
  */
 
-import { Worker } from "node:worker_threads";
 import { InputError } from "../../support/errors.js";
-import { builtFile } from "../../support/package.js";
+import { startWorker } from "../../support/workers.js";
 import type { Reply, Request, Task } from "./task.js";
 
 export class WorkerQueue {
-  private readonly worker = new Worker(builtFile("worker.cjs"), { execArgv: [] });
+  /** Its garbage is small and short-lived, and room for more would add a quarter to its memory. */
+  private readonly worker = startWorker("worker.cjs", { resourceLimits: { maxYoungGenerationSizeMb: 3 } });
   /** The worker answers in order. */
   private readonly waiting: { resolve(result: unknown): void; reject(error: unknown): void }[] = [];
   private last: Promise<unknown> | undefined;

@@ -1,10 +1,10 @@
 /** Calls the HDF5 library on its thread, which starts when first needed and never keeps the process alive. */
 
 import { once } from "node:events";
-import { Worker } from "node:worker_threads";
+import type { Worker } from "node:worker_threads";
 import type { Source } from "../../bytes/source.js";
 import { InputError } from "../../support/errors.js";
-import { builtFile } from "../../support/package.js";
+import { startWorker } from "../../support/workers.js";
 import { type Calls, damagedText, type Reply, type Request } from "./protocol.js";
 
 let worker: Worker | undefined;
@@ -31,7 +31,7 @@ function watch(source: Source): { stuck: Promise<Reply>; stop(): void } {
 
 async function send(request: Request): Promise<unknown> {
   // What the library prints as it aborts is kept from the terminal.
-  worker ??= new Worker(builtFile("hdf5.mjs"), { execArgv: [], stdout: true, stderr: true });
+  worker ??= startWorker("hdf5.mjs", { stdout: true, stderr: true });
   const thread = worker;
   const { stuck, stop } = watch(request.source);
   let spent = true;
