@@ -5,6 +5,8 @@ import { build, transform } from "esbuild";
 
 /** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */
 const BUNDLED = ["commander", "cli-table3", "string-width", "wrap-ansi", "fastest-levenshtein", "chalk"];
+/** The tables and the wrapping ask for these only to make colours, and ours come from chalk. */
+const NEVER_LOADED = ["@colors/colors", "color-convert"];
 const COMMAND = "src/cli/run.ts";
 
 /**
@@ -91,7 +93,7 @@ export async function bundle(root) {
     outExtension: { ".js": ".cjs" },
     platform: "node",
     target: "node20",
-    external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+    external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), ...NEVER_LOADED],
     define: { "import.meta.url": "__filename" },
   };
   writeLicences(root, await bundleCommand(root, forNode));

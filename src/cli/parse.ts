@@ -53,13 +53,8 @@ function chooseCommand(words: string[]): { spec: CommandSpec; rest: string[]; is
   const spec = COMMANDS.find(({ name }) => name === first);
   if (spec && !namesAPath(words)) return { spec, rest, isTop: false };
   if (first === "help" && !existsSync(first)) return chooseCommand([...rest.slice(0, 1), "--help"]);
-  const meant =
-    /^[a-z]+$/.test(first) && !existsSync(first)
-      ? nearest(
-          first,
-          COMMANDS.map(({ name }) => name),
-        )
-      : undefined;
+  const names = COMMANDS.map(({ name }) => name);
+  const meant = /^[a-z]+$/.test(first) && !existsSync(first) && nearest(first, names);
   if (meant) throw new InputError(`there is no command or file named ${quoted(first)}. Did you mean ${meant}?`);
   return { spec: COMMANDS[0], rest: words, isTop: true };
 }
@@ -81,7 +76,6 @@ export function parse(words: string[], width: number): Parsed {
       getOutHelpWidth: () => width,
       getOutHasColors: () => false,
     })
-
     .addHelpText("after", () => examples(spec));
   for (const [syntax, description] of spec.arguments) command.argument(syntax, description);
   for (const option of spec.flags().flat()) command.addOption(option);

@@ -8,6 +8,7 @@ import type { Report } from "../report/schema.js";
 import { InputError } from "../support/errors.js";
 import { printable, scaleText } from "../support/text.js";
 import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "./options/common.js";
+import type { Config } from "./options/config.js";
 import { configOf, judgingOf } from "./options/judging.js";
 import { prepareOutputs } from "./options/outputs.js";
 import { parseScale } from "./options/quantities.js";
@@ -32,6 +33,19 @@ function narrowedTo(casts: Cast[], evidence: Evidence): Evidence {
   return { ...evidence, casts, tensors };
 }
 
+/** The config's casts if the reports have them all, and otherwise the reports' own. A mismatch gets a warning. */
+function configuredCasts(config: Config, merged: Evidence): Cast[] {
+  const savedIds = merged.casts.map(({ id }) => id);
+  const casts = castsOf(config, savedIds);
+  const missing = missingCast(merged, casts);
+  const scale = parseScale(config.scale ?? merged.scale, "scale");
+  if (missing || scale !== merged.scale) {
+    const message = `the config asks for ${missing?.id ?? `scale ${scaleText(scale)}`}, which the saved figures were not measured with.`;
+    merged.warnings.push({ file: null, code: "config-mismatch", message });
+  }
+  return missing ? merged.casts : casts;
+}
+
 /** Merges saved reports and judges them anew. */
 export async function report(
   inputs: readonly string[],
@@ -45,17 +59,8 @@ export async function report(
   for (const path of paths) saved.push({ path, report: await openReport(path, stdin) });
   const merged = mergeReports(saved);
 
-  const warn = (code: string, message: string): unknown => merged.warnings.push({ file: null, code, message });
-  const configured = castsOf(
-    config,
-    merged.casts.map(({ id }) => id),
-  );
-  const configuredScale = parseScale(config.scale ?? merged.scale, "scale");
-  const mismatch =
-    missingCast(merged, configured)?.id ?? (configuredScale !== merged.scale && `scale ${scaleText(configuredScale)}`);
-  if (mismatch)
-    warn("config-mismatch", `the config asks for ${mismatch}, which the saved figures were not measured with.`);
-  const casts = options.formats ? castsOf(options) : missingCast(merged, configured) ? merged.casts : configured;
+  const configured = configuredCasts(config, merged);
+  const casts = options.formats ? castsOf(options) : configured;
 
   const budgets = new Set(saved.map(({ report }) => report.advice.budget));
   const judging = await judgingOf(options, config, budgets.size === 1 ? [...budgets][0] : undefined);

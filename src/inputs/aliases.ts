@@ -1,14 +1,15 @@
 /** A tied tensor has several names, of which another file may keep any. */
 
 import type { FileMember } from "./inputs.js";
+import { placeKey } from "./matching.js";
 import { type HeldTensor, isTensor } from "./open-tensors.js";
 
 export type Named = HeldTensor & { original: HeldTensor };
 
 export function underEveryName(members: readonly FileMember[]): Named[] {
-  const tensors = new Map(members.filter(isTensor).map((tensor) => [`${tensor.file}\0${tensor.name}`, tensor]));
+  const tensors = new Map(members.filter(isTensor).map((tensor) => [placeKey(tensor), tensor]));
   return members.flatMap(({ file, name, aliasOf }) => {
-    const original = tensors.get(`${file}\0${aliasOf ?? name}`);
+    const original = tensors.get(placeKey({ file, name: aliasOf ?? name }));
     return original ? { file, name, values: original.values, original } : [];
   });
 }

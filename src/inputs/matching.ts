@@ -9,6 +9,15 @@ export interface Place {
   step?: number;
 }
 
+/** What a tensor is known by in a set or a map, at whichever step. No path holds the separator. */
+export function placeKey({ file, name }: Place): string {
+  return `${file}\0${name}`;
+}
+
+export function stepPlaceKey(place: Place): string {
+  return `${place.step}\0${placeKey(place)}`;
+}
+
 /** What DistributedDataParallel and torch.compile add anywhere in a name, and a task's head or a trainer at its start. */
 const WRAPPERS = /^(?:(?:model|module|_orig_mod)\.)+|(?<=\.)(?:module|_orig_mod)\./g;
 
@@ -16,7 +25,7 @@ const WRAPPERS = /^(?:(?:model|module|_orig_mod)\.)+|(?<=\.)(?:module|_orig_mod)
 const KEYS: ((tensor: Place) => string)[] = [
   ({ file, name, step }) => `${step}\0${posix.basename(file)}\0${name}`,
   ({ name, step }) => `${step}\0${name}`,
-  ({ file, name }) => `${file}\0${name}`,
+  placeKey,
   ({ file, name }) => `${posix.basename(file)}\0${name}`,
   ({ name }) => name,
   ({ name }) => name.replace(WRAPPERS, ""),

@@ -2,9 +2,9 @@
 
 import type { TilePeaks } from "../numerics/scaling.js";
 import type { Tiling } from "../numerics/tiling.js";
-import { hasFewScales, measureGroups } from "./group-patterns.js";
 import type { Job } from "./job.js";
-import { isUniform, measurePatterns, tallyPatterns } from "./patterns.js";
+import { hasFewScales, measureGroups } from "./patterns/groups.js";
+import { isUniform, measurePatterns, tallyPatterns } from "./patterns/uniform.js";
 import { findPeaks } from "./peaks.js";
 import { measureScalar } from "./scalar-block.js";
 import { loadKernel } from "./simd/kernel.js";

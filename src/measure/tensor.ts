@@ -14,8 +14,7 @@ import { tilesOf, tilingFor } from "./peaks.js";
 import { type Span, spanLength, spansOf } from "./spans.js";
 import { emptyTally, merge, type Tally } from "./tally.js";
 import { FIND_PEAKS, MEASURE_SPAN } from "./tasks.js";
-import type { Threads } from "./threads/threads.js";
-import { awaitedLater } from "./threads/threads.js";
+import { awaitedLater, type Threads } from "./threads/threads.js";
 
 /** When a row of tiles is longer than a span, all the tensor's peaks are held at once. */
 const FAR_TILES: Limit = {

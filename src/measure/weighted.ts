@@ -1,15 +1,12 @@
 /** Each cast's squared errors over a span, weighted value by value. It runs on any thread. */
 
-import type { Cast } from "../numerics/casts.js";
-import { clamps } from "../numerics/casts.js";
+import { type Cast, clamps } from "../numerics/casts.js";
 import { overflows } from "../numerics/rounder.js";
-import type { Values } from "../tensor/values.js";
-import { isStrided, readValues } from "../tensor/values.js";
+import { isStrided, readValues, type Values } from "../tensor/values.js";
 import { dropNonFinite, floatsOf, lanesOf, largestOf } from "./simd/floats.js";
 import { loadKernel, READ_BYTES } from "./simd/kernel.js";
 import { roundBlock } from "./simd/rounding.js";
-import type { Span } from "./spans.js";
-import { blocksOf } from "./spans.js";
+import { blocksOf, type Span } from "./spans.js";
 
 const STRIDED_READ_BYTES = 2 ** 22;
 

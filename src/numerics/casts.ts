@@ -22,7 +22,7 @@ export const DEFAULT_CASTS = ["fp16", "bf16", "tf32"];
 const SCALING_OPTIONS = ["per-tensor", "per-row", "round-up"];
 const PLAIN_OPTIONS = [...ROUNDINGS, "saturate", "ftz", ...SCALING_OPTIONS];
 const SIZED_OPTION = /^(group|block)-([1-9]\d{0,14})$/;
-export const CAST_OPTIONS = [...PLAIN_OPTIONS, "group-<n>", "block-<n>"];
+const CAST_OPTIONS = [...PLAIN_OPTIONS, "group-<n>", "block-<n>"];
 
 export interface Behaviour {
   rounding: Rounding;

@@ -26,7 +26,9 @@ export interface Explanation {
 }
 
 export function jsonNumber(value: number): JsonNumber {
-  return Number.isFinite(value) ? value : Number.isNaN(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
+  if (Number.isFinite(value)) return value;
+  if (Number.isNaN(value)) return "NaN";
+  return value > 0 ? "Infinity" : "-Infinity";
 }
 
 /** The format's nearest values below and above `x`, not counting `x` itself. Null past the largest. */
@@ -49,6 +51,11 @@ function outcomeOf(x: number, result: number, cast: Cast): Explained["outcome"] 
   return result === x ? "exact" : "rounded";
 }
 
+function errorOf(x: number, result: number): Explained["error"] {
+  if (!Number.isFinite(x) || !Number.isFinite(result)) return null;
+  return x === 0 ? 0 : Math.abs((result - x) / x);
+}
+
 export function explainIn(cast: Cast, x: number): Explained {
   const { exponentBits, fractionBits, storageBits, specials } = cast.format;
   const result = round(x, cast);
@@ -62,6 +69,6 @@ export function explainIn(cast: Cast, x: number): Explained {
     bits: binary ? [binary[0], binary.slice(1, 1 + exponentBits), binary.slice(1 + exponentBits)].join(" ") : null,
     hex: stored === undefined ? null : `0x${stored.toString(16).padStart(Math.ceil(storageBits / 4), "0")}`,
     ...neighboursOf(x, cast),
-    error: Number.isFinite(x) && Number.isFinite(result) ? (x === 0 ? 0 : Math.abs((result - x) / x)) : null,
+    error: errorOf(x, result),
   };
 }

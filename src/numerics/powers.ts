@@ -9,14 +9,16 @@ const double = new Float64Array(1);
 const words = new Uint32Array(double.buffer);
 
 export function powerOfTwo(exponent: number): number {
-  return exponent < LOWEST ? 0 : exponent > HIGHEST ? Infinity : POWERS[exponent - LOWEST];
+  if (exponent < LOWEST) return 0;
+  return exponent > HIGHEST ? Infinity : POWERS[exponent - LOWEST];
 }
 
 /** floor(log2 |x|), for a finite x that is not zero. */
 export function floorLog2(x: number): number {
   double[0] = x;
   const field = (words[1] >>> 20) & 0x7ff;
-  return field > 0 ? field - 1023 : x === 0 ? LOWEST - 1 : floorLog2(x * 2 ** 64) - 64;
+  if (field > 0) return field - 1023;
+  return x === 0 ? LOWEST - 1 : floorLog2(x * 2 ** 64) - 64;
 }
 
 /** ceil(log2 |x|): the e with 2^(e-1) < |x| <= 2^e. */

@@ -1,8 +1,7 @@
 /** The scalar rounder. It is the specification that every faster path is tested against. */
 
 import { type Cast, clamps, type Rounding } from "./casts.js";
-import type { Format } from "./formats.js";
-import { isIntegerFormat } from "./formats.js";
+import { type Format, isIntegerFormat } from "./formats.js";
 import { floorLog2, isNegative, powerOfTwo } from "./powers.js";
 
 /** The distance from `magnitude`'s lower neighbour in the format to the next value up. */

@@ -5,7 +5,7 @@ export const PLAN_VERSION = 1;
 export const PLAN_TARGETS = ["compressed-tensors"] as const;
 
 /** Why a tensor stays as stored. */
-export const KEPT_REASONS = [
+const KEPT_REASONS = [
   "vector",
   "constant",
   "excluded",

@@ -65,7 +65,7 @@ function rowOf(cast: Cast, tensors: readonly Tensor[], total: Figures, counts: (
 }
 
 /** In the report's order. */
-export function decidingInOrder({ deciding, listed }: Situation): readonly Tensor[] {
+function decidingInOrder({ deciding, listed }: Situation): readonly Tensor[] {
   if (deciding.length === listed.length) return listed;
   const among = new Set(deciding);
   return listed.filter((tensor) => among.has(tensor));

@@ -1,5 +1,6 @@
 /** JUnit XML: a suite for each cast, and a test for each tensor. A test fails only by breaking the gate. */
 
+import { placeKey } from "../inputs/matching.js";
 import type { Report, Violation } from "../report/schema.js";
 import { groupBy, sumOf } from "../support/collections.js";
 import { counted, grouped } from "../support/text.js";
@@ -25,18 +26,17 @@ interface Suite {
 }
 
 function suitesOf({ casts, tensors, skipped, gate }: Report): Suite[] {
-  const keyOf = ({ file, name }: Test): string => `${file}\0${name}`;
   const violationsIn = groupBy(gate?.violations ?? [], ({ cast }) => cast ?? INPUT);
   /** A violation may be about what was never measured: unread data, or a tensor that only the baseline has. */
   const casesOf = (cast: string, measured: Test[]): Test[] => {
-    const broken = groupBy(violationsIn.get(cast) ?? [], keyOf);
-    const cases = new Map<string, Test>(measured.map(({ file, name }) => [keyOf({ file, name }), { file, name }]));
+    const broken = groupBy(violationsIn.get(cast) ?? [], placeKey);
+    const cases = new Map<string, Test>(measured.map(({ file, name }) => [placeKey({ file, name }), { file, name }]));
     for (const [key, failures] of broken) cases.set(key, { file: failures[0].file, name: failures[0].name, failures });
     return [...cases.values()];
   };
   const input = casesOf(INPUT, []);
-  const failed = new Set(input.map(keyOf));
-  const passedOver = skipped.filter((entry) => !failed.has(keyOf(entry)));
+  const failed = new Set(input.map(placeKey));
+  const passedOver = skipped.filter((entry) => !failed.has(placeKey(entry)));
   return [
     ...casts.map(({ id }) => ({ name: id, cases: casesOf(id, tensors) })),
     { name: INPUT, cases: input },
@@ -86,10 +86,8 @@ export function* renderJunit(report: Report): Generator<string> {
         const messages = failures.map(({ message }) => escapeMarkup(message));
         const body = messages.map((message) => `${escapeMarkup(`${name} (${suite.name})`)}: ${message}`).join("\n");
         yield `${open}>\n      <failure type="${failures[0].limit}" message="${messages.join("; ")}">${body}</failure>\n    </testcase>\n`;
-      } else
-        yield skipped === undefined
-          ? `${open}/>\n`
-          : `${open}>\n      <skipped message="${escapeMarkup(skipped)}"/>\n    </testcase>\n`;
+      } else if (skipped === undefined) yield `${open}/>\n`;
+      else yield `${open}>\n      <skipped message="${escapeMarkup(skipped)}"/>\n    </testcase>\n`;
     }
     yield "  </testsuite>\n";
   }

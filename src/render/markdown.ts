@@ -6,7 +6,7 @@ import { clipped, figure, grouped } from "../support/text.js";
 import { foldedMisfits, formatNotes, formatRows } from "./evidence.js";
 import { bullets, plain, table } from "./markdown-text.js";
 import { someSteps, stepWindowText } from "./steps.js";
-import { answerOf, planSentence } from "./wording/answer.js";
+import { type Answer, answerOf, planSentence } from "./wording/answer.js";
 import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./wording/gate-text.js";
 import {
   contentsOf,
@@ -60,33 +60,37 @@ function worstBlocks(report: Report): string[] {
   });
 }
 
-export function renderMarkdown(report: Report): string[] {
-  const { gate, warnings } = report;
+function answerBlocks(report: Report, { alarm, headline, details, paste }: Answer): string[] {
+  const answer = [`**${plain(headline)}** ${details.map(plain).join(" ")}`.trim()];
+  if (paste) answer.push(`\`\`\`python\n${paste}\n\`\`\``);
+  const gate = gateBlocks(report);
+  const blocks = report.gate?.passed ? [...answer, ...gate] : [...gate, ...answer];
+  return alarm ? [`**${plain(alarm)}**`, ...blocks] : blocks;
+}
+
+function formatBlocks(report: Report): string[] {
   const formats = formatRows(report);
-  const { alarm, headline, details, paste, notes } = answerOf(report);
   const rows = formats
     .slice(0, MOST.casts)
     .map(({ label, figures, nonzero }) => [label, ...figureCells(figures, nonzero)]);
+  const notes = formatNotes(report).map(plain).join(" ");
+  if (rows.length === 0) return [notes];
+  return [table(["Format", ...FIGURE_HEADINGS], rows), bullets([], formats.length - rows.length), notes];
+}
+
+export function renderMarkdown(report: Report): string[] {
+  const answer = answerOf(report);
+  const warnings = report.warnings.slice(0, MOST.warnings).map((warning) => `Warning: ${warningText(warning)}`);
+  const footer = [`${contentsOf(report)}.`, planSentence(report), rolesSentence(report), skippedSentence(report)];
   const blocks = [
     `### precision-scan: ${plain(clipped(titleOf(report), MOST.name))}`,
-    alarm && `**${plain(alarm)}**`,
-    ...(gate?.passed ? [] : gateBlocks(report)),
-    `**${plain(headline)}** ${details.map(plain).join(" ")}`.trim(),
-    paste && `\`\`\`python\n${paste}\n\`\`\``,
-    ...(gate?.passed ? gateBlocks(report) : []),
-    rows.length > 0 && table(["Format", ...FIGURE_HEADINGS], rows),
-    bullets([], formats.length - rows.length),
-    formatNotes(report).map(plain).join(" "),
+    ...answerBlocks(report, answer),
+    ...formatBlocks(report),
     ...stepBlocks(report),
     ...worstBlocks(report),
-    bullets(notes.map(({ message }) => message)),
-    bullets(
-      warnings.slice(0, MOST.warnings).map((warning) => `Warning: ${warningText(warning)}`),
-      warnings.length,
-    ),
-    [`${contentsOf(report)}.`, planSentence(report), rolesSentence(report), skippedSentence(report)]
-      .flatMap((text) => (text ? plain(text) : []))
-      .join(" "),
+    bullets(answer.notes.map(({ message }) => message)),
+    bullets(warnings, report.warnings.length),
+    footer.flatMap((text) => (text ? plain(text) : [])).join(" "),
   ];
-  return [`${blocks.filter(Boolean).join("\n\n")}\n`];
+  return [`${blocks.filter((block) => block !== "").join("\n\n")}\n`];
 }

@@ -1,6 +1,6 @@
 /** Where a cast's underflow, subnormal, normal and overflow zones lie on the axis of stored magnitudes. */
 import type { Cast } from "../numerics/casts.js";
-import { edgesOf } from "../numerics/rounder.js";
+import { type Edge, edgesOf } from "../numerics/rounder.js";
 
 /** Each is the log2 of the magnitude at which that zone begins. */
 export interface Zones {
@@ -11,10 +11,8 @@ export interface Zones {
 
 export function zonesOf(cast: Cast, scale: number): Zones {
   const { nonzero, normal, overflow } = edgesOf(cast);
-  const [subnormalAt, normalAt, overflowAt] = [nonzero, normal, overflow].map(
-    ({ at }) => Math.log2(at) - Math.log2(scale),
-  );
-  return { subnormal: subnormalAt, normal: normalAt, overflow: overflowAt };
+  const log2Of = ({ at }: Edge): number => Math.log2(at) - Math.log2(scale);
+  return { subnormal: log2Of(nonzero), normal: log2Of(normal), overflow: log2Of(overflow) };
 }
 
 /** The octaves to draw: those of the data, and any of the zones' edges that is near. */

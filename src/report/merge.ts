@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { stepPlaceKey } from "../inputs/matching.js";
 import { parseCast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
@@ -59,7 +60,7 @@ export function mergeReports(saved: Saved[]): Evidence {
       throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
     }
     for (const { file, name, step } of report.tensors) {
-      const key = `${posix.normalize(file)}\0${name}\0${step}`;
+      const key = stepPlaceKey({ file: posix.normalize(file), name, step });
       const origin = origins.get(key);
       if (origin !== undefined) {
         throw new InputError(

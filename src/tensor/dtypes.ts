@@ -1,7 +1,16 @@
 /** The types that values are stored in, and what each container calls them. */
 
-import type { Format } from "../numerics/formats.js";
-import { BF16, FP8_E4M3, FP8_E4M3FNUZ, FP8_E5M2, FP8_E5M2FNUZ, FP16, FP32, namedFormat } from "../numerics/formats.js";
+import {
+  BF16,
+  type Format,
+  FP8_E4M3,
+  FP8_E4M3FNUZ,
+  FP8_E5M2,
+  FP8_E5M2FNUZ,
+  FP16,
+  FP32,
+  namedFormat,
+} from "../numerics/formats.js";
 import { InputError } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";

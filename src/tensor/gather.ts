@@ -107,14 +107,8 @@ class Gathering {
     });
     if (extent <= Math.min(CHUNK_BYTES, 8 * wanted + CHEAP_GAP_BYTES)) {
       readInto(this.source, from * this.unit, this.bytes.subarray(0, extent));
-      scatter(
-        axes.toSorted((left, right) => left.length - right.length),
-        0,
-        this.read,
-        0,
-        this.result,
-        to,
-      );
+      const longestInnermost = axes.toSorted((left, right) => left.length - right.length);
+      scatter(longestInnermost, 0, this.read, 0, this.result, to);
       return;
     }
     const axis = axes[widest];

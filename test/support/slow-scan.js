@@ -34,7 +34,8 @@ function castFigures(magnitudes, id, scale) {
     max: relative.reduce((largest, value) => Math.max(largest, value), 0),
   };
   const roundoff = 2 ** -(cast.format.fractionBits + (cast.rounding === "toward-zero" ? 0 : 1));
-  return { ...counts, error, verdict: error.max === 0 ? "exact" : error.l2 <= roundoff ? "fits" : "degraded" };
+  if (error.max === 0) return { ...counts, error, verdict: "exact" };
+  return { ...counts, error, verdict: error.l2 <= roundoff ? "fits" : "degraded" };
 }
 
 /** A tensor's figures straight from their definitions, with the scalar rounder and nothing else of the product. */

@@ -73,6 +73,11 @@ export const configSchema = z
 
 export type Config = z.infer<typeof configSchema>;
 
+function keysAt(path: PropertyKey[]): string[] {
+  if (path.length === 0) return Object.keys(configSchema.shape);
+  return Object.keys(path.at(-1) === "limits" ? limits.shape : override.shape);
+}
+
 function explain(issue: z.core.$ZodIssue): string {
   const place = issue.path
     .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`))
@@ -80,9 +85,7 @@ function explain(issue: z.core.$ZodIssue): string {
     .slice(1);
   if (issue.code !== "unrecognized_keys")
     return `${place || "the whole file"}: ${issue.message.replace(/^Invalid \w+: (.*)/, "$1.")}`;
-  const known = Object.keys(
-    (issue.path.at(-1) === "limits" ? limits : issue.path.length > 0 ? override : configSchema).shape,
-  );
+  const known = keysAt(issue.path);
   const [key] = issue.keys;
   const asLimit = Object.keys(limits.shape).find(
     (limit) => key.toLowerCase().replace(/^m(ax|in)|[-_]/g, "") === limit.toLowerCase(),

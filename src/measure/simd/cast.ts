@@ -7,8 +7,7 @@ import { addSquares } from "../../numerics/square-sum.js";
 import { oncePer } from "../../support/collections.js";
 import type { Job } from "../job.js";
 import type { CastTally } from "../tally.js";
-import type { Lanes } from "./kernel.js";
-import { loadKernel } from "./kernel.js";
+import { type Lanes, loadKernel } from "./kernel.js";
 
 export interface Prepared {
   lanes: Lanes;

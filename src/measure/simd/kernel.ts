@@ -104,7 +104,7 @@ export interface Kernel extends Passes {
   weights: Float64Array;
   octaves: Uint32Array;
   patterns: Uint32Array;
-  scaleOfPeak: Uint8Array;
+  scaleNumbers: Uint8Array;
 }
 
 /** Values in a block. Its magnitudes and reciprocals stay in L1, and float32 sums this short lose under 3e-5. */
@@ -150,7 +150,7 @@ export function loadKernel(): Kernel {
     weights: new Float64Array(buffer, at("WEIGHTS"), BLOCK_LENGTH),
     octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),
     patterns: new Uint32Array(buffer, at("PATTERNS"), 2 ** 16),
-    scaleOfPeak: new Uint8Array(buffer, at("SCALE_OF_PEAK"), 2 ** 15),
+    scaleNumbers: new Uint8Array(buffer, at("SCALE_NUMBERS"), 2 ** 15),
   };
   return loaded;
 }

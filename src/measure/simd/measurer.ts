@@ -6,7 +6,7 @@ import { ceilLog2, floorLog2, powerOfTwo } from "../../numerics/powers.js";
 import { addSquares } from "../../numerics/square-sum.js";
 import type { Dtype } from "../../tensor/dtypes.js";
 import type { Job } from "../job.js";
-import { byteCounts } from "../patterns.js";
+import { byteCounts } from "../patterns/uniform.js";
 import { measureScalar } from "../scalar-block.js";
 import { type Block, blocksOf, type Span } from "../spans.js";
 import { addToOctave, type Tally, widenRange } from "../tally.js";

@@ -28,7 +28,7 @@ export function builtTensor({ type, args: [builder, , args] }: PyObject): PyObje
 }
 
 /** The state of a class with slots is a pair of dicts. */
-export function attributesOf(state: Pickled | undefined): Map<string, Pickled> {
+function attributesOf(state: Pickled | undefined): Map<string, Pickled> {
   const attributes = new Map<string, Pickled>();
   for (const dict of Array.isArray(state) ? state.slice(0, 2) : [state]) {
     if (!(dict instanceof PyObject) || !dict.pairs) continue;

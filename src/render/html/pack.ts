@@ -1,6 +1,6 @@
 /** From a report's tensors to the rows of the page's table. */
 
-import type { Place } from "../../inputs/matching.js";
+import { stepPlaceKey } from "../../inputs/matching.js";
 import type { CastFigures } from "../../measure/figures.js";
 import { castLabel } from "../../numerics/casts.js";
 import { FEWEST_COUNTING_VALUES } from "../../report/noise.js";
@@ -78,10 +78,9 @@ function labellerByRole(tensors: readonly Tensor[]): (tensor: Tensor) => string 
 /** The gate judges the figures as they were measured, and not those at an advised scale. */
 function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) => number[] | undefined {
   if (!gate || gate.passed) return () => undefined;
-  const keyOf = ({ file, name, step }: Place): string => `${step}\0${file}\0${name}`;
-  const violations = groupBy(gate.violations, keyOf);
+  const violations = groupBy(gate.violations, stepPlaceKey);
   return (tensor) => {
-    const casts = violations.get(keyOf(tensor))?.map(({ cast }) => cast);
+    const casts = violations.get(stepPlaceKey(tensor))?.map(({ cast }) => cast);
     const fails = ({ cast, rescaled }: ViewSource): boolean | undefined =>
       casts?.includes(null) || (casts?.includes(cast.id) && !rescaled?.has(tensor));
     return casts && views.flatMap((view, index) => (fails(view) ? index : []));

@@ -1,6 +1,6 @@
 /** The gate in words, for every kind of report. */
 
-import type { Place } from "../../inputs/matching.js";
+import { type Place, placeKey } from "../../inputs/matching.js";
 import { castLabel } from "../../numerics/casts.js";
 import { foldedList } from "../../report/advice/wording.js";
 import { unreadAmong } from "../../report/coverage.js";
@@ -13,7 +13,7 @@ import { labeller, withStep } from "./summary.js";
 import { tensorNoun } from "./verdict.js";
 
 export function gateSentence({ passed, violations }: Gate, report: Report): string {
-  const tensors = new Set(violations.map(({ file, name }) => `${file}\0${name}`));
+  const tensors = new Set(violations.map(placeKey));
   return passed
     ? "Gate passed."
     : `Gate failed: ${counted(violations.length, "violation")} in ${counted(tensors.size, tensorNoun(report))}.`;

@@ -89,11 +89,10 @@ export function skippedSentence({ skipped, excluded }: Pick<Report, "skipped" | 
           skipped.map(({ reason }) => printable(reason.replace(/^(alias|the same file) (of|as) .*/s, "$1"))),
           5,
         );
-  const sentences = [
-    skipped.length > 0 && `Skipped ${grouped(skipped.length)}: ${passedOver}.`,
-    excluded && `Not selected: ${grouped(excluded)}.`,
-  ];
-  return sentences.filter(Boolean).join(" ") || undefined;
+  const sentences: string[] = [];
+  if (skipped.length > 0) sentences.push(`Skipped ${grouped(skipped.length)}: ${passedOver}.`);
+  if (excluded) sentences.push(`Not selected: ${grouped(excluded)}.`);
+  return sentences.join(" ") || undefined;
 }
 
 /** A tensor goes by its name alone, unless another file has that name at the same step. */

@@ -7,8 +7,7 @@ import { estimatedFigures } from "../estimates.js";
 import { hasOverflowed } from "../noise.js";
 import { isGradient } from "../roles.js";
 import type { Advice, Tensor } from "../schema.js";
-import type { Situation } from "../situation.js";
-import { isJudged, recommendedLog2Scale, scaleOf } from "../situation.js";
+import { isJudged, recommendedLog2Scale, type Situation, scaleOf } from "../situation.js";
 
 /** How a cast does on some tensors. */
 export interface Standing {

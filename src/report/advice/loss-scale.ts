@@ -31,7 +31,7 @@ export function widthOf({ log2Min, log2Max }: Pick<Window, "log2Min" | "log2Max"
   return log2Max - log2Min;
 }
 
-export function middleOf(log2Min: number, log2Max: number): number {
+function middleOf(log2Min: number, log2Max: number): number {
   const middle = Math.floor((log2Min + log2Max) / 2);
   return log2Max >= 0 ? Math.max(middle, 0) : middle;
 }

@@ -1,6 +1,7 @@
 /** Findings about gradients, loss scales and optimizer state. */
 
 import { posix } from "node:path";
+import { stepPlaceKey } from "../../inputs/matching.js";
 import { type Cast, castLabel } from "../../numerics/casts.js";
 import { greatest, sumOf } from "../../support/collections.js";
 import { countAndShare, grouped, printable, quoted, scaleText } from "../../support/text.js";
@@ -83,10 +84,10 @@ export const allZeroGradient: Rule = ({ tensors }) => {
 export const secondMomentAlreadyZero: Rule = ({ tensors }) => {
   const seconds = secondMoments(tensors).filter(({ zeros }) => zeros > 0);
   if (seconds.length === 0) return false;
-  const byPlace = new Map(tensors.map((tensor) => [`${tensor.file}\0${tensor.step}\0${tensor.name}`, tensor]));
+  const byPlace = new Map(tensors.map((tensor) => [stepPlaceKey(tensor), tensor]));
   const spoilt = seconds.filter(({ file, step, name, zeros, dtype }) => {
     const firstName = name.replace(SECOND_MOMENT, (part) => (part === "nu" ? "mu" : "exp_avg"));
-    const first = byPlace.get(`${file}\0${step}\0${firstName}`);
+    const first = byPlace.get(stepPlaceKey({ file, step, name: firstName }));
     return first && zeros > first.zeros && (dtype === "float16" || (first.minAbs ?? 0) > SMALLEST_SQUARED);
   });
   return (

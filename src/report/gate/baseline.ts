@@ -9,8 +9,7 @@ import { counted, figure, grouped, listed, listedNames, printable, scaleText } f
 import { foldedList, placeText } from "../advice/wording.js";
 import { hasOverflowed, isSmallResult, negligibleGradients } from "../noise.js";
 import type { Gate, Report, Tensor, Violation } from "../schema.js";
-import type { Situation } from "../situation.js";
-import { isJudged, scaleOf } from "../situation.js";
+import { isJudged, type Situation, scaleOf } from "../situation.js";
 import { type GateSettings, violationOf } from "./limits.js";
 
 export interface Baseline {

@@ -1,7 +1,6 @@
 /** The gate. Limits hold for each tensor in each cast, never for an average, and nothing unread passes in silence. */
 
-import type { Warning } from "../../support/errors.js";
-import { InputError } from "../../support/errors.js";
+import { InputError, type Warning } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import { widthOf } from "../advice/loss-scale.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";

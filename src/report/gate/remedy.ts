@@ -1,4 +1,5 @@
 /** The change that would pass a failed gate, and the loss scale that a gate leaves to recommend. */
+import { placeKey } from "../../inputs/matching.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { widthOf } from "../advice/loss-scale.js";
 import { estimatedFigures } from "../estimates.js";
@@ -41,9 +42,9 @@ export function passingLog2Scale(situation: Situation, settings: GateSettings): 
 }
 
 function otherScale(violations: Violation[], situation: Situation, settings: GateSettings): string | undefined {
-  const scaled = new Set(scaledTensors(situation).map(({ file, name }) => `${file}\0${name}`));
-  const scaleCanMend = ({ file, name, cast }: Violation): boolean =>
-    cast === situation.window?.cast.id && scaled.has(`${file}\0${name}`);
+  const scaled = new Set(scaledTensors(situation).map(placeKey));
+  const scaleCanMend = (violation: Violation): boolean =>
+    violation.cast === situation.window?.cast.id && scaled.has(placeKey(violation));
   const k = violations.every(scaleCanMend) ? passingLog2Scale(situation, settings) : undefined;
   // Values that are too large for FP16 are hardly ever gradients.
   if (k === undefined || 2 ** k === situation.scale || (k < 0 && !situation.hasGradients)) return undefined;
@@ -67,8 +68,8 @@ function otherCast(violations: Violation[], situation: Situation, settings: Gate
 
 function withoutOptimizerState(violations: Violation[], { tensors }: Situation): string | undefined {
   const state = tensors.filter(({ role }) => role === "optimizer-state");
-  const places = new Set(state.map(({ file, name }) => `${file}\0${name}`));
-  if (state.length === tensors.length || !violations.every(({ file, name }) => places.has(`${file}\0${name}`)))
+  const places = new Set(state.map(placeKey));
+  if (state.length === tensors.length || !violations.every((violation) => places.has(placeKey(violation))))
     return undefined;
   const prefixes = [...new Set(violations.map(({ name }) => name.split(".")[0]))];
   const isStateOnly = (prefix: string): boolean =>

@@ -1,6 +1,6 @@
 // BF16 as 16-bit lanes, eight to a vector: its peaks, and the counts of its magnitudes under each group's scale.
 import { increment, pinned, setResult } from "./lanes";
-import { PATTERNS, SCALE_COUNTS, SCALE_OF_PEAK, STORED } from "./layout";
+import { PATTERNS, SCALE_COUNTS, SCALE_NUMBERS, STORED } from "./layout";
 
 const MAGNITUDES: usize = 1 << 15;
 /** The spare bytes keep the same magnitude under two scales out of the same cache set. */
@@ -59,7 +59,7 @@ export function countGroups(from: usize, end: usize, groupBytes: usize): usize {
       at += 32;
     } while (at < groupEnd);
     const peak = inline.always(peakOfLanes(peaks));
-    const number: usize = load<u8>(peak, SCALE_OF_PEAK);
+    const number: usize = load<u8>(peak, SCALE_NUMBERS);
     if (number === 0) {
       setResult(0, peak as f64);
       return group;

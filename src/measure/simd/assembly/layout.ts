@@ -36,6 +36,6 @@ export const TABLE: usize = PATTERNS + 65536 * 4;
 export const STORED: usize = TABLE + 65536 * 4;
 export const AHEAD: usize = STORED + READ_BYTES;
 /** For each BF16 peak, the number of its scale, from 1. */
-export const SCALE_OF_PEAK: usize = AHEAD + READ_BYTES + 64;
-/** A table of counts for each scale, to the end of the memory. Only the few pages that are used take any room. */
-export const SCALE_COUNTS: usize = SCALE_OF_PEAK + 32768;
+export const SCALE_NUMBERS: usize = AHEAD + READ_BYTES + 64;
+/** A table of counts for each scale, to the end of the memory that the build gives. Only the few pages that are used take any room. */
+export const SCALE_COUNTS: usize = SCALE_NUMBERS + 32768;

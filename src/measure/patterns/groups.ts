@@ -3,14 +3,14 @@
  * each scale, and then round each distinct pair once.
  */
 
-import type { Cast } from "../numerics/casts.js";
-import { bfloat16At } from "../numerics/codes.js";
-import { scaleOfPeak } from "../numerics/scaling.js";
-import { BFLOAT16 } from "../tensor/dtypes.js";
-import { tallyCast } from "./scalar.js";
-import { loadKernel, MOST_SCALES, READ_BYTES } from "./simd/kernel.js";
-import { readerOf, type Span } from "./spans.js";
-import type { CastTally } from "./tally.js";
+import type { Cast } from "../../numerics/casts.js";
+import { bfloat16At } from "../../numerics/codes.js";
+import { scaleOfPeak } from "../../numerics/scaling.js";
+import { BFLOAT16 } from "../../tensor/dtypes.js";
+import { tallyCast } from "../scalar.js";
+import { loadKernel, MOST_SCALES, READ_BYTES } from "../simd/kernel.js";
+import { readerOf, type Span } from "../spans.js";
+import type { CastTally } from "../tally.js";
 
 export function hasFewScales({ values, rowLength }: Span, { scaling }: Cast): boolean {
   if (values.dtype.name !== BFLOAT16.name || !scaling) return false;
@@ -20,10 +20,10 @@ export function hasFewScales({ values, rowLength }: Span, { scaling }: Cast): bo
 
 /** Adds each scale to `scales` as it comes up. False if they are too many, and then the counts are of no use. */
 function countUnderScales(span: Span, cast: Cast, lossScale: number, scales: number[]): boolean {
-  const { stored, results, scaleOfPeak: numbers, countGroups } = loadKernel();
+  const { stored, results, scaleNumbers, countGroups } = loadKernel();
   const read = readerOf(span);
   const groupBytes = 2 * (cast.scaling?.columns ?? 0);
-  numbers.fill(0);
+  scaleNumbers.fill(0);
   for (let done = 0; done < span.count; done += READ_BYTES / 2) {
     const piece = stored.subarray(0, Math.min(2 * (span.count - done), READ_BYTES));
     read(span.start + done, piece);
@@ -35,7 +35,7 @@ function countUnderScales(span: Span, cast: Cast, lossScale: number, scales: num
         if (scales.length === MOST_SCALES) return false;
         scales.push(scale);
       }
-      numbers[peak] = scales.indexOf(scale) + 1;
+      scaleNumbers[peak] = scales.indexOf(scale) + 1;
     }
   }
   return true;
