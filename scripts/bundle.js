@@ -28,6 +28,22 @@ function keepTogether(root) {
   };
 }
 
+/** The tables and the wrapping measure text through our `widthOf`, and so share its short cut. */
+function sharedWidth(root) {
+  return {
+    name: "shared-width",
+    setup({ onResolve, onLoad }) {
+      onResolve({ filter: /^string-width$/ }, ({ importer }) =>
+        importer.endsWith("width.ts") ? undefined : { path: "string-width", namespace: "ours" },
+      );
+      onLoad({ filter: /./, namespace: "ours" }, () => ({
+        contents: 'module.exports = require("./src/render/terminal/width.ts").widthOf;',
+        resolveDir: root,
+      }));
+    },
+  };
+}
+
 /** esbuild leaves other characters in regular expressions, and one is enough to make V8 parse two bytes for each. */
 function inAscii(code) {
   return code.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -56,7 +72,7 @@ async function bundleCommand(root, forNode) {
     format: "esm",
     splitting: true,
     minify: false,
-    plugins: [keepTogether(root)],
+    plugins: [keepTogether(root), sharedWidth(root)],
     write: false,
     metafile: true,
   });

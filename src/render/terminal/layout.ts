@@ -1,9 +1,9 @@
 /** Text and tables that keep within the terminal's width. */
 
 import Table from "cli-table3";
-import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
 import { byFrequency, sumOf } from "../../support/collections.js";
+import { widthOf } from "./width.js";
 
 type Paint = (text: string) => string;
 
@@ -27,10 +27,6 @@ const NO_BORDERS = Object.fromEntries(
     .flatMap((edge) => ["", "-mid", "-left", "-right"].map((part) => [edge + part, ""]))
     .concat(["left", "left-mid", "mid", "mid-mid", "right", "right-mid", "middle"].map((part) => [part, ""])),
 );
-
-function widthOf(text: string): number {
-  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
-}
 
 /** The longest start of `characters` that fits. */
 function leading(characters: string[], width: number): string[] {

@@ -1,0 +1,6 @@
+import stringWidth from "string-width";
+
+/** The columns that a text takes. string-width first compiles a 10 KB pattern of every emoji, which plain text can skip. */
+export function widthOf(text: string): number {
+  return /^[ -~·─━∞…]*$/.test(text) ? text.length : stringWidth(text);
+}
