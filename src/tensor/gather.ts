@@ -1,6 +1,8 @@
 /** Reads a strided tensor in logical order, in few reads and with a fixed amount of memory. */
-import { CHUNK_BYTES, readInto, type Source } from "../bytes/source.js";
+import { CHUNK_BYTES, checkedOnce, readInto, type Source } from "../bytes/source.js";
+import { greatest, sumOf } from "../support/collections.js";
 import { type Footprint, type Lines, linesFor } from "./lines.js";
+import { product } from "./shape.js";
 
 /** `from` is the axis's stride in the source and `to` its stride in the result, both in units. */
 interface Axis {
@@ -13,7 +15,14 @@ type Units = Uint8Array | Uint16Array | Uint32Array;
 
 /** Reading this many unwanted bytes costs about as much as one more system call. */
 const CHEAP_GAP_BYTES = 8192;
+/** Keeps slices whose length is a power of two from sharing their cache sets. */
+const SKEW_BYTES = 64;
+const SHORTEST_RUN = 8;
 let scratch: Uint8Array | undefined;
+
+function isWorthOneRead(extent: number, wanted: number): boolean {
+  return extent <= 8 * wanted + CHEAP_GAP_BYTES;
+}
 
 function asUnits({ buffer, byteOffset, length }: Uint8Array, unit: number): Units {
   if (unit === 4) return new Uint32Array(buffer, byteOffset, length / 4);
@@ -95,30 +104,42 @@ class Gathering {
     copy(0, (this.source.offset - lines.file.offset) / unit + from, to);
   }
 
-  /** Halves the box along its widest stride until the bytes that it spans are few and mostly wanted. */
+  /** Halves the box along its widest stride until it can be read at once, or its slices can be, side by side. */
   private copyBox(axes: Axis[], from: number, to: number): void {
-    let extent = this.unit;
-    let wanted = this.unit;
-    let widest = -1;
-    axes.forEach((axis, index) => {
-      extent += (axis.length - 1) * axis.from * this.unit;
-      wanted *= axis.length;
-      if (axis.length > 1 && (widest < 0 || axis.from > axes[widest].from)) widest = index;
-    });
-    if (extent <= Math.min(CHUNK_BYTES, 8 * wanted + CHEAP_GAP_BYTES)) {
-      readInto(this.source, from * this.unit, this.bytes.subarray(0, extent));
-      const longestInnermost = axes.toSorted((left, right) => left.length - right.length);
-      scatter(longestInnermost, 0, this.read, 0, this.result, to);
+    const { unit, source, bytes } = this;
+    const widest = greatest(axes, (axis) => (axis.length > 1 ? axis.from : -1));
+    const withWidest = (change: Partial<Axis>): Axis[] => axes.with(axes.indexOf(widest), { ...widest, ...change });
+    const extent = unit * (1 + sumOf(axes, (axis) => (axis.length - 1) * axis.from));
+    const wanted = unit * product(axes.map(({ length }) => length));
+    if (extent <= CHUNK_BYTES && isWorthOneRead(extent, wanted)) {
+      readInto(source, from * unit, bytes.subarray(0, extent));
+      this.scatterRead(axes, to);
       return;
     }
-    const axis = axes[widest];
-    const half = Math.floor(axis.length / 2);
-    this.copyBox(axes.with(widest, { ...axis, length: half }), from, to);
-    this.copyBox(
-      axes.with(widest, { ...axis, length: axis.length - half }),
-      from + half * axis.from,
-      to + half * axis.to,
-    );
+    const sliceExtent = extent - unit * (widest.length - 1) * widest.from;
+    const pitch = sliceExtent + SKEW_BYTES;
+    const isSliced = !isWorthOneRead(extent, wanted) && isWorthOneRead(sliceExtent, wanted / widest.length);
+    if (isSliced && widest.length * pitch <= CHUNK_BYTES) {
+      for (let index = 0; index < widest.length; index++) {
+        readInto(
+          source,
+          (from + index * widest.from) * unit,
+          bytes.subarray(index * pitch, index * pitch + sliceExtent),
+        );
+      }
+      this.scatterRead(withWidest({ from: pitch / unit }), to);
+      return;
+    }
+    const half = Math.floor(widest.length / 2);
+    this.copyBox(withWidest({ length: half }), from, to);
+    this.copyBox(withWidest({ length: widest.length - half }), from + half * widest.from, to + half * widest.to);
+  }
+
+  /** What was read is in the processor's cache and the result is not, so that is written in order, if it has any runs. */
+  private scatterRead(axes: Axis[], to: number): void {
+    const run = (axis: Axis): number => (axis.to === 1 && axis.length >= SHORTEST_RUN ? Infinity : axis.length);
+    const longestInnermost = axes.toSorted((left, right) => run(left) - run(right));
+    scatter(longestInnermost, 0, this.read, 0, this.result, to);
   }
 }
 
@@ -153,5 +174,9 @@ export function gather(
   }
   const start = startByte / unit;
   const lines = linesFor(source, footprintOf(axes, unit), unit);
-  new Gathering(source, unit, into, lines).copyRange(axes, start, start + into.length / unit, 0, -start);
+  const copy = (from: Source): void =>
+    new Gathering(from, unit, into, lines).copyRange(axes, start, start + into.length / unit, 0, -start);
+  // Few reads are better served by the bytes that a checked source reads ahead.
+  if (into.length < CHUNK_BYTES) copy(source);
+  else checkedOnce(source, copy);
 }

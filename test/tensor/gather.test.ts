@@ -1,4 +1,4 @@
-import { readSync } from "node:fs";
+import { appendFileSync, readSync } from "node:fs";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openRegular } from "../../src/bytes/files.js";
@@ -59,4 +59,26 @@ test("any range of a sparse view is right, in whichever file and at whatever ali
     return whole.subarray(start).equals(into);
   };
   fc.assert(fc.property(view, isRight), { numRuns: 500 });
+});
+
+test("any rows of a transposed tensor with long columns are right", () => {
+  const rows = 6001;
+  const columns = 701;
+  const storage = new Uint32Array(rows * columns).map((_, index) => index);
+  const source = opened(storage);
+  const range = fc.tuple(fc.nat(5000 * columns), fc.integer({ min: 1, max: 700 * columns }));
+  const isRight = ([start, count]) => {
+    const into = new Uint32Array(count);
+    gather(source, [rows, columns], [1, rows], 4, 4 * start, new Uint8Array(into.buffer));
+    return into.every((value, at) => value === ((start + at) % columns) * rows + Math.floor((start + at) / columns));
+  };
+  fc.assert(fc.property(range, isRight), { numRuns: 20 });
+});
+
+test.each([16, 2 ** 18])("a gather of %i bytes notices that its file has changed", (bytes) => {
+  const path = fileWith("storage", new Uint8Array(2 ** 20));
+  const source = openRegular(path);
+  onTestFinished(() => release(source));
+  appendFileSync(path, "more");
+  expect(() => gather(source, [512, 512], [1, 512], 4, 0, new Uint8Array(bytes))).toThrow(/changed while it was/);
 });
