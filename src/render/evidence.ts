@@ -115,9 +115,11 @@ export function rankedRows(report: Report): FormatRow[] {
   const { casts, tensors } = situationOfReport(report);
   const undecided = !report.advice.recommended && !tensors.some(isSpoilt);
   if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
-  return formatRows(report)
-    .filter(({ superseded }) => !superseded)
-    .sort((left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue);
+  const rows = formatRows(report).filter(({ superseded }) => !superseded);
+  if (rows.every(({ worstError }) => worstError === Infinity)) return [];
+  return rows.sort(
+    (left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue,
+  );
 }
 
 /** Where to look, in the first of the tensors that overflows. */

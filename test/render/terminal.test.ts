@@ -34,6 +34,12 @@ test("no format is called exact for a file of nothing but NaN", async () => {
   expect(stdout).not.toContain("exact");
 });
 
+test("formats are ranked by their errors unless they all overflow", async () => {
+  const path = fileWith("x.json", "[1.01, 70000]");
+  expect((await cli([path, "-f", "fp16,e8m2"])).stdout).toContain("Error against bits");
+  expect((await cli([path, "-f", "fp16,fp8-e5m2"])).stdout).not.toContain("Error against bits");
+});
+
 test("NaN in the input comes before everything else", async () => {
   expect((await cli([fileWith("x.json", "[1, NaN, Infinity]")])).stdout).toMatch(
     /^The input already holds 1 NaN and 1 Inf/,
