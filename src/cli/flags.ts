@@ -43,7 +43,7 @@ export function layoutFlags(): Option[] {
     new Option("--dtype <type>", "the type of a raw dump, or of bits saved as integers or void"),
     new Option("--shape <sizes>", "a raw dump's shape, such as 64,128"),
     new Option("--offset <bytes>", "where a raw dump's values start"),
-    new Option("--as-stored", "read a quantised safetensors file as its codes and scales, without decoding"),
+    new Option("--as-stored", "read a quantised or sparse model as its stored parts, without decoding"),
   );
 }
 

@@ -24,6 +24,11 @@ export function isSparseName(leaf: string): boolean {
   return leaf === "compressed" || leaf === "weight.compressed";
 }
 
+/** Whether a scheme keeps a sparse weight's values as they were. The name of one that has codes ends in their type. */
+export function onlyPrunes(scheme: string): boolean {
+  return / (sparse|2:4)$/.test(scheme);
+}
+
 /** Any matrix of FP8 may be codes. Integers are, under the names that weights have. */
 export function looksLikeCodes(name: string, { dtype, shape }: Pick<Values, "dtype" | "shape">): boolean {
   if (shape.length < 2) return false;

@@ -106,6 +106,17 @@ test("a report names each format, and a sparse weight keeps its dtype", async ()
 });
 
 test.each([
+  ["sparse-bitmask", "fp32", undefined],
+  ["sparse-24-bitmask", "fp32", undefined],
+  ["sparse-24-bitmask", "bf16", "bfloat16"],
+  ["sparse-24-bitmask", "int8_rows", "compressed-tensors 2:4 INT8"],
+])("pruning alone does not make %s %s already narrow", async (fixture, layer, type) => {
+  const { advice } = await scan(at(fixture), { include: [`${layer}.*`] });
+  const finding = advice.findings.find(({ code }) => code === "already-narrow");
+  expect(finding?.message.split(". ")[0]).toBe(type && `The values are already stored as ${type}`);
+});
+
+test.each([
   ["sparse-bitmask", "bf16"],
   ["sparse-24-bitmask", "int8_rows"],
   ["marlin-24", "int8_rows"],

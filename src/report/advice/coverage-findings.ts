@@ -1,6 +1,7 @@
 /** Findings about what the input cannot show. */
 
 import { castLabel } from "../../numerics/casts.js";
+import { onlyPrunes } from "../../read/quantised-names.js";
 import { counted, listed } from "../../support/text.js";
 import { isSixteenBit } from "../../tensor/dtypes.js";
 import { storedBits } from "../coverage.js";
@@ -9,13 +10,17 @@ import type { Tensor } from "../schema.js";
 import type { Situation } from "../situation.js";
 import { foldedList, type Rule } from "./wording.js";
 
+/** The scheme or the dtype that has rounded a tensor's values. Pruning saves bits, and rounds nothing. */
+function narrowTypeOf({ dtype, count, quantised }: Tensor): string | undefined {
+  if (quantised && !onlyPrunes(quantised)) return quantised;
+  return storedBits({ dtype, count }) <= 16 && /float|complex/.test(dtype) ? dtype : undefined;
+}
+
 function storedNarrow(tensors: Tensor[]): string | undefined {
-  const narrow = tensors.filter(
-    (tensor) => tensor.quantised || (storedBits(tensor) <= 16 && /float|complex/.test(tensor.dtype)),
-  );
+  const narrow = tensors.map(narrowTypeOf).filter((type) => type !== undefined);
   if (narrow.length === 0) return undefined;
   const some = `${counted(narrow.length, "tensor")} ${narrow.length === 1 ? "is" : "are"}`;
-  const types = new Set(narrow.map(({ dtype, quantised }) => quantised ?? dtype));
+  const types = new Set(narrow);
   return `${narrow.length === tensors.length ? "The values are" : some} already stored as ${listed([...types])}.`;
 }
 
