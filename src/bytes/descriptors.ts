@@ -4,7 +4,7 @@
  */
 
 import { type BigIntStats, closeSync, fstatSync, openSync, readSync, realpathSync } from "node:fs";
-import { errorCode, InputError } from "../support/errors.js";
+import { attempt, errorCode, InputError } from "../support/errors.js";
 
 /** Plain data, which any thread can read by. */
 export type StoredFile = ({ descriptor: number } | { path: string }) & {
@@ -96,7 +96,28 @@ function descriptorOf(file: StoredFile, label: string): number {
   return descriptor;
 }
 
-/** A writer moves the file's time before its bytes, so a look after the read covers all that the read gave. */
+/** A writer moves the file's time before its bytes, so a look after some reads covers all that they gave. */
+function checkUnchanged(file: StoredFile, label: string): void {
+  const stats = attempt(`read ${label}`, () => fstatSync(descriptorOf(file, label), { bigint: true }));
+  if (stampOf(stats) !== file.stamp) throw changed(label);
+}
+
+/** The files that are yet to be looked at, with their labels, while `checkingAfterwards` is at work. */
+let unchecked: Map<StoredFile, string> | undefined;
+
+/** For work that takes many reads. Looking at the file after each would take longer than a small one does. */
+export function checkingAfterwards<Result>(work: () => Result): Result {
+  if (unchecked) return work();
+  const read = new Map<StoredFile, string>();
+  unchecked = read;
+  try {
+    return work();
+  } finally {
+    unchecked = undefined;
+    for (const [file, label] of read) checkUnchanged(file, label);
+  }
+}
+
 export function readChecked(file: StoredFile, label: string, position: number, into: Uint8Array): void {
   const descriptor = descriptorOf(file, label);
   for (let filled = 0; filled < into.length; ) {
@@ -104,5 +125,7 @@ export function readChecked(file: StoredFile, label: string, position: number, i
     if (got === 0) throw changed(label);
     filled += got;
   }
-  if (file.stamp !== undefined && stampOf(fstatSync(descriptor, { bigint: true })) !== file.stamp) throw changed(label);
+  if (file.stamp === undefined) return;
+  if (unchecked) unchecked.set(file, label);
+  else checkUnchanged(file, label);
 }

@@ -1,7 +1,7 @@
 /** The one byte source under every reader: a range of a file, or of memory. */
 
-import { attempt, InputError, systemError } from "../support/errors.js";
-import { closeReopened, hold, letGo, readChecked, type StoredFile } from "./descriptors.js";
+import { InputError, systemError } from "../support/errors.js";
+import { closeReopened, hold, letGo, type StoredFile } from "./descriptors.js";
 import { readFile } from "./read-ahead.js";
 
 /** Plain data. One that names a file crosses threads; one that holds bytes would be copied whole. */
@@ -56,17 +56,6 @@ export function readInto(source: Source, position: number, into: Uint8Array): vo
   } catch (error) {
     throw systemError(error, `read ${label}`);
   }
-}
-
-/** For a great many small reads, each of which would otherwise take longer to see that the file is unchanged. */
-export function checkedOnce(source: Source, read: (unchecked: Source) => void): void {
-  const { store, label } = source;
-  if (!isFile(store)) {
-    read(source);
-    return;
-  }
-  read({ ...source, store: { ...store, stamp: undefined } });
-  attempt(`read ${label}`, () => readChecked(store, label, 0, new Uint8Array(0)));
 }
 
 /** `length` bytes at `position`, or as many as there are. */

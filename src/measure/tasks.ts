@@ -49,7 +49,7 @@ function measureByGroups(span: Span, job: Job): Tally {
   return { ...rest, casts: results };
 }
 
-function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
+export function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
   if (span.count >= GROUPS_FROM && job.casts.some((cast) => hasFewScales(span, cast)))
     return measureByGroups(span, job);
   const tally = emptyTally(job.casts.length);

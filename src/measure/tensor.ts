@@ -13,7 +13,7 @@ import type { Job } from "./job.js";
 import { tilesOf, tilingFor } from "./peaks.js";
 import { type Span, spanLength, spansOf } from "./spans.js";
 import { emptyTally, merge, type Tally } from "./tally.js";
-import { FIND_PEAKS, MEASURE_SPAN } from "./tasks.js";
+import { FIND_PEAKS, MEASURE_SPAN, measureSpan } from "./tasks.js";
 import { awaitedLater, type Threads } from "./threads/threads.js";
 
 /** When a row of tiles is longer than a span, all the tensor's peaks are held at once. */
@@ -42,7 +42,7 @@ async function submitForPeaks(
   return { peaks: pending.length > 0 ? Promise.all(pending).then(() => all) : all };
 }
 
-function submitForPeak(values: Values, threads: Threads): ReturnType<typeof submitForPeaks> {
+export function submitForPeak(values: Values, threads: Threads): ReturnType<typeof submitForPeaks> {
   return submitForPeaks(inAnyOrder(values), tilingFor(values, PER_TENSOR), threads);
 }
 
@@ -116,7 +116,7 @@ export function measureAtOnce(values: Values, job: Job): Figures {
   const tallies = spans.map((span) => {
     if (job.casts.some(needsTensorPeak))
       span.tensorPeak = FIND_PEAKS.run({ span, tiling: tilingFor(values, PER_TENSOR) }).peaks[0];
-    return MEASURE_SPAN.run({ span, job });
+    return measureSpan({ span, job });
   });
   return figuresOfSpans(values, job, spans, tallies);
 }

@@ -1,5 +1,6 @@
 /** Reads a strided tensor in logical order, in few reads and with a fixed amount of memory. */
-import { CHUNK_BYTES, checkedOnce, readInto, type Source } from "../bytes/source.js";
+import { checkingAfterwards } from "../bytes/descriptors.js";
+import { CHUNK_BYTES, readInto, type Source } from "../bytes/source.js";
 import { greatest, sumOf } from "../support/collections.js";
 import { type Footprint, type Lines, linesFor } from "./lines.js";
 import { product } from "./shape.js";
@@ -174,9 +175,6 @@ export function gather(
   }
   const start = startByte / unit;
   const lines = linesFor(source, footprintOf(axes, unit), unit);
-  const copy = (from: Source): void =>
-    new Gathering(from, unit, into, lines).copyRange(axes, start, start + into.length / unit, 0, -start);
-  // Few reads are better served by the bytes that a checked source reads ahead.
-  if (into.length < CHUNK_BYTES) copy(source);
-  else checkedOnce(source, copy);
+  const gathering = new Gathering(source, unit, into, lines);
+  checkingAfterwards(() => gathering.copyRange(axes, start, start + into.length / unit, 0, -start));
 }

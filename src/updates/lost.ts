@@ -33,24 +33,31 @@ export interface UpdateCounts {
   casts: { lost: number; overflow: number }[];
 }
 
-/** `peak` is the largest weight or update. Rounding a weight up at most doubles it, and then the update is added. */
-function isPlain({ format, rounding, ftz }: Cast, peak: number): boolean {
-  return rounding === "nearest-even" && !ftz && 4 * peak <= format.max;
+/**
+ * The largest weight or update with which rounding to nearest-even is all that a cast does. Rounding a weight up at most
+ * doubles it, and then the update is added.
+ */
+function mostPlainPeak({ format, rounding, ftz }: Cast): number {
+  return rounding === "nearest-even" && !ftz ? format.max / 4 : -1;
 }
 
-/** Counts a whole block of two float32 tensors. False, with nothing counted, if it needs float64. */
-function countInSingles(before: number, after: number, casts: Cast[], counts: UpdateCounts): boolean {
-  const { passes, results } = loadPairKernel();
-  passes.prepareSingleUpdates(before, after);
-  const updates = results[0];
-  const peak = results[1];
-  if (!casts.every((cast) => isPlain(cast, peak))) return false;
-  counts.updates += updates;
-  for (let index = 0; index < casts.length; index++) {
-    const { fractionBits, minNormal } = casts[index].format;
-    counts.casts[index].lost += updates - passes.countSingleApplied(before, after, fractionBits, minNormal);
-  }
-  return true;
+/** Counts the whole blocks of two float32 tensors that have been read, up to one that needs float64. Gives their values. */
+function countInSingles([before, after]: BlockReader[], start: number, casts: Cast[], counts: UpdateCounts): number {
+  const { passes, results, formats } = loadPairKernel();
+  const beforeAt = before.locate(start, PAIR_BLOCK);
+  const afterAt = after.locate(start, PAIR_BLOCK);
+  const blocks = Math.floor(Math.min(before.heldFrom(start), after.heldFrom(start)) / PAIR_BLOCK);
+  let mostPeak = Infinity;
+  casts.forEach((cast, index) => {
+    formats.set([cast.format.fractionBits, cast.format.minNormal, 0], 3 * index);
+    mostPeak = Math.min(mostPeak, mostPlainPeak(cast));
+  });
+  const counted = passes.countSingleBlocks(beforeAt, afterAt, blocks, casts.length, mostPeak);
+  counts.updates += results[0];
+  counts.casts.forEach((own, index) => {
+    own.lost += formats[3 * index + 2];
+  });
+  return counted * PAIR_BLOCK;
 }
 
 /** Counts the blocks that have been widened. */
@@ -67,7 +74,7 @@ function countInDoubles(count: number, { casts, step }: Settings, counts: Update
   casts.forEach((cast, index) => {
     const { fractionBits, minNormal, max } = cast.format;
     const own = counts.casts[index];
-    if (isPlain(cast, peak)) {
+    if (peak <= mostPlainPeak(cast)) {
       own.lost += updates - passes.countApplied(count, fractionBits, minNormal);
       return;
     }
@@ -82,16 +89,17 @@ function countLost({ span, others, settings }: PairSpan<Settings>): UpdateCounts
   const { slots } = loadPairKernel();
   const end = span.start + span.count;
   const readers = [span.values, ...others].map((values, index) => new BlockReader(slots[index], values, end));
-  const [before, after] = readers;
-  const areSingles = !step && before.isSingle && after.isSingle;
+  const triesSingles =
+    !step && readers.every(({ isSingle }) => isSingle) && casts.every((cast) => mostPlainPeak(cast) > 0);
   const counts: UpdateCounts = { updates: 0, nonFinite: 0, casts: casts.map(() => ({ lost: 0, overflow: 0 })) };
-  for (let start = span.start; start < end; start += PAIR_BLOCK) {
-    const count = Math.min(PAIR_BLOCK, end - start);
-    const triesSingles = areSingles && count === PAIR_BLOCK;
-    if (triesSingles && countInSingles(before.locate(start, count), after.locate(start, count), casts, counts))
-      continue;
-    for (const reader of readers) reader.widen(start, count);
-    countInDoubles(count, settings, counts);
+  for (let start = span.start; start < end; ) {
+    let count = triesSingles && end - start >= PAIR_BLOCK ? countInSingles(readers, start, casts, counts) : 0;
+    if (count === 0) {
+      count = Math.min(PAIR_BLOCK, end - start);
+      for (const reader of readers) reader.widen(start, count);
+      countInDoubles(count, settings, counts);
+    }
+    start += count;
   }
   return counts;
 }

@@ -22,8 +22,7 @@ interface Passes {
   adamSteps(count: number, rate: number, rootFactor: number, eps: number): void;
   prepareUpdates(count: number, fromLater: boolean): void;
   countApplied(count: number, fractionBits: number, minNormal: number): number;
-  prepareSingleUpdates(before: number, after: number): void;
-  countSingleApplied(before: number, after: number, fractionBits: number, minNormal: number): number;
+  countSingleBlocks(before: number, after: number, blocks: number, formats: number, mostPeak: number): number;
   countAppliedAny(
     count: number,
     fractionBits: number,
@@ -49,6 +48,7 @@ export interface Slot {
 export interface PairKernel {
   passes: Passes;
   results: Float64Array;
+  formats: Float64Array;
   slots: Slot[];
 }
 
@@ -62,6 +62,7 @@ export function loadPairKernel(): PairKernel {
   loaded = {
     passes: exports as unknown as Passes,
     results: new Float64Array(buffer, at("RESULTS"), 8),
+    formats: new Float64Array(buffer, at("FORMATS"), 3 * 1024),
     slots: SLOTS.map((slot) => ({
       block: new Float64Array(buffer, at("BLOCKS") + slot * at("BLOCK_BYTES"), PAIR_BLOCK + 1),
       stored: new Uint8Array(buffer, at("STORED") + slot * GATHER_BYTES, GATHER_BYTES),
@@ -104,6 +105,11 @@ export class BlockReader {
       this.read(values, start, slot.stored.subarray(0, (this.heldEnd - start) * bytes));
     }
     return slot.stored.byteOffset + (start - this.heldStart) * bytes;
+  }
+
+  /** How many numbers from `start` on have been read. */
+  heldFrom(start: number): number {
+    return this.heldEnd - start;
   }
 
   /** Puts them into the slot's block, as float64. */

@@ -1,12 +1,14 @@
 /** Work that any thread can do. Its input and its result are plain data. Every task is listed in `worker.ts`. */
 
+import { checkingAfterwards } from "../../bytes/descriptors.js";
+
 export interface Task<Input, Result> {
   name: string;
   run(input: Input): Result;
 }
 
 export function defineTask<Input, Result>(name: string, run: (input: Input) => Result): Task<Input, Result> {
-  return { name, run };
+  return { name, run: (input) => checkingAfterwards(() => run(input)) };
 }
 
 export interface Request {

@@ -3,11 +3,12 @@
 import { closeSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
 import { bytesOf } from "../../bytes/source.js";
 import { figuresOf } from "../../measure/figures.js";
-import { type Span, spansOf } from "../../measure/spans.js";
+import { spansOf } from "../../measure/spans.js";
 import { emptyTally, merge, type Tally } from "../../measure/tally.js";
-import { spansWithPeaks } from "../../measure/tensor.js";
-import type { Threads } from "../../measure/threads/threads.js";
+import { spansWithPeaks, submitForPeak } from "../../measure/tensor.js";
+import { awaitedLater, type Threads } from "../../measure/threads/threads.js";
 import { FP32, isIntegerFormat } from "../../numerics/formats.js";
+import { needsTensorPeak } from "../../numerics/scaling.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, quoted } from "../../support/text.js";
@@ -29,7 +30,7 @@ export class ShardWriter {
   /** What the packed casts did, as it was measured while they were written. */
   readonly choices: Choices = new Map();
   private readonly fusedLayers: Map<string, PackedEntry[]>;
-  private readonly spans = new Map<Entry, Span[]>();
+  private readonly peaks = new Map<Entry, Promise<number>>();
 
   constructor(
     entries: Entry[],
@@ -40,22 +41,20 @@ export class ShardWriter {
     this.fusedLayers = groupBy(twoLevel, ({ fused, name }) => fused ?? name);
   }
 
-  /** An engine has one scale for a fused matrix, so its layers take the peak of them all. */
-  private async spansOf(entry: PackedEntry): Promise<Span[]> {
-    const fused = entry.cast.scaling.scaleFormat ? this.fusedLayers.get(entry.fused ?? entry.name) : undefined;
-    if (!this.spans.has(entry)) {
-      const all: Span[] = [];
-      for (const layer of fused ?? [entry]) {
-        const spans = await spansWithPeaks(layer.member.values, { casts: [layer.cast], scale: 1 }, this.threads);
-        this.spans.set(layer, spans);
-        all.push(...spans);
-      }
-      const peak = all.reduce((most, { tensorPeak }) => Math.max(most, tensorPeak), 0);
-      for (const span of all) span.tensorPeak = peak;
+  /**
+   * Resolves when the threads are ready for more, and the peak may come later. An engine has one scale for a fused
+   * matrix, so its layers take the peak of them all.
+   */
+  private async submitForPeak(entry: PackedEntry): Promise<{ peak?: Promise<number> }> {
+    if (needsTensorPeak(entry.cast) && !this.peaks.has(entry)) {
+      const fused = entry.cast.scaling.scaleFormat ? this.fusedLayers.get(entry.fused ?? entry.name) : undefined;
+      const layers = fused ?? [entry];
+      const own: (Float64Array | Promise<Float64Array>)[] = [];
+      for (const { member } of layers) own.push((await submitForPeak(member.values, this.threads)).peaks);
+      const peak = awaitedLater(Promise.all(own).then((all) => all.reduce((most, [one]) => Math.max(most, one), 0)));
+      for (const layer of layers) this.peaks.set(layer, peak);
     }
-    const spans = this.spans.get(entry) ?? [];
-    this.spans.delete(entry);
-    return spans;
+    return { peak: this.peaks.get(entry) };
   }
 
   private keep({ member, cast }: PackedEntry, tallies: Tally[]): void {
@@ -72,12 +71,17 @@ export class ShardWriter {
   }
 
   /** Resolves when the threads are ready for more. `done` resolves when this entry is in the file. */
-  private async writePacked(entry: PackedEntry, file: OpenFile, places: number[]): Promise<{ done: Promise<void> }> {
+  private async writePacked(
+    entry: PackedEntry,
+    file: OpenFile,
+    places: number[],
+    peak?: number,
+  ): Promise<{ done: Promise<void> }> {
     const { cast } = entry;
     const { values } = entry.member;
     const [codesAt, scalesAt, extraAt] = places;
     const { codes, scaleDtype } = packingOf(cast, values);
-    const spans = await this.spansOf(entry);
+    const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, this.threads, peak);
     const globalScale = globalScaleOf(cast, spans[0].tensorPeak);
     if (isIntegerFormat(cast.format)) writeAt(file, extraAt, bytesOf(BigInt64Array.from(values.shape, BigInt)));
     if (cast.scaling.scaleFormat) writeAt(file, extraAt, bytesOf(Float32Array.of(globalScale)));
@@ -111,15 +115,23 @@ export class ShardWriter {
     writeAt(file, 0, header);
     const pending: Promise<unknown>[] = [];
     const failures: unknown[] = [];
-    for (const entry of entries) {
-      if (failures.length > 0) break;
-      const at = writtenAs(entry).map(({ name }) => places.get(name) ?? 0);
-      if (isPacked(entry)) {
-        const { done } = await this.writePacked(entry, file, at);
-        pending.push(done.catch((error) => failures.push(error)));
-      } else await this.writePlain(entry, file, at[0]);
+    const track = (done: Promise<void>): number => pending.push(done.catch((error) => failures.push(error)));
+    try {
+      for (const entry of entries) {
+        if (failures.length > 0) break;
+        const at = writtenAs(entry).map(({ name }) => places.get(name) ?? 0);
+        if (!isPacked(entry)) {
+          await this.writePlain(entry, file, at[0]);
+          continue;
+        }
+        const { peak } = await this.submitForPeak(entry);
+        if (peak) track(peak.then(async (found) => (await this.writePacked(entry, file, at, found)).done));
+        else track((await this.writePacked(entry, file, at)).done);
+      }
+    } finally {
+      // None of them may go on to write once the file is closed.
+      await Promise.all(pending);
     }
-    await Promise.all(pending);
     if (failures.length > 0) throw failures[0];
     fsyncSync(file.descriptor);
   }

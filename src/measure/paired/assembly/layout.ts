@@ -11,7 +11,9 @@ export const BLOCKS: usize = RESULTS + 1024;
 export const FIRST: usize = BLOCKS;
 export const SECOND: usize = FIRST + BLOCK_BYTES;
 export const THIRD: usize = SECOND + BLOCK_BYTES;
+/** For each of up to 1,024 formats, three float64: its fraction bits, its smallest normal value, and a count. */
+export const FORMATS: usize = BLOCKS + SLOTS * BLOCK_BYTES;
 /** For each slot, the float32 value of each code of a narrow type. */
-export const TABLES: usize = BLOCKS + SLOTS * BLOCK_BYTES;
+export const TABLES: usize = FORMATS + 24 * 1024;
 /** Where each slot's reads land. The build leaves room for them. */
 export const STORED: usize = TABLES + SLOTS * 65536 * 4;

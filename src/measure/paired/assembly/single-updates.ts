@@ -1,7 +1,7 @@
 // Lost updates between two whole blocks of float32, four at a time, for rounding to nearest-even far from overflow.
 // An update is applied if it is over half of the step that the rounded weight has in its direction.
 import { constant, countOf, pinned, setResult, shifterFor } from "./doubles";
-import { BLOCK_LENGTH, FIRST, SECOND, THIRD } from "./layout";
+import { BLOCK_LENGTH, FIRST, FORMATS, RESULTS, SECOND, THIRD } from "./layout";
 import { moves } from "./updates";
 
 const BYTES: usize = 4 * BLOCK_LENGTH;
@@ -12,7 +12,7 @@ const CHUNK_BYTES: usize = 256;
  * Leaves in the blocks each weight's magnitude, its update's, and -1 where that is toward zero.
  * Results: the updates that are not zero, and the largest of the magnitudes, which is NaN if any is.
  */
-export function prepareSingleUpdates(before: usize, after: usize): void {
+function prepareSingleUpdates(before: usize, after: usize): void {
   const unsigned = pinned(i32x4.splat(i32.MAX_VALUE));
   const zero = pinned(i32x4.splat(0));
   let moved = zero;
@@ -53,7 +53,7 @@ function countChunkExactly(before: usize, after: usize, fractionBits: i32, minNo
  * and the narrower below. Moving its bits by half a step the update's way, and by one more on the way down, takes it
  * into the octave of the step that counts. Every other weight stays in its own.
  */
-export function countSingleApplied(before: usize, after: usize, fractionBits: i32, minNormal: f64): f64 {
+function countSingleApplied(before: usize, after: usize, fractionBits: i32, minNormal: f64): f64 {
   const halfStep = pinned(i32x4.splat((1 << 22) >> fractionBits));
   // With the sign, so that bits that were moved below zero stay below the lowest octave.
   const octaveBits = pinned(i32x4.splat(-1 << 23));
@@ -75,4 +75,26 @@ export function countSingleApplied(before: usize, after: usize, fractionBits: i3
       : countOf(applied);
   }
   return total;
+}
+
+/**
+ * Counts blocks until one has a weight or an update over `mostPeak`, and gives how many. Result: their updates that are
+ * not zero. Each of the first `formats` entries of FORMATS gets the number that it loses.
+ */
+export function countSingleBlocks(before: usize, after: usize, blocks: usize, formats: usize, mostPeak: f64): usize {
+  let updates: f64 = 0;
+  let block: usize = 0;
+  for (; block < blocks; block++) {
+    const at = block * BYTES;
+    prepareSingleUpdates(before + at, after + at);
+    const moved = load<f64>(RESULTS);
+    if (!(load<f64>(RESULTS, 8) <= mostPeak)) break;
+    updates += moved;
+    for (let format = FORMATS; format < FORMATS + 24 * formats; format += 24) {
+      const applied = countSingleApplied(before + at, after + at, load<f64>(format) as i32, load<f64>(format, 8));
+      store<f64>(format, load<f64>(format, 16) + moved - applied, 16);
+    }
+  }
+  setResult(0, updates);
+  return block;
 }
