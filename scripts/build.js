@@ -10,7 +10,7 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const require = createRequire(import.meta.url);
 const BUILT_WITH = ["package.json", "package-lock.json", "tsconfig.json", "scripts/build.js", "scripts/bundle.js"];
 const KERNELS = [
-  { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 286, fixed: true },
+  { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 287, fixed: true },
   { folder: "src/measure/paired/assembly", output: "pairs.wasm", pages: 110, fixed: true },
   { folder: "src/tensor/assembly", output: "blocks.wasm", pages: 2, fixed: true },
   { folder: "src/hardware/assembly", output: "tensor-core.wasm", pages: 1 },

@@ -115,7 +115,12 @@ export interface Block extends ScaleContext {
 }
 
 /** Reads a span into `buffer`, READ_BYTES at a time, and gives it block by block. */
-export function* blocksOf(span: Span, casts: readonly Cast[], buffer: Uint8Array): Generator<Block> {
+export function* blocksOf(
+  span: Span,
+  casts: readonly Cast[],
+  buffer: Uint8Array,
+  blockLength = BLOCK_LENGTH,
+): Generator<Block> {
   const { rowLength, tensorPeak } = span;
   const { bytes } = span.values.dtype;
   const read = readerOf(span);
@@ -129,7 +134,7 @@ export function* blocksOf(span: Span, casts: readonly Cast[], buffer: Uint8Array
     const readEnd = start + pieceLength(start, spanEnd, rowLength, READ_BYTES / bytes);
     read(start, buffer.subarray(0, (readEnd - start) * bytes));
     while (start < readEnd) {
-      const end = start + pieceLength(start, readEnd, rowLength, BLOCK_LENGTH);
+      const end = start + pieceLength(start, readEnd, rowLength, blockLength);
       for (const { id, find } of finders) tiles[id] = find(start, end);
       const stored = buffer.subarray((start - readStart) * bytes, (end - readStart) * bytes);
       yield { stored, start, tensorPeak, tiles };

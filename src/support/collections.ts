@@ -44,8 +44,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 export function oncePer<Key extends object, Answer>(find: (key: Key) => Answer): (key: Key) => Answer {
   const answers = new WeakMap<Key, Answer>();
   return (key) => {
-    const answer = answers.get(key) ?? find(key);
-    answers.set(key, answer);
-    return answer;
+    if (!answers.has(key)) answers.set(key, find(key));
+    return answers.get(key) as Answer;
   };
 }

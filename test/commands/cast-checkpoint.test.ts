@@ -50,6 +50,18 @@ test.each(Object.keys(EXPECTED))(
   },
 );
 
+test("a checkpoint is the same bytes when workers find its peaks", async () => {
+  const names = ["q_proj", "k_proj", "v_proj", "o_proj"];
+  const layers = names.map((name, index) => layer(`attn.${name}`, 768, 1024, noise(768 * 1024, 1 + index, index)));
+  const model = modelWith(Object.assign({}, ...layers));
+  const files = [];
+  for (const threads of ["1", "3"]) {
+    const { output } = await cast(model, "--to", "nvfp4", "--threads", threads);
+    files.push(readFileSync(`${output}/model.safetensors`));
+  }
+  expect(files[0].equals(files[1])).toBe(true);
+});
+
 test("a plan gives each scheme a group in the config, whose own text stays as it was", async () => {
   const plan = planOf({
     "attn.q_proj": "nvfp4",

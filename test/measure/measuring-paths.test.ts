@@ -95,6 +95,15 @@ test("a tensor long enough to count its octaves in pairs gives the scalar rounde
   await expectScalarFigures(data.fill(0, 9000, 20000), [...data], { formats: ["fp16:saturate"], scale: 1 });
 });
 
+test.each([1, 2 ** 12])("blocks that the kernel hands back stand among plain ones, at a scale of %i", async (scale) => {
+  const random = seededRandom(scale);
+  const data = Float32Array.from({ length: 20 * 4096 + 7 }, () => (random() - 0.5) * 2 ** (-40 * random()));
+  const odd = { 0: NaN, 3: 1e-40, 4: 70000, 9: 2 ** -120, 15: -Infinity, 16: 100, 20: NaN };
+  for (const [block, value] of Object.entries(odd)) data[block * 4096 + 5] = value;
+  data.fill(0, 6 * 4096, 7 * 4096);
+  await expectScalarFigures(data, [...data], { formats: ["fp16:saturate", "bf16", "tf32:nearest-away"], scale });
+});
+
 test("float32 sums stay within the promised 1e-4 on a constant tensor, where rounding errors add up", async () => {
   const property = fc.asyncProperty(fc.float({ min: 2 ** -20, max: 1000, noNaN: true }), async (value) => {
     const data = new Float32Array(8192).fill(value);

@@ -94,3 +94,14 @@ test.each(FORMATS)("float32 lanes count as the scalar rounder does, around the p
     expect(counts).toEqual(countedByHand(before, after, casts));
   }
 });
+
+test.each([0, 1, 2, 3])("a NaN in block %i leaves the counts of the others right", async (block) => {
+  const random = seededRandom(seed);
+  const weights = Float32Array.from({ length: COUNT }, () => random() - 0.5);
+  const later = weights.map((weight) => weight + (random() - 0.5) / 512);
+  later[1024 * block + 1] = NaN;
+  const [before, after] = [weights, later].map((data) => valuesOf(data, "float32"));
+  const casts = parseCasts("fp16,bf16");
+  const [counts] = await countUpdates([{ values: before, others: [after] }], casts, {});
+  expect(counts).toEqual(countedByHand(before, after, casts));
+});

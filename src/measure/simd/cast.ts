@@ -58,7 +58,7 @@ function inLanes(limit: number, { lanes, shift }: Prepared): number {
 }
 
 /** The kernel takes a negative edge for one that is itself past the edge. */
-function signed({ at, above }: Edge): number {
+export function signed({ at, above }: Edge): number {
   return above ? -at : at;
 }
 
@@ -66,13 +66,16 @@ function edgeInLanes({ at, above }: Edge, block: Prepared): number {
   return above ? -inLanes(at, block) : inLanes(at, block);
 }
 
-/** `lost` is how many values became zero. */
+/** `lost` is how many values became zero. Their error is 1, and a value times its reciprocal is only nearly that. */
+export function raiseRelativeMax(result: CastTally, lost: number, largest: number): void {
+  result.relativeMax = Math.max(result.relativeMax, lost > 0 ? 1 : Math.min(largest, 1));
+}
+
 function addErrors({ results, factor }: Prepared, lost: number, result: CastTally): void {
   addSquares(result.error, Math.sqrt(results[0]) / factor, 1);
   addSquares(result.flushedError, Math.sqrt(results[1]) / factor, 1);
   result.relativeSum += results[2];
-  // A value times its reciprocal is only nearly 1.
-  result.relativeMax = Math.max(result.relativeMax, lost > 0 ? 1 : Math.min(results[3], 1));
+  raiseRelativeMax(result, lost, results[3]);
 }
 
 function addCountsAndErrors(block: Prepared, ftz: boolean, result: CastTally): void {

@@ -51,6 +51,15 @@ export interface Lanes {
 /** The passes that exist once. The files in `assembly` say what each does. */
 interface Passes {
   countPatterns(from: number, bytes: number): void;
+  singleFactor(minAbs: number, maxAbs: number): number;
+  measurePlainBlocks(
+    from: number,
+    bytes: number,
+    casts: number,
+    lossScale: number,
+    mostPeak: number,
+    countsPairs: boolean,
+  ): number;
   peakOfBfloat16(from: number, bytes: number): number;
   countGroups(from: number, end: number, groupBytes: number): number;
   takeCounts(scaleNumber: number): number;
@@ -102,6 +111,7 @@ export interface Kernel extends Passes {
   runScales: Float64Array;
   codes: Uint8Array;
   weights: Float64Array;
+  plainCasts: Float64Array;
   octaves: Uint32Array;
   patterns: Uint32Array;
   scaleNumbers: Uint8Array;
@@ -148,6 +158,7 @@ export function loadKernel(): Kernel {
     runScales: new Float64Array(buffer, at("RUN_SCALES"), BLOCK_LENGTH),
     codes: new Uint8Array(buffer, at("CODES"), 4 * BLOCK_LENGTH),
     weights: new Float64Array(buffer, at("WEIGHTS"), BLOCK_LENGTH),
+    plainCasts: new Float64Array(buffer, at("PLAIN_CASTS"), 2 ** 13),
     octaves: new Uint32Array(buffer, at("OCTAVES"), 2048),
     patterns: new Uint32Array(buffer, at("PATTERNS"), 2 ** 16),
     scaleNumbers: new Uint8Array(buffer, at("SCALE_NUMBERS"), 2 ** 15),

@@ -2,9 +2,9 @@
 
 import type { Cast } from "../../numerics/casts.js";
 import { FP32, type Scaling } from "../../numerics/formats.js";
-import { ceilLog2, floorLog2, powerOfTwo } from "../../numerics/powers.js";
+import { ceilLog2, powerOfTwo } from "../../numerics/powers.js";
 import { addSquares } from "../../numerics/square-sum.js";
-import type { Dtype } from "../../tensor/dtypes.js";
+import { type Dtype, fitsFloat32 } from "../../tensor/dtypes.js";
 import type { Job } from "../job.js";
 import { byteCounts } from "../patterns/uniform.js";
 import { measureScalar } from "../scalar-block.js";
@@ -12,12 +12,10 @@ import { type Block, blocksOf, type Span } from "../spans.js";
 import { addToOctave, type Tally, widenRange } from "../tally.js";
 import { type CastPlan, castBlock, castRuns, type Prepared, plansFor } from "./cast.js";
 import { dropNonFinite, type Floats, floatsOf, lanesOf } from "./floats.js";
-import { type Lanes, loadKernel } from "./kernel.js";
+import { BLOCK_LENGTH, type Lanes, loadKernel, READ_BYTES } from "./kernel.js";
+import { measurePlainBlocks, plainJobOf } from "./plain-blocks.js";
 import { findRuns, scaleRuns } from "./runs.js";
 
-/** In float32 lanes a block's top octave is moved to here. Sums of squares then neither overflow nor lose a term. */
-const SINGLE_TOP_OCTAVE = 55;
-const SINGLE_FLOOR = 2 ** -40;
 /** Float64 lanes take magnitudes up to this many octaves from 1, which leaves room for a loss scale and a square. */
 const DOUBLE_OCTAVES = 200;
 /** The key of octave 0 in each kind of lane: its biased exponent, less one. */
@@ -129,9 +127,8 @@ class SimdMeasurer {
     widenRange(tally, minAbs, maxAbs);
     this.runsOf = null;
 
-    const factor = powerOfTwo(Math.min(SINGLE_TOP_OCTAVE - floorLog2(maxAbs), FP32.maxExponent));
-    const inSingles = native === single && minAbs >= FP32.minNormal && minAbs * factor >= SINGLE_FLOOR;
-    if (!inSingles) {
+    const factor = native === single ? kernel.singleFactor(minAbs, maxAbs) : 0;
+    if (factor === 0) {
       const bytes = this.surveyAsDoubles(floats);
       double.countOctaves(bytes);
       let prepared = this.prepare(double, bytes, 1, minAbs, maxAbs);
@@ -165,7 +162,23 @@ class SimdMeasurer {
 }
 
 export function measureSimd(span: Span, job: Job, tally: Tally): void {
-  const measurer = new SimdMeasurer(span.values.dtype, job, tally, span.count >= PAIRS_FROM);
-  for (const block of blocksOf(span, job.casts, loadKernel().stored)) measurer.measure(block);
+  const { dtype } = span.values;
+  const { stored: buffer } = loadKernel();
+  const countsPairs = span.count >= PAIRS_FROM;
+  const measurer = new SimdMeasurer(dtype, job, tally, countsPairs);
+  const plain = dtype.bytes === 4 && fitsFloat32(dtype) ? plainJobOf(job) : undefined;
+  for (const block of blocksOf(span, job.casts, buffer, plain ? READ_BYTES / 4 : BLOCK_LENGTH)) {
+    if (!plain) {
+      measurer.measure(block);
+      continue;
+    }
+    const { stored, start } = block;
+    for (let at = 0; at < stored.length; at += 4 * BLOCK_LENGTH) {
+      at += measurePlainBlocks(at === 0 ? stored : stored.subarray(at), plain, job.scale, countsPairs, tally);
+      if (at < stored.length) {
+        measurer.measure({ ...block, start: start + at / 4, stored: stored.subarray(at, at + 4 * BLOCK_LENGTH) });
+      }
+    }
+  }
   measurer.finish();
 }

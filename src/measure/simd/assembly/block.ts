@@ -86,6 +86,18 @@ export function countOctaves<F>(bytes: usize): void {
   }
 }
 
+/** In float32 lanes a block's top octave is moved to 2^55. Sums of squares then neither overflow nor lose a term. */
+const SINGLE_TOP = reinterpret<f64>(((1023 + 55) as u64) << 52);
+const SINGLE_FLOOR = reinterpret<f64>(((1023 - 40) as u64) << 52);
+const MOST_FACTOR = reinterpret<f64>(((1023 + 127) as u64) << 52);
+
+/** What `prepare` must multiply a block of this range by in float32 lanes, or 0 if they cannot hold it. */
+export function singleFactor(minAbs: f64, maxAbs: f64): f64 {
+  const topOctave = reinterpret<f64>(reinterpret<u64>(maxAbs) & reinterpret<u64>(Infinity));
+  const factor = min(SINGLE_TOP / topOctave, MOST_FACTOR);
+  return minAbs >= f32.MIN_NORMAL_VALUE && minAbs * factor >= SINGLE_FLOOR ? factor : 0;
+}
+
 /** Multiplies the magnitudes at `at`, takes their reciprocals, and gives their squares. */
 function prepareVector<F>(at: usize, stored: v128, isNonzero: v128, factors: v128, ones: v128): v128 {
   const magnitude = v128.mul<F>(stored, factors);

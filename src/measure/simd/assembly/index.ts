@@ -4,10 +4,11 @@ import { castAny, castNormal, castSmall } from "./casts";
 import { addWeights, quantiseRuns, roundRuns, sumLosses, weighErrors } from "./rounding";
 import { findRunPeaks } from "./runs";
 
-export { countPatterns } from "./block";
+export { countPatterns, singleFactor } from "./block";
 export { lookUp, widenBfloat16 } from "./copies";
 export { countGroups, peakOfBfloat16, takeCounts } from "./groups";
 export * from "./layout";
+export { measurePlainBlocks } from "./plain-blocks";
 export { narrow, pack, packIntegers, sumWeights } from "./rounding";
 export { layRuns, scaleByOctave, scaleByPeak, scaleInTwoLevels, spreadScales } from "./runs";
 export { castRuns } from "./scaled";

@@ -110,6 +110,10 @@ export function increment(table: usize, index: usize): void {
   store<u32>(table + (index << 2), load<u32>(table + (index << 2)) + 1);
 }
 
+export function resultAt(index: usize): f64 {
+  return load<f64>(RESULTS + index * 8);
+}
+
 export function setResult(index: usize, value: f64): void {
   store<f64>(RESULTS + index * 8, value);
 }

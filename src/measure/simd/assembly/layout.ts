@@ -1,7 +1,7 @@
 // Where everything lies in the kernel's memory. Each thread has a kernel of its own.
 
 /** The same as in ../kernel.ts. */
-const BLOCK_LENGTH: usize = 4096;
+export const BLOCK_LENGTH: usize = 4096;
 const READ_BYTES: usize = 1 << 18;
 
 // The spare bytes hold a block's padding, and keep the arrays from sharing their cache sets.
@@ -26,8 +26,10 @@ export const CODES: usize = ROUNDED + BLOCK_BYTES;
 export const WEIGHTS: usize = CODES + BLOCK_BYTES;
 /** A block that was read outside the kernel. */
 export const COPIED: usize = WEIGHTS + BLOCK_BYTES;
+/** Room for every unscaled cast that there is. */
+export const PLAIN_CASTS: usize = COPIED + BLOCK_BYTES;
 /** A 32-bit count for each exponent field of float64, and for zero. */
-export const OCTAVES: usize = COPIED + BLOCK_BYTES;
+export const OCTAVES: usize = PLAIN_CASTS + 65536;
 /** A 32-bit count for each 16-bit pattern. */
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
 /** The float32 value of each code of a narrow type. */
