@@ -3,7 +3,7 @@
 import { closeSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
 import { bytesOf } from "../../bytes/source.js";
 import { figuresOf } from "../../measure/figures.js";
-import { spansOf } from "../../measure/spans.js";
+import { cutSpan, spansOf } from "../../measure/spans.js";
 import { emptyTally, merge, type Tally } from "../../measure/tally.js";
 import { spansWithPeaks, submitForPeak } from "../../measure/tensor.js";
 import { awaitedLater, type Threads } from "../../measure/threads/threads.js";
@@ -19,6 +19,9 @@ import { encodedChunks, storedChunks } from "../encode.js";
 import { type Entry, isPacked, type PackedEntry, writtenAs } from "./entries.js";
 import { packingOf, type ScaledCast } from "./packing.js";
 import { type OpenFile, QUANTISE, writeAt } from "./quantise.js";
+
+/** Values in a task. Each thread holds their codes, and sixteen threads must fit in memory. */
+const PIECE = 2 ** 20;
 
 /** The float32 that puts a tensor's peak at the top of both levels of a two-level cast. */
 function globalScaleOf({ format, scaling: { scaleFormat } }: ScaledCast, peak: number): number {
@@ -87,7 +90,7 @@ export class ShardWriter {
     if (cast.scaling.scaleFormat) writeAt(file, extraAt, bytesOf(Float32Array.of(globalScale)));
     const rowBytes = denseBytes(codes) / codes.shape[0];
     const results: (Tally | Promise<Tally>)[] = [];
-    for (const span of spans) {
+    for (const span of spans.flatMap((whole) => cutSpan(whole, [cast], PIECE))) {
       const job = { span, cast, scaleDtype, globalScale, file, codesAt, rowBytes, scalesAt };
       const { result } = await this.threads.submit(QUANTISE, job, [values], span.count);
       results.push(result);
