@@ -14,7 +14,7 @@ import type { WorkerQueue } from "./worker-queue.js";
  * A worker that has gathered a strided span keeps a buffer for that.
  */
 const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17 };
-/** A worker takes some 30 ms to start. The main thread gets through this much in that time. */
+/** A worker takes some 40 ms to start. The main thread gets through this much in that time. */
 const WORKERS_FROM_BYTES = 2 ** 26;
 /** Someone who asks for a number of threads gets a worker for each so many bytes, up to that number. */
 const BYTES_PER_WORKER = 2 ** 22;
