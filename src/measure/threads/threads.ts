@@ -37,6 +37,7 @@ export class Threads {
   private roomMiB = Infinity;
   /** The first so many of the workers may gather. */
   private gatherers = 0;
+  private isClosed = false;
   private bytesSeen = 0;
   private lastTurn = Date.now();
 
@@ -53,6 +54,8 @@ export class Threads {
   }
 
   private hasRoomFor(workers: number, gatherers: number): boolean {
+    // After a failure a task may still come, and a worker that started for it would keep the process alive.
+    if (this.isClosed) return false;
     return workers <= this.allowed && workers * MEMORY.worker + gatherers * MEMORY.gathering <= this.roomMiB;
   }
 
@@ -108,6 +111,7 @@ export class Threads {
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
     await Promise.all(this.queues.map((queue) => queue.close()));
   }
 }

@@ -61,3 +61,10 @@ test.each([
   const { workers } = machine;
   expect({ workers: workers.length, gatherers: workers.filter(({ gathers }) => gathers).length }).toEqual(expected);
 });
+
+test("no worker starts for a task that comes after the end", async () => {
+  const threads = new Threads(undefined);
+  await threads.close();
+  await submit(threads, 3, false);
+  expect(machine.workers).toEqual([]);
+});
