@@ -40,15 +40,15 @@ function oldFile(name, content) {
 describe.skipIf(process.platform === "win32")("under ulimit -n 256", () => {
   const runs = (words, cwd) => expect(underLimit("-n 256", words, { cwd })).toMatchObject({ status: 0 });
 
-  test("400 deflated members are cast", async () => {
+  test("1,100 deflated members are cast", async () => {
     const zip = new ZipFile();
-    for (const index of range(400))
+    for (const index of range(1100))
       zip.addBuffer(npy(new Float32Array(SPOOLED_LENGTH).fill(index + 1)), `t${index}.npy`, { compressionLevel: 1 });
     zip.end();
     const folder = folderWith({ "many.npz": await buffer(zip.outputStream) });
     runs(["cast", "many.npz", "--to", "fp16", "-o", "out.safetensors"], folder);
     const report = await scan(`${folder}/out.safetensors`);
-    expect(peaksOf(report)).toEqual(ownNumbers(400));
+    expect(peaksOf(report)).toEqual(ownNumbers(1100));
     expect(report.tensors.filter(({ minAbs, maxAbs, zeros }) => zeros > 0 || minAbs !== maxAbs)).toEqual([]);
   });
 

@@ -40,5 +40,6 @@ test("a plan of version 1 opens, and still fits the schema", async () => {
     "nvfp4",
     undefined,
   ]);
+  expect(planSchema.parse(readJson(path)).for).toBe("compressed-tensors");
   expect(planSchema.safeParse(readJson(path)).error).toBeUndefined();
 });

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { countOf, equivalentCast, readNumbers, readSteps } from "../../src/tensor/values.js";
+import { countOf, equivalentCast, hasCodes, readNumbers, readSteps } from "../../src/tensor/values.js";
 import {
   contentsOf,
   digestOf,
@@ -249,6 +249,7 @@ test("a weight gives the step at each value, and the cast that its scheme is", (
     const { tensors: stored } = await contentsOf(at("compressed-tensors"), { asStored: true });
     const stepsOf = (name) => {
       const steps = new Float32Array(countOf(tensors[name]));
+      expect(hasCodes(tensors[name])).toBe(true);
       readSteps(tensors[name], 0, steps);
       return [...steps];
     };

@@ -77,7 +77,7 @@ export const infNotKept: Rule = ({ tensors, casts }) => {
 };
 
 function isNearMaskConstant(peak: number): boolean {
-  return MASK_CONSTANTS.some((constant) => peak > 0.99 * constant && 0.99 * peak < constant);
+  return MASK_CONSTANTS.some((constant) => Math.abs(peak / constant - 1) < 0.01);
 }
 
 function isMask(tensor: Tensor, casts: readonly Cast[]): boolean {

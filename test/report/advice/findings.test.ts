@@ -23,6 +23,8 @@ test("a mask is named, with digits that differ, and still fails the gate", async
 
 test.each([
   [[0, -1e9, 3], true],
+  [[0, -1.00995e9, 3], true],
+  [[0, -1.01005e9, 3], false],
   [[0, 1e9, 3], false],
   [[0, -3.7e8, 3], false],
   [[-4e8, -1e9, 3], false],
