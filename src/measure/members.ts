@@ -1,8 +1,8 @@
 /** Measures every tensor in the inputs, while the readers go on to the next. */
 
-import { release, retain } from "../bytes/source.js";
 import type { FileMember, Inputs, Skipped } from "../inputs/inputs.js";
-import { countOf, quantisationOf, sourcesOf, storedBytes, type Values } from "../tensor/values.js";
+import { Held } from "../read/held.js";
+import { countOf, quantisationOf, sourcesOf, storedBytes } from "../tensor/values.js";
 import type { Figures } from "./figures.js";
 import type { Job } from "./job.js";
 import { measureAtOnce, measureTensor } from "./tensor.js";
@@ -48,14 +48,14 @@ export async function measureLabelled<Own extends Labels>(
   const threads = new Threads(threadCount);
 
   /** Keeps the tensor's sources open until the workers have given its figures. */
-  const whenMeasured = (values: Values, figures: Promise<Figures>, keep: (figures: Figures) => void): void => {
-    const sources = sourcesOf(values);
-    sources.forEach(retain);
+  const whenMeasured = (member: FileMember, figures: Promise<Figures>, keep: (figures: Figures) => void): void => {
+    const held = new Held();
+    held.keep(member);
     const done: Promise<void> = figures
       .then(keep)
       .catch((error) => void failures.push(error))
       .finally(() => {
-        sources.forEach(release);
+        held.letGo();
         pending.delete(done);
       });
     pending.add(done);
@@ -89,7 +89,7 @@ export async function measureLabelled<Own extends Labels>(
           continue;
         }
         const { result } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
-        if (result instanceof Promise) whenMeasured(values, result, keep);
+        if (result instanceof Promise) whenMeasured(member, result, keep);
         else keep(result);
       }
     }

@@ -4,6 +4,7 @@ import type { Stdin } from "../bytes/files.js";
 import { parseDocument, refuseRepeatedKeys } from "../bytes/json-document.js";
 import { readUpTo, release } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
+import { placeKey } from "../inputs/matching.js";
 import { openInput } from "../inputs/open.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
 import { byFrequency, isRecord } from "../support/collections.js";
@@ -74,7 +75,7 @@ export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> 
   }
   if (plan.tensors.every(({ cast }) => cast === null))
     throw new InputError(`${label} gives no tensor a cast. A plan chooses only when it has --bits.\n${HOW_TO_SAVE}`);
-  const [[commonest, times]] = byFrequency(plan.tensors.map(({ file = "", name }) => `${file}\0${name}`));
+  const [[commonest, times]] = byFrequency(plan.tensors.map(({ file = "", name }) => placeKey({ file, name })));
   if (times > 1) throw new InputError(`${label} lists ${quoted(commonest.split("\0")[1])} twice.\nKeep one entry.`);
   return {
     tensors: plan.tensors.map((tensor) => ({

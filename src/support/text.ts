@@ -117,6 +117,11 @@ export function listedNames(items: readonly { name: string }[], most?: number): 
   );
 }
 
+export function listedWithReasons(skipped: readonly { name: string; reason: string }[], most?: number): string {
+  const texts = skipped.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`);
+  return listed(texts, most);
+}
+
 /** Sorts as UTF-8 bytes do. The default order is by UTF-16 unit, which puts emoji before some letters. */
 export function byCodePoint(left: string, right: string): number {
   let index = 0;

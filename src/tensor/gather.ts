@@ -4,6 +4,7 @@ import { CHUNK_BYTES, readInto, type Source } from "../bytes/source.js";
 import { greatest, sumOf } from "../support/collections.js";
 import { type Footprint, type Lines, linesFor } from "./lines.js";
 import { product } from "./shape.js";
+import { type Units, unitsOf } from "./units.js";
 
 /** `from` is the axis's stride in the source and `to` its stride in the result, both in units. */
 interface Axis {
@@ -11,8 +12,6 @@ interface Axis {
   from: number;
   to: number;
 }
-
-type Units = Uint8Array | Uint16Array | Uint32Array;
 
 /** Reading this many unwanted bytes costs about as much as one more system call. */
 const CHEAP_GAP_BYTES = 8192;
@@ -23,11 +22,6 @@ let scratch: Uint8Array | undefined;
 
 function isWorthOneRead(extent: number, wanted: number): boolean {
   return extent <= 8 * wanted + CHEAP_GAP_BYTES;
-}
-
-function asUnits({ buffer, byteOffset, length }: Uint8Array, unit: number): Units {
-  if (unit === 4) return new Uint32Array(buffer, byteOffset, length / 4);
-  return unit === 2 ? new Uint16Array(buffer, byteOffset, length / 2) : new Uint8Array(buffer, byteOffset, length);
 }
 
 function scatter(axes: Axis[], depth: number, read: Units, from: number, result: Units, to: number): void {
@@ -54,8 +48,8 @@ class Gathering {
   ) {
     scratch ??= new Uint8Array(CHUNK_BYTES);
     this.bytes = scratch;
-    this.read = asUnits(scratch, unit);
-    this.result = asUnits(into, unit);
+    this.read = unitsOf(scratch, unit);
+    this.result = unitsOf(into, unit);
   }
 
   /** Units `start` to `end` of an array are some whole slices, and perhaps part of one at each end. */
@@ -83,7 +77,7 @@ class Gathering {
 
   private copyFromLines(lines: Lines, box: Axis[], from: number, to: number): void {
     const { unit, result } = this;
-    const cached = asUnits(lines.bytes, unit);
+    const cached = unitsOf(lines.bytes, unit);
     const lineLength = lines.lineBytes / unit;
     const axes = box.filter(({ length }, index) => length > 1 || index === 0);
     let lineStart = -Infinity;
@@ -165,7 +159,7 @@ export function gather(
   startByte: number,
   into: Uint8Array,
 ): void {
-  // Elements move as integers, so that no bit of a NaN changes. A wide one is an innermost axis of several.
+  // A wide element is an innermost axis of several units.
   const unit = [4, 2, 1].find((size) => [elementBytes, startByte, into.length].every((n) => n % size === 0)) ?? 1;
   const unitsPerElement = elementBytes / unit;
   const axes: Axis[] = [{ length: unitsPerElement, from: 1, to: 1 }];

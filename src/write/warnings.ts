@@ -7,7 +7,7 @@ import { constantKind } from "../report/constants.js";
 import { unreadAmong } from "../report/coverage.js";
 import { sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
-import { grouped, listed, listedNames, printable, quoted } from "../support/text.js";
+import { grouped, listed, listedNames, listedWithReasons } from "../support/text.js";
 import type { Choice, Choices } from "./conversion.js";
 import type { Placed } from "./layout.js";
 
@@ -89,11 +89,6 @@ export function mergeWarnings(placed: Placed[]): Warning[] {
   if (new Set(files.map((file) => file.replace(/\d+/g, ""))).size <= 1) return [];
   const message = `the tensors of ${listed(files, 4)} all go into the one output. For only some, name their files.`;
   return [{ file: null, code: "files-merged", message }];
-}
-
-export function listedWithReasons(skipped: Skipped[], most?: number): string {
-  const texts = skipped.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`);
-  return listed(texts, most);
 }
 
 /** Weights that could not be read are missing from the output, or are in it uncast. Only the filters excuse the second. */

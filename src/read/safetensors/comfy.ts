@@ -2,7 +2,7 @@
 
 import { readUpTo } from "../../bytes/source.js";
 import { FP8_E4M3, FP8_E5M2 } from "../../numerics/formats.js";
-import { isRecord } from "../../support/collections.js";
+import { isRecord, oncePer } from "../../support/collections.js";
 import { COMFY_METADATA, comfySettings } from "../quantised-names.js";
 import { type Candidate, Undecodable } from "./candidate.js";
 
@@ -21,16 +21,14 @@ function parsed(text: unknown): Record<string, unknown> {
 }
 
 /** A file's list of layers is parsed once, and not for each of them. */
-const comfyLayers = new WeakMap<object, unknown>();
+const layersIn = oncePer((metadata: Candidate["metadata"]): unknown => parsed(metadata[COMFY_METADATA]).layers);
 
 /** The format that ComfyUI names for this layer, if it names one. */
 export function comfyFormatOf({ layer, metadata }: Candidate): string | undefined {
   const settings = layer.tensors.get("comfy_quant");
   if (settings) return String(parsed(readUpTo(settings.source, 0, LONGEST_SETTINGS)).format);
-  const text = metadata[COMFY_METADATA];
-  if (text === undefined) return undefined;
-  if (!comfyLayers.has(metadata)) comfyLayers.set(metadata, parsed(text).layers);
-  const layers = comfyLayers.get(metadata);
+  if (metadata[COMFY_METADATA] === undefined) return undefined;
+  const layers = layersIn(metadata);
   const entry = isRecord(layers) ? layers[layer.prefix.slice(0, -1)] : undefined;
   return String((isRecord(entry) ? entry.format : entry) ?? "");
 }

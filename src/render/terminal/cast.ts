@@ -9,13 +9,13 @@ import {
   grouped,
   listed,
   listedNames,
+  listedWithReasons,
   overflowText,
   percent,
   printable,
   quoted,
 } from "../../support/text.js";
 import type { CastResult } from "../../write/result.js";
-import { listedWithReasons } from "../../write/warnings.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;

@@ -12,9 +12,9 @@ import {
   figure,
   grouped,
   listed,
+  listedWithReasons,
   percent,
   printable,
-  quoted,
   scaleText,
 } from "../../support/text.js";
 import { tensorNoun } from "./verdict.js";
@@ -84,7 +84,7 @@ export function rolesSentence({ tensors }: Report): string | undefined {
 export function skippedSentence({ skipped, excluded }: Pick<Report, "skipped" | "excluded">): string | undefined {
   const passedOver =
     skipped.length <= 3
-      ? listed(skipped.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`))
+      ? listedWithReasons(skipped)
       : tallied(
           skipped.map(({ reason }) => printable(reason.replace(/^(alias|the same file) (of|as) .*/s, "$1"))),
           5,

@@ -3,6 +3,7 @@
 import { readInto, type Source } from "../../bytes/source.js";
 import { counted, grouped } from "../../support/text.js";
 import type { Encoding } from "../encoding.js";
+import { type Units, unitsOf } from "../units.js";
 import { damagedPart, IN_PARTS, type Packed, type Part, PIECE_LENGTH } from "./parts.js";
 
 export interface Masked extends Packed {
@@ -108,15 +109,6 @@ function keptBeforeByte({ mask, counts }: Masked, byte: number): number {
     count += bitsSetIn(words, 0, length);
   }
   return count;
-}
-
-/** Values move as integers, so that no bit of a NaN changes. */
-type Units = Uint8Array | Uint16Array | Int32Array | BigInt64Array;
-
-function unitsOf({ buffer, byteOffset, length }: Uint8Array, bytes: number): Units {
-  if (bytes === 8) return new BigInt64Array(buffer, byteOffset, length / 8);
-  if (bytes === 4) return new Int32Array(buffer, byteOffset, length / 4);
-  return bytes === 2 ? new Uint16Array(buffer, byteOffset, length / 2) : new Uint8Array(buffer, byteOffset, length);
 }
 
 /** Puts the kept values in their places. `column` is that of the first place, whose byte is the first of `words`. */

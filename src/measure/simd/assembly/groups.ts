@@ -21,7 +21,7 @@ function peakOfLanes(peaks: v128): usize {
   return i16x8.extract_lane_u(i16x8.max_s(twos, i32x4.shr_u(twos, 16)), 0) - CARRY;
 }
 
-/** The pattern of the largest finite magnitude. It overwrites the values, and up to 15 bytes after them. */
+/** The pattern of the largest finite magnitude. It overwrites the values, and 16 bytes after them. */
 export function peakOfBfloat16(from: usize, bytes: usize): usize {
   const unsigned = pinned(i16x8.splat(0x7fff));
   const carry = pinned(i16x8.splat(CARRY));
