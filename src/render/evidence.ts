@@ -8,9 +8,8 @@ import { figuresAtRecommended, isSpoilt } from "../report/advice/choice.js";
 import { widthOf } from "../report/advice/loss-scale.js";
 import { scaleBesideGradients } from "../report/advice/training-findings.js";
 import { hasOverflowed } from "../report/noise.js";
-import { isGradient } from "../report/roles.js";
 import type { Report, Tensor } from "../report/schema.js";
-import { isAtChosenScale, type Situation, situationOfReport } from "../report/situation.js";
+import { followsLossScale, isAtChosenScale, type Situation, situationOfReport } from "../report/situation.js";
 import { oncePer } from "../support/collections.js";
 import { foldByName } from "../support/fold-names.js";
 import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../support/text.js";
@@ -76,7 +75,7 @@ function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Figures, sit
   const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
   const measured = rowOf(cast, deciding, total, counts);
   const { label } = measured;
-  const gradients = deciding.filter(isGradient);
+  const gradients = deciding.filter((tensor) => followsLossScale(tensor, situation));
   const isAtOwnScales = gradients.length > 0 && gradients.every(isAtChosenScale);
   // A power of two changes nothing in a format with float32's range.
   if (isAtOwnScales && cast.format.exponentBits < FP32.exponentBits)

@@ -76,12 +76,16 @@ function scaleWarnings(situation: Situation): Warning[] {
     const message = `the scale ${scale} is no power of two, so multiplying by it rounds too.${hint}`;
     warnings.push({ file: null, code: "scale-not-power-of-two", message });
   }
-  const scaled = tensors.filter(
-    (tensor) => hasGradients && !takesLossScale(tensor.role) && scaleOf(tensor, situation) !== 1,
-  );
-  if (scaled.length > 0) {
-    const message = `the loss scale was applied to ${foldedList(scaled)}, which are no gradients. Scan those without --scale, or together with the gradients.`;
+  const scaled = hasGradients ? tensors.filter((tensor) => scaleOf(tensor, situation) !== 1) : [];
+  const others = scaled.filter(({ role }) => !takesLossScale(role));
+  if (others.length > 0) {
+    const message = `the loss scale was applied to ${foldedList(others)}, which are no gradients. Scan those without --scale, or together with the gradients.`;
     warnings.push({ file: null, code: "non-gradients-scaled", message });
+  }
+  const unknown = scaled.filter(({ role }) => role === "unknown");
+  if (unknown.length > 0) {
+    const message = `the loss scale was also applied to ${foldedList(unknown)}, of unknown role. Give what is no gradient a role: --role 'NAME=weights'.`;
+    warnings.push({ file: null, code: "unknown-role-scaled", message });
   }
   return warnings;
 }

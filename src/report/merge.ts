@@ -18,6 +18,7 @@ const ABOUT_JUDGING = [
   "baseline-range-grew",
   "scale-not-power-of-two",
   "non-gradients-scaled",
+  "unknown-role-scaled",
   "config-mismatch",
   "saved-gate-not-applied",
 ];

@@ -69,6 +69,11 @@ export function scaleOf(tensor: Pick<Tensor, "scale">, { scale }: { scale: numbe
   return tensor.scale ?? scale;
 }
 
+/** A gradient, or a tensor of unknown role that `--scale` took for one. The advice must suit what the gate would see. */
+export function followsLossScale(tensor: Tensor, facts: { scale: number }): boolean {
+  return isGradient(tensor) || (tensor.role === "unknown" && scaleOf(tensor, facts) !== 1);
+}
+
 /** Unless a scale is given, a recording's gradients are cast at one of our choosing, which a scaler would move. */
 export function isAtChosenScale(tensor: Tensor): boolean {
   return tensor.estimated === true && tensor.scale !== undefined && isGradient(tensor);
@@ -88,12 +93,12 @@ function inFixedOrder(left: Tensor, right: Tensor): number {
   return left.file === right.file ? byCodePoint(left.name, right.name) : byCodePoint(left.file, right.file);
 }
 
-function stepsOf(sorted: Tensor[], windowOver: (tensors: Tensor[]) => Window | undefined): Step[] {
+function stepsOf(sorted: Tensor[], windowOver: (judged: Tensor[]) => Window | undefined): Step[] {
   const stepped = sorted.filter(({ step }) => step !== undefined);
   return [...groupBy(stepped, ({ step }) => String(step))].map(([step, tensors]) => ({
     step: Number(step),
     tensors,
-    window: windowOver(tensors.filter((tensor) => isJudged(tensor) && isGradient(tensor))),
+    window: windowOver(tensors.filter(isJudged)),
   }));
 }
 
@@ -111,14 +116,16 @@ export function situationOf(facts: Facts): Situation {
   const negligible = negligibleGradients(tensors);
   const overflowOnly = new Set([...negligible, ...tensors.filter(isSmallResult)]);
   const hasGradients = tensors.some(isGradient);
-  const scalable = tensors.filter((tensor) => (hasGradients ? isGradient(tensor) : tensor.role === "unknown"));
+  const scaledAmong = (some: Tensor[]): Tensor[] =>
+    hasGradients ? some.filter((tensor) => followsLossScale(tensor, facts)) : [];
+  const scalable = hasGradients ? scaledAmong(tensors) : tensors.filter(({ role }) => role === "unknown");
   const halves = facts.casts.filter(({ name, scaling }) => name === "fp16" && !scaling);
   const hasFp16 = halves.length > 0;
   const candidates = (hasFp16 ? halves : [parseCast("fp16")]).flatMap(
     (cast) => lossScaleWindow(scalable, cast, overflowOnly) ?? [],
   );
   const window: Window | undefined = greatest(candidates, widthOf);
-  const steps = stepsOf(sorted, (gradients) => window && lossScaleWindow(gradients, window.cast, overflowOnly));
+  const steps = stepsOf(sorted, (own) => window && lossScaleWindow(scaledAmong(own), window.cast, overflowOnly));
   const windows = stepWindows({ steps, window, tensors });
   if (window && widthOf(window) < 0 && windows.length > 1) window.log2Recommended = commonestScale(windows).log2Scale;
   const usable = hasGradients && hasFp16 && windows.every((own) => widthOf(own) >= NARROWEST_USABLE_WINDOW);

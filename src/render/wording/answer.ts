@@ -7,9 +7,8 @@ import { isSpoilt, onlyOptimizerState, ranked, type Standing, standings } from "
 import { scaleBesideGradients } from "../../report/advice/training-findings.js";
 import { foldedList } from "../../report/advice/wording.js";
 import { floatingBytes, storedBits, unreadAmong } from "../../report/coverage.js";
-import { isGradient } from "../../report/roles.js";
 import type { Finding, Report, Tensor } from "../../report/schema.js";
-import { type Situation, situationOfReport, stepWindows } from "../../report/situation.js";
+import { followsLossScale, type Situation, situationOfReport, stepWindows } from "../../report/situation.js";
 import { byFrequency, sumOf } from "../../support/collections.js";
 import {
   byteSize,
@@ -55,7 +54,9 @@ const TONES: Record<Verdict, Answer["tone"]> = { exact: "good", fits: "good", de
 
 function whyNot({ cast, worstError, worst, lossScaled }: Standing, deciding: Tensor[], situation: Situation): string {
   // Where the loss scale would mend the gradients, the trouble is elsewhere.
-  const blamed = lossScaled ? deciding.filter((tensor) => !isGradient(tensor) || tensor.estimated) : deciding;
+  const blamed = lossScaled
+    ? deciding.filter((tensor) => !followsLossScale(tensor, situation) || tensor.estimated)
+    : deciding;
   const { verdict, statement } = verdictOf(cast, blamed, situation);
   if (!fits(verdict)) return `${statement}.`;
   return `${castLabel(cast.id)} fits, but its L2 error of ${figure(worstError)} in ${quoted(worst?.name ?? "")} is over the ${percent(situation.budget)} budget.`;

@@ -5,9 +5,8 @@ import type { Cast } from "../../numerics/casts.js";
 import { oncePer } from "../../support/collections.js";
 import { estimatedFigures } from "../estimates.js";
 import { hasOverflowed } from "../noise.js";
-import { isGradient } from "../roles.js";
 import type { Advice, Tensor } from "../schema.js";
-import { isJudged, recommendedLog2Scale, type Situation, scaleOf } from "../situation.js";
+import { followsLossScale, isJudged, recommendedLog2Scale, type Situation, scaleOf } from "../situation.js";
 
 /** How a cast does on some tensors. */
 export interface Standing {
@@ -35,11 +34,12 @@ export function figuresAtRecommended(tensor: Tensor, cast: Cast, situation: Situ
 
 function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation): Standing {
   const { usableWindow, overflowOnly, budget, scale } = situation;
-  const window = usableWindow?.cast === cast && tensors.some(isGradient) ? usableWindow : undefined;
+  const isScaled = (tensor: Tensor): boolean => followsLossScale(tensor, situation);
+  const window = usableWindow?.cast === cast && tensors.some(isScaled) ? usableWindow : undefined;
   const log2LossScale = window?.log2Recommended ?? Math.log2(scale);
   const standing: Standing = { cast, log2LossScale, lossScaled: window !== undefined, worstError: 0, qualifies: true };
   for (const tensor of tensors) {
-    const rescaled = window !== undefined && isGradient(tensor);
+    const rescaled = window !== undefined && isScaled(tensor);
     const figures = rescaled ? figuresAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
     if (overflowOnly.has(tensor) && !hasOverflowed(tensor, figures)) continue;
     const { verdict, error } = figures;

@@ -3,7 +3,7 @@ import { placeKey } from "../../inputs/matching.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { widthOf } from "../advice/loss-scale.js";
 import { estimatedFigures } from "../estimates.js";
-import { takesLossScale } from "../roles.js";
+import { isGradient, takesLossScale } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
 import { type Situation, scaleOf } from "../situation.js";
 import { breaches, type GateSettings, rulesFor } from "./limits.js";
@@ -48,7 +48,8 @@ function otherScale(violations: Violation[], situation: Situation, settings: Gat
   const k = violations.every(scaleCanMend) ? passingLog2Scale(situation, settings) : undefined;
   // Values that are too large for FP16 are hardly ever gradients.
   if (k === undefined || 2 ** k === situation.scale || (k < 0 && !situation.hasGradients)) return undefined;
-  const caveat = situation.hasGradients ? "" : "If these are gradients: ";
+  const gradients = new Set(situation.tensors.filter(isGradient).map(placeKey));
+  const caveat = violations.every((violation) => gradients.has(placeKey(violation))) ? "" : "If these are gradients: ";
   return `${caveat}--scale ${k >= 0 && k < 53 ? 2 ** k : `2**${k}`} would pass: a loss scale of 2^${k}.`;
 }
 

@@ -107,6 +107,26 @@ test.each([
   expect(total.casts.fp16).toMatchObject({ overflow: 0, subnormal: 0 });
 });
 
+test("what a scale takes for a gradient is named, and the advice suits it too", async () => {
+  const vectors = { "fc.grad": [1e-7, 3e-7], table: [10, 3] };
+  const report = await scanVectors(vectors, { formats: "fp16", scale: 2 ** 22 });
+  // 10 × 2^12 is 40,960, and twice that is past 65,504.
+  expect(report.advice.lossScale).toMatchObject({ log2Max: 12, maxSetBy: "table" });
+  expect(report.warnings).toMatchObject([{ code: "unknown-role-scaled", message: expect.stringContaining('"table"') }]);
+  const scale = 2 ** report.advice.recommended.log2LossScale;
+  expect((await scanVectors(vectors, { formats: "fp16", scale, check: true })).gate.passed).toBe(true);
+
+  const known = await scanVectors(vectors, { formats: "fp16", scale: 2 ** 22, role: "table=weights" });
+  expect([known.advice.lossScale.maxSetBy, known.warnings]).toEqual(["fc.grad", []]);
+});
+
+test("the row of the scale that is offered agrees with the offer, beside a tensor of unknown role", async () => {
+  const file = fileWith("mixed.json", '{"fc.grad": [1e-7, 3e-7], "table": [10, 3]}');
+  const { stdout } = await cli([file, "-f", "fp16", "--scale", "2^22", "--check"]);
+  const [, k] = /If these are gradients: --scale \d+ would pass: a loss scale of 2\^(\d+)/.exec(flat(stdout));
+  expect(flat(stdout)).toContain(`FP16 at 2^${k} fits`);
+});
+
 test("without gradients a scale applies to everything, and a merge with gradients warns of that", async () => {
   const folder = folderWith();
   const { tensors } = await scanVectors({ weight: [30] }, { scale: 65536, output: `${folder}/a.json` });
