@@ -7,10 +7,11 @@ import { addSum, emptySum, normRatio } from "../numerics/square-sum.js";
 import { sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
 import { counted, listedNames } from "../support/text.js";
-import { countOf, equivalentCast } from "../tensor/values.js";
+import { countOf, equivalentCast, grainOf } from "../tensor/values.js";
 import { type Differences, FIND_DIFFERENCES, mergeDifferences } from "./differences.js";
 import { expectedOf, isComparable, judgePair } from "./judge.js";
 import type { ComparedTensor, Comparison, Fault } from "./result.js";
+import { castWithTiles } from "./steps.js";
 import type { TensorPair } from "./twins.js";
 
 function nonFiniteWarnings(found: Map<TensorPair, Differences>): Warning[] {
@@ -37,7 +38,10 @@ export async function comparePairs(
     FIND_DIFFERENCES,
     comparable.map(({ reference, other }) => {
       const scheme = equivalentCast(other.values);
-      return { values: reference.values, others: [other.values], settings: { scheme }, casts: scheme ? [scheme] : [] };
+      const grain = grainOf(other.values);
+      const casts = scheme ? [scheme] : [];
+      if (grain) casts.push(castWithTiles(grain));
+      return { values: reference.values, others: [other.values], settings: { scheme }, casts };
     }),
     running,
   );

@@ -7,24 +7,14 @@ import { defineTask } from "../measure/threads/task.js";
 import type { Cast } from "../numerics/casts.js";
 import { floorLog2, powerOfTwo } from "../numerics/powers.js";
 import { addSquares, addSum, emptySum, type SquareSum } from "../numerics/square-sum.js";
-import { hasCodes, readSteps, type Values } from "../tensor/values.js";
-
-/** One wrong scale is lost in a large tensor's L2 error, so each stretch of this many values is also judged alone. */
-const STRETCH_LENGTH = 256;
-/** Rounding to nearest is never off by more than √3 times its noise, and truncation by √12. */
-export const STRETCH_FACTOR = 4;
+import type { Grain } from "../tensor/encoding.js";
+import { grainOf, hasCodes } from "../tensor/values.js";
+import { stepReader } from "./steps.js";
+import { clampedError, mostError, type Stretch, stretchLength } from "./stretches.js";
 
 /** Beyond 2^±this, float64 has no room for the square of a small difference. */
 const PLAIN_OCTAVES = 200;
 const FLOAT64_GRID = { fractionBits: 52, minNormal: powerOfTwo(-1022) };
-
-interface Stretch {
-  start: number;
-  count: number;
-  /** Each is a root mean square. */
-  error: number;
-  expected: number;
-}
 
 export interface Differences {
   reference: SquareSum;
@@ -96,11 +86,19 @@ class Summer {
   constructor(
     private readonly grid: typeof FLOAT64_GRID,
     private readonly hasSteps: boolean,
+    private readonly grain: Grain | undefined,
   ) {}
+
+  private isOff(from: number, to: number, error: number, most: number): boolean {
+    if (error <= most) return false;
+    const [reference, other] = this.blocks;
+    return !this.grain || error - clampedError(reference.subarray(from, to), other.subarray(from, to)) > most;
+  }
 
   /** The blocks hold the values over `unit`. False, with nothing summed, if they hold NaN or Inf. */
   add(start: number, count: number, unit = 1): boolean {
-    const { found, grid, hasSteps } = this;
+    const { found, grid, hasSteps, grain } = this;
+    const stride = stretchLength(grain);
     const { passes, results } = this.kernel;
     const minNormal = Math.min(grid.minNormal / unit, 2 ** PLAIN_OCTAVES);
     let squares = 0;
@@ -108,14 +106,14 @@ class Summer {
     let noises = 0;
     let castErrors = 0;
     let largest = 0;
-    for (let from = 0; from < count; from += STRETCH_LENGTH) {
-      const length = Math.min(STRETCH_LENGTH, count - from);
+    for (let from = 0; from < count; from += stride) {
+      const length = Math.min(stride, count - from);
       passes.sumDifferences(from, from + length, grid.fractionBits, minNormal);
       const error = results[1];
       if (!(error < Infinity)) return false;
       const castError = hasSteps ? passes.sumSteps(from, from + length) / 12 : results[3];
       const expected = Math.max(results[2], castError);
-      if (error > STRETCH_FACTOR * STRETCH_FACTOR * expected) {
+      if (this.isOff(from, from + length, error, mostError(expected, results[0], grain))) {
         keepWorse(found, {
           start: start + from,
           count: length,
@@ -147,20 +145,17 @@ class Summer {
   }
 }
 
-function readStepBytes(values: Values, start: number, into: Uint8Array): void {
-  readSteps(values, start, new Float32Array(into.buffer, into.byteOffset, into.length / 4));
-}
-
 /** `scheme` is the cast that quantises as the other's scheme does, if there is one. `span` then has its peaks. */
 function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan<{ scheme?: Cast }>): Differences {
   const { slots } = loadPairKernel();
   const end = span.start + span.count;
   const hasSteps = hasCodes(other);
+  const grain = grainOf(other);
   const readers = [new BlockReader(slots[0], span.values, end), new BlockReader(slots[1], other, end)];
-  if (hasSteps) readers.push(new BlockReader(slots[2], other, end, readStepBytes));
+  if (hasSteps) readers.push(new BlockReader(slots[2], other, end, stepReader(span, grain)));
   // A scale can put a scheme's normal range anywhere. Its floor is half its noise, as a block's peak is often exact.
   const grid = scheme ? { ...FLOAT64_GRID, fractionBits: scheme.format.fractionBits + 1 } : other.dtype.format;
-  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps);
+  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps, grain);
   const isWide = span.values.dtype.bytes === 8 || other.dtype.bytes === 8;
   for (let start = span.start; start < end; start += PAIR_BLOCK) {
     const count = Math.min(PAIR_BLOCK, end - start);

@@ -5,12 +5,15 @@ import { normRatio, rootMean, type SquareSum } from "../numerics/square-sum.js";
 import { counted, figure, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
 import { countOf, indexAt, quantisationOf } from "../tensor/values.js";
-import { type Differences, STRETCH_FACTOR } from "./differences.js";
+import type { Differences } from "./differences.js";
 import type { ComparedTensor, Fault } from "./result.js";
+import { STRETCH_FACTOR } from "./stretches.js";
 import type { TensorPair } from "./twins.js";
 
 /** Above the √3 of the unluckiest rounding to nearest. */
-const MOST_TIMES_EXPECTED = 2;
+export const MOST_TIMES_EXPECTED = 2;
+/** An error of this share of the tensor's rms matters, however coarse the type. */
+const LARGE_SHARE = 0.5;
 
 export function isComparable({ reference, other }: TensorPair): boolean {
   return sameShape(reference.values.shape, other.values.shape) && countOf(reference.values) === countOf(other.values);
@@ -49,7 +52,8 @@ function faultOf({ reference }: TensorPair, found: Differences, storage: string,
     return { limit: "check", message: `${hasError}${explained}.` };
   }
   // A stretch of small values may be far off for its size, and still be nothing beside the rest.
-  if (!stretch || stretch.error <= STRETCH_FACTOR * expected) return undefined;
+  const negligible = Math.min(STRETCH_FACTOR * expected, LARGE_SHARE * rootMean(found.reference, count));
+  if (!stretch || stretch.error <= negligible) return undefined;
   const times = timesText(stretch.error, stretch.expected);
   const values = `${counted(stretch.count, "value")} from ${placeOf(stretch.start)}`;
   return { limit: "check", message: `is off in the ${values}, by ${times} ${storage} alone explains.` };

@@ -5,7 +5,7 @@
 
 import { memorySource } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
-import type { Scaling } from "../numerics/formats.js";
+import { PER_TENSOR, type Scaling } from "../numerics/formats.js";
 import { isPerTensor, type ScaleContext, type TilePeaks, type Tiles } from "../numerics/scaling.js";
 import { bandAt, longestBand, rowLengthOf, wholeBands } from "../numerics/tiling.js";
 import { numbersPerElement } from "../tensor/dtypes.js";
@@ -88,13 +88,24 @@ export function readerOf(span: Span): Read {
   };
 }
 
+function givenPeaks({ tensorPeak, farPeaks }: Span, cast: Cast): TilePeaks | undefined {
+  return isPerTensor(cast) ? { first: 0, peaks: Float64Array.of(tensorPeak) } : farPeaks?.[cast.id];
+}
+
+/** The peak of every tile of a scaled cast that the span touches. */
+export function tilePeaksOf(span: Span, cast: Cast): Required<Tiles> {
+  const tiling = tilingFor(span.values, cast.scaling ?? PER_TENSOR);
+  const { start, end } = wholeBands(tiling, span.start, span.start + span.count);
+  return { tiling, known: givenPeaks(span, cast) ?? findPeaks(readerOf(span), span.values.dtype, tiling, start, end) };
+}
+
 type TileFinder = (start: number, end: number) => Tiles;
 
 /** Gives a cast's tiles for each of a span's blocks in turn. It reads ahead for peaks when a block cuts through tiles. */
 function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): TileFinder {
-  const { values, tensorPeak, farPeaks } = span;
+  const { values } = span;
   const tiling = tilingFor(values, scaling);
-  const given = isPerTensor(cast) ? { first: 0, peaks: Float64Array.of(tensorPeak) } : farPeaks?.[cast.id];
+  const given = givenPeaks(span, cast);
   if (given) return () => ({ tiling, known: given });
   let known: TilePeaks | undefined;
   let knownUntil = 0;

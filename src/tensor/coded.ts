@@ -3,7 +3,7 @@
 import { bytesOf, readInto, type Source } from "../bytes/source.js";
 import { instantiate } from "../support/package.js";
 import type { Dtype } from "./dtypes.js";
-import type { Encoding } from "./encoding.js";
+import type { Encoding, Grain } from "./encoding.js";
 
 export interface Block {
   length: number;
@@ -12,18 +12,18 @@ export interface Block {
 
 /** Each has a decoder of its name in the kernel. */
 export const BLOCKS = {
-  Q8_0: { length: 32, bytes: 34 },
-  Q4_0: { length: 32, bytes: 18 },
-  Q4_1: { length: 32, bytes: 20 },
-  Q5_0: { length: 32, bytes: 22 },
-  Q5_1: { length: 32, bytes: 24 },
-  Q2_K: { length: 256, bytes: 84 },
-  Q3_K: { length: 256, bytes: 110 },
-  Q4_K: { length: 256, bytes: 144 },
-  Q5_K: { length: 256, bytes: 176 },
-  Q6_K: { length: 256, bytes: 210 },
-  MXFP4: { length: 32, bytes: 17 },
-} satisfies Record<string, Block>;
+  Q8_0: { length: 32, bytes: 34, bits: 8 },
+  Q4_0: { length: 32, bytes: 18, bits: 4 },
+  Q4_1: { length: 32, bytes: 20, bits: 4 },
+  Q5_0: { length: 32, bytes: 22, bits: 5 },
+  Q5_1: { length: 32, bytes: 24, bits: 5 },
+  Q2_K: { length: 256, bytes: 84, bits: 2 },
+  Q3_K: { length: 256, bytes: 110, bits: 3 },
+  Q4_K: { length: 256, bytes: 144, bits: 4 },
+  Q5_K: { length: 256, bytes: 176, bits: 5 },
+  Q6_K: { length: 256, bytes: 210, bits: 6 },
+  MXFP4: { length: 32, bytes: 17, bits: 3 },
+} satisfies Record<string, Block & Pick<Grain, "bits">>;
 
 export type BlockScheme = keyof typeof BLOCKS;
 
@@ -80,4 +80,5 @@ export const CODED: Encoding<Coded> = {
   storedBytes: ({ source }) => source.size,
   read: (values, start, into) => decode(values, start, into, "values"),
   steps: (values, start, into) => decode(values, start, bytesOf(into), "steps"),
+  grain: ({ scheme }) => ({ rows: 1, columns: BLOCKS[scheme].length, bits: BLOCKS[scheme].bits }),
 };

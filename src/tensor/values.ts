@@ -7,7 +7,7 @@ import { CODED, type Coded } from "./coded.js";
 import { decodeInto } from "./decode.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
-import type { Encoding } from "./encoding.js";
+import type { Encoding, Grain } from "./encoding.js";
 import type { Masked } from "./packed/bitmask.js";
 import type { Codebook } from "./packed/codebook.js";
 import type { Marlin } from "./packed/marlin.js";
@@ -87,6 +87,10 @@ export function hasCodes(values: Values): boolean {
 /** Fills `into` with the size of the quantisation step at each value from `start` on, if it has codes. */
 export function readSteps(values: Values, start: number, into: Float32Array): void {
   encodingOf(values).steps?.(values, start, into);
+}
+
+export function grainOf(values: Values): Grain | undefined {
+  return encodingOf(values).grain?.(values);
 }
 
 /** For floating codes with scales: the cast that quantises in the same way, whatever scales were stored. */

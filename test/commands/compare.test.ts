@@ -1,8 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { contentsOf, fileWith, folderWith, npy, readJson, safetensors } from "../support/files.js";
+import { contentsOf, fileWith, folderWith, npy, readJson, safetensors, withValues } from "../support/files.js";
 import { cli, noise, refusal } from "../support/product.js";
+import { storedTensors } from "../support/writers.js";
 
 const compared = async (...words) => (await cli(["compare", ...words, "--json"])).json;
 const fileOf = (tensors) => fileWith("model.safetensors", safetensors(tensors));
@@ -236,4 +237,75 @@ test("a GGUF tensor is expected to be off by its stored steps over √12, and on
   const peak = steps.indexOf(Math.max(...steps));
   const halved = decoded.map((value, index) => (index >= peak && index < peak + 32 ? value / 2 : value));
   expect((await against(halved)).gate.passed).toBe(false);
+});
+
+const WEIGHT = { rows: 64, columns: 256, group: 32 };
+
+/** Symmetric INT8 codes, under scales that are `slack` times what each group needs. A group of zeros gets 1. */
+function integerCheckpoint(reference, slack = 1) {
+  const { rows, columns, group } = WEIGHT;
+  const scales = Float32Array.from({ length: reference.length / group }, (_, index) => {
+    const magnitudes = Array.from(reference.subarray(index * group, (index + 1) * group), Math.abs);
+    return (slack * Math.max(...magnitudes)) / 127 || 1;
+  });
+  const codes = Int8Array.from(reference, (value, index) => Math.round(value / scales[Math.floor(index / group)]));
+  const tensors = {
+    "w.weight": ["I8", [rows, columns], codes],
+    "w.weight_scale": ["F32", [rows, columns / group], scales],
+  };
+  return fileWith("model.safetensors", storedTensors(tensors));
+}
+
+function comparedWithCodes(reference, checkpoint) {
+  return compared(
+    fileWith("w.npy", npy(reference, [WEIGHT.rows, WEIGHT.columns])),
+    `${checkpoint}::w.weight`,
+    "--check",
+  );
+}
+
+const weights = () => noise(WEIGHT.rows * WEIGHT.columns, 0.02);
+
+test.each([
+  [1, true],
+  [1.9, true],
+  [3, false],
+  [1000, false],
+])("scales that are %d times what the values need, with codes to match, pass: %s", async (factor, passes) => {
+  expect((await comparedWithCodes(weights(), integerCheckpoint(weights(), factor))).gate.passed).toBe(passes);
+});
+
+test("the scale of a group of zeros is no step", async () => {
+  const reference = weights().fill(0, 0, WEIGHT.columns);
+  const { tensors } = await comparedWithCodes(reference, integerCheckpoint(reference));
+  expect(tensors[0].l2 / tensors[0].expectedL2).toBeCloseTo(1, 1);
+});
+
+test("an outlier that was clamped passes, and one that grew by as much does not", async () => {
+  const [small, large] = [0.1, 0.11].map((outlier) => weights().with(100, outlier));
+  const against = (reference, quantised) => comparedWithCodes(reference, integerCheckpoint(quantised));
+  expect((await against(large, small)).gate.passed).toBe(true);
+  expect((await against(small, large)).gate.violations[0].message).toContain("is off in the 32 values from [0, 96]");
+});
+
+/** Where a block has its FP16 scales. */
+const SCALE_OFFSETS = { Q4_0: [0], Q3_K: [108], Q2_K: [80, 82] };
+
+test.each([
+  ["Q4_0", 0],
+  ["Q4_0", 2],
+  ["Q3_K", 2],
+  ["Q2_K", 0],
+  ["Q2_K", 2],
+])("in %s, one block's scale that is %d times the right one fails", async (scheme, factor) => {
+  const file = "fixtures/containers/gguf/types.gguf";
+  const bytes = readFileSync(file);
+  const passes = async () =>
+    (await compared(`${file}::F32`, `${fileWith("types.gguf", bytes)}::${scheme}`, "--check")).gate.passed;
+  expect(await passes()).toBe(true);
+  const block = await withValues(file, (tensors) => tensors[scheme].source.offset);
+  // Adding 1 to a half's exponent doubles it.
+  for (const at of SCALE_OFFSETS[scheme].map((offset) => block + offset))
+    bytes.writeUInt16LE(factor === 0 ? 0 : bytes.readUInt16LE(at) + 0x400, at);
+  expect(await passes()).toBe(false);
 });

@@ -270,15 +270,3 @@ test("a weight gives the step at each value, and the cast that its scheme is", (
       undefined,
     ]);
   }));
-
-test("the scale of a row of zeros is no step", () => {
-  const tensors = {
-    weight: ["I8", [2, 2], Int8Array.of(0, 0, 0, 127)],
-    weight_scale: ["F32", [2, 1], Float32Array.of(1, 0.25)],
-  };
-  return withValues(fileWith("m.safetensors", storedTensors(tensors)), ({ weight }) => {
-    const steps = new Float32Array(4);
-    readSteps(weight, 0, steps);
-    expect([...steps]).toEqual([0, 0, 0.25, 0.25]);
-  });
-});

@@ -2,11 +2,10 @@
 
 import { bytesOf, readInto, type Source } from "../../bytes/source.js";
 import { parseCast } from "../../numerics/casts.js";
-import { forEachRun } from "../../numerics/tiling.js";
 import { InputError } from "../../support/errors.js";
 import { decodeInto, valueTable } from "../decode.js";
 import { type Dense, readDense } from "../dense.js";
-import type { Encoding } from "../encoding.js";
+import type { Encoding, Grain } from "../encoding.js";
 import { product } from "../shape.js";
 import { type Masked, readMasked } from "./bitmask.js";
 import { bitOffset, codeAt, codeTable, type Element, lookUpGroups, scaleBytes, scaleNibbles } from "./elements.js";
@@ -40,9 +39,6 @@ export const LONGEST_DEALT_ROW = PIECE_LENGTH;
 const MOST_SCALES = 3 * PIECE_LENGTH;
 /** A row of one code can take a whole word. */
 const MOST_CODE_BYTES = 4 * PIECE_LENGTH + 8;
-
-/** So many zeros in a row are taken for part of a group that has nothing else. */
-const SURELY_EMPTY = 256;
 
 class Buffers {
   readonly codes = new Uint8Array(MOST_CODE_BYTES);
@@ -249,27 +245,16 @@ function productsOf(values: Scaled): Int32Array {
   return latest.products;
 }
 
-/** A group of zeros has whatever scale its writer chose, such as 1, which says nothing of any rounding. */
-function readScaledSteps(values: Scaled, start: number, into: Float32Array): void {
-  const { block, shape, columnBlocks } = values;
-  const emptyGroups: [from: number, to: number][] = [];
-  if (block.rows === 1 && !columnBlocks) {
-    new Decoding(values, "values").read(start, into);
-    const tiling = { rowLength: shape[shape.length - 1], rowCount: 1, tileWidth: block.columns, tileHeight: 1 };
-    forEachRun(tiling, start, into.length, (from, to) => {
-      let index = from;
-      while (index < to && into[index] === 0) index++;
-      // A group's last few values may be zero by chance, and a range may hold no more of it.
-      if (index === to && to - from >= Math.min(block.columns, SURELY_EMPTY)) emptyGroups.push([from, to]);
-    });
-  }
-  new Decoding(values, "steps").read(start, into);
-  for (const [from, to] of emptyGroups) into.fill(0, from, to);
+function grainOfScaled({ element: { bits, meaning }, block, scales, columnBlocks }: Scaled): Grain {
+  const integerBits = typeof meaning === "string" ? bits : meaning.fractionBits + 2;
+  if (product(scales.shape) === 1) return { rows: Infinity, columns: Infinity, bits: integerBits };
+  return { rows: block.rows, columns: columnBlocks ? Infinity : block.columns, bits: integerBits };
 }
 
 export const SCALED: Encoding<Scaled> = {
   ...IN_PARTS,
   read: (values, start, into) => new Decoding(values, "values").read(start, singlesOf(into)),
-  steps: readScaledSteps,
+  steps: (values, start, into) => new Decoding(values, "steps").read(start, into),
+  grain: grainOfScaled,
   cast: ({ castId }) => (castId === undefined ? undefined : parseCast(castId)),
 };
