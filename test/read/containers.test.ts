@@ -179,6 +179,13 @@ describe("ONNX", () => {
     expect(await refusal(cast)).toContain("also an input");
   });
 
+  test("a model that is cut where its graph ends is refused", async () => {
+    const whole = fixture("onnx/external/model.onnx");
+    // The tag of opset_import, which onnx.checker demands.
+    const cut = fileWith("model.onnx", whole.subarray(0, whole.lastIndexOf(0x42)));
+    expect(await refusal([cut])).toContain("no opset_import follows its graph, so it may be cut short");
+  });
+
   test("external data that is missing, cut or outside the folder is refused", async () => {
     expect(await refusal([fileWith("model.onnx", fixture("onnx/external/model.onnx"))])).toMatch(
       /"weights.bin".* is missing/,

@@ -6,7 +6,7 @@ import { type External, readTensor, type Tensor, typeNameOf } from "./tensors.js
 import type { Extent, Wire } from "./wire.js";
 
 /** The fields that we use, of each message in onnx.proto. */
-const MODEL = { graph: 7, training: 20, functions: 25 };
+const MODEL = { version: 1, graph: 7, operatorSets: 8, training: 20, functions: 25 };
 const TRAINING = { initialization: 1, algorithm: 2 };
 const FUNCTION = { node: 7 };
 const GRAPH = { node: 1, initializer: 5, sparseInitializer: 15 };
@@ -25,6 +25,9 @@ const ATTRIBUTE = {
 };
 const SPARSE = { values: 1, indices: 2 };
 
+/** From this IR version on, a model must name its operator sets. They are written after the graph. */
+const OPERATOR_SETS_FROM = 3;
+
 /** Its nodes, such as LinearClassifier and TreeEnsemble, keep their weights in lists of floats. */
 const CLASSICAL_DOMAIN = "ai.onnx.ml";
 
@@ -37,13 +40,19 @@ export class Graph {
 
   constructor(private readonly wire: Wire) {
     let hasGraph = false;
+    let hasOperatorSets = false;
+    let version = 0;
     for (const field of wire.fields({ start: 0, end: wire.source.size })) {
       hasGraph ||= field.number === MODEL.graph;
-      if (field.number === MODEL.graph) this.readGraph(field, 1);
+      hasOperatorSets ||= field.number === MODEL.operatorSets;
+      if (field.number === MODEL.version) version = wire.integer(field);
+      else if (field.number === MODEL.graph) this.readGraph(field, 1);
       else if (field.number === MODEL.training) this.readTraining(field);
       else if (field.number === MODEL.functions) this.readFunction(field);
     }
     if (!hasGraph) throw wire.damaged("it has no graph, so it may be cut short");
+    if (!hasOperatorSets && version >= OPERATOR_SETS_FROM)
+      throw wire.damaged("no opset_import follows its graph, so it may be cut short");
   }
 
   private tensorAt(message: Extent): Tensor {
