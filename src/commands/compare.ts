@@ -37,7 +37,7 @@ function refuseNothingToCompare({ pairs, onlyInReference, onlyInOther }: Twins, 
   throw new InputError(
     `the inputs have no tensor in common: ${printable(reference.path)} has ${listedNames(onlyInReference)}, ` +
       `and ${printable(other.path)} has ${listedNames(onlyInOther) || "none that is selected"}.\n` +
-      "Tensors pair by name, and a name must be in only one file of each input. FILE::NAME picks one from each.",
+      "Tensors pair by name, and GGUF's names are not translated. A name must be in only one file of each input. FILE::NAME picks one from each.",
   );
 }
 

@@ -1,5 +1,6 @@
 /** Folds the names of repeated layers into one, such as `layers.{2-11}.mlp.up_proj`. */
-import { groupBy } from "./collections.js";
+import { groupBy, sumOf } from "./collections.js";
+import { grouped, listed, printable } from "./text.js";
 
 /** A number that is a whole component of a name, or ends one after an underscore, as in Flax's `layers_3`. */
 const INDEX = /(?<=^|[._/])(0|[1-9]\d{0,8})(?=$|[./])/;
@@ -51,8 +52,12 @@ export function foldByName<T>(
   }));
 }
 
-export function foldNames(names: readonly string[]): string[] {
-  return foldByName(names, (name) => name).map(({ label }) => label);
+/** The first few labels, and how many of the names they leave out. */
+export function foldedText(names: readonly string[], most = 3): string {
+  const shown = foldByName(names, (name) => name).slice(0, most);
+  const rest = names.length - sumOf(shown, ({ items }) => items.length);
+  const labels = shown.map(({ label }) => printable(label));
+  return listed(rest > 0 ? [...labels, `${grouped(rest)} more`] : labels, Infinity);
 }
 
 const MOST_REMEMBERED = 10_000;

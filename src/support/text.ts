@@ -66,7 +66,8 @@ export function shapeText(shape: readonly number[]): string {
 
 /** "70000 at [1, 0]" */
 export function valueAt({ value, index }: { value: number; index: readonly number[] }): string {
-  return `${Number(value.toPrecision(7))} at [${index.join(", ")}]`;
+  const place = index.length > 0 ? ` at [${index.join(", ")}]` : "";
+  return `${Number(value.toPrecision(7))}${place}`;
 }
 
 /** "2 values; the first is 70000 at [1, 0]" */

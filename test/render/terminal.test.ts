@@ -151,6 +151,15 @@ test("a shortened name keeps what tells it from its neighbours", async () => {
   );
 });
 
+test("names that differ only in a common component do not shorten to the same", async () => {
+  const names = ["student_of_the_second_stage", "teacher_of_the_second_stage"].flatMap((model) =>
+    ["query", "key", "value"].map((part) => `${model}.the_${part}_side_of_the_attention.${part}_projection_weights`),
+  );
+  const path = fileWith("m.safetensors", safetensors(Object.fromEntries(names.map((name) => [name, [1e9]]))));
+  const rows = (await cli([path, "-f", "fp16", "--all"], { terminal: { columns: 80 } })).stdout.match(/^ {2}\S*…\S*/gm);
+  expect(new Set(rows).size).toBe(names.length);
+});
+
 test("counts in the billions leave the formats one table", async () => {
   const report = (await cli(["fixtures/grads.npy", "-f", "fp16,fp8-e4m3:per-tensor,mxfp4", "--json"])).stdout;
   const counts = /("(?:count|nonzero|overflow|underflow|subnormal|-\d+)":[1-9]\d*)/g;

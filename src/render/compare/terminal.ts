@@ -2,7 +2,7 @@
 
 import type { Comparison } from "../../compare/result.js";
 import { grouped } from "../../support/text.js";
-import { headline, INDENT, type Style, sections, table, titled, wrapped } from "../terminal/layout.js";
+import { fitsWhole, headline, INDENT, type Style, sections, table, titled, wrapped } from "../terminal/layout.js";
 import {
   answerOfComparison,
   factsOf,
@@ -28,6 +28,14 @@ export function comparisonGateLines(comparison: Comparison, style: Style): strin
   ];
 }
 
+/** A scheme's name is long. Where it is the same in every row, it gives way to the tensors' own. */
+function tensorTable(rows: string[][], style: Style): string[] {
+  const isAlike = rows.every(([, storage]) => storage === rows[0][1]);
+  if (!isAlike || fitsWhole([HEADINGS, ...rows], style)) return table(HEADINGS, rows, style);
+  const [headings, ...body] = [HEADINGS, ...rows].map((row) => row.toSpliced(1, 1));
+  return table(headings, body, style);
+}
+
 export function renderComparison(comparison: Comparison, style: Style): Iterable<string> {
   const answer = answerOfComparison(comparison);
   const { title, rows } = tableOf(comparison, style.all ? Infinity : MOST_LISTED);
@@ -37,7 +45,7 @@ export function renderComparison(comparison: Comparison, style: Style): Iterable
     titled(titleOfComparison(comparison), factsOf(comparison), style),
     [...headline(answer.headline, answer.tone, style), ...answer.details.flatMap((text) => wrapped(text, style.width))],
     comparisonGateLines(comparison, style),
-    rows.length > 0 ? caption.concat(table(HEADINGS, rows, style)) : [],
+    rows.length > 0 ? caption.concat(tensorTable(rows, style)) : [],
     notes ? wrapped(notes, style.width).map(style.paint.dim) : [],
   );
 }

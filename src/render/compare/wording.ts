@@ -1,9 +1,9 @@
 /** What the terminal and Markdown both say of a comparison. */
 
-import { storageOf } from "../../compare/judge.js";
+import { MOST_TIMES_EXPECTED, storageOf } from "../../compare/judge.js";
 import type { ComparedTensor, Comparison } from "../../compare/result.js";
 import { unreadAmong } from "../../report/coverage.js";
-import { foldNames } from "../../support/fold-names.js";
+import { foldedText } from "../../support/fold-names.js";
 import { counted, figure, grouped, listed, listedNames, printable } from "../../support/text.js";
 import { labeller, skippedSentence } from "../wording/summary.js";
 
@@ -33,15 +33,14 @@ function timesExpected({ l2, expectedL2 }: ComparedTensor): number {
 }
 
 function namesText(names: string[]): string {
-  return listed(foldNames(names).map(printable));
+  return `${counted(names.length, "tensor")}, ${foldedText(names)}`;
 }
 
 /** What was not compared, and should have been. */
 function gapsOf({ onlyInReference: missing, skipped }: Comparison): string[] {
   const unread = unreadAmong(skipped);
   const gaps: string[] = [];
-  if (missing.length > 0)
-    gaps.push(`Only in the reference: ${counted(missing.length, "tensor")}, ${namesText(missing)}.`);
+  if (missing.length > 0) gaps.push(`Only in the reference: ${namesText(missing)}.`);
   if (unread.length > 0) gaps.push(`Could not be read: ${listedNames(unread)}.`);
   return gaps;
 }
@@ -56,20 +55,23 @@ function passText({ tensors, total, maxL2Error }: Comparison, subject: string): 
 }
 
 export function answerOfComparison(comparison: Comparison): Answer {
-  const { tensors, maxL2Error } = comparison;
+  const { tensors } = comparison;
   const gaps = gapsOf(comparison);
   const wrong = tensors.filter(({ fault }) => fault);
   const [first] = wrong;
   if (!first && gaps.length === 0) return { tone: "good", headline: passText(comparison, "Every tensor"), details: [] };
   if (!first) {
-    const headline = `Not everything was compared. ${passText(comparison, "Each tensor that was,")}`;
+    const headline = `Not everything was compared. ${passText(comparison, "Each compared tensor")}`;
     return { tone: "warning", headline, details: gaps };
   }
   const details: string[] = [];
   if (wrong.length > 1)
     details.push(`It is the first of ${grouped(wrong.length)} that went wrong, in the reference's order.`);
-  if (maxL2Error === undefined && wrong.filter(({ fault }) => fault?.limit === "check").length > tensors.length / 2)
+  const beyondRounding = wrong.filter(({ fault }) => fault?.limit === "check");
+  if (beyondRounding.length > tensors.length / 2)
     details.push("Two runs, or calibrated weights, differ by more than one rounding: judge those with --max-l2-error.");
+  else if (beyondRounding.some(({ other }) => other.quantised))
+    details.push("If it was calibrated, or had an importance matrix, that may be on purpose: use --max-l2-error.");
   const headline = `${labeller(tensors)(first)} ${printable(first.fault?.message ?? "")}`;
   return { tone: "bad", headline, details: [...details, ...gaps] };
 }
@@ -81,12 +83,14 @@ export function tableOf({ tensors, maxL2Error }: Comparison, most: number): { ti
     maxL2Error === undefined ? timesExpected(tensor) : (tensor.l2 ?? 0);
   const labelOf = labeller(tensors);
   const rowOf = (tensor: ComparedTensor): string[] => {
-    const { l2, expectedL2, maxAbs, nonFinite, other } = tensor;
+    const { l2, expectedL2, maxAbs, nonFinite, other, fault } = tensor;
     const lead = [labelOf(tensor), printable(storageOf(other))];
     if (l2 === null) return [...lead, "other shape", "", "", ""];
     const times = timesExpected(tensor);
     const largest = nonFinite > 0 ? "NaN or Inf" : figure(maxAbs);
-    return [...lead, figure(l2), figure(expectedL2), times < 10 ? times.toFixed(2) : figure(times), largest];
+    const timesText = times < 10 ? times.toFixed(2) : figure(times);
+    const isOffInPart = fault?.limit === "check" && times <= MOST_TIMES_EXPECTED;
+    return [...lead, figure(l2), figure(expectedL2), isOffInPart ? `${timesText} in all` : timesText, largest];
   };
   if (tensors.length <= most) return { title: "", rows: tensors.map(rowOf) };
   if (wrong.length > 0) return { title: "Tensors that went wrong", rows: wrong.slice(0, most).map(rowOf) };
@@ -95,8 +99,10 @@ export function tableOf({ tensors, maxL2Error }: Comparison, most: number): { ti
 }
 
 export function notesOf({ onlyInOther, skipped }: Comparison): string {
-  const extra = `Only in the other: ${counted(onlyInOther.length, "tensor")}, ${namesText(onlyInOther)}.`;
-  return `${onlyInOther.length > 0 ? extra : ""} ${skippedSentence({ skipped }) ?? ""}`.trim();
+  const extra = `Only in the other: ${namesText(onlyInOther)}.`;
+  // What one input passes over, the other usually does too.
+  const distinct = new Map(skipped.map((skip) => [`${skip.name}\0${skip.reason}`, skip]));
+  return `${onlyInOther.length > 0 ? extra : ""} ${skippedSentence({ skipped: [...distinct.values()] }) ?? ""}`.trim();
 }
 
 export function gateOfComparison({ gate, tensors }: Comparison): GateText | undefined {

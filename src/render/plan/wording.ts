@@ -6,7 +6,7 @@ import { ALL_EXPERTS } from "../../plan/experts.js";
 import { KEPT_TEXT } from "../../plan/reasons.js";
 import type { Plan, PlannedTensor } from "../../plan/schema.js";
 import { groupBy } from "../../support/collections.js";
-import { foldByName, foldNames } from "../../support/fold-names.js";
+import { foldByName, foldedText } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
 import {
   chosenDamage,
@@ -158,6 +158,6 @@ export function keptSentences({ tensors }: Plan, most: number): string[] {
   return Object.entries(KEPT_TEXT).flatMap(([reason, text]) => {
     const names = tensors.filter(({ kept }) => kept === reason).map(({ name }) => name);
     if (names.length === 0) return [];
-    return `As stored, ${text} (${grouped(names.length)}): ${listed(foldNames(names).map(printable), most)}.`;
+    return `As stored, ${text} (${grouped(names.length)}): ${foldedText(names, most)}.`;
   });
 }

@@ -2,7 +2,8 @@
 
 import Table from "cli-table3";
 import wrapAnsi from "wrap-ansi";
-import { byFrequency, sumOf } from "../../support/collections.js";
+import { sumOf } from "../../support/collections.js";
+import { shortened } from "./short-names.js";
 import { widthOf } from "./width.js";
 
 type Paint = (text: string) => string;
@@ -19,7 +20,6 @@ const GAP = 2;
 const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
 /** A first column is never cut to less. Past that, a table's last columns move to a second table. */
 const NARROWEST_NAME = 24;
-const MOST_NAME_PARTS = 32;
 /** cli-table3 takes over 20 s for the 140,000 rows of a large model, even twenty at a time, so long tables are padded. */
 const MOST_TABLE_ROWS = 100;
 const NO_BORDERS = Object.fromEntries(
@@ -27,44 +27,6 @@ const NO_BORDERS = Object.fromEntries(
     .flatMap((edge) => ["", "-mid", "-left", "-right"].map((part) => [edge + part, ""]))
     .concat(["left", "left-mid", "mid", "mid-mid", "right", "right-mid", "middle"].map((part) => [part, ""])),
 );
-
-/** The longest start of `characters` that fits. */
-function leading(characters: string[], width: number): string[] {
-  let used = 0;
-  const end = characters.findIndex((character) => {
-    used += widthOf(character);
-    return used > width;
-  });
-  return end < 0 ? characters : characters.slice(0, Math.max(end, 1));
-}
-
-function cutInTheMiddle(text: string, width: number): string {
-  const start = leading([...text.slice(0, 2 * width)], Math.floor((width - 1) / 3)).join("");
-  const end = leading([...text.slice(-2 * width)].reverse(), width - 1 - widthOf(start));
-  return `${start}…${end.reverse().join("")}`;
-}
-
-/** A name loses first the components that the most of its neighbours share, since those tell it from none of them. */
-function shortened(names: string[], width: number): string[] {
-  if (names.every((name) => widthOf(name) <= width)) return names;
-  const partsOf = (name: string): string[] => name.split(/(?=[./])/, MOST_NAME_PARTS + 1);
-  const shares = new Map(byFrequency(names.flatMap((name) => [...new Set(partsOf(name))])));
-  return names.map((name) => {
-    const parts = partsOf(name);
-    if (widthOf(name) <= width) return name;
-    if (parts.length > MOST_NAME_PARTS) return cutInTheMiddle(name, width);
-    // A layer's number tells most, however common it is.
-    const commonness = (place: number): number => (/^\W*\d/.test(parts[place]) ? 0 : (shares.get(parts[place]) ?? 0));
-    const places = [...parts.keys()].sort((left, right) => commonness(right) - commonness(left));
-    let short = name;
-    for (const place of places.slice(0, -1)) {
-      if (widthOf(short) <= width || (commonness(place) <= 1 && place === parts.length - 1)) break;
-      parts[place] = "…";
-      short = parts.join("").replace(/…+\.?/g, "…");
-    }
-    return widthOf(short) <= width ? short : cutInTheMiddle(short, width);
-  });
-}
 
 /** Breaks at spaces, and inside a word only if it is longer than a line. Later lines start with `hanging`. */
 export function wrapped(text: string, width: number, first = INDENT, hanging = " ".repeat(first.length)): string[] {

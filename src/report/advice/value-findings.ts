@@ -95,7 +95,8 @@ export const maskValue: Rule = ({ tensors, casts }) => {
   return (
     masks.length > 0 &&
     `The values that overflow in ${foldedList(masks)} stand apart from the rest, at -${figure(masks[0].maxAbs)}, as a mask's do. ` +
-      "If that is what they are, fill it with the narrow type's own lowest value: torch.finfo(dtype).min."
+      "If that is what they are, fill it with the narrow type's own lowest value: torch.finfo(dtype).min. " +
+      "To judge the rest alone, leave it out with --exclude."
   );
 };
 
