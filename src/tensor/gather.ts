@@ -106,15 +106,17 @@ class Gathering {
     const withWidest = (change: Partial<Axis>): Axis[] => axes.with(axes.indexOf(widest), { ...widest, ...change });
     const extent = unit * (1 + sumOf(axes, (axis) => (axis.length - 1) * axis.from));
     const wanted = unit * product(axes.map(({ length }) => length));
-    if (extent <= CHUNK_BYTES && isWorthOneRead(extent, wanted)) {
+    const sliceExtent = extent - unit * (widest.length - 1) * widest.from;
+    const areSlicesDense = isWorthOneRead(sliceExtent, wanted / widest.length);
+    const areSlicesClose = unit * widest.from - sliceExtent <= CHEAP_GAP_BYTES;
+    const isDense = isWorthOneRead(extent, wanted) || (areSlicesDense && areSlicesClose);
+    if (isDense && extent <= CHUNK_BYTES) {
       readInto(source, from * unit, bytes.subarray(0, extent));
       this.scatterRead(axes, to);
       return;
     }
-    const sliceExtent = extent - unit * (widest.length - 1) * widest.from;
     const pitch = sliceExtent + SKEW_BYTES;
-    const isSliced = !isWorthOneRead(extent, wanted) && isWorthOneRead(sliceExtent, wanted / widest.length);
-    if (isSliced && widest.length * pitch <= CHUNK_BYTES) {
+    if (!isDense && areSlicesDense && widest.length * pitch <= CHUNK_BYTES) {
       for (let index = 0; index < widest.length; index++) {
         readInto(
           source,

@@ -61,6 +61,25 @@ test("any range of a sparse view is right, in whichever file and at whatever ali
   fc.assert(fc.property(view, isRight), { numRuns: 500 });
 });
 
+test.each([
+  [
+    [17, 20_000],
+    [1, 17],
+  ],
+  [
+    [17, 100, 200],
+    [1, 17, 1700],
+  ],
+])("one slice of a transposed %j, whose columns are short, takes no read for each value", (shape, strides) => {
+  const storage = new Uint32Array(17 * 20_000).map((_, index) => index);
+  const source = opened(storage);
+  const into = new Uint32Array(20_000);
+  readSync.mockClear();
+  gather(source, shape, strides, 4, into.byteLength, new Uint8Array(into.buffer));
+  expect(readSync.mock.calls.length).toBeLessThanOrEqual(storage.byteLength / 4096);
+  expect(into.toSorted()).toEqual(storage.filter((value) => value % 17 === 1));
+});
+
 test("any rows of a transposed tensor with long columns are right", () => {
   const rows = 6001;
   const columns = 701;
