@@ -56,8 +56,9 @@ function castFigures(result: CastTally, tally: Tally, cast: Cast): CastFigures {
   const { overflow, underflow, subnormal } = result;
   if (overflow > 0 && !clamps(cast)) return { verdict: "overflow", overflow, underflow, subnormal, error: null };
   const error = errorsOf(result, tally, cast);
-  let verdict: Verdict = "exact";
-  if (error.max > 0) verdict = error.l2 <= unitRoundoff(cast) ? "fits" : "degraded";
+  // In this order, an error that is not a number cannot pass.
+  let verdict: Verdict = error.l2 <= unitRoundoff(cast) ? "fits" : "degraded";
+  if (error.max === 0) verdict = "exact";
   return { verdict, overflow, underflow, subnormal, error };
 }
 

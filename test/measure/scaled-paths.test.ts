@@ -17,6 +17,7 @@ import { BFLOAT16, FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
 import { encodedChunks, Float32Overflow, writtenDtype } from "../../src/write/encode.js";
 import { expectFigures, scan } from "../support/product.js";
 import { slowRounded, slowScaledFigures, slowScales } from "../support/slow-scales.js";
+import { spoilKernels } from "../support/stale-memory.js";
 import { bytesOf } from "../support/writers.js";
 
 const scaledNames = fc.oneof(
@@ -91,6 +92,16 @@ test.each(Object.keys(KINDS))("scaled casts give the scalar rounder's figures on
   await fc.assert(property, { numRuns: 30 });
 });
 
+test.each([
+  [[3, 1365], "fp8-e4m3:per-row"],
+  [[7, 585], "int8"],
+  [[16, 34], "mxfp4"],
+])("a last run that is not aligned takes nothing from beyond its block: %j in %s", async (shape, id) => {
+  const data = Float32Array.from(spread(shape[0] * shape[1], seededRandom(1), -8));
+  const { casts } = (await scan({ name: "x", data, shape }, { formats: id })).tensors[0];
+  expectFigures(casts[id], slowScaledFigures([...data], shape, id), 1e-4, id);
+});
+
 /** The top half of each float32, as bits and as numbers. */
 function asBfloat16(numbers) {
   const bits = Uint16Array.from(new Uint32Array(Float32Array.from(numbers).buffer), (word) => word >>> 16);
@@ -110,6 +121,7 @@ test.each(Object.keys(KINDS))(
         const { bits, singles } = asBfloat16(dataOf(kind, { ...given, shape }));
         const values = { dtype: BFLOAT16, shape, source: memorySource("x", bytesOf(bits)) };
         const [span] = await spansWithPeaks(values, { casts: [cast], scale }, new Threads(1));
+        spoilKernels();
         const tally = emptyTally(1);
         expect(measureGroups(span, cast, scale, tally.casts[0])).toBe(true);
         tallyPatterns(loadKernel().patterns, span, { casts: [], scale }, tally);
@@ -155,6 +167,7 @@ test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, b
       source: memorySource("x", bytesOf(data)),
     };
     const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, new Threads(1));
+    spoilKernels();
     const writing = encodedChunks(spans, cast, new Threads(1)).next();
     const expected = Float32Array.from(slowRounded([...data], shape, cast.id));
     if (cast.scaling && expected.some((value, index) => Number.isFinite(data[index]) && !Number.isFinite(value))) {

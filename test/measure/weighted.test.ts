@@ -7,6 +7,7 @@ import { parseCasts } from "../../src/numerics/casts.js";
 import { FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
 import { noise } from "../support/product.js";
 import { slowRounded } from "../support/slow-scales.js";
+import { spoilKernels } from "../support/stale-memory.js";
 import { bytesOf } from "../support/writers.js";
 
 function tensorOf(data, shape) {
@@ -16,6 +17,7 @@ function tensorOf(data, shape) {
 async function weigh(data, shape, ids, others, squared) {
   const casts = parseCasts(ids);
   const [span] = await spansWithPeaks(tensorOf(data, shape), { casts, scale: 1 }, new Threads(1));
+  spoilKernels();
   return weightedErrors(span, casts, { tensors: others.map((other) => tensorOf(other, shape)), squared });
 }
 

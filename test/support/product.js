@@ -6,6 +6,7 @@ import { run } from "../../src/cli/run.js";
 import { scan as scanLibrary } from "../../src/index.js";
 import { seededRandom } from "../../src/numerics/random.js";
 import { readJson } from "./files.js";
+import { spoilKernels } from "./stale-memory.js";
 
 const isReport = new Ajv({ allowUnionTypes: true }).compile(readJson("docs/report.schema.json"));
 
@@ -19,6 +20,7 @@ function validated(result) {
 }
 
 export async function scan(inputs, options) {
+  spoilKernels();
   return validated(await scanLibrary(inputs, options));
 }
 
@@ -42,6 +44,7 @@ function collector(traits) {
 
 /** Runs the command line in this process. `terminal` makes the streams look like one. */
 export async function cli(words, { stdin = [], env = {}, terminal } = {}) {
+  spoilKernels();
   const [stdout, stderr] = [collector(terminal), collector(terminal)];
   const status = await run({
     argv: ["node", "precision-scan", ...words],

@@ -86,7 +86,7 @@ export function* breaches(trial: Trial, rules: Rules): Generator<Breach> {
   const tooNear = rules.headroom === undefined ? undefined : headroomBreach(trial, rules.headroom);
   if (tooNear) yield tooNear;
   if (overflowOnly && !hasOverflowed(tensor, figures)) return;
-  if (rules.l2Error !== undefined && (l2 === null || l2 > rules.l2Error)) {
+  if (rules.l2Error !== undefined && !(l2 !== null && l2 <= rules.l2Error)) {
     const [foundText, allowedText] = apart(l2 ?? Infinity, rules.l2Error);
     const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;
     yield { limit: "l2Error", allowed: rules.l2Error, found: l2, message };

@@ -139,6 +139,8 @@ export function prepare<F>(bytes: usize, factor: f64, countsPairs: bool): void {
     inline.always(countPattern((((pairs >>> 32) as u32) & 0xffff) as usize));
     inline.always(countPattern((pairs >>> 48) as usize));
   }
+  // A run that is not aligned reads up to a vector too far, and a NaN from an earlier block would survive its mask.
+  v128.store(bytes, zeros, RECIPROCALS);
   setResult(0, sumOf<F>(squares));
   setResult(1, countOf(nonzero));
 }
