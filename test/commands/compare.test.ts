@@ -239,21 +239,26 @@ test("a GGUF tensor is expected to be off by its stored steps over √12, and on
   expect((await against(halved)).gate.passed).toBe(false);
 });
 
-const WEIGHT = { rows: 64, columns: 256, group: 32 };
+const WEIGHT = { rows: 64, columns: 256 };
 
-/** Symmetric INT8 codes, under scales that are `slack` times what each group needs. A group of zeros gets 1. */
-function integerCheckpoint(reference, slack = 1) {
-  const { rows, columns, group } = WEIGHT;
+/**
+ * Symmetric codes with a byte each, under scales that are `slack` times what each group needs. A group of zeros gets 1.
+ * The scales are then stored `wrongBy` times as large.
+ */
+function integerCheckpoint(reference, { slack = 1, bits = 8, group = 32, wrongBy = 1 } = {}) {
+  const { rows, columns } = WEIGHT;
   const scales = Float32Array.from({ length: reference.length / group }, (_, index) => {
     const magnitudes = Array.from(reference.subarray(index * group, (index + 1) * group), Math.abs);
-    return (slack * Math.max(...magnitudes)) / 127 || 1;
+    return (slack * Math.max(...magnitudes)) / (2 ** (bits - 1) - 1) || 1;
   });
   const codes = Int8Array.from(reference, (value, index) => Math.round(value / scales[Math.floor(index / group)]));
   const tensors = {
     "w.weight": ["I8", [rows, columns], codes],
-    "w.weight_scale": ["F32", [rows, columns / group], scales],
+    "w.weight_scale": ["F32", [rows, columns / group], scales.map((scale) => scale * wrongBy)],
   };
-  return fileWith("model.safetensors", storedTensors(tensors));
+  const config = { quantization_config: { config_groups: { all: { weights: { num_bits: bits } } } } };
+  const folder = folderWith({ "model.safetensors": storedTensors(tensors), "config.json": JSON.stringify(config) });
+  return join(folder, "model.safetensors");
 }
 
 function comparedWithCodes(reference, checkpoint) {
@@ -272,7 +277,15 @@ test.each([
   [3, false],
   [1000, false],
 ])("scales that are %d times what the values need, with codes to match, pass: %s", async (factor, passes) => {
-  expect((await comparedWithCodes(weights(), integerCheckpoint(weights(), factor))).gate.passed).toBe(passes);
+  expect((await comparedWithCodes(weights(), integerCheckpoint(weights(), { slack: factor }))).gate.passed).toBe(
+    passes,
+  );
+});
+
+test("codes of 4 bits with a byte each are expected to be as coarse as that", async () => {
+  const { tensors, gate } = await comparedWithCodes(weights(), integerCheckpoint(weights(), { bits: 4 }));
+  expect(tensors[0].l2 / tensors[0].expectedL2).toBeCloseTo(1, 1);
+  expect(gate.passed).toBe(true);
 });
 
 test("the scale of a group of zeros is no step", async () => {

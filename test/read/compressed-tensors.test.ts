@@ -192,3 +192,14 @@ test.each([
     { reason: `quantised with ${reason}` },
   ]);
 });
+
+test("a short row of odd codes is unread where no version says how it is packed", async () => {
+  const config = readFileSync(at("short-rows-0.17/config.json"), "utf8").replace('"version"', '"other"');
+  const { skipped } = await scan(modelWith("int3", layerOf("short-rows-0.17", "int3"), config));
+  expect(skipped.find(({ code }) => code === "unread").reason).toContain("width cannot be told");
+});
+
+test("integers that have a byte each are named by their stated width", async () => {
+  const [{ quantised }] = (await scan(at("lut-b"), { include: "naive.weight" })).tensors;
+  expect(quantised).toBe("compressed-tensors INT4");
+});

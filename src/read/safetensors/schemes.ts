@@ -112,16 +112,19 @@ class Weight {
     if (!recorded || !sameShape(recorded.shape, [stored.length]) || !isInteger(recorded.dtype))
       throw new Undecodable("no weight_shape");
     const shape = [...readNumbers(recorded, 0, new Float64Array(stored.length))];
-    const stated = this.settings.filter(({ type = "int" }) => type === "int").map(({ num_bits }) => num_bits);
-    const widths = [1, 2, 3, 4, 5, 6, 7, 8].filter((bits) => stated.length === 0 || stated.includes(bits));
+    const stated = statedWidths(this.settings);
     // Earlier versions kept whole codes in each word, which only a config can tell from wider codes.
-    const elements = widths.flatMap((bits): Element[] => {
+    const elements = (stated.length > 0 ? stated : INTEGER_WIDTHS).flatMap((bits): Element[] => {
       const element = { bits, meaning: "offset" } as const;
       return stated.length > 0 && 32 % bits > 0 ? [element, { ...element, wholeWords: true }] : [element];
     });
-    const fitting = elements.filter((element) =>
+    let fitting = elements.filter((element) =>
       sameShape(stored, shape.with(-1, wordsFor(element, shape[shape.length - 1]))),
     );
+    // A short row takes as many words either way.
+    const keepsWhole = keepsWholeWords(this.candidate.config);
+    if (fitting.length === 2 && fitting[0].bits === fitting[1].bits)
+      fitting = fitting.filter(({ wholeWords = false }) => wholeWords === keepsWhole);
     if (fitting.length !== 1 || !shape.every(isSize))
       throw new Undecodable(`codes of shape ${shapeText(stored)}, whose width cannot be told from ${shapeText(shape)}`);
     return { library: COMPRESSED_TENSORS, element: fitting[0], shape };
@@ -150,7 +153,9 @@ class Weight {
       return { library, shape: this.widened(2), ...blockFormat("mxfp4") };
     if (dtype.name !== "int8" || hasMxScales)
       throw new Undecodable(`${dtype.name} codes in a layout that is not known`);
-    return { library, element: { bits: 8, meaning: "signed" }, shape };
+    const stated = statedWidths(this.settings);
+    const usedBits = stated.length === 1 ? stated[0] : undefined;
+    return { library, element: { bits: 8, meaning: "signed", usedBits }, shape };
   }
 
   private layout(): Layout {
@@ -199,9 +204,9 @@ class Weight {
       throw new Undecodable(
         `scales of shape ${shapeText(scales.shape)}, which do not fit a weight of ${shapeText(shape)}`,
       );
-    const { bits, meaning } = element;
+    const { bits, meaning, usedBits = bits } = element;
     const isFloat = typeof meaning !== "string";
-    const codeType = named?.name.toUpperCase() ?? (isFloat ? "FP8" : `INT${bits}`);
+    const codeType = named?.name.toUpperCase() ?? (isFloat ? "FP8" : `INT${usedBits}`);
     return {
       encoding: "scaled",
       dtype: FLOAT32,
@@ -219,6 +224,20 @@ class Weight {
       parts,
     };
   }
+}
+
+const INTEGER_WIDTHS = [1, 2, 3, 4, 5, 6, 7, 8];
+
+function statedWidths(settings: Record<string, unknown>[]): number[] {
+  return INTEGER_WIDTHS.filter((bits) =>
+    settings.some(({ type = "int", num_bits }) => type === "int" && num_bits === bits),
+  );
+}
+
+/** Codes cross words from compressed-tensors 0.18 on. Undefined if the config names no version. */
+function keepsWholeWords({ version }: Record<string, unknown>): boolean | undefined {
+  const numbers = typeof version === "string" && /^(\d+)\.(\d+)/.exec(version);
+  return numbers ? Number(numbers[1]) === 0 && Number(numbers[2]) < 18 : undefined;
 }
 
 function wordsFor(element: Element, count: number): number {

@@ -11,6 +11,8 @@ export interface Element {
   meaning: Format | "offset" | "signed";
   /** No code crosses a 32-bit word, so the top bits of each may be spare. */
   wholeWords?: boolean;
+  /** The width of an integer that is given a whole byte. */
+  usedBits?: number;
 }
 
 /** Where the code at `index` starts in its row. */

@@ -245,10 +245,11 @@ function productsOf(values: Scaled): Int32Array {
   return latest.products;
 }
 
-function grainOfScaled({ element: { bits, meaning }, block, scales, columnBlocks }: Scaled): Grain {
-  const integerBits = typeof meaning === "string" ? bits : meaning.fractionBits + 2;
-  if (product(scales.shape) === 1) return { rows: Infinity, columns: Infinity, bits: integerBits };
-  return { rows: block.rows, columns: columnBlocks ? Infinity : block.columns, bits: integerBits };
+function grainOfScaled({ element, block, scales, columnBlocks }: Scaled): Grain {
+  const { meaning, usedBits = element.bits } = element;
+  const codes = { bits: typeof meaning === "string" ? usedBits : meaning.fractionBits + 2, hasZero: true };
+  if (product(scales.shape) === 1) return { rows: Infinity, columns: Infinity, ...codes };
+  return { rows: block.rows, columns: columnBlocks ? Infinity : block.columns, ...codes };
 }
 
 export const SCALED: Encoding<Scaled> = {
