@@ -6,7 +6,7 @@ import { storedTensors } from "../support/writers.js";
 
 const SOURCE = "fixtures/checkpoint";
 const EXPECTED = readJson("fixtures/expected/checkpoints.json");
-const CONFIG = { "config.json": "{}" };
+const CONFIG = { "config.json": '{"dtype": "bfloat16"}' };
 
 async function cast(input, ...flags) {
   const output = `${folderWith()}/out`;
@@ -189,7 +189,7 @@ test("targets also match the names that transformers gives a model of several pa
   };
   const input = modelWith(
     { ...tensors, ...layer("model.mlp.experts.0.w2", 2, 16) },
-    { "config.json": '{"vision_config": {}}' },
+    { "config.json": '{"vision_config": {}, "dtype": "bfloat16"}' },
   );
   const { output, codes } = await cast(input, "--to", "nvfp4", "--exclude", "vision*");
   const { targets } = readJson(`${output}/config.json`).quantization_config.config_groups.group_0;
@@ -203,6 +203,17 @@ test("targets also match the names that transformers gives a model of several pa
   expect(names.map((name) => pattern.test(name))).toEqual([true, true, false, false]);
   expect(codes).toEqual(["experts-misread"]);
   expect((await cast(input, "--to", "int4")).codes).toEqual(["vision-packed"]);
+});
+
+// Whether transformers 5.27 ran a Llama that was loaded with no dtype.
+test.each([
+  ["nvfp4", { dtype: "float16" }, false],
+  ["mxfp8", {}, false],
+  ["mxfp4", { torch_dtype: "bfloat16" }, true],
+  ["int4:group-32", { dtype: "float32" }, true],
+])("%s under the config %j runs: %s", async (to, config, runs) => {
+  const model = modelWith(layer("mlp.fc1", 2, 32), { "config.json": JSON.stringify(config) });
+  expect((await cast(model, "--to", to)).codes).toEqual(runs ? [] : ["needs-bf16"]);
 });
 
 // Whether transformers 5.27 gave the right logits for a Qwen3-MoE with its experts stored so.

@@ -9,7 +9,7 @@ import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, listed, listedNames, printable, quoted } from "../../support/text.js";
 import { hasCodes, quantisationOf } from "../../tensor/values.js";
-import { groupSizeOf, holdsShape } from "../../write/checkpoint/packing.js";
+import { groupSizeOf, holdsShape, isBlockFormat } from "../../write/checkpoint/packing.js";
 
 type Casts = Map<HeldTensor, Cast>;
 
@@ -70,4 +70,16 @@ export function visionWarnings(casts: Casts): Warning[] {
   if (packed.length === 0) return [];
   const message = `transformers cannot load some vision towers with packed layers, such as Gemma's. To keep this one as stored, add --exclude '*vision_*'.`;
   return [{ file: null, code: "vision-packed", message }];
+}
+
+/** The library unpacks NVFP4 and the MX formats to BF16, whatever the model's type. */
+export function dtypeWarnings(casts: Casts, config: Record<string, unknown>): Warning[] {
+  const stated = config.dtype ?? config.torch_dtype;
+  const clashes = [...casts].some(
+    ([{ values }, cast]) => isBlockFormat(cast) && (stated ?? values.dtype.name) !== "bfloat16",
+  );
+  if (!clashes) return [];
+  const message =
+    "transformers unpacks NVFP4 and MX weights to BF16, which this model is not. Load it with dtype=torch.bfloat16.";
+  return [{ file: null, code: "needs-bf16", message }];
 }

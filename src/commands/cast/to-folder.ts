@@ -24,6 +24,7 @@ import { type CastResult, describe, storedBytesOf } from "../../write/result.js"
 import { conversionWarnings } from "../../write/warnings.js";
 import { readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
 import {
+  dtypeWarnings,
   fusionWarnings,
   refuseMixedSchemes,
   refuseOtherLayers,
@@ -109,6 +110,7 @@ export async function castToFolder(
         ...fusionWarnings(layers, casts),
         ...expertWarnings(entries),
         ...visionWarnings(casts),
+        ...dtypeWarnings(casts, model.config.data),
         ...conversionWarnings(choices),
       ],
       tensors: described,

@@ -43,6 +43,10 @@ export function isScaled(cast: Cast): cast is ScaledCast {
   return cast.scaling !== null;
 }
 
+export function isBlockFormat({ name }: Cast): boolean {
+  return BLOCK_FORMATS.has(name);
+}
+
 /** The library's name for how the codes are laid out. */
 export function formatNameOf({ name, format }: ScaledCast): string | undefined {
   if (isIntegerFormat(format)) return "pack-quantized";
