@@ -111,7 +111,7 @@ class Summer {
       passes.sumDifferences(from, from + length, grid.fractionBits, minNormal);
       const error = results[1];
       if (!(error < Infinity)) return false;
-      const castError = hasSteps ? passes.sumSteps(from, from + length) / 12 : results[3];
+      const castError = hasSteps ? passes.sumStepNoise(from, from + length, grain?.hasZero === true) : results[3];
       const expected = Math.max(results[2], castError);
       if (this.isOff(from, from + length, error, mostError(expected, results[0], grain))) {
         keepWorse(found, {

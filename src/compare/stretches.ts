@@ -7,6 +7,8 @@ const SHORTEST = 16;
 const LONGEST = 256;
 /** Rounding to nearest is never off by more than √3 times its noise, and truncation by √12. */
 export const STRETCH_FACTOR = 4;
+/** A quantiser that divides in BF16 rounds near ties the wrong way. This share of the expected error allows for that. */
+const NEAR_TIES = 0.25;
 
 export interface Stretch {
   start: number;
@@ -25,7 +27,7 @@ export function stretchLength(grain: Grain | undefined): number {
 export function mostError(expected: number, squares: number, grain: Grain | undefined): number {
   const ofRounding = STRETCH_FACTOR * STRETCH_FACTOR * expected;
   // At 2 or 3 bits that is more than zeros would have.
-  return grain ? Math.min(ofRounding, squares) : ofRounding;
+  return grain ? Math.min(ofRounding, squares + NEAR_TIES * expected) : ofRounding;
 }
 
 /**

@@ -9,6 +9,8 @@ export interface Grain {
   columns: number;
   /** Of an integer code, or of the integers whose steps are as wide as a floating code's widest. */
   bits: number;
+  /** Set where one code is sure to stand for zero, so that rounding costs a value no more than its size. */
+  hasZero?: boolean;
 }
 
 export interface Encoding<Stored> {

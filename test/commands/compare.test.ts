@@ -239,7 +239,7 @@ test("a GGUF tensor is expected to be off by its stored steps over √12, and on
   expect((await against(halved)).gate.passed).toBe(false);
 });
 
-const WEIGHT = { rows: 64, columns: 256 };
+const WEIGHT = { rows: 32, columns: 512 };
 
 /**
  * Symmetric codes with a byte each, under scales that are `slack` times what each group needs. A group of zeros gets 1.
@@ -286,6 +286,23 @@ test("codes of 4 bits with a byte each are expected to be as coarse as that", as
   const { tensors, gate } = await comparedWithCodes(weights(), integerCheckpoint(weights(), { bits: 4 }));
   expect(tensors[0].l2 / tensors[0].expectedL2).toBeCloseTo(1, 1);
   expect(gate.passed).toBe(true);
+});
+
+test.each([
+  [1, true],
+  [0.5, false],
+])("values far below their steps leave no room for scales that are off by %d. Passes: %s", async (wrongBy, passes) => {
+  const reference = weights().map((value, index) => (index % WEIGHT.columns === 7 ? 5 : value));
+  const checkpoint = integerCheckpoint(reference, { bits: 3, group: WEIGHT.columns, wrongBy });
+  const { tensors, gate } = await comparedWithCodes(reference, checkpoint);
+  expect(gate.passed).toBe(passes);
+  if (passes) expect(tensors[0].expectedL2).toBeLessThan(3 * tensors[0].l2);
+});
+
+test("a stretch that rounds to zeros passes with one near tie that went the other way", async () => {
+  const tied = (value) => weights().fill(0.2, 0, 256).with(5, value).with(300, 7);
+  const checkpoint = integerCheckpoint(tied(0.501), { bits: 4, group: WEIGHT.columns });
+  expect((await comparedWithCodes(tied(0.499), checkpoint)).gate.violations).toEqual([]);
 });
 
 test("the scale of a group of zeros is no step", async () => {

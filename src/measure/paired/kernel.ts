@@ -32,7 +32,7 @@ interface Passes {
     ftz: boolean,
   ): void;
   sumDifferences(start: number, end: number, fractionBits: number, minNormal: number): void;
-  sumSteps(start: number, end: number): number;
+  sumStepNoise(start: number, end: number, hasZero: boolean): number;
 }
 
 /** One tensor's part of the kernel's memory. */

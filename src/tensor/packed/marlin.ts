@@ -174,5 +174,5 @@ export const MARLIN: Encoding<Marlin> = {
   ...IN_PARTS,
   read: (values, start, into) => decode(values, "values", start, singlesOf(into)),
   steps: (values, start, into) => decode(values, "steps", start, into),
-  grain: ({ shape, parts, bits }) => ({ rows: 1, columns: shape[1] / parts[1].values.shape[0], bits }),
+  grain: ({ shape, parts, bits }) => ({ rows: 1, columns: shape[1] / parts[1].values.shape[0], bits, hasZero: true }),
 };

@@ -37,12 +37,21 @@ export function sumDifferences(start: usize, end: usize, fractionBits: i32, minN
   setResult(4, largestOf(largest));
 }
 
-/** The sum of the squares of the quantisation steps in the third block. */
-export function sumSteps(start: usize, end: usize): f64 {
-  let sums = f64x2.splat(0);
+/**
+ * The sum of the squares of the noise of rounding to the steps in the third block, which is a step / √12. With a code
+ * for zero, it is no more than rounding could give at its worst: values that are far below their steps lose far less.
+ */
+export function sumStepNoise(start: usize, end: usize, hasZero: bool): f64 {
+  const quarter = constant(0.25);
+  let squares = f64x2.splat(0);
+  let worst = squares;
   for (let at: usize = 8 * start; at < 8 * end; at += 16) {
+    const reference = v128.load(at, FIRST);
     const steps = v128.load(at, THIRD);
-    sums = f64x2.add(sums, f64x2.mul(steps, steps));
+    const square = f64x2.mul(steps, steps);
+    squares = f64x2.add(squares, square);
+    worst = f64x2.add(worst, f64x2.pmin(f64x2.mul(square, quarter), f64x2.mul(reference, reference)));
   }
-  return sumOf(sums);
+  const noise = sumOf(squares) / 12;
+  return hasZero ? min(noise, sumOf(worst)) : noise;
 }
