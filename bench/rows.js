@@ -63,6 +63,12 @@ export const ROWS = [
     slower: 4,
   },
   {
+    name: "compare, float32 with a wrong NVFP4",
+    files: ["model", "nvfp4.safetensors"],
+    words: (reference, other) => ["compare", reference, other],
+    beside: defaultScan,
+  },
+  {
     name: "plan, float32 weights and gradients",
     files: ["weights.safetensors", "gradients.safetensors"],
     words: (weights, gradients) => ["plan", weights, "--gradients", gradients, "--bits", "6"],

@@ -1,6 +1,6 @@
 /** The steps that a quantised tensor's rounding may be blamed on. Its stored scales may be what is wrong. */
 
-import { type Span, tilePeaksOf } from "../measure/spans.js";
+import { peakFinder, readerOf, type Span } from "../measure/spans.js";
 import { type Cast, parseCast } from "../numerics/casts.js";
 import { PER_TENSOR } from "../numerics/formats.js";
 import { forEachRun } from "../numerics/tiling.js";
@@ -22,11 +22,12 @@ export function castWithTiles({ rows, columns }: Grain): Cast {
 /** Reads a tensor's steps as float32. One that is far coarser than the reference's `span` needs becomes what it needs. */
 export function stepReader(span: Span, grain?: Grain): (values: Values, start: number, into: Uint8Array) => void {
   if (!grain) return (values, start, into) => readSteps(values, start, singlesOf(into));
-  const { tiling, known } = tilePeaksOf(span, castWithTiles(grain));
+  const findPeaks = peakFinder(span, castWithTiles(grain), readerOf(span));
   const shareOfPeak = 2 / (2 ** grain.bits - 1);
   return (values, start, into) => {
     const steps = singlesOf(into);
     readSteps(values, start, steps);
+    const { tiling, known } = findPeaks(start, start + steps.length);
     forEachRun(tiling, start, steps.length, (from, to, tile) => {
       const needed = shareOfPeak * known.peaks[tile - known.first];
       for (let index = from; index < to; index++) if (steps[index] > MOST_SLACK * needed) steps[index] = needed;

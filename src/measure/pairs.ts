@@ -2,7 +2,7 @@
 
 import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
-import { countOf, type Values } from "../tensor/values.js";
+import { countOf, hasCodes, type Values } from "../tensor/values.js";
 import type { Span } from "./spans.js";
 import { spansWithPeaks, submitWithPeak } from "./tensor.js";
 import type { Task } from "./threads/task.js";
@@ -40,6 +40,7 @@ export function runOnPairs<Settings, Result>(
     threads.expect(
       sumOf(pairs, ({ values, others }) => countOf(values) * sumOf([values, ...others], ({ dtype }) => dtype.bytes)),
     );
+    if (pairs.some(({ others }) => others.some(hasCodes))) threads.expectPairedCodes();
     const submitted: (Result[] | Promise<Result[]>)[] = [];
     for (const { values, others, settings, casts = [] } of pairs) {
       const { result } = await submitWithPeak(values, casts, threads, async (peak) => {

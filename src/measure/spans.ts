@@ -92,31 +92,33 @@ function givenPeaks({ tensorPeak, farPeaks }: Span, cast: Cast): TilePeaks | und
   return isPerTensor(cast) ? { first: 0, peaks: Float64Array.of(tensorPeak) } : farPeaks?.[cast.id];
 }
 
-/** The peak of every tile of a scaled cast that the span touches. */
-export function tilePeaksOf(span: Span, cast: Cast): Required<Tiles> {
-  const tiling = tilingFor(span.values, cast.scaling ?? PER_TENSOR);
-  const { start, end } = wholeBands(tiling, span.start, span.start + span.count);
-  return { tiling, known: givenPeaks(span, cast) ?? findPeaks(readerOf(span), span.values.dtype, tiling, start, end) };
+type TileFinder<Found = Tiles> = (start: number, end: number) => Found;
+
+/** Gives a scaled cast's tiles with their peaks, for each of a span's pieces in turn. It reads ahead for them. */
+export function peakFinder(span: Span, cast: Cast, read: Read): TileFinder<Required<Tiles>> {
+  const { values } = span;
+  const tiling = tilingFor(values, cast.scaling ?? PER_TENSOR);
+  let known = givenPeaks(span, cast);
+  let knownUntil = known ? Infinity : 0;
+  return (start, end) => {
+    if (!known || end > knownUntil) {
+      const ahead = Math.min(start + READ_BYTES / values.dtype.bytes, span.start + span.count);
+      const bands = wholeBands(tiling, start, Math.max(ahead, end));
+      known = findPeaks(read, values.dtype, tiling, bands.start, bands.end);
+      knownUntil = bands.end;
+    }
+    return { tiling, known };
+  };
 }
 
-type TileFinder = (start: number, end: number) => Tiles;
-
-/** Gives a cast's tiles for each of a span's blocks in turn. It reads ahead for peaks when a block cuts through tiles. */
+/** The same for blocks, but one that cuts through no tile is left to find its own peaks. */
 function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): TileFinder {
-  const { values } = span;
-  const tiling = tilingFor(values, scaling);
-  const given = givenPeaks(span, cast);
-  if (given) return () => ({ tiling, known: given });
-  let known: TilePeaks | undefined;
-  let knownUntil = 0;
+  const tiling = tilingFor(span.values, scaling);
+  const withPeaks = peakFinder(span, cast, read);
+  if (tiling.tileHeight > 1 || givenPeaks(span, cast)) return withPeaks;
   return (start, end) => {
-    if (end <= knownUntil) return { tiling, known };
     const bands = wholeBands(tiling, start, end);
-    if (tiling.tileHeight === 1 && bands.start === start && bands.end === end) return { tiling };
-    const ahead = Math.min(start + READ_BYTES / values.dtype.bytes, span.start + span.count);
-    knownUntil = bandAt(tiling, ahead - 1).end;
-    known = findPeaks(read, values.dtype, tiling, bands.start, knownUntil);
-    return { tiling, known };
+    return bands.start === start && bands.end === end ? { tiling } : withPeaks(start, end);
   };
 }
 

@@ -11,9 +11,9 @@ import type { WorkerQueue } from "./worker-queue.js";
 /**
  * In MiB. Unless a number of threads is asked for, workers fill the process up to `full`, which leaves room within 256
  * for a command's own buffers. They get `least` if it is large already, as a program that uses the library may be.
- * A worker that has gathered a strided span keeps a buffer for that.
+ * A worker that has gathered a strided span keeps a buffer for that, and so does one that decodes a pair's codes.
  */
-const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17 };
+const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17, pairedCodes: 3 };
 /** A worker takes some 40 ms to start. The main thread gets through this much in that time. */
 const WORKERS_FROM_BYTES = 2 ** 26;
 /** Someone who asks for a number of threads gets a worker for each so many bytes, up to that number. */
@@ -35,6 +35,7 @@ export class Threads {
   private readonly queues: WorkerQueue[] = [];
   private allowed = 0;
   private roomMiB = Infinity;
+  private workerMiB = MEMORY.worker;
   /** The first so many of the workers may gather. */
   private gatherers = 0;
   private isClosed = false;
@@ -53,10 +54,15 @@ export class Threads {
     }
   }
 
+  /** Said before any task, since a worker that has started for a plain pair is not stopped again. */
+  expectPairedCodes(): void {
+    this.workerMiB = MEMORY.worker + MEMORY.pairedCodes;
+  }
+
   private hasRoomFor(workers: number, gatherers: number): boolean {
     // After a failure a task may still come, and a worker that started for it would keep the process alive.
     if (this.isClosed) return false;
-    return workers <= this.allowed && workers * MEMORY.worker + gatherers * MEMORY.gathering <= this.roomMiB;
+    return workers <= this.allowed && workers * this.workerMiB + gatherers * MEMORY.gathering <= this.roomMiB;
   }
 
   /**
