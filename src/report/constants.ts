@@ -2,6 +2,9 @@
 
 import { onceForAllLayers } from "../support/fold-names.js";
 
+/** The literals of a model's code, which an exporter wrote into its graph: masks, epsilons, factors. */
+export const GRAPH_CONSTANTS = "graph constants";
+
 /** What it is, the last component of such a name, and what the rest of the name must hold where that is not enough. */
 const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
   ["rotary frequencies", /^((original_)?inv_freqs?|freqs(_cis|_cos|_sin)?|(cos|sin)_cached|rope_(freqs|cos|sin)\w*)$/],
@@ -19,6 +22,8 @@ const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
   ["epsilons", /^(eps|epsilon|variance_epsilon)$/],
   // PyTorch's exporter names an ONNX constant after the module that uses it.
   ["epsilons", /^Constant(_\d+)?_output_0$/, /(norm|\bln)[^/]*$/i],
+  [GRAPH_CONSTANTS, /^Constant(_\d+)?_output_0$/],
+  ["masks", /^masked_bias$/],
   ["quantisation scales", /^((weight|input|output|act|k|v|q|kv)_(global_)?scale(_inv|_2)?|scale_(weight|input))$/],
 ];
 
@@ -33,3 +38,8 @@ function kindOf(name: string): string | undefined {
 
 /** Such as "rotary frequencies". Undefined for an ordinary tensor. */
 export const constantKind = onceForAllLayers(kindOf);
+
+/** The same, for a tensor whose file and size are known. Other ONNX exporters only number their literals. */
+export function constantOf({ file, name, count }: { file: string; name: string; count: number }): string | undefined {
+  return constantKind(name) ?? (count === 1 && /\.onnx(\.gz)?$/i.test(file) ? GRAPH_CONSTANTS : undefined);
+}

@@ -7,6 +7,7 @@ import { headroom } from "../../numerics/rounder.js";
 import { isPerTensor } from "../../numerics/scaling.js";
 import { greatest, sumOf } from "../../support/collections.js";
 import { counted, figure, grouped, listed } from "../../support/text.js";
+import { GRAPH_CONSTANTS } from "../constants.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, scaleOf } from "../situation.js";
@@ -131,8 +132,10 @@ export const vanishingCluster: Rule = ({ tensors, casts }) => {
 };
 
 export const keepConstantWide: Rule = (situation) => {
-  const changed = [...situation.constants].filter(([tensor]) =>
-    situation.casts.some(({ id }) => tensor.casts[id].verdict !== "exact"),
+  const changed = [...situation.constants].filter(([tensor, kind]) =>
+    situation.casts.some(({ id }) =>
+      kind === GRAPH_CONSTANTS ? !fits(tensor.casts[id].verdict) : tensor.casts[id].verdict !== "exact",
+    ),
   );
   if (changed.length === 0) return false;
   const constants = changed.map(([tensor]) => tensor);
