@@ -7,7 +7,7 @@ import { dotted } from "./reader.js";
 
 const CODES = /(weight|packed|blocks|qdata|_data|W_q|codes|trellis|_proj)$/;
 const SCALES =
-  /scale|absmax|quant_map|quant_state|codebook|zero|g_idx|^(SCB|biases|weight_(shape|format)|(weight\.)?(bitmask|row_offsets|shape)|meta|suh|svh)$/;
+  /scale|absmax|quant_map|quant_state|codebook|zero|g_idx|^(SCB|biases|weight_(shape|format|offset)|(weight\.)?(bitmask|row_offsets|shape)|meta|suh|svh)$/;
 
 /** The layer's name, with its closing dot. bitsandbytes and quanto keep a weight's parts under the weight's own name. */
 export function prefixOf(name: string): string {
@@ -43,6 +43,13 @@ export function isScaleName(leaf: string): boolean {
 
 export function isActivationScale(leaf: string): boolean {
   return /^(scale_input|(.*_)?(input|output|activation)_(global_scale|scale|zero_point))$/.test(leaf);
+}
+
+/** Whether a tensor beside the codes at `codesLeaf` says something about their values, if it is none of the known parts. */
+export function altersWeight(leaf: string, codesLeaf: string): boolean {
+  if (isActivationScale(leaf) || /(bias|_shape|^[qkv]_(scale|zero_point)|^input_scale_ub)$/.test(leaf)) return false;
+  const stem = codesLeaf.replace(/_(packed|blocks)$/, "");
+  return leaf.startsWith(`${stem}_`) || (stem === "weight" && /scale|zero|offset|smooth/.test(leaf));
 }
 
 /** Where the scales of the schemes that we decode may be. */

@@ -34,6 +34,8 @@ export function quantizationConfig(context: ReadContext): Record<string, unknown
   const text = isRecord(model.text_config) ? model.text_config : {};
   const config = [model.quantization_config, text.quantization_config, model.compression_config].find(isRecord);
   if (config) return config;
+  // ChatGLM says this much, and no more.
+  if (typeof model.quantization_bit === "number") return { quantization_bit: model.quantization_bit };
   const { quantization } = readJson("hf_quant_config.json", context);
   return isRecord(quantization) ? { ...quantization, quant_method: "modelopt" } : {};
 }

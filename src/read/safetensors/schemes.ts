@@ -16,6 +16,7 @@ import { type Candidate, COMPRESSED_TENSORS, partOf, Undecodable } from "./candi
 import { COMFY_FORMATS, comfyFormatOf } from "./comfy.js";
 import { blockOf, scalingName, statedBlocks, weightSettings } from "./grid.js";
 import type { StoredTensor } from "./header.js";
+import { holdsTwoCodesPerByte, refuseUnapplied } from "./lookalikes.js";
 
 /** What a scheme decides. The rest of `Scaled` follows from it. */
 interface Layout extends Pick<Scaled, "element" | "shape" | "global"> {
@@ -153,6 +154,8 @@ class Weight {
       return { library, shape: this.widened(2), ...blockFormat("mxfp4") };
     if (dtype.name !== "int8" || hasMxScales)
       throw new Undecodable(`${dtype.name} codes in a layout that is not known`);
+    if (library === "scaled" && holdsTwoCodesPerByte(this.candidate))
+      throw new Undecodable("two codes in each byte, in an order that the file does not give");
     const stated = statedWidths(this.settings);
     const usedBits = stated.length === 1 ? stated[0] : undefined;
     return { library, element: { bits: 8, meaning: "signed", usedBits }, shape };
@@ -249,5 +252,8 @@ export function scaledWeight(candidate: Candidate, sparse?: Masked): Scaled | un
   const scale = scaleNamesOf(candidate.leaf)
     .map((name) => candidate.layer.tensors.get(name))
     .find((tensor) => tensor !== undefined);
-  return scale && new Weight(candidate, scale, sparse).decoded();
+  if (!scale) return undefined;
+  const weight = new Weight(candidate, scale, sparse).decoded();
+  refuseUnapplied(candidate, weight.parts);
+  return weight;
 }
