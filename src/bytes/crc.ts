@@ -1,51 +1,85 @@
-/** CRC-32, as zip has it. Node has its own only from 20.15, and a table alone would take longer than a whole cast. */
-
-const TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
-  let rest = byte;
-  for (let bit = 0; bit < 8; bit++) rest = (rest >>> 1) ^ (rest & 1 ? 0xedb88320 : 0);
-  return rest;
-});
-
 /**
- * With z for a shift by one word, z^300 + z^155 + z^117 + z^89 + 1 is a multiple of the CRC's polynomial. So a word can
- * be dropped if it is added to those 145, 183, 211 and 300 places after it, and only the last 300 need the table.
+ * The CRC of a zip's stored member, put together from pieces. A scan sums each span while it reads it, on whichever
+ * thread, since one more pass on one thread would add over half to its time.
  */
-const KEPT = 300;
-const PIECE_WORDS = 2 ** 15;
-/** It starts with KEPT zeros. */
-const scratch = new Int32Array(KEPT + PIECE_WORDS);
-const kept = new Int32Array(KEPT);
 
-function byTable(bytes: Uint8Array, state: number): number {
-  let next = state;
-  for (let index = 0; index < bytes.length; index++) next = TABLE[(next ^ bytes[index]) & 0xff] ^ (next >>> 8);
-  return next;
+import { createRequire } from "node:module";
+import { InputError } from "../support/errors.js";
+import { CHUNK_BYTES, type CrcPiece, readInto, type Source, watchingReads } from "./source.js";
+
+let zlib: typeof import("node:zlib") | undefined;
+
+/** Loading zlib would add a thirtieth to the scan of a small file that is no zip. */
+function crc32(bytes: Uint8Array, before: number): number {
+  zlib ??= createRequire(import.meta.url)("node:zlib") as typeof import("node:zlib");
+  return zlib.crc32(bytes, before);
 }
 
-function addedTo(words: Int32Array, index: number): number {
-  return words[index - 145] ^ words[index - 183] ^ words[index - 211] ^ words[index - 300];
-}
+/** Polynomials are written as CRC-32 has them, with x^0 in the top bit. */
+const POLYNOMIAL = 0xedb88320;
+const ONE_BYTE = 0x00800000;
 
-/** `piece` is more than KEPT whole words. */
-function byFolding(words: Int32Array, piece: Uint8Array, state: number): number {
-  const firstKept = piece.length >> 2;
-  new Uint8Array(words.buffer, 4 * KEPT).set(piece);
-  words[KEPT] ^= state;
-  for (let index = KEPT; index < firstKept; index++) words[index] ^= addedTo(words, index);
-  kept.set(words.subarray(firstKept, firstKept + KEPT));
-  words.fill(0, firstKept, firstKept + KEPT);
-  for (let index = 0; index < KEPT; index++) kept[index] ^= addedTo(words, firstKept + index);
-  return byTable(new Uint8Array(kept.buffer), 0);
-}
-
-/** `before` is the CRC of what came before these bytes. */
-export function crc32(bytes: Uint8Array, before = 0): number {
-  let state = ~before;
-  let rest = bytes;
-  while (rest.length >= 8 * KEPT) {
-    const length = Math.min(rest.length - (rest.length % 4), 4 * PIECE_WORDS);
-    state = byFolding(scratch, rest.subarray(0, length), state);
-    rest = rest.subarray(length);
+function multiply(left: number, right: number): number {
+  let product = 0;
+  let shifted = right;
+  for (let bit = 31; bit >= 0; bit--) {
+    if ((left >>> bit) & 1) product ^= shifted;
+    shifted = (shifted >>> 1) ^ (shifted & 1 ? POLYNOMIAL : 0);
   }
-  return ~byTable(rest, state) >>> 0;
+  return product;
+}
+
+/** The CRC of A and then B is that of A times x^(B's bits), plus that of B. Node does not export zlib's own way. */
+function append(piece: CrcPiece, next: CrcPiece): void {
+  let power = ONE_BYTE;
+  for (let bytes = next.end - next.start; bytes > 0; bytes = Math.floor(bytes / 2)) {
+    if (bytes % 2 === 1) piece.crc = multiply(power, piece.crc);
+    power = multiply(power, power);
+  }
+  piece.crc = (piece.crc ^ next.crc) >>> 0;
+  piece.end = next.end;
+}
+
+const buffer = new Uint8Array(CHUNK_BYTES);
+
+function readOn(piece: CrcPiece, source: Source, end: number): void {
+  while (piece.end < end) {
+    const chunk = buffer.subarray(0, end - piece.end);
+    readInto(source, piece.end - source.offset, chunk);
+    piece.crc = crc32(chunk, piece.crc);
+    piece.end += chunk.length;
+  }
+}
+
+/** Sums as much of `range` as `work` reads in order from its start. */
+export function summing<Result>(range: Source, work: () => Result): { result: Result; piece: CrcPiece } {
+  const piece = { start: range.offset, end: range.offset, crc: 0 };
+  const result = watchingReads(work, (source, start, bytes) => {
+    const isNext = source.store === range.store && start === piece.end;
+    if (!isNext || start + bytes.length > range.offset + range.size) return;
+    piece.crc = crc32(bytes, piece.crc);
+    piece.end += bytes.length;
+  });
+  return { result, piece };
+}
+
+/** The list travels to the workers with every span, so neighbours are joined at once. */
+export function addPiece(pieces: CrcPiece[], piece: CrcPiece): void {
+  const before = pieces.findLast(({ end }) => end === piece.start);
+  if (before) append(before, piece);
+  else pieces.push(piece);
+}
+
+/** Reads whatever the member's `crcPieces` lack. */
+export function checkCrc(member: Source, expected: number): void {
+  const whole = { start: member.offset, end: member.offset, crc: 0 };
+  for (const piece of member.crcPieces?.toSorted((left, right) => left.start - right.start) ?? []) {
+    // Views may overlap.
+    if (piece.start < whole.end) continue;
+    readOn(whole, member, piece.start);
+    append(whole, piece);
+  }
+  readOn(whole, member, member.offset + member.size);
+  if (whole.crc !== expected)
+    throw new InputError(`${member.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
 }

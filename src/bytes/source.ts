@@ -13,6 +13,15 @@ export interface Source {
   size: number;
   /** Set when the bytes are our own temporary copy, and not the user's file. */
   spooled?: boolean;
+  /** Set within a zip's member whose CRC is yet to be checked. Whoever reads it may add what they have summed. */
+  crcPieces?: CrcPiece[];
+}
+
+/** The CRC of a range of the store. */
+export interface CrcPiece {
+  start: number;
+  end: number;
+  crc: number;
 }
 
 function isFile(store: Source["store"]): store is StoredFile {
@@ -42,6 +51,21 @@ export function cutShort(label: string, where = ""): InputError {
   return new InputError(`${label} is cut short${where}.\nWas it still being written?`);
 }
 
+/** `start` is in the store. */
+type ReadWatcher = (source: Source, start: number, bytes: Uint8Array) => void;
+
+let watcher: ReadWatcher | undefined;
+
+/** Shows `watch` what `work` reads from files. */
+export function watchingReads<Result>(work: () => Result, watch: ReadWatcher): Result {
+  watcher = watch;
+  try {
+    return work();
+  } finally {
+    watcher = undefined;
+  }
+}
+
 /** Fills `into` with the bytes at `position`. */
 export function readInto(source: Source, position: number, into: Uint8Array): void {
   const { label, store } = source;
@@ -56,6 +80,7 @@ export function readInto(source: Source, position: number, into: Uint8Array): vo
   } catch (error) {
     throw systemError(error, `read ${label}`);
   }
+  watcher?.(source, start, into);
 }
 
 /** `length` bytes at `position`, or as many as there are. */

@@ -5,9 +5,9 @@ import { sumOf } from "../support/collections.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
 import { counted, grouped, printable, quoted } from "../support/text.js";
-import { crc32 } from "./crc.js";
+import { checkCrc } from "./crc.js";
 import { inflateChecked, peekInflated } from "./gzip.js";
-import { CHUNK_BYTES, cutShort, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
+import { cutShort, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
 
 const STORED = 0;
 const DEFLATED = 8;
@@ -103,35 +103,33 @@ function storedBytesOf(archive: Source, member: ZipMember): Source {
 }
 
 export interface ZipContext extends Progress {
-  /** Whether a stored member is held to its CRC, which takes one more pass over it. A deflated one always is. */
-  checksCrc?: boolean;
+  /** Takes over the check of a stored member, which is otherwise made as it is opened. */
+  checkLater?(member: Source, crc: number): void;
 }
 
-/** A storage is opened again for each of its views that does not follow another. */
-const checked = new WeakSet<ZipMember>();
+/** Below this, joining pieces costs more than reading a member twice. */
+const CHECKED_LATER_FROM_BYTES = 2 ** 15;
 
-function checkCrc(stored: Source, member: ZipMember): void {
+/** The members that have been seen to, with their pieces. A storage is opened again for a view that comes later. */
+const checked = new WeakMap<ZipMember, Source["crcPieces"]>();
+
+function seeToCrc(stored: Source, member: ZipMember, { checkLater }: ZipContext): void {
   // PyTorch writes 0 after `set_crc32_options(False)`.
   if (member.crc === 0 || checked.has(member)) return;
-  const buffer = new Uint8Array(Math.min(stored.size, CHUNK_BYTES));
-  let crc = 0;
-  for (let position = 0; position < stored.size; position += CHUNK_BYTES) {
-    const chunk = buffer.subarray(0, stored.size - position);
-    readInto(stored, position, chunk);
-    crc = crc32(chunk, crc);
-  }
-  if (crc !== member.crc)
-    throw new InputError(`${stored.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
-  checked.add(member);
+  // A temporary copy would have to be kept to the end.
+  const canWait = checkLater && !stored.spooled && stored.size >= CHECKED_LATER_FROM_BYTES;
+  const crcPieces = canWait ? [] : undefined;
+  (canWait ? checkLater : checkCrc)({ ...stored, crcPieces }, member.crc);
+  checked.set(member, crcPieces);
 }
 
 /** The caller releases the source. */
 export async function openMember(archive: Source, member: ZipMember, context: ZipContext): Promise<Source> {
   const stored = storedBytesOf(archive, member);
   if (member.method === DEFLATED) return inflateChecked(stored, member.crc, member.size, context);
-  if (context.checksCrc) checkCrc(stored, member);
+  seeToCrc(stored, member, context);
   retain(stored);
-  return stored;
+  return { ...stored, crcPieces: checked.get(member) };
 }
 
 /** The start of a member, without inflating all of it. */

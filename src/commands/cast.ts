@@ -8,9 +8,7 @@ import { type CastCommandOptions, requestOf } from "./cast/request.js";
 import { castToFile } from "./cast/to-file.js";
 import type { Surroundings } from "./options/common.js";
 
-export async function cast(path: string, given: CastCommandOptions, surroundings: Surroundings): Promise<CastResult> {
-  // What is written gets a new CRC, or none, so this is the last chance to see damage.
-  const options = { ...given, checksCrc: true };
+export async function cast(path: string, options: CastCommandOptions, surroundings: Surroundings): Promise<CastResult> {
   const { output } = options;
   const request = await requestOf(options, surroundings);
   const endsInSlash = /[\\/]$/.test(output);

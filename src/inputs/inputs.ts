@@ -1,10 +1,12 @@
 /** Walks every input, and gives each selected member with the file that it came from. */
 
 import { basename } from "node:path";
+import { checkCrc } from "../bytes/crc.js";
 import { STDIN, type Stdin } from "../bytes/files.js";
 import { readUpTo, release, type Source } from "../bytes/source.js";
 import { SHARD_EXTENSION } from "../read/distributed/reader.js";
 import { wayOutFor } from "../read/foreign.js";
+import { Held } from "../read/held.js";
 import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
 import { npyReader } from "../read/numpy/npy.js";
 import type { Member, RawLayout, ReadContext } from "../read/reader.js";
@@ -32,7 +34,6 @@ export interface ReadOptions extends RawLayout {
   stdin?: Stdin;
   /** The files that will be written. To find that one is read as well is an error. */
   outputs?: readonly string[];
-  checksCrc?: ReadContext["checksCrc"];
   note?: ReadContext["note"];
   /** Is told how many of the inputs' bytes have been dealt with. */
   onProgress?(done: number, total: number): void;
@@ -58,6 +59,7 @@ export class Inputs {
   private doneBytes = 0;
   private counts = { tensors: 0, others: 0, characters: 0 };
   private readonly picked = new Set<Pick>();
+  private checkLater: ReadContext["checkLater"];
 
   private constructor(
     private readonly files: InputFile[],
@@ -95,6 +97,23 @@ export class Inputs {
     this.options.onProgress?.(Math.min(this.doneBytes, this.totalBytes), this.totalBytes);
   }
 
+  /** Checks the CRCs of the members that `work` opens only once it is done, since it sums most of them as it reads. */
+  async checkingCrcsAfter(work: () => Promise<void>): Promise<void> {
+    const held = new Held();
+    const checks: [member: Source, crc: number][] = [];
+    this.checkLater = (member, crc) => {
+      held.keepSource(member);
+      checks.push([member, crc]);
+    };
+    try {
+      await work();
+      for (const [member, crc] of checks) checkCrc(member, crc);
+    } finally {
+      this.checkLater = undefined;
+      held.letGo();
+    }
+  }
+
   private contextFor(file: string, wants: ReadContext["wants"]): ReadContext {
     const { dtype, shape, offset, asStored, note } = this.options;
     const warned = new Set<string>();
@@ -108,7 +127,7 @@ export class Inputs {
       offset,
       asStored,
       note,
-      checksCrc: this.options.checksCrc,
+      checkLater: this.checkLater,
       wants,
       warn,
       fileName: basename(file),

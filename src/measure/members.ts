@@ -61,7 +61,7 @@ export async function measureLabelled<Own extends Labels>(
     pending.add(done);
   };
 
-  try {
+  const submitAll = async (): Promise<void> => {
     for await (const member of members) {
       const { file, name, values, skip } = member;
       if (failures.length > 0) break;
@@ -93,11 +93,17 @@ export async function measureLabelled<Own extends Labels>(
         else keep(result);
       }
     }
-  } finally {
-    await Promise.all(pending);
-    await threads.close();
-  }
-  if (failures.length > 0) throw failures[0];
+  };
+
+  await inputs.checkingCrcsAfter(async () => {
+    try {
+      await submitAll();
+    } finally {
+      await Promise.all(pending);
+      await threads.close();
+    }
+    if (failures.length > 0) throw failures[0];
+  });
   if (recorded.length === 0 && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
   return { tensors, skipped, recorded };
 }

@@ -1,4 +1,5 @@
 /** The one running account of a measurement. Blocks, spans, tensors and saved reports all merge through it. */
+import type { CrcPiece } from "../bytes/source.js";
 import { addSum, emptySum, type SquareSum } from "../numerics/square-sum.js";
 
 export interface CastTally {
@@ -24,6 +25,8 @@ export interface Tally {
   octaves: number[];
   lowestOctave: number;
   casts: CastTally[];
+  /** Of the bytes that a span read from a zip. */
+  crcPiece?: CrcPiece;
 }
 
 export function emptyTally(castCount: number): Tally {

@@ -1,5 +1,7 @@
 /** The work that one thread does at a time, and the choice among the measuring paths. */
 
+import { summing } from "../bytes/crc.js";
+import { slice } from "../bytes/source.js";
 import type { TilePeaks } from "../numerics/scaling.js";
 import type { Tiling } from "../numerics/tiling.js";
 import type { Job } from "./job.js";
@@ -49,12 +51,20 @@ function measureByGroups(span: Span, job: Job): Tally {
   return { ...rest, casts: results };
 }
 
-export function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
+function tallyOf(span: Span, job: Job): Tally {
   if (span.count >= GROUPS_FROM && job.casts.some((cast) => hasFewScales(span, cast)))
     return measureByGroups(span, job);
   const tally = emptyTally(job.casts.length);
   measureTogether(span, job, tally);
   return tally;
+}
+
+export function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
+  const { values, start, count } = span;
+  if (values.encoding || values.strides || !values.source.crcPieces) return tallyOf(span, job);
+  const { bytes } = values.dtype;
+  const { result, piece } = summing(slice(values.source, start * bytes, count * bytes), () => tallyOf(span, job));
+  return { ...result, crcPiece: piece };
 }
 
 function peaksOfSpan({ span, tiling }: { span: Span; tiling: Tiling }): TilePeaks {

@@ -1,5 +1,6 @@
 /** Measures one tensor: cuts it into spans, has the threads work on them, and merges the results in order. */
 
+import { addPiece } from "../bytes/crc.js";
 import type { Cast } from "../numerics/casts.js";
 import { PER_TENSOR } from "../numerics/formats.js";
 import { isPerTensor, needsTensorPeak, type TilePeaks } from "../numerics/scaling.js";
@@ -93,6 +94,8 @@ function figuresOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[
   const { casts } = job;
   const tally = tallies.length === 1 ? tallies[0] : emptyTally(casts.length);
   if (tallies.length > 1) for (const part of tallies) merge(tally, part);
+  const pieces = values.encoding ? undefined : values.source.crcPieces;
+  for (const { crcPiece } of tallies) if (pieces && crcPiece) addPiece(pieces, crcPiece);
   const figures = figuresOf(tally, casts);
   casts.forEach((cast, index) => {
     if (tally.casts[index].overflow === 0) return;

@@ -1,5 +1,5 @@
 /** A zip of stored members, as a stream. A library would do, but its CRC alone takes longer than a whole cast. */
-import { crc32 } from "../bytes/crc.js";
+import { crc32 } from "node:zlib";
 import { sumOf } from "../support/collections.js";
 
 export interface ZipEntry {

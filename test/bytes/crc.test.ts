@@ -1,16 +1,28 @@
-import { gzipSync } from "node:zlib";
+import { crc32 } from "node:zlib";
 import { expect, test } from "vitest";
-import { crc32 } from "../../src/bytes/crc.js";
+import { addPiece, checkCrc } from "../../src/bytes/crc.js";
+import { memorySource, slice } from "../../src/bytes/source.js";
 import { noise } from "../support/product.js";
 import { bytesOf } from "../support/writers.js";
 
-test.each([0, 1, 2399, 2400, 2403, 2 ** 17, 2 ** 17 + 2401, 399_999])(
-  "%i bytes have zlib's CRC, whole or in parts",
-  (length) => {
-    const bytes = bytesOf(noise(100_000, 1)).subarray(1, 1 + length);
-    const gzipped = gzipSync(bytes, { level: 0 });
-    const expected = gzipped.readUInt32LE(gzipped.length - 8);
-    const third = Math.floor(length / 3);
-    expect([crc32(bytes), crc32(bytes.subarray(third), crc32(bytes.subarray(0, third)))]).toEqual([expected, expected]);
-  },
-);
+const BYTES = bytesOf(noise(200_000, 1));
+const START = 7;
+
+test.each([
+  ["none", []],
+  ["all, in order", [7, 1000, 1000, 300_001, 300_001, 800_000]],
+  ["out of order, with gaps", [500_000, 700_003, 20, 21, 21, 400_000]],
+  ["overlapping", [100, 500_000, 100, 500_000, 400_000, 600_000]],
+  ["empty", [100, 100, 100, 200]],
+])("pieces give zlib's CRC of the whole: %s", (_, edges) => {
+  const crcPieces = [];
+  for (let index = 0; index < edges.length; index += 2) {
+    const [start, end] = edges.slice(index);
+    addPiece(crcPieces, { start, end, crc: crc32(BYTES.subarray(start, end)) });
+  }
+  const check = (crc) => () =>
+    checkCrc({ ...slice(memorySource("member", BYTES), START), crcPieces: structuredClone(crcPieces) }, crc);
+  const whole = crc32(BYTES.subarray(START));
+  expect(check(whole)).not.toThrow();
+  expect(check(whole + 1)).toThrow("do not match their CRC");
+});

@@ -99,20 +99,12 @@ export function threadsOf({ threads }: { threads?: number | string }): number | 
 }
 
 export function readOptionsOf(
-  {
-    dtype,
-    shape,
-    offset,
-    asStored,
-    output,
-    checksCrc,
-  }: InputOptions & Pick<JudgingOptions, "output"> & Pick<ReadOptions, "checksCrc">,
+  { dtype, shape, offset, asStored, output }: InputOptions & Pick<JudgingOptions, "output">,
   surroundings: Surroundings,
 ): ReadOptions {
   return {
     ...surroundings,
     outputs: listOf(output),
-    checksCrc,
     asStored,
     dtype: dtype === undefined ? undefined : parseDtype(dtype),
     shape: shape === undefined ? undefined : parseShape(shape, "--shape"),
