@@ -3,11 +3,11 @@ import { holding, operandOf } from "../inputs/open-tensors.js";
 import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
-import { counted } from "../support/text.js";
+import { counted, grouped } from "../support/text.js";
 import { countOf } from "../tensor/values.js";
 import { unreadWarnings } from "../updates/checkpoint.js";
-import { betweenCheckpoints } from "../updates/from-checkpoints.js";
-import { fromMoments } from "../updates/from-moments.js";
+import { findUpdates } from "../updates/find.js";
+import { doubtAbout, gateOf } from "../updates/gate.js";
 import { countUpdates, type UpdateCounts } from "../updates/lost.js";
 import type { LostUpdates, UpdatesResult } from "../updates/result.js";
 import {
@@ -15,6 +15,7 @@ import {
   castsOf,
   castWarnings,
   type InputOptions,
+  type JudgingOptions,
   readOptionsOf,
   refuseScaled,
   type Surroundings,
@@ -22,7 +23,9 @@ import {
 } from "./options/common.js";
 import { parsePositive } from "./options/quantities.js";
 
-export type UpdatesOptions = CastOptions & InputOptions & { lr?: string; threads?: string };
+export type UpdatesOptions = CastOptions &
+  InputOptions &
+  Pick<JudgingOptions, "check" | "allowUnread"> & { lr?: string; oneUpdate?: boolean; threads?: string };
 
 function pooledByCast(counts: UpdateCounts[], casts: Cast[]): Record<string, LostUpdates> {
   const updates = sumOf(counts, (own) => own.updates);
@@ -46,13 +49,13 @@ export async function updates(
   const rate = options.lr === undefined ? undefined : parsePositive(options.lr, "--lr");
   if (rate && paths.length > 1)
     throw new InputError("--lr is for one checkpoint with Adam state. With two, the update is their difference.");
+  const isOneUpdate = options.oneUpdate === true;
+  if (isOneUpdate && paths.length === 1) throw new InputError("--one-update is for two checkpoints.");
   const filter = await filterOf(options);
   const reading = readOptionsOf(options, { stdin });
   return holding(async (holder) => {
-    const { weights, warnings, skipped, ...origin } =
-      paths.length > 1
-        ? await betweenCheckpoints(paths, holder, reading, filter)
-        : await fromMoments(paths[0], rate, holder, reading, filter);
+    const found = await findUpdates(paths, { rate, isOneUpdate }, { holder, reading, filter });
+    const { weights, warnings, skipped, leftOut, ...origin } = found;
     const counts = await countUpdates(weights, casts, { threads, onProgress });
     const tensors = weights.map((weight, index) => ({
       ...operandOf(weight),
@@ -60,12 +63,22 @@ export async function updates(
       casts: pooledByCast([counts[index]], casts),
     }));
     const nonFinite = sumOf(counts, (own) => own.nonFinite);
+    const count = sumOf(tensors, (tensor) => tensor.count);
+    const moved = sumOf(counts, (own) => own.updates);
+    if (nonFinite > 0 && moved === 0) {
+      throw new InputError(
+        `there is no finite update to count: ${grouped(nonFinite)} of ${counted(count, "weight")} or their updates are NaN or Inf.\n` +
+          "Pass a checkpoint from before the run diverged.",
+      );
+    }
     if (nonFinite > 0) {
       const message = `${counted(nonFinite, "weight")} or their updates are NaN or Inf, and are not counted.`;
       warnings.push({ file: null, code: "non-finite-input", message });
     }
-    return {
+    const total = { count, unmoved: count - nonFinite - moved, nonFinite, leftOut, casts: pooledByCast(counts, casts) };
+    const result = {
       ...origin,
+      cannotTell: doubtAbout(total, origin.cannotTell),
       warnings: [
         ...castWarnings(casts),
         ...holder.warnings,
@@ -74,8 +87,9 @@ export async function updates(
         ...warnings,
       ],
       tensors,
-      total: { count: sumOf(tensors, ({ count }) => count), casts: pooledByCast(counts, casts) },
+      total,
       skipped,
     };
+    return { ...result, gate: options.check ? gateOf(result, options.allowUnread === true) : null };
   });
 }

@@ -27,6 +27,11 @@ export function weightsAmong(members: readonly FileMember[]): HeldTensor[] {
   return members.filter(isTensor).filter((tensor) => !isOptimizerState(tensor));
 }
 
+export interface Checkpoint {
+  path: string;
+  contents: Contents;
+}
+
 export async function readCheckpoint(paths: string[], holder: Holder, reading: ReadOptions): Promise<Contents> {
   const notes = new Map<string, Scalar>();
   const inputs = await Inputs.find(paths, { ...reading, note: (name, value) => notes.set(name, value) });
@@ -53,17 +58,27 @@ function statesIn(groups: Parameter[][]): AdamState[] {
   return groups.flat().flatMap(({ state }) => state ?? []);
 }
 
+/** A tree of moments may have any name, such as Optax's `optim.mu`. */
+export function momentsIn(contents: Contents): Set<FileMember> {
+  return new Set(statesIn(parameterGroups(contents)).flatMap(({ first, second }) => [first, second]));
+}
+
 export interface PairedState {
   states: Map<HeldTensor, AdamState>;
+  /** Norms and biases whose state could be another's. They are not in `states`. */
+  ambiguous: Set<HeldTensor>;
   /** The members of the file beside the checkpoint, if the state is there. */
   beside: readonly FileMember[];
   warnings: Warning[];
 }
 
-export interface StateSearch {
+export interface Search {
   holder: Holder;
   reading: ReadOptions;
   filter: Filter;
+}
+
+export interface StateSearch extends Search {
   /** What else the user could give the command, as a sentence. */
   wayOut: string;
 }
@@ -97,12 +112,14 @@ export async function adamStateOf(checkpoint: Contents, search: StateSearch): Pr
         "Any frozen or copied weights can be left out with --exclude.",
     );
   }
+  const { ambiguous } = pairing;
   const message =
     "the optimizer does not name its parameters, so its state was paired with the weights by their shapes, " +
-    "the weight-decay groups, and the order in which such layers are usually defined. " +
-    "Norms and biases of one size may have changed places.";
+    "the weight-decay groups, and the order in which such layers are usually defined." +
+    (ambiguous.size > 0 ? ` Left out: ${ambiguous.size} norms and biases that could pair either way.` : "");
   return {
     states: pairing.states,
+    ambiguous,
     beside: besidePath ? contents.members : [],
     warnings: pairing.byUsualOrder ? [{ file, code: "paired-by-usual-order", message }] : [],
   };

@@ -1,13 +1,12 @@
 /** Each weight's update as the step that its optimizer has just made of the stored moments. */
 
 import type { Filter } from "../inputs/filter.js";
-import { type ReadOptions, skippedAmong } from "../inputs/inputs.js";
-import type { Holder } from "../inputs/open-tensors.js";
+import { type FileMember, type Skipped, skippedAmong } from "../inputs/inputs.js";
 import { unreadAmong } from "../report/coverage.js";
 import { InputError } from "../support/errors.js";
 import { listed, listedNames, printable, quoted } from "../support/text.js";
 import { countOf } from "../tensor/values.js";
-import { adamStateOf, readCheckpoint, weightsAmong } from "./checkpoint.js";
+import { adamStateOf, type Checkpoint, type Search, weightsAmong } from "./checkpoint.js";
 import type { MomentStep } from "./lost.js";
 import type { AdamState } from "./optimizer.js";
 import type { FoundUpdates } from "./result.js";
@@ -58,30 +57,39 @@ function unrecordedIn(states: AdamState[]): string[] {
     .map((setting) => (setting === "step" ? "a late step" : `${setting} ${DEFAULTS[setting]}`));
 }
 
-export async function fromMoments(
-  path: string,
-  rate: number | undefined,
-  holder: Holder,
-  reading: ReadOptions,
-  filter: Filter,
-): Promise<FoundUpdates> {
-  const label = printable(path);
-  const checkpoint = await readCheckpoint([path], holder, reading);
-  const paired = await adamStateOf(checkpoint, { holder, reading, filter, wayOut: TWO_CHECKPOINTS });
-  const skipped = skippedAmong([...checkpoint.members, ...(paired?.beside ?? [])]).filter(
-    ({ name, reason }) => filter.selects(name) && reason !== "step counter",
+function skippedIn(members: readonly FileMember[], filter: Filter): Skipped[] {
+  return skippedAmong(members).filter(({ name, reason }) => filter.selects(name) && reason !== "step counter");
+}
+
+export function noStateError({ path, contents }: Checkpoint, filter: Filter): InputError {
+  const unread = unreadAmong(skippedIn(contents.members, filter));
+  return new InputError(
+    `${printable(path)} has no Adam state (exp_avg and exp_avg_sq)${unread.length > 0 ? ` that can be read: ${listedNames(unread)} cannot be` : ""}.\n` +
+      "Save optimizer.state_dict() with the weights, or pass a later checkpoint as well.",
   );
-  if (!paired) {
-    const unread = unreadAmong(skipped);
-    throw new InputError(
-      `${label} has no Adam state (exp_avg and exp_avg_sq)${unread.length > 0 ? ` that can be read: ${listedNames(unread)} cannot be` : ""}.\n` +
-        "Save optimizer.state_dict() with the weights, or pass a later checkpoint as well.",
-    );
-  }
+}
+
+/** Undefined if the checkpoint has no Adam state. */
+export async function fromMoments(
+  { path, contents: checkpoint }: Checkpoint,
+  rate: number | undefined,
+  search: Search,
+): Promise<FoundUpdates | undefined> {
+  const label = printable(path);
+  const { filter } = search;
+  const paired = await adamStateOf(checkpoint, { ...search, wayOut: TWO_CHECKPOINTS });
+  if (!paired) return undefined;
+  const skipped = skippedIn([...checkpoint.members, ...paired.beside], filter);
+  let leftOut = 0;
   const weights: FoundUpdates["weights"] = [];
   const states: AdamState[] = [];
   for (const weight of weightsAmong(checkpoint.members).filter(({ name }) => filter.selects(name))) {
     const state = paired.states.get(weight);
+    if (paired.ambiguous.has(weight)) {
+      skipped.push({ file: weight.file, name: weight.name, code: "ambiguous", reason: "could pair either way" });
+      leftOut += countOf(weight.values);
+      continue;
+    }
     if (!state) {
       skipped.push({ file: weight.file, name: weight.name, code: "unpaired", reason: "no Adam state" });
       continue;
@@ -111,6 +119,7 @@ export async function fromMoments(
     assumed,
     warnings,
     weights,
+    leftOut,
     skipped,
   };
 }

@@ -15,6 +15,21 @@ export interface LostUpdates {
   overflow?: number;
 }
 
+/** Why the counts are not those of one step. */
+export interface Doubt {
+  code: "already-narrow" | "steps-apart" | "distance-unknown" | "no-update" | "left-out";
+  /** A clause. */
+  reason: string;
+  /** Why an optimizer's state that is there gives no step, as a sentence. */
+  stateFault?: string;
+}
+
+export interface Violation {
+  limit: "lostUpdates" | "overflow" | "nonFinite" | "cannotTell" | "missing" | "unread";
+  cast?: string;
+  message: string;
+}
+
 export interface UpdatesResult {
   source: "adam" | "difference";
   /** Whose step was taken from the moments. */
@@ -22,15 +37,26 @@ export interface UpdatesResult {
   learningRates: number[];
   /** Between two checkpoints, if they say. */
   apart?: Distance;
+  cannotTell?: Doubt;
   /** What the counts rest on, in sentences. */
   assumed: string[];
   warnings: Warning[];
   tensors: (Operand & { count: number; casts: Record<string, LostUpdates> })[];
-  total: { count: number; casts: Record<string, LostUpdates> };
+  total: {
+    count: number;
+    /** The finite weights whose update is zero. */
+    unmoved: number;
+    nonFinite: number;
+    /** The weights whose state could be another's. They are not in `count`. */
+    leftOut: number;
+    casts: Record<string, LostUpdates>;
+  };
   skipped: Skipped[];
+  gate: { passed: boolean; violations: Violation[] } | null;
 }
 
 /** What a way of finding the updates gives. */
-export interface FoundUpdates extends Omit<UpdatesResult, "tensors" | "total"> {
+export interface FoundUpdates extends Omit<UpdatesResult, "tensors" | "total" | "gate"> {
   weights: (UpdateSource & HeldTensor)[];
+  leftOut: number;
 }

@@ -5,7 +5,7 @@ import { groupBy } from "../support/collections.js";
 import { quoted, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
 import type { AdamState, Parameter } from "./optimizer.js";
-import { pairByUsualOrder } from "./usual-order.js";
+import { ambiguousAmong, pairByUsualOrder } from "./usual-order.js";
 
 /** Buffers that have their layer's shape, and so would pass for its weight. */
 const BUFFER = /(^|\.)running_(mean|var)$/;
@@ -108,15 +108,16 @@ function pairByName(parameters: Parameter[], weights: readonly HeldTensor[]): Pa
 
 export interface StatePairing {
   states: Map<HeldTensor, AdamState>;
+  ambiguous: Set<HeldTensor>;
   /** Set when the pairs rest on how such models are usually built, and not on the files alone. */
   byUsualOrder: boolean;
 }
 
-function pairingOf(pairs: Pairs, byUsualOrder = false): StatePairing | string {
+function pairingOf(pairs: Pairs, ambiguous?: Set<HeldTensor>): StatePairing | string {
   if (typeof pairs === "string") return pairs;
   const states = new Map<HeldTensor, AdamState>();
-  for (const [{ state }, weight] of pairs) if (state) states.set(weight, state);
-  return { states, byUsualOrder };
+  for (const [{ state }, weight] of pairs) if (state && !ambiguous?.has(weight)) states.set(weight, state);
+  return { states, ambiguous: ambiguous ?? new Set(), byUsualOrder: ambiguous !== undefined };
 }
 
 export function pairWithWeights(groups: Parameter[][], weights: HeldTensor[]): StatePairing | string {
@@ -130,5 +131,5 @@ export function pairWithWeights(groups: Parameter[][], weights: HeldTensor[]): S
   const isApart = unordered.every(({ file }) => file !== parameters[0].state?.first.file);
   if (typeof pairs !== "string" || !isApart) return pairingOf(pairs);
   const usual = pairByUsualOrder(groups, unordered);
-  return typeof usual === "string" ? `${ORDER_LOST}, and ${usual}` : pairingOf(usual, true);
+  return typeof usual === "string" ? `${ORDER_LOST}, and ${usual}` : pairingOf(usual, ambiguousAmong(groups, usual));
 }

@@ -147,3 +147,19 @@ export function pairByUsualOrder(allGroups: Parameter[][], weights: HeldTensor[]
   }
   return "no usual order of the weights gives the shapes in the optimizer's groups";
 }
+
+/**
+ * Models define their norms in any order, and shapes cannot show it. So a vector's pair is sure only if it is the bias
+ * that follows its own matrix, or no other that is left has its size.
+ */
+export function ambiguousAmong(groups: Parameter[][], pairs: Map<Parameter, HeldTensor>): Set<HeldTensor> {
+  const isMatrix = ({ values }: HeldTensor): boolean => values.shape.length > 1;
+  const isBiasOf = (vector: HeldTensor, previous: HeldTensor | undefined): boolean =>
+    previous !== undefined && isMatrix(previous) && vector.name === previous.name.replace(/weight$/, "bias");
+  const loose = groups.flatMap((group) => {
+    const weights = group.flatMap((parameter) => pairs.get(parameter) ?? []);
+    return weights.filter((weight, index) => !isMatrix(weight) && !isBiasOf(weight, weights[index - 1]));
+  });
+  const bySize = groupBy(loose, ({ values }) => String(values.shape));
+  return new Set([...bySize.values()].filter(({ length }) => length > 1).flat());
+}

@@ -105,7 +105,10 @@ const codesOf = ({ warnings }) => warnings.map(({ code }) => code);
 
 test.each(["", "/model.safetensors"])("a Trainer's folder%s pairs as it was trained, and says how", async (file) => {
   const result = await updatesOf(optimizers(`trainer/checkpoint-5${file}`));
-  expect(inBf16(result)).toEqual(TAKEN["trainer/checkpoint-5"]);
+  const taken = Object.entries(TAKEN["trainer/checkpoint-5"]);
+  expect(inBf16(result)).toEqual(Object.fromEntries(taken.filter(([name]) => !name.includes("norm"))));
+  const leftOut = result.skipped.filter(({ code }) => code === "ambiguous").map(({ name }) => name);
+  expect(leftOut.sort()).toEqual(taken.flatMap(([name]) => (name.includes("norm") ? name : [])).sort());
   expect(codesOf(result)).toEqual(["paired-by-usual-order"]);
 });
 
@@ -159,9 +162,10 @@ test.each([
   const save = (file, tensors) =>
     fileWith(file, file.endsWith(".json") ? JSON.stringify(tensors) : safetensors(tensors));
   const files = [save(early, { w: [1, 1], ...earlyState }), save(late, { w: [2, 2], ...lateState })];
-  const { stdout, stderr } = await cli(["updates", ...files]);
-  expect(stderr).toContain(`the checkpoints are ${apart} apart`);
-  expect(stdout).toMatch(/A single step may lose\s+far\s+more/);
+  const { stdout } = await cli(["updates", ...files]);
+  expect(stdout.replace(/\s+/g, " ")).toContain(
+    `Cannot tell how many updates are lost: the checkpoints are ${apart} apart`,
+  );
 });
 
 test("consecutive steps give no warning, and what was assumed is always said", async () => {
@@ -206,4 +210,90 @@ test("--threads changes nothing, over several spans and a transposed checkpoint"
       bf16: { updates: weights.length, lost: weights.length },
     });
   }
+});
+
+const REAL = readJson("fixtures/expected/pairs.json");
+const pair = (...names) => names.map((name) => `fixtures/pairs/${name}`);
+const limitsOf = async (...words) => (await updatesOf(...words, "--check")).gate.violations.map(({ limit }) => limit);
+
+test.each([
+  ["bf16", pair("bf16-step9.pt", "bf16-step10.pt")],
+  ["fp32", pair("fp32-step500.pt", "fp32-step1000.pt")],
+])("where the change of %s weights is no step, Adam's state gives the one that was taken", async (run, files) => {
+  const { source, total, cannotTell } = await updatesOf(...files);
+  expect([source, cannotTell]).toEqual(["adam", undefined]);
+  expect(total.casts.bf16.lost / total.count).toBeCloseTo(REAL[run].lostInLastStep, 2);
+});
+
+test.each(["bf16", "widened-bf16"])("two %s checkpoints without state tell only what did not move", async (run) => {
+  const files = pair(`${run}-step9.safetensors`, `${run}-step10.safetensors`);
+  const { cannotTell, total } = await updatesOf(...files, "--one-update");
+  expect(cannotTell.code).toBe("already-narrow");
+  expect(total.unmoved / total.count).toBe(REAL.bf16.lostInLastStep);
+  const { stdout, status } = await cli(["updates", ...files, "--check"]);
+  expect(stdout).toMatch(/Cannot tell.*%\s+of\s+the\s+weights\s+did\s+not\s+move/s);
+  expect(status).toBe(1);
+});
+
+test("checkpoints 500 steps apart do not pass, though little of their change is lost", async () => {
+  expect(await limitsOf(...pair("fp32-step500.safetensors", "fp32-step1000.safetensors"))).toEqual(["cannotTell"]);
+});
+
+test("a BF16 base and its merge in FP32 are counted", async () => {
+  const result = await updatesOf(...pair("bf16-step9.safetensors", "fp32-step500.safetensors"), "--one-update");
+  expect([result.source, result.cannotTell]).toEqual(["difference", undefined]);
+});
+
+test("state that gives no step is named as the cause", async () => {
+  const later = fileWith("step-500.pt", readFileSync(optimizers("nadam.pt")));
+  const earlier = fileWith("step-1.pt", readFileSync(optimizers("nadam.pt")));
+  expect((await updatesOf(earlier, later)).cannotTell.stateFault).toContain("NAdam");
+});
+
+test.each([
+  ["[1, 1]", "[Infinity, Infinity]"],
+  ["[NaN, 0]", "[NaN, 0]"],
+])("from %s to %s there is no finite update, which is refused", async (before, after) => {
+  expect(await refusal(["updates", fileWith("a.json", before), fileWith("b.json", after)])).toContain("NaN or Inf");
+});
+
+test.each([
+  [4, []],
+  [5, ["lostUpdates"]],
+])("--check with %d of 100 updates lost breaks %j", async (lost, limits) => {
+  const later = new Float32Array(100).fill(1.5).fill(1.001, 0, lost);
+  const files = [fileWith("step-1.npy", npy(new Float32Array(100).fill(1))), fileWith("step-2.npy", npy(later))];
+  expect(await limitsOf(...files, "-f", "bf16")).toEqual(limits);
+  expect((await cli(["updates", ...files, "-f", "bf16", "--check"])).status).toBe(limits.length);
+});
+
+test.each([
+  ['{"w": [2, 2], "v": [2]}', [], ["cannotTell"]],
+  ['{"w": [2, 2], "v": [2]}', ["--one-update"], []],
+  ['{"w": [1, 1], "v": [1]}', ["--one-update"], ["cannotTell"]],
+  ['{"w": [2, NaN], "v": [2]}', ["--one-update"], ["nonFinite"]],
+  ['{"w": [2, 1e5], "v": [2]}', ["--one-update"], ["overflow"]],
+  ['{"w": [2, 2], "u": [2]}', ["--one-update"], ["missing"]],
+])("--check on a change to %s with %j breaks %j", async (later, flags, limits) => {
+  const files = [fileWith("a.json", '{"w": [1, 1], "v": [1]}'), fileWith("b.json", later)];
+  expect(await limitsOf(...files, ...flags)).toEqual(limits);
+});
+
+test("--check fails on unread data, unless it is allowed", async () => {
+  const files = ["fixtures/inputs/unread.pt", "fixtures/inputs/unread.pt"];
+  expect(await limitsOf(...files)).toContain("unread");
+  expect(await limitsOf(...files, "--allow-unread")).not.toContain("unread");
+});
+
+test("--check does not pass where the norms that were left out could turn it", async () => {
+  const words = [optimizers("trainer/checkpoint-5"), "--lr", "1"];
+  expect(await limitsOf(...words)).toEqual([]);
+  expect(await limitsOf(...words, "--include", "{*norm*,*.0.*k_proj*}")).toEqual(["cannotTell"]);
+});
+
+test("moments are not weights, whatever their tree is called", async () => {
+  const step = (value) =>
+    fileWith("c.safetensors", safetensors({ "params.w": [value], "optim.mu.w": [value], "optim.nu.w": [value] }));
+  const { tensors } = await updatesOf(step(1), step(2), "--one-update");
+  expect(tensors.map(({ name }) => name)).toEqual(["params.w"]);
 });

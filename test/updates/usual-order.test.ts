@@ -1,23 +1,24 @@
 import { expect, test } from "vitest";
-import { pairByUsualOrder } from "../../src/updates/usual-order.js";
+import { ambiguousAmong, pairByUsualOrder } from "../../src/updates/usual-order.js";
 import { readJson } from "../support/files.js";
 
 const MODELS = readJson("fixtures/expected/architectures.json");
 
 /** `groups` hold each parameter's true name and shape, in the optimizer's order. Gives those that pair wrongly. */
-function mispaired(groups, others = []) {
+function mispaired(groups, others = [], keepsAmbiguous = true) {
   const weights = [...groups.flat(), ...others].sort().map(([name, shape]) => ({ name, values: { shape } }));
   const parameterOf = ([truth, shape, hasState = true]) => ({
     truth,
     state: hasState ? { first: { values: { shape } } } : undefined,
   });
-  const pairs = pairByUsualOrder(
-    groups.map((group) => group.map(parameterOf)),
-    weights,
-  );
+  const parameters = groups.map((group) => group.map(parameterOf));
+  const pairs = pairByUsualOrder(parameters, weights);
   if (typeof pairs === "string") return pairs;
   expect(pairs.size).toBe(groups.flat().length);
-  return [...pairs].filter(([{ truth }, { name }]) => truth !== name).map(([{ truth }]) => truth);
+  const leftOut = keepsAmbiguous ? new Set() : ambiguousAmong(parameters, pairs);
+  return [...pairs]
+    .filter(([{ truth }, weight]) => truth !== weight.name && !leftOut.has(weight))
+    .map(([{ truth }]) => truth);
 }
 
 test.each([
@@ -40,6 +41,25 @@ test("beside out_proj the query comes third, and only vectors may change places"
   const { tensors } = MODELS.OPTForCausalLM;
   const parameters = Object.entries(tensors).filter(([, shape]) => Array.isArray(shape));
   expect(mispaired([parameters]).filter((name) => tensors[name].length > 1)).toEqual([]);
+});
+
+test("norms that a model defines in an unusual order are left out, and not mispaired", () => {
+  const parameters = [
+    ["fc1.weight", [4, 8]],
+    ["fc1.bias", [4]],
+    ["out_norm.weight", [4]],
+    ["in_norm.weight", [4]],
+  ];
+  expect(mispaired([parameters])).toEqual(["out_norm.weight", "in_norm.weight"]);
+  expect(mispaired([parameters], [], false)).toEqual([]);
+});
+
+test("no vector of OPT that is kept has another's state", () => {
+  const { tensors, undecayed } = MODELS.OPTForCausalLM;
+  const parameters = Object.entries(tensors).filter(([, shape]) => Array.isArray(shape));
+  const groups = [false, true].map((spared) => parameters.filter(([name]) => undecayed.includes(name) === spared));
+  expect(mispaired(groups, [], false)).toEqual([]);
+  expect(mispaired([parameters], [], false)).toEqual([]);
 });
 
 const square = (name) => [`${name}.weight`, [4, 4]];

@@ -1,40 +1,69 @@
 /** The `updates` command in the terminal. */
 
 import { castLabel } from "../../numerics/casts.js";
+import { unreadAmong } from "../../report/coverage.js";
 import { countAndShare, counted, figure, grouped, listed, percent } from "../../support/text.js";
-import type { LostUpdates, UpdatesResult } from "../../updates/result.js";
-import { isOneStep } from "../../updates/steps-apart.js";
+import { HIGH_SHARE, shareOf } from "../../updates/gate.js";
+import type { Doubt, UpdatesResult } from "../../updates/result.js";
 import { labeller, skippedSentence, titleOf } from "../wording/summary.js";
-import { headline, type Style, sections, table, titled, wrapped } from "./layout.js";
+import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;
-/** Some update is always near zero. From this share on, training is changed by what it loses. */
-const HIGH_SHARE = 0.05;
 
-function shareOf({ updates, lost }: LostUpdates): number {
-  return updates === 0 ? 0 : lost / updates;
+/** The difference is known to be no step. What is lost of it would be read as the answer, and so is not shown. */
+const NO_STEP = new Set<Doubt["code"] | undefined>(["already-narrow", "steps-apart"]);
+const WITH_STATE = "Pass a checkpoint with its Adam state, or FP32 weights from two consecutive steps.";
+const WAYS_ON: Record<Doubt["code"], string> = {
+  "already-narrow": `${WITH_STATE} Frozen weights can be left out with --exclude.`,
+  "steps-apart": `One step is far smaller than their difference, and is lost far more often. ${WITH_STATE}`,
+  "distance-unknown":
+    "If it is one step or one LoRA merge, pass --one-update. Otherwise pass a checkpoint with its Adam state.",
+  "no-update": WITH_STATE,
+  "left-out": "Give the optimizer model.named_parameters(), which saves the names.",
+};
+
+function doubtLines({ total }: UpdatesResult, { code, reason, stateFault }: Doubt, style: Style): string[] {
+  const unmoved = `${percent(total.unmoved / total.count)} of the weights did not move.`;
+  const showsUnmoved = NO_STEP.has(code);
+  const text = `Cannot tell how many updates are lost: ${reason}.${showsUnmoved ? ` ${unmoved}` : ""}`;
+  const wayOn = stateFault
+    ? `Adam's state gives no step: ${stateFault} Pass that checkpoint alone to see what it needs.`
+    : WAYS_ON[code];
+  return [...headline(text, "warning", style), ...wrapped(wayOn, style.width)];
 }
 
-function lostLines({ total, apart, skipped }: UpdatesResult, ranking: string[], style: Style): string[] {
-  const [worst] = ranking;
-  const isPartial = skipped.some(({ code }) => code === "unread");
-  const covered = isPartial ? " Some of the input could not be read, and is not counted." : "";
-  if (total.casts[worst].updates === 0)
-    return headline(`No weight changes, so there is no update to lose.${covered}`, "warning", style);
+function gapsOf({ total, skipped }: UpdatesResult): string[] {
+  const gaps: string[] = [];
+  if (unreadAmong(skipped).length > 0) gaps.push("Some of the input could not be read, and is not counted.");
+  if (total.nonFinite > 0) gaps.push(`NaN or Inf is in ${percent(total.nonFinite / total.count)} of the weights.`);
+  return gaps;
+}
+
+function lostLines(result: UpdatesResult, ranking: string[], style: Style): string[] {
+  const { total, cannotTell } = result;
+  const gaps = gapsOf(result);
+  if (cannotTell)
+    return [...doubtLines(result, cannotTell, style), ...gaps.flatMap((gap) => wrapped(gap, style.width))];
   const high = ranking.filter((id) => shareOf(total.casts[id]) >= HIGH_SHARE);
   if (high.length > 0) {
     const shares = high.map((id) => `${percent(shareOf(total.casts[id]))} in ${castLabel(id)}`);
-    const text = `Weights kept in a narrow format would lose their updates: ${listed(shares, 4)}.${covered}`;
+    const text = `Weights kept in a narrow format would lose their updates: ${listed(shares, 4)}.`;
     const remedy = "Keep FP32 master weights, or apply the updates with Kahan summation or stochastic rounding.";
-    return [...headline(text, "warning", style), ...wrapped(remedy, style.width)];
+    return [...headline([text, ...gaps].join(" "), "warning", style), ...wrapped(remedy, style.width)];
   }
-  const most = `at most ${percent(shareOf(total.casts[worst]))}, in ${castLabel(worst)}`;
-  if (apart && !isOneStep(apart)) {
-    const text = `Little of the change over ${counted(apart.count, apart.unit)} is lost: ${most}. A single step may lose far more.`;
-    return headline(text + covered, "warning", style);
-  }
-  const isClean = !isPartial && ranking.every((id) => !total.casts[id].overflow);
-  return headline(`Few updates are lost: ${most}.${covered}`, isClean ? "good" : "warning", style);
+  const [worst] = ranking;
+  const text = `Few updates are lost: at most ${percent(shareOf(total.casts[worst]))}, in ${castLabel(worst)}.`;
+  const isClean = gaps.length === 0 && ranking.every((id) => !total.casts[id].overflow);
+  return headline([text, ...gaps].join(" "), isClean ? "good" : "warning", style);
+}
+
+export function updatesGateLines({ gate }: UpdatesResult, style: Style): string[] {
+  if (!gate) return [];
+  if (gate.passed) return headline("Gate passed.", "good", style);
+  return [
+    ...headline(`Gate failed: ${counted(gate.violations.length, "violation")}.`, "bad", style),
+    ...gate.violations.flatMap(({ message }) => wrapped(message, style.width, `${INDENT}- `)),
+  ];
 }
 
 function overflowLines({ total }: UpdatesResult, style: Style): string[] {
@@ -80,12 +109,14 @@ export function renderUpdates(result: UpdatesResult, style: Style): Iterable<str
     return cells.slice(0, headings.length);
   });
   const facts = `${counted(tensors.length, "tensor")}, ${counted(total.count, "weight")}, ${source}`;
-  const notes = [...result.assumed, skippedSentence(result) ?? ""].join(" ").trim();
+  const showsCounts = !NO_STEP.has(result.cannotTell?.code);
+  const notes = [...(showsCounts ? result.assumed : []), skippedSentence(result) ?? ""].join(" ").trim();
   return sections(
     titled(titleOf(result), facts, style),
     [...overflows, ...lostLines(result, ranking, style)],
-    table(headings, rows, style),
-    tensorLines(result, ranking, style),
+    updatesGateLines(result, style),
+    showsCounts ? table(headings, rows, style) : [],
+    showsCounts ? tensorLines(result, ranking, style) : [],
     wrapped(notes, style.width).map(style.paint.dim),
   );
 }
