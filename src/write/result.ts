@@ -7,6 +7,7 @@ import { sumOf } from "../support/collections.js";
 import type { Warning } from "../support/errors.js";
 import { type Dense, denseBytes } from "../tensor/dense.js";
 import { storedBytes } from "../tensor/values.js";
+import type { EngineSupport } from "./checkpoint/engines.js";
 import type { Choice } from "./conversion.js";
 import type { Placed } from "./layout.js";
 
@@ -27,7 +28,7 @@ export interface CastResult {
   unrecordedDtypes: string[];
   notCarried: Skipped[];
   /** For a folder: how many weights are packed as codes and scales, and the files that are copied as they are. */
-  checkpoint?: { packed: number; copied: string[] };
+  checkpoint?: { packed: number; copied: string[]; engines: EngineSupport[] };
 }
 
 /** `written` is what the tensor became in the output, with its values or codes first. */

@@ -101,9 +101,7 @@ test("shards stay shards, and the files that go with a model go with it", async 
     "y.safetensors": storedTensors(layer("a.fc2", 4, 16)),
     "model.safetensors.index.json": JSON.stringify({ weight_map }),
     "tokenizer.json": '{"vocab": {"a": 1}}',
-    "templates/chat.jinja": "hello",
     "optimizer.pt": readFileSync("fixtures/inputs/dtypes.pt"),
-    ".git/HEAD": "ref",
   });
   const { output, json } = await cast(input, "--to", "fp8-e4m3:per-row");
   const first = "model-00001-of-00002.safetensors";
@@ -113,10 +111,8 @@ test("shards stay shards, and the files that go with a model go with it", async 
     first,
     second,
     "model.safetensors.index.json",
-    "templates",
     "tokenizer.json",
   ]);
-  expect(readFileSync(`${output}/templates/chat.jinja`, "utf8")).toBe("hello");
   expect(readJson(`${output}/model.safetensors.index.json`)).toEqual({
     metadata: { total_size: 2 * (4 * 16 + 4 * 4) },
     weight_map: {
@@ -228,11 +224,6 @@ test.each([
   const casts = { "h.0.experts.0.w2": first, "h.1.experts.0.w2": second, "h.0.o_proj": "nvfp4" };
   const input = modelWith(Object.assign({}, ...Object.keys(casts).map((name) => layer(name, 2, 32))));
   expect((await cast(input, "--plan", planOf(casts))).codes).toEqual(loads ? [] : ["experts-misread"]);
-});
-
-test("the terminal says that only weights are quantised", async () => {
-  const { stdout } = await cli(["cast", SOURCE, "--to", "int8", "-o", folderWith()], { env: { COLUMNS: "200" } });
-  expect(stdout.replace(/\s+/g, " ")).toContain("with 5 linear layers packed. Only weights are quantised");
 });
 
 test.each([

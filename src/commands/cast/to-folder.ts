@@ -14,8 +14,10 @@ import { countOf } from "../../tensor/values.js";
 import { checkFolderOutput } from "../../write/atomic.js";
 import { Notes } from "../../write/carried.js";
 import { writeCheckpoint } from "../../write/checkpoint/checkpoint.js";
+import { enginesFor } from "../../write/checkpoint/engines.js";
 import { type Entry, isPacked, writtenAs } from "../../write/checkpoint/entries.js";
-import { openModelFolder, otherFiles } from "../../write/checkpoint/model-folder.js";
+import { otherFiles } from "../../write/checkpoint/model-files.js";
+import { openModelFolder } from "../../write/checkpoint/model-folder.js";
 import { checkCast } from "../../write/checkpoint/packing.js";
 import { SAFETENSORS } from "../../write/containers.js";
 import { measureChoices, pooledError } from "../../write/conversion.js";
@@ -119,7 +121,7 @@ export async function castToFolder(
       l2Error: pooledError(choices),
       unrecordedDtypes: [],
       notCarried: [...notCarried, ...left, ...notes.others(path)],
-      checkpoint: { packed: entries.filter(isPacked).length, copied },
+      checkpoint: { packed: entries.filter(isPacked).length, copied, engines: enginesFor(entries) },
     };
   });
 }

@@ -16,6 +16,7 @@ import {
   quoted,
 } from "../../support/text.js";
 import type { CastResult } from "../../write/result.js";
+import { engineNotes } from "./engines.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "./layout.js";
 
 const MOST_LISTED = 10;
@@ -74,13 +75,12 @@ function groupTable({ tensors, checkpoint }: CastResult, style: Style): string[]
 }
 
 function checkpointNotes({ checkpoint }: CastResult, most: number): string[] {
-  const { packed = 0, copied = [] } = checkpoint ?? {};
+  const { packed = 0, copied = [], engines = [] } = checkpoint ?? {};
   const notes: string[] = [];
   if (packed > 0) {
-    notes.push(
-      `A compressed-tensors checkpoint, with ${counted(packed, "linear layer")} packed. Only weights are quantised: activations keep the model's type.`,
-    );
+    notes.push(`A compressed-tensors checkpoint, with ${counted(packed, "linear layer")} packed.`);
   }
+  notes.push(...engineNotes(engines));
   if (copied.length > 0) notes.push(`Copied: ${listed(copied.map(printable), most)}.`);
   return notes;
 }

@@ -1,12 +1,10 @@
-/** A model folder as transformers saves it: the weights, the config, and the files that go with them. */
+/** A model folder as transformers saves it: its weights and its config. */
 
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { join } from "node:path";
 import { statOf } from "../../bytes/files.js";
 import { parsePythonJson } from "../../bytes/json-document.js";
 import { decodeText } from "../../bytes/text.js";
-import { listFolder } from "../../inputs/files/folder.js";
-import type { Skipped } from "../../inputs/inputs.js";
 import { isRecord } from "../../support/collections.js";
 import { attempt, InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
@@ -20,8 +18,6 @@ const WEIGHTS = [
   "pytorch_model.bin",
   "pytorch_model.bin.index.json",
 ];
-/** These describe the weights that are being replaced, or are the folder's own business. */
-const LEFT_BEHIND = /(^|[\\/])\.|^config\.json$|^hf_quant_config\.json$|\.index\.json$/;
 
 export interface ModelFolder {
   path: string;
@@ -30,10 +26,15 @@ export interface ModelFolder {
   config: { text: string; data: Record<string, unknown> };
 }
 
-export function readConfig(path: string): ModelFolder["config"] {
+export function readText(path: string): string {
   const label = printable(path);
   checkLimit(label, LIMITS.modelJson, Number(statOf(path)?.size));
-  const text = decodeText(attempt(`read ${label}`, () => readFileSync(path)));
+  return decodeText(attempt(`read ${label}`, () => readFileSync(path)));
+}
+
+export function readConfig(path: string): ModelFolder["config"] {
+  const label = printable(path);
+  const text = readText(path);
   const data = parsePythonJson(text, label);
   if (!isRecord(data)) throw new InputError(`${label} is not a model's config: it is not a JSON object.`);
   return { text, data };
@@ -52,28 +53,4 @@ export function openModelFolder(path: string): ModelFolder {
       `${label} has no model.safetensors or pytorch_model.bin, nor an index of their shards.\n${wayOut}`,
     );
   return { path, weights: join(path, weights), config: readConfig(join(path, CONFIG_FILE)) };
-}
-
-/**
- * The files to copy, as paths within the folder. Tensor files that are not the model's, such as an optimizer's state or
- * an ONNX export, stay behind, and so does the rest of a subfolder that has any.
- */
-export function otherFiles(
-  { path: folder }: ModelFolder,
-  weightFiles: string[],
-): { copied: string[]; left: Skipped[] } {
-  const weights = new Set(weightFiles.map((path) => relative(folder, path)));
-  const files = listFolder(folder, {})
-    .map(({ path, skip }) => ({ path, name: relative(folder, path), isOther: skip?.code === "other-file" }))
-    .filter(({ name }) => !weights.has(name) && !LEFT_BEHIND.test(name));
-  const withTensors = new Set(files.filter(({ isOther }) => !isOther).map(({ name }) => dirname(name)));
-  withTensors.delete(".");
-  const copied: string[] = [];
-  const left: Skipped[] = [];
-  for (const { path, name, isOther } of files) {
-    if (!statOf(path)?.isFile()) left.push({ file: path, name, reason: "not a regular file" });
-    else if (isOther && !withTensors.has(dirname(name))) copied.push(name);
-    else left.push({ file: path, name, reason: "no part of the model" });
-  }
-  return { copied, left };
 }
