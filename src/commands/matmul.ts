@@ -40,7 +40,8 @@ function layoutsOf(options: MatmulOptions, stdin: Surroundings["stdin"]): [x: Re
   const shapes = options.shape ?? [];
   if (shapes.length > 2)
     throw new InputError(`--shape is given ${shapes.length} times.\nGive X's and then W's. A raw bias needs none.`);
-  const layoutOf = (shape: string | undefined): ReadOptions => readOptionsOf({ ...options, shape }, { stdin });
+  const layoutOf = (shape: string | undefined): ReadOptions =>
+    readOptionsOf({ ...options, shape, output: options.save }, { stdin });
   return [layoutOf(shapes.at(0)), layoutOf(shapes.at(-1))];
 }
 

@@ -2,6 +2,7 @@ import { matchingPaths } from "../inputs/files/paths.js";
 import type { Cast } from "../numerics/casts.js";
 import { OUTPUT_KINDS } from "../render/outputs.js";
 import { assemble, type Evidence } from "../report/assemble.js";
+import { hasGate } from "../report/gate/gate.js";
 import { mergeReports } from "../report/merge.js";
 import { openReport } from "../report/saved.js";
 import type { Report } from "../report/schema.js";
@@ -33,17 +34,11 @@ function narrowedTo(casts: Cast[], evidence: Evidence): Evidence {
   return { ...evidence, casts, tensors };
 }
 
-/** The config's casts if the reports have them all, and otherwise the reports' own. A mismatch gets a warning. */
-function configuredCasts(config: Config, merged: Evidence): Cast[] {
-  const savedIds = merged.casts.map(({ id }) => id);
-  const casts = castsOf(config, savedIds);
-  const missing = missingCast(merged, casts);
+/** What the config asks for, and the saved figures were not measured with. */
+function configMismatch(config: Config, casts: Cast[], merged: Evidence): string | undefined {
   const scale = parseScale(config.scale ?? merged.scale, "scale");
-  if (missing || scale !== merged.scale) {
-    const message = `the config asks for ${missing?.id ?? `scale ${scaleText(scale)}`}, which the saved figures were not measured with.`;
-    merged.warnings.push({ file: null, code: "config-mismatch", message });
-  }
-  return missing ? merged.casts : casts;
+  const asked = missingCast(merged, casts)?.id ?? (scale === merged.scale ? undefined : `scale ${scaleText(scale)}`);
+  return asked && `the config asks for ${asked}, which the saved figures were not measured with.`;
 }
 
 /** Merges saved reports and judges them anew. */
@@ -59,12 +54,19 @@ export async function report(
   for (const path of paths) saved.push({ path, report: await openReport(path, stdin) });
   const merged = mergeReports(saved);
 
-  const configured = configuredCasts(config, merged);
-  const casts = options.formats ? castsOf(options) : configured;
+  const savedIds = merged.casts.map(({ id }) => id);
+  const wanted = options.formats ? castsOf(options) : castsOf(config, savedIds);
+  const casts = !options.formats && missingCast(merged, wanted) ? merged.casts : wanted;
+  const evidence = narrowedTo(casts, merged);
 
   const budgets = new Set(saved.map(({ report }) => report.advice.budget));
   const judging = await judgingOf(options, config, budgets.size === 1 ? [...budgets][0] : undefined);
-  const result = assemble(narrowedTo(casts, merged), judging);
+  const mismatch = configMismatch(config, wanted, merged);
+  // A pass would be of another cast or scale than the one that the project uses.
+  if (mismatch && hasGate(judging.gate))
+    throw new InputError(`${mismatch}\nScan the tensors again with this config, or name another with --config.`);
+  if (mismatch) evidence.warnings.push({ file: null, code: "config-mismatch", message: mismatch });
+  const result = assemble(evidence, judging);
   const failed = saved.find(({ report }) => report.gate?.passed === false);
   if (failed && !result.gate) {
     const message = `${printable(failed.path)} failed its gate when it was saved. Pass the same gate flags to apply it here.`;

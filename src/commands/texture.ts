@@ -70,7 +70,7 @@ export async function texture(
   options: TextureOptions,
   { stdin, onProgress }: Surroundings,
 ): Promise<TextureResult> {
-  const reading = readOptionsOf(options, { stdin });
+  const reading = readOptionsOf({ ...options, output: options.save }, { stdin });
   return holding(async (holder) => {
     const tensor = await holder.oneTensor(path, "the table", reading);
     const at = options.at === undefined ? undefined : await holder.oneTensor(options.at, "--at", { stdin });

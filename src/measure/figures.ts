@@ -1,6 +1,6 @@
 /** A finished measurement, as a report states it. */
 
-import { type Cast, clamps, unitRoundoff } from "../numerics/casts.js";
+import { type Cast, clamps, errorLimit } from "../numerics/casts.js";
 import { normRatio, rootMean } from "../numerics/square-sum.js";
 import type { CastTally, Tally } from "./tally.js";
 
@@ -52,14 +52,18 @@ function errorsOf(result: CastTally, tally: Tally, { ftz }: Cast): NonNullable<C
   return { l2, l2IfFlushed, mean, max };
 }
 
+export function verdictFor(error: CastFigures["error"], cast: Cast): Verdict {
+  if (!error) return "overflow";
+  if (error.max === 0) return "exact";
+  // In this order, an error that is not a number cannot pass.
+  return error.l2 <= errorLimit(cast) ? "fits" : "degraded";
+}
+
 function castFigures(result: CastTally, tally: Tally, cast: Cast): CastFigures {
   const { overflow, underflow, subnormal } = result;
   if (overflow > 0 && !clamps(cast)) return { verdict: "overflow", overflow, underflow, subnormal, error: null };
   const error = errorsOf(result, tally, cast);
-  // In this order, an error that is not a number cannot pass.
-  let verdict: Verdict = error.l2 <= unitRoundoff(cast) ? "fits" : "degraded";
-  if (error.max === 0) verdict = "exact";
-  return { verdict, overflow, underflow, subnormal, error };
+  return { verdict: verdictFor(error, cast), overflow, underflow, subnormal, error };
 }
 
 /** Below float64's lowest. */

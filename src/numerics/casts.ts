@@ -153,6 +153,15 @@ export function unitRoundoff({ format, rounding }: Cast): number {
   return rounding === "toward-zero" ? 2 * format.roundoff : format.roundoff;
 }
 
+/**
+ * The largest L2 error that fits. Scaled casts of one width are rivals for the same bytes, so they share a limit, which
+ * at 8 and at 4 bits is the unit roundoff of E4M3 and of E2M1.
+ */
+export function errorLimit(cast: Cast): number {
+  const { storageBits } = cast.format;
+  return cast.scaling && storageBits <= 8 ? 2 ** (-storageBits / 2) : unitRoundoff(cast);
+}
+
 /** Whether a finite overflow becomes the largest value, and not Inf or NaN. */
 export function clamps({ format, rounding, saturate, scaling }: Cast): boolean {
   return saturate || rounding === "toward-zero" || format.specials === "none" || scaling !== null;

@@ -65,8 +65,8 @@ function defineInteger(bits: number): Format {
     minSubnormal: 1,
     minNormal: 1,
     max: powerOfTwo(fractionBits) - 1,
-    // The error is a step over √12, so this lets the peak be about 7 times the rms.
-    roundoff: powerOfTwo(2 - bits),
+    // An integer has none of its own. This is that of the usual float of its width.
+    roundoff: powerOfTwo(-bits / 2),
   };
 }
 

@@ -15,14 +15,14 @@ function textCell(text: string): string {
 }
 
 export function* renderCsv({ tensors, casts }: Report): Generator<string> {
-  yield `${["file", "name", "dtype", "shape", "role", ...TENSOR_COLUMNS, "cast", ...CAST_COLUMNS, ...Object.keys(ERROR_COLUMNS)]}\n`;
+  yield `${["file", "name", "dtype", "shape", "role", ...TENSOR_COLUMNS, "cast", ...CAST_COLUMNS, ...Object.keys(ERROR_COLUMNS), "step"]}\n`;
   for (const tensor of tensors) {
     const texts = [tensor.file, tensor.name, tensor.dtype, tensor.shape.join("x"), tensor.role].map(textCell);
     const start = [...texts, ...TENSOR_COLUMNS.map((column) => tensor[column])].join(",");
     for (const { id } of casts) {
       const figures = tensor.casts[id];
       const errors = Object.values(ERROR_COLUMNS).map((column) => figures.error?.[column]);
-      yield `${[start, id, ...CAST_COLUMNS.map((column) => figures[column]), ...errors].join(",")}\n`;
+      yield `${[start, id, ...CAST_COLUMNS.map((column) => figures[column]), ...errors, tensor.step].join(",")}\n`;
     }
   }
 }

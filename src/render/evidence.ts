@@ -2,14 +2,20 @@
 
 import { type CastFigures, type Figures, fits, isWorse, VERDICTS, type Verdict } from "../measure/figures.js";
 import { poolCasts } from "../measure/pooling.js";
-import { type Cast, castLabel, unitRoundoff } from "../numerics/casts.js";
+import { type Cast, castLabel, errorLimit } from "../numerics/casts.js";
 import { FP32 } from "../numerics/formats.js";
-import { figuresAtRecommended, isSpoilt } from "../report/advice/choice.js";
+import { figuresAtRecommended, isSpoilt, standings } from "../report/advice/choice.js";
 import { widthOf } from "../report/advice/loss-scale.js";
 import { scaleBesideGradients } from "../report/advice/training-findings.js";
 import { hasOverflowed } from "../report/noise.js";
 import type { Report, Tensor } from "../report/schema.js";
-import { followsLossScale, isAtChosenScale, type Situation, situationOfReport } from "../report/situation.js";
+import {
+  decidingFor,
+  followsLossScale,
+  isAtChosenScale,
+  type Situation,
+  situationOfReport,
+} from "../report/situation.js";
 import { oncePer } from "../support/collections.js";
 import { foldByName } from "../support/fold-names.js";
 import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../support/text.js";
@@ -64,7 +70,7 @@ function rowOf(cast: Cast, tensors: readonly Tensor[], total: Figures, counts: (
 }
 
 /** In the report's order. */
-function decidingInOrder({ deciding, listed }: Situation): readonly Tensor[] {
+function inOrder(deciding: Tensor[], { listed }: Situation): readonly Tensor[] {
   if (deciding.length === listed.length) return listed;
   const among = new Set(deciding);
   return listed.filter((tensor) => among.has(tensor));
@@ -103,16 +109,22 @@ function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Figures, sit
 export const formatRows = oncePer((report: Report): FormatRow[] => {
   const situation = situationOfReport(report);
   const { casts, isBrokenRun } = situation;
-  const deciding = decidingInOrder(situation);
-  const total = deciding === report.tensors ? report.total : poolCasts(deciding, casts);
-  if (isBrokenRun || total.nonzero + total.zeros === 0) return [];
-  return casts.flatMap((cast) => rowsOfCast(cast, deciding, total, situation));
+  if (isBrokenRun) return [];
+  const pooled = oncePer((some: Tensor[]) => {
+    const deciding = inOrder(some, situation);
+    return { deciding, total: deciding === report.tensors ? report.total : poolCasts(deciding, casts) };
+  });
+  return casts.flatMap((cast) => {
+    const { deciding, total } = pooled(decidingFor(cast, situation));
+    return total.nonzero + total.zeros === 0 ? [] : rowsOfCast(cast, deciding, total, situation);
+  });
 });
 
 /** The lowest error first. It is for comparing recipes, and for choosing when nothing qualifies; otherwise it is empty. */
 export function rankedRows(report: Report): FormatRow[] {
-  const { casts, tensors } = situationOfReport(report);
-  const undecided = !report.advice.recommended && !tensors.some(isSpoilt);
+  const situation = situationOfReport(report);
+  const { casts, tensors } = situation;
+  const undecided = !standings(situation).some(({ qualifies }) => qualifies) && !tensors.some(isSpoilt);
   if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
   const rows = formatRows(report).filter(({ superseded }) => !superseded);
   if (rows.every(({ worstError }) => worstError === Infinity)) return [];
@@ -154,16 +166,29 @@ function optimizerNote({ tensors, casts }: Situation): string[] {
   ];
 }
 
+/** They are in the gate and in the list of every tensor, so a reader has to learn why the table is without them. */
+function leftOutNotes(situation: Situation): string[] {
+  const { constants, deciding, quantisable, casts } = situation;
+  const notes: string[] = [];
+  if (constants.size > 0 && !constants.has(deciding[0]))
+    notes.push(`The table leaves out ${counted(constants.size, "constant")}.`);
+  if (casts.some((cast) => decidingFor(cast, situation).length < deciding.length)) {
+    const vectors = counted(deciding.length - quantisable.length, "vector");
+    notes.push(`At 8 bits or fewer the table leaves out ${vectors}: nobody quantises biases and norms.`);
+  }
+  return notes;
+}
+
 /** What a reader needs to know of the table of formats. */
 export function formatNotes(report: Report): string[] {
   const situation = situationOfReport(report);
   const rows = formatRows(report);
-  const notes = optimizerNote(situation);
+  const notes = [...optimizerNote(situation), ...leftOutNotes(situation)];
   const coarse = rows.find(({ figures, worstError }) => figures.verdict === "fits" && worstError > situation.budget);
   if (coarse) {
-    const bound = percent(unitRoundoff(coarse.cast));
+    const bound = percent(errorLimit(coarse.cast));
     notes.push(
-      `"fits" means an error within the format's own rounding, ${bound} for ${coarse.label}, and not that the model will bear it.`,
+      `"fits" means an error within what its bits allow, ${bound} for ${coarse.label}, and not that the model will bear it.`,
     );
   }
   const clamping = rows.filter(({ figures }) => figures.overflow > 0 && figures.error).map(({ label }) => label);

@@ -1,5 +1,6 @@
 /** How much of the input a verdict speaks for. */
 
+import { onlyPrunes } from "../read/quantised-names.js";
 import { sumOf } from "../support/collections.js";
 import { findDtype } from "../tensor/dtypes.js";
 import type { Report, Tensor } from "./schema.js";
@@ -7,6 +8,13 @@ import type { Report, Tensor } from "./schema.js";
 export function storedBits({ dtype, count, storedBytes }: Pick<Tensor, "dtype" | "count" | "storedBytes">): number {
   if (storedBytes !== undefined && count > 0) return (8 * storedBytes) / count;
   return 8 * (findDtype("name", dtype)?.bytes ?? 4);
+}
+
+/** The scheme that a tensor was decoded from, or the float type of 8 bits or fewer that its weights are stored in. */
+export function quantisedTypeOf({ quantised, dtype, role }: Tensor): string | undefined {
+  if (quantised) return onlyPrunes(quantised) ? undefined : quantised;
+  const { bytes, format } = findDtype("name", dtype) ?? {};
+  return role === "weights" && bytes === 1 && format ? dtype : undefined;
 }
 
 export function unreadAmong(skipped: Report["skipped"]): Report["skipped"] {
@@ -17,4 +25,10 @@ export function unreadAmong(skipped: Report["skipped"]): Report["skipped"] {
 export function floatingBytes(tensors: readonly Tensor[], skipped: Report["skipped"]): number {
   const measured = sumOf(tensors, (tensor) => (tensor.count * storedBits(tensor)) / 8);
   return measured + sumOf(unreadAmong(skipped), ({ bytes = 0 }) => bytes);
+}
+
+/** Of the bytes that stand for floating values, as far as their size is known. */
+export function unreadShare(tensors: readonly Tensor[], skipped: Report["skipped"]): number {
+  const bytes = sumOf(unreadAmong(skipped), ({ bytes = 0 }) => bytes);
+  return bytes === 0 ? 0 : bytes / floatingBytes(tensors, skipped);
 }

@@ -11,6 +11,13 @@ const OCTAVE_MIDDLE = 0.72;
 /** The mean square of values spread over (1/2, 1]. */
 const OCTAVE_MEAN_SQUARE = 0.54;
 
+/** The keys of the histogram, from the lowest. */
+export function octavesOf({ histogram }: Summary): number[] {
+  return Object.keys(histogram)
+    .map(Number)
+    .sort((left, right) => left - right);
+}
+
 /** The L2 error to expect of the tensor times 2^k, if each value lies anywhere within its step. Overflow is not counted. */
 export function estimatedError(tensor: Summary, cast: Cast, k: number): number {
   if (tensor.nonzero === 0) return 0;

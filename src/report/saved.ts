@@ -6,6 +6,7 @@ import { parseDocument } from "../bytes/json-document.js";
 import { readUpTo, release, type Source } from "../bytes/source.js";
 import { decodeText, linesOf } from "../bytes/text.js";
 import { openInput } from "../inputs/open.js";
+import { verdictFor } from "../measure/figures.js";
 import { parseCast } from "../numerics/casts.js";
 import { isRecord } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
@@ -47,6 +48,15 @@ function inconsistency({ casts, tensors }: Report): string | undefined {
   return undefined;
 }
 
+/** Earlier releases had other limits for some scaled casts. A merge or a baseline must hold all to the same. */
+function withTodaysVerdicts(report: Report): Report {
+  const scaled = report.casts.map(({ id }) => parseCast(id)).filter(({ scaling }) => scaling);
+  for (const cast of scaled) {
+    for (const { casts } of report.tensors) casts[cast.id].verdict = verdictFor(casts[cast.id].error, cast);
+  }
+  return report;
+}
+
 function validated(data: unknown, label: string): Report {
   const version = isRecord(data) ? data.schemaVersion : undefined;
   if (typeof version !== "number")
@@ -62,7 +72,7 @@ function validated(data: unknown, label: string): Report {
     ? inconsistency(report)
     : printable(`${error.issues[0].path.join(".")}: ${error.issues[0].message}`);
   if (!report || fault) throw new InputError(`${label} is a damaged report: ${fault}.`);
-  return report;
+  return withTodaysVerdicts(report);
 }
 
 export async function openReport(

@@ -62,6 +62,7 @@ const skipped = z.object({
 const advice = z.object({
   budget: size,
   recommended: z.object({ cast: z.string(), log2LossScale: z.number() }).nullable(),
+  storedAs: z.array(z.string()).optional().describe("The schemes of a model that is quantised already."),
   lossScale: z
     .object({
       log2Min: z.int(),

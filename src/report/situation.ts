@@ -1,10 +1,11 @@
 /** What the choice, the findings and the renderers all need to know about the measured tensors. */
 
 import { type Cast, parseCast } from "../numerics/casts.js";
-import { greatest, groupBy } from "../support/collections.js";
+import { byFrequency, greatest, groupBy } from "../support/collections.js";
 import { byCodePoint } from "../support/text.js";
 import { commonestScale, lossScaleWindow, NARROWEST_USABLE_WINDOW, type Window, widthOf } from "./advice/loss-scale.js";
-import { constantKind } from "./constants.js";
+import { constantOf } from "./constants.js";
+import { quantisedTypeOf } from "./coverage.js";
 import { isSmallResult, negligibleGradients } from "./noise.js";
 import { isGradient, type Role } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
@@ -33,8 +34,12 @@ export interface Situation extends Omit<Facts, "tensors"> {
   sorted: Tensor[];
   /** Those of `sorted` that the choice and the gate look at. */
   tensors: Tensor[];
-  /** Those that the choice is made for. Optimizer state is kept as stored, and takes part only if there is nothing else. */
+  /** Those that the choice is made for. Optimizer state and constants take part only if there is nothing else. */
   deciding: Tensor[];
+  /** The same without a model's biases and norms, which nobody quantises. */
+  quantisable: Tensor[];
+  /** The schemes in which a quantised model is stored, the commonest first. Empty for any other input. */
+  storedAs: string[];
   /** What each constant is, such as "rotary frequencies". What is computed from one, such as its gradient, is none. */
   constants: Map<Tensor, string>;
   /** What follows a NaN or Inf in a run says nothing of any format. */
@@ -82,10 +87,26 @@ export function isAtChosenScale(tensor: Tensor): boolean {
 function constantsAmong(tensors: Tensor[]): Situation["constants"] {
   const constants = new Map<Tensor, string>();
   for (const tensor of tensors) {
-    const kind = (tensor.role === "weights" || tensor.role === "unknown") && constantKind(tensor.name);
+    const kind = (tensor.role === "weights" || tensor.role === "unknown") && constantOf(tensor);
     if (kind) constants.set(tensor, kind);
   }
   return constants;
+}
+
+/** A bias, a norm's weight or the like, under however many axes of length 1. */
+export function isWeightVector({ role, shape, estimated }: Tensor): boolean {
+  return role === "weights" && !estimated && shape.filter((length) => length > 1).length < 2;
+}
+
+/** All of them, if none would be left. */
+function without(tensors: Tensor[], isLeftOut: (tensor: Tensor) => boolean): Tensor[] {
+  const rest = tensors.filter((tensor) => !isLeftOut(tensor));
+  return rest.length > 0 && rest.length < tensors.length ? rest : tensors;
+}
+
+/** The tensors that a cast is judged by. */
+export function decidingFor({ format }: Cast, { deciding, quantisable }: Situation): Tensor[] {
+  return format.storageBits <= 8 ? quantisable : deciding;
 }
 
 function inFixedOrder(left: Tensor, right: Tensor): number {
@@ -130,14 +151,20 @@ export function situationOf(facts: Facts): Situation {
   if (window && widthOf(window) < 0 && windows.length > 1) window.log2Recommended = commonestScale(windows).log2Scale;
   const usable = hasGradients && hasFp16 && windows.every((own) => widthOf(own) >= NARROWEST_USABLE_WINDOW);
   const roles = new Set(sorted.map(({ role }) => role));
-  const outsideOptimizer = tensors.filter(({ role }) => role !== "optimizer-state");
+  const constants = constantsAmong(tensors);
+  const outsideOptimizer = without(tensors, ({ role }) => role === "optimizer-state");
+  const deciding = without(outsideOptimizer, (tensor) => constants.has(tensor));
+  const isModel = deciding.every(({ role, estimated }) => (role === "weights" || role === "unknown") && !estimated);
+  const schemes = isModel ? deciding.flatMap((tensor) => quantisedTypeOf(tensor) ?? []) : [];
   return {
     ...facts,
     listed: facts.tensors,
     sorted,
     tensors,
-    deciding: outsideOptimizer.length > 0 ? outsideOptimizer : tensors,
-    constants: constantsAmong(tensors),
+    deciding,
+    quantisable: without(deciding, isWeightVector),
+    storedAs: byFrequency(schemes).map(([scheme]) => scheme),
+    constants,
     isBrokenRun: sorted.some((tensor) => tensor.estimated && countsAsNonFinite(tensor)),
     roles,
     negligible,

@@ -50,10 +50,10 @@ test("tiles larger than a span keep one scale, for any storage order and number 
   expect(reports[1]).toEqual(reports[0]);
 });
 
-test("the integers fit within 2^-6 and 2^-2, and scales count as bits", async () => {
+test("the integers fit within 2^-4 and 2^-2, and scales count as bits", async () => {
   const { json } = await cli(["formats", "int8:per-row", "INT4:group-32", "fp8-e4m3:block-4", "--json"]);
   expect(json.casts).toMatchObject([
-    { id: "int8", bitsPerValue: 8, max: 127, unitRoundoff: 2 ** -6, scaledPer: "row" },
+    { id: "int8", bitsPerValue: 8, max: 127, unitRoundoff: 2 ** -4, scaledPer: "row" },
     { id: "int4:group-32", bitsPerValue: 4.5, max: 7, unitRoundoff: 2 ** -2, scaledPer: 32 },
     { id: "fp8-e4m3:block-4", bitsPerValue: 10, scaledPer: "4x4" },
   ]);

@@ -24,6 +24,17 @@ test.each([".json", ".html", ".md", ".xml", ".csv"])(
   },
 );
 
+test("a run's CSV has each row's step last, and a lone file's leaves that empty", async () => {
+  const folder = folderWith({ "step10/g.json": "[1]", "step20/g.json": "[2]" });
+  const lastColumn = async (...inputs) =>
+    (await written(".csv", ...inputs, "-f", "fp16"))
+      .trimEnd()
+      .split("\n")
+      .map((line) => line.split(",").at(-1));
+  expect(await lastColumn(folder)).toEqual(["step", "10", "20"]);
+  expect(await lastColumn(`${folder}/step10/g.json`)).toEqual(["step", ""]);
+});
+
 test("CSV has a row for each tensor and cast, and no cell that a spreadsheet would run", async () => {
   const [heading, ...rows] = (await written(".csv", hostileFile()))
     .trimEnd()

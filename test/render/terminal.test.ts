@@ -113,7 +113,7 @@ test("a loss scale is hinted at only when every tensor might be a gradient", asy
 
 test("a cast that would spoil a mask is not said to change nothing", async () => {
   const { stdout } = await cli([fileWith("mask.json", "[0, 1, -Infinity]"), "-f", "fp8-e4m3,fp16"]);
-  expect(stdout).toMatch(/no finite value changes.*FP8-E4M3 does not keep Inf/s);
+  expect(stdout).toMatch(/Use FP16: no finite value changes.*FP8-E4M3 would turn the Inf in "mask" into NaN/s);
 });
 
 test("the table shows what the headline rests on, with optimizer state and FP16 unscaled apart", async () => {

@@ -10,6 +10,7 @@ import { didYouMean } from "../../support/suggestions.js";
 import { byCodePoint, printable, quoted } from "../../support/text.js";
 import { expandGlob } from "./globs.js";
 import { type Whole, wholeOf, withoutParts } from "./parts.js";
+import { protectFolder } from "./protect.js";
 import { checkShards, metadataOf, shardsOf } from "./shard-index.js";
 import type { Found } from "./sort.js";
 
@@ -62,9 +63,19 @@ export async function matchingPaths(path: string): Promise<string[]> {
   return matches;
 }
 
-async function filesAt(path: string, layout: RawLayout): Promise<Found[]> {
+type Layout = RawLayout & { outputs?: readonly string[] };
+
+async function filesAt(path: string, layout: Layout): Promise<Found[]> {
   const stats = path === STDIN ? undefined : readableStat(path);
-  if (stats?.isDirectory()) return (await import("./folder.js")).listFolder(path, layout);
+  if (stats?.isDirectory()) {
+    const found = (await import("./folder.js")).listFolder(path, layout);
+    protectFolder(
+      path,
+      found.map((file) => file.path),
+      layout.outputs,
+    );
+    return found;
+  }
   const metadata = metadataOf(path);
   if (metadata) return [{ path: metadata }, { path }];
   const shards = stats?.isFile() ? shardsOf(path) : undefined;
@@ -82,10 +93,7 @@ function splitPick(input: string): [path: string, name?: string] {
 }
 
 /** Each file comes once, however many ways it is named. */
-export async function expandPaths(
-  inputs: readonly string[],
-  layout: RawLayout & { outputs?: readonly string[] },
-): Promise<InputFile[]> {
+export async function expandPaths(inputs: readonly string[], layout: Layout): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
   const add = (whole: Whole, pick: Pick | undefined): void => {

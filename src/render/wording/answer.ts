@@ -1,15 +1,30 @@
 /** The few sentences that every kind of report opens with. They are plain text, with names made printable. */
 
 import { fits, type Verdict } from "../../measure/figures.js";
-import { castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { keepsInf } from "../../numerics/rounder.js";
-import { isSpoilt, onlyOptimizerState, ranked, type Standing, standings } from "../../report/advice/choice.js";
+import {
+  isMostlyUnread,
+  isSpoilt,
+  onlyOptimizerState,
+  ranked,
+  type Standing,
+  spoilsInf,
+  standings,
+} from "../../report/advice/choice.js";
+import { changedConstants, constantsOutOfRange, masksAmong } from "../../report/advice/constant-findings.js";
 import { scaleBesideGradients } from "../../report/advice/training-findings.js";
 import { foldedList } from "../../report/advice/wording.js";
-import { floatingBytes, storedBits, unreadAmong } from "../../report/coverage.js";
+import { storedBits, unreadAmong, unreadShare } from "../../report/coverage.js";
 import type { Finding, Report, Tensor } from "../../report/schema.js";
-import { followsLossScale, type Situation, situationOfReport, stepWindows } from "../../report/situation.js";
-import { byFrequency, sumOf } from "../../support/collections.js";
+import {
+  decidingFor,
+  followsLossScale,
+  type Situation,
+  situationOfReport,
+  stepWindows,
+} from "../../report/situation.js";
+import { byFrequency } from "../../support/collections.js";
 import {
   byteSize,
   clipped,
@@ -21,28 +36,25 @@ import {
   quoted,
   scaleText,
 } from "../../support/text.js";
+import { quantisedLead } from "./quantised.js";
 import { scalerLine, windowSentences } from "./scale-advice.js";
-import { headroomClause, tensorNoun, valueNoun, verdictOf } from "./verdict.js";
+import { headroomClause, type Lead, tensorNoun, valueNoun, verdictOf } from "./verdict.js";
 
-export interface Answer {
+export interface Answer extends Lead {
   /** What is already wrong with the input, such as NaN. It comes before everything else. */
   alarm?: string;
-  tone: "good" | "warning" | "bad";
-  headline: string;
-  details: string[];
   /** A line of PyTorch. */
   paste?: string;
   /** The findings that the lines above do not already give. */
   notes: Finding[];
 }
 
-type Lead = Pick<Answer, "tone" | "headline" | "details">;
-
 /** These qualify the headline, so they stand with it. */
 const IN_THE_ANSWER = [
   "gradients-may-be-scaled",
   "no-loss-scale",
   "inf-not-kept",
+  "constant-out-of-range",
   "mask-value",
   "recorded-in-fp32",
   "weight-gradients-not-examined",
@@ -52,13 +64,29 @@ const IN_THE_ANSWER = [
 const ALARMS = ["non-finite-input", "second-moment-already-zero"];
 const TONES: Record<Verdict, Answer["tone"]> = { exact: "good", fits: "good", degraded: "warning", overflow: "bad" };
 
-function whyNot({ cast, worstError, worst, lossScaled }: Standing, deciding: Tensor[], situation: Situation): string {
+function leavesOutVectors(cast: Cast, situation: Situation): boolean {
+  return decidingFor(cast, situation).length < situation.deciding.length;
+}
+
+function nounFor(casts: Cast[], situation: Situation): string {
+  return casts.every((cast) => leavesOutVectors(cast, situation)) ? "matrix" : tensorNoun(situation);
+}
+
+/** Whether a statement about the deciding tensors would be untrue of the constants that were left out of it. */
+function changesConstants({ id }: Cast, { constants, deciding }: Situation): boolean {
+  return !constants.has(deciding[0]) && [...constants.keys()].some(({ casts }) => casts[id].verdict !== "exact");
+}
+
+function whyNot({ cast, worstError, worst, lossScaled }: Standing, situation: Situation): string {
+  const deciding = decidingFor(cast, situation);
   // Where the loss scale would mend the gradients, the trouble is elsewhere.
   const blamed = lossScaled
     ? deciding.filter((tensor) => !followsLossScale(tensor, situation) || tensor.estimated)
     : deciding;
   const { verdict, statement } = verdictOf(cast, blamed, situation);
   if (!fits(verdict)) return `${statement}.`;
+  const masks = deciding.filter((tensor) => spoilsInf(cast, tensor));
+  if (masks.length > 0) return `${castLabel(cast.id)} would turn the Inf in ${foldedList(masks)} into NaN.`;
   return `${castLabel(cast.id)} fits, but its L2 error of ${figure(worstError)} in ${quoted(worst?.name ?? "")} is over the ${percent(situation.budget)} budget.`;
 }
 
@@ -73,11 +101,12 @@ function recommendation(best: Standing, others: Standing[], situation: Situation
   const label = castLabel(best.cast.id);
   if (!best.lossScaled) {
     let which = roles.has("optimizer-state") ? " outside the optimizer" : "";
+    if (changesConstants(best.cast, situation)) which += " but the constants";
     if (unreadAmong(skipped).length > 0) which += " that was read";
     const why =
       best.worstError === 0
-        ? `no ${valueNoun(tensors)}${which} changes`
-        : `every ${tensorNoun(situation)}${which} fits, with an L2 error of at most ${figure(best.worstError)}`;
+        ? `no ${leavesOutVectors(best.cast, situation) ? "matrix" : valueNoun(tensors)}${which} changes`
+        : `every ${nounFor([best.cast], situation)}${which} fits, with an L2 error of at most ${figure(best.worstError)}`;
     return `Use ${label}${scale === 1 ? "" : ` at this scale of ${scaleText(scale)}`}: ${why}.`;
   }
   const clause = scaleClause(best, situation);
@@ -93,20 +122,29 @@ function refusal(situation: Situation): string {
   if (situation.tensors.some(isSpoilt)) return "No format is recommended while the input holds NaN.";
   if (onlyOptimizerState(situation))
     return "No format is recommended: this is all optimizer state, which is best kept as stored.";
-  return `No selected format holds every ${tensorNoun(situation)} within the ${percent(situation.budget)} error budget (--budget).`;
+  if (isMostlyUnread(situation)) return "No format is recommended.";
+  return `No selected format holds every ${nounFor(situation.casts, situation)} within the ${percent(situation.budget)} error budget (--budget).`;
 }
 
 /** With one cast, the question is how that one does. The choice is added only where that does not already tell it. */
 function aboutOneCast(best: Standing | undefined, situation: Situation): Lead {
   const [cast] = situation.casts;
-  const { deciding } = situation;
+  const deciding = decidingFor(cast, situation);
   const { verdict, statement } = verdictOf(cast, deciding, situation);
-  const apart = deciding.length < situation.tensors.length ? " That leaves out the optimizer's state." : "";
+  const leftOut: string[] = [];
+  if (situation.roles.has("optimizer-state") && deciding[0].role !== "optimizer-state")
+    leftOut.push("the optimizer's state");
+  if (changesConstants(cast, situation)) leftOut.push("the constants");
+  if (leavesOutVectors(cast, situation)) leftOut.push("the vectors");
+  const apart = leftOut.length > 0 ? ` That leaves out ${listed(leftOut)}.` : "";
+  const spoilsMask = fits(verdict) && !cast.scaling && deciding.some((tensor) => spoilsInf(cast, tensor));
   const addsNews = best ? best.lossScaled || !fits(verdict) : fits(verdict);
+  const choice = best ? recommendation(best, [], situation) : refusal(situation);
+  const details = addsNews ? [spoilsMask ? whyNot(standings(situation)[0], situation) : choice] : [];
   return {
-    tone: TONES[verdict],
+    tone: spoilsMask ? "warning" : TONES[verdict],
     headline: `${statement}${headroomClause(cast, deciding, situation)}.${apart}`,
-    details: addsNews ? [best ? recommendation(best, [], situation) : refusal(situation)] : [],
+    details,
   };
 }
 
@@ -117,7 +155,7 @@ function aboutTheChoice(all: Standing[], [best, ...others]: Standing[], situatio
     .sort((left, right) => right.cast.bitsPerValue - left.cast.bitsPerValue || left.worstError - right.worstError);
   const details = onlyOptimizerState(situation)
     ? []
-    : nearest.slice(0, 2).map((standing) => whyNot(standing, deciding, situation));
+    : nearest.slice(0, 2).map((standing) => whyNot(standing, situation));
   if (!best) return { tone: "bad", headline: refusal(situation), details };
   // Someone who tries a scale wants to know about that one too.
   if (best.lossScaled && situation.scale !== 1)
@@ -135,15 +173,20 @@ function aboutABrokenRun({ recordings = [] }: Situation): Lead {
   };
 }
 
-function unreadSentence({ sorted, skipped }: Situation): string | undefined {
+function unreadClause({ sorted, skipped }: Situation): string | undefined {
   const unread = unreadAmong(skipped);
   if (unread.length === 0) return undefined;
-  const bytes = sumOf(unread, ({ bytes = 0 }) => bytes);
+  const share = unreadShare(sorted, skipped);
   const reasons = listed([...new Set(unread.map(({ reason }) => printable(clipped(reason))))], 2);
   const what = `${foldedList(unread, 2)} (${reasons})`;
-  if (bytes === 0) return `But some data, of unknown size, was not read: ${what}.`;
+  if (share === 0) return `some data, of unknown size, was not read: ${what}.`;
   const least = unread.some((entry) => entry.bytes === undefined) ? "at least " : "";
-  return `But ${least}${percent(bytes / floatingBytes(sorted, skipped))} of the bytes were not read: ${what}.`;
+  return `${least}${percent(share)} of the bytes were not read: ${what}.`;
+}
+
+function withUnread(headline: string, unread: string, situation: Situation): string {
+  const isTheCause = isMostlyUnread(situation) && situation.casts.length > 1 && situation.storedAs.length === 0;
+  return isTheCause ? `No format is recommended, since ${unread}` : `${headline} But ${unread}`;
 }
 
 function recordingSentence({ recordings, sorted, tensors }: Situation): string[] {
@@ -154,6 +197,15 @@ function recordingSentence({ recordings, sorted, tensors }: Situation): string[]
       ? `${grouped(tensors.length)} results in 16 bits were judged, and ${grouped(wide)} that the run keeps in float32 were not`
       : `${grouped(tensors.length)} results were judged`;
   return [`${counts}. The insides of fused and custom kernels were not seen.`];
+}
+
+/** The codes of findings that would only repeat the answer. */
+function toldAlready(situation: Situation): string[] {
+  const told = situation.storedAs.length > 0 ? ["already-narrow"] : [];
+  const named = new Set(constantsOutOfRange(situation).tensors);
+  if (masksAmong(situation).every((mask) => named.has(mask))) told.push("mask-value");
+  if (changedConstants(situation).every(([tensor]) => named.has(tensor))) told.push("keep-constant-wide");
+  return told;
 }
 
 export function answerOf(report: Report): Answer {
@@ -167,6 +219,7 @@ export function answerOf(report: Report): Answer {
 
   let lead: Lead;
   if (situation.isBrokenRun) lead = aboutABrokenRun(situation);
+  else if (situation.storedAs.length > 0 && !situation.tensors.some(isSpoilt)) lead = quantisedLead(best, situation);
   else if (situation.casts.length === 1 && situation.tensors.length > 0) lead = aboutOneCast(best, situation);
   else lead = aboutTheChoice(all, order, situation);
   const { details } = lead;
@@ -176,25 +229,32 @@ export function answerOf(report: Report): Answer {
 
   // With every step skipped, that is all there is to say of the gradients.
   const inTheAnswer = situation.hasGradients ? IN_THE_ANSWER : [...IN_THE_ANSWER, "scaler-skipped-step"];
+  const told = toldAlready(situation);
   const alarm = messagesOf(ALARMS).join(" ") || undefined;
-  const unread = unreadSentence(situation);
-  const isQualified = alarm !== undefined || unread !== undefined || report.gate?.passed === false;
+  const unread = unreadClause(situation);
+  const losesConstants = findings.some(({ code }) => code === "constant-out-of-range");
+  const isQualified = alarm !== undefined || unread !== undefined || losesConstants || report.gate?.passed === false;
   return {
     alarm,
     tone: lead.tone === "good" && isQualified ? "warning" : lead.tone,
-    headline: unread ? `${lead.headline} ${unread}` : lead.headline,
-    details: [...details, ...recordingSentence(situation), ...messagesOf(inTheAnswer)],
+    headline: unread ? withUnread(lead.headline, unread, situation) : lead.headline,
+    details: [
+      ...details,
+      ...recordingSentence(situation),
+      ...messagesOf(inTheAnswer.filter((code) => !told.includes(code))),
+    ],
     paste: best?.lossScaled ? scalerLine(situation) : undefined,
-    notes: findings.filter(({ code }) => !ALARMS.includes(code) && !inTheAnswer.includes(code)),
+    notes: findings.filter(({ code }) => ![...ALARMS, ...inTheAnswer, ...told].includes(code)),
   };
 }
 
 /** Only weights are stored one format to a tensor. At 8 bits or fewer, their error says little of their harm. */
-export function planSentence({ tensors, casts, advice }: Report): string | undefined {
+export function planSentence(report: Report): string | undefined {
+  const { tensors, casts, advice } = report;
   const isWeight = ({ role, estimated }: Tensor): boolean => role === "weights" && !estimated;
-  if (!tensors.some(isWeight)) return undefined;
+  if (!tensors.some(isWeight) || advice.storedAs || isMostlyUnread(situationOfReport(report))) return undefined;
   if (casts.some(({ bitsPerValue }) => bitsPerValue < 9))
-    return 'At 8 bits or fewer, L2 error does not tell which tensors can bear it. "precision-scan plan" does.';
+    return 'At 8 bits or fewer, L2 error does not tell which tensors can bear it. "precision-scan plan" does, if you give it their --gradients.';
   if (tensors.some(({ nan }) => nan > 0)) return undefined;
   const bits = new Map(casts.map(({ id, bitsPerValue }) => [id, bitsPerValue]));
   const chosen: (string | null)[] = [];

@@ -2,7 +2,7 @@
 
 import type { Verdict } from "../../measure/figures.js";
 import { worstVerdict } from "../../measure/pooling.js";
-import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { type Cast, castLabel, errorLimit } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import { placeText } from "../../report/advice/wording.js";
 import { hasOverflowed } from "../../report/noise.js";
@@ -10,6 +10,13 @@ import type { Report, Tensor } from "../../report/schema.js";
 import { isAtChosenScale, type Situation, scaleOf } from "../../report/situation.js";
 import { greatest } from "../../support/collections.js";
 import { counted, figure, figuresApart, grouped, scaleText } from "../../support/text.js";
+
+/** What an answer opens with. */
+export interface Lead {
+  tone: "good" | "warning" | "bad";
+  headline: string;
+  details: string[];
+}
 
 /** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
 export function valueNoun(tensors: readonly Tensor[]): string {
@@ -59,7 +66,7 @@ export function verdictOf(
     exact: () => `is exact, with no ${valueNoun(all)} changed`,
     fits: () => `fits, with an L2 error of ${several ? "at most " : ""}${error}`,
     degraded: () =>
-      `is degraded${among}: L2 error ${error}${several ? ` in ${placeText(worst)}` : ""}, where ${figure(unitRoundoff(cast))} would fit`,
+      `is degraded${among}: L2 error ${error}${several ? ` in ${placeText(worst)}` : ""}, where ${figure(errorLimit(cast))} would fit`,
     overflow: () => `overflows${among}: ${overflowClause(cast, alike, situation)}`,
   };
   const subject = `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`}`;

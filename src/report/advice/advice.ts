@@ -31,6 +31,7 @@ export function advise(tensors: readonly Tensor[], situation: Situation): Advice
   return {
     budget: situation.budget,
     recommended: recommend(situation),
+    ...(situation.storedAs.length > 0 && { storedAs: situation.storedAs }),
     lossScale: lossScaleOf(situation),
     ...(situation.steps.length > 0 && { steps: situation.steps.map(summaryOfStep) }),
     plan: tensors.map((tensor) => {

@@ -1,12 +1,21 @@
 /** Which cast to use: for all the tensors together, and for each by itself. */
 
 import { type CastFigures, fits } from "../../measure/figures.js";
-import type { Cast } from "../../numerics/casts.js";
+import { type Cast, clamps } from "../../numerics/casts.js";
+import { keepsInf } from "../../numerics/rounder.js";
 import { oncePer } from "../../support/collections.js";
+import { unreadShare } from "../coverage.js";
 import { estimatedFigures } from "../estimates.js";
 import { hasOverflowed } from "../noise.js";
 import type { Advice, Tensor } from "../schema.js";
-import { followsLossScale, isJudged, recommendedLog2Scale, type Situation, scaleOf } from "../situation.js";
+import {
+  decidingFor,
+  followsLossScale,
+  isJudged,
+  recommendedLog2Scale,
+  type Situation,
+  scaleOf,
+} from "../situation.js";
 
 /** How a cast does on some tensors. */
 export interface Standing {
@@ -32,6 +41,11 @@ export function figuresAtRecommended(tensor: Tensor, cast: Cast, situation: Situ
   return staysExact ? { ...estimate, verdict: "exact", error: measured.error } : estimate;
 }
 
+/** Whether a mask of Inf would come out as NaN. To saturate is to ask for the largest value instead. */
+export function spoilsInf(cast: Cast, { inf }: Tensor): boolean {
+  return inf > 0 && (cast.scaling !== null || !(keepsInf(cast) || clamps(cast)));
+}
+
 function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation): Standing {
   const { usableWindow, overflowOnly, budget, scale } = situation;
   const isScaled = (tensor: Tensor): boolean => followsLossScale(tensor, situation);
@@ -39,6 +53,7 @@ function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation
   const log2LossScale = window?.log2Recommended ?? Math.log2(scale);
   const standing: Standing = { cast, log2LossScale, lossScaled: window !== undefined, worstError: 0, qualifies: true };
   for (const tensor of tensors) {
+    if (spoilsInf(cast, tensor)) standing.qualifies = false;
     const rescaled = window !== undefined && isScaled(tensor);
     const figures = rescaled ? figuresAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
     if (overflowOnly.has(tensor) && !hasOverflowed(tensor, figures)) continue;
@@ -54,7 +69,7 @@ function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation
 }
 
 export const standings = oncePer((situation: Situation): Standing[] =>
-  situation.casts.map((cast) => standingOf(cast, situation.deciding, situation)),
+  situation.casts.map((cast) => standingOf(cast, decidingFor(cast, situation), situation)),
 );
 
 function byMerit(left: Standing, right: Standing): number {
@@ -75,9 +90,20 @@ export function isSpoilt({ nan, inf, estimated }: Tensor): boolean {
   return nan > 0 || (inf > 0 && estimated === true);
 }
 
+/** What is left to read of a model whose weights are not, such as its norms and scales, does not speak for it. */
+export function isMostlyUnread({ sorted, skipped }: Situation): boolean {
+  return unreadShare(sorted, skipped) > 0.5;
+}
+
+/** A quantised model has its format. All that is left to choose is what to decode it to, if some cast overflows. */
+function needsNoChoice(situation: Situation): boolean {
+  return situation.storedAs.length > 0 && standings(situation).every(({ worstError }) => worstError < Infinity);
+}
+
 export function recommend(situation: Situation): Advice["recommended"] {
   const { tensors, isBrokenRun } = situation;
   if (tensors.length === 0 || onlyOptimizerState(situation) || tensors.some(isSpoilt) || isBrokenRun) return null;
+  if (isMostlyUnread(situation) || needsNoChoice(situation)) return null;
   const [best] = ranked(standings(situation));
   return best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null;
 }

@@ -48,8 +48,11 @@ export const alreadyNarrow: Rule = (situation) => {
   // A recording is meant to be narrow, and master weights are the FP32 copy.
   const hasMasters = situation.tensors.some(({ name }) => isMasterWeight(name));
   const tensors = situation.tensors.filter(({ estimated, role }) => !estimated && !(hasMasters && role === "weights"));
-  const fact = storedNarrow(tensors) ?? onNarrowGrid(tensors, situation);
-  return fact && `${fact} What was lost on the way there cannot be seen; scan an FP32 copy to see it.`;
+  // Weights that were widened are their own FP32 copy. Gradients and activations can be saved again from an FP32 run.
+  const remakeable = tensors.filter(({ role }) => role !== "weights");
+  const fact = storedNarrow(tensors) ?? onNarrowGrid(remakeable, situation);
+  const hint = remakeable.length > 0 ? "; scan an FP32 copy to see it" : " without the original";
+  return fact && `${fact} What was lost on the way there cannot be seen${hint}.`;
 };
 
 export const activationGradientsNotExamined: Rule = ({ roles, hasFp16 }) =>
@@ -64,19 +67,27 @@ export const weightGradientsNotExamined: Rule = ({ roles, hasFp16 }) =>
   !roles.has("gradients") &&
   "Add the weight gradients to see how high the scale may go.";
 
-export const activationsNotExamined: Rule = ({ roles, recordings }) => {
+/** The files of runtimes other than PyTorch, which `record` cannot look into. */
+const NOT_PYTORCH = /\.(onnx|gguf|keras|h5|hdf5|msgpack)(\.gz)?$/i;
+
+function recordHint(tensors: Tensor[]): string {
+  if (tensors.some(({ file }) => NOT_PYTORCH.test(file))) return "";
+  return ' In PyTorch, "precision-scan record" sees it.';
+}
+
+export const activationsNotExamined: Rule = ({ roles, recordings, tensors }) => {
   if (roles.has("activations")) return false;
   if (recordings?.length) return "The filters leave out the forward pass, which can overflow by itself.";
   return (
     (roles.has("weights") || roles.has("gradients") || roles.has("activation-gradients")) &&
-    'The forward pass was not examined, and can overflow by itself: "precision-scan record" sees it.'
+    `The forward pass was not examined, and can overflow by itself.${recordHint(tensors)}`
   );
 };
 
 export const onlySavedActivations: Rule = ({ tensors }) =>
   tensors.some(({ role, estimated }) => role === "activations" && !estimated) &&
   "Only the saved activations were seen, and what overflows often lies between them: attention scores, the residual " +
-    'stream, a norm\'s squares. "precision-scan record" sees every operation.';
+    `stream, a norm's squares.${recordHint(tensors)}`;
 
 export const recordedInFp32: Rule = ({ recordings = [] }) =>
   recordings.some(({ products }) => !isSixteenBit(products)) &&

@@ -2,6 +2,7 @@
 
 import type { Finding } from "../schema.js";
 import type { Situation } from "../situation.js";
+import { constantOutOfRange, keepConstantWide, maskValue } from "./constant-findings.js";
 import {
   activationGradientsNotExamined,
   activationsNotExamined,
@@ -23,8 +24,6 @@ import {
 import {
   flushMatters,
   infNotKept,
-  keepConstantWide,
-  maskValue,
   nonFiniteInput,
   scaledCastSuggested,
   thinHeadroom,
@@ -39,6 +38,7 @@ const RULES: [code: string, Finding["severity"], Rule][] = [
   ["gradients-may-be-scaled", "warning", gradientsMayBeScaled],
   ["no-loss-scale", "warning", noLossScale],
   ["inf-not-kept", "warning", infNotKept],
+  ["constant-out-of-range", "warning", constantOutOfRange],
   ["mask-value", "warning", maskValue],
   ["all-zero-gradient", "warning", allZeroGradient],
   ["second-moment-underflow", "warning", secondMomentUnderflow],

@@ -114,10 +114,18 @@ export const secondMomentUnderflow: Rule = ({ tensors, casts }) => {
   );
 };
 
-export const keepMasterWeights: Rule = ({ roles }) =>
-  roles.has("optimizer-state") &&
+/** `updates` takes one checkpoint, and makes its last step again from Adam's two moments. Optax saves no learning rate. */
+function updatesHint({ tensors, roles, hasGradients }: Situation): string {
+  const [moment] = secondMoments(tensors);
+  const isNadam = tensors.some(({ name }) => name.endsWith("mu_product"));
+  if (!moment || isNadam || hasGradients || !roles.has("weights")) return "";
+  return `: "precision-scan updates${moment.name.includes("exp_avg_sq") ? "" : " --lr RATE"}" counts them`;
+}
+
+export const keepMasterWeights: Rule = (situation) =>
+  situation.roles.has("optimizer-state") &&
   "There is optimizer state, so this advice is for compute or export. Weights that fit a format can still lose most " +
-    'of their updates in it: "precision-scan updates" counts them.';
+    `of their updates in it${updatesHint(situation)}.`;
 
 export const negligibleGradient: Rule = ({ negligible }) =>
   negligible.size > 0 &&

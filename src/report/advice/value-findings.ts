@@ -2,48 +2,21 @@
 
 import { fits } from "../../measure/figures.js";
 import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
-import { FP16, FP32 } from "../../numerics/formats.js";
 import { headroom } from "../../numerics/rounder.js";
 import { isPerTensor } from "../../numerics/scaling.js";
 import { greatest, sumOf } from "../../support/collections.js";
 import { counted, figure, grouped, listed } from "../../support/text.js";
-import { GRAPH_CONSTANTS } from "../constants.js";
-import { isGradient } from "../roles.js";
+import { octavesOf } from "../estimates.js";
 import type { Tensor } from "../schema.js";
-import { countsAsNonFinite, isAtChosenScale, scaleOf } from "../situation.js";
+import { countsAsNonFinite, isAtChosenScale, isWeightVector, scaleOf } from "../situation.js";
 import { atSteps, foldedList, forCasts, placeText, type Rule } from "./wording.js";
 
 /** With fewer octaves than this below overflow, an ordinary spike reaches it. */
 const THIN_HEADROOM = 2;
 
-/** What code fills a mask with: a type's lowest value, JAX's share of it, or a round number that is low enough. */
-const MASK_CONSTANTS = [
-  FP32.max,
-  0.7 * FP32.max,
-  Number.MAX_VALUE,
-  FP16.max,
-  2 ** 32,
-  1e4,
-  5e4,
-  1e9,
-  1e10,
-  1e12,
-  1e15,
-  1e20,
-  1e30,
-  1e38,
-];
-/** Real values do not leave this many octaves empty below their largest. */
-const MASK_GAP = 4;
 const VANISHING_GAP = 16;
 /** A few values that far down are chance, or what a cancellation left. */
 const FEWEST_IN_A_CLUSTER = 8;
-
-function octavesOf({ histogram }: Tensor): number[] {
-  return Object.keys(histogram)
-    .map(Number)
-    .sort((left, right) => left - right);
-}
 
 export const nonFiniteInput: Rule = ({ sorted, listed: inOrder }) => {
   const holdsAny = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
@@ -77,30 +50,6 @@ export const infNotKept: Rule = ({ tensors, casts }) => {
   );
 };
 
-function isNearMaskConstant(peak: number): boolean {
-  return MASK_CONSTANTS.some((constant) => Math.abs(peak / constant - 1) < 0.01);
-}
-
-function isMask(tensor: Tensor, casts: readonly Cast[]): boolean {
-  const overflowing = casts.filter(({ id }) => tensor.casts[id].verdict === "overflow");
-  const peakIsPositive = ({ id }: Cast): boolean => tensor.casts[id].firstOverflow?.value === tensor.maxAbs;
-  if (overflowing.length === 0 || overflowing.some(peakIsPositive)) return false;
-  const [next, top] = [-Infinity, ...octavesOf(tensor)].slice(-2);
-  return top - next > MASK_GAP;
-}
-
-export const maskValue: Rule = ({ tensors, casts }) => {
-  const masks = tensors.filter(
-    (tensor) => isNearMaskConstant(tensor.maxAbs) && !tensor.estimated && !isGradient(tensor) && isMask(tensor, casts),
-  );
-  return (
-    masks.length > 0 &&
-    `The values that overflow in ${foldedList(masks)} stand apart from the rest, at -${figure(masks[0].maxAbs)}, as a mask's do. ` +
-      "If that is what they are, fill it with the narrow type's own lowest value: torch.finfo(dtype).min. " +
-      "To judge the rest alone, leave it out with --exclude."
-  );
-};
-
 /** How many values lie below the tensor's highest wide gap. */
 function clusterSize(tensor: Tensor): number {
   if (tensor.maxAbs < (tensor.minAbs ?? Infinity) * 2 ** VANISHING_GAP) return 0;
@@ -131,27 +80,13 @@ export const vanishingCluster: Rule = ({ tensors, casts }) => {
   return false;
 };
 
-export const keepConstantWide: Rule = (situation) => {
-  const changed = [...situation.constants].filter(([tensor, kind]) =>
-    situation.casts.some(({ id }) =>
-      kind === GRAPH_CONSTANTS ? !fits(tensor.casts[id].verdict) : tensor.casts[id].verdict !== "exact",
-    ),
-  );
-  if (changed.length === 0) return false;
-  const constants = changed.map(([tensor]) => tensor);
-  const kinds = listed([...new Set(changed.map(([, kind]) => kind))]);
-  return (
-    `Keep ${foldedList(constants, 2)} as stored. By their names they are ${kinds}, where a small error is not a small ` +
-    "error in the model."
-  );
-};
-
 export const thinHeadroom: Rule = (situation) => {
   if (situation.isBrokenRun) return false;
   const peakOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
   const leastMax = Math.min(...situation.casts.map(({ format, scaling }) => (scaling ? Infinity : format.max)));
   const large = situation.tensors.filter(
-    (tensor) => peakOf(tensor) * 2 ** THIN_HEADROOM > leastMax && !isAtChosenScale(tensor),
+    (tensor) =>
+      peakOf(tensor) * 2 ** THIN_HEADROOM > leastMax && !isAtChosenScale(tensor) && !situation.constants.has(tensor),
   );
   const sentence = (cast: Cast): string | false => {
     if (cast.scaling) return false;
@@ -169,7 +104,10 @@ export const thinHeadroom: Rule = (situation) => {
   return forCasts(situation.casts, sentence, "Another batch or step could overflow.");
 };
 
-export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients, budget }) => {
+export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients, budget, constants }) => {
+  const hasMatrices = tensors.some((tensor) => tensor.role === "weights" && !isWeightVector(tensor));
+  const isBiasOrNorm = (tensor: Tensor): boolean =>
+    isWeightVector(tensor) && (hasMatrices || /bias/i.test(tensor.name));
   const sentence = (cast: Cast): string | false => {
     if (cast.scaling) return false;
     const flushed = (tensor: Tensor): number => tensor.casts[cast.id].error?.l2IfFlushed ?? 0;
@@ -177,6 +115,8 @@ export const flushMatters: Rule = ({ tensors, casts, overflowOnly, hasGradients,
     const hurt = tensors.filter((tensor) => {
       const { subnormal, error } = tensor.casts[cast.id];
       if (subnormal === 0 || !error || error.l2IfFlushed <= Math.max(bearable, 2 * error.l2)) return false;
+      // A bias is added, so what it loses is nothing beside the sum. A constant has its own finding.
+      if (isBiasOrNorm(tensor) || constants.has(tensor)) return false;
       // PyTorch's kernels keep subnormals.
       return tensor.role !== "optimizer-state" && !tensor.estimated && !overflowOnly.has(tensor);
     });
@@ -196,7 +136,9 @@ const BLOCK_FORMATS = [
   { bits: 8, names: "mxfp8" },
 ];
 
-export const scaledCastSuggested: Rule = ({ tensors, casts }) => {
+export const scaledCastSuggested: Rule = ({ tensors, casts, recordings }) => {
+  // A scaled cast needs the values themselves.
+  if (recordings?.length) return false;
   const failing = casts.find(
     ({ id, format, scaling }) =>
       !scaling &&

@@ -2,11 +2,12 @@
 
 import { matchTensors } from "../../inputs/matching.js";
 import { type CastFigures, fits, isWorse } from "../../measure/figures.js";
-import { type Cast, unitRoundoff } from "../../numerics/casts.js";
+import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { greatest, groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
 import { foldedList, placeText } from "../advice/wording.js";
+import { bearsRounding } from "../constants.js";
 import { hasOverflowed, isSmallResult, negligibleGradients } from "../noise.js";
 import type { Gate, Report, Tensor, Violation } from "../schema.js";
 import { isJudged, type Situation, scaleOf } from "../situation.js";
@@ -45,7 +46,7 @@ function regression(
 ): Pick<Violation, "allowed" | "found" | "message"> | undefined {
   const found = now.error?.l2 ?? null;
   const wasDegraded = before.verdict === "degraded";
-  const allowed = wasDegraded ? 2 * (before.error?.l2 ?? 0) : unitRoundoff(cast);
+  const allowed = wasDegraded ? 2 * (before.error?.l2 ?? 0) : errorLimit(cast);
   if (!fits(now.verdict) && isWorse(now.verdict, before.verdict)) {
     return { allowed, found, message: `went from ${described(before)} in the baseline to ${described(now)}` };
   }
@@ -185,8 +186,14 @@ export function compareWithBaseline(
     // Each recording's gradients are at the scale that suits it, as they would be under a scaler.
     const comparable =
       scaleOf(tensor, situation) === scaleOf(before, baseline.report) || (tensor.estimated && before.estimated);
-    if (comparable) violations.push(...regressions(tensor, before, casts, overflowOnly.has(tensor)));
+    const telling = casts.filter(({ id }) => !bearsRounding(situation.constants.get(tensor), tensor.casts[id]));
+    if (comparable) violations.push(...regressions(tensor, before, telling, overflowOnly.has(tensor)));
     else gaps.rescaled.push(tensor);
+  }
+  if (gaps.rescaled.length === matches.size) {
+    throw new InputError(
+      `the baseline ${printable(baseline.path)} has every tensor at another loss scale, so nothing can be compared.\nSave a new one.`,
+    );
   }
   for (const tensor of failOnMissing ? gaps.missing.splice(0) : []) {
     violations.push(

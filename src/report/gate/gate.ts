@@ -53,8 +53,10 @@ function* tensorViolations(situation: Situation, settings: GateSettings): Genera
     const noScale = closed.get(tensor);
     if (noScale && asksAnything(rules)) yield noScale;
     const overflowOnly = situation.overflowOnly.has(tensor);
+    const constant = situation.constants.get(tensor);
+    const scale = scaleOf(tensor, situation);
     for (const cast of situation.casts) {
-      const trial = { tensor, cast, scale: scaleOf(tensor, situation), figures: tensor.casts[cast.id], overflowOnly };
+      const trial = { tensor, cast, scale, figures: tensor.casts[cast.id], overflowOnly, constant };
       for (const breach of breaches(trial, rules)) yield violationOf(tensor, cast.id, breach);
     }
   }

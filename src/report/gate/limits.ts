@@ -2,10 +2,11 @@
 
 import type { Place } from "../../inputs/matching.js";
 import { type CastFigures, fits } from "../../measure/figures.js";
-import { type Cast, unitRoundoff } from "../../numerics/casts.js";
+import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
 import { counted, figure, overflowText } from "../../support/text.js";
+import { bearsRounding } from "../constants.js";
 import { hasOverflowed } from "../noise.js";
 import type { Tensor, Violation } from "../schema.js";
 import type { Baseline } from "./baseline.js";
@@ -51,6 +52,8 @@ export interface Trial {
   figures: CastFigures;
   /** Its underflow and error mean nothing. */
   overflowOnly: boolean;
+  /** What kind of constant it is, if any. */
+  constant?: string;
 }
 
 function headroomBreach({ tensor, cast, scale, figures }: Trial, allowed: number): Breach | undefined {
@@ -91,8 +94,8 @@ export function* breaches(trial: Trial, rules: Rules): Generator<Breach> {
     const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;
     yield { limit: "l2Error", allowed: rules.l2Error, found: l2, message };
   }
-  if (rules.check && !fits(figures.verdict)) {
-    const allowed = unitRoundoff(cast);
+  if (rules.check && !fits(figures.verdict) && !bearsRounding(trial.constant, figures)) {
+    const allowed = errorLimit(cast);
     const detail = l2 === null ? overflowing() : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
     yield {
       limit: "check",

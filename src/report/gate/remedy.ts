@@ -20,7 +20,8 @@ function wouldPass(
     const scale = scaleFor(tensor);
     const figures = estimatedFigures(tensor, cast, scale);
     const overflowOnly = situation.overflowOnly.has(tensor);
-    return breaches({ tensor, cast, scale, figures, overflowOnly }, rulesFor(tensor, settings)).next().done;
+    const trial = { tensor, cast, scale, figures, overflowOnly, constant: situation.constants.get(tensor) };
+    return breaches(trial, rulesFor(tensor, settings)).next().done;
   });
 }
 
@@ -82,6 +83,13 @@ function withoutOptimizerState(violations: Violation[], { tensors }: Situation):
   return `Only optimizer state fails. If that stays as stored, ${how} would pass.`;
 }
 
+function withoutConstants(violations: Violation[], { constants, tensors }: Situation): string | undefined {
+  const places = new Set([...constants.keys()].map(placeKey));
+  const isOfConstant = (violation: Violation): boolean => violation.cast !== null && places.has(placeKey(violation));
+  if (constants.size === tensors.length || !violations.every(isOfConstant)) return undefined;
+  return "Only constants fail. If your conversion clamps them or keeps them wide, leave them out with --exclude.";
+}
+
 export function remedyFor(violations: Violation[], situation: Situation, settings: GateSettings): string | undefined {
   if (violations.length === 0) return undefined;
   if (violations.every(({ limit }) => limit === "unread"))
@@ -90,6 +98,7 @@ export function remedyFor(violations: Violation[], situation: Situation, setting
   if (settings.baseline) return undefined;
   return (
     withoutOptimizerState(violations, situation) ??
+    withoutConstants(violations, situation) ??
     otherScale(violations, situation, settings) ??
     otherCast(violations, situation, settings)
   );

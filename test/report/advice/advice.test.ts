@@ -172,6 +172,7 @@ const FINDINGS = {
   "inf-not-kept": [{ x: [1, -Infinity] }, { formats: "fp8-e4m3:per-tensor" }],
   "second-moment-already-zero": ["fixtures/advice/adam-fp16.pt"],
   "gradients-may-be-scaled": ["fixtures/advice/still-scaled.pt"],
+  "constant-out-of-range": [{ "fc.weight": [1], "norm.eps": [1e-12] }, { formats: "fp16" }],
   "mask-value": ["fixtures/advice/mask-model.safetensors"],
   "vanishing-cluster": ["fixtures/advice/untrained-rows.safetensors"],
   "keep-constant-wide": ["fixtures/advice/constants-model.safetensors"],

@@ -18,9 +18,7 @@ function mostlyUnread() {
 test("unread data is said in the headline, with its share of the bytes", async () => {
   const { status, stdout } = await cli([mostlyUnread()]);
   expect(status).toBe(0);
-  expect(flat(stdout)).toMatch(
-    /Use FP16: no value that was read changes. But 99.0% of the bytes were not read: "packed"/,
-  );
+  expect(flat(stdout)).toMatch(/No format is recommended, since 99.0% of the bytes were not read: "packed"/);
 });
 
 test.each([[["--check"]], [["--max-overflow", "0"]], [["--min-headroom", "1"]]])(
@@ -136,9 +134,9 @@ test("without gradients a scale applies to everything, and a merge with gradient
 });
 
 test("a tensor whose scale differs from the baseline's is not compared", async () => {
-  const baseline = await baselineOf({ weight: [1e-6] }, { scale: 1024 });
-  const report = await scanVectors({ weight: [1e-6], grads: [1] }, { scale: 1024, baseline });
-  expect([report.gate.passed, codesOf(report)]).toEqual([true, ["baseline-scale-differs"]]);
+  const baseline = await baselineOf({ weight: [1e-6], x: [1] }, { scale: 1024 });
+  const report = await scanVectors({ weight: [1e-6], x: [1], grads: [1] }, { scale: 1024, baseline });
+  expect([report.gate.passed, codesOf(report)]).toEqual([true, ["unknown-role-scaled", "baseline-scale-differs"]]);
 });
 
 test("2^16 as cmd.exe passes it on is warned of", async () => {
@@ -192,4 +190,10 @@ test("an overflow in a tensor that the baseline lacks is warned of", async () =>
   expect(warnings.map(({ message }) => message)).toEqual([
     expect.stringContaining('an overflow in "c" is not compared'),
   ]);
+});
+
+test("a baseline with which nothing can be compared is refused", async () => {
+  const baseline = await baselineOf({ weight: [1e-6] }, { scale: 1024 });
+  const later = scanVectors({ weight: [1e9], grads: [1] }, { scale: 1024, baseline });
+  await expect(later).rejects.toThrow("nothing can be compared");
 });
