@@ -1,12 +1,11 @@
 import { STDIN } from "../bytes/files.js";
 import { comparePairs, gateOf } from "../compare/compare.js";
 import type { Comparison } from "../compare/result.js";
-import { findTwins, type Twins } from "../compare/twins.js";
+import { findTwins, type Twins, unreadInEither } from "../compare/twins.js";
 import { filterOf } from "../inputs/filter.js";
 import { type FileMember, Inputs, skippedAmong } from "../inputs/inputs.js";
 import { holding, isTensor } from "../inputs/open-tensors.js";
 import { COMPARISON_KINDS } from "../render/outputs.js";
-import { unreadAmong } from "../report/coverage.js";
 import { InputError } from "../support/errors.js";
 import { listedNames, printable } from "../support/text.js";
 import { countOf } from "../tensor/values.js";
@@ -61,8 +60,11 @@ export async function compare(
     const isPicked = paths.some((path) => path.includes("::"));
     const twins = findTwins(reference.members, other.members, filter, isPicked);
     refuseNothingToCompare(twins, reference, other);
-    const skipped = skippedAmong([...reference.members, ...other.members]).filter(({ name }) => filter.selects(name));
-    const unread = options.allowUnread ? [] : unreadAmong(skipped);
+    const [inReference, inOther] = [reference, other].map(({ members }) =>
+      skippedAmong(members).filter(({ name }) => filter.selects(name)),
+    );
+    const skipped = [...inReference, ...inOther];
+    const unread = options.allowUnread ? [] : unreadInEither(inReference, inOther);
     const { tensors, total, warnings } = await comparePairs(twins.pairs, maxL2Error, { threads, onProgress });
     return {
       reference: reference.path,

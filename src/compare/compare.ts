@@ -17,7 +17,7 @@ import type { TensorPair } from "./twins.js";
 function nonFiniteWarnings(found: Map<TensorPair, Differences>): Warning[] {
   const kinds = [
     ["sharedNonFinite", "non-finite-input", "the same NaN or Inf in both inputs"],
-    ["madeFinite", "made-finite", "NaN or Inf only in the reference"],
+    ["madeFinite", "made-finite", "an Inf that was clamped"],
   ] as const;
   return kinds.flatMap(([field, code, what]) => {
     const holding = [...found].filter(([, differences]) => differences[field] > 0);
@@ -46,11 +46,14 @@ export async function comparePairs(
     running,
   );
   const found = new Map(comparable.map((pair, index) => [pair, mergeDifferences(bySpan[index])]));
-  const { error, reference, maxAbs, nonFinite } = mergeDifferences([...found.values()]);
+  const tensors = pairs.map((pair) => judgePair(pair, found.get(pair), maxL2Error));
+  // A mask's size would drown every other error.
+  const pooled = pairs.flatMap((pair, index) => (tensors[index].clamped ? [] : (found.get(pair) ?? [])));
+  const { error, reference, maxAbs, nonFinite } = mergeDifferences(pooled);
   const expected = emptySum();
-  for (const differences of found.values()) addSum(expected, expectedOf(differences));
+  for (const differences of pooled) addSum(expected, expectedOf(differences));
   return {
-    tensors: pairs.map((pair) => judgePair(pair, found.get(pair), maxL2Error)),
+    tensors,
     total: {
       count: sumOf(comparable, (pair) => countOf(pair.reference.values)),
       l2: normRatio(error, reference),

@@ -9,12 +9,14 @@ import { floorLog2, powerOfTwo } from "../numerics/powers.js";
 import { addSquares, addSum, emptySum, type SquareSum } from "../numerics/square-sum.js";
 import type { Grain } from "../tensor/encoding.js";
 import { grainOf, hasCodes } from "../tensor/values.js";
+import { LEAST_MASK } from "./clamped.js";
+import { Importance, RUN } from "./importance.js";
 import { stepReader } from "./steps.js";
 import { clampedError, mostError, type Stretch, stretchLength } from "./stretches.js";
 
 /** Beyond 2^±this, float64 has no room for the square of a small difference. */
 const PLAIN_OCTAVES = 200;
-const FLOAT64_GRID = { fractionBits: 52, minNormal: powerOfTwo(-1022) };
+const FLOAT64_GRID = { fractionBits: 52, minNormal: powerOfTwo(-1022), max: Number.MAX_VALUE };
 
 export interface Differences {
   reference: SquareSum;
@@ -24,11 +26,13 @@ export interface Differences {
   /** The least that is expected of the type. */
   noise: SquareSum;
   maxAbs: number;
-  /** Where the other is NaN or Inf and the reference is not the same; where only the reference is; where both are. */
+  /** Where the other is NaN or Inf and the reference is not the same; where an Inf was clamped; where both are alike. */
   nonFinite: number;
   madeFinite: number;
   sharedNonFinite: number;
   firstNonFinite?: number;
+  /** The first place where the reference's NaN or Inf became an ordinary number. */
+  firstErased?: number;
   /** The worst of those that are far beyond their own rounding. */
   stretch?: Stretch;
 }
@@ -38,8 +42,8 @@ function noDifferences(): Differences {
   return { ...sums, maxAbs: 0, nonFinite: 0, madeFinite: 0, sharedNonFinite: 0 };
 }
 
-function keepWorse(found: Differences, stretch: Stretch | undefined): void {
-  if (stretch && stretch.error > (found.stretch?.error ?? 0)) found.stretch = stretch;
+function isWorse(stretch: Stretch, found: Differences): boolean {
+  return stretch.error > (found.stretch?.error ?? 0);
 }
 
 export function mergeDifferences(parts: readonly Differences[]): Differences {
@@ -49,13 +53,20 @@ export function mergeDifferences(parts: readonly Differences[]): Differences {
     for (const count of ["nonFinite", "madeFinite", "sharedNonFinite"] as const) total[count] += part[count];
     total.maxAbs = Math.max(total.maxAbs, part.maxAbs);
     total.firstNonFinite ??= part.firstNonFinite;
-    keepWorse(total, part.stretch);
+    total.firstErased ??= part.firstErased;
+    if (part.stretch && isWorse(part.stretch, total)) total.stretch = part.stretch;
   }
   return total;
 }
 
 /** Counts the pairs that are not both finite, and sets them to zero. Gives the largest magnitude of the rest. */
-function setAsideNonFinite(blocks: Float64Array[], start: number, count: number, found: Differences): number {
+function setAsideNonFinite(
+  blocks: Float64Array[],
+  start: number,
+  count: number,
+  leastClamp: number,
+  found: Differences,
+): number {
   const [reference, other, steps] = blocks;
   let peak = 0;
   for (let index = 0; index < count; index++) {
@@ -64,8 +75,10 @@ function setAsideNonFinite(blocks: Float64Array[], start: number, count: number,
       if (size > peak) peak = size;
       continue;
     }
-    if (Number.isFinite(other[index])) found.madeFinite++;
-    else if (Object.is(other[index], reference[index])) found.sharedNonFinite++;
+    if (Number.isFinite(other[index])) {
+      if (Math.sign(reference[index]) * other[index] >= leastClamp) found.madeFinite++;
+      else found.firstErased ??= start + index;
+    } else if (Object.is(other[index], reference[index])) found.sharedNonFinite++;
     else {
       found.nonFinite++;
       found.firstNonFinite ??= start + index;
@@ -87,12 +100,23 @@ class Summer {
     private readonly grid: typeof FLOAT64_GRID,
     private readonly hasSteps: boolean,
     private readonly grain: Grain | undefined,
+    private readonly importance: Importance | undefined,
   ) {}
 
   private isOff(from: number, to: number, error: number, most: number): boolean {
     if (error <= most) return false;
     const [reference, other] = this.blocks;
     return !this.grain || error - clampedError(reference.subarray(from, to), other.subarray(from, to)) > most;
+  }
+
+  /** Whether a stretch that is off would pass without its runs that an importance matrix explains. */
+  private isOnPurpose(start: number, from: number, to: number, most: number): boolean {
+    if (!this.importance) return false;
+    const [reference, other] = this.blocks.map((block) => block.slice(from, to));
+    for (let at = 0; at < other.length; at += RUN)
+      if (this.importance.explains(start + from + at)) other.set(reference.subarray(at, at + RUN), at);
+    const error = reference.reduce((sum, value, index) => sum + (other[index] - value) ** 2, 0);
+    return error - clampedError(reference, other) <= most;
   }
 
   /** The blocks hold the values over `unit`. False, with nothing summed, if they hold NaN or Inf. */
@@ -113,13 +137,16 @@ class Summer {
       if (!(error < Infinity)) return false;
       const castError = hasSteps ? passes.sumStepNoise(from, from + length, grain?.hasZero === true) : results[3];
       const expected = Math.max(results[2], castError);
-      if (this.isOff(from, from + length, error, mostError(expected, results[0], grain))) {
-        keepWorse(found, {
+      const most = mostError(expected, results[0], grain);
+      if (this.isOff(from, from + length, error, most)) {
+        const stretch = {
           start: start + from,
           count: length,
           error: unit * Math.sqrt(error / length),
           expected: unit * Math.sqrt(expected / length),
-        });
+        };
+        // Asking why reads other rows, so it is left for the few stretches that would be the worst so far.
+        if (isWorse(stretch, found) && !this.isOnPurpose(start, from, from + length, most)) found.stretch = stretch;
       }
       squares += results[0];
       errors += error;
@@ -137,7 +164,8 @@ class Summer {
 
   /** For blocks with NaN or Inf, and for float64, whose squares may not fit. */
   addWithCare(start: number, count: number): void {
-    const peak = setAsideNonFinite(this.blocks, start, count, this.found);
+    const leastClamp = Math.min(this.grid.max, LEAST_MASK);
+    const peak = setAsideNonFinite(this.blocks, start, count, leastClamp, this.found);
     const isPlain = peak === 0 || Math.abs(floorLog2(peak)) < PLAIN_OCTAVES;
     const unit = isPlain ? 1 : powerOfTwo(floorLog2(peak));
     if (!isPlain) for (const block of this.blocks) for (let index = 0; index < count; index++) block[index] /= unit;
@@ -155,7 +183,8 @@ function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan
   if (hasSteps) readers.push(new BlockReader(slots[2], other, end, stepReader(span, grain)));
   // A scale can put a scheme's normal range anywhere. Its floor is half its noise, as a block's peak is often exact.
   const grid = scheme ? { ...FLOAT64_GRID, fractionBits: scheme.format.fractionBits + 1 } : other.dtype.format;
-  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps, grain);
+  const importance = other.encoding === "coded" ? new Importance(span.values, other) : undefined;
+  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps, grain, importance);
   const isWide = span.values.dtype.bytes === 8 || other.dtype.bytes === 8;
   for (let start = span.start; start < end; start += PAIR_BLOCK) {
     const count = Math.min(PAIR_BLOCK, end - start);

@@ -5,6 +5,7 @@ import { normRatio, rootMean, type SquareSum } from "../numerics/square-sum.js";
 import { counted, figure, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
 import { countOf, indexAt, quantisationOf } from "../tensor/values.js";
+import { clampedConstant } from "./clamped.js";
 import type { Differences } from "./differences.js";
 import type { ComparedTensor, Fault } from "./result.js";
 import { STRETCH_FACTOR } from "./stretches.js";
@@ -37,6 +38,10 @@ function faultOf({ reference }: TensorPair, found: Differences, storage: string,
   const { nonFinite, firstNonFinite = 0, stretch } = found;
   if (nonFinite > 0) {
     const message = `has ${counted(nonFinite, "new NaN or Inf value")}; the first is at ${placeOf(firstNonFinite)}.`;
+    return { limit: "nonFinite", message };
+  }
+  if (found.firstErased !== undefined) {
+    const message = `has an ordinary number at ${placeOf(found.firstErased)}, where the reference has NaN or Inf.`;
     return { limit: "nonFinite", message };
   }
   const l2 = normRatio(found.error, found.reference);
@@ -74,12 +79,14 @@ export function judgePair(pair: TensorPair, found: Differences | undefined, maxL
     const fault: Fault = { limit: "shape", message: `has shape ${given}, and ${wanted} in the reference.` };
     return { ...described, l2: null, expectedL2: null, maxAbs: null, nonFinite: 0, fault };
   }
+  const fault = faultOf(pair, found, storageOf(described.other), maxL2Error);
+  const clamped = fault && fault.limit !== "nonFinite" ? clampedConstant(pair) : undefined;
   return {
     ...described,
     l2: normRatio(found.error, found.reference),
     expectedL2: normRatio(expectedOf(found), found.reference),
     maxAbs: found.maxAbs,
     nonFinite: found.nonFinite,
-    fault: faultOf(pair, found, storageOf(described.other), maxL2Error),
+    ...(clamped ? { clamped } : { fault }),
   };
 }

@@ -11,6 +11,13 @@ export interface Fault {
   message: string;
 }
 
+/** A constant that was out of the other type's range, and still does its work. */
+export interface Clamped {
+  kind: "mask" | "epsilon";
+  from: number;
+  to: number;
+}
+
 /** The file, name, dtype and shape are the reference's. The errors are null if the other has another shape. */
 export interface ComparedTensor extends Operand {
   count: number;
@@ -24,6 +31,8 @@ export interface ComparedTensor extends Operand {
   /** How many of the other's values are newly NaN or Inf. */
   nonFinite: number;
   fault?: Fault;
+  /** It passes, and is left out of the total's errors. */
+  clamped?: Clamped;
 }
 
 export interface Comparison {

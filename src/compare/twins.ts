@@ -2,9 +2,10 @@
 
 import { underEveryName } from "../inputs/aliases.js";
 import type { Filter } from "../inputs/filter.js";
-import type { FileMember } from "../inputs/inputs.js";
+import { type FileMember, type Skipped, skippedAmong } from "../inputs/inputs.js";
 import { matchTensors } from "../inputs/matching.js";
 import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
+import { unreadAmong } from "../report/coverage.js";
 
 export interface TensorPair {
   reference: HeldTensor;
@@ -15,6 +16,17 @@ export interface Twins {
   pairs: TensorPair[];
   onlyInReference: HeldTensor[];
   onlyInOther: HeldTensor[];
+}
+
+/** A packed weight that cannot be decoded keeps the name of its codes. */
+function asWeight(skip: Skipped): Skipped {
+  return { ...skip, name: skip.name.replace(/(?<=^|\.)(qweight|weight_packed)$/, "weight") };
+}
+
+/** Without those that the other input has, and that could not be read there: they count as unread. */
+function absentFrom(members: FileMember[], tensors: HeldTensor[]): HeldTensor[] {
+  const unread = matchTensors(tensors, unreadAmong(skippedAmong(members)).map(asWeight));
+  return tensors.filter((tensor) => !unread.has(tensor));
 }
 
 /**
@@ -38,5 +50,16 @@ export function findTwins(
     const other = matches.get(reference);
     return other && filter.selects(reference.name) ? { reference, other } : [];
   });
-  return { pairs, onlyInReference: unpaired(referenceMembers), onlyInOther: unpaired(otherMembers) };
+  return {
+    pairs,
+    onlyInReference: absentFrom(otherMembers, unpaired(referenceMembers)),
+    onlyInOther: absentFrom(referenceMembers, unpaired(otherMembers)),
+  };
+}
+
+/** Each once, though it be unread in both inputs. */
+export function unreadInEither(reference: Skipped[], other: Skipped[]): Skipped[] {
+  const [inReference, inOther] = [reference, other].map(unreadAmong);
+  const repeated = new Set(matchTensors(inReference, inOther).values());
+  return [...inReference, ...inOther.filter((skip) => !repeated.has(skip))];
 }

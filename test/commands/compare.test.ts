@@ -99,7 +99,7 @@ test("--max-l2-error sets a limit in place of the expected error, and the filter
 test("NaN and Inf in the reference are left out, with a warning", async () => {
   const result = await compared(
     fileOf({ mask: [-Infinity, NaN, Infinity, 1] }),
-    fileOf({ mask: [-Infinity, NaN, 9, 1] }),
+    fileOf({ mask: [-Infinity, NaN, 65504, 1] }),
     "--check",
   );
   expect(result).toMatchObject({ tensors: [{ l2: 0, nonFinite: 0 }], gate: { passed: true } });
@@ -338,4 +338,67 @@ test.each([
   for (const at of SCALE_OFFSETS[scheme].map((offset) => block + offset))
     bytes.writeUInt16LE(factor === 0 ? 0 : bytes.readUInt16LE(at) + 0x400, at);
   expect(await passes()).toBe(false);
+});
+
+test.each([
+  [-Infinity, 0],
+  [-Infinity, 1e4],
+  [NaN, 1],
+])("%d in the reference that became %d fails", async (before, after) => {
+  expect(limitsOf(await compared(fileOf({ w: [before, 1] }), fileOf({ w: [after, 1] }), "--check"))).toEqual([
+    ["w", "nonFinite"],
+  ]);
+});
+
+const converted = (name) => [`fixtures/pairs/${name}.onnx`, `fixtures/pairs/${name}-fp16.onnx`];
+
+test.each([["--check"], ["--max-l2-error=1%"]])(
+  "a converter's clamped masks and epsilons are listed, and pass %s",
+  async (flag) => {
+    const { tensors, total, gate } = await compared(...converted("masked"), flag);
+    expect(Object.fromEntries(tensors.map(({ name, clamped }) => [name, clamped?.kind]))).toEqual({
+      "/Constant_output_0": "mask",
+      "/LayerNorm/Constant_output_0": "epsilon",
+      val_7: "mask",
+      weight: undefined,
+    });
+    expect(total.l2).toBeLessThan(2 ** -11);
+    expect(gate.passed).toBe(true);
+    expect((await cli(["compare", ...converted("masked")])).stdout).toContain("Clamped from -3.4e38 to -10000");
+  },
+);
+
+test("a weight, a factor or a scale that the converter clamped fails", async () => {
+  const { gate } = await compared(...converted("clamped"), "--check");
+  expect(gate.violations.map(({ name }) => name).sort()).toEqual(["/Constant_output_0", "input_scale", "weight"]);
+});
+
+const IMPORTANCE = ["fixtures/pairs/importance-f16.gguf", "fixtures/pairs/importance.gguf"];
+
+test.each([
+  ["Q3_K", 108, 110],
+  ["Q6_K", 208, 210],
+  ["Q4_0", 0, 18],
+  ["Q4_1", 0, 20],
+  ["Q5_0", 0, 22],
+  ["Q5_1", 0, 24],
+])("%s made with an importance matrix passes, and fails with one wrong scale", async (scheme, scaleAt, blockBytes) => {
+  const passes = async (bytes) =>
+    (await compared(`${IMPORTANCE[0]}::Q4_0`, `${fileWith("q.gguf", bytes)}::${scheme}`, "--check")).gate.passed;
+  expect(await passes(readFileSync(IMPORTANCE[1]))).toBe(true);
+  const at = (await withValues(IMPORTANCE[1], (tensors) => tensors[scheme].source.offset)) + 7 * blockBytes + scaleAt;
+  // A half's exponent starts at 0x400.
+  const changes = [() => 0, (code) => code + 0x400, ...(scheme === "Q3_K" ? [] : [(code) => code - 0x400])];
+  for (const change of changes) {
+    const bytes = readFileSync(IMPORTANCE[1]);
+    bytes.writeUInt16LE(change(bytes.readUInt16LE(at)), at);
+    expect(await passes(bytes)).toBe(false);
+  }
+});
+
+test("an unread tensor counts once, and not also as missing", async () => {
+  const result = await compared(...IMPORTANCE, "--check");
+  expect([limitsOf(result), result.onlyInReference]).toEqual([[["IQ4_NL", "unread"]], []]);
+  expect((await compared(...IMPORTANCE, "--check", "--allow-unread")).gate.passed).toBe(true);
+  expect(limitsOf(await compared(IMPORTANCE[1], IMPORTANCE[1], "--check"))).toEqual([["IQ4_NL", "unread"]]);
 });
