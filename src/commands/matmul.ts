@@ -4,7 +4,7 @@ import { type ProductFigures, simulateProduct } from "../hardware/product.js";
 import { adviseOnProduct } from "../hardware/product-advice.js";
 import { recipesOf, recipeWarnings } from "../hardware/recipes.js";
 import type { MatmulResult } from "../hardware/results.js";
-import { affordableRows, everyRow, sampledRows, WORK_BUDGET } from "../hardware/rows.js";
+import { affordableRows, everyRow, outputBound, sampledRows, WORK_BUDGET } from "../hardware/rows.js";
 import type { ReadOptions } from "../inputs/inputs.js";
 import { type HeldTensor, holding, operandOf } from "../inputs/open-tensors.js";
 import { peakOf } from "../numerics/scaling.js";
@@ -115,6 +115,8 @@ export async function matmul(
     else for (const { chunks } of outputs) for (const _row of chunks());
 
     const outputPeak = exactRows.reduce((peak, row) => Math.max(peak, peakOf(row, 0, row.length)), 0);
+    const needsBound = sampled && recipes.some(({ acc16 }) => acc16);
+    const unseenBound = needsBound ? outputBound(everyRow(x, k, rows), weights, bias) : 0;
     return {
       model: gpu.name,
       x: operandOf(x),
@@ -128,7 +130,7 @@ export async function matmul(
       sampled,
       warnings: [...holder.warnings, ...recipeWarnings(recipes)],
       casts,
-      advice: adviseOnProduct(recipes, casts, budget, { ...sizes, outputPeak }, scale),
+      advice: adviseOnProduct(recipes, casts, budget, { ...sizes, outputPeak, unseenBound }, scale),
     };
   });
 }

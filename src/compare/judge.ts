@@ -2,9 +2,10 @@
 
 import { operandOf } from "../inputs/open-tensors.js";
 import { normRatio, rootMean, type SquareSum } from "../numerics/square-sum.js";
+import { constantKind } from "../report/constants.js";
 import { counted, figure, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
-import { countOf, indexAt, quantisationOf } from "../tensor/values.js";
+import { countOf, indexAt, quantisationOf, readNumbers, type Values } from "../tensor/values.js";
 import { clampedConstant } from "./clamped.js";
 import type { Differences } from "./differences.js";
 import type { ComparedTensor, Fault } from "./result.js";
@@ -33,7 +34,16 @@ function timesText(error: number, expected: number): string {
   return expected > 0 ? `${figure(error / expected)} times what` : "more than";
 }
 
-function faultOf({ reference }: TensorPair, found: Differences, storage: string, limit?: number): Fault | undefined {
+function isAllZero(values: Values): boolean {
+  return readNumbers(values, 0, new Float64Array(countOf(values))).every((value) => value === 0);
+}
+
+function faultOf(
+  { reference, other }: TensorPair,
+  found: Differences,
+  storage: string,
+  limit?: number,
+): Fault | undefined {
   const placeOf = (flat: number): string => `[${indexAt(reference.values, flat).join(", ")}]`;
   const { nonFinite, firstNonFinite = 0, stretch } = found;
   if (nonFinite > 0) {
@@ -46,6 +56,9 @@ function faultOf({ reference }: TensorPair, found: Differences, storage: string,
   }
   const l2 = normRatio(found.error, found.reference);
   const hasError = l2 === Infinity ? "is not all zero, as the reference is" : `has an L2 error of ${figure(l2)}`;
+  // That is all that the type can do, and yet the model then divides by zero.
+  if (l2 === 1 && constantKind(reference.name) === "epsilons" && isAllZero(other.values))
+    return { limit: "check", message: `is an epsilon, and vanishes in ${storage}.` };
   if (limit !== undefined)
     return l2 > limit ? { limit: "l2Error", message: `${hasError}, over the limit of ${figure(limit)}.` } : undefined;
 

@@ -8,12 +8,16 @@ import type { MatmulResult } from "./results.js";
 
 /** A suggested scale leaves X, and Y if it is summed in FP16, this many octaves below overflow. */
 const SPARE_OCTAVES = 8;
+/** Half of FP16's range, which leaves room for the sum's own rounding. */
+const SAFE_SUM = 2 ** 15;
 
 /** Of the unscaled X, and the largest magnitude seen in the exact Y. */
 export interface Sizes {
   peak: number;
   rms: number;
   outputPeak: number;
+  /** The most that a sum could reach in a row that was not computed, or 0. */
+  unseenBound: number;
 }
 
 /** Narrower operands come first, and then a narrower accumulator. */
@@ -30,12 +34,14 @@ export function adviseOnProduct(
   recipes: readonly Recipe[],
   figures: Record<string, ProductFigures>,
   budget: number,
-  { peak, rms, outputPeak }: Sizes,
+  { peak, rms, outputPeak, unseenBound }: Sizes,
   scale: number,
 ): MatmulResult["advice"] {
   const errorOf = ({ id }: Recipe): number => figures[id].error?.l2 ?? Infinity;
-  const [best] = recipes
-    .filter((recipe) => errorOf(recipe) <= budget)
+  const within = recipes.filter((recipe) => errorOf(recipe) <= budget);
+  const mayOverflow = within.filter(({ acc16 }) => acc16 && unseenBound * scale > SAFE_SUM);
+  const [best] = within
+    .filter((recipe) => !mayOverflow.includes(recipe))
     .sort((left, right) => costOf(left) - costOf(right) || errorOf(left) - errorOf(right));
   const half = recipes.find(
     ({ id, cast }) => cast.name === "fp16" && (figures[id].error?.operands ?? 0) > 2 * unitRoundoff(cast),
@@ -49,5 +55,6 @@ export function adviseOnProduct(
     recommended: best ? { cast: best.id } : null,
     suggestedLog2Scale: helps ? log2Scale : null,
     failByAccumulation: recipes.map(({ id }) => id).filter((id) => failsByAccumulation(figures[id], budget)),
+    mayOverflow: mayOverflow.map(({ id }) => id),
   };
 }

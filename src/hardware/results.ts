@@ -26,6 +26,8 @@ export interface MatmulResult {
     suggestedLog2Scale: number | null;
     /** The casts that miss the budget more through their sums than through their operands. */
     failByAccumulation: string[];
+    /** The casts that are within the budget on a sample, but whose FP16 sums could overflow in another row. */
+    mayOverflow: string[];
   };
 }
 

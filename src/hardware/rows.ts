@@ -39,3 +39,16 @@ export function* sampledRows(
     yield readFinite(x, (wanted >= first && wanted < end ? wanted : drawn) * k, k);
   }
 }
+
+/** No output of any row, nor any partial sum, is larger than this, by the Cauchy–Schwarz inequality. */
+export function outputBound(rows: Iterable<Float64Array>, w: Float64Array, bias: Float64Array): number {
+  let longestRow = 0;
+  for (const row of rows) {
+    let squares = 0;
+    for (const value of row) squares += value * value;
+    longestRow = Math.max(longestRow, squares);
+  }
+  const columns = new Float64Array(bias.length);
+  for (let index = 0; index < w.length; index++) columns[index % columns.length] += w[index] * w[index];
+  return columns.reduce((most, squares, at) => Math.max(most, Math.sqrt(longestRow * squares) + Math.abs(bias[at])), 0);
+}

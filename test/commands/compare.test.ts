@@ -402,3 +402,8 @@ test("an unread tensor counts once, and not also as missing", async () => {
   expect((await compared(...IMPORTANCE, "--check", "--allow-unread")).gate.passed).toBe(true);
   expect(limitsOf(await compared(IMPORTANCE[1], IMPORTANCE[1], "--check"))).toEqual([["IQ4_NL", "unread"]]);
 });
+
+test("an epsilon that vanishes fails, though a cast does no better", async () => {
+  const half = fileWith("half.npy", npy(Uint16Array.of(0), [1], { descr: "<f2" }));
+  expect(limitsOf(await compared(`${fileOf({ eps: [1e-12] })}::eps`, half, "--check"))).toEqual([["eps", "check"]]);
+});

@@ -173,3 +173,19 @@ test("a scale on X is not suggested for a W that is too small", async () => {
   const w = fileWith("w.npy", npy(noise(64, 1e-6), [8, 8]));
   expect((await matmul(x, w)).advice.suggestedLog2Scale).toBeNull();
 });
+
+test("a sample does not choose FP16 sums that overflow in a row outside it", async () => {
+  // Row 0 has the largest value, and row 777 the largest sum: 16 × 100 × 50.
+  const x = new Float32Array(1000 * 16)
+    .fill(1)
+    .fill(100, 777 * 16, 778 * 16)
+    .fill(200, 0, 1);
+  const files = (scale) => [
+    fileWith("x.npy", npy(x, [1000, 16])),
+    fileWith("w.npy", npy(new Float32Array(16).fill(scale), [16, 1])),
+  ];
+  const run = (scale, all) => matmulCommand(files(scale), { formats: "fp16:acc16,fp16", all }, {}, 1);
+  expect((await run(50, true)).casts["fp16:acc16"].overflow).toBe(1);
+  expect((await run(50)).advice).toMatchObject({ recommended: { cast: "fp16" }, mayOverflow: ["fp16:acc16"] });
+  expect((await run(1)).advice).toMatchObject({ recommended: { cast: "fp16:acc16" }, mayOverflow: [] });
+});

@@ -23,6 +23,7 @@ function hasOption(id: string, option: string): boolean {
 
 function productFailure({ advice, casts, model }: MatmulResult): string {
   const ids = Object.keys(casts);
+  if (advice.mayOverflow.length > 0) return "The sample cannot show that a selected cast holds.";
   const onlyFp8 = ids.every((id) => id.startsWith("fp8"));
   if (Object.values(casts).some(({ error }) => error)) {
     const wider = onlyFp8 ? "Try 16 bits" : "Compute it in FP32";
@@ -50,14 +51,16 @@ function accumulationNote(id: string, { error }: ProductFigures, budget: number)
 }
 
 function productAdvice(result: MatmulResult, style: Style): string[] {
-  const { budget, recommended, suggestedLog2Scale, failByAccumulation } = result.advice;
+  const { budget, recommended, suggestedLog2Scale, failByAccumulation, mayOverflow } = result.advice;
   const notes = failByAccumulation.map((id) => accumulationNote(id, result.casts[id], budget));
+  for (const id of mayOverflow)
+    notes.push(`${castLabel(id)} holds on the sample, but its sums could overflow in another row. --all settles it.`);
   if (suggestedLog2Scale !== null)
     notes.push(`X is too small for FP16's normal range. Try --scale 2^${suggestedLog2Scale}.`);
   const noteLines = notes.flatMap((note) => wrapped(note, style.width));
   if (!recommended) return [...headline(productFailure(result), "bad", style), ...noteLines];
   const l2 = figure(result.casts[recommended.cast].error?.l2);
-  const choice = `Use ${castLabel(recommended.cast)}: the cheapest cast within the ${percent(budget)} budget, at an L2 error of ${l2}.`;
+  const choice = `For this product, ${castLabel(recommended.cast)} is the cheapest cast within the ${percent(budget)} budget: L2 error ${l2}.`;
   return [...headline(choice, "good", style), ...noteLines];
 }
 
@@ -72,7 +75,7 @@ function productCaveats({ model, casts, rows, rowsComputed, sampled }: MatmulRes
   });
   if (parseGpu(model).recorded === "instructions")
     lines.push(...wrapped(`The ${model} model is checked on single instructions, not on whole products.`, width));
-  const sample = `Estimated from a seeded sample of ${grouped(rowsComputed)} of X's ${grouped(rows)} rows, which can miss a rare overflow. --all computes every row.`;
+  const sample = `Estimated from a seeded sample of ${grouped(rowsComputed)} of X's ${grouped(rows)} rows. --all computes every row.`;
   return sampled ? [...lines, ...wrapped(sample, width)] : lines;
 }
 
