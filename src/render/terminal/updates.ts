@@ -117,6 +117,6 @@ export function renderUpdates(result: UpdatesResult, style: Style): Iterable<str
     updatesGateLines(result, style),
     showsCounts ? table(headings, rows, style) : [],
     showsCounts ? tensorLines(result, ranking, style) : [],
-    wrapped(notes, style.width).map(style.paint.dim),
+    notes ? wrapped(notes, style.width).map(style.paint.dim) : [],
   );
 }
