@@ -72,7 +72,7 @@ const NOT_PYTORCH = /\.(onnx|gguf|keras|h5|hdf5|msgpack)(\.gz)?$/i;
 
 function recordHint(tensors: Tensor[]): string {
   if (tensors.some(({ file }) => NOT_PYTORCH.test(file))) return "";
-  return ' In PyTorch, "precision-scan record" sees it.';
+  return ': in PyTorch, "precision-scan record" sees it';
 }
 
 export const activationsNotExamined: Rule = ({ roles, recordings, tensors }) => {
@@ -80,14 +80,14 @@ export const activationsNotExamined: Rule = ({ roles, recordings, tensors }) => 
   if (recordings?.length) return "The filters leave out the forward pass, which can overflow by itself.";
   return (
     (roles.has("weights") || roles.has("gradients") || roles.has("activation-gradients")) &&
-    `The forward pass was not examined, and can overflow by itself.${recordHint(tensors)}`
+    `The forward pass was not examined, and can overflow${recordHint(tensors)}.`
   );
 };
 
 export const onlySavedActivations: Rule = ({ tensors }) =>
   tensors.some(({ role, estimated }) => role === "activations" && !estimated) &&
-  "Only the saved activations were seen, and what overflows often lies between them: attention scores, the residual " +
-    `stream, a norm's squares.${recordHint(tensors)}`;
+  "Only the saved activations were seen, and what overflows often lies between them, in attention scores, the residual " +
+    `stream or a norm's squares${recordHint(tensors)}.`;
 
 export const recordedInFp32: Rule = ({ recordings = [] }) =>
   recordings.some(({ products }) => !isSixteenBit(products)) &&
