@@ -1,9 +1,7 @@
 import { type Filter, filterOf } from "../inputs/filter.js";
 import { type FileMember, Inputs, type ReadOptions, skippedAmong } from "../inputs/inputs.js";
-import { type HeldTensor, type Holder, holding, isTensor } from "../inputs/open-tensors.js";
-import type { Cast } from "../numerics/casts.js";
-import { isIntegerFormat } from "../numerics/formats.js";
-import { expertWarnings, NARROW_EXPERT_CAST, suitsExperts } from "../plan/experts.js";
+import { type Holder, holding, isTensor } from "../inputs/open-tensors.js";
+import { CheckpointTarget } from "../plan/checkpoint-target.js";
 import {
   fromGradients,
   fromSecondMoments,
@@ -28,8 +26,8 @@ import {
   unreadWarnings,
 } from "../updates/checkpoint.js";
 import type { Contents } from "../updates/contents.js";
-import { isExpert } from "../write/checkpoint/entries.js";
-import { checkCast, holdsShape } from "../write/checkpoint/packing.js";
+import { refuseUnread } from "../write/checkpoint/loading.js";
+import { checkCast } from "../write/checkpoint/packing.js";
 import {
   type CastOptions,
   castsOf,
@@ -44,7 +42,14 @@ import { prepareOutputs } from "./options/outputs.js";
 import { parsePositive } from "./options/quantities.js";
 
 export type PlanOptions = CastOptions &
-  InputOptions & { gradients?: string[]; bits?: string; for?: string; output?: string[]; threads?: string };
+  InputOptions & {
+    gradients?: string[];
+    bits?: string;
+    for?: string;
+    output?: string[];
+    threads?: string;
+    unverified?: boolean;
+  };
 
 const DEFAULT_CASTS = ["nvfp4", "fp8-e4m3:per-row", "bf16"];
 
@@ -56,25 +61,13 @@ function targetOf(text: string | undefined): PlanTarget | null {
   );
 }
 
-function requestOf(options: PlanOptions, target: PlanTarget | null, defaults = DEFAULT_CASTS): Request {
-  const casts = castsOf(options, defaults).sort((left, right) => left.bitsPerValue - right.bitsPerValue);
+function requestOf(options: PlanOptions, target: PlanTarget | null): Request {
+  const casts = castsOf(options, DEFAULT_CASTS).sort((left, right) => left.bitsPerValue - right.bitsPerValue);
   const maxBits = options.bits === undefined ? null : parsePositive(options.bits, "--bits");
   const [{ id, bitsPerValue }] = casts;
   if (maxBits !== null && maxBits < bitsPerValue) throw tooFewBits(maxBits, bitsPerValue, `the narrowest cast, ${id}`);
   if (target) casts.forEach(checkCast);
-  return { casts, maxBits, canStore: (cast, { values }) => !target || holdsShape(cast, values.shape) };
-}
-
-/** The default for a mixture of experts, which must give a checkpoint that transformers loads. */
-function mixtureRequestOf(options: PlanOptions, target: PlanTarget): Request {
-  const request = requestOf(options, target, [...DEFAULT_CASTS, NARROW_EXPERT_CAST]);
-  const suits = (cast: Cast, { name }: HeldTensor): boolean =>
-    isExpert(name) ? suitsExperts(cast) : !isIntegerFormat(cast.format);
-  return {
-    ...request,
-    canStore: (cast, tensor) => suits(cast, tensor) && request.canStore(cast, tensor),
-    joinsExperts: true,
-  };
+  return { casts, maxBits, canStore: () => true };
 }
 
 /** What the importance was found in, besides the checkpoint. */
@@ -120,11 +113,12 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
     const checkpoint = await readCheckpoint(paths, holder, reading);
     const members = checkpoint.members.filter((member) => !isOptimizerState(member) && !isMarkedGradient(member));
     if (!members.some(isTensor)) throw holder.inputs[0].nothingToScan(skippedAmong(checkpoint.members));
+    if (target) refuseUnread(members);
     refuseRepeatedNames(members.filter(isTensor).filter(({ name }) => filter.selects(name)));
-    const scope = new Scope(members, filter, target);
+    const checkpointTarget = target ? new CheckpointTarget(members, options.unverified ?? false) : undefined;
+    const scope = new Scope(members, filter, checkpointTarget?.linear);
     refuseNothingToPlan(scope);
-    const isMixture = scope.planned().some(({ name }) => isExpert(name));
-    const request = target && isMixture && !options.formats ? mixtureRequestOf(options, target) : asked;
+    const request = checkpointTarget?.requestFor(asked, scope, options.formats === undefined) ?? asked;
     const model = { paths, checkpoint, members, scope };
     const found =
       gradientPaths.length > 0
@@ -134,14 +128,11 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
     const writeOutputs = prepareOutputs(PLAN_KINDS, options, inputPaths);
 
     const { source, byWeight } = found.importances;
-    const { warnings, ...outcome } = await makePlan(scope, found.importances, request, { threads, onProgress });
+    const { warnings, casts, ...outcome } = await makePlan(scope, found.importances, request, { threads, onProgress });
+    checkpointTarget?.check(scope, casts);
     const unread = unreadAmong(skippedAmong([...checkpoint.members, ...found.members]));
     const passedOver = skippedAmong(members).filter(({ code }) => code !== "unread");
     const skipped = [...passedOver, ...unread].filter(({ name }) => filter.selects(name));
-    const chosen = outcome.tensors.map(({ name, cast }) => ({
-      name,
-      cast: request.casts.find(({ id }) => id === cast),
-    }));
     const files = new Set([...byWeight.values()].flatMap(({ tensors }) => tensors.map(({ file }) => file)));
     const result: Plan = {
       schemaVersion: PLAN_VERSION,
@@ -154,7 +145,6 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
         ...unreadWarnings(skipped),
         ...found.warnings,
         ...warnings,
-        ...(target ? expertWarnings(chosen) : []),
       ],
       for: target,
       importance: { source, files: [...files] },

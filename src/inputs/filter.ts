@@ -6,6 +6,8 @@ import { quoted } from "../support/text.js";
 
 export interface Filter {
   selects(name: string): boolean;
+  /** Whether an `--include` picks this tensor by its own name, and not only as part of a module. */
+  names(name: string): boolean;
   /** A warning for each glob that has matched nothing so far. */
   unmatched(): Warning[];
 }
@@ -27,6 +29,10 @@ export async function filterOf(
         (included.length === 0 || included.some(({ matches }) => matches(name))) &&
         !excluded.some(({ matches }) => matches(name))
       );
+    },
+    names(name) {
+      const sibling = name.replace(/[^./]*$/, "-");
+      return included.some(({ matches }) => matches(name) && !matches(sibling));
     },
     unmatched: () =>
       [...unused].map(({ flag, glob }) => ({

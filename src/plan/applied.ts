@@ -27,7 +27,7 @@ export function applyPlan(
   plan: SavedPlan,
   tensors: HeldTensor[],
   selects: (name: string) => boolean,
-): { casts: Map<HeldTensor, Cast>; warnings: Warning[] } {
+): { casts: Map<HeldTensor, Cast>; excluded: Set<HeldTensor>; warnings: Warning[] } {
   const matches = matchTensors(plan.tensors, tensors);
   const missing = plan.tensors.filter((entry) => entry.cast && !matches.has(entry) && selects(entry.name));
   if (missing.length > 0)
@@ -44,6 +44,7 @@ export function applyPlan(
   const unlisted = tensors.filter(
     (tensor) => !listed.has(tensor) && tensor.values.shape.length > 1 && selects(tensor.name),
   );
-  const message = `the plan does not list ${listedNames(unlisted)}. What it does not list stays as stored.`;
-  return { casts, warnings: unlisted.length > 0 ? [{ file: null, code: "not-in-plan", message }] : [] };
+  const message = `the plan does not list ${listedNames(unlisted)}. What it does not list gets no cast from it.`;
+  const excluded = new Set([...matches].filter(([{ kept }]) => kept === "excluded").map(([, tensor]) => tensor));
+  return { casts, excluded, warnings: unlisted.length > 0 ? [{ file: null, code: "not-in-plan", message }] : [] };
 }

@@ -26,6 +26,8 @@ export const HOW_TO_SAVE_GRADIENTS = [
   "Save one batch's gradients, on data like that which the model will see, and pass them with --gradients:",
   "  model(**batch).loss.backward()",
   '  torch.save({n: p.grad for n, p in model.named_parameters() if p.grad is not None}, "gradients.pt")',
+  "Transformers renames some layers as it loads them. To save that dictionary under the names in the model's files:",
+  '  model.save_pretrained("gradients", state_dict=gradients)',
 ].join("\n");
 
 /** The key under which gradients are saved beside the weights, or the ending that each is given. */

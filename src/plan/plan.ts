@@ -5,14 +5,13 @@ import type { Running } from "../measure/pairs.js";
 import { tilesOf, tilingFor } from "../measure/peaks.js";
 import type { Cast } from "../numerics/casts.js";
 import { isPerTensor } from "../numerics/scaling.js";
-import { sumOf } from "../support/collections.js";
+import { greatest, sumOf } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { counted, listedNames } from "../support/text.js";
 import { countOf, storedBytes, type Values } from "../tensor/values.js";
-import { isExpert } from "../write/checkpoint/entries.js";
+import { isExpert } from "../write/checkpoint/layer-names.js";
 import { choose, fitsBudget, frontierOf, type Option } from "./choice.js";
 import { type Damage, measureDamage } from "./damage.js";
-import { HOW_TO_NAME_GRADIENTS } from "./experts.js";
 import { HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
 import { talliedReasons } from "./reasons.js";
 import type { KeptReason, Plan, PlannedTensor } from "./schema.js";
@@ -26,7 +25,14 @@ export interface Request {
   canStore(cast: Cast, tensor: HeldTensor): boolean;
   /** Whether the experts of all layers share one cast. */
   joinsExperts?: boolean;
+  /** Whether all that is packed must have the same cast. */
+  hasOneScheme?: boolean;
+  /** What the whole model takes, where that is not just the planned bits and the rest as stored. */
+  bytesUnder?(casts: Map<HeldTensor, Cast>): number;
 }
+
+const HOW_TO_NAME_GRADIENTS =
+  'If transformers renamed them, save with model.save_pretrained("gradients", state_dict=gradients).';
 
 /** `index` is the cast's place in the request. */
 type CastOption = Option & { index: number };
@@ -64,9 +70,8 @@ function gradientWarnings(scope: Scope, { source }: Importances): Warning[] {
     const message = `kept as stored, with ${what}: ${counted(tensors.length, "tensor")}, ${listedNames(tensors)}.${wayOut}`;
     return tensors.length > 0 ? [{ file: null, code, message }] : [];
   };
-  const lacksExperts = scope.keptFor("no-gradient").some(({ name }) => isExpert(name));
   return [
-    ...warning("no-gradient", `no ${noun}`, lacksExperts ? ` ${HOW_TO_NAME_GRADIENTS}` : ""),
+    ...warning("no-gradient", `no ${noun}`, source === "adam" ? "" : ` ${HOW_TO_NAME_GRADIENTS}`),
     ...warning("zero-gradient", `an all-zero ${noun}, which says nothing of how much they matter`),
   ];
 }
@@ -95,7 +100,9 @@ async function weigh(
   scope.keep((tensor) => (importances.byWeight.has(tensor) ? undefined : "no-gradient"));
   const byWeight = new Map([...importances.byWeight].filter(([weight]) => !scope.kept.has(weight)));
   const damages = await measureDamage({ ...importances, byWeight }, casts, running);
-  scope.keep((tensor) => (damages.get(tensor)?.isReached ? undefined : "zero-gradient"));
+  // An expert that no token reached must still take the cast of the others.
+  const followsOthers = ({ name }: HeldTensor): boolean => request.joinsExperts === true && isExpert(name);
+  scope.keep((tensor) => (damages.get(tensor)?.isReached || followsOthers(tensor) ? undefined : "zero-gradient"));
   scope.keep((tensor) => (menuOf([tensor], damages, request).length > 0 ? undefined : "overflow"));
   if (request.joinsExperts) scope.joinExperts();
   const withNoSharedCast = new Set(
@@ -106,7 +113,33 @@ async function weigh(
   return damages;
 }
 
-type Outcome = Pick<Plan, "bits" | "damage" | "bytes" | "storedBytes" | "frontier" | "tensors" | "warnings">;
+/** The sets of menus to choose among: all of them as they are, or one set for each packed scheme. */
+function alternativesOf(menus: CastOption[][], { casts, hasOneScheme }: Request): CastOption[][][] {
+  if (!hasOneScheme) return [menus];
+  const alternatives = casts
+    .filter(({ scaling }) => scaling)
+    .map((scheme) => menus.map((menu) => menu.filter(({ index }) => !casts[index].scaling || casts[index] === scheme)))
+    .filter((own) => own.every((menu) => menu.length > 0));
+  return alternatives.length > 0 ? alternatives : [menus];
+}
+
+/** The points of several frontiers that no smaller point is as good as. */
+function envelopeOf(frontiers: Option[][]): Option[] {
+  if (frontiers.length === 1) return frontiers[0];
+  const points: Option[] = [];
+  for (const point of frontiers.flat().sort((left, right) => left.bits - right.bits || left.damage - right.damage))
+    if (point.damage < (points.at(-1)?.damage ?? Infinity)) points.push(point);
+  return points;
+}
+
+function bestWithin(alternatives: CastOption[][][], budget: number): CastOption[] | undefined {
+  const choices = alternatives.filter((menus) => fitsBudget(menus, budget)).map((menus) => choose(menus, budget));
+  return choices.length > 0 ? greatest(choices, (choice) => -sumOf(choice, ({ damage }) => damage)) : undefined;
+}
+
+type Outcome = Pick<Plan, "bits" | "damage" | "bytes" | "storedBytes" | "frontier" | "tensors" | "warnings"> & {
+  casts: Map<HeldTensor, Cast>;
+};
 
 export async function makePlan(
   scope: Scope,
@@ -119,10 +152,11 @@ export async function makePlan(
   const groups = scope.groups();
   const menus = groups.map(({ tensors }) => menuOf(tensors, damages, request));
   const count = sumOf(scope.planned(), ({ values }) => countOf(values));
-  const frontier = frontierOf(menus);
-  if (maxBits !== null && !fitsBudget(menus, maxBits * count))
+  const alternatives = alternativesOf(menus, request);
+  const frontier = envelopeOf(alternatives.map(frontierOf));
+  const chosen = maxBits === null ? undefined : bestWithin(alternatives, maxBits * count);
+  if (maxBits !== null && !chosen)
     throw tooFewBits(maxBits, frontier[0].bits / count, "the narrowest plan for these tensors");
-  const chosen = maxBits === null ? undefined : choose(menus, maxBits * count);
 
   const whole = frontier[0].damage;
   const shareOf = (damage: number): number => (whole === 0 ? 0 : damage / whole);
@@ -137,11 +171,16 @@ export async function makePlan(
   };
   const bytesOf = (tensors: HeldTensor[]): number => Math.ceil(sumOf(tensors, ({ values }) => storedBytes(values)));
   const bits = chosen ? sumOf(chosen, (option) => option.bits) : 0;
+  const castsByTensor = new Map(
+    chosen?.flatMap(({ index }, place) => groups[place].tensors.map((tensor) => [tensor, casts[index]] as const)),
+  );
+  const bytes = request.bytesUnder?.(castsByTensor) ?? Math.ceil(bits / 8) + bytesOf([...scope.kept.keys()]);
   return {
+    casts: castsByTensor,
     warnings: gradientWarnings(scope, importances),
     bits: chosen ? bits / count : null,
     damage: chosen ? shareOf(sumOf(chosen, ({ damage }) => damage)) : null,
-    bytes: chosen ? Math.ceil(bits / 8) + bytesOf([...scope.kept.keys()]) : null,
+    bytes: chosen ? bytes : null,
     storedBytes: bytesOf(scope.tensors),
     frontier: frontier.map((point) => ({ bits: point.bits / count, damage: shareOf(point.damage) })),
     tensors: scope.tensors.map(entryOf),

@@ -14,6 +14,8 @@ export const KEPT_TEXT: Record<KeptReason, string> = {
   overflow: "every cast overflows",
   embedding: "embeddings",
   tied: "tied weights",
+  head: "the head",
+  "outside-blocks": "linear layers that are not known to load packed",
   router: "routers",
   "not-linear": "not in a linear layer",
   shape: "a shape that no cast can be stored in",

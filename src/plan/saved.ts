@@ -21,6 +21,8 @@ export interface PlanEntry {
   count?: number;
   /** Null for a tensor that stays as stored. */
   cast: Cast | null;
+  /** Why it has no cast, if the plan says. */
+  kept?: string | null;
 }
 
 export interface SavedPlan {

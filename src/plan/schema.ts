@@ -19,6 +19,8 @@ const KEPT_REASONS = [
   "shape",
   "fused",
   "complex",
+  "head",
+  "outside-blocks",
 ] as const;
 
 const count = z.int().nonnegative();
@@ -52,7 +54,7 @@ export const planSchema = z
     maxBits: size.nullable().describe("What --bits allowed. Without it, this and the next three are null."),
     bits: size.nullable().describe("The planned tensors' average bits a value, scales included."),
     damage: size.nullable().describe("A share of the damage with every planned tensor in the narrowest cast."),
-    bytes: count.nullable().describe("What all the listed tensors take under the plan."),
+    bytes: count.nullable().describe("What the whole model takes under the plan. For a checkpoint, as cast stores it."),
     storedBytes: count.describe("What they take now."),
     frontier: z
       .array(z.object({ bits: size, damage: size }))
@@ -80,6 +82,7 @@ export const choicesSchema = z.object({
   tensors: z.array(
     tensor
       .pick({ name: true, cast: true })
-      .extend(tensor.pick({ file: true, shape: true, count: true }).partial().shape),
+      .extend(tensor.pick({ file: true, shape: true, count: true }).partial().shape)
+      .extend({ kept: z.string().nullish() }),
   ),
 });

@@ -6,10 +6,12 @@ import { type HeldTensor, isTensor } from "../inputs/open-tensors.js";
 import { constantKind } from "../report/constants.js";
 import { groupBy } from "../support/collections.js";
 import { countOf } from "../tensor/values.js";
-import { isExpert } from "../write/checkpoint/entries.js";
-import { ALL_EXPERTS } from "./experts.js";
-import { type LinearLayer, linearLayers } from "./linear-layers.js";
-import type { KeptReason, PlanTarget } from "./schema.js";
+import { isExpert } from "../write/checkpoint/layer-names.js";
+import type { LinearLayer, LinearLayers } from "./linear-layers.js";
+import type { KeptReason } from "./schema.js";
+
+/** The group of experts that share one cast across all layers. */
+export const ALL_EXPERTS = "*.experts";
 
 /** Tensors that share a cast. */
 export interface Group {
@@ -30,10 +32,9 @@ export class Scope {
   readonly kept = new Map<HeldTensor, KeptReason>();
   private allGroups: Group[];
 
-  /** `members` are the model's, with its aliases. */
-  constructor(members: readonly FileMember[], filter: Filter, target: PlanTarget | null) {
+  /** `members` are the model's, with its aliases. `linear` is given for a checkpoint, which packs only those. */
+  constructor(members: readonly FileMember[], filter: Filter, linear?: LinearLayers) {
     this.tensors = members.filter(isTensor);
-    const linear = target ? linearLayers(members) : undefined;
     this.allGroups = linear ? groupsOf(linear.layers) : this.tensors.map((tensor) => ({ tensors: [tensor] }));
     this.keep((tensor) => {
       const { name, values } = tensor;

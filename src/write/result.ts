@@ -28,7 +28,16 @@ export interface CastResult {
   unrecordedDtypes: string[];
   notCarried: Skipped[];
   /** For a folder: how many weights are packed as codes and scales, and the files that are copied as they are. */
-  checkpoint?: { packed: number; copied: string[]; engines: EngineSupport[] };
+  checkpoint?: {
+    packed: number;
+    copied: string[];
+    engines: EngineSupport[];
+    /** The type that `config.json` has the model run in, and the type that it ran in. */
+    dtype: string;
+    sourceDtype: string;
+    /** False if `--unverified` packed it. */
+    verified: boolean;
+  };
 }
 
 /** `written` is what the tensor became in the output, with its values or codes first. */

@@ -20,6 +20,15 @@ interface Rule {
 
 const IF_A_MASK = "If that is a mask, keep it as stored with --exclude.";
 
+export function hasSwappedAxes(name: string, quantised = ""): boolean {
+  return quantised.startsWith("gpt-oss") && name.endsWith("_proj");
+}
+
+/** Adam divides by their root, so a step from one that became zero is thousands of times too long. */
+export function losesSecondMoments({ cast, measured }: Choice): boolean {
+  return measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0;
+}
+
 const RULES: Rule[] = [
   {
     code: "non-finite-input",
@@ -43,9 +52,8 @@ const RULES: Rule[] = [
   },
   {
     code: "second-moment-underflow",
-    applies: ({ cast, measured }) => measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0,
-    message: (names) =>
-      `some of Adam's second moments become zero, in ${names}. Keep optimizer state as stored with --exclude, or use --to auto.`,
+    applies: losesSecondMoments,
+    message: (names) => `some of Adam's second moments become zero, in ${names}.`,
   },
   {
     code: "keep-constant-wide",
@@ -53,15 +61,12 @@ const RULES: Rule[] = [
       constantKind(measured.name) !== undefined && measured.casts[cast.id].verdict !== "exact",
     message(names, choices) {
       const kinds = new Set(choices.flatMap(({ measured }) => constantKind(measured.name) ?? []));
-      return (
-        `the cast rounds ${listed([...kinds])}, in ${names}. A small error in those is not a small error in the model. ` +
-        "Keep them as stored with --exclude, or use --to auto."
-      );
+      return `the cast rounds ${listed([...kinds])}, in ${names}. A small error in those is not a small error in the model.`;
     },
   },
   {
     code: "axes-as-stored",
-    applies: ({ measured: { quantised = "", name } }) => quantised.startsWith("gpt-oss") && name.endsWith("_proj"),
+    applies: ({ measured }) => hasSwappedAxes(measured.name, measured.quantised),
     message: (names) =>
       `${names} keeps its stored axes, (experts, out, in). Transformers wants the last two swapped in a plain tensor of that name.`,
   },
@@ -91,7 +96,7 @@ export function mergeWarnings(placed: Placed[]): Warning[] {
   return [{ file: null, code: "files-merged", message }];
 }
 
-/** Weights that could not be read are missing from the output, or are in it uncast. Only the filters excuse the second. */
+/** Under `--allow-unread`: weights that could not be read are missing from the output, or are in it uncast. */
 export function unreadWarnings(selected: Skipped[], notCarried: Skipped[]): Warning[] {
   const dropped = unreadAmong(notCarried);
   const droppedNames = new Set(dropped.map(({ name }) => name));

@@ -6,11 +6,12 @@ import { storedTensors } from "../support/writers.js";
 
 const SOURCE = "fixtures/checkpoint";
 const EXPECTED = readJson("fixtures/expected/checkpoints.json");
-const CONFIG = { "config.json": '{"dtype": "bfloat16"}' };
+const CONFIG = { "config.json": '{"dtype": "float32"}' };
 
+/** These models are of no architecture. Those that are have their tests in cast-loads.test.ts. */
 async function cast(input, ...flags) {
   const output = `${folderWith()}/out`;
-  const { json, status, stderr } = await cli(["cast", input, "-o", `${output}/`, "--json", ...flags]);
+  const { json, status, stderr } = await cli(["cast", input, "-o", `${output}/`, "--json", "--unverified", ...flags]);
   expect(status, stderr).toBe(0);
   return { output, json, codes: json.warnings.map(({ code }) => code) };
 }
@@ -80,11 +81,10 @@ test("a plan gives each scheme a group in the config, whose own text stays as it
   });
   expect(Object.values(config.config_groups)).toMatchObject([
     {
-      targets: ["attn.k_proj", "attn.q_proj"],
       format: "nvfp4-pack-quantized",
       weights: { strategy: "tensor_group", group_size: 16 },
     },
-    { targets: ["ragged.fc1"], format: "pack-quantized", weights: { num_bits: 8, type: "int", strategy: "channel" } },
+    { format: "pack-quantized", weights: { num_bits: 8, type: "int", strategy: "channel" } },
   ]);
   expect(config.ignore.sort()).toEqual(["attn.o_proj", "embed_tokens", "lm_head", "mlp.down_proj"]);
   expect(codes).toEqual(["not-in-plan"]);
@@ -167,63 +167,13 @@ test.each(["mxfp4", "mxfp8:ftz", "mxfp6:toward-zero", "mxfp4:nearest-away"])(
 test("a checkpoint can be turned back into plain weights", async () => {
   const packed = (await cast(SOURCE, "--to", "int8")).output;
   const { output } = await cast(packed, "--to", "fp32");
-  expect(readJson(`${output}/config.json`)).toEqual({ rope_theta: 10000 });
-  expect((await contentsOf(output, { asStored: true })).tensors).toEqual((await contentsOf(packed)).tensors);
-  expect(await refusal(["cast", packed, "--to", "nvfp4", "--exclude", "ragged.*", "-o", `${folderWith()}/`])).toContain(
-    '"ragged.fc1.weight" is stored as compressed-tensors INT8',
-  );
-});
-
-test("layers that an engine fuses may differ, with a warning", async () => {
-  expect((await cast(SOURCE, "--to", "int8", "--exclude", "*.k_proj.*")).codes).toEqual(["fused-layers-differ"]);
-});
-
-test("targets also match the names that transformers gives a model of several parts, and its experts", async () => {
-  const tensors = {
-    ...layer("language_model.model.layers.0.fc1", 2, 16),
-    ...layer("vision_tower.layers.0.fc1", 2, 16),
-  };
-  const input = modelWith(
-    { ...tensors, ...layer("model.mlp.experts.0.w2", 2, 16) },
-    { "config.json": '{"vision_config": {}, "dtype": "bfloat16"}' },
-  );
-  const { output, codes } = await cast(input, "--to", "nvfp4", "--exclude", "vision*");
-  const { targets } = readJson(`${output}/config.json`).quantization_config.config_groups.group_0;
-  const pattern = new RegExp(`^${targets.at(-1).replace("re:", "")}`);
-  const names = [
-    "model.language_model.layers.0.fc1",
-    "mlp.experts.0.w2",
-    "model.vision_tower.layers.0.fc1",
-    "layers.0.fc11",
-  ];
-  expect(names.map((name) => pattern.test(name))).toEqual([true, true, false, false]);
-  expect(codes).toEqual(["experts-misread"]);
-  expect((await cast(input, "--to", "int4")).codes).toEqual(["vision-packed"]);
-});
-
-// Whether transformers 5.27 ran a Llama that was loaded with no dtype.
-test.each([
-  ["nvfp4", { dtype: "float16" }, false],
-  ["mxfp8", {}, false],
-  ["mxfp4", { torch_dtype: "bfloat16" }, true],
-  ["int4:group-32", { dtype: "float32" }, true],
-])("%s under the config %j runs: %s", async (to, config, runs) => {
-  const model = modelWith(layer("mlp.fc1", 2, 32), { "config.json": JSON.stringify(config) });
-  expect((await cast(model, "--to", to)).codes).toEqual(runs ? [] : ["needs-bf16"]);
-});
-
-// Whether transformers 5.27 gave the right logits for a Qwen3-MoE with its experts stored so.
-test.each([
-  ["int4:group-32", "int4:group-32", true],
-  ["fp8-e4m3:per-row", null, true],
-  ["int4:group-32", null, false],
-  [null, null, false],
-  ["int4:group-32", "fp8-e4m3:per-row", false],
-  ["fp8-e4m3:block-16", "fp8-e4m3:block-16", false],
-])("experts in %s in one layer and %s in the next load: %s", async (first, second, loads) => {
-  const casts = { "h.0.experts.0.w2": first, "h.1.experts.0.w2": second, "h.0.o_proj": "nvfp4" };
-  const input = modelWith(Object.assign({}, ...Object.keys(casts).map((name) => layer(name, 2, 32))));
-  expect((await cast(input, "--plan", planOf(casts))).codes).toEqual(loads ? [] : ["experts-misread"]);
+  expect(readJson(`${output}/config.json`)).toEqual({ rope_theta: 10000, dtype: "float32" });
+  const expected = (await contentsOf(packed)).tensors;
+  for (const tensor of Object.values(expected)) tensor.dtype = "float32";
+  expect((await contentsOf(output, { asStored: true })).tensors).toEqual(expected);
+  expect(
+    await refusal(["cast", packed, "--unverified", "--to", "nvfp4", "--exclude", "ragged.*", "-o", `${folderWith()}/`]),
+  ).toContain('"ragged.fc1.weight" is stored as compressed-tensors INT8');
 });
 
 test.each([
@@ -231,6 +181,11 @@ test.each([
   ["FP8 without a scale", () => [SOURCE, "--to", "fp8-e4m3"], "use fp8-e4m3:per-row"],
   ["a short group", () => [SOURCE, "--to", "nvfp4"], '"ragged.fc1.weight" has rows of 19 values'],
   ["too long a group", () => [SOURCE, "--to", "int4:group-128", "--exclude", "ragged.*"], "Use :group-64"],
+  [
+    "scales that outweigh the codes",
+    () => [SOURCE, "--to", "int8:group-2", "--exclude", "ragged.*"],
+    "in 16 bits they take",
+  ],
   ["auto", () => [SOURCE, "--to", "auto"], "plan --for compressed-tensors"],
   ["a file", () => [`${SOURCE}/model.safetensors`, "--to", "int8"], "is a file, and not a model's folder"],
   ["a folder with no config", () => ["fixtures/containers/quantised/gpt-oss", "--to", "int8"], "has no config.json"],
@@ -254,12 +209,12 @@ test.each([
   ],
   [
     "NaN",
-    () => [modelWith({ ...layer("fc1", 2, 2), ...layer("fc2", 1, 2, Float32Array.of(1, NaN)) }), "--to", "int8"],
+    () => [modelWith({ ...layer("fc1", 2, 64), ...layer("fc2", 1, 2, Float32Array.of(1, NaN)) }), "--to", "int8"],
     '"fc2.weight" has NaN or Inf in 1 value',
   ],
 ])("%s is refused, and leaves nothing", async (_, words, message) => {
   const parent = folderWith();
-  expect(await refusal(["cast", ...words(), "-o", `${parent}/out/`])).toContain(message);
+  expect(await refusal(["cast", ...words(), "--unverified", "-o", `${parent}/out/`])).toContain(message);
   expect(readdirSync(parent)).toEqual([]);
 });
 

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { contentsOf, fileWith, folderWith, safetensors } from "../support/files.js";
-import { cli } from "../support/product.js";
+import { cli, refusal } from "../support/product.js";
 
 function headerOf(path) {
   const bytes = readFileSync(path);
@@ -36,7 +36,7 @@ test.each([
 });
 
 test("unread weights are copied with their scales, and a warning says that they were not cast", async () => {
-  const { output, codes } = await cast("fixtures/containers/quantised/undecoded", "--to", "bf16");
+  const { output, codes } = await cast("fixtures/containers/quantised/undecoded", "--to", "bf16", "--allow-unread");
   expect(headerOf(output)).toMatchObject({
     "gptq.qweight": { dtype: "I32" },
     "gptq.scales": { dtype: "F16" },
@@ -45,8 +45,24 @@ test("unread weights are copied with their scales, and a warning says that they 
   expect(codes).toEqual(["unread-not-cast"]);
 });
 
-test("unread data that the output lacks is a warning, also with --quiet", async () => {
-  const flags = ["--to", "bf16", "--exclude", "gptq.bias", "-o", `${folderWith()}/out.npy`, "--quiet"];
+test.each(["out.safetensors", "out.npz"])("unread data is refused for %s, and nothing is written", async (name) => {
+  const folder = folderWith();
+  const words = ["cast", "fixtures/containers/quantised/undecoded", "--to", "bf16", "-o", `${folder}/${name}`];
+  expect(await refusal(words)).toMatch(/could not be read.*--allow-unread/s);
+  expect(readdirSync(folder)).toEqual([]);
+});
+
+test("with --allow-unread, data that the output lacks is a warning, also with --quiet", async () => {
+  const flags = [
+    "--to",
+    "bf16",
+    "--exclude",
+    "gptq.bias",
+    "-o",
+    `${folderWith()}/out.npy`,
+    "--quiet",
+    "--allow-unread",
+  ];
   const { stderr } = await cli(["cast", "fixtures/containers/quantised/undecoded", ...flags]);
   expect(stderr).toContain("the output lacks data that could not be read");
 });
@@ -56,11 +72,21 @@ test("a file from PyTorch is marked as PyTorch's", async () => {
   expect(headerOf(output).__metadata__).toEqual({ format: "pt" });
 });
 
-test("rounding a constant is a warning, and holding it exactly is not", async () => {
+test.each([
+  [[], "F32", []],
+  [["--include", "*"], "F32", []],
+  [["--include", "*.inv_freq"], "BF16", ["keep-constant-wide"]],
+])("under %j a constant is written as %s", async (flags, dtype, warnings) => {
   const input = fileWith("m.safetensors", safetensors({ "rotary_emb.inv_freq": [1, 0.1], "fc.weight": [0.3] }));
-  expect((await cast(input, "--to", "bf16")).codes).toEqual(["keep-constant-wide"]);
-  expect((await cast(input, "--to", "fp32")).codes).toEqual([]);
-  expect((await cast(input, "--to", "bf16", "--exclude", "*.inv_freq")).codes).toEqual([]);
+  const { output, codes } = await cast(input, "--to", "bf16", ...flags);
+  expect([headerOf(output)["rotary_emb.inv_freq"].dtype, codes]).toEqual([dtype, warnings]);
+});
+
+test("second moments that would become zero stay as stored, and those that would not are cast", async () => {
+  const input = fileWith("m.safetensors", safetensors({ "a.exp_avg_sq": [1e-9], "b.exp_avg_sq": [0.5] }));
+  const { output, codes } = await cast(input, "--to", "fp16");
+  expect(headerOf(output)).toMatchObject({ "a.exp_avg_sq": { dtype: "F32" }, "b.exp_avg_sq": { dtype: "F16" } });
+  expect(codes).toEqual(["second-moment-underflow"]);
 });
 
 test("gpt-oss experts are written with their stored axes, and a warning says so", async () => {

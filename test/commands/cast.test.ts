@@ -7,6 +7,9 @@ import { ROUNDINGS } from "../../src/numerics/casts.js";
 import { contentsOf, fileWith, folderWith, npy, readJson, safetensors } from "../support/files.js";
 import { cli, noise, refusal, scan } from "../support/product.js";
 
+/** With the constants and second moments, which otherwise stay as stored. */
+const EVERYTHING = ["--allow-unread", ...["*", "*running_var", "*exp_avg_sq"].map((glob) => `--include=${glob}`)];
+
 async function cast(input, to, name, ...flags) {
   const folder = folderWith();
   const output = `${folder}/${name}`;
@@ -18,7 +21,7 @@ const dtypesOf = ({ tensors }) => Object.fromEntries(Object.entries(tensors).map
 test.each(readJson("fixtures/expected/written.json"))(
   "$input to $to$extension is the file that NumPy, safetensors and PyTorch confirmed",
   async ({ input, to, extension, sha256 }) => {
-    const { output } = await cast(`fixtures/${input}`, to, `out${extension}`);
+    const { output } = await cast(`fixtures/${input}`, to, `out${extension}`, ...EVERYTHING);
     expect(createHash("sha256").update(readFileSync(output)).digest("hex")).toBe(sha256);
   },
 );
@@ -97,7 +100,7 @@ test("auto follows the plan without a loss scale", async () => {
 });
 
 test("what is not selected is carried as stored, and a tied tensor under both names", async () => {
-  const { output } = await cast("fixtures/inputs/stored.npz", "fp16", "out.npz", "--exclude", "a");
+  const { output } = await cast("fixtures/inputs/stored.npz", "fp16", "out.npz", "--allow-unread", "--exclude", "a");
   expect(dtypesOf(await contentsOf(output))).toEqual({ a: "float32", "dir/b": "float16", none: "float16" });
   expect(dtypesOf(await contentsOf((await cast("fixtures/inputs/tied.pt", "bf16", "out.safetensors")).output))).toEqual(
     { emb: "bfloat16", head: "bfloat16" },
@@ -106,7 +109,7 @@ test("what is not selected is carried as stored, and a tied tensor under both na
 
 test("what cannot be carried is named", async () => {
   const namesLeft = async (input, name) =>
-    (await cast(input, "bf16", name, "--json")).json.notCarried.map((member) => member.name);
+    (await cast(input, "bf16", name, "--json", "--allow-unread")).json.notCarried.map((member) => member.name);
   expect(await namesLeft("fixtures/inputs/stored.npz", "out.safetensors")).toEqual(["words", "rows", "when", "wide"]);
   expect(await namesLeft("fixtures/inputs/dtypes.safetensors", "out.npz")).toEqual(["packed", "__metadata__.format"]);
 });
@@ -132,7 +135,7 @@ test("it warns of what the error does not show", async () => {
     "optimizer.bin": safetensors({ exp_avg_sq: [1e-9] }),
   });
   const { stderr } = await cast(folder, "fp8-e4m3", "out.safetensors");
-  expect(stderr).toMatch(/1 Inf in "mask" become NaN.*second moments become zero.*all go into the one output/s);
+  expect(stderr).toMatch(/second moments would become zero.*1 Inf in "mask" become NaN.*all go into the one output/s);
 });
 
 test("a filter applies to each name of a tied tensor", async () => {

@@ -184,7 +184,7 @@ async function quantised(cast) {
     Object.fromEntries(["model.safetensors", "config.json"].map((name) => [name, readFileSync(join(MODEL, name))])),
   );
   const folder = join(folderWith(), "quantised");
-  expect((await cli(["cast", source, "--to", cast, "-o", `${folder}/`])).status).toBe(0);
+  expect((await cli(["cast", source, "--to", cast, "--unverified", "-o", `${folder}/`])).status).toBe(0);
   return { source, folder };
 }
 

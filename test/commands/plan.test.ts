@@ -180,32 +180,32 @@ test("for compressed-tensors, fused projections share a cast at every size, and 
     }
     expect(byName(plan, "kept")).toMatchObject({
       "model.embed_tokens.weight": "embedding",
-      "lm_head.weight": undefined,
+      "lm_head.weight": "head",
     });
   }
 });
 
 test("for compressed-tensors, rows that are no whole number of blocks cannot take NVFP4", async () => {
   const tensors = { "fc1.weight": filled(1), "fc2.weight": filled(1, 24) };
-  const words = [...inputsOf(tensors, tensors), "--for", "compressed-tensors"];
+  const words = [...inputsOf(tensors, tensors), "--for", "compressed-tensors", "--unverified"];
   expect(Object.keys((await planOf(...words)).tensors[1].damage)).toEqual(["fp8-e4m3:per-row", "bf16"]);
   expect((await planOf(...words, "-f", "nvfp4")).tensors[1].kept).toBe("shape");
 });
 
-test("an expert that no token reached keeps all of its layer's experts as stored", async () => {
+test("an expert that no token reached takes the cast of the others", async () => {
   const names = ["mlp.experts.0.w2.weight", "mlp.experts.1.w2.weight", "o_proj.weight"];
   const named = (values) => Object.fromEntries(names.map((name, index) => [name, values[index]]));
   const inputs = inputsOf(named([matrix(1), matrix(1), matrix(1)]), named([filled(1), filled(0), filled(1)]));
-  const { tensors } = await planOf(...inputs, "--for", "compressed-tensors");
-  expect(tensors.map(({ kept }) => kept)).toEqual(["fused", "zero-gradient", undefined]);
+  const { tensors } = await planOf(...inputs, "--for", "compressed-tensors", "--unverified", "--bits", "16");
+  expect(tensors.map(({ cast }) => cast)).toEqual(["int8", "int8", "bf16"]);
 });
 
-test("by default a mixture's experts all get one cast that transformers loads, and with -f a warning", async () => {
+test("by default a mixture's experts all get one cast that loads, and only --unverified with -f plans them apart", async () => {
   const names = ["h.0.experts.0.w2.weight", "h.1.experts.0.w2.weight", "h.0.o_proj.weight"];
   const named = (valuesOf) => Object.fromEntries(names.map((name, index) => [name, valuesOf(index)]));
   const weights = named(() => [[...noise(32, 1, 1)], [...noise(32, 1, 2)]]);
   const gradients = named((index) => filled([100, 1, 0.01][index], 32));
-  const words = [...inputsOf(weights, gradients), "--for", "compressed-tensors", "--bits"];
+  const words = [...inputsOf(weights, gradients), "--for", "compressed-tensors", "--unverified", "--bits"];
   const outcome = async (...more) => {
     const { tensors, warnings } = await planOf(...words, ...more);
     return [...tensors.map(({ cast }) => cast), ...warnings.map(({ code }) => code)];
@@ -213,8 +213,8 @@ test("by default a mixture's experts all get one cast that transformers loads, a
   const fp8 = "fp8-e4m3:per-row";
   expect(await outcome("4.5")).toEqual(["int4:group-32", "int4:group-32", "nvfp4"]);
   expect(await outcome("6")).toEqual(["int4:group-32", "int4:group-32", fp8]);
-  expect(await outcome("16")).toEqual([fp8, fp8, "bf16"]);
-  expect(await outcome("6", "-f", `nvfp4,${fp8}`)).toEqual([fp8, "nvfp4", "nvfp4", "experts-misread"]);
+  expect(await outcome("16")).toEqual(["int8", "int8", "bf16"]);
+  expect(await outcome("6", "-f", `nvfp4,${fp8}`)).toEqual([fp8, "nvfp4", "nvfp4"]);
 });
 
 test("gradients of experts that transformers has joined get the way to save them apart", async () => {

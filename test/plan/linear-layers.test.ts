@@ -1,12 +1,12 @@
-import { join } from "node:path";
 import { expect, test } from "vitest";
-import { linearLayers } from "../../src/plan/linear-layers.js";
-import { folderWith, readJson } from "../support/files.js";
+import { linearLayers as layersOf, refuseConv1D } from "../../src/plan/linear-layers.js";
+import { readJson } from "../support/files.js";
 
 const MODELS = readJson("fixtures/expected/architectures.json");
 
 /** A string in place of a shape is the name of the tensor that it is tied to. */
-function membersOf(tensors, file = "nowhere/model.pt") {
+function membersOf(tensors) {
+  const file = "model.pt";
   return Object.entries(tensors).map(([name, shape]) =>
     typeof shape === "string"
       ? { file, name, aliasOf: shape, skip: { code: "alias" } }
@@ -14,23 +14,29 @@ function membersOf(tensors, file = "nowhere/model.pt") {
   );
 }
 
+/** As for a model outside the table of architectures. */
+function linearLayers(members, config = {}) {
+  refuseConv1D(members);
+  return layersOf(members, { config });
+}
+
 const keptOf = ({ kept }) => Object.fromEntries([...kept].map(([{ name }, reason]) => [name, reason]));
 
 test.each([
   ["LlamaForCausalLM", []],
   ["Qwen3ForCausalLM", []],
-  ["Gemma3ForCausalLM", ["lm_head"]],
+  ["Gemma3ForCausalLM", []],
   ["Phi3ForCausalLM", []],
   ["GPTNeoXForCausalLM", []],
-  ["Starcoder2ForCausalLM", ["lm_head"]],
+  ["Starcoder2ForCausalLM", []],
   ["Qwen2MoeForCausalLM", ["shared_expert_gate"]],
-  ["OPTForCausalLM", ["lm_head"]],
+  ["OPTForCausalLM", []],
   ["BertModel", []],
   ["SiglipVisionModel", ["head.attention.out_proj"]],
-  ["T5ForConditionalGeneration", ["lm_head"]],
-])("the linear layers of %s are the modules that transformers makes nn.Linear, but for %j", (model, spared) => {
+  ["T5ForConditionalGeneration", []],
+])("the linear layers of %s are the modules that transformers makes nn.Linear, but for the head and %j", (model, spared) => {
   const { tensors, linear } = MODELS[model];
-  const expected = linear.filter((module) => !spared.some((ending) => module.endsWith(ending)));
+  const expected = linear.filter((module) => ![...spared, "lm_head", "embed_out"].some((ending) => module.endsWith(ending)));
   expect(linearLayers(membersOf(tensors)).layers.map(({ tensor }) => tensor.name.replace(".weight", ""))).toEqual(
     expected,
   );
@@ -57,10 +63,9 @@ test("q, k and v are fused, as are gate and up, and all of a layer's experts sha
 test.each([
   ['{"tie_word_embeddings": true}', "tied"],
   ["{}", "tied"],
-  ['{"tie_word_embeddings": false}', undefined],
+  ['{"tie_word_embeddings": false}', "head"],
 ])("beside the config %s, a stored head is %s", (config, reason) => {
-  const file = join(folderWith({ "config.json": config }), "model.safetensors");
-  expect(keptOf(linearLayers(membersOf(MODELS.LlamaForCausalLM.tensors, file)))["lm_head.weight"]).toBe(reason);
+  expect(keptOf(linearLayers(membersOf(MODELS.LlamaForCausalLM.tensors), JSON.parse(config)))["lm_head.weight"]).toBe(reason);
 });
 
 test.each([

@@ -134,7 +134,9 @@ test("Python floats that are not measured are unread, unless they are a checkpoi
 test("a torchao weight is cast as its values, and is its codes only with --as-stored", async () => {
   const output = `${folderWith()}/out.safetensors`;
   const input = `${FOLDER}/torchao.pt`;
-  expect((await cli(["cast", input, "--include", "int8", "--to", "fp32", "-o", output])).status).toBe(0);
+  expect((await cli(["cast", input, "--include", "int8", "--allow-unread", "--to", "fp32", "-o", output])).status).toBe(
+    0,
+  );
   expect((await contentsOf(output)).tensors.int8).toEqual((await contentsOf(input)).tensors.int8);
   expect((await scan(`${input}::fp8`)).tensors).toMatchObject([{ quantised: "torchao FP8" }]);
   expect((await scan(input, { asStored: true, include: "fp8.qdata" })).total.maxAbs).toBe(448);

@@ -64,7 +64,16 @@ test("the notes say who takes it, what becomes of activations, and that nothing 
 });
 
 test("cast gives the engines in its JSON", async () => {
-  const { json } = await cli(["cast", "fixtures/checkpoint", "--to", "int8", "-o", `${folderWith()}/`, "--json"]);
+  const { json } = await cli([
+    "cast",
+    "fixtures/checkpoint",
+    "--unverified",
+    "--to",
+    "int8",
+    "-o",
+    `${folderWith()}/`,
+    "--json",
+  ]);
   expect(json.checkpoint.engines).toMatchObject([
     { name: "vLLM", takes: true, quantisesActivations: [], run: false },
     { name: "SGLang", takes: false, obstacle: { code: "shape", cast: "int8" }, run: false },

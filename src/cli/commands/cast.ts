@@ -15,6 +15,7 @@ export const CAST: CommandSpec = {
     flags.formatsFlag("fp16,bf16,tf32; only for --to auto"),
     flags.behaviourFlags(),
     flags.filterFlags("cast"),
+    flags.ownFlags("Input:", ["--allow-unread", "write a file even if some data could not be read"]),
     flags.layoutFlags(),
     flags.threadsFlag(),
     flags.adviceFlags(),
@@ -24,6 +25,7 @@ export const CAST: CommandSpec = {
       "a .safetensors, .npz, .npy or .raw file, or a folder/ for a compressed-tensors checkpoint",
     ),
     flags.outputFlags(
+      ["--unverified", "pack a model, or use a scheme, that is not known to load"],
       ["--all", "name everything that is not carried over"],
       ["-q, --quiet", "print only warnings and a refusal, on stderr"],
     ),

@@ -14,6 +14,7 @@ export const PLAN: CommandSpec = {
       "Plan:",
       ["--bits <average>", "the most bits a value on average, scales included; without it, only the curve"],
       ["--for <target>", "compressed-tensors: plan only what such a checkpoint holds and an engine loads"],
+      ["--unverified", "with --for, also plan what is not known to load"],
     ),
     flags.repeatableFlag(
       "Input:",

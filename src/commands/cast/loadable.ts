@@ -1,25 +1,18 @@
 /** What would keep a checkpoint from loading as the model that it was. */
 
-import { type FileMember, skippedAmong } from "../../inputs/inputs.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
-import { type Cast, castLabel } from "../../numerics/casts.js";
+import { castLabel } from "../../numerics/casts.js";
 import type { LinearLayer } from "../../plan/linear-layers.js";
-import { unreadAmong } from "../../report/coverage.js";
-import { groupBy } from "../../support/collections.js";
-import { InputError, type Warning } from "../../support/errors.js";
-import { counted, listed, listedNames, printable, quoted } from "../../support/text.js";
-import { hasCodes, quantisationOf } from "../../tensor/values.js";
-import { groupSizeOf, holdsShape, isBlockFormat } from "../../write/checkpoint/packing.js";
-
-type Casts = Map<HeldTensor, Cast>;
-
-export function refuseUnread(members: FileMember[]): void {
-  const [unread] = unreadAmong(skippedAmong(members));
-  if (!unread) return;
-  throw new InputError(
-    `${quoted(unread.name)} cannot be read (${printable(unread.reason)}), so the checkpoint would be no whole model.\nStart from the model's unquantised weights.`,
-  );
-}
+import { groupBy, sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { byteSize, counted, listed, quoted } from "../../support/text.js";
+import { denseBytes } from "../../tensor/dense.js";
+import { countOf, hasCodes, quantisationOf } from "../../tensor/values.js";
+import { type Entry, isPacked, writtenAs } from "../../write/checkpoint/entries.js";
+import { unverified } from "../../write/checkpoint/loading.js";
+import { groupSizeOf, holdsShape } from "../../write/checkpoint/packing.js";
+import type { Casts } from "../../write/checkpoint/storage.js";
+import { hasSwappedAxes } from "../../write/warnings.js";
 
 export function refuseMixedSchemes(tensors: HeldTensor[], casts: Casts): void {
   const staying = tensors.find((tensor) => hasCodes(tensor.values) && !casts.has(tensor));
@@ -27,16 +20,6 @@ export function refuseMixedSchemes(tensors: HeldTensor[], casts: Casts): void {
   throw new InputError(
     `${quoted(staying.name)} is stored as ${quantisationOf(staying.values)?.quantised}, and would stay so under a config that no longer says it.\n` +
       "Start from the model's unquantised weights.",
-  );
-}
-
-export function refuseOtherLayers(casts: Casts, layers: LinearLayer[]): void {
-  const linear = new Set(layers.map(({ tensor }) => tensor));
-  const others = [...casts].filter(([tensor, { scaling }]) => scaling && !linear.has(tensor)).map(([tensor]) => tensor);
-  if (others.length === 0) return;
-  throw new InputError(
-    `the plan quantises ${listedNames(others)}, and a checkpoint packs only linear layers that are not tied.\n` +
-      "Make the plan with --for compressed-tensors, or keep those as stored with --exclude.",
   );
 }
 
@@ -53,33 +36,34 @@ export function refuseShortGroups(casts: Casts): void {
   );
 }
 
-export function fusionWarnings(layers: LinearLayer[], casts: Casts): Warning[] {
+export function refuseSplitFusions(layers: LinearLayer[], casts: Casts): void {
   const schemeOf = ({ tensor }: LinearLayer): string | undefined => {
     const cast = casts.get(tensor);
     return cast?.scaling ? cast.id : undefined;
   };
-  const mixed = [...groupBy(layers, ({ group }) => group)].filter(([, group]) => new Set(group.map(schemeOf)).size > 1);
-  if (mixed.length === 0) return [];
-  const message = `the layers of ${listed(mixed.map(([name]) => quoted(name)))} differ in their casts. Transformers loads that, and an engine that fuses them does not.`;
-  return [{ file: null, code: "fused-layers-differ", message }];
-}
-
-/** SigLIP, the vision tower of Gemma and others, asks each linear layer for its `weight` while it is being loaded. */
-export function visionWarnings(casts: Casts): Warning[] {
-  const packed = [...casts].filter(([{ name }, { scaling }]) => scaling && /(^|\.)vision_(tower|model)\./.test(name));
-  if (packed.length === 0) return [];
-  const message = `transformers cannot load some vision towers with packed layers, such as Gemma's. To keep this one as stored, add --exclude '*vision_*'.`;
-  return [{ file: null, code: "vision-packed", message }];
-}
-
-/** The library unpacks NVFP4 and the MX formats to BF16, whatever the model's type. */
-export function dtypeWarnings(casts: Casts, config: Record<string, unknown>): Warning[] {
-  const stated = config.dtype ?? config.torch_dtype;
-  const clashes = [...casts].some(
-    ([{ values }, cast]) => isBlockFormat(cast) && (stated ?? values.dtype.name) !== "bfloat16",
+  const mixed = [...groupBy(layers, ({ fused }) => fused)].filter(([, group]) => new Set(group.map(schemeOf)).size > 1);
+  if (mixed.length === 0) return;
+  throw unverified(
+    `the layers ${listed(mixed.map(([name]) => quoted(name)))} differ in their casts, and an engine makes one matrix of them.`,
+    "Give them one cast, or --exclude them all.",
   );
-  if (!clashes) return [];
-  const message =
-    "transformers unpacks NVFP4 and MX weights to BF16, which this model is not. Load it with dtype=torch.bfloat16.";
-  return [{ file: null, code: "needs-bf16", message }];
+}
+
+export function refuseSwappedAxes(casts: Casts): void {
+  const swapped = [...casts.keys()].find(({ name, values }) => hasSwappedAxes(name, quantisationOf(values)?.quantised));
+  if (!swapped) return;
+  throw unverified(
+    `${quoted(swapped.name)} is stored as (experts, out, in), and transformers reads a plain tensor of that name as (experts, in, out).`,
+  );
+}
+
+export function refuseLargerThan16Bits(entries: Entry[]): void {
+  const packed = entries.filter(isPacked);
+  const bytes = sumOf(packed.flatMap(writtenAs), denseBytes);
+  const plain = 2 * sumOf(packed, ({ member }) => countOf(member.values));
+  if (bytes <= plain) return;
+  throw new InputError(
+    `with their scales the packed layers would take ${byteSize(bytes)}, and in 16 bits they take ${byteSize(plain)}.\n` +
+      "Use longer groups, or --to fp16.",
+  );
 }

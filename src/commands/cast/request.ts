@@ -14,7 +14,13 @@ import {
 
 export type CastCommandOptions = CastOptions &
   InputOptions &
-  Pick<JudgingOptions, "role" | "budget"> & { to?: string; plan?: string; output: string; threads?: string };
+  Pick<JudgingOptions, "role" | "budget" | "allowUnread"> & {
+    to?: string;
+    plan?: string;
+    output: string;
+    threads?: string;
+    unverified?: boolean;
+  };
 
 export interface Request {
   /** Every cast that a tensor may get. */

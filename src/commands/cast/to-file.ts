@@ -1,19 +1,21 @@
 /** `cast -o <file>`: the tensors in one file, each in the type that holds its cast. */
 
 import { filterOf } from "../../inputs/filter.js";
-import { type FileMember, Inputs, skippedAmong } from "../../inputs/inputs.js";
+import { type FileMember, Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
 import { type Measured, measureMembers } from "../../measure/members.js";
 import { spansWithPeaks } from "../../measure/tensor.js";
 import { type Threads, withThreads } from "../../measure/threads/threads.js";
 import type { Cast } from "../../numerics/casts.js";
+import { FP32 } from "../../numerics/formats.js";
 import { keepsInf } from "../../numerics/rounder.js";
 import { applyPlan } from "../../plan/applied.js";
 import type { Judging } from "../../report/assemble.js";
-import { storedBits } from "../../report/coverage.js";
+import { constantKind } from "../../report/constants.js";
+import { storedBits, unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
-import { InputError } from "../../support/errors.js";
-import { printable, quoted } from "../../support/text.js";
+import { InputError, type Warning } from "../../support/errors.js";
+import { listedNames, listedWithReasons, printable, quoted } from "../../support/text.js";
 import { checkOutputs, writeWhole } from "../../write/atomic.js";
 import { Notes, outputMetadata, withStoredParts } from "../../write/carried.js";
 import type { Container, OutputTensor } from "../../write/containers.js";
@@ -21,7 +23,7 @@ import { type Choice, type Choices, measureChoices, planAtScaleOne, pooledError 
 import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../../write/encode.js";
 import { isCastable, layOut, type Placed } from "../../write/layout.js";
 import { type CastResult, describe, storedBytesOf } from "../../write/result.js";
-import { conversionWarnings, mergeWarnings, unreadWarnings } from "../../write/warnings.js";
+import { conversionWarnings, losesSecondMoments, mergeWarnings, unreadWarnings } from "../../write/warnings.js";
 import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
 import { judgingOf } from "../options/judging.js";
 import type { CastCommandOptions, Request } from "./request.js";
@@ -62,7 +64,32 @@ async function tryToWrite(path: string, chunks: ReturnType<Container["chunks"]>)
   }
 }
 
-function refuseNothingToCast(path: string, members: FileMember[]): void {
+function refuseUnreadData(unread: Skipped[]): void {
+  if (unread.length === 0) return;
+  const once = [...new Map(unread.map((skipped) => [skipped.name, skipped])).values()];
+  throw new InputError(
+    `some data could not be read, and would be missing from the output or stay uncast: ${listedWithReasons(once)}.\n` +
+      "To write the rest, pass --allow-unread.",
+  );
+}
+
+/** `auto` and a plan choose for each tensor themselves. */
+function sparesConstant(name: string, { casts, isAuto, plan }: Request): boolean {
+  return !isAuto && !plan && casts[0].id !== FP32.name && constantKind(name) !== undefined;
+}
+
+function spareWarnings(moments: HeldTensor[]): Warning[] {
+  const message = `kept as stored, since some of Adam's second moments would become zero: ${listedNames(moments)}. To cast one, name it with --include.`;
+  return moments.length > 0 ? [{ file: null, code: "second-moment-underflow", message }] : [];
+}
+
+function refuseNothingToCast(path: string, members: FileMember[], constants: Placed[]): void {
+  if (constants.length > 0) {
+    throw new InputError(
+      `nothing to cast in ${printable(path)}: constants stay as stored, and it has only ${listedNames(constants)}.\n` +
+        "To cast one, name it with --include.",
+    );
+  }
   const first = members.find(isTensor);
   if (!first) return;
   const why = members.some(isCastable)
@@ -115,9 +142,14 @@ export async function castToFile(
     const members = await holder.membersOf(inputs);
     const { placed, notCarried } = layOut(members, container, output);
     const wanted = members.filter(({ name }) => filter.selects(name));
-    const toCast = new Set(placed.filter(({ name, member }) => isCastable(member) && filter.selects(name)));
+    const unread = unreadWarnings(skippedAmong(wanted), notCarried);
+    const isNamed = (name: string): boolean => filter.names(name) || path.endsWith(`::${name}`);
+    const castable = placed.filter(({ name, member }) => isCastable(member) && filter.selects(name));
+    const constants = new Set(castable.filter(({ name }) => sparesConstant(name, request) && !isNamed(name)));
+    const toCast = new Set(castable.filter((entry) => !constants.has(entry)));
     const selected = [...new Set([...toCast].map(({ member }) => member))];
-    if (selected.length === 0) refuseNothingToCast(path, members);
+    if (selected.length === 0) refuseNothingToCast(path, members, [...constants]);
+    if (!options.allowUnread) refuseUnreadData(unreadAmong([...notCarried, ...skippedAmong(wanted)]));
     const others = members.filter((member) => !isTensor(member));
     const applied = request.plan && applyPlan(request.plan, members.filter(isCastable), filter.selects);
     if (applied?.casts.size === 0)
@@ -125,6 +157,10 @@ export async function castToFile(
     const choices = applied
       ? await measureChoices(inputs, applied.casts, threads)
       : await choose(inputs, selected, others, request, judging, threads);
+    const moments = [...choices]
+      .filter(([{ name }, choice]) => losesSecondMoments(choice) && !isNamed(name))
+      .map(([tensor]) => tensor);
+    for (const tensor of moments) choices.delete(tensor);
 
     const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
     const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
@@ -154,7 +190,8 @@ export async function castToFile(
         ...inputs.warnings,
         ...filter.unmatched(),
         ...(applied?.warnings ?? []),
-        ...unreadWarnings(skippedAmong(wanted), notCarried),
+        ...unread,
+        ...spareWarnings(moments),
         ...conversionWarnings(choices),
         ...mergeWarnings(placed),
       ],

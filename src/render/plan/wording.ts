@@ -2,9 +2,9 @@
 
 import { posix } from "node:path";
 import { castLabel } from "../../numerics/casts.js";
-import { ALL_EXPERTS } from "../../plan/experts.js";
 import { KEPT_TEXT } from "../../plan/reasons.js";
 import type { Plan, PlannedTensor } from "../../plan/schema.js";
+import { ALL_EXPERTS } from "../../plan/scope.js";
 import { groupBy } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
@@ -70,13 +70,17 @@ export function answerOfPlan(plan: Plan): { tone: "good" | "warning"; headline: 
   const tone = isPartial ? "warning" : "good";
   const covered = isPartial ? " Some of the input could not be read, and is not in the plan." : "";
   const details: string[] = [];
-  if (bytes !== null) details.push(`The tensors then take ${byteSize(bytes)}, from ${byteSize(storedBytes)}.`);
-  const outside = 1 - countIn(plannedOf(plan)) / countIn(tensors);
-  if (outside > 0) details.push(`${percent(outside)} of the values stay as stored, outside the average.`);
-  if (tensors.some(({ group }) => group === ALL_EXPERTS))
+  if (bytes !== null)
     details.push(
-      "All experts share one cast, so that transformers loads them. With -f, each layer's are planned apart.",
+      `The ${plan.for ? "model then takes" : "tensors then take"} ${byteSize(bytes)}, from ${byteSize(storedBytes)}.`,
     );
+  const outside = 1 - countIn(plannedOf(plan)) / countIn(tensors);
+  if (outside > 0)
+    details.push(
+      `${percent(outside)} of the values ${plan.for ? "are not packed" : "stay as stored"}, outside the average.`,
+    );
+  if (tensors.some(({ group }) => group === ALL_EXPERTS))
+    details.push("All experts share one cast, so that transformers loads them.");
   if (frontier[0].damage === 0)
     return { tone, headline: `There is no damage to plan for: ${narrowest} does none.${covered}`, details };
   if (bits !== null && damage !== null) {
@@ -154,10 +158,10 @@ export function tensorsListing(plan: Plan, most: number): Listing {
 }
 
 /** One sentence for each reason. */
-export function keptSentences({ tensors }: Plan, most: number): string[] {
+export function keptSentences({ tensors, for: target }: Plan, most: number): string[] {
   return Object.entries(KEPT_TEXT).flatMap(([reason, text]) => {
     const names = tensors.filter(({ kept }) => kept === reason).map(({ name }) => name);
     if (names.length === 0) return [];
-    return `As stored, ${text} (${grouped(names.length)}): ${foldedText(names, most)}.`;
+    return `${target ? "Not packed" : "As stored"}, ${text} (${grouped(names.length)}): ${foldedText(names, most)}.`;
   });
 }

@@ -1,6 +1,7 @@
 /** The `cast` command in the terminal. */
 
 import { castLabel, parseCast } from "../../numerics/casts.js";
+import { constantKind } from "../../report/constants.js";
 import { groupBy, sumOf } from "../../support/collections.js";
 import {
   byteSize,
@@ -81,6 +82,10 @@ function checkpointNotes({ checkpoint }: CastResult, most: number): string[] {
     notes.push(`A compressed-tensors checkpoint, with ${counted(packed, "linear layer")} packed.`);
   }
   notes.push(...engineNotes(engines));
+  if (checkpoint?.verified === false)
+    notes.push("It is not known to load: compare its outputs with the original's before you use it.");
+  if (checkpoint && checkpoint.dtype !== checkpoint.sourceDtype)
+    notes.push(`It now runs in ${checkpoint.dtype}, as config.json says. Give it floating inputs of that type.`);
   if (copied.length > 0) notes.push(`Copied: ${listed(copied.map(printable), most)}.`);
   return notes;
 }
@@ -105,7 +110,9 @@ function notesOf(result: CastResult, most: number): string[] {
   const degraded = tensors.filter(({ verdict }) => verdict === "degraded");
   const aliases = tensors.filter(({ aliasOf }) => aliasOf !== undefined);
   const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
+  const constants = tensors.filter(({ name, cast }) => cast === null && constantKind(name));
   const notes = checkpointNotes(result, most);
+  if (constants.length > 0) notes.push(`Constants stay as stored: ${listedNames(constants)}.`);
   if (degraded.length > 0) notes.push(`Degraded: ${listedNames(degraded)}. A scan shows why.`);
   notes.push(...storageNotes(result));
   if (aliases.length > 0) notes.push(`Tied tensors are written as copies: ${listedNames(aliases)}.`);

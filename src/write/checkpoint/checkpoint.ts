@@ -11,14 +11,13 @@ import { denseBytes } from "../../tensor/dense.js";
 import { countOf } from "../../tensor/values.js";
 import { writeFolderWhole } from "../atomic.js";
 import type { Choices } from "../conversion.js";
-import { configText } from "./config.js";
+import { type Contents, configText } from "./config.js";
 import { type Entry, writtenAs } from "./entries.js";
 import { CONFIG_FILE, type ModelFolder } from "./model-folder.js";
 import { ShardWriter } from "./shard.js";
 
-export interface CheckpointJob {
+export interface CheckpointJob extends Contents {
   model: ModelFolder;
-  entries: Entry[];
   /** Paths within the model's folder. */
   copied: string[];
   metadata: Map<string, string>;
@@ -75,7 +74,7 @@ export async function writeCheckpoint(output: string, job: CheckpointJob): Promi
         await writer.write(join(folder, name), printable(join(output, name)), tensors, metadata);
       const flushed = { flush: true };
       if (shards.size > 1) writeFileSync(join(folder, INDEX_FILE), `${JSON.stringify(index, null, 2)}\n`, flushed);
-      writeFileSync(join(folder, CONFIG_FILE), configText(model.config, entries), flushed);
+      writeFileSync(join(folder, CONFIG_FILE), configText(model.config, job), flushed);
       for (const name of copied) await copy(join(model.path, name), join(folder, name));
       return writer.choices;
     }),

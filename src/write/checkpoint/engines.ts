@@ -3,7 +3,8 @@
 import { isIntegerFormat } from "../../numerics/formats.js";
 import { isPerRow, isPerTensor } from "../../numerics/scaling.js";
 import { groupBy, sumOf } from "../../support/collections.js";
-import { type Entry, isExpert, isPacked, layerOf, type PackedEntry } from "./entries.js";
+import { type Entry, isPacked, type PackedEntry } from "./entries.js";
+import { isExpert, layerOf } from "./layer-names.js";
 import { groupSizeOf, isBlockFormat, type ScaledCast } from "./packing.js";
 
 type Scheme = "int" | "fp8" | "fp8-block" | "nvfp4" | "mxfp4" | "mxfp6" | "mxfp8";

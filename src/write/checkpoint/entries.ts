@@ -2,30 +2,30 @@
 
 import type { Cast } from "../../numerics/casts.js";
 import { isIntegerFormat } from "../../numerics/formats.js";
-import { FLOAT32 } from "../../tensor/dtypes.js";
+import { type Dtype, FLOAT32 } from "../../tensor/dtypes.js";
 import { writtenDtype } from "../encode.js";
 import type { Placed } from "../layout.js";
-import { type Described, INT64, isScaled, packingOf, type ScaledCast } from "./packing.js";
+import { layerOf } from "./layer-names.js";
+import { type Described, INT64, isScaled, type Packing, packingOf, type ScaledCast } from "./packing.js";
 
 /** A tensor of the model, with its cast unless it stays as stored. */
 export interface Entry extends Placed {
   cast?: Cast;
   /** Layers with the same one are one matrix in an engine. */
   fused?: string;
+  /** The type that the model runs in, where that is known. */
+  modelDtype?: Dtype;
 }
 
 export type PackedEntry = Entry & { cast: ScaledCast };
-
-export function isExpert(name: string): boolean {
-  return /\.experts\.\d+\./.test(name);
-}
 
 export function isPacked(entry: Entry): entry is PackedEntry {
   return entry.cast !== undefined && isScaled(entry.cast);
 }
 
-export function layerOf({ name }: { name: string }): string {
-  return name.replace(/\.weight$/, "");
+/** A loader rounds a plain scale to the model's type, and the codes must be made from what it then has. */
+export function packingOfEntry({ cast, member, modelDtype }: PackedEntry): Packing {
+  return packingOf(cast, { dtype: modelDtype ?? member.values.dtype, shape: member.values.shape });
 }
 
 /** The tensors that an entry is written as. A packed one has its codes first, and its scales second. */
@@ -33,7 +33,7 @@ export function writtenAs(entry: Entry): (Described & { name: string })[] {
   const { name, member, cast } = entry;
   const { dtype, shape } = member.values;
   if (!isPacked(entry)) return [{ name, shape, dtype: cast ? writtenDtype(cast) : dtype }];
-  const { codes, scales } = packingOf(entry.cast, member.values);
+  const { codes, scales } = packingOfEntry(entry);
   const parts = [
     { name: `${layerOf(entry)}.${codes.leaf}`, dtype: codes.dtype, shape: codes.shape },
     { name: `${name}_scale`, ...scales },

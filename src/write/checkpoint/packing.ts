@@ -21,7 +21,7 @@ export interface Packing {
   scaleDtype: Dtype;
 }
 
-function dtypeNamed(name: string): Dtype {
+export function dtypeNamed(name: string): Dtype {
   const dtype = findDtype("name", name);
   if (!dtype) throw new Error(`there is no dtype named ${name}`);
   return dtype;
@@ -69,7 +69,8 @@ export function groupSizeOf({ scaling }: Cast): number | undefined {
 }
 
 export function holdsShape(cast: Cast, [, columns]: readonly number[]): boolean {
-  return columns % (groupSizeOf(cast) ?? 1) === 0;
+  const size = groupSizeOf(cast);
+  return size === undefined || columns % size === 0;
 }
 
 function codesOf({ format }: Cast, [rows, columns]: number[]): Packing["codes"] {
@@ -79,7 +80,6 @@ function codesOf({ format }: Cast, [rows, columns]: number[]): Packing["codes"] 
   return { leaf: "weight", dtype: E4M3, shape: [rows, columns] };
 }
 
-/** A loader gives a plain scale the model's own type, so it is stored in that. */
 function scaleDtypeOf({ scaling }: ScaledCast, weight: Dtype): Dtype {
   if (scaling.rule !== "peak") return E8M0;
   if (scaling.scaleFormat) return E4M3;

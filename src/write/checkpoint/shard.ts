@@ -16,8 +16,8 @@ import { denseBytes } from "../../tensor/dense.js";
 import { safetensorsLayout } from "../containers.js";
 import type { Choices } from "../conversion.js";
 import { encodedChunks, storedChunks } from "../encode.js";
-import { type Entry, isPacked, type PackedEntry, writtenAs } from "./entries.js";
-import { packingOf, type ScaledCast } from "./packing.js";
+import { type Entry, isPacked, type PackedEntry, packingOfEntry, writtenAs } from "./entries.js";
+import type { ScaledCast } from "./packing.js";
 import { type OpenFile, QUANTISE, writeAt } from "./quantise.js";
 
 /** Values in a task. Each thread holds their codes, and sixteen threads must fit in memory. */
@@ -83,7 +83,7 @@ export class ShardWriter {
     const { cast } = entry;
     const { values } = entry.member;
     const [codesAt, scalesAt, extraAt] = places;
-    const { codes, scaleDtype } = packingOf(cast, values);
+    const { codes, scaleDtype } = packingOfEntry(entry);
     const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, this.threads, peak);
     const globalScale = globalScaleOf(cast, spans[0].tensorPeak);
     if (isIntegerFormat(cast.format)) writeAt(file, extraAt, bytesOf(BigInt64Array.from(values.shape, BigInt)));
