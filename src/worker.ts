@@ -3,7 +3,7 @@
 import { parentPort } from "node:worker_threads";
 import { FIND_DIFFERENCES } from "./compare/differences.js";
 import { MEASURING_TASKS } from "./measure/tasks.js";
-import type { Reply, Request, Task } from "./measure/threads/task.js";
+import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
 import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
 import { addPackedEncodings } from "./tensor/packed/encodings.js";
@@ -12,6 +12,7 @@ import { QUANTISE } from "./write/checkpoint/quantise.js";
 import { ENCODE_SPAN } from "./write/encode.js";
 
 const TASKS: Task<never, unknown>[] = [
+  FINISH,
   ...MEASURING_TASKS,
   ENCODE_SPAN,
   QUANTISE,

@@ -1,6 +1,7 @@
 /** Work that any thread can do. Its input and its result are plain data. Every task is listed in `worker.ts`. */
 
 import { checkingAfterwards } from "../../bytes/descriptors.js";
+import { finishOptimising } from "../../support/workers.js";
 
 export interface Task<Input, Result> {
   name: string;
@@ -10,6 +11,9 @@ export interface Task<Input, Result> {
 export function defineTask<Input, Result>(name: string, run: (input: Input) => Result): Task<Input, Result> {
   return { name, run: (input) => checkingAfterwards(() => run(input)) };
 }
+
+/** A worker's last task. */
+export const FINISH = defineTask("finish", finishOptimising);
 
 export interface Request {
   task: string;

@@ -5,14 +5,13 @@
 
 import { InputError } from "../../support/errors.js";
 import { startWorker } from "../../support/workers.js";
-import type { Reply, Request, Task } from "./task.js";
+import { FINISH, type Reply, type Request, type Task } from "./task.js";
 
 export class WorkerQueue {
   /** Its garbage is small and short-lived, and room for more would add a quarter to its memory. */
   private readonly worker = startWorker("worker.cjs", { resourceLimits: { maxYoungGenerationSizeMb: 3 } });
   /** The worker answers in order. */
   private readonly waiting: { resolve(result: unknown): void; reject(error: unknown): void }[] = [];
-  private last: Promise<unknown> | undefined;
   private failure: unknown;
 
   constructor() {
@@ -35,17 +34,16 @@ export class WorkerQueue {
   }
 
   run<Input, Result>({ name }: Task<Input, Result>, input: Input): Promise<Result> {
-    this.last = new Promise((resolve, reject) => {
+    return new Promise<unknown>((resolve, reject) => {
       this.waiting.push({ resolve, reject });
       if (this.failure) this.fail(this.failure);
       else this.worker.postMessage({ task: name, input } satisfies Request);
-    });
-    return this.last as Promise<Result>;
+    }) as Promise<Result>;
   }
 
   /** Node aborts the whole process if a worker is stopped inside some of its file calls, so its tasks end first. */
   async close(): Promise<void> {
-    await this.last?.catch(() => {});
+    await this.run(FINISH, undefined).catch(() => {});
     await this.worker.terminate();
   }
 }
