@@ -2,6 +2,7 @@
 import {
   addBits,
   countOf,
+  countSixteen,
   countTrue,
   exceeds,
   increment,
@@ -56,16 +57,7 @@ export function survey<F>(from: usize, bytes: usize): void {
 export function countPatterns(from: usize, bytes: usize): void {
   const end = from + bytes;
   let at = from;
-  for (; at + 16 <= end; at += 16) {
-    inline.always(countPattern(load<u16>(at, 0)));
-    inline.always(countPattern(load<u16>(at, 2)));
-    inline.always(countPattern(load<u16>(at, 4)));
-    inline.always(countPattern(load<u16>(at, 6)));
-    inline.always(countPattern(load<u16>(at, 8)));
-    inline.always(countPattern(load<u16>(at, 10)));
-    inline.always(countPattern(load<u16>(at, 12)));
-    inline.always(countPattern(load<u16>(at, 14)));
-  }
+  for (; at + 32 <= end; at += 32) inline.always(countSixteen(PATTERNS, at, 0xffff));
   for (; at + 2 <= end; at += 2) countPattern(load<u16>(at));
 }
 

@@ -1,6 +1,6 @@
 // BF16 as 16-bit lanes, eight to a vector: its peaks, and the counts of its magnitudes under each group's scale.
-import { increment, pinned, setResult } from "./lanes";
-import { PATTERNS, SCALE_COUNTS, SCALE_NUMBERS, STORED } from "./layout";
+import { countSixteen, pinned, setResult } from "./lanes";
+import { PATTERNS, RUN_ENDS, SCALE_COUNTS, SCALE_NUMBERS, STORED } from "./layout";
 
 const MAGNITUDES: usize = 1 << 15;
 /** The spare bytes keep the same magnitude under two scales out of the same cache set. */
@@ -8,11 +8,8 @@ const TABLE_BYTES: usize = 4 * MAGNITUDES + 1088;
 /** One in the exponent field. Adding it carries Inf and NaN into the sign bit, so that they are never the larger. */
 const CARRY: i16 = 1 << 7;
 
-/** Takes the signs from the eight values at `at`, in place. */
 function raisePeaks(peaks: v128, at: usize, unsigned: v128, carry: v128): v128 {
-  const magnitudes = v128.and(v128.load(at), unsigned);
-  v128.store(at, magnitudes);
-  return i16x8.max_s(peaks, i16x8.add(magnitudes, carry));
+  return i16x8.max_s(peaks, i16x8.add(v128.and(v128.load(at), unsigned), carry));
 }
 
 function peakOfLanes(peaks: v128): usize {
@@ -21,7 +18,7 @@ function peakOfLanes(peaks: v128): usize {
   return i16x8.extract_lane_u(i16x8.max_s(twos, i32x4.shr_u(twos, 16)), 0) - CARRY;
 }
 
-/** The pattern of the largest finite magnitude. It overwrites the values, and 16 bytes after them. */
+/** The pattern of the largest finite magnitude. It overwrites 16 bytes after the values. */
 export function peakOfBfloat16(from: usize, bytes: usize): usize {
   const unsigned = pinned(i16x8.splat(0x7fff));
   const carry = pinned(i16x8.splat(CARRY));
@@ -31,46 +28,46 @@ export function peakOfBfloat16(from: usize, bytes: usize): usize {
   return peakOfLanes(peaks);
 }
 
-function countEight(table: usize, at: usize): void {
-  inline.always(increment(table, load<u16>(at, 0)));
-  inline.always(increment(table, load<u16>(at, 2)));
-  inline.always(increment(table, load<u16>(at, 4)));
-  inline.always(increment(table, load<u16>(at, 6)));
-  inline.always(increment(table, load<u16>(at, 8)));
-  inline.always(increment(table, load<u16>(at, 10)));
-  inline.always(increment(table, load<u16>(at, 12)));
-  inline.always(increment(table, load<u16>(at, 14)));
-}
+/** Groups are taken this many bytes at a time, which stay in L1 between the two passes over them. */
+const BATCH_BYTES: usize = 8192;
 
-/**
- * Counts each group's magnitudes in the table of its peak's scale, and gives where it stopped. That is `end`, unless a
- * peak has no table yet: the first result is then its pattern. A group is a multiple of 16 values.
- */
-export function countGroups(from: usize, end: usize, groupBytes: usize): usize {
+/** Lists in RUN_ENDS the table of each 16 values, and gives where it stopped. */
+function findTables(from: usize, end: usize, groupBytes: usize): usize {
   const unsigned = pinned(i16x8.splat(0x7fff));
   const carry = pinned(i16x8.splat(CARRY));
   for (let group = from; group < end; group += groupBytes) {
-    const groupEnd = group + groupBytes;
-    let peaks = carry;
-    let at = group;
-    do {
-      peaks = inline.always(raisePeaks(peaks, at, unsigned, carry));
-      peaks = inline.always(raisePeaks(peaks, at + 16, unsigned, carry));
-      at += 32;
-    } while (at < groupEnd);
+    let peaks = inline.always(raisePeaks(carry, group, unsigned, carry));
+    peaks = inline.always(raisePeaks(peaks, group + 16, unsigned, carry));
+    if (groupBytes > 32) {
+      peaks = inline.always(raisePeaks(peaks, group + 32, unsigned, carry));
+      peaks = inline.always(raisePeaks(peaks, group + 48, unsigned, carry));
+    }
     const peak = inline.always(peakOfLanes(peaks));
     const number: usize = load<u8>(peak, SCALE_NUMBERS);
     if (number === 0) {
       setResult(0, peak as f64);
       return group;
     }
-    const table = SCALE_COUNTS + (number - 1) * TABLE_BYTES;
-    at = group;
-    do {
-      inline.always(countEight(table, at));
-      inline.always(countEight(table, at + 16));
-      at += 32;
-    } while (at < groupEnd);
+    const table = (SCALE_COUNTS + (number - 1) * TABLE_BYTES) as u32;
+    store<u32>((group - from) >> 3, table, RUN_ENDS);
+    store<u32>((group - from) >> 3, table, RUN_ENDS + 4);
+  }
+  return end;
+}
+
+/**
+ * Counts each group's magnitudes in the table of its peak's scale, and gives where it stopped. That is `end`, unless a
+ * peak has no table yet: the first result is then its pattern. A group is 16 or 32 values.
+ */
+export function countGroups(from: usize, end: usize, groupBytes: usize): usize {
+  for (let batch = from; batch < end; batch += BATCH_BYTES) {
+    const batchEnd = min(batch + BATCH_BYTES, end);
+    const stop = findTables(batch, batchEnd, groupBytes);
+    for (let at = batch; at < stop; at += 32) {
+      const table = load<u32>((at - batch) >> 3, RUN_ENDS) as usize;
+      inline.always(countSixteen(table, at, 0x7fff));
+    }
+    if (stop < batchEnd) return stop;
   }
   return end;
 }

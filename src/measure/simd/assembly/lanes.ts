@@ -110,6 +110,30 @@ export function increment(table: usize, index: usize): void {
   store<u32>(table + (index << 2), load<u32>(table + (index << 2)) + 1);
 }
 
+function countFour(table: usize, patterns: u64, mask: u32): void {
+  const low = patterns as u32;
+  const high = (patterns >>> 32) as u32;
+  inline.always(increment(table, (low & mask) as usize));
+  inline.always(increment(table, ((low >>> 16) & mask) as usize));
+  inline.always(increment(table, (high & mask) as usize));
+  inline.always(increment(table, ((high >>> 16) & mask) as usize));
+}
+
+/**
+ * Counts the 16-bit patterns at `at` in a table. All are loaded before any is counted: cloud machines often keep a load
+ * from passing a store whose address is not yet known, and each count would then wait for the one before.
+ */
+export function countSixteen(table: usize, at: usize, mask: u32): void {
+  const first = load<u64>(at);
+  const second = load<u64>(at, 8);
+  const third = load<u64>(at, 16);
+  const fourth = load<u64>(at, 24);
+  inline.always(countFour(table, first, mask));
+  inline.always(countFour(table, second, mask));
+  inline.always(countFour(table, third, mask));
+  inline.always(countFour(table, fourth, mask));
+}
+
 export function resultAt(index: usize): f64 {
   return load<f64>(RESULTS + index * 8);
 }
