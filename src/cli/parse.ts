@@ -17,7 +17,6 @@ const NAME = "precision-scan";
 const DESCRIPTION = "What happens to your gradients and weights in FP16, BF16, TF32 and narrower formats.";
 /** Put before a negative number, which commander would take for a flag. No real argument can hold it. */
 const NOT_A_FLAG = "\0";
-const ONCE_PATHS = ["compare", "plan", "record"];
 
 function overview(width: number): string {
   const groups = QUESTIONS.map(({ question, commands }) => [
@@ -34,24 +33,10 @@ function examples(spec: CommandSpec): string {
   return ["", "Examples:", ...spec.examples.map((example) => `  ${NAME} ${example}`)].join("\n");
 }
 
-/** `precision-scan plan --check` scanned a path of that name before there was such a command, and still does. */
-function namesAPath([first, ...rest]: string[]): boolean {
-  if (!ONCE_PATHS.includes(first) || !existsSync(first)) return false;
-  const scan = new Command().exitOverride().configureOutput({ writeErr: () => {} });
-  for (const option of COMMANDS[0].flags().flat()) scan.addOption(option);
-  try {
-    const { operands, unknown } = scan.parseOptions(rest);
-    return operands.length === 0 && unknown.length === 0;
-  } catch (error) {
-    if (error instanceof CommanderError) return false;
-    throw error;
-  }
-}
-
 function chooseCommand(words: string[]): { spec: CommandSpec; rest: string[]; isTop: boolean } {
   const [first = "", ...rest] = words;
   const spec = COMMANDS.find(({ name }) => name === first);
-  if (spec && !namesAPath(words)) return { spec, rest, isTop: false };
+  if (spec) return { spec, rest, isTop: false };
   if (first === "help" && !existsSync(first)) return chooseCommand([...rest.slice(0, 1), "--help"]);
   const names = COMMANDS.map(({ name }) => name);
   const meant = /^[a-z]+$/.test(first) && !existsSync(first) && nearest(first, names);

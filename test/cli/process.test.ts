@@ -89,8 +89,8 @@ describe.skipIf(process.platform === "win32")("in a shell", () => {
   });
 });
 
-test.each(["plan", "compare"])("%s with no operand still scans a path of that name", (name) => {
-  const cwd = folderWith({ [`${name}/x.json`]: "[1e9]" });
-  expect(run([name, "-f", "fp16", "--check"], { cwd }).status).toBe(1);
-  expect(run([name, "--help"], { cwd }).stdout).toContain(`Usage: precision-scan ${name}`);
+test("a path that has a command's name is scanned as ./plan, or after scan", () => {
+  const cwd = folderWith({ "plan/x.json": "[1e9]" });
+  const statusOf = (...words) => run([...words, "-f", "fp16", "--check"], { cwd }).status;
+  expect([statusOf("./plan"), statusOf("scan", "plan"), statusOf("plan")]).toEqual([1, 1, 2]);
 });
