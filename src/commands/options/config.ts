@@ -6,7 +6,6 @@ import { z } from "zod";
 import { parseDocument, refuseRepeatedKeys } from "../../bytes/json-document.js";
 import { decodeText } from "../../bytes/text.js";
 import { parseCasts, ROUNDINGS } from "../../numerics/casts.js";
-import { parseNumber } from "../../numerics/literals.js";
 import { attempt, InputError, messageOf } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { printable, quoted } from "../../support/text.js";
@@ -96,20 +95,10 @@ function explain(issue: z.core.$ZodIssue): string {
   return `unknown key ${quoted(key)}${place && ` in ${place}`}.${hint}\nThe keys there are ${known.join(", ")}.`;
 }
 
-const STRING_COMMENT_OR_WORD = /"(?:[^"\\\n]|\\.)*"|\/\/[^\r\n]*|\/\*.*?(?:\*\/|$)|[\w.+−-]+/gs;
-
-/** A config may spell a number as a flag does, such as .01 or 0x1p-7. */
-function withJsonNumbers(text: string): string {
-  return text.replace(STRING_COMMENT_OR_WORD, (token) => {
-    const number = parseNumber(token);
-    return Number.isFinite(number) ? String(number).padEnd(token.length) : token;
-  });
-}
-
 export function loadConfig(path: string): Config {
   const label = printable(path);
   const bytes = attempt(`read the config ${label}`, () => readFileSync(path));
-  const text = withJsonNumbers(decodeText(bytes));
+  const text = decodeText(bytes);
   const data = parseDocument(text, label);
   refuseRepeatedKeys(text, label);
   const { data: config, error } = configSchema.safeParse(data);

@@ -80,8 +80,10 @@ describe("a config", () => {
     expect(report.warnings).toMatchObject([{ code: "override-unmatched", message: expect.stringMatching(/"typo"/) }]);
   });
 
-  test("may spell a number as a flag does", async () => {
-    const config = fileWith("c.json", '{"scale": 0x1p4, /* .5 */ "budget": .01, "exclude": "a .5"}');
+  test("has JSON's numbers, and a flag's spellings only in quotes", async () => {
+    const bare = fileWith("c.json", '{\n  "budget": .01}');
+    await expect(scanVectors({ x: [1] }, { config: bare })).rejects.toThrow("line 2, column 13");
+    const config = fileWith("c.json", '{"scale": "0x1p4", "budget": ".01"}');
     expect(await scanVectors({ x: [1] }, { config })).toMatchObject({ scale: 16, advice: { budget: 0.01 } });
   });
 
