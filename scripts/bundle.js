@@ -1,32 +1,12 @@
 // Bundles the command, its threads and the page's script into dist/.
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { build, transform } from "esbuild";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
 
 /** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */
 const BUNDLED = ["commander", "cli-table3", "string-width", "wrap-ansi", "fastest-levenshtein", "chalk"];
 /** The tables and the wrapping ask for these only to make colours, and ours come from chalk. */
 const NEVER_LOADED = ["@colors/colors", "color-convert"];
-const COMMAND = "src/cli/run.ts";
-
-/**
- * esbuild makes a chunk for each set of lazy imports that share some code, which would scatter a scan over dozens of
- * files. When every lazy import also imports the command, all that the command needs stays in one.
- */
-function keepTogether(root) {
-  return {
-    name: "keep-together",
-    setup({ onResolve, onLoad }) {
-      onResolve({ filter: /^\./ }, ({ kind, path, resolveDir }) =>
-        kind === "dynamic-import" ? { path: resolve(resolveDir, path), namespace: "lazy" } : undefined,
-      );
-      onLoad({ filter: /./, namespace: "lazy" }, ({ path }) => ({
-        contents: `import "./${COMMAND}"; export * from ${JSON.stringify(path)};`,
-        resolveDir: root,
-      }));
-    },
-  };
-}
 
 /** The tables and the wrapping measure text through our `widthOf`, and so share its short cut. */
 function sharedWidth(root) {
@@ -44,51 +24,16 @@ function sharedWidth(root) {
   };
 }
 
-/** esbuild leaves other characters in regular expressions, and one is enough to make V8 parse two bytes for each. */
-function inAscii(code) {
-  return code.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
-
-/**
- * esbuild would have chunks reach one another through getters, which doubles the time of a hot loop. No module here
- * assigns to what it exports, so plain values will do.
- */
-function withPlainLinks(code) {
-  const swapped = (names) => names.replace(/([\w$]+) as ([\w$]+)/g, "$2: $1");
-  return code
-    .replace(/^import (\{[^}]*\}) from ("\.\/chunk-\w+\.cjs");$/gm, (_, names, chunk) => {
-      return `const ${names.replaceAll(" as ", ": ")} = require(${chunk});`;
-    })
-    .replace(/^export (\{[^}]*\});$/m, (_, names) => `module.exports = ${swapped(names)};`);
-}
-
-/** Node parses the whole of a file before it runs any, so what is imported lazily lies in files of its own. */
-async function bundleCommand(root, forNode) {
-  const { outputFiles, metafile } = await build({
-    ...forNode,
-    entryPoints: { cli: COMMAND },
-    chunkNames: "chunk-[hash]",
-    // esbuild splits only modules, and Node takes three times as long to start from those.
-    format: "esm",
-    splitting: true,
-    minify: false,
-    plugins: [keepTogether(root), sharedWidth(root)],
-    write: false,
-    metafile: true,
-  });
-  for (const name of readdirSync(join(root, "dist"))) if (name.startsWith("chunk-")) rmSync(join(root, "dist", name));
-  for (const { path, text } of outputFiles) {
-    const { target, minify } = forNode;
-    const { code } = await transform(withPlainLinks(text), {
-      format: "cjs",
-      target,
-      minify,
-      supported: { "dynamic-import": false },
-    });
-    writeFileSync(path, inAscii(code));
-  }
-  return Object.keys(metafile.inputs);
-}
+/** Commander loads child_process for subcommands that are programs. We have none, and it adds a twentieth to a small scan. */
+const withoutSubprocesses = {
+  name: "without-subprocesses",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:child_process$/ }, ({ importer }) =>
+      /node_modules.commander/.test(importer) ? { path: "child_process", namespace: "unused" } : undefined,
+    );
+    onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "" }));
+  },
+};
 
 function licenceOf(folder) {
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
@@ -112,8 +57,15 @@ export async function bundle(root) {
     external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), ...NEVER_LOADED],
     define: { "import.meta.url": "__filename" },
   };
-  writeLicences(root, await bundleCommand(root, forNode));
-  await build({ ...forNode, entryPoints: ["src/worker.ts"], supported: { "dynamic-import": false } });
+  // Node takes three times as long to start from a module as from CommonJS.
+  const { metafile } = await build({
+    ...forNode,
+    entryPoints: { cli: "src/cli/run.ts", worker: "src/worker.ts" },
+    supported: { "dynamic-import": false },
+    plugins: [sharedWidth(root), withoutSubprocesses],
+    metafile: true,
+  });
+  writeLicences(root, Object.keys(metafile.inputs));
 
   // h5wasm is only a module, so the thread that runs it is one too.
   const hdf5 = { entryPoints: { hdf5: "src/read/hdf5/thread.ts" }, outExtension: { ".js": ".mjs" }, define: {} };

@@ -61,3 +61,8 @@ test("no test gives toMatchObject a bare pattern, which would match anything", (
   const barePattern = /toMatchObject\([^;]*\w: \/[^/\s]/;
   expect(tests.filter((file) => barePattern.test(readFileSync(`test/${file}`, "utf8")))).toEqual([]);
 });
+
+// One other character makes V8 keep two bytes for each, which doubles the time to parse it. Escape it in its pattern.
+test("the command's bundle is ASCII", () => {
+  expect(readFileSync("dist/cli.cjs", "utf8").match(/.{0,30}[\u0080-\uffff]/g)).toBeNull();
+});

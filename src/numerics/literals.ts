@@ -33,6 +33,6 @@ function parseMagnitude(text: string): number | undefined {
 /** Reads -1e-8, .5, 0x1.8p-32, 2^-24, 2**10, inf or NaN. Anything else is undefined. */
 export function parseNumber(text: string): number | undefined {
   const signed = text.trim().toLowerCase();
-  const magnitude = parseMagnitude(signed.replace(/^[+\-−]/, ""));
-  return magnitude !== undefined && /^[-−]/.test(signed) ? -magnitude : magnitude;
+  const magnitude = parseMagnitude(signed.replace(/^[+\-\u2212]/, ""));
+  return magnitude !== undefined && /^[-\u2212]/.test(signed) ? -magnitude : magnitude;
 }

@@ -9,7 +9,7 @@ const ERROR_COLUMNS = { l2Error: "l2", l2IfFlushed: "l2IfFlushed", meanError: "m
 /** A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
 function textCell(text: string): string {
   const inert = spelledOut(text)
-    .replace(/^\s*[=+\-@＝＋－＠]/, "'$&")
+    .replace(/^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]/, "'$&")
     .replace(/;(?=\s*[=+\-@])/g, ";'");
   return /[",;]|^\s|\s$/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }

@@ -61,7 +61,7 @@ export function parseWhole(value: unknown, label: string, least: number): number
 /** Reads 64,128 or 64x128 or (64, 128). */
 export function parseShape(value: unknown, label: string): number[] {
   const sizes =
-    typeof value === "string" ? value.replace(/^\s*[([]|,?\s*[)\]]\s*$/g, "").split(/[,x×]/) : [value].flat();
+    typeof value === "string" ? value.replace(/^\s*[([]|,?\s*[)\]]\s*$/g, "").split(/[,x\u00d7]/) : [value].flat();
   const shape = sizes.map(numberOf);
   if (!shape.every((size) => Number.isSafeInteger(size) && size >= 0))
     throw refuse(label, value, "sizes with commas between, such as 64,128");

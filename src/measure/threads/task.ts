@@ -1,7 +1,7 @@
 /** Work that any thread can do. Its input and its result are plain data. Every task is listed in `worker.ts`. */
 
 import { checkingAfterwards } from "../../bytes/descriptors.js";
-import { finishOptimising } from "../../support/workers.js";
+import { finishOptimising } from "../../support/optimiser.js";
 
 export interface Task<Input, Result> {
   name: string;

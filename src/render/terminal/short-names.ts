@@ -41,7 +41,7 @@ function shortenedBy(name: string, width: number, commonness: (part: string) => 
   for (const place of places.slice(0, -1)) {
     if (widthOf(short) <= width || (ranks[place] <= 1 && place === parts.length - 1)) break;
     parts[place] = "…";
-    short = parts.join("").replace(/…+\.?/g, "…");
+    short = parts.join("").replace(/\u2026+\.?/g, "…");
   }
   return widthOf(short) <= width ? short : cutInTheMiddle(short, width);
 }
