@@ -2,7 +2,8 @@
 
 import { parentPort } from "node:worker_threads";
 import { FIND_DIFFERENCES } from "./compare/differences.js";
-import { MEASURING_TASKS } from "./measure/tasks.js";
+import { FIND_PEAKS } from "./measure/peak-passes.js";
+import { MEASURE_SPAN } from "./measure/tensor.js";
 import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
 import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
@@ -13,7 +14,8 @@ import { ENCODE_SPAN } from "./write/encode.js";
 
 const TASKS: Task<never, unknown>[] = [
   FINISH,
-  ...MEASURING_TASKS,
+  MEASURE_SPAN,
+  FIND_PEAKS,
   ENCODE_SPAN,
   QUANTISE,
   COUNT_LOST,

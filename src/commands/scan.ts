@@ -1,7 +1,7 @@
 import { type Filter, filterOf } from "../inputs/filter.js";
 import { type Input, Inputs } from "../inputs/inputs.js";
-import type { Job } from "../measure/job.js";
 import { measureLabelled } from "../measure/members.js";
+import type { Job } from "../measure/tally.js";
 import { estimateRecorded } from "../record/estimating.js";
 import { recordedTensors } from "../record/pooling.js";
 import { OUTPUT_KINDS } from "../render/outputs.js";

@@ -2,7 +2,7 @@
 
 import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../measure/paired/kernel.js";
 import type { PairSpan } from "../measure/pairs.js";
-import { MEASURE_SPAN } from "../measure/tasks.js";
+import { MEASURE_SPAN } from "../measure/tensor.js";
 import { defineTask } from "../measure/threads/task.js";
 import type { Cast } from "../numerics/casts.js";
 import { floorLog2, powerOfTwo } from "../numerics/powers.js";

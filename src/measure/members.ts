@@ -4,7 +4,7 @@ import type { FileMember, Inputs, Skipped } from "../inputs/inputs.js";
 import { Held } from "../read/held.js";
 import { countOf, quantisationOf, sourcesOf, storedBytes } from "../tensor/values.js";
 import type { Figures } from "./figures.js";
-import type { Job } from "./job.js";
+import type { Job } from "./tally.js";
 import { measureAtOnce, measureTensor } from "./tensor.js";
 import { SMALLEST_SENT_BYTES, Threads } from "./threads/threads.js";
 

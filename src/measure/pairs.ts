@@ -3,8 +3,8 @@
 import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { countOf, hasCodes, type Values } from "../tensor/values.js";
+import { spansWithPeaks, submitWithPeak } from "./peak-passes.js";
 import type { Span } from "./spans.js";
-import { spansWithPeaks, submitWithPeak } from "./tensor.js";
 import type { Task } from "./threads/task.js";
 import { awaitedLater, withThreads } from "./threads/threads.js";
 
@@ -45,7 +45,7 @@ export function runOnPairs<Settings, Result>(
     for (const { values, others, settings, casts = [] } of pairs) {
       const { result } = await submitWithPeak(values, casts, threads, async (peak) => {
         const results: (Result | Promise<Result>)[] = [];
-        for (const span of await spansWithPeaks(values, { casts, scale: 1 }, threads, peak)) {
+        for (const span of await spansWithPeaks(values, casts, threads, peak)) {
           results.push(
             (await threads.submit(task, { span, others, settings }, [values, ...others], span.count)).result,
           );

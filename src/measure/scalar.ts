@@ -1,9 +1,15 @@
 /** Measuring one value at a time with the scalar rounder: for small tensors, pattern counts and extreme ranges. */
+
 import type { Cast } from "../numerics/casts.js";
 import { ceilLog2 } from "../numerics/powers.js";
 import { roundToGrid } from "../numerics/rounder.js";
+import { fillScales } from "../numerics/scaling.js";
 import { addSquares } from "../numerics/square-sum.js";
-import { addToOctave, type CastTally, type Tally, widenRange } from "./tally.js";
+import { decodeInto } from "../tensor/decode.js";
+import type { Dtype } from "../tensor/dtypes.js";
+import { BLOCK_LENGTH } from "./simd/kernel.js";
+import type { Block } from "./spans.js";
+import { addToOctave, type CastTally, type Job, type Tally, widenRange } from "./tally.js";
 
 /** Counts a value `times` over, all but its casts. Returns whether the casts have anything to do with it. */
 export function tallyValue(tally: Tally, value: number, times: number): boolean {
@@ -46,4 +52,23 @@ export function tallyCast(
   addSquares(result.flushedError, flushes ? magnitude : relative * magnitude, times);
   result.relativeSum += relative * times;
   if (relative > result.relativeMax) result.relativeMax = relative;
+}
+
+const numbers = new Float64Array(BLOCK_LENGTH);
+const scales = new Float64Array(BLOCK_LENGTH);
+
+/** Measures a block with the scalar rounder. */
+export function measureScalar(block: Block, dtype: Dtype, job: Job, tally: Tally): void {
+  const count = block.stored.length / dtype.bytes;
+  decodeInto(block.stored, dtype, numbers);
+  for (let index = 0; index < count; index++) {
+    numbers[index] = tallyValue(tally, numbers[index], 1) ? Math.abs(numbers[index]) : 0;
+  }
+  job.casts.forEach((cast, castIndex) => {
+    if (cast.scaling) fillScales(scales, numbers.subarray(0, count), cast, block, job.scale);
+    for (let index = 0; index < count; index++) {
+      if (numbers[index] > 0)
+        tallyCast(tally.casts[castIndex], cast, numbers[index], job.scale, cast.scaling ? scales[index] : 1, 1);
+    }
+  });
 }

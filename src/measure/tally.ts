@@ -1,6 +1,14 @@
 /** The one running account of a measurement. Blocks, spans, tensors and saved reports all merge through it. */
 import type { CrcPiece } from "../bytes/source.js";
+import type { Cast } from "../numerics/casts.js";
 import { addSum, emptySum, type SquareSum } from "../numerics/square-sum.js";
+
+/** What to find out about every tensor. Plain data, so that it crosses threads. */
+export interface Job {
+  casts: Cast[];
+  /** The loss scale: every value is multiplied by it before a cast, and divided by it after. */
+  scale: number;
+}
 
 export interface CastTally {
   overflow: number;

@@ -1,93 +1,119 @@
-/** Measures one tensor: cuts it into spans, has the threads work on them, and merges the results in order. */
+/**
+ * A tensor's way to its figures, from top to bottom: it is cut into spans, each span is tallied on some thread by the
+ * fastest path that suits it, and the tallies merge in order.
+ */
 
-import { addPiece } from "../bytes/crc.js";
-import type { Cast } from "../numerics/casts.js";
+import { addPiece, summing } from "../bytes/crc.js";
+import { slice } from "../bytes/source.js";
 import { PER_TENSOR } from "../numerics/formats.js";
-import { isPerTensor, needsTensorPeak, type TilePeaks } from "../numerics/scaling.js";
-import { longestBand, type Tiling } from "../numerics/tiling.js";
-import { checkLimit, type Limit } from "../support/limits.js";
-import { shapeText } from "../support/text.js";
+import { needsTensorPeak } from "../numerics/scaling.js";
 import { countOf, inAnyOrder, storedBytes, type Values } from "../tensor/values.js";
 import { type Figures, figuresOf } from "./figures.js";
 import { firstOverflow } from "./first-overflow.js";
-import type { Job } from "./job.js";
-import { tilesOf, tilingFor } from "./peaks.js";
-import { type Span, spanLength, spansOf } from "./spans.js";
-import { emptyTally, merge, type Tally } from "./tally.js";
-import { FIND_PEAKS, MEASURE_SPAN, measureSpan } from "./tasks.js";
-import { awaitedLater, type Threads } from "./threads/threads.js";
+import { hasFewScales, measureGroups } from "./patterns/groups.js";
+import { isUniform, measurePatterns, tallyPatterns } from "./patterns/uniform.js";
+import { FIND_PEAKS, spansWithPeaks, submitWithPeak } from "./peak-passes.js";
+import { tilingFor } from "./peaks.js";
+import { measureScalar } from "./scalar.js";
+import { loadKernel } from "./simd/kernel.js";
+import { measureSimd } from "./simd/measurer.js";
+import { blocksOf, type Span, spansOf } from "./spans.js";
+import { emptyTally, type Job, merge, type Tally } from "./tally.js";
+import { defineTask } from "./threads/task.js";
+import type { Threads } from "./threads/threads.js";
 
-/** When a row of tiles is longer than a span, all the tensor's peaks are held at once. */
-const FAR_TILES: Limit = {
-  most: 2 ** 22,
-  of: "tiles in a tensor with rows this long",
-  wayOut: "Use larger tiles, or :group-<n>.",
-};
+/** Below this many values the kernel saves nothing, and a tiny file need not load it. */
+const SIMD_FROM = 256;
+/** By the bytes of a value. Below this many values, widening them is cheaper than going through every pattern. */
+const PATTERNS_FROM: Record<number, number> = { 1: 2 ** 15, 2: 2 ** 18 };
+/** Below this many values, the SIMD path is cheaper than going through every pattern under every scale. */
+const GROUPS_FROM = 2 ** 20;
 
-/** Finds the peak of every tile in a tensor. It resolves when the threads are ready for more, and the peaks may come later. */
-async function submitForPeaks(
+const smallBuffer = new Uint8Array(SIMD_FROM * 8);
+
+// 1. The main thread cuts the tensor into spans, and shares them out.
+
+/** Resolves when the threads are ready for the next tensor. The figures may come later. */
+export function measureTensor(
   values: Values,
-  tiling: Tiling,
+  job: Job,
   threads: Threads,
-): Promise<{ peaks: Float64Array | Promise<Float64Array> }> {
-  const all = new Float64Array(tilesOf(tiling, 0, countOf(values)).after);
-  const raise = ({ first, peaks }: TilePeaks): void => {
-    for (let index = 0; index < peaks.length; index++) all[first + index] = Math.max(all[first + index], peaks[index]);
-  };
-  const pending: Promise<void>[] = [];
-  for (const span of spansOf(values, [])) {
-    const { result } = await threads.submit(FIND_PEAKS, { span, tiling }, [values], span.count);
-    if (result instanceof Promise) pending.push(awaitedLater(result.then(raise)));
-    else raise(result);
-  }
-  return { peaks: pending.length > 0 ? Promise.all(pending).then(() => all) : all };
-}
-
-export function submitForPeak(values: Values, threads: Threads): ReturnType<typeof submitForPeaks> {
-  return submitForPeaks(inAnyOrder(values), tilingFor(values, PER_TENSOR), threads);
-}
-
-/** The tensor's spans in logical order, each with the peaks that its scales depend on and that it cannot see itself. */
-export async function spansWithPeaks(
-  values: Values,
-  { casts }: Job,
-  threads: Threads,
-  knownPeak?: number,
-): Promise<Span[]> {
-  const spans = spansOf(values, casts);
-  if (spans.length === 0) return spans;
-  if (casts.some(needsTensorPeak)) {
-    const peak = knownPeak ?? (await (await submitForPeak(values, threads)).peaks)[0];
-    for (const span of spans) span.tensorPeak = peak;
-  }
-  for (const cast of casts) {
-    const tiling = cast.scaling && !isPerTensor(cast) && tilingFor(values, cast.scaling);
-    if (!tiling || longestBand(tiling) <= spanLength(values)) continue;
-    checkLimit(`${cast.id} on shape ${shapeText(values.shape)}`, FAR_TILES, tilesOf(tiling, 0, countOf(values)).after);
-    const peaks = await (await submitForPeaks(values, tiling, threads)).peaks;
+  onBytes: (bytes: number) => void,
+): Promise<{ result: Figures | Promise<Figures> }> {
+  return submitWithPeak(values, job.casts, threads, async (peak) => {
+    const ordered = inBestOrder(values, job);
+    const spans = await spansWithPeaks(ordered, job.casts, threads, peak);
+    const results: (Tally | Promise<Tally>)[] = [];
     for (const span of spans) {
-      const { first, after } = tilesOf(tiling, span.start, span.start + span.count);
-      span.farPeaks = { ...span.farPeaks, [cast.id]: { first, peaks: peaks.subarray(first, after) } };
+      results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
+      onBytes((span.count / countOf(values)) * storedBytes(values));
     }
-  }
-  return spans;
+    const finish = (tallies: Tally[]): Figures => figuresOfSpans(values, job, spans, tallies);
+    const isPending = results.some((result) => result instanceof Promise);
+    return { result: isPending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
+  });
 }
 
-/**
- * Runs `submit` with the tensor's peak, if the casts need it. It does not wait for workers that are looking for the peak,
- * so that the others can go on to the next tensor.
- */
-export async function submitWithPeak<Result>(
-  values: Values,
-  casts: readonly Cast[],
-  threads: Threads,
-  submit: (peak?: number) => Promise<{ result: Result | Promise<Result> }>,
-): Promise<{ result: Result | Promise<Result> }> {
-  if (!casts.some(needsTensorPeak) || countOf(values) === 0) return submit();
-  const { peaks } = await submitForPeak(values, threads);
-  if (!(peaks instanceof Promise)) return submit(peaks[0]);
-  return { result: awaitedLater(peaks.then(async ([peak]) => (await submit(peak)).result)) };
+/** For a tensor of one span that no worker would get. With many of those, promises cost more than the measuring. */
+export function measureAtOnce(values: Values, job: Job): Figures {
+  const spans = spansOf(inBestOrder(values, job), job.casts);
+  const tallies = spans.map((span) => {
+    if (job.casts.some(needsTensorPeak))
+      span.tensorPeak = FIND_PEAKS.run({ span, tiling: tilingFor(values, PER_TENSOR) }).peaks[0];
+    return measureSpan({ span, job });
+  });
+  return figuresOfSpans(values, job, spans, tallies);
 }
+
+/** Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest. */
+function inBestOrder(values: Values, { casts }: Job): Values {
+  return casts.some(({ scaling }) => scaling) ? values : inAnyOrder(values);
+}
+
+// 2. Any thread tallies a span.
+
+export const MEASURE_SPAN = defineTask("measure", measureSpan);
+
+function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
+  const { values, start, count } = span;
+  if (values.encoding || values.strides || !values.source.crcPieces) return tallySpan(span, job);
+  const { bytes } = values.dtype;
+  const { result, piece } = summing(slice(values.source, start * bytes, count * bytes), () => tallySpan(span, job));
+  return { ...result, crcPiece: piece };
+}
+
+/** A cast that has few scales takes a pass of its own. The others share one, unless its counts serve them too. */
+function tallySpan(span: Span, job: Job): Tally {
+  const tally = emptyTally(job.casts.length);
+  if (span.count < GROUPS_FROM || !job.casts.some((cast) => hasFewScales(span, cast))) {
+    tallyTogether(span, job, tally);
+    return tally;
+  }
+  const restOfJob: Job = { ...job, casts: [] };
+  const rest = emptyTally(0);
+  let hasPatterns = false;
+  for (const [index, cast] of job.casts.entries()) {
+    if (hasFewScales(span, cast)) {
+      hasPatterns = measureGroups(span, cast, job.scale, tally.casts[index]);
+      if (hasPatterns) continue;
+    }
+    restOfJob.casts.push(cast);
+    rest.casts.push(tally.casts[index]);
+  }
+  if (hasPatterns && restOfJob.casts.every(isUniform)) tallyPatterns(loadKernel().patterns, span, restOfJob, rest);
+  else tallyTogether(span, restOfJob, rest);
+  return { ...rest, casts: tally.casts };
+}
+
+function tallyTogether(span: Span, job: Job, tally: Tally): void {
+  const { dtype } = span.values;
+  if (span.count < SIMD_FROM) {
+    for (const block of blocksOf(span, job.casts, smallBuffer)) measureScalar(block, dtype, job, tally);
+  } else if (span.count >= PATTERNS_FROM[dtype.bytes] && job.casts.every(isUniform)) measurePatterns(span, job, tally);
+  else measureSimd(span, job, tally);
+}
+
+// 3. The main thread merges the tallies.
 
 /** `spans` are those of `values` or of its stored order, and `tallies` are theirs. */
 function figuresOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[]): Figures {
@@ -106,41 +132,4 @@ function figuresOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[
     figures.casts[cast.id].firstOverflow = firstOverflow(searched, cast, job.scale);
   });
   return figures;
-}
-
-/** Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest. */
-function inBestOrder(values: Values, { casts }: Job): Values {
-  return casts.some(({ scaling }) => scaling) ? values : inAnyOrder(values);
-}
-
-/** For a tensor of one span that no worker would get. With many of those, promises cost more than the measuring. */
-export function measureAtOnce(values: Values, job: Job): Figures {
-  const spans = spansOf(inBestOrder(values, job), job.casts);
-  const tallies = spans.map((span) => {
-    if (job.casts.some(needsTensorPeak))
-      span.tensorPeak = FIND_PEAKS.run({ span, tiling: tilingFor(values, PER_TENSOR) }).peaks[0];
-    return measureSpan({ span, job });
-  });
-  return figuresOfSpans(values, job, spans, tallies);
-}
-
-/** Resolves when the threads are ready for the next tensor. The figures may come later. */
-export function measureTensor(
-  values: Values,
-  job: Job,
-  threads: Threads,
-  onBytes: (bytes: number) => void,
-): Promise<{ result: Figures | Promise<Figures> }> {
-  return submitWithPeak(values, job.casts, threads, async (peak) => {
-    const ordered = inBestOrder(values, job);
-    const spans = await spansWithPeaks(ordered, job, threads, peak);
-    const results: (Tally | Promise<Tally>)[] = [];
-    for (const span of spans) {
-      results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
-      onBytes((span.count / countOf(values)) * storedBytes(values));
-    }
-    const finish = (tallies: Tally[]): Figures => figuresOfSpans(values, job, spans, tallies);
-    const isPending = results.some((result) => result instanceof Promise);
-    return { result: isPending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
-  });
 }

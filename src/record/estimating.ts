@@ -1,6 +1,6 @@
 /** Gives a recording's tensors the figures of each cast. */
 
-import type { Job } from "../measure/job.js";
+import type { Job } from "../measure/tally.js";
 import { widthOf } from "../report/advice/loss-scale.js";
 import { estimatedFigures } from "../report/estimates.js";
 import { hasGate } from "../report/gate/gate.js";

@@ -1,7 +1,7 @@
 /** From measurements to a report. A scan and a merge of saved reports both end here, so they cannot differ. */
 
-import type { Job } from "../measure/job.js";
 import { pool } from "../measure/pooling.js";
+import type { Job } from "../measure/tally.js";
 import { summaryOf } from "../numerics/casts.js";
 import { isPowerOfTwo } from "../numerics/powers.js";
 import type { Warning } from "../support/errors.js";

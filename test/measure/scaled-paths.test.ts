@@ -4,9 +4,9 @@ import { memorySource } from "../../src/bytes/source.js";
 import { figuresOf } from "../../src/measure/figures.js";
 import { measureGroups } from "../../src/measure/patterns/groups.js";
 import { tallyPatterns } from "../../src/measure/patterns/uniform.js";
+import { spansWithPeaks } from "../../src/measure/peak-passes.js";
 import { loadKernel } from "../../src/measure/simd/kernel.js";
 import { emptyTally } from "../../src/measure/tally.js";
-import { spansWithPeaks } from "../../src/measure/tensor.js";
 import { Threads } from "../../src/measure/threads/threads.js";
 import { parseCast, ROUNDINGS } from "../../src/numerics/casts.js";
 import { encode } from "../../src/numerics/codes.js";
@@ -120,7 +120,7 @@ test.each(Object.keys(KINDS))(
         const cast = parseCast(given.ids[0]);
         const { bits, singles } = asBfloat16(dataOf(kind, { ...given, shape }));
         const values = { dtype: BFLOAT16, shape, source: memorySource("x", bytesOf(bits)) };
-        const [span] = await spansWithPeaks(values, { casts: [cast], scale }, new Threads(1));
+        const [span] = await spansWithPeaks(values, [cast], new Threads(1));
         spoilKernels();
         const tally = emptyTally(1);
         expect(measureGroups(span, cast, scale, tally.casts[0])).toBe(true);
@@ -166,7 +166,7 @@ test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, b
       shape,
       source: memorySource("x", bytesOf(data)),
     };
-    const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, new Threads(1));
+    const spans = await spansWithPeaks(values, [cast], new Threads(1));
     spoilKernels();
     const writing = encodedChunks(spans, cast, new Threads(1)).next();
     const expected = Float32Array.from(slowRounded([...data], shape, cast.id));

@@ -1,7 +1,15 @@
 import { expect, test } from "vitest";
 import { globMatcher } from "../../src/support/name-globs.js";
 
-const NAMES = ["fc.weight", "layers.0.fc.bias", "layers/1/fc.bias", ".hidden.bias", "a/../b", "two\nlines.bias", "w[0].x"];
+const NAMES = [
+  "fc.weight",
+  "layers.0.fc.bias",
+  "layers/1/fc.bias",
+  ".hidden.bias",
+  "a/../b",
+  "two\nlines.bias",
+  "w[0].x",
+];
 
 test.each([
   ["*", NAMES],

@@ -4,7 +4,7 @@ import { filterOf } from "../../inputs/filter.js";
 import { type FileMember, Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
 import { type Measured, measureMembers } from "../../measure/members.js";
-import { spansWithPeaks } from "../../measure/tensor.js";
+import { spansWithPeaks } from "../../measure/peak-passes.js";
 import { type Threads, withThreads } from "../../measure/threads/threads.js";
 import type { Cast } from "../../numerics/casts.js";
 import { FP32 } from "../../numerics/formats.js";
@@ -44,7 +44,7 @@ function outputTensor(entry: Entry, threads: Threads, onBytes: (bytes: number) =
   const { member, choice } = entry;
   async function* chunks(): AsyncGenerator<Uint8Array> {
     const job = { casts: choice ? [choice.cast] : [], scale: 1 };
-    const spans = await spansWithPeaks(member.values, job, threads, choice?.measured.maxAbs);
+    const spans = await spansWithPeaks(member.values, job.casts, threads, choice?.measured.maxAbs);
     for await (const piece of choice ? encodedChunks(spans, choice.cast, threads) : storedChunks(spans)) {
       onBytes(piece.length);
       yield piece;

@@ -12,7 +12,7 @@ import { printable } from "../../support/text.js";
 const OUR_REPORTS = [
   /^\{[^{]*"tool":\s*\{\s*"name":\s*"precision-scan"/,
   /^\{\s*"reference":.*\s*"other":/,
-  /^<!doctype html>.* · precision-scan<\/title>/s,
+  /^<!doctype html>.* \u00b7 precision-scan<\/title>/s,
   /^### precision-scan: /,
   /^<\?xml .*\s*<testsuites name="precision-scan"/,
   /^file,name,dtype,shape,role,count,nonzero,/,

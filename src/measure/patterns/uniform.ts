@@ -3,11 +3,10 @@ import type { Cast } from "../../numerics/casts.js";
 import { isPerTensor, scaleOfPeak } from "../../numerics/scaling.js";
 import { valueTable } from "../../tensor/decode.js";
 import { readValues } from "../../tensor/values.js";
-import type { Job } from "../job.js";
 import { tallyCast, tallyValue } from "../scalar.js";
 import { loadKernel, READ_BYTES } from "../simd/kernel.js";
 import { contiguous, type Span } from "../spans.js";
-import type { Tally } from "../tally.js";
+import type { Job, Tally } from "../tally.js";
 
 /** Counts of 16-bit patterns as counts of their two bytes. */
 export function byteCounts(patterns: Uint32Array): Float64Array {

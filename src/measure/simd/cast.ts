@@ -5,8 +5,7 @@ import { isPowerOfTwo, powerOfTwo } from "../../numerics/powers.js";
 import { type Edge, edgesOf } from "../../numerics/rounder.js";
 import { addSquares } from "../../numerics/square-sum.js";
 import { oncePer } from "../../support/collections.js";
-import type { Job } from "../job.js";
-import type { CastTally } from "../tally.js";
+import type { CastTally, Job } from "../tally.js";
 import { type Lanes, loadKernel } from "./kernel.js";
 
 export interface Prepared {

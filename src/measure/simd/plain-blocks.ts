@@ -2,7 +2,7 @@
 
 import { addSquares } from "../../numerics/square-sum.js";
 import { oncePer } from "../../support/collections.js";
-import type { Job } from "../job.js";
+import type { Job } from "../tally.js";
 import { type Tally, widenRange } from "../tally.js";
 import { plansFor, raiseRelativeMax, signed } from "./cast.js";
 import { loadKernel } from "./kernel.js";

@@ -3,9 +3,9 @@
 import { closeSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
 import { bytesOf } from "../../bytes/source.js";
 import { figuresOf } from "../../measure/figures.js";
+import { spansWithPeaks, submitForPeak } from "../../measure/peak-passes.js";
 import { cutSpan, spansOf } from "../../measure/spans.js";
 import { emptyTally, merge, type Tally } from "../../measure/tally.js";
-import { spansWithPeaks, submitForPeak } from "../../measure/tensor.js";
 import { awaitedLater, type Threads } from "../../measure/threads/threads.js";
 import { FP32, isIntegerFormat } from "../../numerics/formats.js";
 import { needsTensorPeak } from "../../numerics/scaling.js";
@@ -84,7 +84,7 @@ export class ShardWriter {
     const { values } = entry.member;
     const [codesAt, scalesAt, extraAt] = places;
     const { codes, scaleDtype } = packingOfEntry(entry);
-    const spans = await spansWithPeaks(values, { casts: [cast], scale: 1 }, this.threads, peak);
+    const spans = await spansWithPeaks(values, [cast], this.threads, peak);
     const globalScale = globalScaleOf(cast, spans[0].tensorPeak);
     if (isIntegerFormat(cast.format)) writeAt(file, extraAt, bytesOf(BigInt64Array.from(values.shape, BigInt)));
     if (cast.scaling.scaleFormat) writeAt(file, extraAt, bytesOf(Float32Array.of(globalScale)));
