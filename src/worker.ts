@@ -7,7 +7,6 @@ import { MEASURE_SPAN } from "./measure/tensor.js";
 import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
 import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
-import { addPackedEncodings } from "./tensor/packed/encodings.js";
 import { COUNT_LOST } from "./updates/lost.js";
 import { QUANTISE } from "./write/checkpoint/quantise.js";
 import { ENCODE_SPAN } from "./write/encode.js";
@@ -35,5 +34,4 @@ function work({ task, input }: Request): Reply {
   }
 }
 
-addPackedEncodings();
 parentPort?.on("message", (request: Request) => parentPort?.postMessage(work(request)));

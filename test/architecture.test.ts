@@ -7,6 +7,7 @@ const LAYERS = [
   ["support"],
   ["numerics", "bytes"],
   ["tensor"],
+  ["model"],
   ["read"],
   ["inputs"],
   ["measure"],

@@ -5,6 +5,7 @@ import { InputError } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
 import { quoted } from "../support/text.js";
 import { cutShort } from "./source.js";
+import { ENCODING_HINT } from "./text.js";
 
 const OPTIONS = { allowTrailingComma: true };
 
@@ -22,12 +23,14 @@ function syntaxError(text: string, label: string, { error, offset, length }: Par
     .replace(/\B[A-Z]/g, " $&")
     .toLowerCase();
   const found = text.slice(offset, offset + length);
-  const hint = /^['‘’“”]/.test(found) ? "\nJSON needs plain double quotes." : "";
+  const hint = /^['\u2018\u2019\u201c\u201d]/.test(found) ? "\nJSON needs plain double quotes." : "";
   return new InputError(`${label} is not valid JSON at ${place}: ${fault}, at ${quoted(found)}.${hint}`);
 }
 
 export function parseDocument(text: string, label: string): unknown {
   if (text.trim() === "") throw new InputError(`${label} is empty.`);
+  if (text.slice(0, 2).includes("\0"))
+    throw new InputError(`${label} is not valid JSON: it has a zero byte at its start.\n${ENCODING_HINT}`);
   const errors: ParseError[] = [];
   let value: unknown;
   try {

@@ -1,8 +1,8 @@
 /** The one byte source under every reader: a range of a file, or of memory. */
 
 import { InputError, systemError } from "../support/errors.js";
-import { closeReopened, hold, letGo, type StoredFile } from "./descriptors.js";
-import { readFile } from "./read-ahead.js";
+import { grouped } from "../support/text.js";
+import { closeReopened, hold, letGo, readFile, type StoredFile } from "./descriptors.js";
 
 /** Plain data. One that names a file crosses threads; one that holds bytes would be copied whole. */
 export interface Source {
@@ -48,7 +48,14 @@ export function bytesOf(view: ArrayBufferView): Uint8Array {
 
 /** `where` carries on from "is cut short". */
 export function cutShort(label: string, where = ""): InputError {
-  return new InputError(`${label} is cut short${where}.\nWas it still being written?`);
+  return new InputError(`${label} is cut short${where}.\nWas it still being written or downloaded?`);
+}
+
+/** Refuses a file that stops before `end`, where `what` ends. */
+export function checkReaches({ label, size }: Source, end: number, what: string): void {
+  if (end <= size) return;
+  const place = Number.isSafeInteger(end) ? `byte ${grouped(end)}` : "an impossible place";
+  throw cutShort(label, `: ${what} ends at ${place}, and the file has ${grouped(size)}`);
 }
 
 /** `start` is in the store. */

@@ -1,15 +1,16 @@
-/** Text in a source, also as Windows saves it: with a byte-order mark, or in UTF-16. */
+/** Text in a source, also as Windows saves it: in UTF-8 or UTF-16, with a byte-order mark. */
 
-import { InputError } from "../support/errors.js";
 import { chunksOf, type Progress, readUpTo, retain, type Source, slice, startsWith, trackedChunks } from "./source.js";
 import { spool } from "./spool.js";
 
 const UTF8_MARK = "\xef\xbb\xbf";
 
-/** JSON starts with an ASCII character, so even without a mark one of UTF-16's first two bytes is zero. */
+/** What a zero byte in text most likely means. */
+export const ENCODING_HINT = "Is it UTF-16 without a byte-order mark, or UTF-32? Save it as UTF-8.";
+
 function encodingOf(head: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
-  if (startsWith(head, "\xff\xfe") || (head[0] > 0 && head[1] === 0)) return "utf-16le";
-  return startsWith(head, "\xfe\xff") || (head[0] === 0 && head[1] > 0) ? "utf-16be" : "utf-8";
+  if (startsWith(head, "\xff\xfe")) return "utf-16le";
+  return startsWith(head, "\xfe\xff") ? "utf-16be" : "utf-8";
 }
 
 export function decodeText(bytes: Buffer): string {
@@ -19,9 +20,6 @@ export function decodeText(bytes: Buffer): string {
 /** The text in UTF-8, without a mark. The caller releases the source. */
 export async function asUtf8(source: Source, context: Progress): Promise<Source> {
   const head = readUpTo(source, 0, 4);
-  if (["\xff\xfe\0\0", "\0\0\xfe\xff"].some((mark) => startsWith(head, mark))) {
-    throw new InputError(`${source.label} is UTF-32 text.\nSave it as UTF-8.`);
-  }
   const encoding = encodingOf(head);
   if (encoding === "utf-8") {
     retain(source);

@@ -3,27 +3,28 @@
 import { basename } from "node:path";
 import { checkCrc } from "../bytes/crc.js";
 import { STDIN, type Stdin } from "../bytes/files.js";
-import { readUpTo, release, type Source } from "../bytes/source.js";
-import { SHARD_EXTENSION } from "../read/distributed/reader.js";
-import { wayOutFor } from "../read/foreign.js";
+import type { Source } from "../bytes/source.js";
+import { SHARD_EXTENSION } from "../read/distributed/file-names.js";
 import { Held } from "../read/held.js";
-import { extensionOf, HEAD_BYTES, identify, unreadable } from "../read/identify.js";
-import { npyReader } from "../read/numpy/npy.js";
+import { extensionOf, identify, isReadable, unreadable } from "../read/identify.js";
+import { headOf } from "../read/magic.js";
 import type { Member, RawLayout, ReadContext } from "../read/reader.js";
-import { scalesGuard } from "../read/scales-guard.js";
 import { type Skip, skip } from "../read/skips.js";
 import { sumOf } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { checkLimit, LIMITS } from "../support/limits.js";
 import { didYouMean } from "../support/suggestions.js";
 import { counted, listed, printable, quoted } from "../support/text.js";
+import { isInteger } from "../tensor/dtypes.js";
 import type { ArrayInput } from "./array-input.js";
 import { expandPaths, type InputFile, type Pick } from "./files/paths.js";
-import { openSibling } from "./files/siblings.js";
+import { surroundingsOf } from "./files/siblings.js";
 import { valuesOfArray } from "./in-memory.js";
 import { interpret } from "./interpret.js";
 import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
 import { openInput } from "./open.js";
+import { scalesGuard } from "./quantised/guard.js";
+import { join } from "./quantised/join.js";
 
 export type Input = string | ArrayInput;
 
@@ -59,6 +60,8 @@ export class Inputs {
   private doneBytes = 0;
   private counts = { tensors: 0, others: 0, characters: 0 };
   private readonly picked = new Set<Pick>();
+  /** What to say if nothing else is found. */
+  private readonly hints: { foreign?: string; dtype?: string } = {};
   private checkLater: ReadContext["checkLater"];
 
   private constructor(
@@ -116,6 +119,7 @@ export class Inputs {
 
   private contextFor(file: string, wants: ReadContext["wants"]): ReadContext {
     const { dtype, shape, offset, asStored, note } = this.options;
+    const held = new Held();
     const warned = new Set<string>();
     const warn = (code: string, message: string): void => {
       if (!warned.has(message)) this.warnings.push({ file, code, message });
@@ -130,8 +134,9 @@ export class Inputs {
       checkLater: this.checkLater,
       wants,
       warn,
-      fileName: basename(file),
-      openSibling: (relativePath) => openSibling(file, relativePath, this.options.outputs),
+      join,
+      held,
+      ...surroundingsOf(file, held, this.options.outputs),
       advance: (source, bytes) => this.advance(source, bytes),
     };
   }
@@ -160,6 +165,9 @@ export class Inputs {
       context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
     const interpreted = interpret(member, lone, context);
     checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
+    const stored = interpreted.skip?.code === "not-floating" ? member.values?.dtype : undefined;
+    if (stored && isInteger(stored) && stored.bytes <= 2)
+      this.hints.dtype = "If those integers are the bits of a float type, pass --dtype.";
     // A new key after a spread is several times as slow as one before it.
     return { file, ...interpreted, name };
   }
@@ -173,15 +181,16 @@ export class Inputs {
       );
     };
     const context = this.contextFor(path, wants);
-    const source = await openInput(path, this.options.stdin, context);
+    const extension = extensionOf(path);
     try {
+      const source = context.held.adopt(await openInput(path, this.options.stdin, context));
       // A rank that has nothing to save leaves an empty shard.
-      if (source.size === 0 && extensionOf(path) !== SHARD_EXTENSION)
+      if (source.size === 0 && extension !== SHARD_EXTENSION)
         throw new InputError(`${source.label} is empty.\nWas it still being written?`);
-      const head = readUpTo(source, 0, HEAD_BYTES);
-      const identity = identify(head, extensionOf(path), context);
-      if (identity.kind !== "readable") throw unreadable(source.label, head, identity);
-      const raw = !("kind" in identity.reader);
+      const head = headOf(source);
+      const kind = identify(head, extension, context);
+      if (!isReadable(kind)) throw unreadable(source.label, head, extension, kind);
+      const raw = kind.id === "raw";
       if (!raw && (shape || offset !== undefined))
         context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
       const distinct = distinctNames();
@@ -189,9 +198,9 @@ export class Inputs {
       const origin = { file: path, label: printable(path), picks };
       let members = 0;
       let retyped = raw;
-      for await (const given of identity.reader.read(source, context)) {
+      for await (const given of (await kind.load()).read(source, context)) {
         members++;
-        const lone = given.name === "" && identity.reader === npyReader;
+        const lone = given.name === "" && kind.id === "npy";
         const guarded = guard?.(given) ?? given;
         const member = guarded.name ? guarded : { ...guarded, name: stemOf(path) };
         const admitted = this.admit(member, distinct(member.name), origin, lone, context);
@@ -207,16 +216,19 @@ export class Inputs {
         );
       }
     } finally {
-      release(source);
+      context.held.letGo();
     }
   }
 
   /** The filters choose among tensors, and an unread file stands for some. */
-  private passedOver({ path, name, skip }: InputFile): FileMember[] {
-    if (name === undefined || (this.options.selects?.(name) ?? true))
-      return [{ file: path, name: name ?? basename(path), skip }];
-    this.exclude(name);
-    return [];
+  private passedOver({ path, name, skip, foreign }: InputFile): FileMember[] {
+    if (name === undefined) return [{ file: path, name: basename(path), skip }];
+    if (this.options.selects?.(name) === false) {
+      this.exclude(name);
+      return [];
+    }
+    if (foreign?.holdsTensors) this.hints.foreign ??= `${quoted(name)} is ${foreign.kind}. ${foreign.wayOut}`;
+    return [{ file: path, name, skip }];
   }
 
   private checkPicks(): void {
@@ -261,11 +273,7 @@ export class Inputs {
       lines.push(`The filters left out ${counted(this.excluded, "tensor")}: ${names}.`);
     }
     if (reasons.length > 0) lines.push(`Passed over: ${listed(reasons, 5)}.`);
-    const wayOut = wayOutFor(skipped);
-    if (wayOut) lines.push(wayOut);
-    if (skipped.some(({ reason }) => /^u?int(8|16)$/.test(reason))) {
-      lines.push("If those integers are the bits of a float type, pass --dtype.");
-    }
+    for (const hint of [this.hints.foreign, this.hints.dtype]) if (hint) lines.push(hint);
     return new InputError(lines.join("\n"));
   }
 }

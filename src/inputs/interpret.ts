@@ -1,13 +1,20 @@
 /** Which members are scanned, and as what. */
 
-import { skipOfRandomState, skipOfSingleValue } from "../read/bookkeeping.js";
+import { isRandomState, isStepCounter, isTrainerState } from "../model/bookkeeping.js";
 import type { Member, ReadContext } from "../read/reader.js";
 import { skip, unread } from "../read/skips.js";
 import { InputError } from "../support/errors.js";
 import { counted, quoted } from "../support/text.js";
 import { BFLOAT16, elementBytes, isFloating, isInteger } from "../tensor/dtypes.js";
 import { product } from "../tensor/shape.js";
-import { sourcesOf, storedBytes } from "../tensor/values.js";
+import { sourcesOf, storedBytes, type Values } from "../tensor/values.js";
+
+function bookkeepingOf(name: string, { dtype, shape }: Values, fileName: string): string | undefined {
+  if (isInteger(dtype) && isRandomState(name, fileName)) return "random state";
+  if (product(shape) !== 1) return undefined;
+  if (isStepCounter(name)) return "step counter";
+  return isTrainerState(name, fileName) ? "trainer's state" : undefined;
+}
 
 /** `lone` says that the member is all that its file holds. */
 export function interpret(member: Member, lone: boolean, context: ReadContext): Member {
@@ -15,11 +22,8 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
   if (!values || member.skip) return member;
   const stored = values.dtype;
   const { dtype } = context;
-  const isSingle = product(values.shape) === 1;
-  const bookkeeping =
-    (isInteger(stored) && skipOfRandomState(name, context.fileName)) ||
-    (isSingle && skipOfSingleValue(name, context.fileName));
-  if (bookkeeping && !lone) return { ...member, skip: bookkeeping };
+  const bookkeeping = bookkeepingOf(name, values, context.fileName);
+  if (bookkeeping && !lone) return { ...member, skip: skip("bookkeeping", bookkeeping) };
   if (isFloating(stored)) return member;
   if (stored.kind !== "bool" && dtype && elementBytes(dtype) === stored.bytes)
     return { ...member, values: { ...values, dtype } };

@@ -1,6 +1,7 @@
 /** Pairs the tensors of two inputs. */
 
 import { posix } from "node:path";
+import { innermostName } from "../model/wrappers.js";
 import { isLoneArray } from "./naming.js";
 
 export interface Place {
@@ -18,9 +19,6 @@ export function stepPlaceKey(place: Place): string {
   return `${place.step}\0${placeKey(place)}`;
 }
 
-/** What DistributedDataParallel and torch.compile add anywhere in a name, and a task's head or a trainer at its start. */
-const WRAPPERS = /^(?:(?:model|module|_orig_mod)\.)+|(?<=\.)(?:module|_orig_mod)\./g;
-
 /** From the surest match to the loosest. A step's folder usually differs from the other's, and often its file. */
 const KEYS: ((tensor: Place) => string)[] = [
   ({ file, name, step }) => `${step}\0${posix.basename(file)}\0${name}`,
@@ -28,7 +26,7 @@ const KEYS: ((tensor: Place) => string)[] = [
   placeKey,
   ({ file, name }) => `${posix.basename(file)}\0${name}`,
   ({ name }) => name,
-  ({ name }) => name.replace(WRAPPERS, ""),
+  ({ name }) => innermostName(name),
 ];
 
 /** The tensors whose key no other has. */

@@ -1,18 +1,23 @@
 /** Keeps sources open past their member's turn. */
 
 import { release, retain, type Source } from "../bytes/source.js";
-import { sourcesOf } from "../tensor/values.js";
-import type { Member } from "./reader.js";
+import { sourcesOf, type Values } from "../tensor/values.js";
 
 export class Held {
   private readonly sources: Source[] = [];
+
+  /** Takes over the caller's own hold. */
+  adopt(source: Source): Source {
+    this.sources.push(source);
+    return source;
+  }
 
   keepSource(source: Source): void {
     retain(source);
     this.sources.push(source);
   }
 
-  keep<Kept extends Member>(member: Kept): Kept {
+  keep<Kept extends { values?: Values }>(member: Kept): Kept {
     for (const source of member.values ? sourcesOf(member.values) : []) this.keepSource(source);
     return member;
   }

@@ -1,27 +1,19 @@
 /** Bytes that no reader takes: whether they may stand for floating values, or are something else. */
 
-import { chunksOf, readUpTo, type Source } from "../bytes/source.js";
+import { chunksOf, type Source } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
 import { counted } from "../support/text.js";
+import { HEAD_BYTES } from "./magic.js";
 import { dotted, type Member, type ReadContext } from "./reader.js";
 import { skip, unread } from "./skips.js";
 
-/** Enough to tell text from numbers. */
-export const SAMPLE_BYTES = 512;
 /** No writer aligns to more. */
 const MOST_PADDING_BYTES = 2 ** 20;
 
 /** Whether the start of some data is text. The end of `head` may have cut a character. */
 export function isText(head: Buffer): boolean {
   const text = decodeText(head);
-  const marked = head[0] >= 0xfe;
-  // Without a mark, a zero byte is a round number's far more often than UTF-16's.
-  if (!marked && head.includes(0)) return false;
-  return !/[^\P{Cc}\s]|\ufffd/u.test(head.length < SAMPLE_BYTES ? text : text.slice(0, -1));
-}
-
-export function holdsText(source: Source): boolean {
-  return isText(readUpTo(source, 0, SAMPLE_BYTES));
+  return !/[^\P{Cc}\s]|\ufffd/u.test(head.length < HEAD_BYTES ? text : text.slice(0, -1));
 }
 
 export function isPadding(source: Source): boolean {

@@ -1,9 +1,11 @@
 /** What a reader of one kind of container is given, and what it gives. */
 
 import type { Source } from "../bytes/source.js";
-import type { ZipContext, ZipMember } from "../bytes/zip.js";
+import type { ZipContext } from "../bytes/zip.js";
+import type { Listed } from "../model/quantised.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
+import type { Held } from "./held.js";
 import type { Recorded } from "./recording/format.js";
 import { type Skip, skip } from "./skips.js";
 
@@ -33,13 +35,30 @@ export interface RawLayout {
 
 export type Scalar = number | string | boolean;
 
-export interface ReadContext extends RawLayout, ZipContext {
+export interface Surroundings {
   /** The file's own name, without its folder. */
   fileName: string;
+  /** A file in this one's folder or below it, if it is there. A path that leads out is refused. */
+  openSibling(relativePath: string): Source | undefined;
+}
+
+/** A container whose tensors can be opened in any order. What `open` gives may close at its next call. */
+export interface Listing<Tensor extends Listed> {
+  tensors: Tensor[];
+  open(tensor: Tensor): Member | Promise<Member>;
+  metadata?: Record<string, unknown>;
+}
+
+/** What stands for each tensor that is not a plain one. That is nothing for a part that is read with its weight. */
+export type Joined = Map<Listed, Member[]>;
+
+export interface ReadContext extends Surroundings, RawLayout, ZipContext {
   /** Codes and scales are wanted as tensors of their own. */
   asStored?: boolean;
-  /** A file in this one's folder or below it, if it is there. A path that leads out is refused. The caller releases it. */
-  openSibling(relativePath: string): Source | undefined;
+  /** Puts the codes of quantised weights together with their scales. */
+  join<Tensor extends Listed>(listing: Listing<Tensor>, context: ReadContext): Promise<Joined>;
+  /** What stays open until the file has been read, as its siblings do. */
+  held: Held;
   /** Whether the caller will use a member. A reader may save itself work on the others. */
   wants(name: string): boolean;
   warn(code: string, message: string): void;
@@ -49,11 +68,10 @@ export interface ReadContext extends RawLayout, ZipContext {
 
 export type Members = AsyncIterable<Member> | Iterable<Member>;
 
-/** The reader of a kind of zip, which is told by the names of its members. */
-export interface ZipReader {
-  takes: "zip";
-  recognises(names: string[]): boolean;
-  read(archive: Source, members: ZipMember[], context: ReadContext): Members;
+/** What one call of `torch.save`, `pickle.dump` or `np.savez` wrote. */
+export interface SavedRecord {
+  length: number;
+  read(context: ReadContext): Members;
 }
 
 /** The files that make one container together, by their paths from the folder of the one that was asked. */
@@ -64,25 +82,11 @@ export interface Parts {
   others: string[];
 }
 
+/** What a reader's module exports. */
 export interface Reader {
-  takes: "file";
-  /** What the user calls such a file. */
-  kind: string;
-  /** A file with one of these is meant to be of this kind, whatever it holds. */
-  extensions: string[];
-  /** `head` is the start of the file. */
-  recognises(head: Buffer): boolean;
-  /** Whether a file with one of the extensions is read though not recognised. The reader can then tell what is wrong. */
-  resembles?(head: Buffer): boolean;
-  /** Whether a raw dump could start like this by chance. */
-  guessed?(head: Buffer): boolean;
-  /** For a kind whose container can be several files. Gives nothing when this file is all of it. */
-  parts?(
-    source: Source,
-    fileName: string,
-    openSibling: ReadContext["openSibling"],
-  ): Promise<Parts | undefined> | Parts | undefined;
   read(source: Source, context: ReadContext): Members;
+  /** For a kind whose container can be several files. Gives nothing when this file is all of it. */
+  partsOf?(source: Source, surroundings: Surroundings): Parts | undefined;
 }
 
 export function dotted(prefix: string, key: string | number): string {

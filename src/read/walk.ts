@@ -1,23 +1,13 @@
 /** Steps through a file's structure in little memory, and over its payloads without reading them. */
 
-import { readUpTo, type Source, slice } from "../bytes/source.js";
+import { checkReaches, readUpTo, type Source, slice } from "../bytes/source.js";
 import { InputError } from "../support/errors.js";
 import { checkLimit, LIMITS } from "../support/limits.js";
-import { counted, grouped, quoted, shapeText } from "../support/text.js";
-import { type Dense, denseBytes } from "../tensor/dense.js";
+import { quoted } from "../support/text.js";
+import { type Dense, sizeFault } from "../tensor/dense.js";
 import { isSize, product } from "../tensor/shape.js";
 
 const WINDOW_BYTES = 2 ** 14;
-
-/** Refuses a file that stops before `end`, where `what` ends. */
-export function checkReaches({ label, size }: Source, end: number, what: string): void {
-  if (end <= size) return;
-  const place = Number.isSafeInteger(end) ? `byte ${grouped(end)}` : "an impossible place";
-  throw new InputError(
-    `${label} is cut short: ${what} ends at ${place}, and the file has ${grouped(size)}.\n` +
-      "Was it still being written or downloaded?",
-  );
-}
 
 export class Walk {
   position = 0;
@@ -99,10 +89,8 @@ export class Walk {
     if (![...shape, product(shape)].every(isSize)) throw this.damaged(`the shape of ${quoted(name)} is impossible`);
   }
 
-  checkBytes(name: string, { dtype, shape, source }: Dense): void {
-    const needed = denseBytes({ dtype, shape });
-    if (source.size === needed) return;
-    const need = `shape ${shapeText(shape)} of ${dtype.name} needs ${counted(needed, "byte")}`;
-    throw this.damaged(`${quoted(name)} has ${counted(source.size, "byte")}, and its ${need}`);
+  checkBytes(name: string, values: Dense): void {
+    const fault = sizeFault(name, values);
+    if (fault) throw this.damaged(fault);
   }
 }

@@ -1,6 +1,6 @@
 /** How much of the input a verdict speaks for. */
 
-import { onlyPrunes } from "../read/quantised-names.js";
+import { onlyPrunes } from "../model/quantised.js";
 import { sumOf } from "../support/collections.js";
 import { findDtype } from "../tensor/dtypes.js";
 import type { Report, Tensor } from "./schema.js";

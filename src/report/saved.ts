@@ -1,36 +1,17 @@
 /** Opens a saved report. */
 
-import { constants } from "node:buffer";
 import type { Stdin } from "../bytes/files.js";
-import { parseDocument } from "../bytes/json-document.js";
-import { readUpTo, release, type Source } from "../bytes/source.js";
-import { decodeText, linesOf } from "../bytes/text.js";
+import { asUtf8 } from "../bytes/text.js";
 import { openInput } from "../inputs/open.js";
 import { verdictFor } from "../measure/figures.js";
 import { parseCast } from "../numerics/casts.js";
+import { Held } from "../read/held.js";
+import { readDocument } from "../read/json/document.js";
+import { headOf } from "../read/magic.js";
 import { isRecord } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { printable, quoted } from "../support/text.js";
 import { type Report, reportSchema } from "./schema.js";
-
-/**
- * Node cannot hold a text of over 512 MiB. A report that large is as we wrote it, with one tensor to a line, so each
- * of those lines is a document, and what lies around them is another.
- */
-function parseInPieces(source: Source): unknown {
-  const { label } = source;
-  const tensors: unknown[] = [];
-  const frame: string[] = [];
-  let inTensors = false;
-  for (const line of linesOf(source)) {
-    inTensors &&= line.trimStart().startsWith("{");
-    if (inTensors) tensors.push(parseDocument(line.replace(/,\s*$/, ""), `tensor ${tensors.length + 1} of ${label}`));
-    else frame.push(line);
-    inTensors ||= line.trim() === '"tensors": [';
-  }
-  if (tensors.length === 0) throw new InputError(`${label} is not a whole report as precision-scan writes it.`);
-  return Object.assign({}, parseDocument(frame.join("\n"), label), { tensors });
-}
 
 /** What the schema cannot say: that the parts agree. */
 function inconsistency({ casts, tensors }: Report): string | undefined {
@@ -75,19 +56,16 @@ function validated(data: unknown, label: string): Report {
   return withTodaysVerdicts(report);
 }
 
-export async function openReport(
-  path: string,
-  stdin?: Stdin,
-  longestText = constants.MAX_STRING_LENGTH,
-): Promise<Report> {
-  const source = await openInput(path, stdin, { advance: () => {} });
+export async function openReport(path: string, stdin?: Stdin): Promise<Report> {
+  const held = new Held();
+  const progress = { advance: () => {} };
   try {
-    const isJson = source.size === 0 || /^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256)));
-    const { label, size } = source;
-    if (!isJson) return validated(undefined, label);
-    if (size > longestText) return validated(parseInPieces(source), label);
-    return validated(parseDocument(decodeText(readUpTo(source, 0, size)), label), label);
+    const source = held.adopt(await openInput(path, stdin, progress));
+    if (source.size === 0) throw new InputError(`${source.label} is empty.`);
+    const text = held.adopt(await asUtf8(source, progress));
+    const isJson = /^[\s\0]*[{/]/.test(headOf(text).toString());
+    return validated(isJson ? readDocument(text) : undefined, source.label);
   } finally {
-    release(source);
+    held.letGo();
   }
 }

@@ -1,6 +1,7 @@
 /** The plainest encoding: each number is stored as its own type. */
 
 import { readInto, type Source } from "../bytes/source.js";
+import { counted, quoted, shapeText } from "../support/text.js";
 import { type Dtype, elementBytes, numbersPerElement } from "./dtypes.js";
 import type { Encoding } from "./encoding.js";
 import { gather } from "./gather.js";
@@ -21,6 +22,14 @@ export interface Dense {
 
 export function denseBytes({ dtype, shape }: Pick<Dense, "dtype" | "shape">): number {
   return product(shape) * elementBytes(dtype);
+}
+
+/** What is wrong, if the source is not just the elements. */
+export function sizeFault(name: string, { dtype, shape, source }: Dense): string | undefined {
+  const needed = denseBytes({ dtype, shape });
+  if (source.size === needed) return undefined;
+  const need = `shape ${shapeText(shape)} of ${dtype.name} needs ${counted(needed, "byte")}`;
+  return `${quoted(name)} has ${counted(source.size, "byte")}, and its ${need}`;
 }
 
 /** The same values with their axes ordered as they are stored, which makes a transposed tensor contiguous. */

@@ -8,10 +8,10 @@ import { decodeInto } from "./decode.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
 import type { Encoding, Grain } from "./encoding.js";
-import type { Masked } from "./packed/bitmask.js";
-import type { Codebook } from "./packed/codebook.js";
-import type { Marlin } from "./packed/marlin.js";
-import type { Scaled } from "./packed/scaled.js";
+import { BITMASK, type Masked } from "./packed/bitmask.js";
+import { CODEBOOK, type Codebook } from "./packed/codebook.js";
+import { MARLIN, type Marlin } from "./packed/marlin.js";
+import { SCALED, type Scaled } from "./packed/scaled.js";
 import { product } from "./shape.js";
 
 /** Plain data, so that it crosses threads. `dtype` is the type that a read gives, however the numbers are stored. */
@@ -20,14 +20,17 @@ export type Values = Dense | Chunked | Coded | PackedValues;
 /** A weight that a checkpoint stores as several tensors, its `parts`. */
 export type PackedValues = Scaled | Masked | Codebook | Marlin;
 
-const encodings: Record<string, Encoding<Values>> = { dense: DENSE, chunked: CHUNKED, coded: CODED };
-
-export function addEncodings(more: { [Stored in PackedValues as Stored["encoding"]]: Encoding<Stored> }): void {
-  Object.assign(encodings, more);
-}
+const ENCODINGS: Record<NonNullable<Values["encoding"]>, Encoding<Values>> = {
+  chunked: CHUNKED,
+  coded: CODED,
+  scaled: SCALED,
+  bitmask: BITMASK,
+  codebook: CODEBOOK,
+  marlin: MARLIN,
+};
 
 function encodingOf({ encoding }: Values): Encoding<Values> {
-  return encodings[encoding ?? "dense"];
+  return encoding ? ENCODINGS[encoding] : DENSE;
 }
 
 /** How many numbers there are. Every `start` and `count` in a read is in these. */

@@ -1,6 +1,7 @@
 /** Finds the weight that each part of an optimizer's state belongs to. Each way gives the pairs, or why it cannot. */
 
 import type { HeldTensor } from "../inputs/open-tensors.js";
+import { withoutWrappers } from "../model/wrappers.js";
 import { groupBy } from "../support/collections.js";
 import { quoted, shapeText } from "../support/text.js";
 import { sameShape } from "../tensor/shape.js";
@@ -9,8 +10,6 @@ import { ambiguousAmong, pairByUsualOrder } from "./usual-order.js";
 
 /** Buffers that have their layer's shape, and so would pass for its weight. */
 const BUFFER = /(^|\.)running_(mean|var)$/;
-/** What DistributedDataParallel and torch.compile add to a name. */
-const WRAPPERS = /(?<=^|\.)(module|_orig_mod)\./g;
 const ORDER_LOST = "safetensors does not keep the order of the parameters";
 
 type Pairs = Map<Parameter, HeldTensor> | string;
@@ -86,15 +85,15 @@ function pairByShape(parameters: Parameter[], weights: readonly HeldTensor[]): P
 function pairByName(parameters: Parameter[], weights: readonly HeldTensor[]): Pairs {
   // A weight's name is its parameter's, after the key under which the model was saved.
   const endings = weights.flatMap((weight) => {
-    const parts = weight.name.replace(WRAPPERS, "").split(".");
+    const parts = withoutWrappers(weight.name).split(".");
     return parts.map((_, index) => ({ weight, ending: parts.slice(index).join(".") }));
   });
   const byEnding = groupBy(endings, ({ ending }) => ending);
-  const depthOf = ({ name }: HeldTensor): number => name.replace(WRAPPERS, "").split(".").length;
+  const depthOf = ({ name }: HeldTensor): number => withoutWrappers(name).split(".").length;
   const pairs = new Map<Parameter, HeldTensor>();
   for (const parameter of parameters) {
     const name = parameter.name ?? "";
-    const fitting = (byEnding.get(name.replace(WRAPPERS, "")) ?? [])
+    const fitting = (byEnding.get(withoutWrappers(name)) ?? [])
       .map(({ weight }) => weight)
       .filter((weight) => fitsWeight(parameter, weight));
     const [best, next] = fitting.sort((left, right) => depthOf(left) - depthOf(right));

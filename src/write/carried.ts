@@ -1,8 +1,8 @@
 /** What goes into a file beside the tensors that are cast: quantised weights that stay so, and the metadata. */
 
 import type { Skipped } from "../inputs/inputs.js";
-import { COMFY_METADATA, comfySettings } from "../read/quantised-names.js";
-import { METADATA_KEY } from "../read/safetensors/header.js";
+import { COMFY_METADATA, comfySettings } from "../model/quantised.js";
+import { METADATA_KEY } from "../read/safetensors.js";
 import { isRecord } from "../support/collections.js";
 import type { Container } from "./containers.js";
 import type { Placed } from "./layout.js";

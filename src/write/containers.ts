@@ -1,7 +1,7 @@
 /** The kinds of tensor file that we write, by extension. */
 
-import { NPY_MAGIC } from "../read/numpy/npy.js";
-import { METADATA_KEY } from "../read/safetensors/header.js";
+import { NPY_MAGIC } from "../read/magic.js";
+import { METADATA_KEY } from "../read/safetensors.js";
 import { InputError } from "../support/errors.js";
 import { quoted, shapeText } from "../support/text.js";
 import { denseBytes } from "../tensor/dense.js";

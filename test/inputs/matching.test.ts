@@ -16,6 +16,16 @@ test("a wrapper's prefix does not keep two tensors apart", () => {
   ]);
 });
 
+test.each([
+  "layers.0._checkpoint_wrapped_module.fc.weight",
+  "_fsdp_wrapped_module.layers.0._fsdp_wrapped_module._checkpoint_wrapped_module.fc.weight",
+  "_forward_module.model.layers.0.fc.weight",
+])("%s is the weight that was wrapped", (wrapped) => {
+  expect(namesMatched(["layers.0.fc.weight", "layers.0.my_module.fc.weight"], [wrapped, "x"])).toEqual([
+    ["layers.0.fc.weight", wrapped],
+  ]);
+});
+
 test("a prefix is not seen through where it tells tensors apart", () => {
   expect(namesMatched(["w", "model.w"], ["model.w", "x"])).toEqual([["model.w", "model.w"]]);
 });

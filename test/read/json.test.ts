@@ -101,7 +101,6 @@ test.each([
   ["a byte-order mark", `\ufeff${CLEAN}`],
   ["UTF-16", utf16(`\ufeff${CLEAN}`)],
   ["big-endian UTF-16", utf16(`\ufeff${CLEAN}`).swap16()],
-  ["UTF-16 without a mark", utf16(CLEAN)],
   ["CRLF", CLEAN.replaceAll("\n", "\r\n")],
   ["comments", `// saved by hand\n${CLEAN.replace("0.5,", "0.5 /* 1, ] */, // 2\n")}/**/`],
   ["trailing commas", CLEAN.replace("3]", "3,]").replace("y]", "y],").replace(" ]", " ],")],
@@ -120,6 +119,14 @@ test.each([
     skipped: {},
     warnings: [],
   });
+});
+
+test.each([
+  ["little-endian UTF-16 without a mark", utf16(CLEAN)],
+  ["big-endian UTF-16 without a mark", utf16(CLEAN).swap16()],
+  ["UTF-32", Buffer.from(Uint32Array.from(`\ufeff${CLEAN}`, (character) => character.codePointAt(0)).buffer)],
+])("%s is refused, with its cause", async (_, text) => {
+  await expect(read(text)).rejects.toThrow("UTF-16 without a byte-order mark, or UTF-32? Save it as UTF-8");
 });
 
 test("what cannot be known for sure is warned of", async () => {

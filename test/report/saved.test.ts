@@ -89,10 +89,10 @@ test.each([
   );
 });
 
-test("a report too large for one string is read line by line", async () => {
-  const path = `${folderWith()}/r.json`;
-  const report = await scan("fixtures/inputs/stored.npz", { output: path });
-  expect(await openReport(path, undefined, 100)).toEqual(report);
+test("a report opens as JSON.parse reads it, however it is laid out and however long a name is", async () => {
+  const report = await scan({ name: 'é"\n'.repeat(100_000), data: Float32Array.of(0.1, -3e-30) });
+  for (const text of [JSON.stringify(report), `\ufeff${JSON.stringify(report, null, "\t")}\r\n`])
+    expect(await openReport(fileWith("r.json", text))).toEqual(report);
 });
 
 test("a report of schema version 1 opens whole, and works as a baseline", async () => {

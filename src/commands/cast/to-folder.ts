@@ -3,7 +3,7 @@
 import { filterOf } from "../../inputs/filter.js";
 import { Inputs } from "../../inputs/inputs.js";
 import { holding, isTensor } from "../../inputs/open-tensors.js";
-import { COMFY_METADATA } from "../../read/quantised-names.js";
+import { COMFY_METADATA } from "../../model/quantised.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { checkFolderOutput } from "../../write/atomic.js";

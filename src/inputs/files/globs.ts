@@ -5,10 +5,11 @@
 
 import { lstatSync, realpathSync } from "node:fs";
 import nativePaths, { type PlatformPath, posix } from "node:path";
+import { isNeverTensors } from "../../model/files.js";
 import { errorCode, InputError, systemError } from "../../support/errors.js";
 import { globMatcher, type Matcher } from "../../support/name-globs.js";
 import { byCodePoint, printable } from "../../support/text.js";
-import { checkUtf8, isNeverTensors, type Name, namesIn, statOfEntry, statThroughLinks } from "./walk.js";
+import { checkUtf8, type Name, namesIn, statOfEntry, statThroughLinks } from "./walk.js";
 
 const ANY_DEPTH = "**";
 /** Braces with a comma and no other choice inside them. */

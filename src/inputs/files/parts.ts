@@ -3,11 +3,12 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { basename, sep } from "node:path";
 import { openRegular, STDIN } from "../../bytes/files.js";
-import { readUpTo, release } from "../../bytes/source.js";
-import { extensionOf, HEAD_BYTES, identify } from "../../read/identify.js";
+import { Held } from "../../read/held.js";
+import { extensionOf, identify, isReadable } from "../../read/identify.js";
+import { headOf } from "../../read/magic.js";
 import type { Parts } from "../../read/reader.js";
 import { InputError } from "../../support/errors.js";
-import { openSibling, siblingPath } from "./siblings.js";
+import { siblingPath, surroundingsOf } from "./siblings.js";
 import type { Found } from "./sort.js";
 
 export interface Whole extends Found {
@@ -18,12 +19,12 @@ export interface Whole extends Found {
 async function partsOf(path: string): Promise<Parts | undefined> {
   const source = openRegular(path);
   if (!source) return undefined;
+  const held = new Held();
   try {
-    const identity = identify(readUpTo(source, 0, HEAD_BYTES), extensionOf(path), {});
-    if (identity.kind !== "readable") return undefined;
-    return await identity.reader.parts?.(source, basename(path), (name) => openSibling(path, name));
+    const kind = identify(headOf(held.adopt(source)), extensionOf(path));
+    return isReadable(kind) ? (await kind.load()).partsOf?.(source, surroundingsOf(path, held)) : undefined;
   } finally {
-    release(source);
+    held.letGo();
   }
 }
 

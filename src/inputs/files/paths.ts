@@ -99,9 +99,9 @@ export async function expandPaths(inputs: readonly string[], layout: Layout): Pr
   const add = (whole: Whole, pick: Pick | undefined): void => {
     const path = whole.path.replaceAll(sep, "/");
     // A folder's index is passed over, but it was read, and the model does not load without it.
-    if (whole.skip?.reason === "shard index") protectInput(path, layout.outputs);
+    if (whole.shards) protectInput(path, layout.outputs);
     const stats = whole.skip || path === STDIN ? undefined : readableStat(path);
-    const identity = stats?.isFile() ? realpathSync(path) : `${whole.skip?.reason}:${path}`;
+    const identity = stats?.isFile() ? realpathSync(path) : `${whole.skip?.code}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
       const file = { ...whole, path, size: stats?.size ?? 0, picks: pick && [pick] };

@@ -5,7 +5,7 @@ import { basename, dirname, join } from "node:path";
 import { withFile } from "../../bytes/files.js";
 import { readUpTo } from "../../bytes/source.js";
 import { decodeText } from "../../bytes/text.js";
-import { METADATA_NAMES, RANK_METADATA, SHARD_EXTENSION } from "../../read/distributed/reader.js";
+import { METADATA_NAMES, RANK_METADATA, SHARD_EXTENSION } from "../../read/distributed/file-names.js";
 import { isRecord } from "../../support/collections.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import { LIMITS } from "../../support/limits.js";

@@ -1,9 +1,11 @@
 /** The files that a container names, such as a model's external data. */
 
 import { existsSync } from "node:fs";
-import { dirname, join, posix, win32 } from "node:path";
+import { basename, dirname, join, posix, win32 } from "node:path";
 import { openRegular, protectInput, STDIN } from "../../bytes/files.js";
 import type { Source } from "../../bytes/source.js";
+import type { Held } from "../../read/held.js";
+import type { Surroundings } from "../../read/reader.js";
 import { InputError } from "../../support/errors.js";
 import { printable, quoted } from "../../support/text.js";
 
@@ -26,4 +28,19 @@ export function openSibling(path: string, relativePath: string, outputs?: readon
   if (path === STDIN || !existsSync(sibling)) return undefined;
   protectInput(sibling, outputs);
   return openRegular(sibling);
+}
+
+/** Each sibling is opened once, and is kept in `held`. */
+export function surroundingsOf(path: string, held: Held, outputs?: readonly string[]): Surroundings {
+  const opened = new Map<string, Source>();
+  return {
+    fileName: basename(path),
+    openSibling(relativePath) {
+      const known = opened.get(relativePath);
+      if (known) return known;
+      const source = openSibling(path, relativePath, outputs);
+      if (source) opened.set(relativePath, held.adopt(source));
+      return source;
+    },
+  };
 }

@@ -2,6 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import { accessSync, constants, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
+import { isNeverTensors } from "../../model/files.js";
 import { type Skip, skip } from "../../read/skips.js";
 import { attempt, errorCode, InputError, systemError } from "../../support/errors.js";
 import { byCodePoint, printable } from "../../support/text.js";
@@ -10,6 +11,7 @@ export interface Entry {
   path: string;
   /** Why it is passed over. */
   skip?: Skip;
+  isHidden?: boolean;
 }
 
 export interface Name {
@@ -18,18 +20,10 @@ export interface Name {
   bytes: Buffer;
 }
 
-/** Prose, code, logs and pictures. Any other file is told by its content, so it has to be opened. */
-const NEVER_TENSORS =
-  /\.(txt|md|rst|log|out|err|ya?ml|toml|cfg|ini|lock|py|ipynb|sh|html|pdf|png|jpe?g|svg)$|(^|\/)(README|LICEN[CS]E|NOTICE)$/i;
-
 export function namesIn(folder: string): Name[] {
   return attempt(`read the folder ${printable(folder)}`, () => readdirSync(folder, "buffer"))
     .map((bytes) => ({ text: bytes.toString(), bytes }))
     .sort((left, right) => byCodePoint(left.text, right.text));
-}
-
-export function isNeverTensors(path: string): boolean {
-  return NEVER_TENSORS.test(path);
 }
 
 export function checkUtf8(path: string, { bytes }: Name): void {
@@ -68,7 +62,7 @@ export function walkFolder(top: string, isTensorName: (path: string) => boolean)
 
   function visit(path: string, name: Name): void {
     // Version control, caches and macOS keep copies and side files under such names.
-    if (name.text.startsWith(".")) passOver(path, "hidden");
+    if (name.text.startsWith(".")) entries.push({ path, skip: skip("other-file", "hidden"), isHidden: true });
     else if (isNeverTensors(path) && !isReadable(path) && !statOfEntry(path, name)?.isDirectory())
       passOver(path, "cannot be opened");
     else {

@@ -1,18 +1,21 @@
 /** A file to which `torch.save`, `pickle.dump` or `np.savez` wrote, once or several times in a row. */
 
-import { cutShort, readUpTo, type Source, slice } from "../../bytes/source.js";
+import { cutShort, type Source, slice } from "../../bytes/source.js";
+import { listZip } from "../../bytes/zip.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
-import { npyMembers, npyReader } from "../numpy/npy.js";
-import { SAMPLE_BYTES, trailingBytes } from "../other-data.js";
-import { pickleReader } from "../pickle/readers.js";
-import { aliasMember, type Member, type Members, type ReadContext } from "../reader.js";
-import { zipMembers, zipReader } from "../readers.js";
+import { headOf, isNpy, isPickle, isZip, KERAS_WEIGHTS, TORCH_PICKLE } from "../magic.js";
+import * as npy from "../numpy/npy.js";
+import { npzMembers } from "../numpy/npz.js";
+import { trailingBytes } from "../other-data.js";
+import { aliasMember, type Member, type ReadContext, type SavedRecord } from "../reader.js";
 import { endsInLaterZip, zipExtent } from "./zip-extent.js";
 
-/** What one call wrote. */
-export interface SavedRecord {
-  length: number;
-  read(context: ReadContext): Members;
+async function* zipMembers(archive: Source, context: ReadContext): AsyncGenerator<Member> {
+  const members = await listZip(archive);
+  const has = (pattern: RegExp): boolean => members.some(({ name }) => pattern.test(name));
+  if (has(TORCH_PICKLE)) yield* (await import("../pickle/files.js")).torchZipMembers(archive, members, "", context);
+  else if (has(KERAS_WEIGHTS)) yield* (await import("../hdf5/members.js")).kerasMembers(archive, members, context);
+  else yield* npzMembers(archive, members, context);
 }
 
 function zipRecord(file: Source, start: number): SavedRecord {
@@ -25,15 +28,10 @@ function zipRecord(file: Source, start: number): SavedRecord {
 
 async function recordAt(file: Source, start: number): Promise<SavedRecord> {
   const rest = slice(file, start);
-  const head = readUpTo(rest, 0, SAMPLE_BYTES);
-  if (zipReader.recognises(head)) return zipRecord(file, start);
-  if (npyReader.recognises(head)) return { length: rest.size, read: (context) => npyMembers(rest, "", context) };
+  const head = headOf(rest);
+  if (isZip(head)) return zipRecord(file, start);
+  if (isNpy(head)) return { length: rest.size, read: (context) => npy.read(rest, context) };
   return (await import("../pickle/files.js")).pickleRecord(rest, start === 0);
-}
-
-function startsRecord(rest: Source): boolean {
-  const head = readUpTo(rest, 0, SAMPLE_BYTES);
-  return [zipReader, npyReader, pickleReader].some((reader) => reader.recognises(head));
 }
 
 async function* numbered(record: SavedRecord, index: number, context: ReadContext): AsyncGenerator<Member> {
@@ -52,14 +50,14 @@ async function* numbered(record: SavedRecord, index: number, context: ReadContex
 }
 
 /** Where there are several records, their members' names start with 0, 1 and so on. */
-export async function* recordMembers(file: Source, context: ReadContext): AsyncGenerator<Member> {
+export async function* read(file: Source, context: ReadContext): AsyncGenerator<Member> {
   for (let index = 0, start = 0; ; index++) {
     checkLimit(file.label, LIMITS.tensors, index);
     const label = index === 0 ? file.label : `save ${index + 1} in ${file.label}`;
     const record = await recordAt({ ...file, label }, start);
     start += record.length;
     const rest = slice(file, start);
-    const more = startsRecord(rest);
+    const more = [isZip, isNpy, isPickle].some((starts) => starts(headOf(rest)));
     yield* more || index > 0 ? numbered(record, index, context) : record.read(context);
     if (!more) return yield* trailingBytes(rest, "", "what was saved", context);
   }

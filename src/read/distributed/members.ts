@@ -1,6 +1,6 @@
 /** Puts each tensor of a distributed checkpoint together from its chunks. */
 
-import { memorySource, release, type Source } from "../../bytes/source.js";
+import { memorySource, type Source } from "../../bytes/source.js";
 import { listZip } from "../../bytes/zip.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
@@ -13,11 +13,11 @@ import { Held } from "../held.js";
 import { torchZipMembers } from "../pickle/files.js";
 import type { Member, ReadContext } from "../reader.js";
 import { skip, unread } from "../skips.js";
-import { quantisedParts, weightsOfParts } from "../torch/codes-and-scales.js";
 import { damagedCheckpoint, type Entry, isLaterRank, type Piece, readMetadata } from "./metadata.js";
-import { METADATA_NAMES } from "./reader.js";
-import { holdsNothing, Shards } from "./shards.js";
+import { Shards } from "./shards.js";
 import { cutAxes, tiles } from "./tiling.js";
+
+export { partsOf } from "./metadata.js";
 
 type TensorEntry = Required<Entry>;
 
@@ -83,13 +83,20 @@ class Assembly {
     return [{ name, values: { encoding: "chunked", dtype, shape, grid: shape, chunks } }];
   }
 
-  async *members(entry: Entry): AsyncGenerator<Member> {
+  async *members(entry: Entry, wants = this.context.wants): AsyncGenerator<Member> {
     const { name, tensor, pieces } = entry;
     const transform = pieces.flatMap(({ place }) => place.transforms)[0];
     if (transform !== undefined) yield { name, skip: unread(`compressed with ${transform}`, storedBytes(pieces)) };
     else if (!tensor) yield* this.saved(name, pieces[0], this.context);
-    else if (!this.context.wants(name)) yield { name };
+    else if (!wants(name)) yield { name };
     else for (const member of await this.tensor({ ...entry, tensor })) yield { ...member, unordered: true };
+  }
+
+  /** Codes or scales, which are needed whatever the filters say. */
+  async part(entry: Entry): Promise<Member> {
+    const members: Member[] = [];
+    for await (const member of this.members(entry, () => true)) members.push(member);
+    return members.length === 1 ? members[0] : { name: entry.name, skip: unread("tensor subclass") };
   }
 }
 
@@ -97,7 +104,7 @@ function storedBytes(pieces: Piece[]): number {
   return sumOf(pieces, ({ place }) => place.length);
 }
 
-export async function* checkpointMembers(source: Source, context: ReadContext): AsyncGenerator<Member> {
+export async function* read(source: Source, context: ReadContext): AsyncGenerator<Member> {
   const { label } = source;
   if (isLaterRank(context.fileName)) {
     throw new InputError(
@@ -106,41 +113,22 @@ export async function* checkpointMembers(source: Source, context: ReadContext): 
   }
   const { entries, places, repeated } = readMetadata(source, context);
   for (const { tensor, ...entry } of entries) if (tensor) checkTiling({ ...entry, tensor }, label);
-  const shards = new Shards(label, context);
+  const shards = new Shards(label, places, context);
   const assembly = new Assembly(label, shards, context);
-  const partsAssembly = new Assembly(label, shards, { ...context, wants: () => true });
+  const listed = entries.map((entry) => {
+    const { dtype = "", shape = [] } = entry.tensor ?? {};
+    return { name: entry.name, dtype: findDtype("name", dtype), shape, entry };
+  });
   try {
-    shards.open(places);
-    const outlines = entries.flatMap((entry) => (entry.tensor ? { ...entry.tensor, name: entry.name, entry } : []));
-    const parts = new Set(quantisedParts(outlines, context).map(({ entry }) => entry));
-    const opened: Member[] = [];
-    for (const entry of parts) for await (const member of partsAssembly.members(entry)) opened.push(member);
-    const weightsFor = await weightsOfParts(opened, context, partsAssembly.held);
-    for (const entry of entries) {
-      yield* parts.has(entry) ? weightsFor(entry.name) : assembly.members(entry);
+    const tensors = listed.filter(({ entry }) => entry.tensor);
+    const joined = await context.join({ tensors, open: ({ entry }) => assembly.part(entry) }, context);
+    for (const tensor of listed) {
+      yield* joined.get(tensor) ?? assembly.members(tensor.entry);
       assembly.held.letGo();
     }
     for (const name of repeated) yield { name: `${name}#2`, skip: skip("copy", "saved by other ranks too") };
     yield* shards.leftOver;
   } finally {
     assembly.held.letGo();
-    partsAssembly.held.letGo();
-    shards.close();
   }
-}
-
-/** A shard that is left from an earlier save into the same folder, or whose metadata is gone. */
-export function strayShard(source: Source, { fileName, openSibling }: ReadContext): Member {
-  const { label, size } = source;
-  for (const name of METADATA_NAMES) {
-    const metadata = openSibling(name);
-    if (!metadata) continue;
-    release(metadata);
-    if (holdsNothing(source)) return { name: fileName, skip: skip("other-file", "empty shard") };
-    return { name: fileName, skip: unread("shard that the metadata does not name", size) };
-  }
-  throw new InputError(
-    `${label} is a shard of a distributed checkpoint, and the .metadata file that describes it is missing.\n` +
-      'It is written last, so the save may not have finished. It is also hidden, so "cp *" leaves it behind.',
-  );
 }

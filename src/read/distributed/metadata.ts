@@ -1,14 +1,14 @@
 /** A distributed checkpoint's `.metadata`: its entries, and the place of each of their chunks. */
 
-import { release, type Source } from "../../bytes/source.js";
+import type { Source } from "../../bytes/source.js";
 import { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, quoted } from "../../support/text.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
 import { unpickle } from "../pickle/machine.js";
 import { Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "../pickle/objects.js";
-import type { Parts, ReadContext } from "../reader.js";
-import { METADATA_NAMES, RANK_METADATA } from "./reader.js";
+import type { Parts, Surroundings } from "../reader.js";
+import { METADATA_NAMES, RANK_METADATA } from "./file-names.js";
 
 /** Where one `torch.save` of a chunk or of a Python object lies. */
 export interface Place {
@@ -41,8 +41,6 @@ export interface Metadata {
   /** The metadata files of the later ranks. */
   rankFiles: string[];
 }
-
-type Surroundings = Pick<ReadContext, "fileName" | "openSibling">;
 
 export function damagedCheckpoint(label: string, why: string): InputError {
   return new InputError(`${label} describes a damaged checkpoint: ${why}.`);
@@ -165,11 +163,7 @@ export function readMetadata(source: Source, { fileName, openSibling }: Surround
     const rankFile = `__${rankFiles.length + 1}.metadata`;
     const sibling = openSibling(rankFile);
     if (!sibling) break;
-    try {
-      gathering.add(sibling);
-    } finally {
-      release(sibling);
-    }
+    gathering.add(sibling);
     rankFiles.push(rankFile);
   }
   const { entries, places, repeated } = gathering;

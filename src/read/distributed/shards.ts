@@ -1,14 +1,15 @@
 /** The files that hold a distributed checkpoint's chunks. */
 
-import { cutShort, readUpTo, release, type Source, slice } from "../../bytes/source.js";
+import { checkReaches, type Source, slice } from "../../bytes/source.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { counted, grouped, quoted } from "../../support/text.js";
-import { SAMPLE_BYTES, trailingBytes } from "../other-data.js";
+import { quoted } from "../../support/text.js";
+import { headOf, isSafetensors } from "../magic.js";
+import { trailingBytes } from "../other-data.js";
 import type { Member, ReadContext } from "../reader.js";
-import { contentsOf, plainMember, type StoredTensor } from "../safetensors/header.js";
-import { safetensorsReader } from "../safetensors/reader.js";
-import { unread } from "../skips.js";
+import { contentsOf, plainMember, type StoredTensor } from "../safetensors.js";
+import { skip, unread } from "../skips.js";
+import { METADATA_NAMES } from "./file-names.js";
 import { damagedCheckpoint, type Place } from "./metadata.js";
 
 interface Shard {
@@ -18,9 +19,20 @@ interface Shard {
 }
 
 /** What a rank with no tensors to save writes for them: nothing, or a safetensors file without any. */
-export function holdsNothing(source: Source): boolean {
-  const isSafetensors = safetensorsReader.recognises(readUpTo(source, 0, SAMPLE_BYTES));
-  return source.size === 0 || (isSafetensors && contentsOf(source).tensors.length === 0);
+function holdsNothing(source: Source): boolean {
+  return source.size === 0 || (isSafetensors(headOf(source)) && contentsOf(source).tensors.length === 0);
+}
+
+/** A shard that no metadata has claimed: it is left from an earlier save into the same folder, or its metadata is gone. */
+export function strayShard(source: Source, { fileName: name, openSibling }: ReadContext): Member[] {
+  if (!METADATA_NAMES.some(openSibling)) {
+    throw new InputError(
+      `${source.label} is a shard of a distributed checkpoint, and the .metadata file that describes it is missing.\n` +
+        'It is written last, so the save may not have finished. It is also hidden, so "cp *" leaves it behind.',
+    );
+  }
+  if (holdsNothing(source)) return [{ name, skip: skip("other-file", "empty shard") }];
+  return [{ name, skip: unread("shard that the metadata does not name", source.size) }];
 }
 
 export class Shards {
@@ -28,13 +40,12 @@ export class Shards {
   readonly leftOver: Member[] = [];
   private readonly shards = new Map<string, Shard>();
 
+  /** Opens every shard, and checks that it holds all that it should. */
   constructor(
     private readonly label: string,
+    places: Place[],
     private readonly context: ReadContext,
-  ) {}
-
-  /** Opens every shard, and checks that it holds all that it should. */
-  open(places: Place[]): void {
+  ) {
     for (const [name, own] of groupBy(places, ({ shard }) => shard)) {
       const source = this.context.openSibling(name);
       if (!source) {
@@ -46,7 +57,7 @@ export class Shards {
       this.shards.set(name, shard);
       own.sort((left, right) => left.offset - right.offset);
       const { offset } = own[own.length - 1];
-      if (safetensorsReader.recognises(readUpTo(source, offset, SAMPLE_BYTES))) {
+      if (isSafetensors(headOf(source, offset))) {
         const { tensors } = contentsOf(slice(source, offset));
         shard.safetensors = { offset, tensors: new Map(tensors.map((tensor) => [tensor.name, tensor])) };
         const whole = { offset, length: source.size - offset };
@@ -63,10 +74,7 @@ export class Shards {
       gaps += offset - position;
       position = offset + length;
     }
-    if (position > source.size) {
-      const has = counted(source.size, "byte");
-      throw cutShort(source.label, `: its last chunk ends at byte ${grouped(position)}, and it has ${has}`);
-    }
+    checkReaches(source, position, "its last chunk");
     if (gaps > 0) this.leftOver.push({ name, skip: unread("bytes that the metadata does not name", gaps) });
     const rest = slice(source, position);
     if (!holdsNothing(rest))
@@ -85,9 +93,5 @@ export class Shards {
   bytesAt(name: string, { shard, offset, length }: Place): Source {
     const { source } = this.shards.get(shard) as Shard;
     return { ...slice(source, offset, length), label: `${quoted(name)} in ${source.label}` };
-  }
-
-  close(): void {
-    for (const { source } of this.shards.values()) release(source);
   }
 }

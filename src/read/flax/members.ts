@@ -2,6 +2,7 @@
 
 import { bytesOf, release, type Source, slice } from "../../bytes/source.js";
 import { spoolSync } from "../../bytes/spool.js";
+import { CODES_IN } from "../../model/quantised.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { clipped, quoted } from "../../support/text.js";
 import type { Chunk } from "../../tensor/chunked.js";
@@ -18,8 +19,6 @@ const PYTHON_COMPLEX = 2;
 const NUMPY_SCALAR = 3;
 /** MessagePack holds at most 4 GiB in one value, so Flax cuts an array of over 1 GiB into flat chunks. */
 const CHUNKED_MARK = "__msgpack_chunked_array__";
-/** Bytes under these names are a quantised weight. */
-const CODES = /(^|\.)(kernel|embedding|qvalue)$/;
 const BYTE_TYPE = /^u?int8$/;
 const BATCH_LENGTH = 4096;
 
@@ -72,7 +71,7 @@ class Tree extends Tokens {
 
   /** Undefined for an array that is not read. */
   private dtypeOf(name: string, typeName: string, shape: number[]): Dtype | undefined {
-    const isCodes = BYTE_TYPE.test(typeName) && shape.length > 1 && CODES.test(name) && !this.context.asStored;
+    const isCodes = BYTE_TYPE.test(typeName) && shape.length > 1 && CODES_IN.flax.test(name) && !this.context.asStored;
     return isCodes ? undefined : findDtype("name", typeName);
   }
 
@@ -164,7 +163,7 @@ class Tree extends Tokens {
   }
 }
 
-export function* flaxMembers(source: Source, context: ReadContext): Generator<Member> {
+export function* read(source: Source, context: ReadContext): Generator<Member> {
   const tree = new Tree(source, context);
   yield* tree.members("", 0);
   yield* trailingBytes(slice(source, tree.position), "", "the tree", context);

@@ -1,12 +1,13 @@
 /** The tensors of a GGUF model, in one file or split over several. */
 
-import { release, type Source } from "../../bytes/source.js";
+import type { Source } from "../../bytes/source.js";
+import { ggufPartNames } from "../../model/files.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, grouped, quoted } from "../../support/text.js";
 import { FLOAT32 } from "../../tensor/dtypes.js";
 import { trailingBytes } from "../other-data.js";
-import type { Member, ReadContext } from "../reader.js";
+import type { Member, Parts, ReadContext, Surroundings } from "../reader.js";
 import { unread } from "../skips.js";
 import { type Header, readHeader } from "./header.js";
 import { TENSOR_TYPES } from "./types.js";
@@ -21,7 +22,7 @@ function membersOf({ tensors, bigEndian, rest }: Header, part: string, context: 
   return [...members, ...trailingBytes(rest, part, "the last tensor", context)];
 }
 
-export function wholeMembers(source: Source, context: ReadContext): Member[] {
+function wholeMembers(source: Source, context: ReadContext): Member[] {
   const header = readHeader(source);
   const { "split.no": index = 0, "split.count": count = 0 } = header.settings;
   if (count <= 1) return membersOf(header, "", context);
@@ -42,28 +43,31 @@ function readPart(part: Source, index: number, count: number): Header {
 }
 
 /** Every part is checked before any tensor is given. */
-export function* splitMembers(source: Source, names: string[], context: ReadContext): Generator<Member> {
-  const parts: Source[] = [];
-  try {
-    for (const name of names) {
-      const part = context.openSibling(name);
-      if (!part)
-        throw new InputError(`the part ${quoted(name)} of ${source.label} is missing.\nDid the download finish?`);
-      parts.push(part);
-    }
-    const headers = parts.map((part, index) => readPart(part, index, parts.length));
-    const found = sumOf(headers, ({ tensors }) => tensors.length);
-    const declared = headers
-      .map(({ settings }) => settings["split.tensors.count"] || found)
-      .find((count) => count !== found);
-    if (declared !== undefined) {
-      throw new InputError(
-        `the parts of ${source.label} hold ${counted(found, "tensor")}, and should hold ${grouped(declared)}.\n` +
-          "Are they all of the same model?",
-      );
-    }
-    for (const [index, header] of headers.entries()) yield* membersOf(header, names[index], context);
-  } finally {
-    for (const part of parts) release(part);
+function splitMembers(source: Source, names: string[], context: ReadContext): Member[] {
+  const headers = names.map((name, index) => {
+    const part = context.openSibling(name);
+    if (part) return readPart(part, index, names.length);
+    throw new InputError(`the part ${quoted(name)} of ${source.label} is missing.\nDid the download finish?`);
+  });
+  const found = sumOf(headers, ({ tensors }) => tensors.length);
+  const declared = headers
+    .map(({ settings }) => settings["split.tensors.count"] || found)
+    .find((count) => count !== found);
+  if (declared !== undefined) {
+    throw new InputError(
+      `the parts of ${source.label} hold ${counted(found, "tensor")}, and should hold ${grouped(declared)}.\n` +
+        "Are they all of the same model?",
+    );
   }
+  return headers.flatMap((header, index) => membersOf(header, names[index], context));
+}
+
+export function partsOf(_: Source, { fileName }: Surroundings): Parts | undefined {
+  const names = ggufPartNames(fileName);
+  return names && { lead: names[0], others: names.slice(1) };
+}
+
+export function read(source: Source, context: ReadContext): Member[] {
+  const names = ggufPartNames(context.fileName);
+  return names ? splitMembers(source, names, context) : wholeMembers(source, context);
 }

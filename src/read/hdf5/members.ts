@@ -2,6 +2,7 @@
 
 import { release, type Source, slice } from "../../bytes/source.js";
 import { openMember, type ZipMember } from "../../bytes/zip.js";
+import { CODES_IN } from "../../model/quantised.js";
 import { sumOf } from "../../support/collections.js";
 import { clipped } from "../../support/text.js";
 import { type Dtype, isInteger } from "../../tensor/dtypes.js";
@@ -21,13 +22,13 @@ function nameOf(path: string): string {
   return path.replace(/^\//, "").replaceAll("/", ".");
 }
 
-/** Keras 3 numbers a layer's variables, and keeps a quantised kernel as bytes with its scales in another. */
+/** Keras keeps a quantised kernel as bytes with its scales in another variable. */
 function isKerasCodes(name: string, { metadata }: Dataset, dtype: Dtype): boolean {
-  return isInteger(dtype) && dtype.bytes === 1 && (metadata.shape?.length ?? 0) > 1 && /\.vars\.\d+$/.test(name);
+  return isInteger(dtype) && dtype.bytes === 1 && (metadata.shape?.length ?? 0) > 1 && CODES_IN.keras.test(name);
 }
 
 /** `fileName` is its name inside a zip. */
-export async function* hdf5Members(file: Source, context: ReadContext, fileName = ""): AsyncGenerator<Member> {
+export async function* read(file: Source, context: ReadContext, fileName = ""): AsyncGenerator<Member> {
   const call = connect(file);
   const { entries, halves } = await call("list");
   const all = entries.filter((entry) => entry.kind === "dataset");
@@ -87,7 +88,7 @@ export async function* kerasMembers(
     }
     const weights = await openMember(archive, member, context);
     try {
-      yield* hdf5Members(weights, context, name);
+      yield* read(weights, context, name);
     } finally {
       release(weights);
     }

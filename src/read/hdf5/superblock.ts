@@ -1,8 +1,8 @@
 /** Which part of a file is HDF5's. The library's bindings do not tell. */
 
 import { readUpTo, type Source, startsWith } from "../../bytes/source.js";
+import { HDF5 } from "../magic.js";
 import { Walk } from "../walk.js";
-import { SIGNATURE, SMALLEST_USER_BLOCK } from "./readers.js";
 
 /** For each version: the places of the size of an address, and of the first address. */
 const LAYOUTS = [
@@ -15,10 +15,10 @@ const LAYOUTS = [
 /** For a file that the library has opened, and so has checked. The superblock is at 0, 512, 1024 and so on. */
 export function extentOf(file: Source): { start: number; end: number } {
   let start = 0;
-  while (start < file.size && !startsWith(readUpTo(file, start, SIGNATURE.length), SIGNATURE))
-    start = Math.max(2 * start, SMALLEST_USER_BLOCK);
+  while (start < file.size && !startsWith(readUpTo(file, start, HDF5.magic.length), HDF5.magic))
+    start = Math.max(2 * start, HDF5.smallestUserBlock);
   const walk = new Walk(file, "HDF5 file");
-  walk.position = start + SIGNATURE.length;
+  walk.position = start + HDF5.magic.length;
   const { addressBytesAt, addressesAt } = LAYOUTS[walk.byte()];
   walk.position = start + addressBytesAt;
   const addressBytes = walk.byte();

@@ -1,7 +1,7 @@
 /** The thread that runs the HDF5 library. Damage can make that loop or trap, and a thread can be stopped. */
 
 import { parentPort } from "node:worker_threads";
-import { readUpTo, type Source } from "../../bytes/source.js";
+import { cutShort, readUpTo, type Source } from "../../bytes/source.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { clipped, grouped, printable, quoted } from "../../support/text.js";
@@ -125,12 +125,9 @@ class OpenFile implements Calls {
 function explain(error: unknown, source: Source, subject: string | undefined): string {
   const text = messageOf(error);
   const [, needed] = /truncated file:.*stored_eof = (\d+)/.exec(text) ?? [];
-  if (needed) {
-    return (
-      `${source.label} is cut short: it should have ${grouped(Number(needed))} bytes, and has ${grouped(source.size)}.\n` +
-      "Was it still being written or downloaded?"
-    );
-  }
+  if (needed)
+    return cutShort(source.label, `: it should have ${grouped(Number(needed))} bytes, and has ${grouped(source.size)}`)
+      .message;
   if (/already open for write/.test(text))
     return `${source.label} is marked as open for writing.\nWait for its writer, or if that has died, run "h5clear -s" on it.`;
   const causes = [...text.matchAll(/#\d+: .* in \w+\(\): (.*)/g)].map(([, cause]) => cause);

@@ -1,13 +1,7 @@
 /** Tensors that JSON holds in a form that we do not decode: base64, bit patterns, or other files. */
 
 import { type Node, skipped, unreadNode } from "./nodes.js";
-import { declaresIntegers, type Fields } from "./record.js";
-
-export interface Encoded {
-  key: string;
-  /** What its value takes in the file. */
-  bytes: number;
-}
+import { declaresIntegers, type Encoded, type Fields } from "./record.js";
 
 /** How long a text must be to pass for base64 by its looks alone. */
 export const BASE64_SAMPLE = 128;
@@ -33,11 +27,6 @@ export function looksLikeBase64(sample: string): boolean {
     /^[A-Za-z0-9+/\\]+$/.test(data) &&
     (/^A+$/.test(data) || (/[A-Z]/.test(data) && /[a-z0-9+/]/.test(data) && /[G-Zg-z]/.test(data)))
   );
-}
-
-/** A tokenizer's character map, pictures and signatures are in base64 too. */
-export function mayHoldTensor(key: string): boolean {
-  return !/charsmap|image|png|jpe?g|thumbnail|icon|signature|cert|token/i.test(key);
 }
 
 export function nodeOfEncoded({ key, bytes }: Encoded, fields: Fields): Node {

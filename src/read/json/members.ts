@@ -1,6 +1,6 @@
 /** The tensors in a JSON or JSON Lines file. */
 
-import { release, type Source, slice } from "../../bytes/source.js";
+import { type Source, slice } from "../../bytes/source.js";
 import { asUtf8 } from "../../bytes/text.js";
 import { InputError } from "../../support/errors.js";
 import { quoted } from "../../support/text.js";
@@ -39,21 +39,17 @@ function* membersOf(root: Node, numbers: Source, context: ReadContext): Generato
   }
 }
 
-export async function* jsonMembers(source: Source, context: ReadContext): AsyncGenerator<Member> {
+export async function* read(source: Source, context: ReadContext): AsyncGenerator<Member> {
   const { label } = source;
-  const text = await asUtf8(source, context);
+  const text = context.held.adopt(await asUtf8(source, context));
   const store = new NumberStore(label);
-  let numbers: Source | undefined;
   try {
     const scanner = new Scanner(text, (bytes) => context.advance(text, bytes));
     const root = new Parser(scanner, store, label).document(/\.(jsonl|ndjson)(\.gz)?$/i.test(label));
     if (scanner.tooLarge)
       context.warn("number-too-large", `${quoted(scanner.tooLarge)} is too large for float64, and is read as Inf.`);
-    numbers = store.source();
-    if (root) yield* membersOf(root, numbers, context);
+    if (root) yield* membersOf(root, store.source(), context);
   } finally {
-    if (numbers) release(numbers);
-    else store.discard();
-    release(text);
+    store.discard();
   }
 }

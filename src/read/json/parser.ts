@@ -1,22 +1,15 @@
 /** One pass over a JSON or JSON Lines file. Numbers go to the store, and only the structure around them is kept. */
 
+import { isSettingKey, isShapeKey, isVocabularyKey, mayHoldBase64Tensor } from "../../model/settings.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
-import { BASE64_SAMPLE, isEncodedKey, looksLikeBase64, mayHoldTensor, nodeOfEncoded } from "./encoded.js";
+import { BASE64_SAMPLE, isEncodedKey, looksLikeBase64, nodeOfEncoded } from "./encoded.js";
 import { INDEX_KEY, Indexed } from "./indexed.js";
 import { List } from "./list.js";
 import { type Node, skipped } from "./nodes.js";
 import type { NumberStore } from "./number-store.js";
-import {
-  DESCRIBING_KEYS,
-  declaredShape,
-  type Fields,
-  finishObject,
-  isDataKey,
-  SETTING_KEY,
-  SHAPE_LIKE_KEY,
-} from "./record.js";
-import { CLOSE_LIST, CLOSE_OBJECT, COMMA, END, OPEN_LIST, OPEN_OBJECT, QUOTE, type Scanner } from "./scanner.js";
+import { DESCRIBING_KEYS, declaredShape, type Fields, finishObject, isDataKey } from "./record.js";
+import { CLOSE_LIST, CLOSE_OBJECT, END, OPEN_LIST, OPEN_OBJECT, QUOTE, type Scanner } from "./scanner.js";
 
 /** A list of shapes or settings has no more numbers than this. */
 const MOST_SHAPE_NUMBERS = 1024;
@@ -82,7 +75,7 @@ export class Parser {
       if (!opensContainer(scanner.peek())) list.addNumbers(store.length, scanner.numberRun(store), "bare");
       if (scanner.accept(CLOSE_LIST)) break;
       this.item(list, depth);
-      if (!scanner.accept(COMMA) && scanner.peek() !== CLOSE_LIST) scanner.fail('"," or "]"');
+      scanner.endItem(CLOSE_LIST);
     }
     return this.kept(list.finish());
   }
@@ -99,13 +92,13 @@ export class Parser {
     const isList = this.scanner.peek() === OPEN_LIST;
     const node = this.container(depth);
     const count = this.store.length - start;
-    const isShape = SHAPE_LIKE_KEY.test(key);
-    const mayDescribe = isList && (isShape || SETTING_KEY.test(key)) && count <= MOST_SHAPE_NUMBERS;
+    const isShape = isShapeKey(key);
+    const mayDescribe = isList && (isShape || isSettingKey(key)) && count <= MOST_SHAPE_NUMBERS;
     const numbers = mayDescribe ? [...this.store.read(start, count)] : undefined;
     const describes = numbers?.every((number) => Number.isInteger(number) || Number.isNaN(number));
     if (numbers && describes && isShape) fields.shapes.set(key, numbers);
     else if (node) {
-      const isVocabulary = key === "vocab" && node.kind === "group";
+      const isVocabulary = isVocabularyKey(key) && node.kind === "group";
       const child = describes || isVocabulary ? skipped("setting", "bookkeeping") : node;
       checkLimit(this.label, LIMITS.tensors, fields.children.push([key, child]));
     }
@@ -127,7 +120,7 @@ export class Parser {
       if (DESCRIBING_KEYS.has(key) && key !== "name") fields.texts.set(key, String(value));
     } else if (DESCRIBING_KEYS.has(key)) fields.texts.set(key, text);
     else if (this.isBase64(position)) {
-      if (mayHoldTensor(key)) this.addEncoded(key, fields, position);
+      if (mayHoldBase64Tensor(key)) this.addEncoded(key, fields, position);
     } else if (isDataKey(key)) fields.shortData = { key, bytes: this.scanner.position - position };
   }
 
@@ -147,7 +140,7 @@ export class Parser {
     const fields: Fields = { children: [], shapes: new Map(), texts: new Map(), encoded: [] };
     while (!scanner.accept(CLOSE_OBJECT)) {
       this.field(scanner.key(), fields, depth);
-      if (!scanner.accept(COMMA) && scanner.peek() !== CLOSE_OBJECT) scanner.fail('"," or "}"');
+      scanner.endItem(CLOSE_OBJECT);
     }
     const { children, encoded, indexed, loneValue, shortData } = fields;
     if (indexed) children.push(["", indexed.finish()]);

@@ -3,27 +3,26 @@
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, shapeText } from "../../support/text.js";
 import { isSize, product } from "../../tensor/shape.js";
-import type { Encoded } from "./encoded.js";
 import type { Indexed } from "./indexed.js";
 import { type Node, skipped, type Tensor } from "./nodes.js";
 
-/** Integers under such a key describe a tensor, and are not one. */
-export const SHAPE_LIKE_KEY =
-  /(^|[_.])(shapes?|dims|dimensions|sizes?|strides?)$|[a-z](Shapes?|Dims|Sizes?|Strides?)$|^Shape$/;
-/** Integers under such a key set up a layer or a tokenizer. */
-export const SETTING_KEY =
-  /(^|[_.])(dilations?|dilation_rate|paddings?|pads|cropping|kernels?|ax[ie]s|perm|groups|depths|ids?|tokens|indices|milestones)$|[a-z](Dilations?|Paddings?|Ax[ie]s|Ids?)$|^dilationRate$/;
 const SHAPE_KEYS = ["shape", "dims", "Shape", "dimensions"];
 const DATA_KEYS = ["data", "values", "cpuData", "floatData", "float_data", "doubleData", "double_data"];
 const TYPE_KEYS = ["dtype", "datatype", "type"];
 export const DESCRIBING_KEYS = new Set(["name", ...TYPE_KEYS, "dataType", "data_type"]);
 const INTEGER_TYPE = /^(torch\.)?(u?int\d+(array)?|long|bool|buffer)$/i;
 
+/** A value that may be a tensor in a form that we do not decode. */
+export interface Encoded {
+  key: string;
+  /** What it takes in the file. */
+  bytes: number;
+}
+
 export interface Fields {
   children: [key: string, node: Node][];
   shapes: Map<string, number[]>;
   texts: Map<string, string>;
-  /** Texts and lists that may be a tensor in a form that we do not decode. */
   encoded: Encoded[];
   indexed?: Indexed;
   /** A number or a short text under a data key. It is a tensor only if the other fields describe one. */

@@ -1,6 +1,7 @@
 /** The tokens of JSON as it is written and typed, read through a window of fixed size. */
 
 import { CHUNK_BYTES, chunksOf, cutShort, readInto, readUpTo, type Source } from "../../bytes/source.js";
+import { ENCODING_HINT } from "../../bytes/text.js";
 import { parseNumber } from "../../numerics/literals.js";
 import { InputError } from "../../support/errors.js";
 import { grouped, quoted } from "../../support/text.js";
@@ -8,8 +9,8 @@ import { PADDING_BYTES, readNumberRun } from "./number-run.js";
 import type { NumberStore } from "./number-store.js";
 
 export const END = -1;
-export const [QUOTE, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('",[]{}');
-const [SPACE, TAB, NEWLINE, RETURN, COLON, STAR, SLASH, BACKSLASH] = Buffer.from(" \t\n\r:*/\\");
+export const [QUOTE, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"[]{}');
+const [SPACE, TAB, NEWLINE, RETURN, COMMA, COLON, STAR, SLASH, BACKSLASH] = Buffer.from(" \t\n\r,:*/\\");
 /** No key or number is longer. A longer string is data that we do not need. */
 const LONGEST_TOKEN = 2 ** 16;
 
@@ -18,7 +19,8 @@ for (let byte = 0; byte < 256; byte++) IN_WORD[byte] = Number(/[\w.+\-\x80-\xff]
 
 /** What a mistake that starts so probably is. */
 const HINTS: [RegExp, string][] = [
-  [/^['‘’“”]/, "\nJSON needs plain double quotes. Write it with json.dump, not str or print."],
+  [/^\0/, `\n${ENCODING_HINT}`],
+  [/^['\u2018\u2019\u201c\u201d]/, "\nJSON needs plain double quotes. Write it with json.dump, not str or print."],
   [/^\.\.\./, "\nThis looks like a printed array with values left out. Save it with np.save or torch.save."],
   [/^```/, "\nRemove the Markdown fence around the JSON."],
 ];
@@ -142,8 +144,13 @@ export class Scanner {
     return found;
   }
 
-  /** The string that starts here. One longer than LONGEST_TOKEN is stepped over, and is undefined. */
-  string(): string | undefined {
+  /** Takes the comma after an item of a list or an object, unless that ends here. */
+  endItem(closer: number): void {
+    if (!this.accept(COMMA) && this.peek() !== closer) this.fail(`"," or "${String.fromCharCode(closer)}"`);
+  }
+
+  /** The string that starts here. Unless it is wanted `whole`, one longer than LONGEST_TOKEN is undefined. */
+  string(whole = false): string | undefined {
     this.slide();
     const start = this.position;
     let escaped = false;
@@ -156,13 +163,16 @@ export class Scanner {
       this.take();
     }
     this.at++;
-    if (this.position - start > LONGEST_TOKEN) return undefined;
-    const text = this.window.toString("utf8", start - this.windowStart + 1, this.at - 1);
+    const isLong = this.position - start > LONGEST_TOKEN;
+    if (isLong && !whole) return undefined;
+    const text = isLong
+      ? readUpTo(this.source, start + 1, this.position - start - 2).toString()
+      : this.window.toString("utf8", start - this.windowStart + 1, this.at - 1);
     if (!escaped) return text;
     try {
       return JSON.parse(`"${text}"`);
     } catch {
-      this.at = start - this.windowStart;
+      if (!isLong) this.at = start - this.windowStart;
       return this.fail("a string whose escapes are valid");
     }
   }

@@ -1,20 +1,17 @@
 /** NumPy's NPY: a header and one array, or several such records one after another. */
 
-import { cutShort, readUpTo, type Source, slice, startsWith } from "../../bytes/source.js";
-import { InputError, messageOf } from "../../support/errors.js";
+import { cutShort, readUpTo, type Source, slice } from "../../bytes/source.js";
+import { isRecord } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, quoted, shapeText } from "../../support/text.js";
 import { fortranStrides, isSize, product } from "../../tensor/shape.js";
+import { headOf, isNpy, NPY_MAGIC } from "../magic.js";
 import { trailingBytes } from "../other-data.js";
 import type { Pickled } from "../pickle/objects.js";
-import { dotted, type Member, type ReadContext, type Reader } from "../reader.js";
+import { dotted, type Member, type ReadContext } from "../reader.js";
 import { skip } from "../skips.js";
 import { type Element, parseDescr, skipOfElement } from "./descr.js";
-import { type Literal, parseLiteral } from "./python-literal.js";
-
-export const NPY_MAGIC = "\x93NUMPY";
-/** Enough for the header of anything but a structured array, so that one read finds it. */
-const USUAL_HEADER_BYTES = 256;
 
 interface Header {
   element: Element;
@@ -26,8 +23,8 @@ interface Header {
 
 function headerText(source: Source): { text: string; length: number } {
   const { label } = source;
-  const head = readUpTo(source, 0, USUAL_HEADER_BYTES);
-  if (head.length >= NPY_MAGIC.length && !startsWith(head, NPY_MAGIC)) {
+  const head = headOf(source);
+  if (head.length >= NPY_MAGIC.length && !isNpy(head)) {
     throw new InputError(`${label} is not an NPY array: it does not start with \\x93NUMPY.`);
   }
   if (head.length < 12) throw cutShort(label, " in its header");
@@ -44,19 +41,30 @@ function headerText(source: Source): { text: string; length: number } {
   return { text: bytes.toString(version === 3 ? "utf8" : "latin1", start, length), length };
 }
 
+/** Where a Python literal differs from JSON: in strings, words, tuples, trailing commas and Python 2's `3L`. */
+const PYTHON_TOKEN =
+  /[ub]?(?:'([^'\\]*(?:\\.[^'\\]*)*)'|"([^"\\]*(?:\\.[^"\\]*)*)")|True|False|None|[()\0]|,(?=\s*[)\]}])|(?<=\d)L/g;
+const IN_JSON: Record<string, string> = { True: "true", False: "false", None: "null", "(": "[", ")": "]", "\0": " " };
+
+/** Undefined if the text is no literal. */
+function parseLiteral(text: string): unknown {
+  const json = text.replace(
+    PYTHON_TOKEN,
+    (token, single, double) => JSON.stringify(single ?? double) ?? IN_JSON[token] ?? "",
+  );
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}
+
 function readHeader(source: Source): Header {
   const damaged = (why: string): InputError => new InputError(`${source.label} has a damaged NPY header: ${why}.`);
   const { text, length } = headerText(source);
-  let fields: Literal;
-  try {
-    fields = parseLiteral(text);
-  } catch (error) {
-    throw damaged(messageOf(error));
-  }
-  if (!(fields instanceof Map)) throw damaged("it is not a dict");
-  const descr = fields.get("descr");
-  const shape = fields.get("shape");
-  const fortranOrder = fields.get("fortran_order");
+  const fields = parseLiteral(text);
+  if (!isRecord(fields)) throw damaged("it is not a Python dict");
+  const { descr, shape, fortran_order: fortranOrder } = fields;
   const element = parseDescr(descr);
   if (!element)
     throw damaged(typeof descr === "string" ? `the dtype ${quoted(descr)} is unknown` : "it has no valid descr");
@@ -97,16 +105,16 @@ async function* objectMembers(
 }
 
 /** The members of one NPY file, whose lone array is called `name`. Appended arrays are numbered. */
-export async function* npyMembers(source: Source, name: string, context: ReadContext): AsyncGenerator<Member> {
+export async function* read(source: Source, context: ReadContext, name = ""): AsyncGenerator<Member> {
   let record = source;
   for (let index = 0; ; index++) {
     const header = readHeader(record);
     const body = slice(record, header.length);
-    const isPickle = header.element.name === "object";
+    const isPickle = header.element.isObject;
     const pickle = isPickle ? (await import("../pickle/machine.js")).unpickle(body) : undefined;
     const data = pickle ? slice(body, 0, pickle.length) : dataOf(record, header);
     const rest = slice(record, header.length + data.size);
-    const more = startsWith(readUpTo(rest, 0, NPY_MAGIC.length), NPY_MAGIC);
+    const more = isNpy(headOf(rest));
     const recordName = more || index > 0 ? dotted(name, index) : name;
     if (pickle) yield* objectMembers(recordName, pickle.root, data, context);
     else yield arrayMember(recordName, header, data);
@@ -114,11 +122,3 @@ export async function* npyMembers(source: Source, name: string, context: ReadCon
     record = rest;
   }
 }
-
-export const npyReader: Reader = {
-  takes: "file",
-  kind: "an NPY file",
-  extensions: [".npy"],
-  recognises: (head) => startsWith(head, NPY_MAGIC),
-  read: (source, context) => npyMembers(source, "", context),
-};

@@ -1,11 +1,12 @@
 /** NumPy's NPZ: a zip of NPY files. */
 
 import { availableParallelism } from "node:os";
-import { release, type Source, startsWith } from "../../bytes/source.js";
+import { release, type Source } from "../../bytes/source.js";
 import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
+import { isNpy } from "../magic.js";
 import type { Member, ReadContext } from "../reader.js";
 import { skipOfZipMember } from "../zip-members.js";
-import { NPY_MAGIC, npyMembers } from "./npy.js";
+import * as npy from "./npy.js";
 
 /** Inflating is many times slower than measuring, so several members are inflated at once, on Node's four threads. */
 const MOST_OPEN_MEMBERS = 4;
@@ -16,7 +17,7 @@ type Opened = Member & { source?: Source; failure?: unknown };
 async function open(archive: Source, member: ZipMember, context: ReadContext): Promise<Opened> {
   const name = member.name.replace(/\.npy$/, "");
   try {
-    if (name === member.name && !startsWith(peekMember(archive, member), NPY_MAGIC))
+    if (name === member.name && !isNpy(peekMember(archive, member)))
       return { name, skip: skipOfZipMember(archive, member, "not an NPY array") };
     // An unwanted name can still hold wanted ones, if it is a pickled dict.
     if (!context.wants(name) && !peekMember(archive, member).includes("|O")) return { name };
@@ -35,7 +36,7 @@ export async function* npzMembers(archive: Source, members: ZipMember[], context
       opening.push(...coming.map((member) => open(archive, member, context)));
       const { source, failure, ...member } = await opening[0];
       if (failure) throw failure;
-      yield* source ? npyMembers(source, member.name, context) : [member];
+      yield* source ? npy.read(source, context, member.name) : [member];
       if (source) release(source);
       opening.shift();
     }

@@ -1,13 +1,12 @@
 /** The files beside an ONNX model that hold its tensors' data. */
 
-import { release, type Source, slice } from "../../bytes/source.js";
+import { checkReaches, retain, type Source, slice } from "../../bytes/source.js";
 import { groupBy, sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, quoted } from "../../support/text.js";
 import { isPadding } from "../other-data.js";
 import type { Member, ReadContext } from "../reader.js";
 import { skip } from "../skips.js";
-import { checkReaches } from "../walk.js";
 import type { External } from "./tensors.js";
 
 /** The caller releases the source. */
@@ -20,13 +19,9 @@ export function externalData(model: Source, name: string, external: External, co
         "A model's external data must lie beside it, and the model be given by its path.",
     );
   }
-  try {
-    checkReaches(file, offset + length, quoted(name));
-    return slice(file, offset, length);
-  } catch (error) {
-    release(file);
-    throw error;
-  }
+  checkReaches(file, offset + length, quoted(name));
+  retain(file);
+  return slice(file, offset, length);
 }
 
 /** Tensors may share their bytes, and writers align them with zeros. */
@@ -48,18 +43,13 @@ function unusedBytes(file: Source, uses: External[]): number {
 export function* unusedExternalData(externals: External[], context: ReadContext): Generator<Member> {
   for (const [name, uses] of groupBy(externals, ({ location }) => location)) {
     const file = context.openSibling(name);
-    if (!file) continue;
-    try {
-      const bytes = unusedBytes(file, uses);
-      if (bytes === 0) continue;
-      const has = `${quoted(name)} has ${counted(bytes, "byte")}`;
-      context.warn(
-        "unused-bytes",
-        `${has} that this model does not use, perhaps of an earlier save. They were not read.`,
-      );
-      yield { name, skip: skip("other-file", "external data that the model does not use") };
-    } finally {
-      release(file);
-    }
+    const bytes = file ? unusedBytes(file, uses) : 0;
+    if (bytes === 0) continue;
+    const has = `${quoted(name)} has ${counted(bytes, "byte")}`;
+    context.warn(
+      "unused-bytes",
+      `${has} that this model does not use, perhaps of an earlier save. They were not read.`,
+    );
+    yield { name, skip: skip("other-file", "external data that the model does not use") };
   }
 }

@@ -1,7 +1,7 @@
 /** The initializers and constants of an ONNX model, with the files that hold its external data. */
 
 import { release, type Source } from "../../bytes/source.js";
-import type { Member, ReadContext } from "../reader.js";
+import type { Member, Parts, ReadContext } from "../reader.js";
 import { type Skip, skip, unread } from "../skips.js";
 import { externalData, unusedExternalData } from "./external.js";
 import { Graph } from "./graph.js";
@@ -11,9 +11,9 @@ import { Wire } from "./wire.js";
 
 const KIND = "ONNX model";
 
-export function externalFiles(source: Source): string[] {
+export function partsOf(source: Source): Parts | undefined {
   const { externals } = new Graph(new Wire(source, KIND));
-  return [...new Set(externals.map(({ location }) => location))];
+  return externals.length > 0 ? { others: [...new Set(externals.map(({ location }) => location))] } : undefined;
 }
 
 function skipOf(tensor: Tensor, graph: Graph, context: ReadContext): Skip | undefined {
@@ -30,7 +30,7 @@ function skipOf(tensor: Tensor, graph: Graph, context: ReadContext): Skip | unde
   return unread(`${isPacked ? "packed" : "ONNX"} ${typeName}`, bytes);
 }
 
-export function* onnxMembers(model: Source, context: ReadContext): Generator<Member> {
+export function* read(model: Source, context: ReadContext): Generator<Member> {
   const wire = new Wire(model, KIND);
   const graph = new Graph(wire);
   for (const tensor of graph.tensors) {

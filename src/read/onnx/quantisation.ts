@@ -1,5 +1,6 @@
 /** Which narrow tensors are codes that stand for floats. Only the nodes that use them can tell. */
 
+import { CODES_IN, isOnnxZeroPoint } from "../../model/quantised.js";
 import { product } from "../../tensor/shape.js";
 import type { Tensor } from "./tensors.js";
 
@@ -25,7 +26,6 @@ const TAKES_CODES = /^Q[A-Z]|Integer|.Quantize[^d]|Dequantize/;
 /** These hand on some of their first input's values unchanged. */
 const MOVES = /^(Identity|Transpose|Reshape|Flatten|Squeeze|Unsqueeze|Gather|Slice|Split|Expand|Concat)$/;
 const CODE_TYPES = /^(u?int(2|4|8|16|32)|float[48]_e[2-5].*)$/;
-const ZERO_POINT = /zero_?point|[_.]zp$/i;
 
 export class Quantisation {
   /** The operator that decodes each name. */
@@ -58,7 +58,7 @@ export class Quantisation {
     if (CODES_AT.has(user)) return user;
     // Masks, indices and sizes are cast to floats too.
     if (user === "Cast")
-      return shape.length > 1 && (typeName === "int8" || /quant|weight/i.test(name)) ? user : undefined;
-    return product(shape) > 1 && !ZERO_POINT.test(name) ? user : undefined;
+      return shape.length > 1 && (typeName === "int8" || CODES_IN.onnx.test(name)) ? user : undefined;
+    return product(shape) > 1 && !isOnnxZeroPoint(name) ? user : undefined;
   }
 }

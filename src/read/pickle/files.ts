@@ -2,15 +2,14 @@
 
 import { release, retain, type Source, slice } from "../../bytes/source.js";
 import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
-import type { SavedRecord } from "../appended/records.js";
-import { dotted, type Member, type ReadContext } from "../reader.js";
+import { TORCH_PICKLE } from "../magic.js";
+import { dotted, type Member, type ReadContext, type SavedRecord } from "../reader.js";
 import { skipOfZipMember } from "../zip-members.js";
 import { isLegacyMagic, readLegacy } from "./legacy.js";
 import { unpickle } from "./machine.js";
 import { pickledMembers } from "./members.js";
 import type { Pickled } from "./objects.js";
 import type { PickleFile } from "./opener.js";
-import { MAIN_PICKLE } from "./readers.js";
 
 /** What PyTorch keeps beside the pickles and their storages. `extra` holds the user's own files. */
 const OWN_MEMBER =
@@ -28,7 +27,7 @@ export async function* torchZipMembers(
   name: string,
   context: ReadContext,
 ): AsyncGenerator<Member> {
-  const folder = members.find((member) => MAIN_PICKLE.test(member.name))?.name.replace(/data\.pkl$/, "") ?? "";
+  const folder = members.find((member) => TORCH_PICKLE.test(member.name))?.name.replace(/data\.pkl$/, "") ?? "";
   const byName = new Map(members.map((member) => [member.name, member]));
   const others = new Set(members);
   const byteOrder = byName.get(`${folder}byteorder`);

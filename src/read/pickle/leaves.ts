@@ -1,19 +1,21 @@
 /** Finds the arrays in a pickle's object graph, and names each by the way to it. */
 
 import { memorySource, type Source } from "../../bytes/source.js";
+import { isExtraState } from "../../model/bookkeeping.js";
+import { isOptimizerSetting } from "../../model/settings.js";
 import { sumOf } from "../../support/collections.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { sameShape } from "../../tensor/shape.js";
 import { skipOfElement } from "../numpy/descr.js";
 import { dotted, type ReadContext } from "../reader.js";
 import { type Skip, skip, unread } from "../skips.js";
-import { builtTensor, holdsCodes, outlineOf, type Wrapper, wrapperOf } from "../torch/subclasses.js";
-import { type Affine, affineOf } from "../torch/torchao.js";
 import { NumberLists } from "./number-lists.js";
 import { numpyArray, numpyScalar, type PickledArray } from "./numpy.js";
 import { Bytes, Float, Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, textOf } from "./objects.js";
 import { Payloads } from "./payload.js";
-import { isSetting, isTensorLike, skipOfNumbers } from "./python-numbers.js";
+import { isTensorLike, skipOfNumbers } from "./python-numbers.js";
+import { builtTensor, holdsCodes, outlineOf, type Wrapper, wrapperOf } from "./subclasses.js";
+import { type Affine, affineOf } from "./torchao.js";
 import { ownerWithin, skipOfBytes, skipOfObject } from "./undecoded.js";
 
 export type Leaf = { name: string } & (
@@ -95,8 +97,7 @@ class Search {
 
   private visitBytes(bytes: Source, name: string): void {
     const why = skipOfBytes(bytes, this.owner);
-    // Transformer Engine pickles its history of largest magnitudes under this name.
-    this.passOver(name, why && /(^|\.)_extra_state(\.|$)/.test(name) ? skip("bookkeeping", "extra state") : why);
+    this.passOver(name, why && isExtraState(name) ? skip("bookkeeping", "extra state") : why);
   }
 
   visit(value: Pickled | undefined, name: string, depth: number): void {
@@ -106,7 +107,8 @@ class Search {
     else if (Array.isArray(value)) this.visitOnce(value, name, depth);
     else if (value instanceof PyObject) {
       const scalar = numpyScalar(value);
-      if (scalar instanceof Float && !isSetting(name)) this.passOver(name, skip("bookkeeping", "NumPy scalar"));
+      if (scalar instanceof Float && !isOptimizerSetting(name))
+        this.passOver(name, skip("bookkeeping", "NumPy scalar"));
       if (scalar === undefined) this.visitOnce(value, name, depth);
       else this.visit(scalar, name, depth);
     } else if (value instanceof Float) this.note?.(name, value.value);
@@ -147,7 +149,7 @@ class Search {
     const floats = sumOf(items, (item) => Number(item instanceof Float));
     const integers = sumOf(items, (item) => Number(typeof item === "number"));
     const isMany = floats + integers > SHORT_TUPLE || (isList && floats > 1);
-    const isData = isMany && !isSetting(name);
+    const isData = isMany && !isOptimizerSetting(name);
     const { isCheckpoint, context } = this.surroundings;
     if (isData) this.passOver(name, skipOfNumbers(items, floats, name, isCheckpoint, context.fileName));
     items.forEach((item, index) => {
@@ -167,7 +169,7 @@ class Search {
 
   private visitArray(array: PickledArray, name: string, depth: number): void {
     const { element, shape, data } = array;
-    const items = element?.name === "object" ? sequenceOf(data) : undefined;
+    const items = element?.isObject ? sequenceOf(data) : undefined;
     if (items) {
       // An array of objects is a container like any other.
       this.owner = undefined;
@@ -246,7 +248,7 @@ class Search {
       this.visitCodes(object, wrapper, name);
     else if (type === "_codecs.encode" && typeof args[0] === "string")
       this.visitBytes(memorySource(this.label, Buffer.from(args[0], "latin1")), name);
-    else if (numbers?.hasFloats && !isSetting(name)) this.visitList(object, numbers.shape, name);
+    else if (numbers?.hasFloats && !isOptimizerSetting(name)) this.visitList(object, numbers.shape, name);
     else this.visitContents(object, name, depth);
   }
 }

@@ -1,7 +1,7 @@
 /** PyTorch's format before 1.6: five pickles in a row, and then each storage's count and bytes. */
 
-import { cutShort, readUpTo, type Source, slice } from "../../bytes/source.js";
-import { counted, grouped, quoted } from "../../support/text.js";
+import { checkReaches, readUpTo, type Source, slice } from "../../bytes/source.js";
+import { quoted } from "../../support/text.js";
 import { type Pickle, unpickle } from "./machine.js";
 import { damagedPickle, type Pickled, sequenceOf } from "./objects.js";
 import { storageElementBytes, storageKeyText } from "./payload.js";
@@ -34,10 +34,7 @@ export function readLegacy(source: Source): { root: Pickled; storages: Map<strin
     const size = storageElementBytes(id.type);
     const bytes = count.length === COUNT_BYTES ? Number(count.readBigUInt64LE()) * size : 0;
     position += COUNT_BYTES;
-    if (position + bytes > source.size) {
-      const ends = `storage ${quoted(id.key)} ends at byte ${grouped(position + bytes)}`;
-      throw cutShort(label, `: ${ends}, and the file has ${counted(source.size, "byte")}`);
-    }
+    checkReaches(source, position + bytes, `storage ${quoted(id.key)}`);
     storages.set(id.key, slice(source, position, bytes));
     position += bytes;
   }

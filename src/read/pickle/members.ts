@@ -1,23 +1,28 @@
 /** Turns what a pickle holds into members. */
 
+import type { Listed } from "../../model/quantised.js";
+import { findDtype } from "../../tensor/dtypes.js";
 import { dotted, type Member, type ReadContext } from "../reader.js";
 import { unread } from "../skips.js";
-import { quantisedParts, weightsOfParts } from "../torch/codes-and-scales.js";
-import { type Outline, outlineOf } from "../torch/subclasses.js";
 import { findLeaves, type Leaf } from "./leaves.js";
 import type { Pickled, PyObject } from "./objects.js";
 import { Opener, type PickleFile } from "./opener.js";
+import { outlineOf } from "./subclasses.js";
 
-type TensorLeaf = Outline & { name: string; leaf: Leaf; object: PyObject };
+type TensorLeaf = Listed & { object: PyObject };
 
 /** The leaves that are tensors, under any of their names. */
-function tensorsAmong(leaves: Leaf[], byName: Map<string, Leaf>): TensorLeaf[] {
-  return leaves.flatMap((leaf) => {
+function tensorsAmong(leaves: Leaf[], byName: Map<string, Leaf>): Map<Leaf, TensorLeaf> {
+  const tensors = new Map<Leaf, TensorLeaf>();
+  for (const leaf of leaves) {
     const original = leaf.kind === "alias" ? byName.get(leaf.of) : leaf;
-    if (original?.kind !== "tensor") return [];
-    const outline = outlineOf(original.object);
-    return outline ? { ...outline, name: leaf.name, leaf, object: original.object } : [];
-  });
+    if (original?.kind !== "tensor") continue;
+    const { object } = original;
+    const outline = outlineOf(object);
+    if (outline)
+      tensors.set(leaf, { name: leaf.name, dtype: findDtype("name", outline.dtype), shape: outline.shape, object });
+  }
+  return tensors;
 }
 
 /** When a tensor is left out under its first name, the first alias that is wanted stands in for it. */
@@ -42,13 +47,13 @@ export async function* pickledMembers(root: Pickled, name: string, file: PickleF
   const resolve = withStandIns(byName, context);
   const opener = new Opener(file);
   try {
-    const parts = quantisedParts(tensorsAmong(leaves, byName), context);
-    const opened: Member[] = [];
-    for (const { object, name } of parts) opened.push(await opener.part(object, name));
-    const weightsFor = await weightsOfParts(opened, context, opener.parts);
-    const partLeaves = new Set(parts.map(({ leaf }) => leaf));
+    const tensors = tensorsAmong(leaves, byName);
+    const open = ({ object, name }: TensorLeaf): Promise<Member> => opener.part(object, name);
+    const joined = await context.join({ tensors: [...tensors.values()], open }, context);
     for (const leaf of leaves) {
-      if (partLeaves.has(leaf)) yield* weightsFor(leaf.name);
+      const tensor = tensors.get(leaf);
+      const members = tensor && joined.get(tensor);
+      if (members) yield* members;
       else yield await opener.open(resolve(leaf));
     }
     for (const [key, bytes] of file.storages?.sizes ?? []) {

@@ -4,7 +4,7 @@ import { LIMITS } from "../../support/limits.js";
 import { isInteger } from "../../tensor/dtypes.js";
 import { fortranStrides, product, unusualStrides } from "../../tensor/shape.js";
 import { readNumbers } from "../../tensor/values.js";
-import { type Element, holdsNoFloats, parseDescr } from "../numpy/descr.js";
+import { type Element, parseDescr } from "../numpy/descr.js";
 import { plainBytes } from "./byte-strings.js";
 import { Float, Global, lastPart, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "./objects.js";
 
@@ -27,7 +27,7 @@ function structured(fields: Pickled | undefined): Element {
   const pairs = (fields instanceof PyObject && fields.pairs) || [];
   const withoutFloats =
     pairs.length <= 2 * MOST_FIELDS &&
-    pairs.filter(Array.isArray).every(([dtype]) => holdsNoFloats(plainElementOf(dtype)));
+    pairs.filter(Array.isArray).every(([dtype]) => plainElementOf(dtype)?.withoutFloats);
   return { name: "structured", bytes: 0, withoutFloats };
 }
 
@@ -38,13 +38,14 @@ function elementOf(dtype: Pickled | undefined): Element | undefined {
 
 function plainElementOf(dtype: Pickled | undefined): Element | undefined {
   if (!(dtype instanceof PyObject)) return undefined;
-  if (/stringdtype/i.test(dtype.type)) return { name: "string", bytes: 0 };
+  if (/stringdtype/i.test(dtype.type)) return { name: "string", bytes: 0, withoutFloats: true };
   const [, byteOrder] = Array.isArray(dtype.state) ? dtype.state : [];
   const [code] = dtype.args;
   // ml_dtypes passes its class where NumPy passes a code.
   const descr = code instanceof Global ? lastPart(code.name) : textOf(code);
   if (descr === undefined) return { name: "unknown dtype", bytes: 0 };
-  return parseDescr(`${textOf(byteOrder) ?? ""}${descr}`) ?? { name: descr, bytes: 0 };
+  const unknown = { name: descr, bytes: 0, withoutFloats: /^u?int\d$/.test(descr) };
+  return parseDescr(`${textOf(byteOrder) ?? ""}${descr}`) ?? unknown;
 }
 
 /** Protocol 5 keeps an array whose axes are in neither C nor Fortran order as it lies, with the order to restore. */
@@ -75,7 +76,7 @@ function arrayOfCall(builder: string, args: Pickled[], state: Pickled | undefine
   if (!["_reconstruct", "_mareconstruct"].includes(lastPart(builder))) return undefined;
   const [, shape, dtype, isFortran, data] = Array.isArray(state) ? state : [];
   const stored = elementOf(dtype);
-  const masked = { name: "masked array", bytes: 0, withoutFloats: holdsNoFloats(stored) };
+  const masked = { name: "masked array", bytes: 0, withoutFloats: stored?.withoutFloats };
   return {
     element: lastPart(builder) === "_reconstruct" ? stored : masked,
     ...layoutOf(shape, Boolean(isFortran)),

@@ -3,14 +3,12 @@
 import { bytesOf, release, type Source } from "../../bytes/source.js";
 import { spool } from "../../bytes/spool.js";
 import { InputError } from "../../support/errors.js";
-import { byteSize, counted, grouped, quoted } from "../../support/text.js";
-import { type Dense, denseBytes } from "../../tensor/dense.js";
+import { byteSize, quoted } from "../../support/text.js";
+import { type Dense, denseBytes, sizeFault } from "../../tensor/dense.js";
 import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
 import type { Values } from "../../tensor/values.js";
-import { Held } from "../held.js";
 import { aliasMember, type Member, type ReadContext } from "../reader.js";
 import { unread } from "../skips.js";
-import { type Affine, scaledOf } from "../torch/torchao.js";
 import { openBytes } from "./byte-strings.js";
 import type { Leaf } from "./leaves.js";
 import { readLegacy } from "./legacy.js";
@@ -18,6 +16,7 @@ import { flatten } from "./number-lists.js";
 import type { PickledArray } from "./numpy.js";
 import { damagedPickle, lastPart, type Pickled, PyObject } from "./objects.js";
 import { type StorageId, storageId, valuesOfView, viewOf } from "./torch-tensor.js";
+import { type Affine, scaledOf } from "./torchao.js";
 
 export interface PickleFile {
   source: Source;
@@ -32,8 +31,8 @@ export interface PickleFile {
  */
 const REPEATS = { factor: 16, bytes: 2 ** 30 };
 
-/** What each file may still spend. One file can hold any number of pickles, and they share it, as they share `warn`. */
-const budgets = new WeakMap<ReadContext["warn"], { bytes: number }>();
+/** What each file may still spend. One file can hold any number of pickles, and they share it, as they share `held`. */
+const budgets = new WeakMap<ReadContext["held"], { bytes: number }>();
 
 export class Opener {
   private readonly label: string;
@@ -42,13 +41,12 @@ export class Opener {
   private readonly budget: { bytes: number };
   /** Whatever the last member needed. Views of one storage usually come together, and then share it. */
   private current?: { key?: string; source: Source };
-  readonly parts = new Held();
 
   constructor(private readonly file: PickleFile) {
     this.label = file.source.label;
-    this.budget = budgets.get(file.context.warn) ?? { bytes: REPEATS.bytes };
+    this.budget = budgets.get(file.context.held) ?? { bytes: REPEATS.bytes };
     this.budget.bytes += REPEATS.factor * file.source.size;
-    budgets.set(file.context.warn, this.budget);
+    budgets.set(file.context.held, this.budget);
   }
 
   private hold(source: Source | undefined, key?: string): Source | undefined {
@@ -93,14 +91,13 @@ export class Opener {
     return { id, source: storages.get(id.key) };
   }
 
-  /** A part of a larger member, which may be shared with others. It stays open until `close`. */
+  /** A part of a larger member, which may be shared with others. It stays open until the file has been read. */
   async part(tensor: PyObject, name: string): Promise<Member> {
-    return this.parts.keep(await this.tensor(tensor, name, new Map()));
+    return this.file.context.held.keep(await this.tensor(tensor, name, new Map()));
   }
 
   close(): void {
     this.hold(undefined);
-    this.parts.letGo();
   }
 
   private async affine(affine: Affine, name: string): Promise<Values | undefined> {
@@ -137,13 +134,8 @@ export class Opener {
     if (!element?.dtype || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
     const { dtype, bigEndian } = element;
     const source = await this.bytes(data, name);
-    const needed = denseBytes({ dtype, shape });
-    if (source.size !== needed) {
-      throw damagedPickle(
-        this.label,
-        `${quoted(name)} needs ${counted(needed, "byte")}, and has ${grouped(source.size)}`,
-      );
-    }
+    const fault = sizeFault(name, { dtype, shape, source });
+    if (fault) throw damagedPickle(this.label, fault);
     return { name, values: { dtype, shape, source, strides, bigEndian } };
   }
 

@@ -1,11 +1,12 @@
 /** What a pickle can hold that is not measured, and whether it stands for floating values. */
 
-import { readUpTo, type Source, startsWith } from "../../bytes/source.js";
-import { holdsText } from "../other-data.js";
+import { type Source, startsWith } from "../../bytes/source.js";
+import { headOf } from "../magic.js";
+import { isText } from "../other-data.js";
 import { type Skip, skip, unread } from "../skips.js";
-import { mayBeFloating, outlineOf } from "../torch/subclasses.js";
 import { Float, LONGEST_TEXT, lastPart, lookUp, type Pickled, type PyObject, textOf } from "./objects.js";
 import type { Payloads } from "./payload.js";
+import { mayBeFloating, outlineOf } from "./subclasses.js";
 
 /** Classes that only hold what they are given, so that bytes in them are no more than bytes in a dict. */
 const CONTAINERS =
@@ -23,10 +24,10 @@ export function ownerWithin({ type }: PyObject, owner: string | undefined): stri
 
 /** Undefined for what is metadata, as a short text is. */
 export function skipOfBytes(bytes: Source, owner: string | undefined): Skip | undefined {
-  if (holdsText(bytes) || NEVER_ARRAYS.test(owner ?? ""))
+  const head = headOf(bytes);
+  if (isText(head) || NEVER_ARRAYS.test(owner ?? ""))
     return bytes.size > LONGEST_TEXT ? skip("not-floating", "bytes or text") : undefined;
   if (owner !== undefined) return unread(`data of the class ${lastPart(owner)}`, bytes.size);
-  const head = readUpTo(bytes, 0, 8);
   const isFile = FILE_STARTS.some((start) => startsWith(head, start));
   return isFile ? unread("file inside a pickle", bytes.size) : skip("not-floating", "bytes or text");
 }

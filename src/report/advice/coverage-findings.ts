@@ -1,7 +1,7 @@
 /** Findings about what the input cannot show. */
 
+import { onlyPrunes } from "../../model/quantised.js";
 import { castLabel } from "../../numerics/casts.js";
-import { onlyPrunes } from "../../read/quantised-names.js";
 import { counted, listed } from "../../support/text.js";
 import { isSixteenBit } from "../../tensor/dtypes.js";
 import { storedBits } from "../coverage.js";

@@ -49,7 +49,7 @@ function codeOrderOf(bits: number): Uint16Array {
   });
 }
 
-const CODE_ORDERS = { 4: codeOrderOf(4), 8: codeOrderOf(8) };
+const codeOrders: Partial<Record<Marlin["bits"], Uint16Array>> = {};
 
 /**
  * Which of a tile's 16-bit words has the places of a row's first 16 columns, in CUTLASS's order. Those of the other 16
@@ -123,7 +123,8 @@ class Window {
     const { dtype, shape } = parts[1].values;
     const scale = valueTable(dtype)[scales[slot * TILE.rows + scalePlaceOf(inTile, shape[0])]];
     const word = (slot * TILE_PLACE_BYTES) / 2 + placesWordOf(inTile);
-    const order = CODE_ORDERS[bits];
+    codeOrders[bits] ??= codeOrderOf(bits);
+    const order = codeOrders[bits];
     const mask = (1 << bits) - 1;
     let nibbles = places[word] | (places[word + 2] << 16);
     for (let kept = 0; kept < KEPT_IN_ROW; kept += 2, nibbles >>= 4) {

@@ -40,6 +40,14 @@ const MOST_SCALES = 3 * PIECE_LENGTH;
 /** A row of one code can take a whole word. */
 const MOST_CODE_BYTES = 4 * PIECE_LENGTH + 8;
 
+/** No cast has oblong tiles. For floating codes, groups of their width have the same error. */
+export function scalingName({ rows, columns }: Tile, shape: number[]): string {
+  const wholeRows = columns >= shape[shape.length - 1];
+  if (wholeRows && rows >= shape[shape.length - 2]) return "per-tensor";
+  if (wholeRows && rows === 1) return "per-row";
+  return rows === columns ? `block-${rows}` : `group-${columns}`;
+}
+
 class Buffers {
   readonly codes = new Uint8Array(MOST_CODE_BYTES);
   readonly unpacked = new Uint8Array(PIECE_LENGTH);

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { basename } from "node:path";
 import { expect, test } from "vitest";
 import { folderWith, npy, safetensors } from "../../support/files.js";
 import { cli, refusal, scan } from "../../support/product.js";
@@ -79,6 +80,17 @@ test("text, and binary files that promise no tensors, are never unread", async (
 test("a pointer in place of a tensor file of any kind stops the scan", async () => {
   expect(await refusal([folderWith({ "a.safetensors": MODEL, "m.tflite": LFS_POINTER })])).toContain("Git LFS");
 });
+
+test.each(["fixtures/containers/onnx/types.onnx", "fixtures/containers/gguf/types.gguf"])(
+  "the config beside %s is passed over",
+  async (model) => {
+    const files = {
+      [basename(model)]: readFileSync(model),
+      "voice.json": '{"phoneme_id_map": {"a": [14], "b": [15]}}',
+    };
+    expect(await codesOf(files)).toMatchObject({ "voice.json": "other-file" });
+  },
+);
 
 test("an unread file does not hide a folder's JSON", async () => {
   expect(await codesOf({ "w.json": "[1]", "m.tflite": TFLITE })).toEqual({ "m.tflite": "unread" });
