@@ -9,6 +9,6 @@ export default defineConfig({
     // Generous, because no test is about speed: this only ends a hang.
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    coverage: { include: ["src/**"], exclude: ["src/**/assembly/**", "src/render/page/**"] },
+    coverage: { include: ["src/**"], exclude: ["src/**/assembly/**", "src/output/page/**"] },
   },
 });

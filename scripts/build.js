@@ -13,7 +13,7 @@ const KERNELS = [
   { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 287, fixed: true },
   { folder: "src/measure/paired/assembly", output: "pairs.wasm", pages: 110, fixed: true },
   { folder: "src/tensor/assembly", output: "blocks.wasm", pages: 2, fixed: true },
-  { folder: "src/hardware/assembly", output: "tensor-core.wasm", pages: 1 },
+  { folder: "src/commands/matmul/assembly", output: "tensor-core.wasm", pages: 1 },
 ];
 
 function folderOf(name) {

@@ -17,7 +17,7 @@ function sharedWidth(root) {
         importer.endsWith("width.ts") ? undefined : { path: "string-width", namespace: "ours" },
       );
       onLoad({ filter: /./, namespace: "ours" }, () => ({
-        contents: 'module.exports = require("./src/render/terminal/width.ts").widthOf;',
+        contents: 'module.exports = require("./src/output/terminal/width.ts").widthOf;',
         resolveDir: root,
       }));
     },
@@ -72,9 +72,9 @@ export async function bundle(root) {
   await build({ ...forNode, ...hdf5, format: "esm" });
 
   const page = [
-    { in: "src/render/page/main.ts", out: "page" },
-    { in: "src/render/page/style.css", out: "page" },
-    { in: "src/render/plan/plan.css", out: "plan" },
+    { in: "src/output/page/main.ts", out: "page" },
+    { in: "src/output/page/style.css", out: "page" },
+    { in: "src/commands/plan/plan.css", out: "plan" },
   ];
   await build({ ...common, entryPoints: page, target: "es2022" });
 }

@@ -1,9 +1,11 @@
 /** The library. Every export is a promise to keep it. */
-import { refuseScaled } from "./commands/options/common.js";
-import { checkOptions, type Input, type ScanOptions } from "./commands/options/library.js";
-import { type ScanOptions as CommandOptions, scan as scanCommand } from "./commands/scan.js";
+
+import { scan as scanCommand } from "./commands/scan/run.js";
 import { parseCast } from "./numerics/casts.js";
 import { round } from "./numerics/rounder.js";
+import { refuseScaled } from "./options/common.js";
+import { checkOptions, type Input, type ScanOptions } from "./options/library.js";
+import type { ScanOptions as CommandOptions } from "./options/scan.js";
 import type { Report } from "./report/schema.js";
 import { InputError } from "./support/errors.js";
 

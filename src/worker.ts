@@ -1,20 +1,20 @@
 /** What a worker thread runs: it answers each request in turn. */
 
 import { parentPort } from "node:worker_threads";
-import { FIND_DIFFERENCES } from "./compare/differences.js";
-import { FIND_PEAKS } from "./measure/peak-passes.js";
+import { QUANTISE } from "./commands/cast/checkpoint/quantise.js";
+import { ENCODE_SPAN } from "./commands/cast/encode.js";
+import { FIND_DIFFERENCES } from "./commands/compare/differences.js";
+import { WEIGH_ERRORS } from "./commands/plan/damage.js";
+import { COUNT_LOST } from "./commands/updates/lost.js";
+import { FIND_AMAXES } from "./measure/amax-passes.js";
 import { MEASURE_SPAN } from "./measure/tensor.js";
 import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
-import { WEIGH_ERRORS } from "./plan/damage.js";
 import { InputError } from "./support/errors.js";
-import { COUNT_LOST } from "./updates/lost.js";
-import { QUANTISE } from "./write/checkpoint/quantise.js";
-import { ENCODE_SPAN } from "./write/encode.js";
 
 const TASKS: Task<never, unknown>[] = [
   FINISH,
   MEASURE_SPAN,
-  FIND_PEAKS,
+  FIND_AMAXES,
   ENCODE_SPAN,
   QUANTISE,
   COUNT_LOST,

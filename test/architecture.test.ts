@@ -12,11 +12,11 @@ const LAYERS = [
   ["inputs"],
   ["measure"],
   ["report"],
-  ["write", "updates"],
-  ["hardware", "compare", "plan", "record"],
-  ["render", "worker.ts"],
+  ["output"],
+  ["program"],
+  ["options"],
   ["commands"],
-  ["cli", "index.ts"],
+  ["cli", "index.ts", "worker.ts"],
 ];
 const layerOf = (part) => LAYERS.findIndex((parts) => parts.includes(part));
 
@@ -28,16 +28,40 @@ const sources = readdirSync("src", { recursive: true })
   }));
 const partOf = (file) => file.split("/")[0].replace(/\.js$/, ".ts");
 
-test("data flows one way: read, measure, advise and gate, render", () => {
-  const imports = sources.flatMap(({ file, code }) =>
-    [...code.matchAll(/(?:from |import\()"(\.[^"]+)"/g)].map(([, path]) => [
-      file,
-      partOf(posix.join(file, "..", path)),
-    ]),
-  );
+/** Type imports and lazy imports count. */
+const importsOf = new Map(
+  sources.map(({ file, code }) => [
+    file,
+    [...code.matchAll(/(?:from |import\()"(\.[^"]+)\.js"/g)].map(([, path]) => `${posix.join(file, "..", path)}.ts`),
+  ]),
+);
+const imports = [...importsOf].flatMap(([file, targets]) => targets.map((target) => [file, target]));
+
+test("each part imports only those above it", () => {
   expect(imports.length).toBeGreaterThan(300);
   expect(sources.filter(({ file }) => layerOf(partOf(file)) < 0)).toEqual([]);
-  expect(imports.filter(([file, part]) => part !== partOf(file) && layerOf(part) >= layerOf(partOf(file)))).toEqual([]);
+  const crossing = imports.filter(([file, target]) => partOf(file) !== partOf(target));
+  expect(crossing.filter(([file, target]) => layerOf(partOf(target)) >= layerOf(partOf(file)))).toEqual([]);
+});
+
+test("no command imports another", () => {
+  const commandOf = (file) => /^commands\/(\w+)\//.exec(file)?.[1];
+  const within = imports.filter(([file, target]) => partOf(file) === "commands" && commandOf(target));
+  expect(
+    within.filter(([file, target]) => file !== "commands/index.ts" && commandOf(file) !== commandOf(target)),
+  ).toEqual([]);
+});
+
+test("no file imports itself, through however many others", () => {
+  const cycles = [];
+  const done = new Set();
+  const visit = (file, trail) => {
+    if (trail.includes(file)) cycles.push([...trail.slice(trail.indexOf(file)), file].join(" > "));
+    else if (!done.has(file)) for (const target of importsOf.get(file)) visit(target, [...trail, file]);
+    done.add(file);
+  };
+  for (const file of importsOf.keys()) visit(file, []);
+  expect(cycles).toEqual([]);
 });
 
 test("only the command line touches the process or prints", () => {

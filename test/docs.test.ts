@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { expect, test } from "vitest";
-import { COMMANDS } from "../src/cli/commands/index.js";
+import { COMMANDS } from "../src/commands/index.js";
 import { folderWith } from "./support/files.js";
 
 const PAGES = [

@@ -16,10 +16,10 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parents[2] / "src/write/checkpoint/verified.ts"
+TABLE = Path(__file__).resolve().parents[2] / "src/output/checkpoint/verified.ts"
 CPU_SECONDS = 60
 HEADER = """// Made by scripts/architectures/verify.py, with {versions}. Do not edit.
-import type {{ Architecture }} from "./architecture.js";
+import type {{ Architecture }} from "./table-row.js";
 
 // biome-ignore format: one line for each
 export const ARCHITECTURES: Architecture[] = [

@@ -1,5 +1,5 @@
 /**
- * The CRC of a zip's stored member, put together from pieces. A scan sums each span while it reads it, on whichever
+ * The CRC of a zip's stored entry, put together from pieces. A scan sums each span while it reads it, on whichever
  * thread, since one more pass on one thread would add over half to its time.
  */
 
@@ -70,16 +70,16 @@ export function addPiece(pieces: CrcPiece[], piece: CrcPiece): void {
   else pieces.push(piece);
 }
 
-/** Reads whatever the member's `crcPieces` lack. */
-export function checkCrc(member: Source, expected: number): void {
-  const whole = { start: member.offset, end: member.offset, crc: 0 };
-  for (const piece of member.crcPieces?.toSorted((left, right) => left.start - right.start) ?? []) {
+/** Reads whatever the entry's `crcPieces` lack. */
+export function checkCrc(entry: Source, expected: number): void {
+  const whole = { start: entry.offset, end: entry.offset, crc: 0 };
+  for (const piece of entry.crcPieces?.toSorted((left, right) => left.start - right.start) ?? []) {
     // Views may overlap.
     if (piece.start < whole.end) continue;
-    readOn(whole, member, piece.start);
+    readOn(whole, entry, piece.start);
     append(whole, piece);
   }
-  readOn(whole, member, member.offset + member.size);
+  readOn(whole, entry, entry.offset + entry.size);
   if (whole.crc !== expected)
-    throw new InputError(`${member.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
+    throw new InputError(`${entry.label} is corrupt: its bytes do not match their CRC.\nSave or download it again.`);
 }

@@ -1,4 +1,4 @@
-/** Inflating: of gzipped files, and of zip members. */
+/** Inflating: of gzipped files, and of zip entries. */
 
 import { Readable } from "node:stream";
 import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";

@@ -13,7 +13,7 @@ export interface Source {
   size: number;
   /** Set when the bytes are our own temporary copy, and not the user's file. */
   spooled?: boolean;
-  /** Set within a zip's member whose CRC is yet to be checked. Whoever reads it may add what they have summed. */
+  /** Set within a zip's entry whose CRC is yet to be checked. Whoever reads it may add what they have summed. */
   crcPieces?: CrcPiece[];
 }
 

@@ -60,8 +60,8 @@ export class Spool {
         written += writeSync(descriptor, unwritten, written, unwritten.length - written, start + written);
       }
     };
-    const wayOut = `Set ${folderVariable()} to a writable folder with more room.`;
-    attempt(`keep a temporary copy of ${this.label} in ${tmpdir()}`, write, wayOut);
+    const hint = `Set ${folderVariable()} to a writable folder with more room.`;
+    attempt(`keep a temporary copy of ${this.label} in ${tmpdir()}`, write, hint);
   }
 
   /** What has been appended so far. It is not to be released. */

@@ -2,14 +2,14 @@
 
 import { existsSync } from "node:fs";
 import { Command, CommanderError, type OptionValues } from "commander";
+import { COMMANDS, QUESTIONS } from "../commands/index.js";
+import type { CommandSpec } from "../commands/spec.js";
 import { parseNumber } from "../numerics/literals.js";
-import { wrapped } from "../render/terminal/layout.js";
+import { wrapped } from "../output/terminal/layout.js";
 import { InputError } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
 import { nearest } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
-import { COMMANDS, QUESTIONS } from "./commands/index.js";
-import type { CommandSpec } from "./commands/spec.js";
 
 export type Parsed = { spec: CommandSpec; args: string[]; options: OptionValues } | { text: string; isUsage: boolean };
 

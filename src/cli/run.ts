@@ -1,8 +1,9 @@
 /** Flags in, text out. */
-import { renderJson } from "../render/json.js";
-import { warningText } from "../render/wording/summary.js";
+
+import { discardUnfinished, watchUnfinished } from "../output/atomic.js";
+import { renderJson } from "../output/json.js";
+import { warningText } from "../output/report/wording/summary.js";
 import { InputError } from "../support/errors.js";
-import { discardUnfinished, watchUnfinished } from "../write/atomic.js";
 import { needsRestart, restart } from "./address-space.js";
 import { parse } from "./parse.js";
 import { type Process, Terminal } from "./terminal.js";

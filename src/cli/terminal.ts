@@ -2,12 +2,12 @@
 
 import type { Readable, Writable } from "node:stream";
 import { Chalk } from "chalk";
-import type { Surroundings } from "../commands/options/common.js";
-import type { Parent } from "../record/program.js";
-import { type Style, wrapped } from "../render/terminal/layout.js";
+import type { Surroundings } from "../options/common.js";
+import { batched } from "../output/buffered.js";
+import { type Style, wrapped } from "../output/terminal/layout.js";
+import type { Parent } from "../program/program.js";
 import { errorCode, systemError } from "../support/errors.js";
 import { printable } from "../support/text.js";
-import { batched } from "../write/buffered.js";
 
 type Stream = Writable & { isTTY?: boolean; columns?: number };
 

@@ -1,14 +1,14 @@
 /** A tied tensor has several names, of which another file may keep any. */
 
-import type { FileMember } from "./inputs.js";
+import type { FileEntry } from "./inputs.js";
 import { placeKey } from "./matching.js";
 import { type HeldTensor, isTensor } from "./open-tensors.js";
 
 export type Named = HeldTensor & { original: HeldTensor };
 
-export function underEveryName(members: readonly FileMember[]): Named[] {
-  const tensors = new Map(members.filter(isTensor).map((tensor) => [placeKey(tensor), tensor]));
-  return members.flatMap(({ file, name, aliasOf }) => {
+export function underEveryName(entries: readonly FileEntry[]): Named[] {
+  const tensors = new Map(entries.filter(isTensor).map((tensor) => [placeKey(tensor), tensor]));
+  return entries.flatMap(({ file, name, aliasOf }) => {
     const original = tensors.get(placeKey({ file, name: aliasOf ?? name }));
     return original ? { file, name, values: original.values, original } : [];
   });

@@ -1,4 +1,4 @@
-/** Walks every input, and gives each selected member with the file that it came from. */
+/** Walks every input, and gives each selected entry with the file that it came from. */
 
 import { basename } from "node:path";
 import { checkCrc } from "../bytes/crc.js";
@@ -8,7 +8,7 @@ import { SHARD_EXTENSION } from "../read/distributed/file-names.js";
 import { Held } from "../read/held.js";
 import { extensionOf, identify, isReadable, unreadable } from "../read/identify.js";
 import { headOf } from "../read/magic.js";
-import type { Member, RawLayout, ReadContext } from "../read/reader.js";
+import type { Entry, RawLayout, ReadContext } from "../read/reader.js";
 import { type Skip, skip } from "../read/skips.js";
 import { sumOf } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
@@ -40,7 +40,7 @@ export interface ReadOptions extends RawLayout {
   onProgress?(done: number, total: number): void;
 }
 
-export interface FileMember extends Member {
+export interface FileEntry extends Entry {
   file: string;
 }
 
@@ -52,7 +52,7 @@ interface Origin {
 
 export class Inputs {
   readonly warnings: Warning[] = [];
-  /** How many members the filters left out. */
+  /** How many entries the filters left out. */
   excluded = 0;
   /** A few of their names, for a message. */
   readonly excludedNames: string[] = [];
@@ -100,17 +100,17 @@ export class Inputs {
     this.options.onProgress?.(Math.min(this.doneBytes, this.totalBytes), this.totalBytes);
   }
 
-  /** Checks the CRCs of the members that `work` opens only once it is done, since it sums most of them as it reads. */
+  /** Checks the CRCs of the entries that `work` opens only once it is done, since it sums most of them as it reads. */
   async checkingCrcsAfter(work: () => Promise<void>): Promise<void> {
     const held = new Held();
-    const checks: [member: Source, crc: number][] = [];
-    this.checkLater = (member, crc) => {
-      held.keepSource(member);
-      checks.push([member, crc]);
+    const checks: [entry: Source, crc: number][] = [];
+    this.checkLater = (entry, crc) => {
+      held.keepSource(entry);
+      checks.push([entry, crc]);
     };
     try {
       await work();
-      for (const [member, crc] of checks) checkCrc(member, crc);
+      for (const [entry, crc] of checks) checkCrc(entry, crc);
     } finally {
       this.checkLater = undefined;
       held.letGo();
@@ -145,34 +145,34 @@ export class Inputs {
     if (this.excluded++ < 1000) this.excludedNames.push(name);
   }
 
-  /** Filters a member, and holds it to the limits. `name` is its own, unless that has come before in its file. */
+  /** Filters an entry, and holds it to the limits. `name` is its own, unless that has come before in its file. */
   private admit(
-    member: Member,
+    entry: Entry,
     name: string,
     { file, label, picks }: Origin,
     lone: boolean,
     context: ReadContext,
-  ): FileMember | undefined {
+  ): FileEntry | undefined {
     const { counts } = this;
-    counts.characters += member.name.length;
+    counts.characters += entry.name.length;
     checkLimit(label, LIMITS.names, counts.characters);
-    if (!context.wants(member.name) || picks?.every((pick) => pick.name !== name)) {
+    if (!context.wants(entry.name) || picks?.every((pick) => pick.name !== name)) {
       this.exclude(name);
       return undefined;
     }
     for (const wanted of picks ?? []) if (wanted.name === name) this.picked.add(wanted);
-    if (name !== member.name)
+    if (name !== entry.name)
       context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
-    const interpreted = interpret(member, lone, context);
+    const interpreted = interpret(entry, lone, context);
     checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
-    const stored = interpreted.skip?.code === "not-floating" ? member.values?.dtype : undefined;
+    const stored = interpreted.skip?.code === "not-floating" ? entry.values?.dtype : undefined;
     if (stored && isInteger(stored) && stored.bytes <= 2)
       this.hints.dtype = "If those integers are the bits of a float type, pass --dtype.";
     // A new key after a spread is several times as slow as one before it.
     return { file, ...interpreted, name };
   }
 
-  private async *membersOf({ path, picks }: InputFile): AsyncGenerator<FileMember> {
+  private async *entriesOf({ path, picks }: InputFile): AsyncGenerator<FileEntry> {
     const { selects = () => true, dtype, shape, offset } = this.options;
     const wants = (name: string): boolean => {
       const full = name || stemOf(path);
@@ -196,19 +196,19 @@ export class Inputs {
       const distinct = distinctNames();
       const guard = context.asStored ? undefined : scalesGuard();
       const origin = { file: path, label: printable(path), picks };
-      let members = 0;
+      let entries = 0;
       let retyped = raw;
       for await (const given of (await kind.load()).read(source, context)) {
-        members++;
+        entries++;
         const lone = given.name === "" && kind.id === "npy";
         const guarded = guard?.(given) ?? given;
-        const member = guarded.name ? guarded : { ...guarded, name: stemOf(path) };
-        const admitted = this.admit(member, distinct(member.name), origin, lone, context);
+        const entry = guarded.name ? guarded : { ...guarded, name: stemOf(path) };
+        const admitted = this.admit(entry, distinct(entry.name), origin, lone, context);
         if (!admitted) continue;
         retyped ||= admitted.values?.dtype === dtype;
         yield admitted;
       }
-      if (members === 0) yield { file: path, name: basename(path), skip: skip("other-file", "no tensors in the file") };
+      if (entries === 0) yield { file: path, name: basename(path), skip: skip("other-file", "no tensors in the file") };
       else if (dtype && !retyped) {
         context.warn(
           "dtype-unused",
@@ -221,13 +221,13 @@ export class Inputs {
   }
 
   /** The filters choose among tensors, and an unread file stands for some. */
-  private passedOver({ path, name, skip, foreign }: InputFile): FileMember[] {
+  private passedOver({ path, name, skip, foreign }: InputFile): FileEntry[] {
     if (name === undefined) return [{ file: path, name: basename(path), skip }];
     if (this.options.selects?.(name) === false) {
       this.exclude(name);
       return [];
     }
-    if (foreign?.holdsTensors) this.hints.foreign ??= `${quoted(name)} is ${foreign.kind}. ${foreign.wayOut}`;
+    if (foreign?.holdsTensors) this.hints.foreign ??= `${quoted(name)} is ${foreign.kind}. ${foreign.hint}`;
     return [{ file: path, name, skip }];
   }
 
@@ -241,10 +241,10 @@ export class Inputs {
     );
   }
 
-  /** A member's source stays open until the next one is asked for. */
-  async *members(): AsyncGenerator<FileMember> {
+  /** An entry's source stays open until the next one is asked for. */
+  async *entries(): AsyncGenerator<FileEntry> {
     for (const file of this.files) {
-      if (!file.skip) yield* this.membersOf(file);
+      if (!file.skip) yield* this.entriesOf(file);
       else if (!file.picks) yield* this.passedOver(file);
     }
     this.checkPicks();
@@ -252,8 +252,8 @@ export class Inputs {
     const distinct = distinctNames();
     const origin = { file: IN_MEMORY, label: IN_MEMORY };
     for (const array of this.arrays) {
-      const member = { values: valuesOfArray(array), name: array.name };
-      const admitted = this.admit(member, distinct(array.name), origin, this.arrays.length === 1, context);
+      const entry = { values: valuesOfArray(array), name: array.name };
+      const admitted = this.admit(entry, distinct(array.name), origin, this.arrays.length === 1, context);
       if (admitted) yield admitted;
     }
   }
@@ -285,6 +285,6 @@ export interface Skipped extends Omit<Skip, "code"> {
   code?: string;
 }
 
-export function skippedAmong(members: readonly FileMember[]): Skipped[] {
-  return members.flatMap(({ file, name, skip }) => (skip ? { file, name, ...skip } : []));
+export function skippedAmong(entries: readonly FileEntry[]): Skipped[] {
+  return entries.flatMap(({ file, name, skip }) => (skip ? { file, name, ...skip } : []));
 }

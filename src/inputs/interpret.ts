@@ -1,7 +1,7 @@
-/** Which members are scanned, and as what. */
+/** Which entries are scanned, and as what. */
 
 import { isRandomState, isStepCounter, isTrainerState } from "../model/bookkeeping.js";
-import type { Member, ReadContext } from "../read/reader.js";
+import type { Entry, ReadContext } from "../read/reader.js";
 import { skip, unread } from "../read/skips.js";
 import { InputError } from "../support/errors.js";
 import { counted, quoted } from "../support/text.js";
@@ -16,17 +16,17 @@ function bookkeepingOf(name: string, { dtype, shape }: Values, fileName: string)
   return isTrainerState(name, fileName) ? "trainer's state" : undefined;
 }
 
-/** `lone` says that the member is all that its file holds. */
-export function interpret(member: Member, lone: boolean, context: ReadContext): Member {
-  const { name, values } = member;
-  if (!values || member.skip) return member;
+/** `lone` says that the entry is all that its file holds. */
+export function interpret(entry: Entry, lone: boolean, context: ReadContext): Entry {
+  const { name, values } = entry;
+  if (!values || entry.skip) return entry;
   const stored = values.dtype;
   const { dtype } = context;
   const bookkeeping = bookkeepingOf(name, values, context.fileName);
-  if (bookkeeping && !lone) return { ...member, skip: skip("bookkeeping", bookkeeping) };
-  if (isFloating(stored)) return member;
+  if (bookkeeping && !lone) return { ...entry, skip: skip("bookkeeping", bookkeeping) };
+  if (isFloating(stored)) return entry;
   if (stored.kind !== "bool" && dtype && elementBytes(dtype) === stored.bytes)
-    return { ...member, values: { ...values, dtype } };
+    return { ...entry, values: { ...values, dtype } };
 
   const subject = lone ? sourcesOf(values)[0].label : quoted(name);
   if (dtype && lone) {
@@ -40,22 +40,22 @@ export function interpret(member: Member, lone: boolean, context: ReadContext): 
       "void-as-bfloat16",
       "2-byte void values are read as bfloat16, which the file cannot confirm. If they are something else, pass --dtype.",
     );
-    return { ...member, values: { ...values, dtype: BFLOAT16 } };
+    return { ...entry, values: { ...values, dtype: BFLOAT16 } };
   }
   if (stored.kind === "void") {
     const { bytes } = stored;
     if (!lone || bytes > 1)
-      return { ...member, skip: unread(`${bytes}-byte void, which needs --dtype`, storedBytes(values)) };
+      return { ...entry, skip: unread(`${bytes}-byte void, which needs --dtype`, storedBytes(values)) };
     throw new InputError(
       `${subject} holds 1-byte void values (V1), and does not say of which type.\nPass --dtype, such as --dtype float8_e4m3fn.`,
     );
   }
-  if (!lone || !isInteger(stored)) return { ...member, skip: skip("not-floating", stored.name) };
+  if (!lone || !isInteger(stored)) return { ...entry, skip: skip("not-floating", stored.name) };
   if (stored.kind === "unsigned" && stored.bytes <= 2) {
     context.warn(
       "integers-by-value",
       `${stored.name} is scanned by value. If these are the bits of a float type, pass --dtype.`,
     );
   }
-  return member;
+  return entry;
 }

@@ -4,12 +4,12 @@ import { Held } from "../read/held.js";
 import { InputError } from "../support/errors.js";
 import { counted, listedNames, printable } from "../support/text.js";
 import { countOf, type Values } from "../tensor/values.js";
-import { type FileMember, Inputs, type ReadOptions, skippedAmong } from "./inputs.js";
+import { type FileEntry, Inputs, type ReadOptions, skippedAmong } from "./inputs.js";
 
-export type HeldTensor = FileMember & { values: Values };
+export type HeldTensor = FileEntry & { values: Values };
 
-export function isTensor(member: FileMember): member is HeldTensor {
-  return member.values !== undefined && member.skip === undefined;
+export function isTensor(entry: FileEntry): entry is HeldTensor {
+  return entry.values !== undefined && entry.skip === undefined;
 }
 
 /** Keeps the files of everything that it has read open. */
@@ -21,24 +21,24 @@ export class Holder {
     return this.inputs.flatMap((inputs) => inputs.warnings);
   }
 
-  async membersOf(inputs: Inputs): Promise<FileMember[]> {
+  async entriesOf(inputs: Inputs): Promise<FileEntry[]> {
     this.inputs.push(inputs);
-    const members: FileMember[] = [];
-    for await (const member of inputs.members()) {
-      if (member.recorded)
+    const entries: FileEntry[] = [];
+    for await (const entry of inputs.entries()) {
+      if (entry.recorded)
         throw new InputError(
-          `${printable(member.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
+          `${printable(entry.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
         );
-      members.push(this.held.keep(member));
+      entries.push(this.held.keep(entry));
     }
-    return members;
+    return entries;
   }
 
   /** The input's one real tensor. `purpose` says what it is for. */
   async oneTensor(path: string, purpose: string, options: ReadOptions): Promise<HeldTensor> {
     const inputs = await Inputs.find([path], options);
-    const members = await this.membersOf(inputs);
-    const tensors = members.filter(isTensor);
+    const entries = await this.entriesOf(inputs);
+    const tensors = entries.filter(isTensor);
     const [tensor] = tensors;
     if (tensors.length > 1) {
       throw new InputError(
@@ -46,7 +46,7 @@ export class Holder {
           `Pick it as ${printable(`${tensor.file}::${tensor.name}`)}.`,
       );
     }
-    if (!tensor || countOf(tensor.values) === 0) throw inputs.nothingToScan(skippedAmong(members));
+    if (!tensor || countOf(tensor.values) === 0) throw inputs.nothingToScan(skippedAmong(entries));
     if (tensor.values.dtype.kind === "complex")
       throw new InputError(`${printable(path)} is complex, and ${purpose} must be real.`);
     return tensor;

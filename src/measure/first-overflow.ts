@@ -5,16 +5,16 @@ import { overflows } from "../numerics/rounder.js";
 import { fillScales } from "../numerics/scaling.js";
 import { decodeInto } from "../tensor/decode.js";
 import { indexAt } from "../tensor/values.js";
-import type { CastFigures } from "./figures.js";
 import { floatsOf, largestOf } from "./simd/floats.js";
 import { BLOCK_LENGTH, READ_BYTES } from "./simd/kernel.js";
 import { blocksOf, type Span } from "./spans.js";
+import type { CastStats } from "./stats.js";
 
 const buffer = new Uint8Array(READ_BYTES);
 const numbers = new Float64Array(BLOCK_LENGTH);
 const scales = new Float64Array(BLOCK_LENGTH);
 
-export function firstOverflow(spans: Span[], cast: Cast, lossScale: number): CastFigures["firstOverflow"] {
+export function firstOverflow(spans: Span[], cast: Cast, lossScale: number): CastStats["firstOverflow"] {
   for (const span of spans) {
     const { dtype } = span.values;
     for (const block of blocksOf(span, [cast], buffer)) {

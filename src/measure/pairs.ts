@@ -3,7 +3,7 @@
 import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { countOf, hasCodes, type Values } from "../tensor/values.js";
-import { spansWithPeaks, submitWithPeak } from "./peak-passes.js";
+import { spansWithAmaxes, submitWithAmax } from "./amax-passes.js";
 import type { Span } from "./spans.js";
 import type { Task } from "./threads/task.js";
 import { awaitedLater, withThreads } from "./threads/threads.js";
@@ -19,7 +19,7 @@ export interface Pair<Settings> {
   values: Values;
   others: Values[];
   settings: Settings;
-  /** Those that the task applies to `values`, so that its spans come with the peaks that their scales need. */
+  /** Those that the task applies to `values`, so that its spans come with the amaxes that their scales need. */
   casts?: Cast[];
 }
 
@@ -43,9 +43,9 @@ export function runOnPairs<Settings, Result>(
     if (pairs.some(({ others }) => others.some(hasCodes))) threads.expectPairedCodes();
     const submitted: (Result[] | Promise<Result[]>)[] = [];
     for (const { values, others, settings, casts = [] } of pairs) {
-      const { result } = await submitWithPeak(values, casts, threads, async (peak) => {
+      const { result } = await submitWithAmax(values, casts, threads, async (amax) => {
         const results: (Result | Promise<Result>)[] = [];
-        for (const span of await spansWithPeaks(values, casts, threads, peak)) {
+        for (const span of await spansWithAmaxes(values, casts, threads, amax)) {
           results.push(
             (await threads.submit(task, { span, others, settings }, [values, ...others], span.count)).result,
           );

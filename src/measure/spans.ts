@@ -6,11 +6,11 @@
 import { memorySource } from "../bytes/source.js";
 import type { Cast } from "../numerics/casts.js";
 import { PER_TENSOR, type Scaling } from "../numerics/formats.js";
-import { isPerTensor, type ScaleContext, type TilePeaks, type Tiles } from "../numerics/scaling.js";
+import { isPerTensor, type ScaleContext, type TileAmaxes, type Tiles } from "../numerics/scaling.js";
 import { bandAt, longestBand, rowLengthOf, wholeBands } from "../numerics/tiling.js";
 import { numbersPerElement } from "../tensor/dtypes.js";
 import { countOf, isStrided, readValues, type Values } from "../tensor/values.js";
-import { findPeaks, type Read, tilingFor } from "./peaks.js";
+import { findAmaxes, type Read, tilingFor } from "./amax.js";
 import { BLOCK_LENGTH, READ_BYTES } from "./simd/kernel.js";
 
 /** Some milliseconds of work: long enough to outweigh a message to a worker, and short enough to share out evenly. */
@@ -22,9 +22,9 @@ export interface Span {
   count: number;
   /** Blocks end where rows do. It is 1 unless a cast is scaled. */
   rowLength: number;
-  tensorPeak: number;
-  /** By the id of each cast whose tiles reach too far for the span to look for their peaks itself. */
-  farPeaks?: Record<string, TilePeaks>;
+  tensorAmax: number;
+  /** By the id of each cast whose tiles reach too far for the span to look for their amaxes itself. */
+  farAmaxes?: Record<string, TileAmaxes>;
 }
 
 /** The length of the piece at `position`: whole rows, or a part of one that starts on a multiple of `most`. */
@@ -56,11 +56,11 @@ export function cutSpan(span: Span, casts: readonly Cast[], most: number): Span[
   return spans;
 }
 
-/** Only scaled casts care for rows and tiles. Their peaks are left for the caller to find. */
+/** Only scaled casts care for rows and tiles. Their amaxes are left for the caller to find. */
 export function spansOf(values: Values, casts: readonly Cast[]): Span[] {
   const hasRows = casts.some(({ scaling }) => scaling);
   const rowLength = hasRows ? rowLengthOf(values.shape) * numbersPerElement(values.dtype) : 1;
-  return cutSpan({ values, start: 0, count: countOf(values), rowLength, tensorPeak: 0 }, casts, spanLength(values));
+  return cutSpan({ values, start: 0, count: countOf(values), rowLength, tensorAmax: 0 }, casts, spanLength(values));
 }
 
 let gathered: Uint8Array | undefined;
@@ -88,37 +88,37 @@ export function readerOf(span: Span): Read {
   };
 }
 
-function givenPeaks({ tensorPeak, farPeaks }: Span, cast: Cast): TilePeaks | undefined {
-  return isPerTensor(cast) ? { first: 0, peaks: Float64Array.of(tensorPeak) } : farPeaks?.[cast.id];
+function givenAmaxes({ tensorAmax, farAmaxes }: Span, cast: Cast): TileAmaxes | undefined {
+  return isPerTensor(cast) ? { first: 0, amaxes: Float64Array.of(tensorAmax) } : farAmaxes?.[cast.id];
 }
 
 type TileFinder<Found = Tiles> = (start: number, end: number) => Found;
 
-/** Gives a scaled cast's tiles with their peaks, for each of a span's pieces in turn. It reads ahead for them. */
-export function peakFinder(span: Span, cast: Cast, read: Read): TileFinder<Required<Tiles>> {
+/** Gives a scaled cast's tiles with their amaxes, for each of a span's pieces in turn. It reads ahead for them. */
+export function amaxFinder(span: Span, cast: Cast, read: Read): TileFinder<Required<Tiles>> {
   const { values } = span;
   const tiling = tilingFor(values, cast.scaling ?? PER_TENSOR);
-  let known = givenPeaks(span, cast);
+  let known = givenAmaxes(span, cast);
   let knownUntil = known ? Infinity : 0;
   return (start, end) => {
     if (!known || end > knownUntil) {
       const ahead = Math.min(start + READ_BYTES / values.dtype.bytes, span.start + span.count);
       const bands = wholeBands(tiling, start, Math.max(ahead, end));
-      known = findPeaks(read, values.dtype, tiling, bands.start, bands.end);
+      known = findAmaxes(read, values.dtype, tiling, bands.start, bands.end);
       knownUntil = bands.end;
     }
     return { tiling, known };
   };
 }
 
-/** The same for blocks, but one that cuts through no tile is left to find its own peaks. */
+/** The same for blocks, but one that cuts through no tile is left to find its own amaxes. */
 function tileFinder(span: Span, cast: Cast, scaling: Scaling, read: Read): TileFinder {
   const tiling = tilingFor(span.values, scaling);
-  const withPeaks = peakFinder(span, cast, read);
-  if (tiling.tileHeight > 1 || givenPeaks(span, cast)) return withPeaks;
+  const withAmaxes = amaxFinder(span, cast, read);
+  if (tiling.tileHeight > 1 || givenAmaxes(span, cast)) return withAmaxes;
   return (start, end) => {
     const bands = wholeBands(tiling, start, end);
-    return bands.start === start && bands.end === end ? { tiling } : withPeaks(start, end);
+    return bands.start === start && bands.end === end ? { tiling } : withAmaxes(start, end);
   };
 }
 
@@ -134,7 +134,7 @@ export function* blocksOf(
   buffer: Uint8Array,
   blockLength = BLOCK_LENGTH,
 ): Generator<Block> {
-  const { rowLength, tensorPeak } = span;
+  const { rowLength, tensorAmax } = span;
   const { bytes } = span.values.dtype;
   const read = readerOf(span);
   const finders: { id: string; find: TileFinder }[] = [];
@@ -150,7 +150,7 @@ export function* blocksOf(
       const end = start + pieceLength(start, readEnd, rowLength, blockLength);
       for (const { id, find } of finders) tiles[id] = find(start, end);
       const stored = buffer.subarray((start - readStart) * bytes, (end - readStart) * bytes);
-      yield { stored, start, tensorPeak, tiles };
+      yield { stored, start, tensorAmax, tiles };
       start = end;
     }
   }

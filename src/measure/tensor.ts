@@ -6,18 +6,18 @@
 import { addPiece, summing } from "../bytes/crc.js";
 import { slice } from "../bytes/source.js";
 import { PER_TENSOR } from "../numerics/formats.js";
-import { needsTensorPeak } from "../numerics/scaling.js";
+import { needsTensorAmax } from "../numerics/scaling.js";
 import { countOf, inAnyOrder, storedBytes, type Values } from "../tensor/values.js";
-import { type Figures, figuresOf } from "./figures.js";
+import { tilingFor } from "./amax.js";
+import { FIND_AMAXES, spansWithAmaxes, submitWithAmax } from "./amax-passes.js";
 import { firstOverflow } from "./first-overflow.js";
 import { hasFewScales, measureGroups } from "./patterns/groups.js";
 import { isUniform, measurePatterns, tallyPatterns } from "./patterns/uniform.js";
-import { FIND_PEAKS, spansWithPeaks, submitWithPeak } from "./peak-passes.js";
-import { tilingFor } from "./peaks.js";
 import { measureScalar } from "./scalar.js";
 import { loadKernel } from "./simd/kernel.js";
 import { measureSimd } from "./simd/measurer.js";
 import { blocksOf, type Span, spansOf } from "./spans.js";
+import { type Stats, statsOf } from "./stats.js";
 import { emptyTally, type Job, merge, type Tally } from "./tally.js";
 import { defineTask } from "./threads/task.js";
 import type { Threads } from "./threads/threads.js";
@@ -39,30 +39,30 @@ export function measureTensor(
   job: Job,
   threads: Threads,
   onBytes: (bytes: number) => void,
-): Promise<{ result: Figures | Promise<Figures> }> {
-  return submitWithPeak(values, job.casts, threads, async (peak) => {
+): Promise<{ result: Stats | Promise<Stats> }> {
+  return submitWithAmax(values, job.casts, threads, async (amax) => {
     const ordered = inBestOrder(values, job);
-    const spans = await spansWithPeaks(ordered, job.casts, threads, peak);
+    const spans = await spansWithAmaxes(ordered, job.casts, threads, amax);
     const results: (Tally | Promise<Tally>)[] = [];
     for (const span of spans) {
       results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
       onBytes((span.count / countOf(values)) * storedBytes(values));
     }
-    const finish = (tallies: Tally[]): Figures => figuresOfSpans(values, job, spans, tallies);
+    const finish = (tallies: Tally[]): Stats => statsOfSpans(values, job, spans, tallies);
     const isPending = results.some((result) => result instanceof Promise);
     return { result: isPending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
   });
 }
 
 /** For a tensor of one span that no worker would get. With many of those, promises cost more than the measuring. */
-export function measureAtOnce(values: Values, job: Job): Figures {
+export function measureAtOnce(values: Values, job: Job): Stats {
   const spans = spansOf(inBestOrder(values, job), job.casts);
   const tallies = spans.map((span) => {
-    if (job.casts.some(needsTensorPeak))
-      span.tensorPeak = FIND_PEAKS.run({ span, tiling: tilingFor(values, PER_TENSOR) }).peaks[0];
+    if (job.casts.some(needsTensorAmax))
+      span.tensorAmax = FIND_AMAXES.run({ span, tiling: tilingFor(values, PER_TENSOR) }).amaxes[0];
     return measureSpan({ span, job });
   });
-  return figuresOfSpans(values, job, spans, tallies);
+  return statsOfSpans(values, job, spans, tallies);
 }
 
 /** Unless scales tie values to their neighbours, their order does not matter, and the stored one reads fastest. */
@@ -116,20 +116,20 @@ function tallyTogether(span: Span, job: Job, tally: Tally): void {
 // 3. The main thread merges the tallies.
 
 /** `spans` are those of `values` or of its stored order, and `tallies` are theirs. */
-function figuresOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[]): Figures {
+function statsOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[]): Stats {
   const { casts } = job;
   const tally = tallies.length === 1 ? tallies[0] : emptyTally(casts.length);
   if (tallies.length > 1) for (const part of tallies) merge(tally, part);
   const pieces = values.encoding ? undefined : values.source.crcPieces;
   for (const { crcPiece } of tallies) if (pieces && crcPiece) addPiece(pieces, crcPiece);
-  const figures = figuresOf(tally, casts);
+  const stats = statsOf(tally, casts);
   casts.forEach((cast, index) => {
     if (tally.casts[index].overflow === 0) return;
     const isInOrder = spans[0].values === values;
     const searched = isInOrder
       ? spans.filter((_, at) => tallies[at].casts[index].overflow > 0)
       : spansOf(values, casts);
-    figures.casts[cast.id].firstOverflow = firstOverflow(searched, cast, job.scale);
+    stats.casts[cast.id].firstOverflow = firstOverflow(searched, cast, job.scale);
   });
-  return figures;
+  return stats;
 }

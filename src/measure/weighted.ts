@@ -60,7 +60,7 @@ function sumWeights(count: number, result: WeightedErrors): void {
   result.weightSum += sum;
 }
 
-/** `span` must come from `spansWithPeaks` for the same casts. */
+/** `span` must come from `spansWithAmaxes` for the same casts. */
 export function weightedErrors(span: Span, casts: readonly Cast[], { tensors, squared }: Weighting): WeightedErrors {
   const result = { errors: casts.map(() => 0), weightSum: 0, nonFiniteValues: 0, invalidWeights: 0 };
   const { dtype } = span.values;

@@ -112,17 +112,17 @@ export const FORMATS: readonly Format[] = [
 /** They always have a scale: for each row, unless the cast says otherwise. */
 export const INTEGER_FORMATS: readonly Format[] = [defineInteger(8), defineInteger(4)];
 
-/** Which values share a scale, and how it follows from their peak, their largest finite magnitude. */
+/** Which values share a scale, and how it follows from their amax, their largest finite magnitude. */
 export interface Scaling {
   /** The block. Infinity stands for all that there are. */
   rows: number;
   columns: number;
   /**
-   * - `peak`: the peak becomes the format's largest value.
-   * - `octave-down`: the power of two that puts the peak in the format's top octave, where it may be clamped.
+   * - `amax`: the amax becomes the format's largest value.
+   * - `octave-down`: the power of two that puts the amax in the format's top octave, where it may be clamped.
    * - `octave-up`: the smallest power of two under which it is not clamped.
    */
-  rule: "peak" | "octave-down" | "octave-up";
+  rule: "amax" | "octave-down" | "octave-up";
   /** What the scale is rounded to, as a multiple of a second scale for the whole tensor. Null if it is not rounded. */
   scaleFormat: Format | null;
   scaleBits: number;
@@ -138,12 +138,12 @@ export interface BlockFormat {
 export const PER_TENSOR: Scaling = {
   rows: Infinity,
   columns: Infinity,
-  rule: "peak",
+  rule: "amax",
   scaleFormat: null,
   scaleBits: 32,
 };
 const MX: Scaling = { rows: 1, columns: 32, rule: "octave-down", scaleFormat: null, scaleBits: 8 };
-const NV: Scaling = { rows: 1, columns: 16, rule: "peak", scaleFormat: FP8_E4M3, scaleBits: 8 };
+const NV: Scaling = { rows: 1, columns: 16, rule: "amax", scaleFormat: FP8_E4M3, scaleBits: 8 };
 
 export const BLOCK_FORMATS: readonly BlockFormat[] = [
   { name: "mxfp8", element: FP8_E4M3, scaling: MX },

@@ -1,4 +1,4 @@
-/** Keeps sources open past their member's turn. */
+/** Keeps sources open past their entry's turn. */
 
 import { release, retain, type Source } from "../bytes/source.js";
 import { sourcesOf, type Values } from "../tensor/values.js";
@@ -17,9 +17,9 @@ export class Held {
     this.sources.push(source);
   }
 
-  keep<Kept extends { values?: Values }>(member: Kept): Kept {
-    for (const source of member.values ? sourcesOf(member.values) : []) this.keepSource(source);
-    return member;
+  keep<Kept extends { values?: Values }>(entry: Kept): Kept {
+    for (const source of entry.values ? sourcesOf(entry.values) : []) this.keepSource(source);
+    return entry;
   }
 
   letGo(): void {

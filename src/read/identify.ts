@@ -5,7 +5,7 @@ import { startsWith } from "../bytes/source.js";
 import { InputError } from "../support/errors.js";
 import { printable } from "../support/text.js";
 import { isSafetensors } from "./magic.js";
-import { RAW_EXTENSIONS, rawMembers } from "./raw.js";
+import { RAW_EXTENSIONS, rawEntries } from "./raw.js";
 import type { RawLayout } from "./reader.js";
 import { type Foreign, type Readable, SIGNATURES } from "./signatures.js";
 
@@ -40,7 +40,7 @@ export function identify(head: Buffer, extension: string, layout: RawLayout = {}
     return {
       id: "raw",
       kind: "a raw dump",
-      load: () => ({ read: (source, context) => rawMembers(source, dtype, context) }),
+      load: () => ({ read: (source, context) => rawEntries(source, dtype, context) }),
     };
   // A raw dump that starts like JSON by chance should get the advice for raw dumps, not a syntax error.
   if (isGuess && isNamedRaw && found.isText) return undefined;
@@ -55,8 +55,8 @@ function startText(head: Buffer): string {
 
 export function unreadable(label: string, head: Buffer, extension: string, foreign?: Foreign): InputError {
   if (foreign) {
-    const { kind, wayOut, broken } = foreign;
-    return new InputError(`${label} is ${kind}${broken ? "" : ", which cannot be scanned"}.\n${wayOut}`);
+    const { kind, hint, broken } = foreign;
+    return new InputError(`${label} is ${kind}${broken ? "" : ", which cannot be scanned"}.\n${hint}`);
   }
   const start = startText(head);
   const expected = promisedBy(extension);

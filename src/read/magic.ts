@@ -7,7 +7,7 @@ export const HEAD_BYTES = 512;
 export const NPY_MAGIC = "\x93NUMPY";
 /** Bytes of the user's own may come before the magic. */
 export const HDF5 = { magic: "\x89HDF\r\n\x1a\n", smallestUserBlock: 512 };
-/** A zip's kind is told by the name of a member. Any other is an NPZ. */
+/** A zip's kind is told by the name of an entry. Any other is an NPZ. */
 export const TORCH_PICKLE = /^([^/]*\/)?data\.pkl$/;
 export const KERAS_WEIGHTS = /^model(_\d+)?\.weights\.(h5|npz)$/;
 

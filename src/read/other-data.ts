@@ -4,7 +4,7 @@ import { chunksOf, type Source } from "../bytes/source.js";
 import { decodeText } from "../bytes/text.js";
 import { counted } from "../support/text.js";
 import { HEAD_BYTES } from "./magic.js";
-import { dotted, type Member, type ReadContext } from "./reader.js";
+import { dotted, type Entry, type ReadContext } from "./reader.js";
 import { skip, unread } from "./skips.js";
 
 /** No writer aligns to more. */
@@ -22,7 +22,7 @@ export function isPadding(source: Source): boolean {
 }
 
 /** Accounts for `rest`, which follows what is called `name` in a report and `after` in a message. */
-export function trailingBytes(rest: Source, name: string, after: string, context: ReadContext): Member[] {
+export function trailingBytes(rest: Source, name: string, after: string, context: ReadContext): Entry[] {
   if (rest.size === 0) return [];
   const bytes = counted(rest.size, "byte");
   context.warn("trailing-bytes", `the file goes on for ${bytes} after ${after}. That part was not read.`);

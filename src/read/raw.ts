@@ -7,11 +7,11 @@ import { counted, grouped, shapeText } from "../support/text.js";
 import { denseBytes } from "../tensor/dense.js";
 import { type Dtype, elementBytes } from "../tensor/dtypes.js";
 import { trailingBytes } from "./other-data.js";
-import type { Member, ReadContext } from "./reader.js";
+import type { Entry, ReadContext } from "./reader.js";
 
 export const RAW_EXTENSIONS = [".raw", ".bin", ".dat"];
 
-export function rawMembers(source: Source, dtype: Dtype, context: ReadContext): Member[] {
+export function rawEntries(source: Source, dtype: Dtype, context: ReadContext): Entry[] {
   const { label, size } = source;
   const { offset = 0 } = context;
   if (offset > size)

@@ -9,21 +9,21 @@ import type { Held } from "./held.js";
 import type { Recorded } from "./recording/format.js";
 import { type Skip, skip } from "./skips.js";
 
-/** One member of a container. Its source stays open until the next member is asked for; `retain` keeps it longer. */
-export interface Member {
+/** One entry of a container. Its source stays open until the next entry is asked for; `retain` keeps it longer. */
+export interface Entry {
   /** Dotted. Empty for a file's lone array. */
   name: string;
-  /** Absent when the member has no values that we can address. */
+  /** Absent when the entry has no values that we can address. */
   values?: Values;
   /** In place of values, what a recording kept of a result: one summary for each step that has it. */
   recorded?: Recorded[];
-  /** Why the member is not scanned. */
+  /** Why the entry is not scanned. */
   skip?: Skip;
-  /** The name of the earlier member that this one is tied to. */
+  /** The name of the earlier entry that this one is tied to. */
   aliasOf?: string;
   /** The quantised weight that this scale or setting belongs to. */
   partOf?: string;
-  /** Set when the container does not keep the order in which its members were given. */
+  /** Set when the container does not keep the order in which its entries were given. */
   unordered?: boolean;
 }
 
@@ -45,12 +45,12 @@ export interface Surroundings {
 /** A container whose tensors can be opened in any order. What `open` gives may close at its next call. */
 export interface Listing<Tensor extends Listed> {
   tensors: Tensor[];
-  open(tensor: Tensor): Member | Promise<Member>;
+  open(tensor: Tensor): Entry | Promise<Entry>;
   metadata?: Record<string, unknown>;
 }
 
 /** What stands for each tensor that is not a plain one. That is nothing for a part that is read with its weight. */
-export type Joined = Map<Listed, Member[]>;
+export type Joined = Map<Listed, Entry[]>;
 
 export interface ReadContext extends Surroundings, RawLayout, ZipContext {
   /** Codes and scales are wanted as tensors of their own. */
@@ -59,19 +59,19 @@ export interface ReadContext extends Surroundings, RawLayout, ZipContext {
   join<Tensor extends Listed>(listing: Listing<Tensor>, context: ReadContext): Promise<Joined>;
   /** What stays open until the file has been read, as its siblings do. */
   held: Held;
-  /** Whether the caller will use a member. A reader may save itself work on the others. */
+  /** Whether the caller will use an entry. A reader may save itself work on the others. */
   wants(name: string): boolean;
   warn(code: string, message: string): void;
   /** Is told of the lone numbers and strings among the tensors, such as an optimizer's learning rate. */
   note?(name: string, value: Scalar): void;
 }
 
-export type Members = AsyncIterable<Member> | Iterable<Member>;
+export type Entries = AsyncIterable<Entry> | Iterable<Entry>;
 
 /** What one call of `torch.save`, `pickle.dump` or `np.savez` wrote. */
 export interface SavedRecord {
   length: number;
-  read(context: ReadContext): Members;
+  read(context: ReadContext): Entries;
 }
 
 /** The files that make one container together, by their paths from the folder of the one that was asked. */
@@ -84,7 +84,7 @@ export interface Parts {
 
 /** What a reader's module exports. */
 export interface Reader {
-  read(source: Source, context: ReadContext): Members;
+  read(source: Source, context: ReadContext): Entries;
   /** For a kind whose container can be several files. Gives nothing when this file is all of it. */
   partsOf?(source: Source, surroundings: Surroundings): Parts | undefined;
 }
@@ -93,6 +93,6 @@ export function dotted(prefix: string, key: string | number): string {
   return prefix === "" ? String(key) : `${prefix}.${key}`;
 }
 
-export function aliasMember(name: string, aliasOf: string): Member {
+export function aliasEntry(name: string, aliasOf: string): Entry {
   return { name, aliasOf, skip: skip("alias", `alias of ${aliasOf}`) };
 }

@@ -9,7 +9,7 @@ import { counted, grouped, printable, quoted } from "../support/text.js";
 import { sizeFault } from "../tensor/dense.js";
 import { findDtype } from "../tensor/dtypes.js";
 import { isSize } from "../tensor/shape.js";
-import type { Member, ReadContext } from "./reader.js";
+import type { Entry, ReadContext } from "./reader.js";
 import { unread } from "./skips.js";
 
 export const METADATA_KEY = "__metadata__";
@@ -113,15 +113,15 @@ export function contentsOf(source: Source): Contents {
   return { tensors, metadata: isRecord(metadata) ? metadata : {} };
 }
 
-export function plainMember({ name, typeName, dtype, shape, source }: StoredTensor): Member {
+export function plainEntry({ name, typeName, dtype, shape, source }: StoredTensor): Entry {
   if (dtype) return { name, unordered: true, values: { dtype, shape, source } };
   return { name, skip: unread(`${/^F[46]/.test(typeName) ? "packed" : "unknown dtype"} ${typeName}`, source.size) };
 }
 
-export async function* read(source: Source, context: ReadContext): AsyncGenerator<Member> {
+export async function* read(source: Source, context: ReadContext): AsyncGenerator<Entry> {
   const { tensors, metadata } = contentsOf(source);
   for (const [key, value] of Object.entries(metadata))
     context.note?.(`${METADATA_KEY}.${key}`, typeof value === "string" ? value : JSON.stringify(value));
-  const joined = await context.join({ tensors, open: plainMember, metadata }, context);
-  for (const tensor of tensors) for (const member of joined.get(tensor) ?? [plainMember(tensor)]) yield member;
+  const joined = await context.join({ tensors, open: plainEntry, metadata }, context);
+  for (const tensor of tensors) for (const entry of joined.get(tensor) ?? [plainEntry(tensor)]) yield entry;
 }

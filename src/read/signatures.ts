@@ -28,7 +28,7 @@ export interface Readable {
 
 export interface Foreign {
   kind: string;
-  wayOut: string;
+  hint: string;
   /** Set when the file stands where real tensors should be, so that even a folder scan must stop. */
   broken?: boolean;
   /** Set when it is a binary file of tensors. In a folder it is then unread, and not just another file. */
@@ -81,7 +81,7 @@ const python = (...lines: string[]): string => ["Convert it in Python:", ...line
 
 export const ORBAX: Foreign = {
   kind: "part of an Orbax checkpoint",
-  wayOut: python(
+  hint: python(
     "tree = orbax.checkpoint.StandardCheckpointer().restore(FOLDER)  # an absolute path",
     'open("tree.msgpack", "wb").write(flax.serialization.to_bytes(tree))',
   ),
@@ -109,7 +109,7 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     kind: "a GGUF file",
     extensions: [".gguf"],
     sign: magic("GGUF"),
-    load: () => import("./gguf/members.js"),
+    load: () => import("./gguf/entries.js"),
   },
   {
     id: "hdf5",
@@ -117,7 +117,7 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     extensions: [".h5", ".hdf5"],
     sign: magic(HDF5.magic),
     resembles: (head) => head.length >= HDF5.smallestUserBlock,
-    load: () => import("./hdf5/members.js"),
+    load: () => import("./hdf5/entries.js"),
   },
   {
     id: "safetensors",
@@ -134,7 +134,7 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     sign: (head) => ONNX_START.test(head.toString("latin1", 0, 160)),
     resembles: (head) => head[0] === 0x08,
     guessed: (head) => head[2] !== 0x12,
-    load: () => import("./onnx/members.js"),
+    load: () => import("./onnx/entries.js"),
   },
   {
     id: "flax",
@@ -142,14 +142,14 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     extensions: [".msgpack"],
     sign: (head) => [FLAX_START, FLAX_ARRAY].every((sign) => sign.test(head.toString("latin1"))),
     resembles: (head) => head[0] >= 0x80,
-    load: () => import("./flax/members.js"),
+    load: () => import("./flax/entries.js"),
   },
   {
     id: "distributed",
     kind: "a distributed checkpoint's metadata",
     sign: (head) =>
       isPickle(head) && /torch\.distributed\.[\w.]*checkpoint\.metadata/.test(head.toString("latin1", 0, 72)),
-    load: () => import("./distributed/members.js"),
+    load: () => import("./distributed/entries.js"),
   },
   {
     id: "pickle",
@@ -165,28 +165,28 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     // Anywhere in the head: one that another tool has rewritten must not be scanned as JSON's numbers, and pass.
     sign: text(/"format"\s*:\s*"precision-scan-recording"/),
     isText: true,
-    load: async () => ({ read: (await import("./recording/members.js")).recordingMembers }),
+    load: async () => ({ read: (await import("./recording/entries.js")).recordingEntries }),
   },
   {
     sign: text(/^version https:\/\/git-lfs/),
     kind: "a Git LFS pointer, not the file itself",
-    wayOut: 'Run "git lfs pull" to fetch the data.',
+    hint: 'Run "git lfs pull" to fetch the data.',
     broken: true,
   },
   {
     sign: text(/^\s*<(!doctype html|html|head|body|\?xml|error)/i),
     kind: "an HTML or XML page, probably an error page that a download saved",
-    wayOut: "Download it again, from the link to the raw file, and signed in if the model is gated.",
+    hint: "Download it again, from the link to the raw file, and signed in if the model is gated.",
   },
   {
     sign: text(/^\s*\{\s*("\$schema":[^,]*,\s*)?"schemaVersion":\s*\d+,\s*"tool":\s*\{\s*"name":\s*"precision-scan"/),
     kind: "a saved precision-scan report",
-    wayOut: 'Open it with "precision-scan report".',
+    hint: 'Open it with "precision-scan report".',
   },
   {
     sign: magic("MATLAB 7.3"),
     kind: "a MATLAB 7.3 file",
-    wayOut: python(
+    hint: python(
       "f = h5py.File(PATH)",
       'np.savez("arrays.npz", **{k: v[()].T for k, v in f.items() if isinstance(v, h5py.Dataset)})',
     ),
@@ -195,13 +195,13 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
   {
     sign: magic("MATLAB "),
     kind: "a MATLAB file",
-    wayOut: python('np.savez("arrays.npz", **{k: v for k, v in scipy.io.loadmat(PATH).items() if k[0] != "_"})'),
+    hint: python('np.savez("arrays.npz", **{k: v for k, v in scipy.io.loadmat(PATH).items() if k[0] != "_"})'),
     holdsTensors: true,
   },
   {
     sign: binary(/^.{4}TFL3/s),
     kind: "a TensorFlow Lite model",
-    wayOut: python(
+    hint: python(
       "m = tf.lite.Interpreter(PATH, experimental_preserve_all_tensors=True)",
       "m.allocate_tensors()",
       'made = {*(i for op in m._get_ops_details() for i in op["outputs"]), *(t["index"] for t in m.get_input_details())}',
@@ -212,7 +212,7 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
   {
     sign: (head, extension) => /^\.data-\d+-of-\d+$/.test(extension) || isBundleIndex(head, extension),
     kind: "part of a TensorFlow checkpoint",
-    wayOut: python(
+    hint: python(
       "r = tf.train.load_checkpoint(PREFIX)  # the path without .index or .data-*",
       'np.savez("weights.npz", **{k: r.get_tensor(k) for k, t in r.get_variable_to_dtype_map().items() if t.is_floating})',
     ),
@@ -223,39 +223,39 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
   {
     sign: binary(/^.{4}ORTM/s),
     kind: "a model in ONNX Runtime's own format",
-    wayOut: "Scan the .onnx file that it was converted from.",
+    hint: "Scan the .onnx file that it was converted from.",
     holdsTensors: true,
   },
   {
     sign: magic("lmgg", "fmgg", "tjgg"),
     kind: "a GGML model, from before GGUF",
-    wayOut: "Scan the model that it was converted from.",
+    hint: "Scan the model that it was converted from.",
     holdsTensors: true,
   },
   {
     sign: magic("PAR1"),
     kind: "a Parquet file",
-    wayOut: python('np.savez("columns.npz", **pandas.read_parquet(PATH).select_dtypes("floating"))'),
+    hint: python('np.savez("columns.npz", **pandas.read_parquet(PATH).select_dtypes("floating"))'),
   },
   {
     sign: binary(/^.{257}ustar/s),
     kind: "a tar archive",
-    wayOut: "Unpack it and scan the folder. If it is a very old PyTorch checkpoint, load it and save it again.",
+    hint: "Unpack it and scan the folder. If it is a very old PyTorch checkpoint, load it and save it again.",
   },
   {
     sign: magic("\x28\xb5\x2f\xfd", "\xfd7zXZ", "BZh9", "7z\xbc\xaf", "\x04\x22\x4d\x18"),
     kind: "compressed with something other than gzip",
-    wayOut: 'Decompress it, or pipe it in: "zstdcat FILE | precision-scan -".',
+    hint: 'Decompress it, or pipe it in: "zstdcat FILE | precision-scan -".',
   },
   {
     sign: (_, extension) => extension === ".csv",
     kind: "a CSV file",
-    wayOut: python('np.save("values.npy", np.loadtxt(PATH, delimiter=","))  # skiprows=1 steps over a header'),
+    hint: python('np.save("values.npy", np.loadtxt(PATH, delimiter=","))  # skiprows=1 steps over a header'),
   },
   {
     sign: (head, extension) => extension === ".tsv" || isNumericText(head, extension),
     kind: "numbers as text",
-    wayOut: python('np.save("values.npy", np.loadtxt(PATH))  # delimiter="," if commas part them'),
+    hint: python('np.save("values.npy", np.loadtxt(PATH))  # delimiter="," if commas part them'),
   },
   {
     id: "json",
@@ -265,7 +265,7 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     resembles: () => true,
     guessed: (head) => !/^[\s -~]*$/.test(decodeText(head).slice(0, 64)),
     isText: true,
-    load: () => import("./json/members.js"),
+    load: () => import("./json/entries.js"),
   },
 ];
 

@@ -1,4 +1,4 @@
-/** Why a member is not measured. */
+/** Why an entry is not measured. */
 
 /**
  * - `unread`: it stands for floating values, and we cannot decode it. Only this one fails a gate.

@@ -38,8 +38,8 @@ function hasRole(tensor: Unlabelled, role: Role): tensor is Tensor {
 export function withRole(tensor: Unlabelled, rules: RoleRule[]): Tensor {
   const role = assignedRole(tensor.name, rules) ?? tensor.role ?? guessRole(tensor);
   if (hasRole(tensor, role)) return tensor;
-  const { file, name, dtype, shape, role: _replaced, ...figures } = tensor;
-  return { file, name, dtype, shape, role, ...figures };
+  const { file, name, dtype, shape, role: _replaced, ...stats } = tensor;
+  return { file, name, dtype, shape, role, ...stats };
 }
 
 function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report["warnings"] {

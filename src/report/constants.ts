@@ -1,6 +1,6 @@
 /** Tensors in which a small error is not a small error in the model. They are known by their names. */
 
-import type { CastFigures } from "../measure/figures.js";
+import type { CastStats } from "../measure/stats.js";
 import { onceForAllLayers } from "../support/fold-names.js";
 
 /** The literals of a model's code, which an exporter wrote into its graph: masks, epsilons, factors. */
@@ -46,11 +46,11 @@ export function constantOf({ file, name, count }: { file: string; name: string; 
 }
 
 /** Whether a cast takes a value out of range altogether, at either end. */
-export function overflowsOrVanishes({ overflow, error }: CastFigures): boolean {
+export function overflowsOrVanishes({ overflow, error }: CastStats): boolean {
   return overflow > 0 || !error || error.max >= 1;
 }
 
 /** An epsilon does its job at a few digits. FP16 has 1e-5 only as a subnormal, and every FP16 model runs so. */
-export function bearsRounding(kind: string | undefined, figures: CastFigures): boolean {
-  return (kind === "epsilons" || kind === GRAPH_CONSTANTS) && !overflowsOrVanishes(figures);
+export function bearsRounding(kind: string | undefined, stats: CastStats): boolean {
+  return (kind === "epsilons" || kind === GRAPH_CONSTANTS) && !overflowsOrVanishes(stats);
 }

@@ -1,10 +1,10 @@
 /** What a cast does to a tensor of which only the range and the histogram are known. */
-import type { CastFigures, Figures } from "../measure/figures.js";
+import type { CastStats, Stats } from "../measure/stats.js";
 import { type Cast, clamps, unitRoundoff } from "../numerics/casts.js";
 import { ceilLog2, powerOfTwo } from "../numerics/powers.js";
 import { edgesOf, overflows } from "../numerics/rounder.js";
 
-export type Summary = Pick<Figures, "nonzero" | "zeros" | "maxAbs" | "rms" | "histogram">;
+export type Summary = Pick<Stats, "nonzero" | "zeros" | "maxAbs" | "rms" | "histogram">;
 
 /** A typical value of the octave (1/2, 1]. */
 const OCTAVE_MIDDLE = 0.72;
@@ -44,7 +44,7 @@ function countsAt(
   { histogram, maxAbs }: Summary,
   cast: Cast,
   scale: number,
-): Pick<CastFigures, "overflow" | "underflow" | "subnormal"> {
+): Pick<CastStats, "overflow" | "underflow" | "subnormal"> {
   const k = Math.round(Math.log2(scale));
   const { nonzero, normal, overflow: past } = edgesOf(cast);
   const lastLost = Math.round(Math.log2(nonzero.at)) - k;
@@ -90,7 +90,7 @@ function clampingError(tensor: Summary, { format }: Cast, scale: number): number
  * For an unscaled cast. Whether it overflows is exact, and so is the count of underflows at a power of two.
  * No value is taken to lie on the format's grid: a run in that format would compute other values.
  */
-export function estimatedFigures(tensor: Summary, cast: Cast, scale: number): CastFigures {
+export function estimatedStats(tensor: Summary, cast: Cast, scale: number): CastStats {
   const counts = countsAt(tensor, cast, scale);
   if (tensor.nonzero === 0) return { verdict: "exact", ...counts, error: { l2: 0, l2IfFlushed: 0, mean: 0, max: 0 } };
   if (counts.overflow > 0 && !clamps(cast)) return { verdict: "overflow", ...counts, error: null };

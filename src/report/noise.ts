@@ -1,5 +1,5 @@
 /** Tensors that hold only rounding noise, whose underflow and error mean nothing. */
-import type { CastFigures } from "../measure/figures.js";
+import type { CastStats } from "../measure/stats.js";
 import { product } from "../tensor/shape.js";
 import { isGradient } from "./roles.js";
 import type { Tensor } from "./schema.js";
@@ -10,8 +10,8 @@ const NEGLIGIBLE_SHARE = 2 ** -16;
 /** Some biases have a true gradient of zero, such as a key bias or one before BatchNorm. */
 export function negligibleGradients(tensors: readonly Tensor[]): Set<Tensor> {
   const gradients = tensors.filter((tensor) => isGradient(tensor) && tensor.nonzero > 0);
-  const peaks = Float64Array.from(gradients, ({ maxAbs }) => maxAbs).sort();
-  const median = peaks[(peaks.length - 1) >> 1] / 2 + peaks[peaks.length >> 1] / 2;
+  const amaxes = Float64Array.from(gradients, ({ maxAbs }) => maxAbs).sort();
+  const median = amaxes[(amaxes.length - 1) >> 1] / 2 + amaxes[amaxes.length >> 1] / 2;
   return new Set(gradients.filter(({ name, maxAbs }) => maxAbs < median * NEGLIGIBLE_SHARE && /bias/i.test(name)));
 }
 
@@ -23,6 +23,6 @@ export function isSmallResult({ estimated, role, shape }: Tensor): boolean {
 }
 
 /** Whether a tensor that counts for overflow only has one. In a recording even a clamped one counts. */
-export function hasOverflowed({ estimated }: Tensor, { error, overflow }: CastFigures): boolean {
+export function hasOverflowed({ estimated }: Tensor, { error, overflow }: CastStats): boolean {
   return error === null || (estimated === true && overflow > 0);
 }

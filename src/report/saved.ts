@@ -3,7 +3,7 @@
 import type { Stdin } from "../bytes/files.js";
 import { asUtf8 } from "../bytes/text.js";
 import { openInput } from "../inputs/open.js";
-import { verdictFor } from "../measure/figures.js";
+import { verdictFor } from "../measure/stats.js";
 import { parseCast } from "../numerics/casts.js";
 import { Held } from "../read/held.js";
 import { readDocument } from "../read/json/document.js";

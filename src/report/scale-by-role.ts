@@ -3,8 +3,8 @@
  * Inputs are read once, so until a gradient has come, such a tensor is measured both ways.
  */
 
-import type { FileMember } from "../inputs/inputs.js";
-import type { Labels } from "../measure/members.js";
+import type { FileEntry } from "../inputs/inputs.js";
+import type { Labels } from "../measure/entries.js";
 import { guessRole } from "./role-names.js";
 import { assignedRole, isGradient, type Role, type RoleRule, takesLossScale } from "./roles.js";
 
@@ -23,7 +23,7 @@ export class ScaleByRole {
     private readonly rules: RoleRule[],
   ) {}
 
-  labelsOf(tensor: FileMember): RoleAndScale[] {
+  labelsOf(tensor: FileEntry): RoleAndScale[] {
     const role = assignedRole(tensor.name, this.rules) ?? guessRole(tensor);
     const place = this.measured++;
     this.hasGradients ||= isGradient({ role });
@@ -35,8 +35,8 @@ export class ScaleByRole {
   }
 
   /** Keeps the right one of each pair. */
-  settle<Tensor>({ tensors, recorded }: { tensors: Tensor[]; recorded: FileMember[] }): Tensor[] {
-    const hasGradients = this.hasGradients || recorded.some((member) => member.recorded?.some(isGradient));
+  settle<Tensor>({ tensors, recorded }: { tensors: Tensor[]; recorded: FileEntry[] }): Tensor[] {
+    const hasGradients = this.hasGradients || recorded.some((entry) => entry.recorded?.some(isGradient));
     const dropped = new Set(this.twins.map((place) => (hasGradients ? place : place + 1)));
     return tensors.filter((_, place) => !dropped.has(place));
   }

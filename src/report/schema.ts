@@ -1,6 +1,6 @@
 /** The report. Saved ones must open in every later release, so a field may be added only as optional. */
 import { z } from "zod";
-import { VERDICTS } from "../measure/figures.js";
+import { VERDICTS } from "../measure/stats.js";
 import { ROUNDINGS } from "../numerics/casts.js";
 import { ROLES } from "./roles.js";
 
@@ -8,7 +8,7 @@ const count = z.int().nonnegative();
 const size = z.number().nonnegative();
 const place = { file: z.string().describe("The path as given, with forward slashes."), name: z.string() };
 
-const castFigures = z.object({
+const castStats = z.object({
   verdict: z.enum(VERDICTS),
   overflow: count.describe("Values that round past the largest value, whether or not they are then clamped."),
   underflow: count.describe("Values that round to zero."),
@@ -20,7 +20,7 @@ const castFigures = z.object({
   firstOverflow: z.object({ index: z.array(count), value: z.number() }).optional(),
 });
 
-const figures = {
+const stats = {
   count,
   nonzero: count.describe("Finite values that are not zero. Every share is a share of these."),
   zeros: count,
@@ -30,7 +30,7 @@ const figures = {
   maxAbs: size,
   rms: size,
   histogram: z.record(z.string().regex(/^(0|-?[1-9]\d{0,3})$/), count).describe("Key e counts 2^(e-1) < |x| <= 2^e."),
-  casts: z.record(z.string(), castFigures).describe("By the cast's id."),
+  casts: z.record(z.string(), castStats).describe("By the cast's id."),
 };
 
 const tensorSchema = z.object({
@@ -48,7 +48,7 @@ const tensorSchema = z.object({
   saturates: z.boolean().optional().describe("A GELU's cubic, whose overflow tanh absorbs: outside them too."),
   masked: count.optional().describe("A recording's mask values, which are in no other figure."),
   site: z.string().optional().describe("The file and line of the code that computed it."),
-  ...figures,
+  ...stats,
 });
 
 const skipped = z.object({
@@ -143,7 +143,7 @@ export const reportSchema = z
       )
       .min(1),
     tensors: z.array(tensorSchema).min(1),
-    total: z.object(figures),
+    total: z.object(stats),
     skipped: z.array(skipped),
     excluded: count.optional().describe("How many members the filters left out, if any."),
     recordings: z

@@ -26,17 +26,17 @@ export function messageOf(error: unknown): string {
 }
 
 /** Words a failed system call, such as "cannot read x: permission is denied". Other errors pass through. */
-export function systemError(error: unknown, action: string, wayOut?: string): unknown {
+export function systemError(error: unknown, action: string, hint?: string): unknown {
   if (!(error instanceof Error && "syscall" in error)) return error;
   const reason = SYSTEM_REASONS[errorCode(error) ?? ""] ?? error.message;
-  return new InputError(`cannot ${action}: ${reason}.${wayOut ? `\n${wayOut}` : ""}`);
+  return new InputError(`cannot ${action}: ${reason}.${hint ? `\n${hint}` : ""}`);
 }
 
-export function attempt<T>(action: string, run: () => T, wayOut?: string): T {
+export function attempt<T>(action: string, run: () => T, hint?: string): T {
   try {
     return run();
   } catch (error) {
-    throw systemError(error, action, wayOut);
+    throw systemError(error, action, hint);
   }
 }
 

@@ -6,7 +6,7 @@ export interface Limit {
   most: number;
   of: string;
   /** The default says that the file is probably damaged. */
-  wayOut?: string;
+  hint?: string;
 }
 
 export const LIMITS = {
@@ -18,10 +18,10 @@ export const LIMITS = {
   tensors: {
     most: 400_000,
     of: "tensors",
-    wayOut: 'Scan it in parts, and merge their reports with "precision-scan report".',
+    hint: 'Scan it in parts, and merge their reports with "precision-scan report".',
   },
   /** Each is a tensor of the report. */
-  recordedResults: { most: 400_000, of: "recorded results", wayOut: "Record fewer steps, with --steps or --every." },
+  recordedResults: { most: 400_000, of: "recorded results", hint: "Record fewer steps, with --steps or --every." },
   /** A long key is repeated in the name of everything below it. */
   names: { most: 100_000_000, of: "characters in tensor names" },
   /** GGUF's own limit for a key, and far more than ONNX or Flax needs. */
@@ -29,7 +29,7 @@ export const LIMITS = {
   /** Each is a name in memory. A large language model has 30,000. */
   graphEdges: { most: 4_000_000, of: "inputs and outputs of nodes" },
   /** A compressed chunk is inflated whole. h5py picks at most 1 MiB. */
-  hdf5Chunk: { most: 2 ** 27, of: "bytes in a compressed chunk", wayOut: "Give it smaller chunks with h5repack." },
+  hdf5Chunk: { most: 2 ** 27, of: "bytes in a compressed chunk", hint: "Give it smaller chunks with h5repack." },
   /** Only a structured dtype makes a header longer than 128 bytes. */
   npyHeader: { most: 2 ** 20, of: "bytes in an NPY header" },
   /** The format's own limit. */
@@ -46,14 +46,14 @@ export const LIMITS = {
   /** These must be sorted in memory. */
   unorderedKeys: { most: 4_000_000, of: "index keys out of order" },
   /** A tensor takes about 300. */
-  plan: { most: 2 ** 28, of: "bytes in a plan", wayOut: "Is it really a plan?" },
+  plan: { most: 2 ** 28, of: "bytes in a plan", hint: "Is it really a plan?" },
 } satisfies Record<string, Limit>;
 
 const DAMAGED = "If the file is not damaged, save its tensors as safetensors or NPZ.";
 
-export function overLimit(label: string, { most, of, wayOut = DAMAGED }: Limit, found?: number): InputError {
+export function overLimit(label: string, { most, of, hint = DAMAGED }: Limit, found?: number): InputError {
   const amount = found === undefined ? "" : `: it has ${grouped(found)}`;
-  return new InputError(`${label} is over the limit of ${grouped(most)} ${of}${amount}.\n${wayOut}`);
+  return new InputError(`${label} is over the limit of ${grouped(most)} ${of}${amount}.\n${hint}`);
 }
 
 export function checkLimit(label: string, limit: Limit, found: number): void {

@@ -32,7 +32,7 @@ export function figure(value: number | null | undefined): string {
 }
 
 /** Two figures, with as many digits as it takes to tell them apart. */
-export function figuresApart(left: number, right: number): [string, string] {
+export function statsApart(left: number, right: number): [string, string] {
   if (figure(left) !== figure(right) || left === right) return [figure(left), figure(right)];
   const written = (value: number, digits: number): string =>
     String(Number(value.toPrecision(digits))).replace("e+", "e");
@@ -128,4 +128,13 @@ export function byCodePoint(left: string, right: string): number {
   let index = 0;
   while (index < left.length && left.charCodeAt(index) === right.charCodeAt(index)) index++;
   return (left.codePointAt(index) ?? -1) - (right.codePointAt(index) ?? -1);
+}
+
+/** A number to at most so many digits. JSON spells NaN and the infinities as strings. */
+export function digits(value: number | string | null, most: number): string {
+  if (typeof value !== "number") return value?.replace("inity", "") ?? "none";
+  if (Object.is(value, -0)) return "-0";
+  const rounded = Number(value.toPrecision(most));
+  const size = Math.abs(rounded);
+  return (size !== 0 && (size < 1e-3 || size >= 1e9) ? rounded.toExponential() : String(rounded)).replace("e+", "e");
 }

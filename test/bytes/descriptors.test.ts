@@ -5,8 +5,8 @@ import { ZipFile } from "yazl";
 import { openRegular } from "../../src/bytes/files.js";
 import { readUpTo, release } from "../../src/bytes/source.js";
 import { spool } from "../../src/bytes/spool.js";
-import { cast } from "../../src/commands/cast.js";
-import { scan as scanCommand } from "../../src/commands/scan.js";
+import { cast } from "../../src/commands/cast/run.js";
+import { scan as scanCommand } from "../../src/commands/scan/run.js";
 import { openSibling } from "../../src/inputs/files/siblings.js";
 import { fileWith, folderWith, npy, safetensors } from "../support/files.js";
 import { underLimit } from "../support/limited.js";
@@ -14,7 +14,7 @@ import { scan } from "../support/product.js";
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 const textOf = (source) => readUpTo(source, 0, source.size).toString();
-const peaksOf = ({ tensors }) => Object.fromEntries(tensors.map(({ name, maxAbs }) => [name, maxAbs]));
+const amaxesOf = ({ tensors }) => Object.fromEntries(tensors.map(({ name, maxAbs }) => [name, maxAbs]));
 const ownNumbers = (count) => Object.fromEntries(range(count).map((index) => [`t${index}`, index + 1]));
 /** Just too many to stay in memory. */
 const SPOOLED_LENGTH = 2 ** 14 + 1;
@@ -48,7 +48,7 @@ describe.skipIf(process.platform === "win32")("under ulimit -n 256", () => {
     const folder = folderWith({ "many.npz": await buffer(zip.outputStream) });
     runs(["cast", "many.npz", "--to", "fp16", "-o", "out.safetensors"], folder);
     const report = await scan(`${folder}/out.safetensors`);
-    expect(peaksOf(report)).toEqual(ownNumbers(1100));
+    expect(amaxesOf(report)).toEqual(ownNumbers(1100));
     expect(report.tensors.filter(({ minAbs, maxAbs, zeros }) => zeros > 0 || minAbs !== maxAbs)).toEqual([]);
   });
 
@@ -60,7 +60,7 @@ describe.skipIf(process.platform === "win32")("under ulimit -n 256", () => {
       ]);
     const folder = folderWith(Object.fromEntries([...shards("before", 0), ...shards("after", 0.5)]));
     runs(["cast", "before", "--to", "fp16", "--threads", "3", "-o", "out.safetensors"], folder);
-    expect(peaksOf(await scan(`${folder}/out.safetensors`))).toEqual(ownNumbers(300));
+    expect(amaxesOf(await scan(`${folder}/out.safetensors`))).toEqual(ownNumbers(300));
     runs(["updates", "before", "after"], folder);
   });
 });

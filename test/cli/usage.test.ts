@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { COMMANDS } from "../../src/cli/commands/index.js";
 import { parse } from "../../src/cli/parse.js";
+import { COMMANDS } from "../../src/commands/index.js";
 import { readJson } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 

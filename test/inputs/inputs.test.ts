@@ -5,7 +5,7 @@ import { memorySource } from "../../src/bytes/source.js";
 import { FLOAT64, findDtype } from "../../src/tensor/dtypes.js";
 import { readValues } from "../../src/tensor/values.js";
 import { contentsOf, fileWith, hasOutside, npy, OUTSIDE, readJson } from "../support/files.js";
-import { cli, expectFigures, refusal, scan } from "../support/product.js";
+import { cli, expectStats, refusal, scan } from "../support/product.js";
 import { bytesOf, npyHeader, safetensorsHeader } from "../support/writers.js";
 
 test.each(Object.entries(readJson("fixtures/expected/inputs.json")))(
@@ -128,7 +128,7 @@ describe.skipIf(!hasOutside)("files that others wrote", () => {
   test.each(Object.entries(expected))("%s", async (file, total) => {
     const path = `${OUTSIDE}/public/${file}`;
     if (typeof total === "string") expect(await refusal([path])).toContain("no floating-point values");
-    else expectFigures((await scan(path)).total, total);
+    else expectStats((await scan(path)).total, total);
   });
 
   test.each([

@@ -5,7 +5,7 @@ import { parseCast, ROUNDINGS } from "../../src/numerics/casts.js";
 import { decode } from "../../src/numerics/codes.js";
 import { FORMATS } from "../../src/numerics/formats.js";
 import { seededRandom } from "../../src/numerics/random.js";
-import { expectFigures, scan } from "../support/product.js";
+import { expectStats, scan } from "../support/product.js";
 import { slowScan } from "../support/slow-scan.js";
 
 const layouts = fc.tuple(fc.integer({ min: 2, max: 8 }), fc.integer({ min: 1, max: 23 })).map(([x, y]) => `e${x}m${y}`);
@@ -47,10 +47,10 @@ const KINDS = {
     pick(random, [1, -1, 1 + 2 ** -23, 1 - 2 ** -24]),
 };
 
-async function expectScalarFigures(data, numbers, { formats, scale }, dtype) {
+async function expectScalarStats(data, numbers, { formats, scale }, dtype) {
   const [tensor] = (await scan({ name: "x", data }, { formats, scale, dtype })).tensors;
   const expected = slowScan(numbers, formats, scale);
-  expectFigures(tensor, expected);
+  expectStats(tensor, expected);
   expect(tensor.histogram).toEqual(expected.histogram);
 }
 
@@ -66,7 +66,7 @@ for (const Type of [Float32Array, Float64Array]) {
         // Dividing by a scale that is no power of two would give errors of one float64 step, which mean nothing.
         const toEdges = Number.isInteger(Math.log2(job.scale)) ? job.scale : 1;
         const data = Type.from({ length }, () => KINDS[kind](random, format, centre) / toEdges);
-        await expectScalarFigures(data, [...data], job);
+        await expectScalarStats(data, [...data], job);
       },
     );
     await fc.assert(property, { numRuns: 40 });
@@ -81,7 +81,7 @@ test("float64 gives the scalar rounder's figures at any magnitude", async () => 
     async (job, centre, width) => {
       const random = seededRandom(job.seed);
       const data = Float64Array.from({ length: 700 }, () => (1 + random()) * 2 ** (centre + width * random()));
-      await expectScalarFigures(data, [...data], job);
+      await expectScalarStats(data, [...data], job);
     },
   );
   await fc.assert(property, { numRuns: 60 });
@@ -92,7 +92,7 @@ test("a tensor long enough to count its octaves in pairs gives the scalar rounde
   const data = Float32Array.from({ length: 2 ** 18 + 13 }, (_, index) =>
     KINDS[index < 5000 ? "random bit patterns" : "a few octaves"](random, null, -25),
   );
-  await expectScalarFigures(data.fill(0, 9000, 20000), [...data], { formats: ["fp16:saturate"], scale: 1 });
+  await expectScalarStats(data.fill(0, 9000, 20000), [...data], { formats: ["fp16:saturate"], scale: 1 });
 });
 
 test.each([1, 2 ** 12])("blocks that the kernel hands back stand among plain ones, at a scale of %i", async (scale) => {
@@ -101,13 +101,13 @@ test.each([1, 2 ** 12])("blocks that the kernel hands back stand among plain one
   const odd = { 0: NaN, 3: 1e-40, 4: 70000, 9: 2 ** -120, 15: -Infinity, 16: 100, 20: NaN };
   for (const [block, value] of Object.entries(odd)) data[block * 4096 + 5] = value;
   data.fill(0, 6 * 4096, 7 * 4096);
-  await expectScalarFigures(data, [...data], { formats: ["fp16:saturate", "bf16", "tf32:nearest-away"], scale });
+  await expectScalarStats(data, [...data], { formats: ["fp16:saturate", "bf16", "tf32:nearest-away"], scale });
 });
 
 test("float32 sums stay within the promised 1e-4 on a constant tensor, where rounding errors add up", async () => {
   const property = fc.asyncProperty(fc.float({ min: 2 ** -20, max: 1000, noNaN: true }), async (value) => {
     const data = new Float32Array(8192).fill(value);
-    await expectScalarFigures(data, [...data], { formats: ["fp16", "e8m12"], scale: 1 });
+    await expectScalarStats(data, [...data], { formats: ["fp16", "e8m12"], scale: 1 });
   });
   await fc.assert(property, { numRuns: 30 });
 });
@@ -132,7 +132,7 @@ test.each(Object.keys(NARROW))(
       const property = fc.asyncProperty(jobs, async (job) => {
         const random = seededRandom(job.seed);
         const data = Type.from({ length }, () => random() * table.length);
-        await expectScalarFigures(
+        await expectScalarStats(
           data,
           Array.from(data, (code) => table[code]),
           job,

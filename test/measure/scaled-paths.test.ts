@@ -1,11 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { memorySource } from "../../src/bytes/source.js";
-import { figuresOf } from "../../src/measure/figures.js";
+import { encodedChunks, Float32Overflow } from "../../src/commands/cast/encode.js";
+import { spansWithAmaxes } from "../../src/measure/amax-passes.js";
 import { measureGroups } from "../../src/measure/patterns/groups.js";
 import { tallyPatterns } from "../../src/measure/patterns/uniform.js";
-import { spansWithPeaks } from "../../src/measure/peak-passes.js";
 import { loadKernel } from "../../src/measure/simd/kernel.js";
+import { statsOf } from "../../src/measure/stats.js";
 import { emptyTally } from "../../src/measure/tally.js";
 import { Threads } from "../../src/measure/threads/threads.js";
 import { parseCast, ROUNDINGS } from "../../src/numerics/casts.js";
@@ -13,10 +14,10 @@ import { encode } from "../../src/numerics/codes.js";
 import { FORMATS } from "../../src/numerics/formats.js";
 import { seededRandom } from "../../src/numerics/random.js";
 import { edgesOf, round } from "../../src/numerics/rounder.js";
+import { writtenDtype } from "../../src/output/tensor-files/layout.js";
 import { BFLOAT16, FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
-import { encodedChunks, Float32Overflow, writtenDtype } from "../../src/write/encode.js";
-import { expectFigures, scan } from "../support/product.js";
-import { slowRounded, slowScaledFigures, slowScales } from "../support/slow-scales.js";
+import { expectStats, scan } from "../support/product.js";
+import { slowRounded, slowScaledStats, slowScales } from "../support/slow-scales.js";
 import { spoilKernels } from "../support/stale-memory.js";
 import { bytesOf } from "../support/writers.js";
 
@@ -55,7 +56,7 @@ const KINDS = {
     const scales = slowScales(values, shape, cast);
     const edges = Object.values(edgesOf(cast)).map(({ at }) => at);
     return values.map((value, index) => {
-      const near = pick(random, cast.scaling?.rule === "peak" ? edges.slice(0, 2) : edges) * scales[index];
+      const near = pick(random, cast.scaling?.rule === "amax" ? edges.slice(0, 2) : edges) * scales[index];
       return Math.abs(value) > near / 2 && random() < 0.5
         ? near * pick(random, [1, -1, 1 + 2 ** -23, 1 - 2 ** -24])
         : value;
@@ -87,7 +88,7 @@ test.each(Object.keys(KINDS))("scaled casts give the scalar rounder's figures on
     const data = dataOf(kind, tensor);
     const { casts } = (await scan({ name: "x", data, shape }, { formats: ids, scale })).tensors[0];
     const numbers = Array.from(data, (value) => value * scale);
-    for (const id of ids) expectFigures(casts[id], slowScaledFigures(numbers, shape, id), 1e-4, id);
+    for (const id of ids) expectStats(casts[id], slowScaledStats(numbers, shape, id), 1e-4, id);
   });
   await fc.assert(property, { numRuns: 30 });
 });
@@ -99,7 +100,7 @@ test.each([
 ])("a last run that is not aligned takes nothing from beyond its block: %j in %s", async (shape, id) => {
   const data = Float32Array.from(spread(shape[0] * shape[1], seededRandom(1), -8));
   const { casts } = (await scan({ name: "x", data, shape }, { formats: id })).tensors[0];
-  expectFigures(casts[id], slowScaledFigures([...data], shape, id), 1e-4, id);
+  expectStats(casts[id], slowScaledStats([...data], shape, id), 1e-4, id);
 });
 
 /** The top half of each float32, as bits and as numbers. */
@@ -120,18 +121,13 @@ test.each(Object.keys(KINDS))(
         const cast = parseCast(given.ids[0]);
         const { bits, singles } = asBfloat16(dataOf(kind, { ...given, shape }));
         const values = { dtype: BFLOAT16, shape, source: memorySource("x", bytesOf(bits)) };
-        const [span] = await spansWithPeaks(values, [cast], new Threads(1));
+        const [span] = await spansWithAmaxes(values, [cast], new Threads(1));
         spoilKernels();
         const tally = emptyTally(1);
         expect(measureGroups(span, cast, scale, tally.casts[0])).toBe(true);
         tallyPatterns(loadKernel().patterns, span, { casts: [], scale }, tally);
         const numbers = Array.from(singles, (value) => value * scale);
-        expectFigures(
-          figuresOf(tally, [cast]).casts[cast.id],
-          slowScaledFigures(numbers, shape, cast.id),
-          1e-9,
-          cast.id,
-        );
+        expectStats(statsOf(tally, [cast]).casts[cast.id], slowScaledStats(numbers, shape, cast.id), 1e-9, cast.id);
       },
     );
     await fc.assert(property, { numRuns: 15 });
@@ -152,7 +148,7 @@ test.each([
   numbers.set([NaN, -Infinity, 0], 77);
   const { bits, singles } = asBfloat16(numbers);
   const { total } = await scan({ name: "x", data: bits, shape }, { formats, dtype: "bfloat16" });
-  expectFigures(total, (await scan({ name: "x", data: singles, shape }, { formats })).total);
+  expectStats(total, (await scan({ name: "x", data: singles, shape }, { formats })).total);
 });
 
 test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, bit for bit, on %s", async (kind) => {
@@ -166,7 +162,7 @@ test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, b
       shape,
       source: memorySource("x", bytesOf(data)),
     };
-    const spans = await spansWithPeaks(values, [cast], new Threads(1));
+    const spans = await spansWithAmaxes(values, [cast], new Threads(1));
     spoilKernels();
     const writing = encodedChunks(spans, cast, new Threads(1)).next();
     const expected = Float32Array.from(slowRounded([...data], shape, cast.id));

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { fileWith, npy, readJson } from "../support/files.js";
-import { expectFigures, findingCodes, noise, scan } from "../support/product.js";
+import { expectStats, findingCodes, noise, scan } from "../support/product.js";
 
 test("a real gradient has the error that gfloat gives under each recipe", async () => {
   const known = readJson("fixtures/expected/recipes.json");
@@ -15,7 +15,7 @@ test.each(Object.entries(readJson("fixtures/expected/scaled.json")))(
   "the %s tensor has the figures that NumPy gives",
   async (name, expected) => {
     const { total } = await scan(`fixtures/expected/shapes.npz::${name}`, { formats: Object.keys(expected) });
-    expectFigures(total.casts, expected, 1e-6);
+    expectStats(total.casts, expected, 1e-6);
   },
 );
 

@@ -3,18 +3,18 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fileWith, folderWith, npy, readJson } from "../support/files.js";
-import { cli, expectFigures, noise, refusal, scan } from "../support/product.js";
-import { slowScaledFigures } from "../support/slow-scales.js";
+import { cli, expectStats, noise, refusal, scan } from "../support/product.js";
+import { slowScaledStats } from "../support/slow-scales.js";
 
 const KNOWN = Object.entries(readJson("fixtures/expected/tiles.json"));
 
 test.each(KNOWN)("the ragged %s has NumPy's figures and values, in either storage order", async (name, expected) => {
   const output = join(folderWith({}), "out.raw");
-  for (const member of [name, `${name}-fortran`]) {
-    const path = `fixtures/expected/tiles.npz::${member}`;
+  for (const entry of [name, `${name}-fortran`]) {
+    const path = `fixtures/expected/tiles.npz::${entry}`;
     const { total } = await scan(path, { formats: Object.keys(expected) });
-    for (const [id, { written, ...figures }] of Object.entries(expected)) {
-      expectFigures(total.casts[id], figures, 1e-5, id);
+    for (const [id, { written, ...stats }] of Object.entries(expected)) {
+      expectStats(total.casts[id], stats, 1e-5, id);
       await cli(["cast", path, "--to", id, "-o", output]);
       expect(createHash("sha256").update(readFileSync(output)).digest("hex").slice(0, 16), id).toBe(written);
     }
@@ -29,8 +29,7 @@ test.each([
   const count = shape.reduce((left, right) => left * right);
   const data = noise(count, 1).map((value, index) => value * 2 ** (index % 11));
   const { total } = await scan({ name: "x", data, shape }, { formats });
-  for (const id of formats.split(","))
-    expectFigures(total.casts[id], slowScaledFigures([...data], shape, id), 1e-4, id);
+  for (const id of formats.split(",")) expectStats(total.casts[id], slowScaledStats([...data], shape, id), 1e-4, id);
 });
 
 test("tiles larger than a span keep one scale, for any storage order and number of threads", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { memorySource } from "../../src/bytes/source.js";
-import { spansWithPeaks } from "../../src/measure/peak-passes.js";
+import { spansWithAmaxes } from "../../src/measure/amax-passes.js";
 import { Threads } from "../../src/measure/threads/threads.js";
 import { weightedErrors } from "../../src/measure/weighted.js";
 import { parseCasts } from "../../src/numerics/casts.js";
@@ -16,7 +16,7 @@ function tensorOf(data, shape) {
 
 async function weigh(data, shape, ids, others, squared) {
   const casts = parseCasts(ids);
-  const [span] = await spansWithPeaks(tensorOf(data, shape), casts, new Threads(1));
+  const [span] = await spansWithAmaxes(tensorOf(data, shape), casts, new Threads(1));
   spoilKernels();
   return weightedErrors(span, casts, { tensors: others.map((other) => tensorOf(other, shape)), squared });
 }

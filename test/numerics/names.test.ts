@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { parseScale, parseShape, parseShare } from "../../src/commands/options/quantities.js";
 import { parseCast, parseCasts } from "../../src/numerics/casts.js";
 import { parseNumber } from "../../src/numerics/literals.js";
+import { parseScale, parseShape, parseShare } from "../../src/options/quantities.js";
 import { globMatcher } from "../../src/support/name-globs.js";
 import { percent } from "../../src/support/text.js";
 

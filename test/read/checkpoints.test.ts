@@ -79,7 +79,7 @@ test.each(["reused-pickler.pkl", "reused-pickler-keys.pkl"])("%s is refused, wit
 test("a scale belongs to the weight of its own save", async () => {
   const ownersIn = async (path) => {
     const owners = [];
-    for await (const { partOf } of (await Inputs.find([path], {})).members()) if (partOf) owners.push(partOf);
+    for await (const { partOf } of (await Inputs.find([path], {})).entries()) if (partOf) owners.push(partOf);
     return owners;
   };
   const once = await ownersIn(`${FOLDER}/scaled.pt`);

@@ -4,9 +4,9 @@ import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ZipFile } from "yazl";
-import { readOptionsOf } from "../../src/commands/options/common.js";
 import { scan } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
+import { readOptionsOf } from "../../src/options/common.js";
 import { countOf, hasCodes, readNumbers, readSteps } from "../../src/tensor/values.js";
 import { contentsOf, fileWith, folderWith, npy, OUTSIDE, readJson } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
@@ -25,8 +25,8 @@ function replaced(bytes, from, to) {
   return Buffer.from(changed, "latin1");
 }
 
-async function* membersOf(path) {
-  yield* (await Inputs.find([path], readOptionsOf({}, {}))).members();
+async function* entriesOf(path) {
+  yield* (await Inputs.find([path], readOptionsOf({}, {}))).entries();
 }
 
 function digestOf(values) {
@@ -36,7 +36,7 @@ function digestOf(values) {
 
 test.each(Object.keys(EXPECTED))("%s gives what its own library reads", async (file) => {
   const found = { tensors: {}, skipped: {} };
-  for await (const { name, values, skip } of membersOf(`${ROOT}/${file}`)) {
+  for await (const { name, values, skip } of entriesOf(`${ROOT}/${file}`)) {
     if (skip) found.skipped[name] = skip.code;
     else found.tensors[name] = [values.dtype.name, values.shape, digestOf(values)];
   }
@@ -97,7 +97,7 @@ describe("GGUF", () => {
   const [FIRST, SECOND] = ["1", "2"].map((part) => `model-0000${part}-of-00002.gguf`);
 
   test("a range that starts and ends inside blocks is that part of the whole", async () => {
-    for await (const { values } of membersOf(`${ROOT}/gguf/types.gguf`)) {
+    for await (const { values } of entriesOf(`${ROOT}/gguf/types.gguf`)) {
       if (values?.encoding !== "coded") continue;
       const whole = readNumbers(values, 0, new Float64Array(512));
       expect(readNumbers(values, 37, new Float64Array(300))).toEqual(whole.subarray(37, 337));
@@ -108,7 +108,7 @@ describe("GGUF", () => {
     const path = `${ROOT}/gguf/types.gguf`;
     const { tensors } = await contentsOf(path);
     const coded = [];
-    for await (const { name, values } of membersOf(path)) {
+    for await (const { name, values } of entriesOf(path)) {
       const steps = new Float32Array(512);
       if (!values || !hasCodes(values)) continue;
       readSteps(values, 0, steps);

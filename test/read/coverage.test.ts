@@ -9,13 +9,13 @@ import { scan } from "../support/product.js";
 import { bytesOf } from "../support/writers.js";
 
 /** Member number n is called mn, and all its values are 1000 + n, so that each can be found again. */
-function memberOf([kind, blocks], index) {
+function entryOf([kind, blocks], index) {
   return { name: `m${index}`, kind, data: bytesOf(new Float32Array(blocks * 32).fill(1000 + index)) };
 }
 
-const someMembers = fc
+const someEntries = fc
   .array(fc.tuple(fc.constantFrom("floats", "integers", "opaque"), fc.integer({ min: 1, max: 40 })), { maxLength: 6 })
-  .map((others) => [["floats", 1], ...others].map(memberOf));
+  .map((others) => [["floats", 1], ...others].map(entryOf));
 /** Starts as no container and no padding does. */
 const someTail = fc.uint8Array({ maxLength: 200 }).map((bytes) => Buffer.from([0xc1, 0x01, ...bytes]));
 
@@ -26,7 +26,7 @@ const unreadBytes = (report) => unreadOf(report).reduce((sum, { bytes = 0 }) => 
 test.each(Object.entries(LAYOUTS))(
   "every member of any %s is measured once, or listed with its size",
   async (_, write) => {
-    const property = fc.asyncProperty(someMembers, async (members) => {
+    const property = fc.asyncProperty(someEntries, async (members) => {
       const report = await scan(folderWith(write(members)), { formats: "fp16" });
       const measured = report.tensors.map(({ maxAbs, count }) => [maxAbs, count]).sort();
       expect(measured).toEqual(ofKind(members, "floats").map(({ data }) => [data.readFloatLE(), data.length / 4]));

@@ -172,8 +172,8 @@ test("the scale that is chosen for a step is one that passes the gate's limits",
 });
 
 test("a cast's figures do not depend on the other casts", async () => {
-  const figuresOf = async (formats) => (await scan(folderOf("healthy-bf16"), { formats })).total.casts["fp8-e5m2"];
-  expect(await figuresOf("fp8-e5m2")).toEqual(await figuresOf("fp16,fp8-e5m2"));
+  const statsOf = async (formats) => (await scan(folderOf("healthy-bf16"), { formats })).total.casts["fp8-e5m2"];
+  expect(await statsOf("fp8-e5m2")).toEqual(await statsOf("fp16,fp8-e5m2"));
 });
 
 test("a recording that another tool has rewritten is read or refused, and never scanned as plain JSON", async () => {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseCast } from "../../src/numerics/casts.js";
-import { estimatedFigures } from "../../src/report/estimates.js";
+import { estimatedStats } from "../../src/report/estimates.js";
 import { noise } from "../support/product.js";
 import { slowScan } from "../support/slow-scan.js";
 
@@ -15,7 +15,7 @@ test("from a histogram, overflow and underflow are exact, and the errors are nea
     (id, size, k, seed) => {
       const tensor = slowScan([...noise(2000, 1.3 * 2 ** size, seed)], [id], 2 ** k);
       const exact = tensor.casts[id];
-      const estimate = estimatedFigures(tensor, parseCast(id), 2 ** k);
+      const estimate = estimatedStats(tensor, parseCast(id), 2 ** k);
       expect([estimate.verdict === "overflow", estimate.underflow]).toEqual([
         exact.verdict === "overflow",
         exact.underflow,

@@ -3,10 +3,10 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import { readOptionsOf } from "../../src/commands/options/common.js";
 import { rounder } from "../../src/index.js";
 import { Inputs } from "../../src/inputs/inputs.js";
 import { holding, isTensor } from "../../src/inputs/open-tensors.js";
+import { readOptionsOf } from "../../src/options/common.js";
 import { countOf, readNumbers } from "../../src/tensor/values.js";
 import { bytesOf } from "./writers.js";
 
@@ -35,11 +35,11 @@ export function fileWith(name, content) {
   return join(folderWith({ [name]: content }), name);
 }
 
-/** Each tensor's values in logical order, and why the other members are passed over. */
+/** Each tensor's values in logical order, and why the other entries are passed over. */
 export async function contentsOf(path, options = {}) {
   const inputs = await Inputs.find([path], readOptionsOf(options, {}));
   const [tensors, skipped] = [new Map(), {}];
-  for await (const { name, values, skip } of inputs.members()) {
+  for await (const { name, values, skip } of inputs.entries()) {
     if (skip) skipped[name] = skip.reason;
     else {
       const numbers = readNumbers(values, 0, new Float64Array(countOf(values)));
@@ -52,8 +52,8 @@ export async function contentsOf(path, options = {}) {
 /** Calls `use` with each tensor's `Values` by name, while they are open. */
 export function withValues(path, use) {
   return holding(async (holder) => {
-    const members = await holder.membersOf(await Inputs.find([path], {}));
-    return use(Object.fromEntries(members.filter(isTensor).map(({ name, values }) => [name, values])));
+    const entries = await holder.entriesOf(await Inputs.find([path], {}));
+    return use(Object.fromEntries(entries.filter(isTensor).map(({ name, values }) => [name, values])));
   });
 }
 

@@ -80,10 +80,9 @@ export function noise(length, size, seed = 1) {
 }
 
 /** Expects every field of `expected`: integers exactly, and other numbers to a relative tolerance. */
-export function expectFigures(actual, expected, tolerance = 1e-4, path = "") {
+export function expectStats(actual, expected, tolerance = 1e-4, path = "") {
   if (typeof expected === "object" && expected !== null) {
-    for (const [key, value] of Object.entries(expected))
-      expectFigures(actual?.[key], value, tolerance, `${path}.${key}`);
+    for (const [key, value] of Object.entries(expected)) expectStats(actual?.[key], value, tolerance, `${path}.${key}`);
   } else if (
     typeof expected === "number" &&
     typeof actual === "number" &&

@@ -10,18 +10,18 @@ function tileOf(index, shape, { rows, columns }) {
   return [row / height, (row % height) / rows, (index % width) / columns].map(Math.floor).join();
 }
 
-function scaleOf(peak, tensorPeak, { name, format, scaling, rounding }) {
-  if (peak === 0) return 1;
+function scaleOf(amax, tensorAmax, { name, format, scaling, rounding }) {
+  if (amax === 0) return 1;
   if (name === "nvfp4") {
-    const whole = tensorPeak / (448 * 6);
-    return whole * Math.max(round(peak / 6 / whole, parseCast("fp8-e4m3:saturate")), 2 ** -9);
+    const whole = tensorAmax / (448 * 6);
+    return whole * Math.max(round(amax / 6 / whole, parseCast("fp8-e4m3:saturate")), 2 ** -9);
   }
-  if (scaling.rule === "peak") {
-    const scale = peak / format.max;
-    return rounding === "toward-zero" && peak / scale < format.max ? scale * (1 - Number.EPSILON) : scale;
+  if (scaling.rule === "amax") {
+    const scale = amax / format.max;
+    return rounding === "toward-zero" && amax / scale < format.max ? scale * (1 - Number.EPSILON) : scale;
   }
   const isTooSmall = (scale) =>
-    scaling.rule === "octave-up" ? peak / scale > format.max : peak / scale >= 2 ** (format.maxExponent + 1);
+    scaling.rule === "octave-up" ? amax / scale > format.max : amax / scale >= 2 ** (format.maxExponent + 1);
   let exponent = -127;
   while (exponent < 127 && isTooSmall(2 ** exponent)) exponent++;
   return 2 ** exponent;
@@ -31,12 +31,12 @@ function scaleOf(peak, tensorPeak, { name, format, scaling, rounding }) {
 export function slowScales(numbers, shape, cast) {
   if (!cast.scaling) return numbers.map(() => 1);
   const tiles = numbers.map((_, index) => tileOf(index, shape, cast.scaling));
-  const peaks = new Map();
+  const amaxes = new Map();
   numbers.forEach((x, index) => {
-    peaks.set(tiles[index], Math.max(peaks.get(tiles[index]) ?? 0, Number.isFinite(x) ? Math.abs(x) : 0));
+    amaxes.set(tiles[index], Math.max(amaxes.get(tiles[index]) ?? 0, Number.isFinite(x) ? Math.abs(x) : 0));
   });
-  const tensorPeak = [...peaks.values()].reduce((left, right) => Math.max(left, right));
-  const scales = new Map([...peaks].map(([tile, peak]) => [tile, scaleOf(peak, tensorPeak, cast)]));
+  const tensorAmax = [...amaxes.values()].reduce((left, right) => Math.max(left, right));
+  const scales = new Map([...amaxes].map(([tile, amax]) => [tile, scaleOf(amax, tensorAmax, cast)]));
   return tiles.map((tile) => scales.get(tile));
 }
 
@@ -48,7 +48,7 @@ export function slowRounded(numbers, shape, id) {
 }
 
 /** A scaled cast's counts and errors. */
-export function slowScaledFigures(numbers, shape, id) {
+export function slowScaledStats(numbers, shape, id) {
   const cast = parseCast(id);
   const { format } = cast;
   const scales = slowScales(numbers, shape, cast);

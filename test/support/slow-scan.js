@@ -2,8 +2,8 @@ import { parseCast } from "../../src/numerics/casts.js";
 import { round, roundToGrid } from "../../src/numerics/rounder.js";
 
 function norm(values) {
-  const peak = values.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
-  return peak === 0 ? [0, 0] : [peak, Math.sqrt(values.reduce((sum, value) => sum + (value / peak) ** 2, 0))];
+  const amax = values.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
+  return amax === 0 ? [0, 0] : [amax, Math.sqrt(values.reduce((sum, value) => sum + (value / amax) ** 2, 0))];
 }
 
 function octaveOf(magnitude) {
@@ -12,7 +12,7 @@ function octaveOf(magnitude) {
   return octave;
 }
 
-function castFigures(magnitudes, id, scale) {
+function castStats(magnitudes, id, scale) {
   const cast = parseCast(id);
   const onGrid = magnitudes.map((x) => roundToGrid(Math.min(x * scale, Number.MAX_VALUE), cast.format, cast.rounding));
   const counts = {
@@ -24,8 +24,8 @@ function castFigures(magnitudes, id, scale) {
     magnitudes.map((x) => Math.abs(round(Math.min(x * scale, Number.MAX_VALUE), behaviour) / scale - x));
   const errors = errorsOf(cast);
   if (!errors.every(Number.isFinite)) return { ...counts, verdict: "overflow", error: null };
-  const [peak, size] = norm(magnitudes);
-  const l2Of = ([errorPeak, errorSize]) => (errorPeak === 0 ? 0 : (errorPeak / peak) * (errorSize / size));
+  const [amax, size] = norm(magnitudes);
+  const l2Of = ([errorAmax, errorSize]) => (errorAmax === 0 ? 0 : (errorAmax / amax) * (errorSize / size));
   const relative = errors.map((error, index) => error / magnitudes[index]);
   const error = {
     l2: l2Of(norm(errors)),
@@ -56,6 +56,6 @@ export function slowScan(numbers, ids, scale = 1) {
     maxAbs,
     rms: maxAbs * (size / Math.sqrt(finite.length || 1)),
     histogram,
-    casts: Object.fromEntries(ids.map((id) => [id, castFigures(magnitudes, id, scale)])),
+    casts: Object.fromEntries(ids.map((id) => [id, castStats(magnitudes, id, scale)])),
   };
 }

@@ -2,17 +2,17 @@
 
 import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { castLabel } from "../../numerics/casts.js";
-import type { LinearLayer } from "../../plan/linear-layers.js";
+import type { LinearLayer } from "../../output/checkpoint/linear-layers.js";
+import { unverified } from "../../output/checkpoint/loading.js";
+import { groupSizeOf, holdsShape } from "../../output/checkpoint/packing.js";
+import type { Casts } from "../../output/checkpoint/storage.js";
+import { isPacked, type Written, writtenAs } from "../../output/checkpoint/written.js";
 import { groupBy, sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { byteSize, counted, listed, quoted } from "../../support/text.js";
 import { denseBytes } from "../../tensor/dense.js";
 import { countOf, hasCodes, quantisationOf } from "../../tensor/values.js";
-import { type Entry, isPacked, writtenAs } from "../../write/checkpoint/entries.js";
-import { unverified } from "../../write/checkpoint/loading.js";
-import { groupSizeOf, holdsShape } from "../../write/checkpoint/packing.js";
-import type { Casts } from "../../write/checkpoint/storage.js";
-import { hasSwappedAxes } from "../../write/warnings.js";
+import { hasSwappedAxes } from "./warnings.js";
 
 export function refuseMixedSchemes(tensors: HeldTensor[], casts: Casts): void {
   const staying = tensors.find((tensor) => hasCodes(tensor.values) && !casts.has(tensor));
@@ -57,7 +57,7 @@ export function refuseSwappedAxes(casts: Casts): void {
   );
 }
 
-export function refuseLargerThan16Bits(entries: Entry[]): void {
+export function refuseLargerThan16Bits(entries: Written[]): void {
   const packed = entries.filter(isPacked);
   const bytes = sumOf(packed.flatMap(writtenAs), denseBytes);
   const plain = 2 * sumOf(packed, ({ member }) => countOf(member.values));

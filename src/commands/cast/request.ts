@@ -1,8 +1,6 @@
 /** What `cast` is asked for: one cast, the best of several for each tensor, or a plan's. */
 
 import { type Cast, distinctById, parseCast } from "../../numerics/casts.js";
-import type { SavedPlan } from "../../plan/saved.js";
-import { InputError } from "../../support/errors.js";
 import {
   behaviourOf,
   type CastOptions,
@@ -10,7 +8,9 @@ import {
   type InputOptions,
   type JudgingOptions,
   type Surroundings,
-} from "../options/common.js";
+} from "../../options/common.js";
+import { InputError } from "../../support/errors.js";
+import type { SavedPlan } from "./saved-plan.js";
 
 export type CastCommandOptions = CastOptions &
   InputOptions &
@@ -36,7 +36,7 @@ export async function requestOf(options: CastCommandOptions, { stdin }: Surround
   if (options.plan !== undefined) {
     const clashing = NOT_WITH_A_PLAN.find((flag) => options[flag] !== undefined);
     if (clashing) throw new InputError(`--plan gives each tensor its cast, so --${clashing} has no use with it.`);
-    const plan = await (await import("../../plan/saved.js")).openPlan(options.plan, stdin);
+    const plan = await (await import("./saved-plan.js")).openPlan(options.plan, stdin);
     return { plan, casts: distinctById(plan.tensors.flatMap(({ cast }) => cast ?? [])) };
   }
   if (to === undefined) throw new InputError("cast needs --to <cast>, or --plan <plan.json>.");

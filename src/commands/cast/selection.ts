@@ -1,18 +1,23 @@
 /** Which of a model's tensors get which cast in a checkpoint. */
 
 import type { Filter } from "../../inputs/filter.js";
-import type { FileMember } from "../../inputs/inputs.js";
+import type { FileEntry } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
-import { applyPlan } from "../../plan/applied.js";
-import { type LinearLayer, type LinearLayers, linearLayers, refuseConv1D } from "../../plan/linear-layers.js";
+import type { Model } from "../../output/checkpoint/architecture.js";
+import {
+  type LinearLayer,
+  type LinearLayers,
+  linearLayers,
+  refuseConv1D,
+} from "../../output/checkpoint/linear-layers.js";
+import { refuseUnloadable, verifiedArchitecture } from "../../output/checkpoint/loading.js";
+import { isScaled } from "../../output/checkpoint/packing.js";
+import { type Casts, staysWide, takes16Bits } from "../../output/checkpoint/storage.js";
+import { isCastable } from "../../output/tensor-files/layout.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { listedNames, printable } from "../../support/text.js";
 import { countOf, hasCodes } from "../../tensor/values.js";
-import type { Model } from "../../write/checkpoint/architecture.js";
-import { refuseUnloadable, verifiedArchitecture } from "../../write/checkpoint/loading.js";
-import { isScaled } from "../../write/checkpoint/packing.js";
-import { type Casts, staysWide, takes16Bits } from "../../write/checkpoint/storage.js";
-import { isCastable } from "../../write/layout.js";
+import { applyPlan } from "./applied-plan.js";
 import { refuseMixedSchemes, refuseShortGroups, refuseSplitFusions, refuseSwappedAxes } from "./loadable.js";
 import type { Request } from "./request.js";
 
@@ -39,24 +44,24 @@ function unpackOthers(casts: Casts, { kept }: LinearLayers): Warning[] {
   return others.length > 0 ? [{ file: null, code: "not-packed", message }] : [];
 }
 
-function packableLayers(members: FileMember[], model: Model, isVerified: boolean): LinearLayers {
-  refuseConv1D(members);
+function packableLayers(entries: FileEntry[], model: Model, isVerified: boolean): LinearLayers {
+  refuseConv1D(entries);
   if (isVerified) verifiedArchitecture(model);
-  const { layers, kept } = linearLayers(members, model);
+  const { layers, kept } = linearLayers(entries, model);
   return { kept, layers: layers.filter(({ tensor }) => isCastable(tensor) && countOf(tensor.values) > 0) };
 }
 
 export function selectCasts(
   path: string,
-  members: FileMember[],
+  entries: FileEntry[],
   model: Model,
   { casts: requested, plan }: Request,
   filter: Filter,
   isVerified: boolean,
 ): Selection {
-  const castable = members.filter(isCastable);
+  const castable = entries.filter(isCastable);
   const selected = castable.filter(({ name }) => filter.selects(name));
-  const linear = requested.some(isScaled) ? packableLayers(members, model, isVerified) : undefined;
+  const linear = requested.some(isScaled) ? packableLayers(entries, model, isVerified) : undefined;
   const layers = linear?.layers ?? [];
   const applied = plan && applyPlan(plan, castable, filter.selects);
   const uniform = linear
@@ -69,7 +74,7 @@ export function selectCasts(
     throw new InputError(`nothing to cast in ${printable(path)}: the filters select no ${what}.`);
   }
 
-  const tensors = members.filter(isTensor);
+  const tensors = entries.filter(isTensor);
   refuseShortGroups(casts);
   refuseMixedSchemes(tensors, casts);
   if (isVerified) refuseSwappedAxes(casts);

@@ -1,50 +1,50 @@
 /** `cast -o <file>`: the tensors in one file, each in the type that holds its cast. */
 
 import { filterOf } from "../../inputs/filter.js";
-import { type FileMember, Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
+import { type FileEntry, Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
-import { type Measured, measureMembers } from "../../measure/members.js";
-import { spansWithPeaks } from "../../measure/peak-passes.js";
+import { spansWithAmaxes } from "../../measure/amax-passes.js";
+import { type Measured, measureEntries } from "../../measure/entries.js";
 import { type Threads, withThreads } from "../../measure/threads/threads.js";
 import type { Cast } from "../../numerics/casts.js";
 import { FP32 } from "../../numerics/formats.js";
 import { keepsInf } from "../../numerics/rounder.js";
-import { applyPlan } from "../../plan/applied.js";
+import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../../options/common.js";
+import { judgingOf } from "../../options/judging.js";
+import { checkOutputs, writeWhole } from "../../output/atomic.js";
+import type { Container, OutputTensor } from "../../output/tensor-files/containers.js";
+import { isCastable, layOut, type Placed, writtenDtype } from "../../output/tensor-files/layout.js";
 import type { Judging } from "../../report/assemble.js";
 import { constantKind } from "../../report/constants.js";
 import { storedBits, unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { listedNames, listedWithReasons, printable, quoted } from "../../support/text.js";
-import { checkOutputs, writeWhole } from "../../write/atomic.js";
-import { Notes, outputMetadata, withStoredParts } from "../../write/carried.js";
-import type { Container, OutputTensor } from "../../write/containers.js";
-import { type Choice, type Choices, measureChoices, planAtScaleOne, pooledError } from "../../write/conversion.js";
-import { encodedChunks, Float32Overflow, storedChunks, writtenDtype } from "../../write/encode.js";
-import { isCastable, layOut, type Placed } from "../../write/layout.js";
-import { type CastResult, describe, storedBytesOf } from "../../write/result.js";
-import { conversionWarnings, losesSecondMoments, mergeWarnings, unreadWarnings } from "../../write/warnings.js";
-import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
-import { judgingOf } from "../options/judging.js";
+import { applyPlan } from "./applied-plan.js";
+import { Notes, outputMetadata, withStoredParts } from "./carried.js";
+import { type Choice, type Choices, measureChoices, planAtScaleOne, pooledError } from "./conversion.js";
+import { encodedChunks, Float32Overflow, storedChunks } from "./encode.js";
 import type { CastCommandOptions, Request } from "./request.js";
+import { type CastResult, describe, storedBytesOf } from "./result.js";
+import { conversionWarnings, losesSecondMoments, mergeWarnings, unreadWarnings } from "./warnings.js";
 
 /** A tensor of the output, with its choice unless it stays as stored. */
-type Entry = Placed & { choice?: Choice };
+type Written = Placed & { choice?: Choice };
 
 /** Among these `auto` chooses. One that saves no bytes in the file could only lose something. */
 function isWorthwhile(cast: Cast, measured: Measured): boolean {
   return 8 * writtenDtype(cast).bytes < storedBits(measured) && (measured.inf === 0 || keepsInf(cast));
 }
 
-function writtenAs({ name, member: { values }, choice }: Entry): Omit<OutputTensor, "chunks"> {
+function writtenAs({ name, member: { values }, choice }: Written): Omit<OutputTensor, "chunks"> {
   return { name, dtype: choice ? writtenDtype(choice.cast) : values.dtype, shape: values.shape };
 }
 
-function outputTensor(entry: Entry, threads: Threads, onBytes: (bytes: number) => void): OutputTensor {
+function outputTensor(entry: Written, threads: Threads, onBytes: (bytes: number) => void): OutputTensor {
   const { member, choice } = entry;
   async function* chunks(): AsyncGenerator<Uint8Array> {
     const job = { casts: choice ? [choice.cast] : [], scale: 1 };
-    const spans = await spansWithPeaks(member.values, job.casts, threads, choice?.measured.maxAbs);
+    const spans = await spansWithAmaxes(member.values, job.casts, threads, choice?.measured.maxAbs);
     for await (const piece of choice ? encodedChunks(spans, choice.cast, threads) : storedChunks(spans)) {
       onBytes(piece.length);
       yield piece;
@@ -83,7 +83,7 @@ function spareWarnings(moments: HeldTensor[]): Warning[] {
   return moments.length > 0 ? [{ file: null, code: "second-moment-underflow", message }] : [];
 }
 
-function refuseNothingToCast(path: string, members: FileMember[], constants: Placed[]): void {
+function refuseNothingToCast(path: string, members: FileEntry[], constants: Placed[]): void {
   if (constants.length > 0) {
     throw new InputError(
       `nothing to cast in ${printable(path)}: constants stay as stored, and it has only ${listedNames(constants)}.\n` +
@@ -102,12 +102,12 @@ function refuseNothingToCast(path: string, members: FileMember[], constants: Pla
 async function choose(
   inputs: Inputs,
   selected: HeldTensor[],
-  others: FileMember[],
+  others: FileEntry[],
   { casts, isAuto }: Request,
   judging: Judging,
   threads: number | undefined,
 ): Promise<Choices> {
-  const { tensors: measurements } = await measureMembers(inputs, { casts, scale: 1 }, threads, [
+  const { tensors: measurements } = await measureEntries(inputs, { casts, scale: 1 }, threads, [
     ...selected,
     ...others,
   ]);
@@ -139,7 +139,7 @@ export async function castToFile(
   checkOutputs([output], [...inputs.paths(), options.plan]);
 
   return holding(async (holder) => {
-    const members = await holder.membersOf(inputs);
+    const members = await holder.entriesOf(inputs);
     const { placed, notCarried } = layOut(members, container, output);
     const wanted = members.filter(({ name }) => filter.selects(name));
     const unread = unreadWarnings(skippedAmong(wanted), notCarried);
@@ -165,7 +165,7 @@ export async function castToFile(
     const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
     const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
     const carried = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
-    const entries = carried.map((entry): Entry => ({ ...entry, choice: choiceOf(entry) }));
+    const entries = carried.map((entry): Written => ({ ...entry, choice: choiceOf(entry) }));
     const metadata = outputMetadata(notes.metadata, placed, isCast);
     const tensors = entries.map((entry) => describe(entry, entry.choice, [writtenAs(entry)]));
     const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);

@@ -4,29 +4,28 @@ import { filterOf } from "../../inputs/filter.js";
 import { Inputs } from "../../inputs/inputs.js";
 import { holding, isTensor } from "../../inputs/open-tensors.js";
 import { COMFY_METADATA } from "../../model/quantised.js";
+import { readOptionsOf, type Surroundings, threadsOf } from "../../options/common.js";
+import { checkFolderOutput } from "../../output/atomic.js";
+import { modelIn } from "../../output/checkpoint/architecture.js";
+import { refuseUnread } from "../../output/checkpoint/loading.js";
+import { openModelFolder } from "../../output/checkpoint/model-folder.js";
+import { checkCast } from "../../output/checkpoint/packing.js";
+import { requiredDtype, retiedNames, schemesOf, usualDtype } from "../../output/checkpoint/storage.js";
+import { isPacked, type Written, writtenAs } from "../../output/checkpoint/written.js";
+import { SAFETENSORS } from "../../output/tensor-files/containers.js";
+import { layOut, writtenDtype } from "../../output/tensor-files/layout.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { checkFolderOutput } from "../../write/atomic.js";
-import { Notes } from "../../write/carried.js";
-import { modelIn } from "../../write/checkpoint/architecture.js";
-import { writeCheckpoint } from "../../write/checkpoint/checkpoint.js";
-import { enginesFor } from "../../write/checkpoint/engines.js";
-import { type Entry, isPacked, writtenAs } from "../../write/checkpoint/entries.js";
-import { refuseUnread } from "../../write/checkpoint/loading.js";
-import { otherFiles } from "../../write/checkpoint/model-files.js";
-import { openModelFolder } from "../../write/checkpoint/model-folder.js";
-import { checkCast } from "../../write/checkpoint/packing.js";
-import { chooseFor16Bits, requiredDtype, retiedNames, schemesOf, usualDtype } from "../../write/checkpoint/storage.js";
-import { SAFETENSORS } from "../../write/containers.js";
-import { measureChoices, pooledError } from "../../write/conversion.js";
-import { writtenDtype } from "../../write/encode.js";
-import { layOut } from "../../write/layout.js";
-import { type CastResult, describe, storedBytesOf } from "../../write/result.js";
-import { conversionWarnings } from "../../write/warnings.js";
-import { readOptionsOf, type Surroundings, threadsOf } from "../options/common.js";
+import { Notes } from "./carried.js";
+import { writeCheckpoint } from "./checkpoint/checkpoint.js";
+import { enginesFor } from "./checkpoint/engines.js";
+import { otherFiles } from "./checkpoint/model-files.js";
+import { chooseFor16Bits, measureChoices, pooledError } from "./conversion.js";
 import { refuseLargerThan16Bits } from "./loadable.js";
 import type { CastCommandOptions, Request } from "./request.js";
+import { type CastResult, describe, storedBytesOf } from "./result.js";
 import { selectCasts } from "./selection.js";
+import { conversionWarnings } from "./warnings.js";
 
 export async function castToFolder(
   path: string,
@@ -53,7 +52,7 @@ export async function castToFolder(
   const { copied, left } = otherFiles(model, inputs.paths());
 
   return holding(async (holder) => {
-    const members = await holder.membersOf(inputs);
+    const members = await holder.entriesOf(inputs);
     refuseUnread(members);
     const tensors = members.filter(isTensor);
     const known = modelIn(model.path);
@@ -73,7 +72,7 @@ export async function castToFolder(
     const fused = new Map(layers.map((layer) => [layer.tensor, layer.fused]));
     const entries = placed
       .filter(({ name }) => !retied.has(name))
-      .map(({ name, member }): Entry => {
+      .map(({ name, member }): Written => {
         const cast = casts.get(member) ?? choices.get(member)?.cast;
         return { name, member, cast, fused: fused.get(member), modelDtype };
       });

@@ -42,9 +42,9 @@ async function stepOf(part: string): Promise<Step> {
   if (part === ANY_DEPTH) return ANY_DEPTH;
   if (!/[*?[{]/.test(part)) return { name: part.replace(/\\(.)/g, "$1") };
   // What picomatch would take for a group or a quotation goes into a class of its own.
-  const escaped = part.replace(/\\.|\[(!?)(\]?[^\]]*)\]|([()|"+])/g, (token, negation, members, special) => {
+  const escaped = part.replace(/\\.|\[(!?)(\]?[^\]]*)\]|([()|"+])/g, (token, negation, entries, special) => {
     if (special) return `[${special}]`;
-    return negation ? `[^${members}]` : token;
+    return negation ? `[^${entries}]` : token;
   });
   const matches = await globMatcher(escaped);
   return (name) => name === part || (name.startsWith(".") === part.startsWith(".") && matches(name));

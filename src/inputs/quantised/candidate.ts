@@ -21,9 +21,9 @@ export interface Candidate {
 
 /** The decoders take a part's bytes as they lie. */
 export function partAt({ layer }: Candidate, leaf: string): Part {
-  const member = layer.opened.get(leaf);
-  if (!member) throw quantisedWith(`no ${leaf}`);
-  const { name, values, skip } = member;
+  const entry = layer.opened.get(leaf);
+  if (!entry) throw quantisedWith(`no ${leaf}`);
+  const { name, values, skip } = entry;
   if (!values) throw quantisedWith(`the ${skip?.reason}`);
   if (values.encoding || values.strides || values.bigEndian || values.negated)
     throw new Undecodable("quantised, and stored in shards or as views");

@@ -4,7 +4,7 @@ import { shardNames } from "../../model/files.js";
 import { type Listed, leafOf, prefixOf } from "../../model/quantised.js";
 import { identify, isReadable } from "../../read/identify.js";
 import { headOf } from "../../read/magic.js";
-import type { Member, ReadContext } from "../../read/reader.js";
+import type { Entry, ReadContext } from "../../read/reader.js";
 import { groupBy } from "../../support/collections.js";
 import { indexedPlaces } from "./model-files.js";
 
@@ -14,7 +14,7 @@ export interface Layer {
   prefix: string;
   tensors: Map<string, Listed>;
   /** Those that decoding may need. */
-  opened: Map<string, Member>;
+  opened: Map<string, Entry>;
   /** A shard that holds some of them, and is not there. */
   missingShard?: string;
 }
@@ -28,26 +28,26 @@ interface Layers {
 const SHARD_KINDS = ["safetensors", "zip", "pickle"];
 
 /**
- * The wanted members, which stay open. Undefined if the shard is not there, or is something else, such as a Git LFS
+ * The wanted entries, which stay open. Undefined if the shard is not there, or is something else, such as a Git LFS
  * pointer: reading it in its turn says what.
  */
-async function membersIn(
+async function entriesIn(
   shard: string,
   wants: ReadContext["wants"],
   context: ReadContext,
-): Promise<Member[] | undefined> {
+): Promise<Entry[] | undefined> {
   const source = context.openSibling(shard);
   const kind = source && identify(headOf(source), "");
   if (!source || !isReadable(kind) || !SHARD_KINDS.includes(kind.id)) return undefined;
   // A shard's notes, warnings and progress are told when it is read in its turn.
   const quiet = { ...context, wants, asStored: true, note: undefined, warn: () => {}, advance: () => {} };
-  const members = new Map<string, Member>();
-  for await (const member of (await kind.load()).read(source, quiet)) {
-    const { name, aliasOf } = member;
-    const original = aliasOf === undefined ? member : members.get(aliasOf);
-    if (original && wants(name)) members.set(name, context.held.keep({ ...original, name }));
+  const entries = new Map<string, Entry>();
+  for await (const entry of (await kind.load()).read(source, quiet)) {
+    const { name, aliasOf } = entry;
+    const original = aliasOf === undefined ? entry : entries.get(aliasOf);
+    if (original && wants(name)) entries.set(name, context.held.keep({ ...original, name }));
   }
-  return [...members.values()];
+  return [...entries.values()];
 }
 
 export async function layersOf(own: Listed[], context: ReadContext): Promise<Layers> {
@@ -66,13 +66,13 @@ export async function layersOf(own: Listed[], context: ReadContext): Promise<Lay
   shards.delete(context.fileName);
   let hasUnknownShards = false;
   for (const shard of shards) {
-    const members = await membersIn(shard, (name) => layerLacking(name) !== undefined, context);
-    hasUnknownShards ||= !places && !members;
-    for (const member of members ?? []) {
-      const { name, values } = member;
+    const entries = await entriesIn(shard, (name) => layerLacking(name) !== undefined, context);
+    hasUnknownShards ||= !places && !entries;
+    for (const entry of entries ?? []) {
+      const { name, values } = entry;
       const layer = layerLacking(name);
       layer?.tensors.set(leafOf(name), { name, dtype: values?.dtype, shape: values?.shape ?? [] });
-      layer?.opened.set(leafOf(name), member);
+      layer?.opened.set(leafOf(name), entry);
     }
   }
   for (const { name, shard } of places ?? []) {

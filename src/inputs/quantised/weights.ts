@@ -13,7 +13,7 @@ import {
   packingOf,
   weightNameOf,
 } from "../../model/quantised.js";
-import type { Joined, Listing, Member, ReadContext } from "../../read/reader.js";
+import type { Entry, Joined, Listing, ReadContext } from "../../read/reader.js";
 import { skip, unread } from "../../read/skips.js";
 import { sumOf } from "../../support/collections.js";
 import { product } from "../../tensor/shape.js";
@@ -79,18 +79,18 @@ function whyUnread(layer: Layer, leaf: string, hasScales: boolean, model: Model)
   return isExpected ? "quantised with scales that were not found" : undefined;
 }
 
-function companion(member: Member, partOf: string | undefined, reason: string): Member[] {
-  return [{ ...member, skip: skip("quantisation", reason), partOf }];
+function companion(entry: Entry, partOf: string | undefined, reason: string): Entry[] {
+  return [{ ...entry, skip: skip("quantisation", reason), partOf }];
 }
 
-function bytesOf({ values, skip }: Member): number {
+function bytesOf({ values, skip }: Entry): number {
   return values ? storedBytes(values) : (skip?.bytes ?? 0);
 }
 
 /** What stands for each of a layer's leaves that is not a plain tensor. `weights` are the leaves of its codes. */
-function sortLayer(layer: Layer, weights: Set<string>, model: Model): Map<string, Member[]> {
-  const sorted = new Map<string, Member[]>();
-  const undecoded: { leaf: string; codes: Member; fault?: string }[] = [];
+function sortLayer(layer: Layer, weights: Set<string>, model: Model): Map<string, Entry[]> {
+  const sorted = new Map<string, Entry[]>();
+  const undecoded: { leaf: string; codes: Entry; fault?: string }[] = [];
   const owners: string[] = [];
   for (const [leaf, codes] of layer.opened) {
     if (!weights.has(leaf)) continue;
@@ -126,11 +126,11 @@ function sortLayer(layer: Layer, weights: Set<string>, model: Model): Map<string
   }
 
   const owner = owners.at(0);
-  for (const [leaf, member] of layer.opened) {
-    if (leaf === COMFY_PARTS.marker) sorted.set(leaf, companion(member, undefined, "ComfyUI's marker"));
+  for (const [leaf, entry] of layer.opened) {
+    if (leaf === COMFY_PARTS.marker) sorted.set(leaf, companion(entry, undefined, "ComfyUI's marker"));
     else if (owner === undefined) continue;
-    else if (leaf === COMFY_PARTS.settings) sorted.set(leaf, companion(member, owner, "ComfyUI's settings"));
-    else if (isActivationScale(leaf)) sorted.set(leaf, companion(member, owner, "scale for activations"));
+    else if (leaf === COMFY_PARTS.settings) sorted.set(leaf, companion(entry, owner, "ComfyUI's settings"));
+    else if (isActivationScale(leaf)) sorted.set(leaf, companion(entry, owner, "scale for activations"));
   }
   return sorted;
 }
@@ -155,8 +155,8 @@ export async function joinWeights<Tensor extends Listed>(
     }
     const sorted = sortLayer(layer, weights, model);
     for (const [leaf, tensor] of layer.tensors) {
-      const members = sorted.get(leaf);
-      if (members) joined.set(tensor, members);
+      const entries = sorted.get(leaf);
+      if (entries) joined.set(tensor, entries);
     }
   }
   return joined;

@@ -22,7 +22,7 @@ interface Passes {
   adamSteps(count: number, rate: number, rootFactor: number, eps: number): void;
   prepareUpdates(count: number, fromLater: boolean): void;
   countApplied(count: number, fractionBits: number, minNormal: number): number;
-  countSingleBlocks(before: number, after: number, blocks: number, formats: number, mostPeak: number): number;
+  countSingleBlocks(before: number, after: number, blocks: number, formats: number, mostAmax: number): number;
   countAppliedAny(
     count: number,
     fractionBits: number,

@@ -5,7 +5,7 @@
 
 import type { Cast } from "../../numerics/casts.js";
 import { bfloat16At } from "../../numerics/codes.js";
-import { scaleOfPeak } from "../../numerics/scaling.js";
+import { scaleOfAmax } from "../../numerics/scaling.js";
 import { BFLOAT16 } from "../../tensor/dtypes.js";
 import { tallyCast } from "../scalar.js";
 import { loadKernel, MOST_SCALES, READ_BYTES } from "../simd/kernel.js";
@@ -14,7 +14,7 @@ import type { CastTally } from "../tally.js";
 
 export function hasFewScales({ values, rowLength }: Span, { scaling }: Cast): boolean {
   if (values.dtype.name !== BFLOAT16.name || !scaling) return false;
-  const isRounded = scaling.rule !== "peak" || scaling.scaleFormat !== null;
+  const isRounded = scaling.rule !== "amax" || scaling.scaleFormat !== null;
   return isRounded && rowLength % scaling.columns === 0;
 }
 
@@ -29,13 +29,13 @@ function countUnderScales(span: Span, cast: Cast, lossScale: number, scales: num
     read(span.start + done, piece);
     const end = piece.byteOffset + piece.length;
     for (let at = countGroups(piece.byteOffset, end, groupBytes); at < end; at = countGroups(at, end, groupBytes)) {
-      const [peak] = results;
-      const scale = scaleOfPeak(bfloat16At(peak), span.tensorPeak, cast, lossScale);
+      const [amax] = results;
+      const scale = scaleOfAmax(bfloat16At(amax), span.tensorAmax, cast, lossScale);
       if (!scales.includes(scale)) {
         if (scales.length === MOST_SCALES) return false;
         scales.push(scale);
       }
-      scaleNumbers[peak] = scales.indexOf(scale) + 1;
+      scaleNumbers[amax] = scales.indexOf(scale) + 1;
     }
   }
   return true;

@@ -1,6 +1,6 @@
 /** For 16-bit and 8-bit values: count each bit pattern, and then round each distinct one once. */
 import type { Cast } from "../../numerics/casts.js";
-import { isPerTensor, scaleOfPeak } from "../../numerics/scaling.js";
+import { isPerTensor, scaleOfAmax } from "../../numerics/scaling.js";
 import { valueTable } from "../../tensor/decode.js";
 import { readValues } from "../../tensor/values.js";
 import { tallyCast, tallyValue } from "../scalar.js";
@@ -27,8 +27,8 @@ export function isUniform(cast: Cast): boolean {
 /** `counts` has one for each code of the span's type. The casts must be uniform. */
 export function tallyPatterns(counts: Uint32Array | Float64Array, span: Span, job: Job, tally: Tally): void {
   const { casts, scale: lossScale } = job;
-  const { values, tensorPeak } = span;
-  const scales = casts.map((cast) => (cast.scaling ? scaleOfPeak(tensorPeak, tensorPeak, cast, lossScale) : 1));
+  const { values, tensorAmax } = span;
+  const scales = casts.map((cast) => (cast.scaling ? scaleOfAmax(tensorAmax, tensorAmax, cast, lossScale) : 1));
   const table = valueTable(values.dtype);
   const signBit = counts.length / 2;
   for (let code = 0; code < counts.length; code++) {

@@ -136,7 +136,7 @@ export function castRuns({ cast, edges }: CastPlan, runs: number, block: Prepare
   );
   const isSlight =
     results[0] < block.squares * LEAST_SCALED_ERROR ** 2 || results[2] < block.nonzero * LEAST_SCALED_ERROR;
-  if (isSlight && scaling?.rule === "peak") return false;
+  if (isSlight && scaling?.rule === "amax") return false;
   result.overflow += results[6];
   addCountsAndErrors(block, false, result);
   return true;

@@ -21,7 +21,7 @@ export interface Lanes {
     ftz: boolean,
     scaled: boolean,
   ): void;
-  findRunPeaks(from: number, runs: number): void;
+  findRunAmaxes(from: number, runs: number): void;
   roundRuns(
     from: number,
     runs: number,
@@ -57,15 +57,15 @@ interface Passes {
     bytes: number,
     casts: number,
     lossScale: number,
-    mostPeak: number,
+    mostAmax: number,
     countsPairs: boolean,
   ): number;
-  peakOfBfloat16(from: number, bytes: number): number;
+  amaxOfBfloat16(from: number, bytes: number): number;
   countGroups(from: number, end: number, groupBytes: number): number;
   takeCounts(scaleNumber: number): number;
   widenBfloat16(from: number, count: number): void;
   layRuns(count: number, rowLength: number, width: number, firstRowEnd: number, firstRunEnd: number): number;
-  scaleByPeak(runs: number, lossScale: number, largest: number, towardZero: boolean): void;
+  scaleByAmax(runs: number, lossScale: number, largest: number, towardZero: boolean): void;
   scaleByOctave(runs: number, lossScale: number, topOctave: number, most: number): void;
   scaleInTwoLevels(
     runs: number,
@@ -101,13 +101,13 @@ export interface Kernel extends Passes {
   lookUp(from: number, count: number, values: Float32Array): void;
   buffer: ArrayBuffer;
   results: Float64Array;
-  /** Where a read lands, and where one for peaks does meanwhile. */
+  /** Where a read lands, and where one for amaxes does meanwhile. */
   stored: Uint8Array;
   ahead: Uint8Array;
   copied: Uint8Array;
   singles: Float32Array;
   doubles: Float64Array;
-  runPeaks: Float64Array;
+  runAmaxes: Float64Array;
   runScales: Float64Array;
   codes: Uint8Array;
   weights: Float64Array;
@@ -154,7 +154,7 @@ export function loadKernel(): Kernel {
     copied: new Uint8Array(buffer, at("COPIED"), 4 * BLOCK_LENGTH),
     singles: new Float32Array(buffer, at("SINGLES"), BLOCK_LENGTH),
     doubles: new Float64Array(buffer, at("DOUBLES"), BLOCK_LENGTH),
-    runPeaks: new Float64Array(buffer, at("RUN_PEAKS"), BLOCK_LENGTH),
+    runAmaxes: new Float64Array(buffer, at("RUN_AMAXES"), BLOCK_LENGTH),
     runScales: new Float64Array(buffer, at("RUN_SCALES"), BLOCK_LENGTH),
     codes: new Uint8Array(buffer, at("CODES"), 4 * BLOCK_LENGTH),
     weights: new Float64Array(buffer, at("WEIGHTS"), BLOCK_LENGTH),

@@ -64,14 +64,14 @@ class SimdMeasurer {
     this.tally.nonzero += nonzero;
   }
 
-  /** Gives the kernel a scaled cast's scales, and returns the number of runs. Casts that tile alike share their peaks. */
+  /** Gives the kernel a scaled cast's scales, and returns the number of runs. Casts that tile alike share their amaxes. */
   private findScales(floats: Floats, cast: Cast, block: Block): number {
     const { rows, columns } = this.runsOf ?? {};
     if (rows !== cast.scaling?.rows || columns !== cast.scaling?.columns) {
       this.runs = findRuns(floats, block.start, block.tiles[cast.id]);
       this.runsOf = cast.scaling;
     }
-    scaleRuns(this.runs, cast, block.tensorPeak, this.job.scale);
+    scaleRuns(this.runs, cast, block.tensorAmax, this.job.scale);
     return this.runs;
   }
 

@@ -14,7 +14,7 @@ interface PlainJob {
   /** As the kernel's `plainCasts` start out. */
   casts: Float64Array;
   /** No cast overflows up to this. */
-  mostPeak: number;
+  mostAmax: number;
 }
 
 export const plainJobOf = oncePer((job: Job): PlainJob | undefined => {
@@ -27,13 +27,13 @@ export const plainJobOf = oncePer((job: Job): PlainJob | undefined => {
   plans.forEach(({ cast: { format }, edges }, index) => {
     casts.set([format.fractionBits, format.minNormal, signed(edges.nonzero), signed(edges.normal)], FIELDS * index);
   });
-  return { casts, mostPeak: Math.min(...job.casts.map(({ format }) => format.max)) };
+  return { casts, mostAmax: Math.min(...job.casts.map(({ format }) => format.max)) };
 });
 
 /** Tallies the float32 blocks at the start of `stored`, which lies in the kernel's memory, and gives their bytes. */
 export function measurePlainBlocks(
   stored: Uint8Array,
-  { casts, mostPeak }: PlainJob,
+  { casts, mostAmax }: PlainJob,
   lossScale: number,
   countsPairs: boolean,
   tally: Tally,
@@ -42,7 +42,7 @@ export function measurePlainBlocks(
   const { results, plainCasts: sums } = kernel;
   sums.set(casts);
   const count = tally.casts.length;
-  const bytes = kernel.measurePlainBlocks(stored.byteOffset, stored.length, count, lossScale, mostPeak, countsPairs);
+  const bytes = kernel.measurePlainBlocks(stored.byteOffset, stored.length, count, lossScale, mostAmax, countsPairs);
   tally.count += bytes / 4;
   widenRange(tally, results[0], results[1]);
   addSquares(tally.energy, Math.sqrt(results[2]), 1);

@@ -14,7 +14,7 @@ export function roundBlock(floats: Floats, cast: Cast, block: ScaleContext): voi
   const runs = scaling
     ? findRuns(floats, block.start, block.tiles[cast.id])
     : loadKernel().layRuns(count, count, count, count, count);
-  if (scaling) scaleRuns(runs, cast, block.tensorPeak, 1);
+  if (scaling) scaleRuns(runs, cast, block.tensorAmax, 1);
   lanesOf(floats).roundRuns(
     floats.byteOffset,
     runs,

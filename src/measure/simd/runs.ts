@@ -1,7 +1,7 @@
-/** Has the kernel cut a block into runs, the stretches that share a scale, and find their peaks and scales. */
+/** Has the kernel cut a block into runs, the stretches that share a scale, and find their amaxes and scales. */
 import type { Cast } from "../../numerics/casts.js";
 import { powerOfTwo } from "../../numerics/powers.js";
-import { lossScaledPeak, type Tiles, tensorScaleOf } from "../../numerics/scaling.js";
+import { lossScaledAmax, type Tiles, tensorScaleOf } from "../../numerics/scaling.js";
 import { forEachRun, type Tiling } from "../../numerics/tiling.js";
 import { type Floats, lanesOf } from "./floats.js";
 import { loadKernel } from "./kernel.js";
@@ -18,31 +18,31 @@ function layRuns({ rowLength, tileWidth }: Tiling, start: number, count: number)
   );
 }
 
-/** Leaves the peaks in the kernel's `runPeaks`, and gives the number of runs. */
+/** Leaves the amaxes in the kernel's `runAmaxes`, and gives the number of runs. */
 export function findRuns(floats: Floats, start: number, { tiling, known }: Tiles): number {
   const runs = layRuns(tiling, start, floats.length);
   if (!known) {
-    lanesOf(floats).findRunPeaks(floats.byteOffset, runs);
+    lanesOf(floats).findRunAmaxes(floats.byteOffset, runs);
     return runs;
   }
-  const { runPeaks } = loadKernel();
+  const { runAmaxes } = loadKernel();
   let run = 0;
   forEachRun(tiling, start, floats.length, (_from, _to, tile) => {
-    runPeaks[run++] = known.peaks[tile - known.first];
+    runAmaxes[run++] = known.amaxes[tile - known.first];
   });
   return runs;
 }
 
-/** Turns the peaks of the runs into a scaled cast's scales. */
-export function scaleRuns(runs: number, cast: Cast, tensorPeak: number, lossScale: number): void {
+/** Turns the amaxes of the runs into a scaled cast's scales. */
+export function scaleRuns(runs: number, cast: Cast, tensorAmax: number, lossScale: number): void {
   const kernel = loadKernel();
   const { format, scaling } = cast;
-  if (scaling?.rule !== "peak") {
+  if (scaling?.rule !== "amax") {
     const most = scaling?.rule === "octave-up" ? format.max : Infinity;
     kernel.scaleByOctave(runs, lossScale, powerOfTwo(format.maxExponent), most);
   } else if (scaling.scaleFormat) {
     const { fractionBits, minNormal, minSubnormal, max } = scaling.scaleFormat;
-    const tensorScale = tensorScaleOf(lossScaledPeak(tensorPeak, lossScale), format, scaling.scaleFormat);
+    const tensorScale = tensorScaleOf(lossScaledAmax(tensorAmax, lossScale), format, scaling.scaleFormat);
     kernel.scaleInTwoLevels(runs, lossScale, format.max, tensorScale, fractionBits, minNormal, minSubnormal, max);
-  } else kernel.scaleByPeak(runs, lossScale, format.max, cast.rounding === "toward-zero");
+  } else kernel.scaleByAmax(runs, lossScale, format.max, cast.rounding === "toward-zero");
 }

@@ -5,17 +5,17 @@ import { listZip } from "../../bytes/zip.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { headOf, isNpy, isPickle, isZip, KERAS_WEIGHTS, TORCH_PICKLE } from "../magic.js";
 import * as npy from "../numpy/npy.js";
-import { npzMembers } from "../numpy/npz.js";
+import { npzEntries } from "../numpy/npz.js";
 import { trailingBytes } from "../other-data.js";
-import { aliasMember, type Member, type ReadContext, type SavedRecord } from "../reader.js";
+import { aliasEntry, type Entry, type ReadContext, type SavedRecord } from "../reader.js";
 import { endsInLaterZip, zipExtent } from "./zip-extent.js";
 
-async function* zipMembers(archive: Source, context: ReadContext): AsyncGenerator<Member> {
+async function* zipMembers(archive: Source, context: ReadContext): AsyncGenerator<Entry> {
   const members = await listZip(archive);
   const has = (pattern: RegExp): boolean => members.some(({ name }) => pattern.test(name));
   if (has(TORCH_PICKLE)) yield* (await import("../pickle/files.js")).torchZipMembers(archive, members, "", context);
-  else if (has(KERAS_WEIGHTS)) yield* (await import("../hdf5/members.js")).kerasMembers(archive, members, context);
-  else yield* npzMembers(archive, members, context);
+  else if (has(KERAS_WEIGHTS)) yield* (await import("../hdf5/entries.js")).kerasEntries(archive, members, context);
+  else yield* npzEntries(archive, members, context);
 }
 
 function zipRecord(file: Source, start: number): SavedRecord {
@@ -34,7 +34,7 @@ async function recordAt(file: Source, start: number): Promise<SavedRecord> {
   return (await import("../pickle/files.js")).pickleRecord(rest, start === 0);
 }
 
-async function* numbered(record: SavedRecord, index: number, context: ReadContext): AsyncGenerator<Member> {
+async function* numbered(record: SavedRecord, index: number, context: ReadContext): AsyncGenerator<Entry> {
   const full = (name: string): string => (name === "" ? String(index) : `${index}.${name}`);
   const { wants, note } = context;
   const inner: ReadContext = {
@@ -44,13 +44,13 @@ async function* numbered(record: SavedRecord, index: number, context: ReadContex
   };
   for await (const member of record.read(inner)) {
     const name = full(member.name);
-    if (member.aliasOf !== undefined) yield aliasMember(name, full(member.aliasOf));
+    if (member.aliasOf !== undefined) yield aliasEntry(name, full(member.aliasOf));
     else yield { ...member, name, partOf: member.partOf && full(member.partOf) };
   }
 }
 
 /** Where there are several records, their members' names start with 0, 1 and so on. */
-export async function* read(file: Source, context: ReadContext): AsyncGenerator<Member> {
+export async function* read(file: Source, context: ReadContext): AsyncGenerator<Entry> {
   for (let index = 0, start = 0; ; index++) {
     checkLimit(file.label, LIMITS.tensors, index);
     const label = index === 0 ? file.label : `save ${index + 1} in ${file.label}`;

@@ -43,7 +43,7 @@ export function endsInLaterZip(file: Source): boolean {
   return (lastExtent(file)?.base ?? 0) > 0;
 }
 
-/** The usual case, which needs no search: the last record is that of a zip whose first member starts the file. */
+/** The usual case, which needs no search: the last record is that of a zip whose first entry starts the file. */
 function onlyZip(file: Source): Extent | undefined {
   const last = lastExtent(file);
   if (last?.base !== 0) return undefined;

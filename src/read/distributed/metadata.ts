@@ -25,7 +25,7 @@ export interface Piece {
   place: Place;
 }
 
-export interface Entry {
+export interface Listed {
   name: string;
   /** Absent for a Python object, which is one piece. */
   tensor?: { dtype: string; shape: number[] };
@@ -33,7 +33,7 @@ export interface Entry {
 }
 
 export interface Metadata {
-  entries: Entry[];
+  entries: Listed[];
   /** All that the ranks wrote, with the copies and the empty chunks that no entry needs. */
   places: Place[];
   /** The tensors that more than one rank saved. */
@@ -90,7 +90,7 @@ function dtypeOf(description: Pickled): string | undefined {
 }
 
 /** Takes each place that it uses out of `places`, so that none serves twice. */
-function entryOf(name: string, description: Pickled, places: Map<string, Place>, label: string): Entry {
+function entryOf(name: string, description: Pickled, places: Map<string, Place>, label: string): Listed {
   const piece = (offsets: number[], sizes: number[]): Piece => {
     const place = places.get(keyOf(name, offsets));
     if (!place)
@@ -119,7 +119,7 @@ function entryOf(name: string, description: Pickled, places: Map<string, Place>,
 }
 
 class Gathering {
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, Listed>();
   readonly places: Place[] = [];
   readonly repeated = new Set<string>();
   private readonly taken = new Set<string>();
@@ -141,7 +141,7 @@ class Gathering {
       throw damagedCheckpoint(label, `a chunk of ${quoted(orphan.replace(/^.*?\//, ""))} belongs to no tensor`);
   }
 
-  private merge({ name, tensor, pieces }: Entry, label: string): void {
+  private merge({ name, tensor, pieces }: Listed, label: string): void {
     const entry = this.entries.get(name) ?? { name, tensor, pieces: [] };
     this.entries.set(name, entry);
     if (entry.tensor?.dtype !== tensor?.dtype || !sameShape(entry.tensor?.shape ?? [], tensor?.shape ?? []))

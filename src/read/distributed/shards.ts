@@ -6,8 +6,8 @@ import { InputError } from "../../support/errors.js";
 import { quoted } from "../../support/text.js";
 import { headOf, isSafetensors } from "../magic.js";
 import { trailingBytes } from "../other-data.js";
-import type { Member, ReadContext } from "../reader.js";
-import { contentsOf, plainMember, type StoredTensor } from "../safetensors.js";
+import type { Entry, ReadContext } from "../reader.js";
+import { contentsOf, plainEntry, type StoredTensor } from "../safetensors.js";
 import { skip, unread } from "../skips.js";
 import { METADATA_NAMES } from "./file-names.js";
 import { damagedCheckpoint, type Place } from "./metadata.js";
@@ -24,7 +24,7 @@ function holdsNothing(source: Source): boolean {
 }
 
 /** A shard that no metadata has claimed: it is left from an earlier save into the same folder, or its metadata is gone. */
-export function strayShard(source: Source, { fileName: name, openSibling }: ReadContext): Member[] {
+export function strayShard(source: Source, { fileName: name, openSibling }: ReadContext): Entry[] {
   if (!METADATA_NAMES.some(openSibling)) {
     throw new InputError(
       `${source.label} is a shard of a distributed checkpoint, and the .metadata file that describes it is missing.\n` +
@@ -37,7 +37,7 @@ export function strayShard(source: Source, { fileName: name, openSibling }: Read
 
 export class Shards {
   /** Stands for the bytes that no chunk takes. */
-  readonly leftOver: Member[] = [];
+  readonly leftOver: Entry[] = [];
   private readonly shards = new Map<string, Shard>();
 
   /** Opens every shard, and checks that it holds all that it should. */
@@ -82,12 +82,12 @@ export class Shards {
   }
 
   /** Undefined unless the chunk of `name` at this place is in safetensors. */
-  safetensorsChunk(name: string, { shard, offset }: Place): Member | undefined {
+  safetensorsChunk(name: string, { shard, offset }: Place): Entry | undefined {
     const { safetensors } = this.shards.get(shard) as Shard;
     if (safetensors?.offset !== offset) return undefined;
     const tensor = safetensors.tensors.get(name);
     if (!tensor) throw damagedCheckpoint(this.label, `${quoted(shard)} does not hold ${quoted(name)}`);
-    return plainMember(tensor);
+    return plainEntry(tensor);
   }
 
   bytesAt(name: string, { shard, offset, length }: Place): Source {

@@ -1,6 +1,6 @@
 /**
  * The HDF5 library, with one source as all that it can see. This is h5wasm's build for browsers, whose file system is in
- * memory, so no link or external storage in a file can reach the disk. It also lets a pipe or a zip's member be read.
+ * memory, so no link or external storage in a file can reach the disk. It also lets a pipe or a zip's entry be read.
  */
 
 import { ready } from "h5wasm";

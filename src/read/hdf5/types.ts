@@ -13,7 +13,7 @@ const LAST_BUILT_IN_FILTER = 6;
 
 function holdsFloats({ type, compound_type, array_type, vlen_type }: Metadata): boolean {
   const inner = [...(compound_type?.members ?? []), array_type, vlen_type];
-  return type === CLASS.float || type === CLASS.complex || inner.some((member) => member && holdsFloats(member));
+  return type === CLASS.float || type === CLASS.complex || inner.some((entry) => entry && holdsFloats(entry));
 }
 
 /** h5py saves a complex number as a record of "r" and "i". */

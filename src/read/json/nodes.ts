@@ -14,7 +14,7 @@ export type Node = (
   | Tensor
   | { kind: "group"; children: [key: string, node: Node][] }
   | { kind: "skipped"; skip: Skip }
-  /** An error, but only for someone who selects this member. */
+  /** An error, but only for someone who selects this entry. */
   | { kind: "faulty"; fault: () => string }
 ) & {
   /** A record's own name, which replaces its index in a list. */

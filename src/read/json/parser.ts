@@ -19,7 +19,7 @@ function opensContainer(byte: number): boolean {
 }
 
 export class Parser {
-  /** The members of every object so far. Each costs memory until the end. */
+  /** The entries of every object so far. Each costs memory until the end. */
   private members = 0;
 
   constructor(

@@ -1,4 +1,4 @@
-/** Decides what a JSON object is: a `{ shape, data }` record, or a group of named members. */
+/** Decides what a JSON object is: a `{ shape, data }` record, or a group of named entries. */
 
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, shapeText } from "../../support/text.js";

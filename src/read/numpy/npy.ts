@@ -9,7 +9,7 @@ import { fortranStrides, isSize, product } from "../../tensor/shape.js";
 import { headOf, isNpy, NPY_MAGIC } from "../magic.js";
 import { trailingBytes } from "../other-data.js";
 import type { Pickled } from "../pickle/objects.js";
-import { dotted, type Member, type ReadContext } from "../reader.js";
+import { dotted, type Entry, type ReadContext } from "../reader.js";
 import { skip } from "../skips.js";
 import { type Element, parseDescr, skipOfElement } from "./descr.js";
 
@@ -82,30 +82,30 @@ function dataOf(record: Source, { element, shape, length }: Header): Source {
   throw cutShort(record.label, `: ${need}, and ${grouped(present)} follow the header`);
 }
 
-function arrayMember(name: string, { element, shape, fortranOrder }: Header, source: Source): Member {
+function arrayEntry(name: string, { element, shape, fortranOrder }: Header, source: Source): Entry {
   const { dtype, bigEndian } = element;
   if (!dtype) return { name, skip: skipOfElement(element, source.size) };
   const strides = fortranOrder ? fortranStrides(shape) : undefined;
   return { name, values: { dtype, shape, source, strides, bigEndian } };
 }
 
-async function* objectMembers(
+async function* objectEntries(
   name: string,
   root: Pickled,
   source: Source,
   context: ReadContext,
-): AsyncGenerator<Member> {
-  const { pickledMembers } = await import("../pickle/members.js");
+): AsyncGenerator<Entry> {
+  const { pickledEntries } = await import("../pickle/entries.js");
   let found = false;
-  for await (const member of pickledMembers(root, name, { source, context })) {
+  for await (const entry of pickledEntries(root, name, { source, context })) {
     found = true;
-    yield member;
+    yield entry;
   }
   if (!found && name !== "") yield { name, skip: skip("not-floating", "Python objects, without arrays") };
 }
 
-/** The members of one NPY file, whose lone array is called `name`. Appended arrays are numbered. */
-export async function* read(source: Source, context: ReadContext, name = ""): AsyncGenerator<Member> {
+/** The entries of one NPY file, whose lone array is called `name`. Appended arrays are numbered. */
+export async function* read(source: Source, context: ReadContext, name = ""): AsyncGenerator<Entry> {
   let record = source;
   for (let index = 0; ; index++) {
     const header = readHeader(record);
@@ -116,8 +116,8 @@ export async function* read(source: Source, context: ReadContext, name = ""): As
     const rest = slice(record, header.length + data.size);
     const more = isNpy(headOf(rest));
     const recordName = more || index > 0 ? dotted(name, index) : name;
-    if (pickle) yield* objectMembers(recordName, pickle.root, data, context);
-    else yield arrayMember(recordName, header, data);
+    if (pickle) yield* objectEntries(recordName, pickle.root, data, context);
+    else yield arrayEntry(recordName, header, data);
     if (!more) return yield* trailingBytes(rest, name, name === "" ? "the array" : quoted(name), context);
     record = rest;
   }

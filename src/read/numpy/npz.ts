@@ -4,7 +4,7 @@ import { availableParallelism } from "node:os";
 import { release, type Source } from "../../bytes/source.js";
 import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
 import { isNpy } from "../magic.js";
-import type { Member, ReadContext } from "../reader.js";
+import type { Entry, ReadContext } from "../reader.js";
 import { skipOfZipMember } from "../zip-members.js";
 import * as npy from "./npy.js";
 
@@ -12,7 +12,7 @@ import * as npy from "./npy.js";
 const MOST_OPEN_MEMBERS = 4;
 
 /** A failure is held as data, so that it is raised in its member's turn. */
-type Opened = Member & { source?: Source; failure?: unknown };
+type Opened = Entry & { source?: Source; failure?: unknown };
 
 async function open(archive: Source, member: ZipMember, context: ReadContext): Promise<Opened> {
   const name = member.name.replace(/\.npy$/, "");
@@ -27,7 +27,7 @@ async function open(archive: Source, member: ZipMember, context: ReadContext): P
   }
 }
 
-export async function* npzMembers(archive: Source, members: ZipMember[], context: ReadContext): AsyncGenerator<Member> {
+export async function* npzEntries(archive: Source, members: ZipMember[], context: ReadContext): AsyncGenerator<Entry> {
   const width = Math.min(availableParallelism(), MOST_OPEN_MEMBERS);
   const opening: Promise<Opened>[] = [];
   try {

@@ -5,7 +5,7 @@ import { groupBy, sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, quoted } from "../../support/text.js";
 import { isPadding } from "../other-data.js";
-import type { Member, ReadContext } from "../reader.js";
+import type { Entry, ReadContext } from "../reader.js";
 import { skip } from "../skips.js";
 import type { External } from "./tensors.js";
 
@@ -40,7 +40,7 @@ function unusedBytes(file: Source, uses: External[]): number {
  * What no tensor takes is listed, but is not `unread`, as it is no part of the model. Sound models have it: `onnx.save`
  * adds to a file that is there already, and several models can share one.
  */
-export function* unusedExternalData(externals: External[], context: ReadContext): Generator<Member> {
+export function* unusedExternalData(externals: External[], context: ReadContext): Generator<Entry> {
   for (const [name, uses] of groupBy(externals, ({ location }) => location)) {
     const file = context.openSibling(name);
     const bytes = file ? unusedBytes(file, uses) : 0;

@@ -10,13 +10,13 @@ const NEWLINE = 0x0a;
 export class Cursor extends Walk {
   constructor(
     source: Source,
-    private readonly wayOut?: string,
+    private readonly hint?: string,
   ) {
     super(source, "pickle");
   }
 
   override damaged(why: string): InputError {
-    return damagedPickle(this.source.label, `${why}, at byte ${this.position}`, this.wayOut);
+    return damagedPickle(this.source.label, `${why}, at byte ${this.position}`, this.hint);
   }
 
   override need(end: number): void {

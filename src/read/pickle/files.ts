@@ -3,11 +3,11 @@
 import { release, retain, type Source, slice } from "../../bytes/source.js";
 import { openMember, peekMember, type ZipMember } from "../../bytes/zip.js";
 import { TORCH_PICKLE } from "../magic.js";
-import { dotted, type Member, type ReadContext, type SavedRecord } from "../reader.js";
+import { dotted, type Entry, type ReadContext, type SavedRecord } from "../reader.js";
 import { skipOfZipMember } from "../zip-members.js";
+import { pickledEntries } from "./entries.js";
 import { isLegacyMagic, readLegacy } from "./legacy.js";
 import { unpickle } from "./machine.js";
-import { pickledMembers } from "./members.js";
 import type { Pickled } from "./objects.js";
 import type { PickleFile } from "./opener.js";
 
@@ -26,7 +26,7 @@ export async function* torchZipMembers(
   members: ZipMember[],
   name: string,
   context: ReadContext,
-): AsyncGenerator<Member> {
+): AsyncGenerator<Entry> {
   const folder = members.find((member) => TORCH_PICKLE.test(member.name))?.name.replace(/data\.pkl$/, "") ?? "";
   const byName = new Map(members.map((member) => [member.name, member]));
   const others = new Set(members);
@@ -49,7 +49,7 @@ export async function* torchZipMembers(
     const source = { ...(await openMember(archive, pickleMember, context)), label: archive.label };
     try {
       const partName = part === "data" ? name : dotted(name, part);
-      yield* pickledMembers(unpickle(source).root, partName, { source, context, storages: { open, sizes, bigEndian } });
+      yield* pickledEntries(unpickle(source).root, partName, { source, context, storages: { open, sizes, bigEndian } });
     } finally {
       release(source);
     }
@@ -62,7 +62,7 @@ export async function* torchZipMembers(
 }
 
 function recordOf(root: Pickled, source: Source, storages?: PickleFile["storages"]): SavedRecord {
-  return { length: source.size, read: (context) => pickledMembers(root, "", { source, context, storages }) };
+  return { length: source.size, read: (context) => pickledEntries(root, "", { source, context, storages }) };
 }
 
 /** The plain pickle or the legacy checkpoint at the start of `source`. */

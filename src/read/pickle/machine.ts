@@ -229,9 +229,9 @@ export interface Pickle {
   persistentIds: PyObject[];
 }
 
-/** Reads the pickle at the start of `source`. `wayOut` is said if it is damaged. */
-export function unpickle(source: Source, wayOut?: string): Pickle {
-  const cursor = new Cursor(source, wayOut);
+/** Reads the pickle at the start of `source`. `hint` is said if it is damaged. */
+export function unpickle(source: Source, hint?: string): Pickle {
+  const cursor = new Cursor(source, hint);
   const machine = new Machine(cursor);
   for (let operations = 0; operations < LIMITS.pickleOperations.most; operations++) {
     const opcode = cursor.byte();

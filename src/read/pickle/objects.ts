@@ -71,6 +71,6 @@ export function sizesOf(value: Pickled | undefined): number[] | undefined {
   return sizes?.every(isSize) ? sizes : undefined;
 }
 
-export function damagedPickle(label: string, why: string, wayOut?: string): InputError {
-  return new InputError(`${label} has a damaged pickle: ${why}.${wayOut ? `\n${wayOut}` : ""}`);
+export function damagedPickle(label: string, why: string, hint?: string): InputError {
+  return new InputError(`${label} has a damaged pickle: ${why}.${hint ? `\n${hint}` : ""}`);
 }

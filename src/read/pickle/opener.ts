@@ -7,7 +7,7 @@ import { byteSize, quoted } from "../../support/text.js";
 import { type Dense, denseBytes, sizeFault } from "../../tensor/dense.js";
 import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
 import type { Values } from "../../tensor/values.js";
-import { aliasMember, type Member, type ReadContext } from "../reader.js";
+import { aliasEntry, type Entry, type ReadContext } from "../reader.js";
 import { unread } from "../skips.js";
 import { openBytes } from "./byte-strings.js";
 import type { Leaf } from "./leaves.js";
@@ -39,7 +39,7 @@ export class Opener {
   private readonly views = new Map<string, string>();
   private readonly storagesSeen = new Set<string>();
   private readonly budget: { bytes: number };
-  /** Whatever the last member needed. Views of one storage usually come together, and then share it. */
+  /** Whatever the last entry needed. Views of one storage usually come together, and then share it. */
   private current?: { key?: string; source: Source };
 
   constructor(private readonly file: PickleFile) {
@@ -91,8 +91,8 @@ export class Opener {
     return { id, source: storages.get(id.key) };
   }
 
-  /** A part of a larger member, which may be shared with others. It stays open until the file has been read. */
-  async part(tensor: PyObject, name: string): Promise<Member> {
+  /** A part of a larger entry, which may be shared with others. It stays open until the file has been read. */
+  async part(tensor: PyObject, name: string): Promise<Entry> {
     return this.file.context.held.keep(await this.tensor(tensor, name, new Map()));
   }
 
@@ -111,7 +111,7 @@ export class Opener {
   }
 
   /** `views` has the names of the views that have come before. */
-  private async tensor(tensor: PyObject, name: string, views: Map<string, string>): Promise<Member> {
+  private async tensor(tensor: PyObject, name: string, views: Map<string, string>): Promise<Entry> {
     const view = viewOf(tensor, name, this.label);
     const { id, source } = await this.identify(view.storage, name);
     const dtype = view.dtypeName ? findDtype("name", view.dtypeName) : id.dtype;
@@ -123,14 +123,14 @@ export class Opener {
     const { offset, layout, negated } = view;
     const identity = [id.key, dtype.name, offset, layout?.shape, layout?.strides, negated].join("/");
     const twin = views.get(identity);
-    if (twin !== undefined) return aliasMember(name, twin);
+    if (twin !== undefined) return aliasEntry(name, twin);
     views.set(identity, name);
     const values = valuesOfView(view, dtype, source ?? (await this.storage(id, name)), name, this.label);
     this.spend(name, denseBytes(values));
     return { name, values: { ...values, bigEndian: this.file.storages?.bigEndian } };
   }
 
-  private async array({ element, shape, strides, data }: PickledArray, name: string): Promise<Member> {
+  private async array({ element, shape, strides, data }: PickledArray, name: string): Promise<Entry> {
     if (!element?.dtype || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
     const { dtype, bigEndian } = element;
     const source = await this.bytes(data, name);
@@ -139,17 +139,17 @@ export class Opener {
     return { name, values: { dtype, shape, source, strides, bigEndian } };
   }
 
-  private async list(list: PyObject, shape: number[], name: string): Promise<Member> {
+  private async list(list: PyObject, shape: number[], name: string): Promise<Entry> {
     this.spend(name, REPEATS.factor * denseBytes({ dtype: FLOAT64, shape }));
     const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
     this.hold(source);
     return { name, values: { dtype: FLOAT64, shape, source } };
   }
 
-  async open(leaf: Leaf): Promise<Member> {
+  async open(leaf: Leaf): Promise<Entry> {
     const { name } = leaf;
     if (leaf.kind === "skipped") return { name, skip: leaf.skip };
-    if (leaf.kind === "alias") return aliasMember(name, leaf.of);
+    if (leaf.kind === "alias") return aliasEntry(name, leaf.of);
     if (!this.file.context.wants(name)) return { name };
     if (leaf.kind === "tensor") return this.tensor(leaf.object, name, this.views);
     if (leaf.kind === "affine") {

@@ -21,7 +21,7 @@ export function storageType(storageClass: Global): string {
 
 /** Counts each byte once, for the first object that claims it, so that sharing costs no time and sizes add up. */
 export class Payloads {
-  /** The keys of the storages that some member stands for. */
+  /** The keys of the storages that some entry stands for. */
   readonly storages = new Set<string>();
   private readonly seen = new Set<object>();
 

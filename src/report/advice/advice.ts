@@ -21,7 +21,7 @@ function summaryOfStep({ step, tensors, window }: Step): NonNullable<Advice["ste
     step,
     log2Min: window?.log2Min ?? null,
     log2Max: window?.log2Max ?? null,
-    maxAbs: narrowed.reduce((peak, { maxAbs }) => Math.max(peak, maxAbs), 0),
+    maxAbs: narrowed.reduce((amax, { maxAbs }) => Math.max(amax, maxAbs), 0),
     nonFinite: sumOf(tensors, ({ nan }) => nan) + sumOf(narrowed, ({ inf }) => inf),
   };
 }

@@ -1,11 +1,11 @@
 /** Which cast to use: for all the tensors together, and for each by itself. */
 
-import { type CastFigures, fits } from "../../measure/figures.js";
+import { type CastStats, fits } from "../../measure/stats.js";
 import { type Cast, clamps } from "../../numerics/casts.js";
 import { keepsInf } from "../../numerics/rounder.js";
 import { oncePer } from "../../support/collections.js";
 import { unreadShare } from "../coverage.js";
-import { estimatedFigures } from "../estimates.js";
+import { estimatedStats } from "../estimates.js";
 import { hasOverflowed } from "../noise.js";
 import type { Advice, Tensor } from "../schema.js";
 import {
@@ -30,12 +30,12 @@ export interface Standing {
 }
 
 /** A gradient's figures at the recommended loss scale. They are estimates, unless it was measured there. */
-export function figuresAtRecommended(tensor: Tensor, cast: Cast, situation: Situation): CastFigures {
+export function statsAtRecommended(tensor: Tensor, cast: Cast, situation: Situation): CastStats {
   const measured = tensor.casts[cast.id];
   const measuredAt = Math.log2(scaleOf(tensor, situation));
   const log2Scale = recommendedLog2Scale(tensor, situation);
   if (log2Scale === measuredAt) return measured;
-  const estimate = estimatedFigures(tensor, cast, 2 ** log2Scale);
+  const estimate = estimatedStats(tensor, cast, 2 ** log2Scale);
   // Scaling up by a power of two keeps an exact value exact.
   const staysExact = measured.verdict === "exact" && Number.isInteger(measuredAt) && log2Scale > measuredAt;
   return staysExact ? { ...estimate, verdict: "exact", error: measured.error } : estimate;
@@ -55,9 +55,9 @@ function standingOf(cast: Cast, tensors: readonly Tensor[], situation: Situation
   for (const tensor of tensors) {
     if (spoilsInf(cast, tensor)) standing.qualifies = false;
     const rescaled = window !== undefined && isScaled(tensor);
-    const figures = rescaled ? figuresAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
-    if (overflowOnly.has(tensor) && !hasOverflowed(tensor, figures)) continue;
-    const { verdict, error } = figures;
+    const stats = rescaled ? statsAtRecommended(tensor, cast, situation) : tensor.casts[cast.id];
+    if (overflowOnly.has(tensor) && !hasOverflowed(tensor, stats)) continue;
+    const { verdict, error } = stats;
     const l2 = error?.l2 ?? Infinity;
     standing.qualifies &&= (rescaled || fits(verdict)) && l2 <= budget;
     if (l2 > standing.worstError) {

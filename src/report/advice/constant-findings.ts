@@ -1,6 +1,6 @@
 /** Findings about masks and constants, which need other treatment than the weights. */
 
-import { fits } from "../../measure/figures.js";
+import { fits } from "../../measure/stats.js";
 import { type Cast, castLabel } from "../../numerics/casts.js";
 import { FP16, FP32 } from "../../numerics/formats.js";
 import { figure, listed } from "../../support/text.js";
@@ -32,14 +32,14 @@ const MASK_CONSTANTS = [
 /** Real values do not leave this many octaves empty below their largest. */
 const MASK_GAP = 4;
 
-function isNearMaskConstant(peak: number): boolean {
-  return MASK_CONSTANTS.some((constant) => Math.abs(peak / constant - 1) < 0.01);
+function isNearMaskConstant(amax: number): boolean {
+  return MASK_CONSTANTS.some((constant) => Math.abs(amax / constant - 1) < 0.01);
 }
 
 function isMask(tensor: Tensor, casts: readonly Cast[]): boolean {
   const overflowing = casts.filter(({ id }) => tensor.casts[id].verdict === "overflow");
-  const peakIsPositive = ({ id }: Cast): boolean => tensor.casts[id].firstOverflow?.value === tensor.maxAbs;
-  if (overflowing.length === 0 || overflowing.some(peakIsPositive)) return false;
+  const amaxIsPositive = ({ id }: Cast): boolean => tensor.casts[id].firstOverflow?.value === tensor.maxAbs;
+  if (overflowing.length === 0 || overflowing.some(amaxIsPositive)) return false;
   const [next, top] = [-Infinity, ...octavesOf(tensor)].slice(-2);
   return top - next > MASK_GAP;
 }

@@ -102,7 +102,7 @@ export const secondMomentUnderflow: Rule = ({ tensors, casts }) => {
   const moments = secondMoments(tensors);
   const all = sumOf(moments, ({ nonzero }) => nonzero);
   const sentence = ({ id, ftz }: Cast): string | false => {
-    const lost = sumOf(moments, ({ casts: { [id]: figures } }) => figures.underflow + (ftz ? figures.subnormal : 0));
+    const lost = sumOf(moments, ({ casts: { [id]: stats } }) => stats.underflow + (ftz ? stats.subnormal : 0));
     return (
       lost > 0 && `In ${castLabel(id)}, ${countAndShare(lost, all)} of Adam's second moments (exp_avg_sq) become zero.`
     );

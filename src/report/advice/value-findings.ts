@@ -1,6 +1,6 @@
 /** Findings about the values themselves, and what the casts do to them. */
 
-import { fits } from "../../measure/figures.js";
+import { fits } from "../../measure/stats.js";
 import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import { isPerTensor } from "../../numerics/scaling.js";
@@ -82,23 +82,23 @@ export const vanishingCluster: Rule = ({ tensors, casts }) => {
 
 export const thinHeadroom: Rule = (situation) => {
   if (situation.isBrokenRun) return false;
-  const peakOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
+  const amaxOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
   const leastMax = Math.min(...situation.casts.map(({ format, scaling }) => (scaling ? Infinity : format.max)));
   const large = situation.tensors.filter(
     (tensor) =>
-      peakOf(tensor) * 2 ** THIN_HEADROOM > leastMax && !isAtChosenScale(tensor) && !situation.constants.has(tensor),
+      amaxOf(tensor) * 2 ** THIN_HEADROOM > leastMax && !isAtChosenScale(tensor) && !situation.constants.has(tensor),
   );
   const sentence = (cast: Cast): string | false => {
     if (cast.scaling) return false;
     const near = large.filter(
       (tensor) =>
-        peakOf(tensor) * 2 ** THIN_HEADROOM > cast.format.max &&
+        amaxOf(tensor) * 2 ** THIN_HEADROOM > cast.format.max &&
         tensor.casts[cast.id].overflow === 0 &&
-        headroom(peakOf(tensor), cast) < THIN_HEADROOM,
+        headroom(amaxOf(tensor), cast) < THIN_HEADROOM,
     );
     if (near.length === 0) return false;
-    const nearest = greatest(near, peakOf);
-    const reach = `${figure(peakOf(nearest))}${scaleOf(nearest, situation) === 1 ? "" : " once scaled"}`;
+    const nearest = greatest(near, amaxOf);
+    const reach = `${figure(amaxOf(nearest))}${scaleOf(nearest, situation) === 1 ? "" : " once scaled"}`;
     return `${placeText(nearest)} reaches ${reach}, under ${THIN_HEADROOM} octaves below ${castLabel(cast.id)}'s largest value, ${figure(cast.format.max)}.`;
   };
   return forCasts(situation.casts, sentence, "Another batch or step could overflow.");

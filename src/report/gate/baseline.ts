@@ -1,7 +1,7 @@
 /** Compares a scan with an earlier one. Only a clear worsening counts, so that ordinary steps pass. */
 
 import { matchTensors } from "../../inputs/matching.js";
-import { type CastFigures, fits, isWorse } from "../../measure/figures.js";
+import { type CastStats, fits, isWorse } from "../../measure/stats.js";
 import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { greatest, groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
@@ -35,13 +35,13 @@ export function commonCasts({ path, report }: Baseline, casts: readonly Cast[], 
   );
 }
 
-function described({ verdict, error, overflow }: CastFigures): string {
+function described({ verdict, error, overflow }: CastStats): string {
   return `${verdict} (${error ? `L2 error ${figure(error.l2)}` : counted(overflow, "value")})`;
 }
 
 function regression(
-  now: CastFigures,
-  before: CastFigures,
+  now: CastStats,
+  before: CastStats,
   cast: Cast,
 ): Pick<Violation, "allowed" | "found" | "message"> | undefined {
   const found = now.error?.l2 ?? null;

@@ -56,7 +56,7 @@ function* tensorViolations(situation: Situation, settings: GateSettings): Genera
     const constant = situation.constants.get(tensor);
     const scale = scaleOf(tensor, situation);
     for (const cast of situation.casts) {
-      const trial = { tensor, cast, scale, figures: tensor.casts[cast.id], overflowOnly, constant };
+      const trial = { tensor, cast, scale, stats: tensor.casts[cast.id], overflowOnly, constant };
       for (const breach of breaches(trial, rules)) yield violationOf(tensor, cast.id, breach);
     }
   }

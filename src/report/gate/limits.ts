@@ -1,7 +1,7 @@
 /** What one tensor may do in one cast. Equalling a limit passes. */
 
 import type { Place } from "../../inputs/matching.js";
-import { type CastFigures, fits } from "../../measure/figures.js";
+import { type CastStats, fits } from "../../measure/stats.js";
 import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
@@ -49,59 +49,59 @@ export interface Trial {
   tensor: Tensor;
   cast: Cast;
   scale: number;
-  figures: CastFigures;
+  stats: CastStats;
   /** Its underflow and error mean nothing. */
   overflowOnly: boolean;
   /** What kind of constant it is, if any. */
   constant?: string;
 }
 
-function headroomBreach({ tensor, cast, scale, figures }: Trial, allowed: number): Breach | undefined {
-  const peak = tensor.maxAbs * scale;
+function headroomBreach({ tensor, cast, scale, stats }: Trial, allowed: number): Breach | undefined {
+  const amax = tensor.maxAbs * scale;
   // A scaled cast moves its range to the values.
-  if (cast.scaling || peak === 0 || !overflows(peak * 2 ** allowed, cast)) return undefined;
-  const found = figures.overflow > 0 ? null : Math.log2(edgesOf(cast).overflow.at / peak);
+  if (cast.scaling || amax === 0 || !overflows(amax * 2 ** allowed, cast)) return undefined;
+  const found = stats.overflow > 0 ? null : Math.log2(edgesOf(cast).overflow.at / amax);
   const room = found === null ? "none: it overflows" : counted(Math.floor(found * 100) / 100, "octave");
   return {
     limit: "headroom",
     allowed,
     found,
-    message: `headroom is ${room} (it reaches ${figure(peak)}), under the limit of ${allowed}`,
+    message: `headroom is ${room} (it reaches ${figure(amax)}), under the limit of ${allowed}`,
   };
 }
 
 export function* breaches(trial: Trial, rules: Rules): Generator<Breach> {
-  const { tensor, cast, figures, overflowOnly } = trial;
+  const { tensor, cast, stats, overflowOnly } = trial;
   // A recording has no values to point at, and only estimates how many there are.
   const overflowing = (): string =>
     tensor.estimated
       ? `it reaches ${figure(tensor.maxAbs * trial.scale)}`
-      : overflowText(figures.overflow, figures.firstOverflow);
-  const l2 = figures.error?.l2 ?? null;
+      : overflowText(stats.overflow, stats.firstOverflow);
+  const l2 = stats.error?.l2 ?? null;
   for (const limit of COUNTED_LIMITS) {
     const allowed = rules[limit];
-    const found = figures[limit] / tensor.nonzero;
+    const found = stats[limit] / tensor.nonzero;
     if (allowed === undefined || !(found > allowed) || (overflowOnly && limit !== "overflow")) continue;
     const [foundText, allowedText] = apart(found, allowed);
-    const amount = limit === "overflow" ? overflowing() : counted(figures[limit], "value");
+    const amount = limit === "overflow" ? overflowing() : counted(stats[limit], "value");
     yield { limit, allowed, found, message: `${limit} is ${foundText} (${amount}), over the limit of ${allowedText}` };
   }
   const tooNear = rules.headroom === undefined ? undefined : headroomBreach(trial, rules.headroom);
   if (tooNear) yield tooNear;
-  if (overflowOnly && !hasOverflowed(tensor, figures)) return;
+  if (overflowOnly && !hasOverflowed(tensor, stats)) return;
   if (rules.l2Error !== undefined && !(l2 !== null && l2 <= rules.l2Error)) {
     const [foundText, allowedText] = apart(l2 ?? Infinity, rules.l2Error);
     const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;
     yield { limit: "l2Error", allowed: rules.l2Error, found: l2, message };
   }
-  if (rules.check && !fits(figures.verdict) && !bearsRounding(trial.constant, figures)) {
+  if (rules.check && !fits(stats.verdict) && !bearsRounding(trial.constant, stats)) {
     const allowed = errorLimit(cast);
     const detail = l2 === null ? overflowing() : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
     yield {
       limit: "check",
       allowed,
       found: l2,
-      message: `check failed: the verdict is ${figures.verdict} (${detail})`,
+      message: `check failed: the verdict is ${stats.verdict} (${detail})`,
     };
   }
 }

@@ -2,7 +2,7 @@
 import { placeKey } from "../../inputs/matching.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { widthOf } from "../advice/loss-scale.js";
-import { estimatedFigures } from "../estimates.js";
+import { estimatedStats } from "../estimates.js";
 import { isGradient, takesLossScale } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
 import { type Situation, scaleOf } from "../situation.js";
@@ -18,9 +18,9 @@ function wouldPass(
 ): boolean {
   return tensors.every((tensor) => {
     const scale = scaleFor(tensor);
-    const figures = estimatedFigures(tensor, cast, scale);
+    const stats = estimatedStats(tensor, cast, scale);
     const overflowOnly = situation.overflowOnly.has(tensor);
-    const trial = { tensor, cast, scale, figures, overflowOnly, constant: situation.constants.get(tensor) };
+    const trial = { tensor, cast, scale, stats, overflowOnly, constant: situation.constants.get(tensor) };
     return breaches(trial, rulesFor(tensor, settings)).next().done;
   });
 }

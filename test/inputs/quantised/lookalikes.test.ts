@@ -63,8 +63,8 @@ test.each(["safetensors", "PyTorch zip", "distributed checkpoint"])(
   "in a %s, the codes that bitsandbytes packs into floats under FSDP are unread",
   async (layout) => {
     const data = Buffer.from(Float32Array.of(1, 2).buffer);
-    const members = ["fc.weight", "fc.weight.absmax", "norm.weight"].map((name) => ({ name, kind: "floats", data }));
-    const { tensors, skipped } = await contentsOf(folderWith(LAYOUTS[layout](members)));
+    const entries = ["fc.weight", "fc.weight.absmax", "norm.weight"].map((name) => ({ name, kind: "floats", data }));
+    const { tensors, skipped } = await contentsOf(folderWith(LAYOUTS[layout](entries)));
     expect(Object.keys(tensors)).toEqual(["norm.weight"]);
     expect(skipped["fc.weight"]).toBe("bitsandbytes NF4 weight");
   },

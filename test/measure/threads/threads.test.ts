@@ -1,6 +1,6 @@
 import { closeSync, ftruncateSync, openSync, readFileSync, truncateSync, writeSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { scan as scanCommand } from "../../../src/commands/scan.js";
+import { scan as scanCommand } from "../../../src/commands/scan/run.js";
 import { WorkerQueue } from "../../../src/measure/threads/worker-queue.js";
 import { fileWith, npy } from "../../support/files.js";
 import { cli, noise, scan } from "../../support/product.js";

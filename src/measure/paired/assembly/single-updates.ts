@@ -16,7 +16,7 @@ function prepareSingleUpdates(before: usize, after: usize): void {
   const unsigned = pinned(i32x4.splat(i32.MAX_VALUE));
   const zero = pinned(i32x4.splat(0));
   let moved = zero;
-  let peak = zero;
+  let amax = zero;
   for (let at: usize = 0; at < BYTES; at += 16) {
     const weights = v128.load(before + at);
     const updates = f32x4.sub(v128.load(after + at), weights);
@@ -26,12 +26,12 @@ function prepareSingleUpdates(before: usize, after: usize): void {
     v128.store(at, sizes, SECOND);
     v128.store(at, i32x4.shr_s(v128.xor(weights, updates), 31), THIRD);
     moved = i32x4.sub(moved, i32x4.gt_s(sizes, zero));
-    peak = i32x4.max_s(peak, i32x4.max_s(magnitudes, sizes));
+    amax = i32x4.max_s(amax, i32x4.max_s(magnitudes, sizes));
   }
-  peak = i32x4.max_s(peak, i32x4.shuffle(peak, peak, 2, 3, 0, 1));
-  peak = i32x4.max_s(peak, i32x4.shuffle(peak, peak, 1, 0, 3, 2));
+  amax = i32x4.max_s(amax, i32x4.shuffle(amax, amax, 2, 3, 0, 1));
+  amax = i32x4.max_s(amax, i32x4.shuffle(amax, amax, 1, 0, 3, 2));
   setResult(0, countOf(moved));
-  setResult(1, f32x4.extract_lane(peak, 0) as f64);
+  setResult(1, f32x4.extract_lane(amax, 0) as f64);
 }
 
 /** A float32 difference is rounded, so one of just half a step may really be on either side of that. */
@@ -78,17 +78,17 @@ function countSingleApplied(before: usize, after: usize, fractionBits: i32, minN
 }
 
 /**
- * Counts blocks until one has a weight or an update over `mostPeak`, and gives how many. Result: their updates that are
+ * Counts blocks until one has a weight or an update over `mostAmax`, and gives how many. Result: their updates that are
  * not zero. Each of the first `formats` entries of FORMATS gets the number that it loses.
  */
-export function countSingleBlocks(before: usize, after: usize, blocks: usize, formats: usize, mostPeak: f64): usize {
+export function countSingleBlocks(before: usize, after: usize, blocks: usize, formats: usize, mostAmax: f64): usize {
   let updates: f64 = 0;
   let block: usize = 0;
   for (; block < blocks; block++) {
     const at = block * BYTES;
     prepareSingleUpdates(before + at, after + at);
     const moved = load<f64>(RESULTS);
-    if (!(load<f64>(RESULTS, 8) <= mostPeak)) break;
+    if (!(load<f64>(RESULTS, 8) <= mostAmax)) break;
     updates += moved;
     for (let format = FORMATS; format < FORMATS + 24 * formats; format += 24) {
       const applied = countSingleApplied(before + at, after + at, load<f64>(format) as i32, load<f64>(format, 8));

@@ -35,7 +35,7 @@ export function prepareUpdates(count: usize, fromLater: bool): void {
   const subtracted = pinned(i64x2.splat(fromLater ? -1 : 0));
   let moved = zero;
   let nonFinite = zero;
-  let peak = zero;
+  let amax = zero;
   for (let at: usize = 0; at < 8 * count; at += 16) {
     const weights = v128.load(at, FIRST);
     const updates = f64x2.sub(v128.load(at, SECOND), v128.and(weights, subtracted));
@@ -46,10 +46,10 @@ export function prepareUpdates(count: usize, fromLater: bool): void {
     v128.store(at, v128.and(updates, finite), SECOND);
     nonFinite = i64x2.sub(nonFinite, i64x2.eq(finite, zero));
     moved = i64x2.sub(moved, v128.and(f64x2.ne(updates, zero), finite));
-    peak = f64x2.pmax(peak, v128.and(f64x2.pmax(magnitudes, sizes), finite));
+    amax = f64x2.pmax(amax, v128.and(f64x2.pmax(magnitudes, sizes), finite));
   }
   setResult(0, countOf(moved));
-  setResult(1, largestOf(peak));
+  setResult(1, largestOf(amax));
   setResult(2, countOf(nonFinite));
 }
 

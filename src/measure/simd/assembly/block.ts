@@ -32,9 +32,9 @@ export function survey<F>(from: usize, bytes: usize): void {
   const unsigned = unsignedBits<F>();
   // One less than a zero's bits is a NaN, or the largest unsigned integer: neither is ever the minimum.
   const minusOne = pinned(splatBits<F>(-1));
-  let peak = splat<F>(0);
+  let amax = splat<F>(0);
   let floor = justBelow<F>(splat<F>(Infinity));
-  let nans = peak;
+  let nans = amax;
   const whole = bytes & ~(TURN_BYTES - 1);
   memory.fill(MAGNITUDES + whole, 0, TURN_BYTES);
   memory.copy(MAGNITUDES + whole, from + whole, bytes - whole);
@@ -44,13 +44,13 @@ export function survey<F>(from: usize, bytes: usize): void {
     const second = v128.and(v128.load(source, 16), unsigned);
     v128.store(at, first, MAGNITUDES);
     v128.store(at, second, MAGNITUDES + 16);
-    peak = inline.always(larger<F>(inline.always(larger<F>(peak, first)), second));
+    amax = inline.always(larger<F>(inline.always(larger<F>(amax, first)), second));
     floor = inline.always(lower<F>(floor, inline.always(addBits<F>(first, minusOne))));
     floor = inline.always(lower<F>(floor, inline.always(addBits<F>(second, minusOne))));
     if (!isSingle<F>()) nans = v128.or(nans, v128.or(f64x2.ne(first, first), f64x2.ne(second, second)));
   }
   setResult(0, smallestOf<F>(addBits<F>(floor, splatBits<F>(1))));
-  setResult(1, v128.any_true(nans) ? NaN : largestOf<F>(peak));
+  setResult(1, v128.any_true(nans) ? NaN : largestOf<F>(amax));
 }
 
 /** Counts 16-bit patterns. */

@@ -1,4 +1,4 @@
-// BF16 as 16-bit lanes, eight to a vector: its peaks, and the counts of its magnitudes under each group's scale.
+// BF16 as 16-bit lanes, eight to a vector: its amaxes, and the counts of its magnitudes under each group's scale.
 import { countSixteen, pinned, setResult } from "./lanes";
 import { PATTERNS, RUN_ENDS, SCALE_COUNTS, SCALE_NUMBERS, STORED } from "./layout";
 
@@ -8,24 +8,24 @@ const TABLE_BYTES: usize = 4 * MAGNITUDES + 1088;
 /** One in the exponent field. Adding it carries Inf and NaN into the sign bit, so that they are never the larger. */
 const CARRY: i16 = 1 << 7;
 
-function raisePeaks(peaks: v128, at: usize, unsigned: v128, carry: v128): v128 {
-  return i16x8.max_s(peaks, i16x8.add(v128.and(v128.load(at), unsigned), carry));
+function raiseAmaxes(amaxes: v128, at: usize, unsigned: v128, carry: v128): v128 {
+  return i16x8.max_s(amaxes, i16x8.add(v128.and(v128.load(at), unsigned), carry));
 }
 
-function peakOfLanes(peaks: v128): usize {
-  const fours = i16x8.max_s(peaks, v128.shuffle<u32>(peaks, peaks, 2, 3, 0, 1));
+function amaxOfLanes(amaxes: v128): usize {
+  const fours = i16x8.max_s(amaxes, v128.shuffle<u32>(amaxes, amaxes, 2, 3, 0, 1));
   const twos = i16x8.max_s(fours, v128.shuffle<u32>(fours, fours, 1, 0, 3, 2));
   return i16x8.extract_lane_u(i16x8.max_s(twos, i32x4.shr_u(twos, 16)), 0) - CARRY;
 }
 
 /** The pattern of the largest finite magnitude. It overwrites 16 bytes after the values. */
-export function peakOfBfloat16(from: usize, bytes: usize): usize {
+export function amaxOfBfloat16(from: usize, bytes: usize): usize {
   const unsigned = pinned(i16x8.splat(0x7fff));
   const carry = pinned(i16x8.splat(CARRY));
   v128.store(from + bytes, i16x8.splat(0));
-  let peaks = carry;
-  for (let at = from; at < from + bytes; at += 16) peaks = inline.always(raisePeaks(peaks, at, unsigned, carry));
-  return peakOfLanes(peaks);
+  let amaxes = carry;
+  for (let at = from; at < from + bytes; at += 16) amaxes = inline.always(raiseAmaxes(amaxes, at, unsigned, carry));
+  return amaxOfLanes(amaxes);
 }
 
 /** Groups are taken this many bytes at a time, which stay in L1 between the two passes over them. */
@@ -36,16 +36,16 @@ function findTables(from: usize, end: usize, groupBytes: usize): usize {
   const unsigned = pinned(i16x8.splat(0x7fff));
   const carry = pinned(i16x8.splat(CARRY));
   for (let group = from; group < end; group += groupBytes) {
-    let peaks = inline.always(raisePeaks(carry, group, unsigned, carry));
-    peaks = inline.always(raisePeaks(peaks, group + 16, unsigned, carry));
+    let amaxes = inline.always(raiseAmaxes(carry, group, unsigned, carry));
+    amaxes = inline.always(raiseAmaxes(amaxes, group + 16, unsigned, carry));
     if (groupBytes > 32) {
-      peaks = inline.always(raisePeaks(peaks, group + 32, unsigned, carry));
-      peaks = inline.always(raisePeaks(peaks, group + 48, unsigned, carry));
+      amaxes = inline.always(raiseAmaxes(amaxes, group + 32, unsigned, carry));
+      amaxes = inline.always(raiseAmaxes(amaxes, group + 48, unsigned, carry));
     }
-    const peak = inline.always(peakOfLanes(peaks));
-    const number: usize = load<u8>(peak, SCALE_NUMBERS);
+    const amax = inline.always(amaxOfLanes(amaxes));
+    const number: usize = load<u8>(amax, SCALE_NUMBERS);
     if (number === 0) {
-      setResult(0, peak as f64);
+      setResult(0, amax as f64);
       return group;
     }
     const table = (SCALE_COUNTS + (number - 1) * TABLE_BYTES) as u32;
@@ -56,8 +56,8 @@ function findTables(from: usize, end: usize, groupBytes: usize): usize {
 }
 
 /**
- * Counts each group's magnitudes in the table of its peak's scale, and gives where it stopped. That is `end`, unless a
- * peak has no table yet: the first result is then its pattern. A group is 16 or 32 values.
+ * Counts each group's magnitudes in the table of its amax's scale, and gives where it stopped. That is `end`, unless a
+ * amax has no table yet: the first result is then its pattern. A group is 16 or 32 values.
  */
 export function countGroups(from: usize, end: usize, groupBytes: usize): usize {
   for (let batch = from; batch < end; batch += BATCH_BYTES) {

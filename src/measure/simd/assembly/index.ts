@@ -2,15 +2,15 @@
 import { countOctaves, prepare, survey } from "./block";
 import { castAny, castNormal, castSmall } from "./casts";
 import { addWeights, quantiseRuns, roundRuns, sumLosses, weighErrors } from "./rounding";
-import { findRunPeaks } from "./runs";
+import { findRunAmaxes } from "./runs";
 
 export { countPatterns, singleFactor } from "./block";
 export { lookUp, widenBfloat16 } from "./copies";
-export { countGroups, peakOfBfloat16, takeCounts } from "./groups";
+export { amaxOfBfloat16, countGroups, takeCounts } from "./groups";
 export * from "./layout";
 export { measurePlainBlocks } from "./plain-blocks";
 export { narrow, pack, packIntegers, sumWeights } from "./rounding";
-export { layRuns, scaleByOctave, scaleByPeak, scaleInTwoLevels, spreadScales } from "./runs";
+export { layRuns, scaleByAmax, scaleByOctave, scaleInTwoLevels, spreadScales } from "./runs";
 export { castRuns } from "./scaled";
 
 export function survey32(from: usize, bytes: usize): void {
@@ -82,12 +82,12 @@ export function castAny64(
   castAny<f64>(bytes, fractionBits, minNormal, nonzero, normal, overflow, largest, towardZero, ftz, scaled);
 }
 
-export function findRunPeaks32(from: usize, runs: usize): void {
-  findRunPeaks<f32>(from, runs);
+export function findRunAmaxes32(from: usize, runs: usize): void {
+  findRunAmaxes<f32>(from, runs);
 }
 
-export function findRunPeaks64(from: usize, runs: usize): void {
-  findRunPeaks<f64>(from, runs);
+export function findRunAmaxes64(from: usize, runs: usize): void {
+  findRunAmaxes<f64>(from, runs);
 }
 
 export function roundRuns32(

@@ -15,10 +15,10 @@ export const SCALES: usize = RECIPROCALS + BLOCK_BYTES;
 /** A block that was decoded to float32 or float64. */
 export const SINGLES: usize = SCALES + BLOCK_BYTES;
 export const DOUBLES: usize = SINGLES + BLOCK_BYTES;
-/** For each run: where it ends, its peak, its scale, and five float32 that follow from that. */
+/** For each run: where it ends, its amax, its scale, and five float32 that follow from that. */
 export const RUN_ENDS: usize = DOUBLES + BLOCK_BYTES;
-export const RUN_PEAKS: usize = RUN_ENDS + BLOCK_BYTES;
-export const RUN_SCALES: usize = RUN_PEAKS + BLOCK_BYTES;
+export const RUN_AMAXES: usize = RUN_ENDS + BLOCK_BYTES;
+export const RUN_SCALES: usize = RUN_AMAXES + BLOCK_BYTES;
 export const RUN_LIMITS: usize = RUN_SCALES + BLOCK_BYTES;
 /** A block's rounded values as float64, and as they are written. */
 export const ROUNDED: usize = RUN_LIMITS + 3 * BLOCK_BYTES;
@@ -34,10 +34,10 @@ export const OCTAVES: usize = PLAIN_CASTS + 65536;
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
 /** The float32 value of each code of a narrow type. */
 export const TABLE: usize = PATTERNS + 65536 * 4;
-/** Where a read lands, and where one for peaks does meanwhile. */
+/** Where a read lands, and where one for amaxes does meanwhile. */
 export const STORED: usize = TABLE + 65536 * 4;
 export const AHEAD: usize = STORED + READ_BYTES;
-/** For each BF16 peak, the number of its scale, from 1. */
+/** For each BF16 amax, the number of its scale, from 1. */
 export const SCALE_NUMBERS: usize = AHEAD + READ_BYTES + 64;
 /** A table of counts for each scale, to the end of the memory that the build gives. Only the few pages that are used take any room. */
 export const SCALE_COUNTS: usize = SCALE_NUMBERS + 32768;

@@ -45,7 +45,7 @@ function castBlock(cast: PlainCast, bytes: usize, nonzero: f64, smallest: f64, f
 }
 
 /**
- * Measures blocks up to one that does not suit float32 lanes or is over `mostPeak`, and gives their bytes.
+ * Measures blocks up to one that does not suit float32 lanes or is over `mostAmax`, and gives their bytes.
  * Results: their smallest and largest magnitude, the sum of their squares, and how many are not zero.
  */
 export function measurePlainBlocks(
@@ -53,7 +53,7 @@ export function measurePlainBlocks(
   bytes: usize,
   casts: usize,
   lossScale: f64,
-  mostPeak: f64,
+  mostAmax: f64,
   countsPairs: bool,
 ): usize {
   let minAbs: f64 = Infinity;
@@ -67,7 +67,7 @@ export function measurePlainBlocks(
     const smallest = resultAt(0);
     const largest = resultAt(1);
     if (largest === 0) continue;
-    const factor = largest * lossScale <= mostPeak ? singleFactor(smallest, largest) : 0;
+    const factor = largest * lossScale <= mostAmax ? singleFactor(smallest, largest) : 0;
     if (factor === 0) break;
     minAbs = min(minAbs, smallest);
     maxAbs = max(maxAbs, largest);

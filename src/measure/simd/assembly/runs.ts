@@ -1,6 +1,6 @@
-// A block's runs, the stretches of it that share a scale: where they end, their peaks and their scales.
+// A block's runs, the stretches of it that share a scale: where they end, their amaxes and their scales.
 import { before, exponentBits, isSingle, octaveOf, pinned, raising, roundByAdding, unsignedBits } from "./lanes";
-import { RUN_ENDS, RUN_PEAKS, RUN_SCALES, SCALES } from "./layout";
+import { RUN_AMAXES, RUN_ENDS, RUN_SCALES, SCALES } from "./layout";
 
 /** The range of E8M0, in which MX scales are stored: 2^-127 and 2^127. */
 const LOWEST_MX_SCALE = reinterpret<f64>(((1023 - 127) as u64) << 52);
@@ -27,77 +27,77 @@ export function layRuns(count: usize, rowLength: usize, width: usize, firstRowEn
  * `carry` is one in float32's exponent field. Adding it carries Inf and NaN into the sign bit, so that as integers they
  * are never the larger.
  */
-function raisePeaks<F>(peaks: v128, values: v128, unsigned: v128, carry: v128): v128 {
+function raiseAmaxes<F>(amaxes: v128, values: v128, unsigned: v128, carry: v128): v128 {
   const magnitudes = v128.and(values, unsigned);
-  if (isSingle<F>()) return i32x4.max_s(peaks, i32x4.add(magnitudes, carry));
-  return f64x2.pmax(peaks, v128.and(magnitudes, f64x2.lt(magnitudes, f64x2.splat(Infinity))));
+  if (isSingle<F>()) return i32x4.max_s(amaxes, i32x4.add(magnitudes, carry));
+  return f64x2.pmax(amaxes, v128.and(magnitudes, f64x2.lt(magnitudes, f64x2.splat(Infinity))));
 }
 
-function peakOfLanes<F>(peaks: v128, carry: v128): f64 {
-  const swapped = v128.shuffle<u64>(peaks, peaks, 1, 0);
-  if (!isSingle<F>()) return f64x2.extract_lane(f64x2.pmax(peaks, swapped), 0);
-  const pairs = i32x4.max_s(peaks, swapped);
+function amaxOfLanes<F>(amaxes: v128, carry: v128): f64 {
+  const swapped = v128.shuffle<u64>(amaxes, amaxes, 1, 0);
+  if (!isSingle<F>()) return f64x2.extract_lane(f64x2.pmax(amaxes, swapped), 0);
+  const pairs = i32x4.max_s(amaxes, swapped);
   const all = i32x4.max_s(pairs, v128.shuffle<u32>(pairs, pairs, 1, 0, 3, 2));
   return f64x2.extract_lane(f64x2.promote_low_f32x4(i32x4.sub(all, carry)), 0);
 }
 
 /** Finds each run's largest finite magnitude. */
-export function findRunPeaks<F>(from: usize, runs: usize): void {
+export function findRunAmaxes<F>(from: usize, runs: usize): void {
   const unsigned = unsignedBits<F>();
   const carry = pinned(i32x4.splat(isSingle<F>() ? 1 << 23 : 0));
   let at = from;
   for (let run: usize = 0; run < runs; run++) {
     const end = from + runEnd(run) * sizeof<F>();
-    let peaks = carry;
+    let amaxes = carry;
     for (; at + 64 <= end; at += 64) {
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 0), unsigned, carry));
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 16), unsigned, carry));
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 32), unsigned, carry));
-      peaks = inline.always(raisePeaks<F>(peaks, v128.load(at, 48), unsigned, carry));
+      amaxes = inline.always(raiseAmaxes<F>(amaxes, v128.load(at, 0), unsigned, carry));
+      amaxes = inline.always(raiseAmaxes<F>(amaxes, v128.load(at, 16), unsigned, carry));
+      amaxes = inline.always(raiseAmaxes<F>(amaxes, v128.load(at, 32), unsigned, carry));
+      amaxes = inline.always(raiseAmaxes<F>(amaxes, v128.load(at, 48), unsigned, carry));
     }
     for (; at < end; at += 16)
-      peaks = inline.always(raisePeaks<F>(peaks, before(min(end - at, 16), v128.load(at)), unsigned, carry));
-    store<f64>(8 * run, inline.always(peakOfLanes<F>(peaks, carry)), RUN_PEAKS);
+      amaxes = inline.always(raiseAmaxes<F>(amaxes, before(min(end - at, 16), v128.load(at)), unsigned, carry));
+    store<f64>(8 * run, inline.always(amaxOfLanes<F>(amaxes, carry)), RUN_AMAXES);
     at = end;
   }
 }
 
 // The three rules of ../../../numerics/scaling.ts, operation for operation, on two runs at a time.
 
-function peaksAt(at: usize, lossScale: f64): v128 {
-  return f64x2.pmin(f64x2.mul(v128.load(at, RUN_PEAKS), f64x2.splat(lossScale)), f64x2.splat(f64.MAX_VALUE));
+function amaxesAt(at: usize, lossScale: f64): v128 {
+  return f64x2.pmin(f64x2.mul(v128.load(at, RUN_AMAXES), f64x2.splat(lossScale)), f64x2.splat(f64.MAX_VALUE));
 }
 
 function clamped(values: v128, low: f64, high: f64): v128 {
   return f64x2.pmin(f64x2.pmax(values, f64x2.splat(low)), f64x2.splat(high));
 }
 
-function setScales(at: usize, peaks: v128, scales: v128): void {
-  const isEmpty = f64x2.eq(peaks, f64x2.splat(0));
+function setScales(at: usize, amaxes: v128, scales: v128): void {
+  const isEmpty = f64x2.eq(amaxes, f64x2.splat(0));
   v128.store(at, v128.bitselect(f64x2.splat(1), f64x2.pmax(scales, f64x2.splat(f64.MIN_VALUE)), isEmpty), RUN_SCALES);
 }
 
-export function scaleByPeak(runs: usize, lossScale: f64, largest: f64, towardZero: bool): void {
+export function scaleByAmax(runs: usize, lossScale: f64, largest: f64, towardZero: bool): void {
   const ceiling = pinned(f64x2.splat(largest));
   for (let at: usize = 0; at < 8 * runs; at += 16) {
-    const peaks = inline.always(peaksAt(at, lossScale));
-    let scales = f64x2.div(peaks, ceiling);
+    const amaxes = inline.always(amaxesAt(at, lossScale));
+    let scales = f64x2.div(amaxes, ceiling);
     if (towardZero) {
-      const fallsShort = f64x2.lt(f64x2.div(peaks, scales), ceiling);
+      const fallsShort = f64x2.lt(f64x2.div(amaxes, scales), ceiling);
       scales = v128.bitselect(f64x2.mul(scales, f64x2.splat(1 - f64.EPSILON)), scales, fallsShort);
     }
-    inline.always(setScales(at, peaks, scales));
+    inline.always(setScales(at, amaxes, scales));
   }
 }
 
-/** The scale doubles if the peak is over `most` times it. */
+/** The scale doubles if the amax is over `most` times it. */
 export function scaleByOctave(runs: usize, lossScale: f64, topOctave: f64, most: f64): void {
   const lowering = pinned(f64x2.splat(1 / topOctave));
   for (let at: usize = 0; at < 8 * runs; at += 16) {
-    const peaks = inline.always(peaksAt(at, lossScale));
-    const below = f64x2.mul(v128.and(peaks, f64x2.splat(Infinity)), lowering);
-    const scales = f64x2.add(below, v128.and(below, f64x2.gt(peaks, f64x2.mul(below, f64x2.splat(most)))));
-    inline.always(setScales(at, peaks, inline.always(clamped(scales, LOWEST_MX_SCALE, HIGHEST_MX_SCALE))));
+    const amaxes = inline.always(amaxesAt(at, lossScale));
+    const below = f64x2.mul(v128.and(amaxes, f64x2.splat(Infinity)), lowering);
+    const scales = f64x2.add(below, v128.and(below, f64x2.gt(amaxes, f64x2.mul(below, f64x2.splat(most)))));
+    inline.always(setScales(at, amaxes, inline.always(clamped(scales, LOWEST_MX_SCALE, HIGHEST_MX_SCALE))));
   }
 }
 
@@ -117,12 +117,12 @@ export function scaleInTwoLevels(
   const lowestOctave = pinned(f64x2.splat(minNormal));
   const raise = raising<f64>(fractionBits);
   for (let at: usize = 0; at < 8 * runs; at += 16) {
-    const peaks = inline.always(peaksAt(at, lossScale));
-    const exact = f64x2.div(f64x2.div(peaks, f64x2.splat(largest)), outer);
+    const amaxes = inline.always(amaxesAt(at, lossScale));
+    const exact = f64x2.div(f64x2.div(amaxes, f64x2.splat(largest)), outer);
     const inner = inline.always(
       roundByAdding<f64>(exact, inline.always(octaveOf<f64>(exact, exponent, lowestOctave)), raise),
     );
-    inline.always(setScales(at, peaks, f64x2.mul(outer, inline.always(clamped(inner, lowest, highest)))));
+    inline.always(setScales(at, amaxes, f64x2.mul(outer, inline.always(clamped(inner, lowest, highest)))));
   }
 }
 

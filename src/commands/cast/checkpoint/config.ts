@@ -1,0 +1,96 @@
+/** The `quantization_config` that tells a loader which layers are packed, and how. */
+
+import { applyEdits, modify } from "jsonc-parser";
+import {
+  ANY_EXPERT,
+  HEAD,
+  isExpert,
+  layerOf,
+  namesInEngines,
+  patternFor,
+  renamedTo,
+  templateOf,
+} from "../../../model/layers.js";
+import type { ModelFolder } from "../../../output/checkpoint/model-folder.js";
+import { formatNameOf, settingsOf } from "../../../output/checkpoint/packing.js";
+import type { Architecture } from "../../../output/checkpoint/table-row.js";
+import { isPacked, type PackedEntry, type Written } from "../../../output/checkpoint/written.js";
+import { groupBy, isRecord } from "../../../support/collections.js";
+
+const KEY = "quantization_config";
+const DTYPE_KEYS = ["dtype", "torch_dtype"];
+
+export interface Contents {
+  entries: Written[];
+  architecture?: Architecture;
+  /** The type that the model is to run in. */
+  dtype: string;
+}
+
+function schemeKey({ cast }: PackedEntry): string {
+  return JSON.stringify(settingsOf(cast));
+}
+
+/** A target is matched with a layer's name in the loaded model, which is not always its name in the file. */
+function targetsOf(group: PackedEntry[], { entries, architecture }: Contents): string[] {
+  const { prefix, renamed = {} } = architecture ?? {};
+  const experts = entries.filter(({ name }) => isExpert(name) && name.endsWith(".weight"));
+  const own = new Set<Written>(group);
+  const hasAllExperts = experts.length > 0 && experts.every((entry) => own.has(entry));
+  const renamings = new Map(Object.entries(renamed));
+  const names = group
+    .map(layerOf)
+    .filter((layer) => !(hasAllExperts && isExpert(layer)))
+    .flatMap((layer) => {
+      const loaded = renamings.get(templateOf(layer, prefix)) ?? [];
+      return [...namesInEngines(layer), ...loaded.map((template) => renamedTo(template, layer))];
+    });
+  const targets = names.length > 0 ? [patternFor(names, prefix)] : [];
+  return hasAllExperts ? [...targets, ANY_EXPERT] : targets;
+}
+
+function quantizationConfig(contents: Contents): object | undefined {
+  const { entries } = contents;
+  const groups = [...groupBy(entries.filter(isPacked), schemeKey).values()].map((group) => ({
+    targets: targetsOf(group, contents),
+    format: formatNameOf(group[0].cast),
+    weights: settingsOf(group[0].cast),
+    input_activations: null,
+    output_activations: null,
+  }));
+  if (groups.length === 0) return undefined;
+  // SGLang wants every linear layer to be a target or ignored.
+  const plain = entries.filter(
+    (entry) => !isPacked(entry) && entry.name.endsWith(".weight") && entry.member.values.shape.length === 2,
+  );
+  const formats = new Set(groups.map(({ format }) => format));
+  return {
+    quant_method: "compressed-tensors",
+    quantization_status: "compressed",
+    format: formats.size === 1 ? groups[0].format : "mixed-precision",
+    // Transformers then unpacks as it loads, so that any part of the model may be called first.
+    ...(groups.length === 1 && { dequantize: true }),
+    config_groups: Object.fromEntries(groups.map((group, index) => [`group_${index}`, group])),
+    ignore: [...new Set([...plain.map(layerOf), HEAD])],
+  };
+}
+
+/** Where a config and its parts state their type. */
+function dtypePaths(config: Record<string, unknown>): string[][] {
+  return Object.entries(config).flatMap(([key, value]) => {
+    if (DTYPE_KEYS.includes(key)) return typeof value === "string" ? [[key]] : [];
+    return isRecord(value) && key !== KEY ? dtypePaths(value).map((path) => [key, ...path]) : [];
+  });
+}
+
+/** The text is edited, since writing it anew would turn Python's 1.0 into an integer, and lose its Infinity. */
+export function configText({ text, data }: ModelFolder["config"], contents: Contents): string {
+  const options = { formattingOptions: { insertSpaces: true, tabSize: 2 }, getInsertionIndex: () => 0 };
+  const withValue = (before: string, path: string[], value: unknown): string =>
+    applyEdits(before, modify(before, path, value, options));
+  let edited = text;
+  for (const path of [["dtype"], ...dtypePaths(data)]) edited = withValue(edited, path, contents.dtype);
+  edited = withValue(edited, ["compression_config"], undefined);
+  if (isRecord(data.text_config)) edited = withValue(edited, ["text_config", KEY], undefined);
+  return withValue(edited, [KEY], quantizationConfig(contents));
+}

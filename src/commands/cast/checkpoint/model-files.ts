@@ -1,0 +1,160 @@
+/** Which other files go with a model. A written folder is made for publishing, so a file goes only if it is known. */
+
+import { existsSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { basename, dirname, join, posix, relative, resolve, sep } from "node:path";
+import { statOf } from "../../../bytes/files.js";
+import { parsePythonJson } from "../../../bytes/json-document.js";
+import type { Skipped } from "../../../inputs/inputs.js";
+import { CONFIG_FILE, type ModelFolder, readText } from "../../../output/checkpoint/model-folder.js";
+import { isRecord } from "../../../support/collections.js";
+import { attempt } from "../../../support/errors.js";
+import { byCodePoint, printable } from "../../../support/text.js";
+import { filesNamedByCode, filesOfClasses } from "./remote-code.js";
+
+const TOKENIZER_FILES = [
+  /^(tokenizer|tokenizer_config|special_tokens_map|added_tokens|tekken)\.json$/,
+  /^(vocab(-src|-tgt)?\.json|(target|entity)_vocab\.json|vocab\.txt|merges\.txt|bpe\.codes|dict\.txt)$/,
+  /^(tokenizer|spiece|spm|spm_char|sentencepiece(\.bpe)?|tiktoken)\.model(\.v\d\w*)?$|\.(spm|tiktoken)$/,
+  /^(normalizer|emoji|byte_maps|word_shape|word_pronunciation|alphabet)\.json$|^prophetnet\.tokenizer$/,
+  /^chat_template\.(jinja|json)$/,
+];
+/** These may name classes of remote code. */
+const SETTINGS = /^((tokenizer|(video_)?preprocessor|processor|audio_tokenizer|generation)_)?config\.json$/;
+const SENTENCE_SETTINGS = /^(modules|config_sentence_transformers|sentence_[\w-]+_config)\.json$/;
+const PAPERS =
+  /^(README|COPYING|NOTICE|USE_POLICY|(MODEL_)?LICEN[CS]E([-_.](MODEL|CODE|WEIGHTS|MIT|APACHE))?)(\.(md|txt|rst|pdf))?$/i;
+const OWN_FILES = [...TOKENIZER_FILES, SETTINGS, SENTENCE_SETTINGS, PAPERS];
+
+/** What a module of sentence-transformers saves. */
+const MODULE_FILES = [...OWN_FILES, /_config\.json$/, /^model(-\d+-of-\d+)?\.safetensors(\.index\.json)?$/];
+const PICKLED_WEIGHTS = /^pytorch_model(-\d+-of-\d+)?\.bin(\.index\.json)?$/;
+
+/** The sub-folders that transformers reads, and what it reads in each. */
+const OWN_FOLDERS: [RegExp, RegExp[]][] = [
+  [/^additional_chat_templates$/, [/\.jinja$/]],
+  // A processor's second tokenizer, such as InstructBLIP's.
+  [/^\w+_tokenizer$/, TOKENIZER_FILES],
+  // Wav2Vec2's decoder.
+  [/^language_model$/, [/^(attrs\.json|unigrams\.txt)$|\.(arpa|bin|binary)$/]],
+  [/^custom_generate$/, [/^(generate\.py|requirements\.txt)$/]],
+];
+
+/** These describe the weights that are being replaced. */
+const REWRITTEN = [CONFIG_FILE, "hf_quant_config.json"];
+const HUB_BLOBS = /[\\/]models--[^\\/]+[\\/]blobs$/;
+
+function namesIn(folder: string): string[] {
+  return attempt(`read the folder ${printable(folder)}`, () => readdirSync(folder)).sort(byCodePoint);
+}
+
+/** By the link's own target, since a blob may itself be a link into a store that several models share. */
+function isHubLink(path: string): boolean {
+  const home = realpathSync(dirname(path));
+  if (realpathSync(path) === join(home, basename(path))) return false;
+  return HUB_BLOBS.test(dirname(resolve(home, readlinkSync(path))));
+}
+
+/** Gathers the model's files, by their paths within its folder. */
+class OwnFiles {
+  readonly files = new Set<string>();
+  /** What would have gone with the model, and why it cannot. */
+  readonly obstacles = new Map<string, string>();
+  private readonly modules = new Set<string>();
+  private readonly root: string;
+
+  constructor(path: string) {
+    this.root = realpathSync(path);
+    this.addMatching(".", OWN_FILES);
+    for (const name of namesIn(this.root)) {
+      const patterns = OWN_FOLDERS.find(([folder]) => folder.test(name))?.[1];
+      if (patterns && this.reaches(name, "folder")) this.addMatching(name, patterns);
+    }
+    const modules = this.jsonOf("modules.json");
+    for (const module of Array.isArray(modules) ? modules : []) {
+      if (!isRecord(module)) continue;
+      this.addAll(filesOfClasses(module.type));
+      if (typeof module.path === "string") this.addModule(module.path);
+    }
+  }
+
+  /** Whether the name leads to a file or folder that is the model's to take. */
+  private reaches(name: string, kind: "file" | "folder"): boolean {
+    const path = join(this.root, name);
+    if (!existsSync(path)) return false;
+    const parent = posix.dirname(name);
+    if (parent !== "." && !this.reaches(parent, "folder")) return false;
+    const isInside = `${realpathSync(path)}${sep}`.startsWith(join(this.root, sep));
+    if (!isInside && !isHubLink(path)) {
+      this.obstacles.set(name, "a link that leaves the folder");
+      return false;
+    }
+    return (kind === "file" ? statOf(path)?.isFile() : statOf(path)?.isDirectory()) ?? false;
+  }
+
+  private jsonOf(name: string): unknown {
+    const path = join(this.root, name);
+    return this.files.has(name) ? parsePythonJson(readText(path), printable(path)) : undefined;
+  }
+
+  private add(name: string): void {
+    if (this.files.has(name) || !isWithin(name) || !this.reaches(name, "file")) return;
+    this.files.add(name);
+    if (name.endsWith(".py")) this.addAll(filesNamedByCode(name, readText(join(this.root, name))));
+    if (!SETTINGS.test(name)) return;
+    const settings = this.jsonOf(name);
+    if (isRecord(settings)) this.addAll(filesOfClasses([settings.auto_map, settings.custom_pipelines]));
+  }
+
+  private addAll(names: string[]): void {
+    for (const name of names) this.add(posix.normalize(name));
+  }
+
+  private addMatching(folder: string, patterns: RegExp[]): void {
+    const names = namesIn(join(this.root, folder)).filter((name) => patterns.some((pattern) => pattern.test(name)));
+    this.addAll(names.map((name) => posix.join(folder, name)));
+  }
+
+  private addModule(path: string): void {
+    const folder = posix.join(path, ".").replace(/\/$/, "");
+    if (folder === "." || !isWithin(folder) || !this.reaches(folder, "folder")) return;
+    const real = realpathSync(join(this.root, folder));
+    if (real === this.root || this.modules.has(real)) return;
+    this.modules.add(real);
+    this.addMatching(folder, MODULE_FILES);
+    if (!this.files.has(`${folder}/model.safetensors`)) this.addMatching(folder, [PICKLED_WEIGHTS]);
+    // A router has modules of its own. Older ones list them in the config.
+    const router = this.jsonOf(`${folder}/router_config.json`) ?? this.jsonOf(`${folder}/${CONFIG_FILE}`);
+    if (!isRecord(router) || !isRecord(router.types)) return;
+    for (const route of Object.keys(router.types)) this.addModule(`${folder}/${route}`);
+  }
+}
+
+/** Of a normalised path that a file of the model gives. */
+function isWithin(name: string): boolean {
+  return !posix.isAbsolute(name) && !name.includes("\\") && !name.split("/").some((part) => part.startsWith("."));
+}
+
+/** The files to copy, as paths within the folder, and all that stays behind. A folder that stays whole is named once. */
+export function otherFiles(model: ModelFolder, weightFiles: string[]): { copied: string[]; left: Skipped[] } {
+  const { files, obstacles } = new OwnFiles(model.path);
+  const weights = [model.weights, ...weightFiles].map((path) => relative(model.path, path).replaceAll(sep, "/"));
+  const replaced = new Set([...REWRITTEN, ...weights]);
+  const taken = [...files, ...replaced];
+
+  function leftIn(folder: string): Skipped[] {
+    return namesIn(join(model.path, folder)).flatMap((entry) => {
+      const name = posix.join(folder, entry);
+      const file = join(model.path, name);
+      if (taken.includes(name)) return [];
+      if (taken.some((path) => path.startsWith(`${name}/`))) return leftIn(name);
+      const stats = statOf(file);
+      const reason = obstacles.get(name) ?? (stats ? "no part of the model" : "a broken link");
+      return { file, name: stats?.isDirectory() ? `${name}/` : name, reason };
+    });
+  }
+
+  // What the model will miss comes first, since the terminal names only a few.
+  const isMissed = ({ name }: Skipped): boolean => obstacles.has(name.replace(/\/$/, ""));
+  const left = leftIn(".").sort((a, b) => Number(isMissed(b)) - Number(isMissed(a)));
+  return { copied: [...files].filter((name) => !replaced.has(name)).sort(byCodePoint), left };
+}

@@ -1,0 +1,46 @@
+import * as flags from "../../options/flags.js";
+import type { CommandSpec, Outcome } from "../spec.js";
+import type { CastCommandOptions } from "./request.js";
+
+export const CAST: CommandSpec = {
+  name: "cast",
+  arguments: [["<input>", "a file, folder or glob, or - for stdin; FILE::NAME picks one tensor"]],
+  summary: "write the tensors in a narrower format",
+  flags: () => [
+    flags.ownFlags(
+      "Formats:",
+      ["--to <cast>", "one cast, or auto to choose for each tensor"],
+      ["--plan <plan.json>", "give each tensor the cast that a saved plan chose"],
+    ),
+    flags.formatsFlag("fp16,bf16,tf32; only for --to auto"),
+    flags.behaviourFlags(),
+    flags.filterFlags("cast"),
+    flags.ownFlags("Input:", ["--allow-unread", "write a file even if some data could not be read"]),
+    flags.layoutFlags(),
+    flags.threadsFlag(),
+    flags.adviceFlags(),
+    flags.requiredFlag(
+      "Output:",
+      "-o, --output <path>",
+      "a .safetensors, .npz, .npy or .raw file, or a folder/ for a compressed-tensors checkpoint",
+    ),
+    flags.outputFlags(
+      ["--unverified", "pack a model, or use a scheme, that is not known to load"],
+      ["--all", "name everything that is not carried over"],
+      ["-q, --quiet", "print only warnings and a refusal, on stderr"],
+    ),
+  ],
+  examples: [
+    "cast model.pt --to bf16 -o model.safetensors",
+    "cast model/ --to auto -o small.safetensors",
+    "cast model/ --plan plan.json -o model-5bit/",
+    "cast table.npy --to fp16:saturate -o table.raw",
+  ],
+  async run([path], options, surroundings) {
+    const { cast } = await import("./run.js");
+    const { renderCast } = await import("./terminal.js");
+    const data = await cast(path, options as CastCommandOptions, surroundings);
+    const render: Outcome["render"] = (style) => renderCast(data, style);
+    return data.written ? { data, render } : { data, failure: render };
+  },
+};

@@ -1,0 +1,89 @@
+/** Opens a saved plan, to apply it. */
+
+import type { Stdin } from "../../bytes/files.js";
+import { parseDocument, refuseRepeatedKeys } from "../../bytes/json-document.js";
+import { readUpTo, release } from "../../bytes/source.js";
+import { decodeText } from "../../bytes/text.js";
+import { placeKey } from "../../inputs/matching.js";
+import { openInput } from "../../inputs/open.js";
+import { type Cast, parseCast } from "../../numerics/casts.js";
+import { choicesSchema, PLAN_VERSION } from "../../output/plan-file.js";
+import { byFrequency, isRecord } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { printable, quoted } from "../../support/text.js";
+
+/** `file` and `name` are as `matchTensors` takes them. The shape and count are absent only from a plan by hand. */
+export interface PlanEntry {
+  file: string;
+  name: string;
+  shape?: number[];
+  count?: number;
+  /** Null for a tensor that stays as stored. */
+  cast: Cast | null;
+  /** Why it has no cast, if the plan says. */
+  kept?: string | null;
+}
+
+export interface SavedPlan {
+  tensors: PlanEntry[];
+}
+
+const HOW_TO_SAVE = 'Save one with "precision-scan plan WEIGHTS --bits 5 -o plan.json".';
+
+function notAPlan(label: string, why: string): InputError {
+  return new InputError(`${label} is not a precision-scan plan: ${why}.\n${HOW_TO_SAVE}`);
+}
+
+async function documentAt(path: string, stdin: Stdin | undefined): Promise<{ label: string; data: unknown }> {
+  const source = await openInput(path, stdin, { advance: () => {} });
+  try {
+    const { label, size } = source;
+    if (size > 0 && !/^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256))))
+      throw notAPlan(label, "it does not start with {");
+    checkLimit(label, LIMITS.plan, size);
+    const text = decodeText(readUpTo(source, 0, size));
+    const data = parseDocument(text, label);
+    refuseRepeatedKeys(text, label);
+    return { label, data };
+  } finally {
+    release(source);
+  }
+}
+
+function castOf(id: string, name: string, label: string): Cast {
+  try {
+    return parseCast(id);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    throw new InputError(`${label} has no usable cast for ${quoted(name)}: ${error.message}`);
+  }
+}
+
+export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> {
+  const { label, data } = await documentAt(path, stdin);
+  if (!isRecord(data) || typeof data.schemaVersion !== "number")
+    throw notAPlan(label, 'it needs a "schemaVersion" that is a number');
+  if ("advice" in data) throw new InputError(`${label} is a scan's report, and not a plan.\n${HOW_TO_SAVE}`);
+  if (data.schemaVersion > PLAN_VERSION) {
+    throw new InputError(
+      `${label} has schema version ${data.schemaVersion}, and this release reads version ${PLAN_VERSION}.\nUpgrade precision-scan.`,
+    );
+  }
+  const { data: plan, error } = choicesSchema.safeParse(data);
+  if (!plan) {
+    const [{ path: place, message }] = error.issues;
+    throw new InputError(`${label} is a damaged plan: ${printable(`${place.join(".")}: ${message}`)}.`);
+  }
+  if (plan.tensors.every(({ cast }) => cast === null))
+    throw new InputError(`${label} gives no tensor a cast. A plan chooses only when it has --bits.\n${HOW_TO_SAVE}`);
+  const [[commonest, times]] = byFrequency(plan.tensors.map(({ file = "", name }) => placeKey({ file, name })));
+  if (times > 1) throw new InputError(`${label} lists ${quoted(commonest.split("\0")[1])} twice.\nKeep one entry.`);
+  return {
+    tensors: plan.tensors.map((tensor) => ({
+      ...tensor,
+      file: tensor.file ?? "",
+      cast: tensor.cast === null ? null : castOf(tensor.cast, tensor.name, label),
+    })),
+  };
+}

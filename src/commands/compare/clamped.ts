@@ -1,0 +1,56 @@
+/** A converter to FP16 clamps what is out of range. That keeps what a mask or an epsilon does, and harms all else. */
+
+import { constantOf, GRAPH_CONSTANTS } from "../../report/constants.js";
+import { countOf, readNumbers, type Values } from "../../tensor/values.js";
+import type { Clamped } from "./result.js";
+import type { TensorPair } from "./twins.js";
+
+const CHUNK = 2 ** 16;
+/** BERT's own mask is −10,000, which is also where onnxconverter-common clamps. BF16 makes 9,984 of it. */
+export const LEAST_MASK = 9984;
+/** A positive value stands for infinity only from here on: a smaller one may be a real factor. */
+const LEAST_BOUND = 1e30;
+/** Converters raise a tiny value to 1e-7 or less, which FP16 rounds to this. */
+const MOST_RAISED = 2 ** -23;
+
+interface Change {
+  from: number;
+  to: number;
+}
+
+/** Undefined unless one value became another everywhere, and the rest are zeros that stayed so. */
+function onlyChange(reference: Values, other: Values): Change | undefined {
+  const count = countOf(reference);
+  let change: Change | undefined;
+  for (let start = 0; start < count; start += CHUNK) {
+    const length = Math.min(CHUNK, count - start);
+    const [before, after] = [reference, other].map((values) => readNumbers(values, start, new Float64Array(length)));
+    for (let index = 0; index < length; index++) {
+      if (before[index] === 0 && after[index] === 0) continue;
+      change ??= { from: before[index], to: after[index] };
+      if (before[index] !== change.from || after[index] !== change.to) return undefined;
+    }
+  }
+  return change;
+}
+
+function isMask({ from, to }: Change): boolean {
+  if (from < 0) return from < to && to <= -LEAST_MASK;
+  return from >= LEAST_BOUND && to < from && to >= LEAST_MASK;
+}
+
+/** Its value alone cannot tell it from a tiny factor, such as a quantisation scale. */
+function isEpsilon({ reference: { file, name, values } }: TensorPair, { from, to }: Change): boolean {
+  const kind = constantOf({ file, name, count: countOf(values) });
+  const mayBe = kind === "epsilons" || (kind === GRAPH_CONSTANTS && !/scale/i.test(name));
+  return mayBe && from > 0 && from < to && to <= MOST_RAISED;
+}
+
+export function clampedConstant(pair: TensorPair): Clamped | undefined {
+  const { reference, other } = pair;
+  if (other.values.dtype.bytes >= reference.values.dtype.bytes) return undefined;
+  const change = onlyChange(reference.values, other.values);
+  if (!change) return undefined;
+  if (isMask(change)) return { kind: "mask", ...change };
+  return isEpsilon(pair, change) ? { kind: "epsilon", ...change } : undefined;
+}

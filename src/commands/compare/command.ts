@@ -1,0 +1,43 @@
+import * as flags from "../../options/flags.js";
+import type { CommandSpec, Outcome } from "../spec.js";
+
+export const COMPARE: CommandSpec = {
+  name: "compare",
+  arguments: [
+    ["<reference>", "the original: a file, folder or glob; FILE::NAME picks one tensor"],
+    ["<other>", "the same tensors after a conversion, or from another run"],
+  ],
+  summary: "find the first tensor that a conversion or another run got wrong",
+  flags: () => [
+    flags.filterFlags("compare"),
+    flags.layoutFlags(),
+    flags.threadsFlag(),
+    flags.ownFlags(
+      "Gate (exit code 1 if a tensor breaks it, has new NaN or Inf or another shape, or is missing or unread):",
+      ["--check", "no error may be over twice what the other's type or scheme explains"],
+      ["--max-l2-error <share>", "a limit in place of that, such as 1%: for two runs, or calibrated weights"],
+      ["--allow-unread", "data that cannot be read does not fail the gate"],
+    ),
+    flags.repeatableFlag("Output:", "-o, --output <file>", "write a .json or .md report; repeatable"),
+    flags.outputFlags(
+      ["--all", "list every tensor and violation"],
+      ["-q, --quiet", "print only warnings and a failed gate, on stderr"],
+    ),
+  ],
+  examples: [
+    "compare model/ model-fp8/ --check",
+    "compare f16.gguf q4_k_m.gguf",
+    "compare fp32-run.npz fp16-run.npz --max-l2-error 1%",
+  ],
+  async run(paths, options, surroundings) {
+    const { compare } = await import("./run.js");
+    const { comparisonGateLines, renderComparison } = await import("./terminal.js");
+    const data = await compare(paths, options, surroundings);
+    const failure: Outcome["failure"] = (style) => comparisonGateLines(data, style).map((line) => `${line}\n`);
+    return {
+      data,
+      render: (style) => renderComparison(data, style),
+      failure: data.gate?.passed === false ? failure : undefined,
+    };
+  },
+};

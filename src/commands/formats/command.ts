@@ -1,0 +1,16 @@
+import * as flags from "../../options/flags.js";
+import type { CommandSpec } from "../spec.js";
+
+export const FORMATS: CommandSpec = {
+  name: "formats",
+  arguments: [["[cast...]", "the default is every named format"]],
+  summary: "list each format's limits",
+  flags: () => [flags.formatsFlag("all"), flags.behaviourFlags(), flags.outputFlags()],
+  examples: ["formats", "formats fp16 e8m12"],
+  async run(casts, options) {
+    const { formats } = await import("./run.js");
+    const { renderFormats } = await import("./terminal.js");
+    const data = formats(casts, options);
+    return { data, render: (style) => renderFormats(data, style) };
+  },
+};

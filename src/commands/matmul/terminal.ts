@@ -1,0 +1,101 @@
+/** The `matmul` command in the terminal. */
+
+import { castLabel } from "../../numerics/casts.js";
+import { operandText } from "../../output/operands.js";
+import { headline, INDENT, type Style, sections, table, titled, wrapped } from "../../output/terminal/layout.js";
+import { countAndShare, figure, grouped, listed, percent, scaleText, shapeText } from "../../support/text.js";
+import { product } from "../../tensor/shape.js";
+import { parseGpu, type Unconfirmed } from "./gpus.js";
+import type { ProductStats } from "./product.js";
+import type { MatmulResult } from "./result.js";
+
+const UNCONFIRMED: Record<Unconfirmed, string> = {
+  "tf32-group": "how many TF32 products are added at once",
+  fp8: "any of this GPU's FP8 arithmetic",
+  promotion: "how often an FP8 sum is promoted to float32",
+  "lowest-exponent": "how the very smallest terms are cut, which this product has",
+  epilogue: "how scales or a bias are applied to an FP8 sum",
+};
+
+function hasOption(id: string, option: string): boolean {
+  return id.split(":").includes(option);
+}
+
+function productFailure({ advice, casts, model }: MatmulResult): string {
+  const ids = Object.keys(casts);
+  if (advice.mayOverflow.length > 0) return "The sample cannot show that a selected cast holds.";
+  const onlyFp8 = ids.every((id) => id.startsWith("fp8"));
+  if (Object.values(casts).some(({ error }) => error)) {
+    const wider = onlyFp8 ? "Try 16 bits" : "Compute it in FP32";
+    return `No selected cast is within the ${percent(advice.budget)} budget. ${wider}, or raise --budget.`;
+  }
+  if (onlyFp8) return "Every selected cast overflows. Give FP8 a scale, with :per-tensor or :per-row.";
+  return `Every selected cast overflows. Use a lower --scale, or ${parseGpu(model).adders.bf16 ? "BF16 or TF32" : "FP32"}.`;
+}
+
+function accumulationRemedy(id: string): string {
+  if (hasOption(id, "acc16")) return "Accumulate in float32: leave out :acc16.";
+  if (hasOption(id, "fast")) return "Leave out :fast (use_fast_accum=False).";
+  return id.startsWith("fp8")
+    ? "16-bit operands are added with more bits."
+    : "Add parts of K outside the tensor cores.";
+}
+
+function accumulationNote(id: string, { error }: ProductStats, budget: number): string {
+  const trouble = `In ${castLabel(id)} the trouble is accumulation`;
+  const remedy = accumulationRemedy(id);
+  if (!error) return `${trouble}, not the operands: they fit, and the sum overflows. ${remedy}`;
+  const errors = `${figure(error.accumulation)} against ${figure(error.operands)}`;
+  if (error.operands <= budget) return `${trouble}, not the operands: ${errors}. ${remedy}`;
+  return `${trouble} more than the operands, ${errors}, but they alone miss the budget too.`;
+}
+
+function productAdvice(result: MatmulResult, style: Style): string[] {
+  const { budget, recommended, suggestedLog2Scale, failByAccumulation, mayOverflow } = result.advice;
+  const notes = failByAccumulation.map((id) => accumulationNote(id, result.casts[id], budget));
+  for (const id of mayOverflow)
+    notes.push(`${castLabel(id)} holds on the sample, but its sums could overflow in another row. --all settles it.`);
+  if (suggestedLog2Scale !== null)
+    notes.push(`X is too small for FP16's normal range. Try --scale 2^${suggestedLog2Scale}.`);
+  const noteLines = notes.flatMap((note) => wrapped(note, style.width));
+  if (!recommended) return [...headline(productFailure(result), "bad", style), ...noteLines];
+  const l2 = figure(result.casts[recommended.cast].error?.l2);
+  const choice = `For this product, ${castLabel(recommended.cast)} is the cheapest cast within the ${percent(budget)} budget: L2 error ${l2}.`;
+  return [...headline(choice, "good", style), ...noteLines];
+}
+
+/** What the figures rest on. */
+function productCaveats({ model, casts, rows, rowsComputed, sampled }: MatmulResult, { width }: Style): string[] {
+  const marked = Object.keys(casts).filter((id) => casts[id].unconfirmed.length > 0);
+  const parts = new Set(marked.flatMap((id) => casts[id].unconfirmed));
+  const lines = [...parts].flatMap((part) => {
+    const labels = marked.filter((id) => casts[id].unconfirmed.includes(part)).map(castLabel);
+    const where = labels.length < marked.length ? ` (${listed(labels, labels.length)})` : "";
+    return wrapped(`Not confirmed by a recording${where}: ${UNCONFIRMED[part]}.`, width, `${INDENT}* `);
+  });
+  if (parseGpu(model).recorded === "instructions")
+    lines.push(...wrapped(`The ${model} model is checked on single instructions, not on whole products.`, width));
+  const sample = `Estimated from a seeded sample of ${grouped(rowsComputed)} of X's ${grouped(rows)} rows. --all computes every row.`;
+  return sampled ? [...lines, ...wrapped(sample, width)] : lines;
+}
+
+export function renderMatmul(result: MatmulResult, style: Style): Iterable<string> {
+  const { model, x, w, wFormat, bias, shape, scale, rows, rowsComputed } = result;
+  const outputs = (product(shape) / rows) * rowsComputed;
+  const body = Object.entries(result.casts).map(([id, { overflow, underflow, error, unconfirmed }]) => [
+    unconfirmed.length > 0 ? `${castLabel(id)} *` : castLabel(id),
+    ...[error?.l2, error?.operands, error?.accumulation, error?.maxAbs].map(figure),
+    ...[overflow, underflow].map((count) => countAndShare(count, outputs)),
+  ]);
+  const facts = [`X ${operandText(x)}`, `W ${operandText(w)}`];
+  if (bias) facts.push(`bias ${operandText(bias)}`);
+  facts.push(`Y ${shapeText(shape)}`);
+  if (scale !== 1) facts.push(`X scaled by ${scaleText(scale)}`);
+  if (wFormat) facts.push(`W as ${castLabel(wFormat)} in the FP8 casts`);
+  return sections(
+    titled(`${model} tensor cores`, facts.join(", "), style),
+    table(["Cast", "L2 error", "Operands", "Accumulation", "Largest |error|", "Overflow", "Lost to zero"], body, style),
+    productCaveats(result, style),
+    productAdvice(result, style),
+  );
+}

@@ -1,0 +1,102 @@
+/** `--for compressed-tensors`: keeps a plan to what `cast` then writes, and to what loads. */
+
+import { dirname } from "node:path";
+import type { FileEntry } from "../../inputs/inputs.js";
+import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
+import { isExpert } from "../../model/layers.js";
+import { type Cast, parseCast } from "../../numerics/casts.js";
+import { isIntegerFormat } from "../../numerics/formats.js";
+import { type Model, mixesSchemes, modelIn, takesScheme } from "../../output/checkpoint/architecture.js";
+import { type LinearLayers, linearLayers, refuseConv1D } from "../../output/checkpoint/linear-layers.js";
+import { refuseScheme, refuseUnloadable, suitsExperts, verifiedArchitecture } from "../../output/checkpoint/loading.js";
+import { holdsShape, isScaled } from "../../output/checkpoint/packing.js";
+import { type Casts, requiredDtype, retiedNames, schemesOf, takes16Bits } from "../../output/checkpoint/storage.js";
+import { writtenAs } from "../../output/checkpoint/written.js";
+import { sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { counted, listedNames } from "../../support/text.js";
+import { denseBytes } from "../../tensor/dense.js";
+import { countOf } from "../../tensor/values.js";
+import { HOW_TO_SAVE_GRADIENTS } from "./importance.js";
+import type { Request } from "./plan.js";
+import type { Scope } from "./scope.js";
+
+/** Transformers misreads experts in NVFP4, and engines take none in FP8 without its activations. */
+const EXPERT_CASTS = ["int4:group-32", "int8"];
+
+export class CheckpointTarget {
+  readonly linear: LinearLayers;
+  private readonly model: Model;
+
+  /** `members` are the model's, with its aliases. */
+  constructor(
+    private readonly members: readonly FileEntry[],
+    private readonly isUnverified: boolean,
+  ) {
+    this.model = modelIn(dirname(members.filter(isTensor)[0].file));
+    refuseConv1D(members);
+    if (!isUnverified) verifiedArchitecture(this.model);
+    this.linear = linearLayers(members, this.model);
+  }
+
+  /** Whether the model loads with some of its layers in this cast. */
+  private takes(cast: Cast): boolean {
+    const { architecture } = this.model;
+    return !isScaled(cast) || !architecture || architecture.mixes || takesScheme(architecture, cast);
+  }
+
+  private bytesUnder(casts: Casts, scope: Scope): number {
+    const modelDtype = requiredDtype(this.model, casts);
+    const retied = retiedNames(this.model, this.members);
+    const byName = new Map(this.members.map((member) => [member.name, member]));
+    return sumOf(this.members, ({ name, aliasOf, skip }) => {
+      const stored = byName.get(aliasOf ?? name);
+      if (!stored?.values || retied.has(name) || skip?.code === "quantisation") return 0;
+      const member = stored as HeldTensor;
+      const cast = casts.get(member);
+      if (!cast && takes16Bits(member) && scope.kept.get(member) !== "excluded") return 2 * countOf(member.values);
+      return sumOf(writtenAs({ name, member, cast, modelDtype }), denseBytes);
+    });
+  }
+
+  /** `hasDefaults` is false if the user named the casts. */
+  requestFor(asked: Request, scope: Scope, hasDefaults: boolean): Request {
+    const { architecture } = this.model;
+    const isFree = this.isUnverified && !hasDefaults;
+    const isMixture = !isFree && scope.planned().some(({ name }) => isExpert(name));
+    const hasOneScheme = !isFree && !mixesSchemes(this.model);
+    const refused = asked.casts.find((cast) => !this.takes(cast));
+    if (architecture && refused && !hasDefaults && !isFree) refuseScheme(architecture, refused);
+    const added = hasDefaults && (isMixture || refused) ? EXPERT_CASTS.map((id) => parseCast(id)) : [];
+    const suits = (cast: Cast, { name }: HeldTensor): boolean => {
+      if (isMixture && isExpert(name))
+        return isScaled(cast) && suitsExperts(architecture, cast) && (!hasDefaults || isIntegerFormat(cast.format));
+      return hasOneScheme || !added.includes(cast);
+    };
+    return {
+      ...asked,
+      casts: [...asked.casts, ...added]
+        .filter((cast) => isFree || this.takes(cast))
+        .sort((left, right) => left.bitsPerValue - right.bitsPerValue),
+      canStore: (cast, tensor) => holdsShape(cast, tensor.values.shape) && suits(cast, tensor),
+      joinsExperts: isMixture,
+      hasOneScheme,
+      bytesUnder: (casts) => this.bytesUnder(casts, scope),
+    };
+  }
+
+  /** Refuses a plan that `cast` would. */
+  check(scope: Scope, casts: Casts): void {
+    if (this.isUnverified) return;
+    // A plan that leaves out most of the model in this way would miss its size by far.
+    const missed = scope.keptFor("no-gradient");
+    const valuesIn = (tensors: HeldTensor[]): number => sumOf(tensors, ({ values }) => countOf(values));
+    if (missed.some(({ name }) => isExpert(name)) || valuesIn(missed) > valuesIn(scope.planned())) {
+      throw new InputError(
+        `no gradient has the name of ${counted(missed.length, "linear layer")}: ${listedNames(missed)}. If they are to stay wide, --exclude them.\n` +
+          HOW_TO_SAVE_GRADIENTS,
+      );
+    }
+    if (schemesOf(casts.values()).length > 0) refuseUnloadable(this.model, scope.tensors, casts);
+  }
+}

@@ -1,0 +1,60 @@
+/** A plan as one HTML file, with no script and no need of the network. */
+
+import { readFileSync } from "node:fs";
+import { head, list, tag } from "../../output/html.js";
+import { escapeMarkup } from "../../output/markup.js";
+import { skippedSentence, titleOf, warningText } from "../../output/report/wording/summary.js";
+import { builtFile } from "../../support/package.js";
+import { grouped } from "../../support/text.js";
+import { curveChart } from "./curve.js";
+import type { Plan } from "./schema.js";
+import { sensitivityMap } from "./sensitivity-map.js";
+import {
+  answerOfPlan,
+  CAVEAT,
+  castsListing,
+  factsOfPlan,
+  keptSentences,
+  type Listing,
+  narrowestLabel,
+  tensorsListing,
+} from "./wording.js";
+
+const MOST = { rows: 50, names: 20, warnings: 100 };
+
+function listingMarkup({ title, headings, rows, rest }: Listing): string {
+  if (rows.length === 0) return "";
+  const top = headings.map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`);
+  const body = rows.map(
+    ([name, ...cells]) =>
+      `<tr><th scope="row">${escapeMarkup(name).replace(/[.,]/g, "$&<wbr>")}</th>${cells.map((cell) => tag("td", cell)).join("")}</tr>`,
+  );
+  return `<section>${tag("h2", title)}<div class="scroll" tabindex="0" role="region" aria-label="${escapeMarkup(title || "Casts")}">
+<table class="listing"><thead><tr>${top.join("")}</tr></thead><tbody>${body.join("\n")}</tbody></table></div>
+${rest > 0 ? tag("p", `and ${grouped(rest)} more, in the JSON plan`, "note") : ""}</section>`;
+}
+
+export function planHtml(plan: Plan): string[] {
+  const { tone, headline, details } = answerOfPlan(plan);
+  const title = `A plan for ${titleOf(plan)}`;
+  const narrowest = narrowestLabel(plan);
+  const fused = plan.tensors.some(({ group }) => group) ? ", and fused tensors move together" : "";
+  const kept = list(keptSentences(plan, MOST.names));
+  const warnings = plan.warnings.map((warning) => `Warning: ${warningText(warning)}`);
+  return [
+    `${head(title, readFileSync(builtFile("plan.css"), "utf8"))}
+<body><main><header>${tag("h1", title)}${tag("p", factsOfPlan(plan), "note")}</header>
+<section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${tag("p", details.join(" "))}</section>
+${listingMarkup(castsListing(plan))}
+<section><h2>Damage against bits</h2>
+${tag("p", `The least damage at each size, as a share of the damage with every planned tensor in ${narrowest}.`, "note")}
+${curveChart(plan)}</section>
+<section><h2>Sensitivity</h2>
+${tag("p", `The damage that one value does in ${narrowest}, as a multiple of the average. Bits go first where it is highest${fused}.`, "note")}
+${sensitivityMap(plan)}</section>
+${listingMarkup(tensorsListing(plan, MOST.rows))}
+${kept && `<section><h2>Outside the plan</h2>${kept}</section>`}
+<footer>${list(warnings.slice(0, MOST.warnings), warnings.length)}${tag("p", skippedSentence(plan))}
+${tag("p", `${CAVEAT} Made by precision-scan ${plan.tool.version}.`)}</footer></main></body></html>\n`,
+  ];
+}

@@ -1,0 +1,111 @@
+/** What each weight's squared errors are weighted by: its squared gradients, or Adam's running mean of them. */
+
+import type { AdamState } from "../../inputs/adam/optimizer.js";
+import { underEveryName } from "../../inputs/aliases.js";
+import type { FileEntry } from "../../inputs/inputs.js";
+import { matchTensors } from "../../inputs/matching.js";
+import type { HeldTensor } from "../../inputs/open-tensors.js";
+import { greatest, groupBy } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { sameShape } from "../../tensor/shape.js";
+import { countOf } from "../../tensor/values.js";
+
+/** The mean over `tensors`, of their squares if they are gradients, times `factor`. */
+export interface Importance {
+  tensors: HeldTensor[];
+  factor: number;
+}
+
+export interface Importances {
+  source: "gradients" | "adam";
+  byWeight: Map<HeldTensor, Importance>;
+}
+
+export const HOW_TO_SAVE_GRADIENTS = [
+  "Save one batch's gradients, on data like that which the model will see, and pass them with --gradients:",
+  "  model(**batch).loss.backward()",
+  '  torch.save({n: p.grad for n, p in model.named_parameters() if p.grad is not None}, "gradients.pt")',
+  "Transformers renames some layers as it loads them. To save that dictionary under the names in the model's files:",
+  '  model.save_pretrained("gradients", state_dict=gradients)',
+].join("\n");
+
+/** The key under which gradients are saved beside the weights, or the ending that each is given. */
+const GRADIENT_MARK = /^((weight|param)_)?grad(s|ients)?[./]|[./]grad$/;
+/** The key under which a checkpoint holds its model, if it is not a wrapper's name. */
+const MODEL_KEY = /^(\w*state_dict|params|weights|net)[./]/;
+
+export function isMarkedGradient({ name }: FileEntry): boolean {
+  return GRADIENT_MARK.test(name);
+}
+
+function checkShape(weight: HeldTensor, weighting: HeldTensor): void {
+  const { values } = weighting;
+  if (sameShape(values.shape, weight.values.shape) && countOf(values) === countOf(weight.values)) return;
+  throw new InputError(
+    `${quoted(weight.name)} has shape ${shapeText(weight.values.shape)}, and ${quoted(weighting.name)} in ${printable(weighting.file)} has ${shapeText(values.shape)}.\n` +
+      "Is that from another model, or one rank's shard? --exclude keeps a tensor as stored.",
+  );
+}
+
+/** Each weight's gradient in one file. */
+function gradientsIn(entries: FileEntry[], weightEntries: readonly FileEntry[]): Map<HeldTensor, HeldTensor> {
+  const marked = entries.filter(isMarkedGradient);
+  const gradients = underEveryName(marked.length > 0 ? marked : entries).map((gradient) => ({
+    ...gradient,
+    name: gradient.name.replace(GRADIENT_MARK, "").replace(MODEL_KEY, ""),
+  }));
+  const weights = underEveryName(weightEntries).map((weight) => ({
+    ...weight,
+    name: weight.name.replace(MODEL_KEY, ""),
+  }));
+  return new Map(
+    [...matchTensors(weights, gradients)].map(([weight, gradient]) => [weight.original, gradient.original]),
+  );
+}
+
+/** Each file is a batch, or a shard of one. `wanted` are the weights that need an importance. */
+export function fromGradients(
+  gradientEntries: FileEntry[],
+  weightEntries: readonly FileEntry[],
+  wanted: readonly HeldTensor[],
+): Importances {
+  const byFile = groupBy(gradientEntries, ({ file }) => file);
+  const files = [...byFile.values()].map((own) => gradientsIn(own, weightEntries));
+  const found = wanted
+    .map((weight) => ({ weight, tensors: files.flatMap((gradients) => gradients.get(weight) ?? []) }))
+    .filter(({ tensors }) => tensors.length > 0);
+  if (found.length === 0) {
+    throw new InputError(
+      `no gradient has a weight's name: the weights are ${listedNames(wanted)}, and --gradients has ${listedNames(gradientEntries)}.\n` +
+        HOW_TO_SAVE_GRADIENTS,
+    );
+  }
+  for (const { weight, tensors } of found) {
+    for (const gradient of tensors) checkShape(weight, gradient);
+    if (tensors.some(({ file, name }) => file === weight.file && name === weight.name))
+      throw new InputError(
+        `--gradients names the weights themselves: ${printable(weight.file)}.\n${HOW_TO_SAVE_GRADIENTS}`,
+      );
+  }
+  // A batch that did not reach a weight, as with an expert, counts as a gradient of zero.
+  const batches = greatest(found, ({ tensors }) => tensors.length).tensors.length;
+  return {
+    source: "gradients",
+    byWeight: new Map(found.map(({ weight, tensors }) => [weight, { tensors, factor: tensors.length / batches }])),
+  };
+}
+
+export function fromSecondMoments(states: Map<HeldTensor, AdamState>, wanted: readonly HeldTensor[]): Importances {
+  const byWeight = new Map<HeldTensor, Importance>();
+  for (const weight of wanted) {
+    const state = states.get(weight);
+    if (!state) continue;
+    const { second, step, beta2 } = state;
+    checkShape(weight, second);
+    // The mean starts from zero, and a weight that was unfrozen late has had fewer steps.
+    const factor = step && beta2 !== undefined && beta2 < 1 ? 1 / (1 - beta2 ** step) : 1;
+    byWeight.set(weight, { tensors: [second], factor });
+  }
+  return { source: "adam", byWeight };
+}

@@ -1,0 +1,167 @@
+/** What the terminal, Markdown and HTML all say of a plan. */
+
+import { posix } from "node:path";
+import { castLabel } from "../../numerics/casts.js";
+import { groupBy } from "../../support/collections.js";
+import { foldByName, foldedText } from "../../support/fold-names.js";
+import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
+import { KEPT_TEXT } from "./reasons.js";
+import type { Plan, PlannedTensor } from "./schema.js";
+import { ALL_EXPERTS } from "./scope.js";
+import {
+  chosenDamage,
+  countIn,
+  narrowestCast,
+  narrowestDamage,
+  plannedOf,
+  sensitivityOf,
+  staysWide,
+} from "./shares.js";
+
+export interface Listing {
+  title: string;
+  headings: string[];
+  rows: string[][];
+  /** How many rows were left off. */
+  rest: number;
+}
+
+export type Point = Plan["frontier"][number];
+
+/** Most of the choice is among the first few bits. */
+const MARKS = [2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 10, 12, 16, 24, 32];
+
+export const CAVEAT =
+  "Damage is each squared error times its squared gradient. It ranks the harm, and is no measure of accuracy. " +
+  "Only weights are quantised.";
+
+export function bitsText(bits: number): string {
+  return String(Number(bits.toFixed(2)));
+}
+
+export function timesText(times: number): string {
+  return times < 1 ? times.toFixed(2) : figure(times);
+}
+
+/** Without what nearly every name has, so that a narrow table keeps what tells them apart. */
+export function shortName({ name }: PlannedTensor): string {
+  return name.replace(/^((model|module|_orig_mod|state_dict)\.)+(?=.+\.)/, "").replace(/\.weight$/, "");
+}
+
+/** The cast that the shares of damage are measured in. */
+export function narrowestLabel(plan: Plan): string {
+  const ids = new Set(plannedOf(plan).map(narrowestCast));
+  return ids.size === 1 ? castLabel([...ids][0]) : "the narrowest cast";
+}
+
+export function factsOfPlan(plan: Plan): string {
+  const { tensors, importance } = plan;
+  const planned = plannedOf(plan);
+  const files = printable(listed(importance.files.map((file) => posix.basename(file))));
+  const source = importance.source === "adam" ? "Adam's second moment" : `the gradients in ${files}`;
+  const subject = `${grouped(planned.length)} of ${counted(tensors.length, "tensor")} planned`;
+  return `${subject}${plan.for ? ` for ${plan.for}` : ""}, ${counted(countIn(planned), "value")}, weighted by ${source}`;
+}
+
+export function answerOfPlan(plan: Plan): { tone: "good" | "warning"; headline: string; details: string[] } {
+  const { bits, damage, bytes, storedBytes, frontier, tensors, skipped } = plan;
+  const narrowest = narrowestLabel(plan);
+  const isPartial = skipped.some(({ code }) => code === "unread");
+  const tone = isPartial ? "warning" : "good";
+  const covered = isPartial ? " Some of the input could not be read, and is not in the plan." : "";
+  const details: string[] = [];
+  if (bytes !== null)
+    details.push(
+      `The ${plan.for ? "model then takes" : "tensors then take"} ${byteSize(bytes)}, from ${byteSize(storedBytes)}.`,
+    );
+  const outside = 1 - countIn(plannedOf(plan)) / countIn(tensors);
+  if (outside > 0)
+    details.push(
+      `${percent(outside)} of the values ${plan.for ? "are not packed" : "stay as stored"}, outside the average.`,
+    );
+  if (tensors.some(({ group }) => group === ALL_EXPERTS))
+    details.push("All experts share one cast, so that transformers loads them.");
+  if (frontier[0].damage === 0)
+    return { tone, headline: `There is no damage to plan for: ${narrowest} does none.${covered}`, details };
+  if (bits !== null && damage !== null) {
+    const headline = `At ${bitsText(bits)} bits a value, the damage is ${percent(damage)} of what ${narrowest} everywhere does.`;
+    return { tone, headline: headline + covered, details };
+  }
+  const half = frontier.find((point) => point.damage <= 0.5);
+  const headline = half
+    ? `${bitsText(half.bits)} bits a value leave ${percent(half.damage)} of the damage that ${narrowest} everywhere does at ${bitsText(frontier[0].bits)}.`
+    : `No other cast halves the damage that ${narrowest} everywhere does.`;
+  return { tone, headline: headline + covered, details: ["Choose a size with --bits.", ...details] };
+}
+
+/** What each cast holds under the plan. */
+export function castsListing(plan: Plan): Listing {
+  const planned = plannedOf(plan);
+  const byCast = groupBy(planned, ({ cast }) => cast ?? "");
+  const rows = plan.casts.flatMap(({ id }) => {
+    const own = byCast.get(id);
+    if (!own) return [];
+    return [[castLabel(id), grouped(own.length), percent(countIn(own) / countIn(planned)), percent(chosenDamage(own))]];
+  });
+  return { title: "", headings: ["Cast", "Tensors", "Values", "Damage"], rows, rest: 0 };
+}
+
+/** A few points of the curve, near round numbers of bits, with the chosen one among them. */
+export function somePoints({ frontier, bits, damage }: Plan): (Point & { isChosen: boolean })[] {
+  const marked = MARKS.flatMap((mark) => frontier.findLast((point) => point.bits <= mark) ?? []);
+  const points = [...new Set([frontier[0], ...marked, frontier[frontier.length - 1]])].map((point) => ({
+    ...point,
+    isChosen: false,
+  }));
+  if (bits === null || damage === null) return points;
+  const others = points.filter((point, index) => Math.abs(point.bits - bits) > (index === 0 ? 0 : 0.2));
+  return [...others, { bits, damage, isChosen: true }].sort((left, right) => left.bits - right.bits);
+}
+
+function listing(title: string, headings: string[], rows: string[][], most: number): Listing {
+  return { title, headings, rows: rows.slice(0, most), rest: Math.max(rows.length - most, 0) };
+}
+
+function sensitiveListing(plan: Plan, most: number): Listing {
+  const planned = plannedOf(plan);
+  const count = countIn(planned);
+  const ranked = planned.toSorted((left, right) => sensitivityOf([right], count) - sensitivityOf([left], count));
+  const rows = ranked.map((tensor) => [
+    printable(shortName(tensor)),
+    percent(tensor.count / count),
+    percent(narrowestDamage([tensor])),
+    timesText(sensitivityOf([tensor], count)),
+  ]);
+  const headings = ["Tensor", "Values", `In ${narrowestLabel(plan)}`, "Times the average"];
+  return listing("The tensors with the most damage for their size", headings, rows, most);
+}
+
+function choiceRow(label: string, tensors: PlannedTensor[]): string[] {
+  const cast = castLabel(tensors[0].cast ?? "");
+  return [printable(label), cast, percent(narrowestDamage(tensors)), percent(chosenDamage(tensors))];
+}
+
+/** The tensors that stay wide, or without a choice the most sensitive. */
+export function tensorsListing(plan: Plan, most: number): Listing {
+  if (plan.bits === null) return sensitiveListing(plan, most);
+  const planned = plannedOf(plan);
+  const headings = ["Tensor", "Cast", `In ${narrowestLabel(plan)}`, "As planned"];
+  if (most === Infinity) {
+    const rows = planned.map((tensor) => choiceRow(shortName(tensor), [tensor]));
+    return listing("Each tensor's cast and damage", headings, rows, most);
+  }
+  const wide = planned.filter((tensor) => staysWide(tensor, plan));
+  const rows = foldByName(wide, shortName, ({ cast }) => cast ?? "")
+    .sort((left, right) => narrowestDamage(right.items) - narrowestDamage(left.items))
+    .map(({ label, items }) => choiceRow(label, items));
+  return listing("The tensors that stay wide, and their damage", headings, rows, most);
+}
+
+/** One sentence for each reason. */
+export function keptSentences({ tensors, for: target }: Plan, most: number): string[] {
+  return Object.entries(KEPT_TEXT).flatMap(([reason, text]) => {
+    const names = tensors.filter(({ kept }) => kept === reason).map(({ name }) => name);
+    if (names.length === 0) return [];
+    return `${target ? "Not packed" : "As stored"}, ${text} (${grouped(names.length)}): ${foldedText(names, most)}.`;
+  });
+}

@@ -1,0 +1,77 @@
+import { matchingPaths } from "../../inputs/files/paths.js";
+import type { Cast } from "../../numerics/casts.js";
+import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "../../options/common.js";
+import type { Config } from "../../options/config.js";
+import { configOf, judgingOf } from "../../options/judging.js";
+import { prepareOutputs } from "../../options/outputs.js";
+import { parseScale } from "../../options/quantities.js";
+import { OUTPUT_KINDS } from "../../output/report/kinds.js";
+import { assemble, type Evidence } from "../../report/assemble.js";
+import { hasGate } from "../../report/gate/gate.js";
+import { mergeReports } from "../../report/merge.js";
+import { openReport } from "../../report/saved.js";
+import type { Report } from "../../report/schema.js";
+import { InputError } from "../../support/errors.js";
+import { printable, scaleText } from "../../support/text.js";
+
+export type ReportOptions = JudgingOptions & Pick<CastOptions, "formats">;
+
+function missingCast({ casts }: Evidence, wanted: Cast[]): Cast | undefined {
+  return wanted.find(({ id }) => !casts.some((cast) => cast.id === id));
+}
+
+function narrowedTo(casts: Cast[], evidence: Evidence): Evidence {
+  const missing = missingCast(evidence, casts);
+  if (missing) {
+    throw new InputError(
+      `the saved figures are for ${evidence.casts.map(({ id }) => id)}, and not for ${missing.id}.\nScan the tensors again with -f ${missing.id}.`,
+    );
+  }
+  const tensors = evidence.tensors.map((tensor) => ({
+    ...tensor,
+    casts: Object.fromEntries(casts.map(({ id }) => [id, tensor.casts[id]])),
+  }));
+  return { ...evidence, casts, tensors };
+}
+
+/** What the config asks for, and the saved figures were not measured with. */
+function configMismatch(config: Config, casts: Cast[], merged: Evidence): string | undefined {
+  const scale = parseScale(config.scale ?? merged.scale, "scale");
+  const asked = missingCast(merged, casts)?.id ?? (scale === merged.scale ? undefined : `scale ${scaleText(scale)}`);
+  return asked && `the config asks for ${asked}, which the saved figures were not measured with.`;
+}
+
+/** Merges saved reports and judges them anew. */
+export async function report(
+  inputs: readonly string[],
+  options: ReportOptions,
+  { stdin }: Surroundings,
+): Promise<Report> {
+  const config = await configOf(options);
+  const paths = (await Promise.all(inputs.map(matchingPaths))).flat();
+  const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [...paths, options.baseline ?? config.baseline]);
+  const saved: { path: string; report: Report }[] = [];
+  for (const path of paths) saved.push({ path, report: await openReport(path, stdin) });
+  const merged = mergeReports(saved);
+
+  const savedIds = merged.casts.map(({ id }) => id);
+  const wanted = options.formats ? castsOf(options) : castsOf(config, savedIds);
+  const casts = !options.formats && missingCast(merged, wanted) ? merged.casts : wanted;
+  const evidence = narrowedTo(casts, merged);
+
+  const budgets = new Set(saved.map(({ report }) => report.advice.budget));
+  const judging = await judgingOf(options, config, budgets.size === 1 ? [...budgets][0] : undefined);
+  const mismatch = configMismatch(config, wanted, merged);
+  // A pass would be of another cast or scale than the one that the project uses.
+  if (mismatch && hasGate(judging.gate))
+    throw new InputError(`${mismatch}\nScan the tensors again with this config, or name another with --config.`);
+  if (mismatch) evidence.warnings.push({ file: null, code: "config-mismatch", message: mismatch });
+  const result = assemble(evidence, judging);
+  const failed = saved.find(({ report }) => report.gate?.passed === false);
+  if (failed && !result.gate) {
+    const message = `${printable(failed.path)} failed its gate when it was saved. Pass the same gate flags to apply it here.`;
+    result.warnings.push({ file: null, code: "saved-gate-not-applied", message });
+  }
+  await writeOutputs(result);
+  return result;
+}

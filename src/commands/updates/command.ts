@@ -1,0 +1,45 @@
+import * as flags from "../../options/flags.js";
+import type { CommandSpec, Outcome } from "../spec.js";
+
+export const UPDATES: CommandSpec = {
+  name: "updates",
+  arguments: [
+    ["<checkpoint>", "the weights; alone, it must also hold Adam's state, or lie beside it"],
+    ["[later-checkpoint]", "the same weights a step later, or after a LoRA merge"],
+  ],
+  summary: "count the updates that vanish when weights are kept in a format",
+  flags: () => [
+    flags.formatsFlag("fp16,bf16,tf32"),
+    flags.behaviourFlags(),
+    flags.ownFlags(
+      "Input:",
+      ["--lr <rate>", "the learning rate, in place of the checkpoint's"],
+      ["--one-update", "the two checkpoints are one step or one LoRA merge apart"],
+    ),
+    flags.filterFlags(),
+    flags.layoutFlags(),
+    flags.threadsFlag(),
+    flags.ownFlags(
+      "Gate (exit code 1):",
+      ["--check", "fail if a format loses 5% of the updates, or if that cannot be told"],
+      ["--allow-unread", "data that cannot be read does not fail the gate"],
+    ),
+    flags.outputFlags(["--all", "list every tensor"]),
+  ],
+  examples: [
+    "updates checkpoint.pt",
+    "updates checkpoint.pt --lr 1e-5 -f bf16 --check",
+    "updates base/ merged/ --one-update",
+  ],
+  async run(paths, options, surroundings) {
+    const { updates } = await import("./run.js");
+    const { renderUpdates, updatesGateLines } = await import("./terminal.js");
+    const data = await updates(paths, options, surroundings);
+    const failure: Outcome["failure"] = (style) => updatesGateLines(data, style).map((line) => `${line}\n`);
+    return {
+      data,
+      render: (style) => renderUpdates(data, style),
+      failure: data.gate?.passed === false ? failure : undefined,
+    };
+  },
+};

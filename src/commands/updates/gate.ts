@@ -1,0 +1,52 @@
+/** Whether the counts show that few updates are lost. What they cannot show does not pass. */
+
+import { castLabel } from "../../numerics/casts.js";
+import { unreadAmong } from "../../report/coverage.js";
+import { counted, listedNames, percent } from "../../support/text.js";
+import type { Doubt, LostUpdates, UpdatesResult, Violation } from "./result.js";
+
+/** Some update is always near zero. From this share on, training is changed by what it loses. */
+export const HIGH_SHARE = 0.05;
+
+type Counted = Omit<UpdatesResult, "gate">;
+
+export function shareOf({ updates, lost }: LostUpdates): number {
+  return updates === 0 ? 0 : lost / updates;
+}
+
+/** Why the counts give no answer, if they do not. `found` is the doubt about where the updates came from. */
+export function doubtAbout(total: Counted["total"], found: Doubt | undefined): Doubt | undefined {
+  if (found && found.code !== "distance-unknown") return found;
+  const casts = Object.values(total.casts);
+  if (casts[0].updates === 0) return { code: "no-update", reason: "no weight changes" };
+  // However many steps made the change, each alone is lost at least as often.
+  if (casts.some((own) => shareOf(own) >= HIGH_SHARE)) return undefined;
+  const { leftOut } = total;
+  const turnsOnLeftOut = ({ updates, lost }: LostUpdates): boolean =>
+    shareOf({ updates: updates + leftOut, lost: lost + leftOut }) >= HIGH_SHARE;
+  if (!casts.some(turnsOnLeftOut)) return found;
+  return { code: "left-out", reason: `the answer turns on the ${counted(leftOut, "weight")} left out` };
+}
+
+export function gateOf({ total, cannotTell, skipped }: Counted, allowUnread: boolean): UpdatesResult["gate"] {
+  const violations: Violation[] = [];
+  for (const [cast, own] of Object.entries(total.casts)) {
+    if (shareOf(own) >= HIGH_SHARE) {
+      const message = `${castLabel(cast)} loses ${percent(shareOf(own))} of the updates, and the limit is ${percent(HIGH_SHARE)}.`;
+      violations.push({ limit: "lostUpdates", cast, message });
+    }
+    if (own.overflow) {
+      const message = `${castLabel(cast)} overflows at ${counted(own.overflow, "weight")}.`;
+      violations.push({ limit: "overflow", cast, message });
+    }
+  }
+  if (cannotTell) violations.push({ limit: "cannotTell", message: `Cannot tell: ${cannotTell.reason}.` });
+  if (total.nonFinite > 0)
+    violations.push({ limit: "nonFinite", message: `NaN or Inf is in ${counted(total.nonFinite, "weight")}.` });
+  const missing = skipped.filter(({ code }) => code === "missing");
+  if (missing.length > 0)
+    violations.push({ limit: "missing", message: `The later checkpoint lacks ${listedNames(missing)}.` });
+  const unread = allowUnread ? [] : unreadAmong(skipped);
+  if (unread.length > 0) violations.push({ limit: "unread", message: `Could not be read: ${listedNames(unread)}.` });
+  return { passed: violations.length === 0, violations };
+}

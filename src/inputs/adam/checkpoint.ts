@@ -1,0 +1,132 @@
+/** A checkpoint as training leaves it: weights, and perhaps Adam's state, in it or beside it. */
+
+import { existsSync } from "node:fs";
+import { dirname, extname, join } from "node:path";
+import type { Scalar } from "../../read/reader.js";
+import { groupBy } from "../../support/collections.js";
+import { InputError, type Warning } from "../../support/errors.js";
+import { counted, listed, printable, quoted } from "../../support/text.js";
+import type { Filter } from "../filter.js";
+import { type FileEntry, Inputs, type ReadOptions, type Skipped } from "../inputs.js";
+import { type HeldTensor, type Holder, isTensor } from "../open-tensors.js";
+import { Contents } from "./contents.js";
+import { type AdamState, type Parameter, parameterGroups } from "./optimizer.js";
+import { pairWithWeights } from "./state-pairing.js";
+
+/** Only what is surely state: a module's own name, such as `momentum_encoder`, must not count. */
+const OPTIMIZER_STATE = /(^|[./])(optimizer(_states?|_state_dict)?|opt_state|state\.\d+)[./]|exp_avg|momentum_buffer/;
+/** What Trainer and Accelerate call the state that they save beside the model. */
+const STATE_FILES = ["optimizer.pt", "optimizer.bin"];
+
+export function isOptimizerState({ name }: FileEntry): boolean {
+  return OPTIMIZER_STATE.test(name);
+}
+
+export function weightsAmong(entries: readonly FileEntry[]): HeldTensor[] {
+  return entries.filter(isTensor).filter((tensor) => !isOptimizerState(tensor));
+}
+
+export interface Checkpoint {
+  path: string;
+  contents: Contents;
+}
+
+export async function readCheckpoint(paths: string[], holder: Holder, reading: ReadOptions): Promise<Contents> {
+  const notes = new Map<string, Scalar>();
+  const inputs = await Inputs.find(paths, { ...reading, note: (name, value) => notes.set(name, value) });
+  return new Contents(await holder.entriesOf(inputs), notes);
+}
+
+export function refuseRepeatedNames(tensors: readonly HeldTensor[]): void {
+  const repeated = [...groupBy(tensors, ({ name }) => name).values()].find(({ length }) => length > 1);
+  if (!repeated) return;
+  throw new InputError(
+    `${quoted(repeated[0].name)} is in more than one file: ${listed(repeated.map(({ file }) => printable(file)))}.\n` +
+      "Pass one checkpoint at a time.",
+  );
+}
+
+function stateFileBeside({ entries }: Contents): string | undefined {
+  const model = entries.find(({ file }) => extname(file) === ".safetensors");
+  if (!model) return undefined;
+  const paths = STATE_FILES.map((name) => join(dirname(model.file), name));
+  return paths.find((path) => existsSync(path) && !entries.some(({ file }) => join(file) === path));
+}
+
+function statesIn(groups: Parameter[][]): AdamState[] {
+  return groups.flat().flatMap(({ state }) => state ?? []);
+}
+
+/** A tree of moments may have any name, such as Optax's `optim.mu`. */
+export function momentsIn(contents: Contents): Set<FileEntry> {
+  return new Set(statesIn(parameterGroups(contents)).flatMap(({ first, second }) => [first, second]));
+}
+
+export interface PairedState {
+  states: Map<HeldTensor, AdamState>;
+  /** Norms and biases whose state could be another's. They are not in `states`. */
+  ambiguous: Set<HeldTensor>;
+  /** The entries of the file beside the checkpoint, if the state is there. */
+  beside: readonly FileEntry[];
+  warnings: Warning[];
+}
+
+export interface Search {
+  holder: Holder;
+  reading: ReadOptions;
+  filter: Filter;
+}
+
+export interface StateSearch extends Search {
+  /** What else the user could give the command, as a sentence. */
+  hint: string;
+}
+
+/** Adam's state for each of the checkpoint's weights that has one. Undefined if there is no such state at all. */
+export async function adamStateOf(checkpoint: Contents, search: StateSearch): Promise<PairedState | undefined> {
+  const { holder, reading, filter, hint } = search;
+  let contents = checkpoint;
+  let groups = parameterGroups(checkpoint);
+  const besidePath = statesIn(groups).length > 0 ? undefined : stateFileBeside(checkpoint);
+  if (besidePath) {
+    contents = await readCheckpoint([besidePath], holder, reading);
+    groups = parameterGroups(contents);
+  }
+  const states = statesIn(groups);
+  if (states.length === 0) return undefined;
+  const moments = new Set(states.flatMap(({ first, second }) => [first, second]));
+  const momentNames = new Set([...moments].map(({ name }) => name));
+  refuseRepeatedNames(contents.entries.filter(isTensor).filter(({ name }) => momentNames.has(name)));
+
+  const [{ file }] = moments;
+  const weights = weightsAmong(checkpoint.entries).filter((weight) => !moments.has(weight));
+  const selected = weights.filter(({ name }) => filter.selects(name));
+  let pairing = pairWithWeights(groups, weights);
+  // The filters may leave out the frozen or copied weights that stood in the way.
+  if (typeof pairing === "string" && selected.length < weights.length) pairing = pairWithWeights(groups, selected);
+  if (typeof pairing === "string") {
+    throw new InputError(
+      `cannot pair the ${counted(states.length, "Adam state")} in ${printable(file)} with weights: ${pairing}.\n` +
+        `${hint} Or give the optimizer model.named_parameters(), which saves the names. ` +
+        "Any frozen or copied weights can be left out with --exclude.",
+    );
+  }
+  const { ambiguous } = pairing;
+  const message =
+    "the optimizer does not name its parameters, so its state was paired with the weights by their shapes, " +
+    "the weight-decay groups, and the order in which such layers are usually defined." +
+    (ambiguous.size > 0 ? ` Left out: ${ambiguous.size} norms and biases that could pair either way.` : "");
+  return {
+    states: pairing.states,
+    ambiguous,
+    beside: besidePath ? contents.entries : [],
+    warnings: pairing.byUsualOrder ? [{ file, code: "paired-by-usual-order", message }] : [],
+  };
+}
+
+export function unreadWarnings(skipped: Skipped[]): Warning[] {
+  const unread = skipped.filter(({ code }) => code === "unread");
+  if (unread.length === 0) return [];
+  const names = listed(unread.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`));
+  return [{ file: null, code: "unread", message: `some data could not be read, and is left out: ${names}.` }];
+}

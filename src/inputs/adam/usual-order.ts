@@ -1,0 +1,165 @@
+/**
+ * Recovers the order of a model's parameters, which safetensors loses and an optimizer's state depends on.
+ * PyTorch lists a module's parameters together, so the shapes in the optimizer's groups settle most of it.
+ * Only siblings of the same shapes are ordered by their names.
+ */
+
+import { groupBy } from "../../support/collections.js";
+import { quoted } from "../../support/text.js";
+import type { HeldTensor } from "../open-tensors.js";
+import type { Parameter } from "./optimizer.js";
+
+/** The order in which transformers and PEFT define sibling modules. A number in a name is written as #. */
+const USUAL_ORDER = `
+  shared embed_tokens word_embeddings wte embeddings embed_in embed_positions position_embeddings wpe token_type_embeddings
+  encoder decoder transformer model gpt_neox bert roberta text_model vision_model
+  ln_# norm# layer_norm# layernorm_before self_attn attention attn self SelfAttention self_attn_layer_norm encoder_attn EncDecAttention crossattention
+  encoder_attn_layer_norm intermediate
+  q_proj query query_proj q_lin q k_proj key key_proj k_lin k v_proj value value_proj v_lin v
+  o_proj out_proj out_lin o output dense q_norm k_norm
+  mlp gate_proj up_proj wi_# w# down_proj wo fc# lora_A lora_B
+  input_layernorm post_attention_layernorm pre_feedforward_layernorm post_feedforward_layernorm LayerNorm
+  lm_head embed_out weight bias`
+  .trim()
+  .split(/\s+/);
+
+/** BART's attention, which OPT, CLIP, Whisper and others took over, has `out_proj` and defines its query third. */
+const WITH_OUT_PROJ = ["k_proj", "v_proj", "q_proj", "out_proj"];
+
+/** What Trainer spares weight decay: by name, and by the class of the layer, for which `ln` stands here. */
+const NO_DECAY = /bias|layer_?norm|rmsnorm|(^|[._])(norm\d*|ln(_\w+)?)(\.|$)/i;
+
+/** Each way in which two groups are usually made tells the weights of the second. */
+const SPLITS: ((weight: HeldTensor) => boolean)[] = [
+  ({ name }) => NO_DECAY.test(name),
+  ({ name, values }) => name.includes("bias") || values.shape.length < 2,
+  ({ values }) => values.shape.length < 2,
+];
+
+/** Far more than any real model takes. Past it, the search gives up. */
+const MOST_TRIES_PER_WEIGHT = 200;
+
+interface Module {
+  word: string;
+  path: string;
+  /** In their usual order. A weight itself has none. */
+  children: Module[];
+  /** All that it holds, for each of the optimizer's groups. */
+  weights: HeldTensor[][];
+}
+
+function rankOf(word: string, siblings: string[]): number {
+  if (siblings.includes("out_proj") && WITH_OUT_PROJ.includes(word))
+    return USUAL_ORDER.indexOf("q_proj") + WITH_OUT_PROJ.indexOf(word);
+  const rank = USUAL_ORDER.indexOf(word.replace(/\d+/g, "#"));
+  if (rank >= 0) return rank;
+  // A norm most often comes after its layers.
+  return word.includes("norm") ? USUAL_ORDER.indexOf("LayerNorm") : USUAL_ORDER.indexOf("input_layernorm") - 0.5;
+}
+
+function moduleOf(parts: string[], weights: HeldTensor[][]): Module {
+  const wordOf = ({ name }: HeldTensor): string => name.split(".")[parts.length] ?? "";
+  const byWord = weights.map((group) => groupBy(group, wordOf));
+  const words = [...new Set(byWord.flatMap((group) => [...group.keys()]))];
+  const weightsUnder = (word: string): HeldTensor[][] => byWord.map((group) => group.get(word) ?? []);
+  const isWeight = words.length === 1 && words[0] === "";
+  const children = (isWeight ? [] : words)
+    .map((word) => ({ word, rank: rankOf(word, words) }))
+    .sort((left, right) => left.rank - right.rank || left.word.localeCompare(right.word, "en", { numeric: true }))
+    .map(({ word }) => moduleOf([...parts, word], weightsUnder(word)));
+  return { word: parts.at(-1) ?? "", path: parts.join("."), children, weights };
+}
+
+/** Two siblings whose matrices could change places, and whose names do not say which comes first. */
+function doubtIn({ children }: Module): string | undefined {
+  const matricesOf = ({ weights }: Module): string =>
+    weights
+      .flat()
+      .flatMap(({ values: { shape } }) => (shape.length > 1 ? shape.join("x") : []))
+      .sort()
+      .join();
+  for (const [matrices, alike] of groupBy(children, matricesOf)) {
+    const words = [...groupBy(alike, ({ word }) => word.replace(/\d+/g, "#"))];
+    if (matrices === "" || words.length < 2 || words.every(([word]) => USUAL_ORDER.includes(word))) continue;
+    const [one, other] = words.map(([, [{ path }]]) => quoted(path));
+    return `${one} and ${other} have the same shapes, and no usual order`;
+  }
+  return children.map(doubtIn).find((doubt) => doubt !== undefined);
+}
+
+class Search {
+  readonly pairs = new Map<Parameter, HeldTensor>();
+  private triesLeft: number;
+
+  constructor(private readonly groups: Parameter[][]) {
+    this.triesLeft = MOST_TRIES_PER_WEIGHT * groups.flat().length;
+  }
+
+  /** Whether the parameters from `starts` on have the module's shapes, in any order. One without state has any shape. */
+  private hasShapes({ weights }: Module, starts: number[]): boolean {
+    return weights.every((own, group) => {
+      const free = groupBy(own, ({ values }) => String(values.shape));
+      const run = this.groups[group].slice(starts[group], starts[group] + own.length);
+      return run.every(({ state }) => !state || free.get(String(state.first.values.shape))?.pop());
+    });
+  }
+
+  place(module: Module, starts: number[]): boolean {
+    if (this.triesLeft-- <= 0 || !this.hasShapes(module, starts)) return false;
+    if (module.children.length > 0) return this.placeAll(module.children, starts);
+    module.weights.forEach(([weight], group) => {
+      if (weight) this.pairs.set(this.groups[group][starts[group]], weight);
+    });
+    return true;
+  }
+
+  private placeAll(modules: Module[], starts: number[]): boolean {
+    if (modules.length === 0) return true;
+    const candidates = /^\d+$/.test(modules[0].word) ? [modules[0]] : modules;
+    return candidates.some((module) => {
+      if (!this.place(module, starts)) return false;
+      const rest = modules.filter((other) => other !== module);
+      const after = starts.map((start, group) => start + module.weights[group].length);
+      return this.placeAll(rest, after);
+    });
+  }
+}
+
+/** The ways to deal the weights to groups of these sizes. */
+function dealings(weights: HeldTensor[], groups: Parameter[][]): HeldTensor[][][] {
+  const splits = SPLITS.map((isSecond) => [weights.filter((weight) => !isSecond(weight)), weights.filter(isSecond)]);
+  return [[weights], ...splits, ...splits.map((split) => split.toReversed())].filter(
+    (dealt) => dealt.length === groups.length && dealt.every(({ length }, group) => length === groups[group].length),
+  );
+}
+
+/** Gives the pairs, or why it cannot. */
+export function pairByUsualOrder(allGroups: Parameter[][], weights: HeldTensor[]): Map<Parameter, HeldTensor> | string {
+  const groups = allGroups.filter(({ length }) => length > 0);
+  const shapes = new Set(groups.flat().map(({ state }) => String(state?.first.values.shape)));
+  // A buffer or a frozen weight is not among the parameters.
+  const trained = weights.filter(({ values }) => shapes.has(String(values.shape)));
+  const starts = groups.map(() => 0);
+  for (const dealt of [...dealings(weights, groups), ...dealings(trained, groups)]) {
+    const model = moduleOf([], dealt);
+    const search = new Search(groups);
+    if (search.place(model, starts)) return doubtIn(model) ?? search.pairs;
+  }
+  return "no usual order of the weights gives the shapes in the optimizer's groups";
+}
+
+/**
+ * Models define their norms in any order, and shapes cannot show it. So a vector's pair is sure only if it is the bias
+ * that follows its own matrix, or no other that is left has its size.
+ */
+export function ambiguousAmong(groups: Parameter[][], pairs: Map<Parameter, HeldTensor>): Set<HeldTensor> {
+  const isMatrix = ({ values }: HeldTensor): boolean => values.shape.length > 1;
+  const isBiasOf = (vector: HeldTensor, previous: HeldTensor | undefined): boolean =>
+    previous !== undefined && isMatrix(previous) && vector.name === previous.name.replace(/weight$/, "bias");
+  const loose = groups.flatMap((group) => {
+    const weights = group.flatMap((parameter) => pairs.get(parameter) ?? []);
+    return weights.filter((weight, index) => !isMatrix(weight) && !isBiasOf(weight, weights[index - 1]));
+  });
+  const bySize = groupBy(loose, ({ values }) => String(values.shape));
+  return new Set([...bySize.values()].filter(({ length }) => length > 1).flat());
+}

@@ -1,0 +1,90 @@
+/** The passes that find a tensor's amaxes before its spans are worked on, where a span cannot see them itself. */
+
+import type { Cast } from "../numerics/casts.js";
+import { PER_TENSOR } from "../numerics/formats.js";
+import { isPerTensor, needsTensorAmax, type TileAmaxes } from "../numerics/scaling.js";
+import { longestBand, type Tiling } from "../numerics/tiling.js";
+import { checkLimit, type Limit } from "../support/limits.js";
+import { shapeText } from "../support/text.js";
+import { countOf, inAnyOrder, type Values } from "../tensor/values.js";
+import { findAmaxes, tilesOf, tilingFor } from "./amax.js";
+import { readerOf, type Span, spanLength, spansOf } from "./spans.js";
+import { defineTask } from "./threads/task.js";
+import { awaitedLater, type Threads } from "./threads/threads.js";
+
+export const FIND_AMAXES = defineTask("amaxes", ({ span, tiling }: { span: Span; tiling: Tiling }) =>
+  findAmaxes(readerOf(span), span.values.dtype, tiling, span.start, span.start + span.count),
+);
+
+/** When a row of tiles is longer than a span, all the tensor's amaxes are held at once. */
+const FAR_TILES: Limit = {
+  most: 2 ** 22,
+  of: "tiles in a tensor with rows this long",
+  hint: "Use larger tiles, or :group-<n>.",
+};
+
+/** Finds the amax of every tile in a tensor. It resolves when the threads are ready for more, and the amaxes may come later. */
+async function submitForAmaxes(
+  values: Values,
+  tiling: Tiling,
+  threads: Threads,
+): Promise<{ amaxes: Float64Array | Promise<Float64Array> }> {
+  const all = new Float64Array(tilesOf(tiling, 0, countOf(values)).after);
+  const raise = ({ first, amaxes }: TileAmaxes): void => {
+    for (let index = 0; index < amaxes.length; index++)
+      all[first + index] = Math.max(all[first + index], amaxes[index]);
+  };
+  const pending: Promise<void>[] = [];
+  for (const span of spansOf(values, [])) {
+    const { result } = await threads.submit(FIND_AMAXES, { span, tiling }, [values], span.count);
+    if (result instanceof Promise) pending.push(awaitedLater(result.then(raise)));
+    else raise(result);
+  }
+  return { amaxes: pending.length > 0 ? Promise.all(pending).then(() => all) : all };
+}
+
+export function submitForAmax(values: Values, threads: Threads): ReturnType<typeof submitForAmaxes> {
+  return submitForAmaxes(inAnyOrder(values), tilingFor(values, PER_TENSOR), threads);
+}
+
+/** The tensor's spans in logical order, each with the amaxes that its scales depend on and that it cannot see itself. */
+export async function spansWithAmaxes(
+  values: Values,
+  casts: readonly Cast[],
+  threads: Threads,
+  knownAmax?: number,
+): Promise<Span[]> {
+  const spans = spansOf(values, casts);
+  if (spans.length === 0) return spans;
+  if (casts.some(needsTensorAmax)) {
+    const amax = knownAmax ?? (await (await submitForAmax(values, threads)).amaxes)[0];
+    for (const span of spans) span.tensorAmax = amax;
+  }
+  for (const cast of casts) {
+    const tiling = cast.scaling && !isPerTensor(cast) && tilingFor(values, cast.scaling);
+    if (!tiling || longestBand(tiling) <= spanLength(values)) continue;
+    checkLimit(`${cast.id} on shape ${shapeText(values.shape)}`, FAR_TILES, tilesOf(tiling, 0, countOf(values)).after);
+    const amaxes = await (await submitForAmaxes(values, tiling, threads)).amaxes;
+    for (const span of spans) {
+      const { first, after } = tilesOf(tiling, span.start, span.start + span.count);
+      span.farAmaxes = { ...span.farAmaxes, [cast.id]: { first, amaxes: amaxes.subarray(first, after) } };
+    }
+  }
+  return spans;
+}
+
+/**
+ * Runs `submit` with the tensor's amax, if the casts need it. It does not wait for workers that are looking for the amax,
+ * so that the others can go on to the next tensor.
+ */
+export async function submitWithAmax<Result>(
+  values: Values,
+  casts: readonly Cast[],
+  threads: Threads,
+  submit: (amax?: number) => Promise<{ result: Result | Promise<Result> }>,
+): Promise<{ result: Result | Promise<Result> }> {
+  if (!casts.some(needsTensorAmax) || countOf(values) === 0) return submit();
+  const { amaxes } = await submitForAmax(values, threads);
+  if (!(amaxes instanceof Promise)) return submit(amaxes[0]);
+  return { result: awaitedLater(amaxes.then(async ([amax]) => (await submit(amax)).result)) };
+}

@@ -1,0 +1,118 @@
+/** Measures every tensor in the inputs, while the readers go on to the next. */
+
+import type { FileEntry, Inputs, Skipped } from "../inputs/inputs.js";
+import { Held } from "../read/held.js";
+import { countOf, quantisationOf, sourcesOf, storedBytes } from "../tensor/values.js";
+import type { Stats } from "./stats.js";
+import type { Job } from "./tally.js";
+import { measureAtOnce, measureTensor } from "./tensor.js";
+import { SMALLEST_SENT_BYTES, Threads } from "./threads/threads.js";
+
+export interface Measured extends Stats {
+  file: string;
+  name: string;
+  dtype: string;
+  shape: number[];
+  quantised?: string;
+  storedBytes?: number;
+}
+
+/** What the caller knows of a tensor. It stands in the result, ahead of the figures. */
+export interface Labels {
+  /** The tensor is measured at this scale, and not at the job's. */
+  scale?: number;
+}
+
+export interface Measurements<Own> {
+  tensors: (Measured & Own)[];
+  skipped: Skipped[];
+  /** The results in recordings, which have summaries in place of values. */
+  recorded: FileEntry[];
+}
+
+type Entries = AsyncIterable<FileEntry> | Iterable<FileEntry>;
+
+/** Measures each tensor once for each entry that `labelsOf` gives it. */
+export async function measureLabelled<Own extends Labels>(
+  inputs: Inputs,
+  job: Job,
+  threadCount: number | undefined,
+  entries: Entries,
+  labelsOf: (tensor: FileEntry) => Own[],
+): Promise<Measurements<Own>> {
+  const tensors: (Measured & Own)[] = [];
+  const skipped: Skipped[] = [];
+  const recorded: FileEntry[] = [];
+  const pending = new Set<Promise<void>>();
+  const failures: unknown[] = [];
+  const threads = new Threads(threadCount);
+
+  /** Keeps the tensor's sources open until the workers have given its figures. */
+  const whenMeasured = (entry: FileEntry, stats: Promise<Stats>, keep: (stats: Stats) => void): void => {
+    const held = new Held();
+    held.keep(entry);
+    const done: Promise<void> = stats
+      .then(keep)
+      .catch((error) => void failures.push(error))
+      .finally(() => {
+        held.letGo();
+        pending.delete(done);
+      });
+    pending.add(done);
+  };
+
+  const submitAll = async (): Promise<void> => {
+    for await (const entry of entries) {
+      const { file, name, values, skip } = entry;
+      if (failures.length > 0) break;
+      if (entry.recorded) {
+        recorded.push(entry);
+        continue;
+      }
+      if (skip !== undefined || !values) {
+        skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
+        continue;
+      }
+      const [source] = sourcesOf(values);
+      if (source && !source.spooled && source.size >= SMALLEST_SENT_BYTES) threads.expect(inputs.totalBytes);
+      for (const labels of labelsOf(entry)) {
+        const ownJob = labels.scale === undefined ? job : { ...job, scale: labels.scale };
+        const index = tensors.length++;
+        const keep = (stats: Stats): void => {
+          const { dtype, shape } = values;
+          tensors[index] = { file, name, dtype: dtype.name, shape, ...labels, ...quantisationOf(values), ...stats };
+        };
+        if (countOf(values) * values.dtype.bytes < SMALLEST_SENT_BYTES) {
+          keep(measureAtOnce(values, ownJob));
+          inputs.advance(source, storedBytes(values));
+          if (threads.owesTurn()) await threads.giveTurn();
+          continue;
+        }
+        const { result } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
+        if (result instanceof Promise) whenMeasured(entry, result, keep);
+        else keep(result);
+      }
+    }
+  };
+
+  await inputs.checkingCrcsAfter(async () => {
+    try {
+      await submitAll();
+    } finally {
+      await Promise.all(pending);
+      await threads.close();
+    }
+    if (failures.length > 0) throw failures[0];
+  });
+  if (recorded.length === 0 && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
+  return { tensors, skipped, recorded };
+}
+
+export async function measureEntries(
+  inputs: Inputs,
+  job: Job,
+  threadCount: number | undefined,
+  entries: Entries,
+): Promise<Measurements<Labels>> {
+  return measureLabelled(inputs, job, threadCount, entries, () => [{}]);
+}

@@ -1,0 +1,59 @@
+/** The settings of the advice and the gate, from the options and the config together. */
+
+import { DEFAULT_BUDGET } from "../report/advice/advice.js";
+import type { Judging } from "../report/assemble.js";
+import { LIMIT_NAMES, type Rules } from "../report/gate/limits.js";
+import { parseRoleRule } from "../report/roles.js";
+import { InputError } from "../support/errors.js";
+import { globMatcher } from "../support/name-globs.js";
+import { type JudgingOptions, listOf } from "./common.js";
+import type { Config } from "./config.js";
+import { parseOctaves, parseShare } from "./quantities.js";
+
+export async function configOf({ config }: JudgingOptions): Promise<Config> {
+  return config === undefined ? {} : (await import("./config.js")).loadConfig(config);
+}
+
+function rulesOf(limits: Config["limits"], check: boolean | undefined): Rules {
+  const rules: Rules = check === undefined ? {} : { check };
+  for (const limit of LIMIT_NAMES) {
+    if (limits?.[limit] !== undefined)
+      rules[limit] = parseShare(limits[limit], `--max-${limit.replace("Error", "-error")}`);
+  }
+  if (limits?.headroom !== undefined) rules.headroom = parseOctaves(limits.headroom, "--min-headroom");
+  return rules;
+}
+
+/** Options win over the config, and its overrides apply on top of both. */
+export async function judgingOf(
+  options: JudgingOptions,
+  config: Config,
+  defaultBudget = DEFAULT_BUDGET,
+): Promise<Judging> {
+  const { maxOverflow: overflow, maxUnderflow: underflow, maxSubnormal: subnormal, maxL2Error: l2Error } = options;
+  const rules = {
+    ...rulesOf(config.limits, config.check),
+    ...rulesOf({ overflow, underflow, subnormal, l2Error, headroom: options.minHeadroom }, options.check),
+  };
+  const overrides = (config.overrides ?? []).flatMap(({ tensors, limits, check }) =>
+    listOf(tensors).map(async (glob) => ({ glob, matches: await globMatcher(glob), rules: rulesOf(limits, check) })),
+  );
+  const path = options.baseline ?? config.baseline;
+  const budget = options.budget ?? config.budget;
+  // A config may ask for it ahead of time, so that the scan that makes the first baseline can run.
+  if (options.failOnMissing && !config.failOnMissing && path === undefined)
+    throw new InputError("--fail-on-missing needs --baseline, which says what should be there.");
+  return {
+    budget: budget === undefined ? defaultBudget : parseShare(budget, "--budget"),
+    gate: {
+      rules,
+      overrides: await Promise.all(overrides),
+      allowNonFinite: config.allowNonFinite ?? false,
+      allowUnread: options.allowUnread ?? config.allowUnread ?? false,
+      failOnMissing: options.failOnMissing ?? config.failOnMissing ?? false,
+      baseline:
+        path === undefined ? undefined : { path, report: await (await import("../report/saved.js")).openReport(path) },
+    },
+    roles: await Promise.all(listOf(options.role ?? config.role).map(parseRoleRule)),
+  };
+}

@@ -1,0 +1,48 @@
+/** The options of the commands that measure inputs and judge them. */
+import { filterOf } from "../inputs/filter.js";
+import { commonCasts } from "../report/gate/baseline.js";
+import type { Scan } from "../report/scan-inputs.js";
+import {
+  type CastOptions,
+  castsOf,
+  castWarnings,
+  type InputOptions,
+  type JudgingOptions,
+  threadsOf,
+} from "./common.js";
+import { configOf, judgingOf } from "./judging.js";
+import { parseScale } from "./quantities.js";
+
+export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
+  /** The loss scale: 1024, "2^10" or "2**10". */
+  scale?: number | string;
+  threads?: number | string;
+}
+
+export interface Settings extends Scan {
+  options: ScanOptions;
+}
+
+/** All that can be checked without the inputs. */
+export async function settingsOf(given: ScanOptions): Promise<Settings> {
+  const config = await configOf(given);
+  const options: ScanOptions = {
+    ...config,
+    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
+  };
+  const job = { casts: castsOf(options), scale: parseScale(options.scale ?? 1, "--scale") };
+  const threads = threadsOf(options);
+  const filter = await filterOf(options);
+  const judging = await judgingOf(options, config);
+  const { baseline } = judging.gate;
+  if (baseline) commonCasts(baseline, job.casts, job.scale);
+  return {
+    options,
+    job,
+    threads,
+    filter,
+    judging,
+    hasScale: options.scale !== undefined,
+    warnings: castWarnings(job.casts),
+  };
+}

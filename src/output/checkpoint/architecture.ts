@@ -1,0 +1,72 @@
+/** What is known of a model from its folder: its row in the table of real loads, and the type that it runs in. */
+
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { layerOf, templateOf } from "../../model/layers.js";
+import type { Cast } from "../../numerics/casts.js";
+import { isRecord } from "../../support/collections.js";
+import { CONFIG_FILE, readConfig } from "./model-folder.js";
+import type { Architecture } from "./table-row.js";
+import { ARCHITECTURES } from "./verified.js";
+
+export interface Model {
+  /** Empty if the folder has none. */
+  config: Record<string, unknown>;
+  /** Absent for a model outside the table. */
+  architecture?: Architecture;
+  /** Sentence-transformers calls the model in a way that unpacks nothing. */
+  isSentenceTransformer: boolean;
+}
+
+export function typeOfPart(config: Model["config"], key: string): unknown {
+  const part = config[key];
+  return isRecord(part) ? part.model_type : undefined;
+}
+
+export function rowsOfType(config: Model["config"]): Architecture[] {
+  return ARCHITECTURES.filter(({ type }) => type === config.model_type);
+}
+
+/** A part that the config does not name is the default, which the first row has. */
+function architectureOf(config: Model["config"]): Architecture | undefined {
+  const rows = rowsOfType(config);
+  return rows.find(({ parts = {} }) =>
+    Object.entries(parts).every(([key, type]) => type === (typeOfPart(config, key) ?? rows[0].parts?.[key])),
+  );
+}
+
+export function modelIn(folder: string): Model {
+  const path = join(folder, CONFIG_FILE);
+  const config = existsSync(path) ? readConfig(path).data : {};
+  const isSentenceTransformer = existsSync(join(folder, "modules.json"));
+  return { config, architecture: architectureOf(config), isSentenceTransformer };
+}
+
+/** A model that was loaded and saved again may have the new names in its file. */
+export function hasLayer({ layers, renamed = {}, prefix }: Architecture, layer: string): boolean {
+  const template = templateOf(layer, prefix);
+  return layers.includes(template) || Object.values(renamed).some((names) => names.includes(template));
+}
+
+export function takesScheme({ schemes }: Architecture, { name }: Cast): boolean {
+  return schemes.includes(name);
+}
+
+/**
+ * Transformers can unpack one scheme as it loads. Several it unpacks only when the whole model is first called, which
+ * comes too late for a model that reads its weights earlier, or whose parts are called on their own.
+ */
+export function mixesSchemes({ architecture, isSentenceTransformer }: Model): boolean {
+  return architecture?.mixes !== false && !isSentenceTransformer;
+}
+
+/** Tying was the default, which a config does not spell out. */
+export function tiesHead({ config }: Model): boolean {
+  const text = isRecord(config.text_config) ? config.text_config : {};
+  return (config.tie_word_embeddings ?? text.tie_word_embeddings) !== false;
+}
+
+export function isRetied(model: Model, tensor: { name: string }): boolean {
+  const { tied = [], prefix } = model.architecture ?? {};
+  return tiesHead(model) && tied.includes(templateOf(layerOf(tensor), prefix));
+}

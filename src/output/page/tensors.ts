@@ -1,0 +1,64 @@
+import type { Folded } from "../../support/fold-names.js";
+import {
+  type CastRow,
+  type Kind,
+  type PackedHistogram,
+  type PageData,
+  type Result,
+  type TensorRow,
+  unpackResult,
+} from "../report/html/page-data.js";
+import { embedded } from "./dom.js";
+
+export interface Tensor {
+  /** Its place in the report, which is the order of the layers or of execution. */
+  index: number;
+  name: string;
+  kind: Kind;
+  nonzero: number;
+  nonFinite: number;
+  minAbs: number;
+  maxAbs: number;
+  rms: number;
+  /** In the view that is shown. */
+  result: Result;
+}
+
+function resultsIn(view: number): Result[] {
+  return embedded<CastRow[]>(`view-${view}`).map(unpackResult);
+}
+
+export function unpackTensors({ kinds, folded }: PageData): Tensor[] {
+  const results = resultsIn(folded.view);
+  return embedded<TensorRow[]>("tensor-rows").map(([name, kind, nonzero, nonFinite, minAbs, maxAbs, rms], index) => {
+    return { index, name, kind: kinds[kind], nonzero, nonFinite, minAbs, maxAbs, rms, result: results[index] };
+  });
+}
+
+export function switchView(tensors: Tensor[], view: number): void {
+  const results = resultsIn(view);
+  for (const tensor of tensors) tensor.result = results[tensor.index];
+}
+
+/** A name by itself does not tell one step's tensor from another's. */
+export function nameAndStep({ name, kind }: Tensor): string {
+  return kind.step === undefined ? name : `${name} at step ${kind.step}`;
+}
+
+export function unpackRows({ folded: { labels, places } }: PageData, tensors: Tensor[]): Folded<Tensor>[] {
+  const rows: Folded<Tensor>[] = [];
+  for (const tensor of tensors) {
+    const place = places[tensor.index];
+    rows[place] ??= { label: labels[place] || tensor.name, items: [] };
+    rows[place].items.push(tensor);
+  }
+  return rows;
+}
+
+let histograms: PackedHistogram[] | undefined;
+
+/** They are parsed only when the first is wanted. */
+export function histogramOf({ index }: Tensor): PackedHistogram {
+  histograms ??= embedded<PackedHistogram[]>("histograms");
+  return histograms[index];
+}

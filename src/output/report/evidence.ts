@@ -1,0 +1,215 @@
+/** What the headline rests on: the deciding tensors, at the recommended scale. Every kind of report shows these rows. */
+
+import { poolCasts } from "../../measure/pooling.js";
+import { type CastStats, fits, isWorse, type Stats, VERDICTS, type Verdict } from "../../measure/stats.js";
+import { type Cast, castLabel, errorLimit } from "../../numerics/casts.js";
+import { FP32 } from "../../numerics/formats.js";
+import { isSpoilt, standings, statsAtRecommended } from "../../report/advice/choice.js";
+import { widthOf } from "../../report/advice/loss-scale.js";
+import { scaleBesideGradients } from "../../report/advice/training-findings.js";
+import { hasOverflowed } from "../../report/noise.js";
+import type { Report, Tensor } from "../../report/schema.js";
+import {
+  decidingFor,
+  followsLossScale,
+  isAtChosenScale,
+  type Situation,
+  situationOfReport,
+} from "../../report/situation.js";
+import { oncePer } from "../../support/collections.js";
+import { foldByName } from "../../support/fold-names.js";
+import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../../support/text.js";
+
+export interface FormatRow {
+  /** Such as "FP16 at 2^19", or "FP16 unscaled" beside it. */
+  label: string;
+  cast: Cast;
+  /** Pooled over the deciding tensors. The verdict is that of the worst that counts. */
+  stats: CastStats;
+  nonzero: number;
+  /** The largest L2 error of a tensor that counts. */
+  worstError: number;
+  /** Whether the figures come from histograms. */
+  estimated: boolean;
+  /** Set on the row of a cast as it was measured, when the advice is to use it at another scale. */
+  superseded: boolean;
+  /** The tensors that it does not hold, the worst first. */
+  misfits: Tensor[];
+  /** On a row at the recommended scale: the figures of the gradients there. */
+  rescaled?: Map<Tensor, CastStats>;
+}
+
+/** In a run the first overflow is the cause of the rest, so those keep their order. */
+function badness({ casts, nonzero, estimated }: Tensor, id: string): number {
+  return casts[id].error?.l2 ?? 2 + (estimated ? 0 : casts[id].overflow / nonzero);
+}
+
+/** `total` is pooled over `tensors`. Those for which `counts` is false count only if they overflow. */
+function rowOf(cast: Cast, tensors: readonly Tensor[], total: Stats, counts: (index: number) => boolean): FormatRow {
+  const { id } = cast;
+  const misfits: Tensor[] = [];
+  let verdict: Verdict = "exact";
+  let worstError = 0;
+  tensors.forEach((tensor, index) => {
+    const stats = tensor.casts[id];
+    if (!counts(index) && !hasOverflowed(tensor, stats)) return;
+    if (isWorse(stats.verdict, verdict)) verdict = stats.verdict;
+    worstError = Math.max(worstError, stats.error?.l2 ?? Infinity);
+    if (!fits(stats.verdict)) misfits.push(tensor);
+  });
+  return {
+    label: castLabel(id),
+    cast,
+    stats: { ...total.casts[id], verdict },
+    nonzero: total.nonzero,
+    worstError,
+    estimated: tensors.some(({ estimated }) => estimated),
+    superseded: false,
+    misfits: misfits.sort((left, right) => badness(right, id) - badness(left, id)),
+  };
+}
+
+/** In the report's order. */
+function inOrder(deciding: Tensor[], { listed }: Situation): readonly Tensor[] {
+  if (deciding.length === listed.length) return listed;
+  const among = new Set(deciding);
+  return listed.filter((tensor) => among.has(tensor));
+}
+
+function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Stats, situation: Situation): FormatRow[] {
+  const { usableWindow: window, scale, overflowOnly, casts } = situation;
+  const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
+  const measured = rowOf(cast, deciding, total, counts);
+  const { label } = measured;
+  const gradients = deciding.filter((tensor) => followsLossScale(tensor, situation));
+  const isAtOwnScales = gradients.length > 0 && gradients.every(isAtChosenScale);
+  // A power of two changes nothing in a format with float32's range.
+  if (isAtOwnScales && cast.format.exponentBits < FP32.exponentBits)
+    return [{ ...measured, label: `${label}, scaled` }];
+  if (window?.cast !== cast || scaleBesideGradients(situation)) return [measured];
+  if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
+  const rescaled = new Map(gradients.map((tensor) => [tensor, statsAtRecommended(tensor, cast, situation)]));
+  const asAdvised = deciding.map((tensor) => {
+    const stats = rescaled.get(tensor);
+    return stats ? { ...tensor, casts: { [cast.id]: stats } } : tensor;
+  });
+  const advisedLabel = widthOf(window) < 0 ? `${label}, scaled` : `${label} at 2^${window.log2Recommended}`;
+  const advised = {
+    ...rowOf(cast, asAdvised, poolCasts(asAdvised, [cast]), counts),
+    label: advisedLabel,
+    estimated: true,
+    rescaled,
+  };
+  const asGiven = { ...measured, label: `${label} ${scale === 1 ? "unscaled" : `at ${scaleText(scale)}`}` };
+  // With one cast the headline is about the scale that was given.
+  return casts.length === 1 ? [asGiven, advised] : [advised, { ...asGiven, superseded: true }];
+}
+
+/** None for a run that broke, or where there is nothing but NaN and Inf. */
+export const formatRows = oncePer((report: Report): FormatRow[] => {
+  const situation = situationOfReport(report);
+  const { casts, isBrokenRun } = situation;
+  if (isBrokenRun) return [];
+  const pooled = oncePer((some: Tensor[]) => {
+    const deciding = inOrder(some, situation);
+    return { deciding, total: deciding === report.tensors ? report.total : poolCasts(deciding, casts) };
+  });
+  return casts.flatMap((cast) => {
+    const { deciding, total } = pooled(decidingFor(cast, situation));
+    return total.nonzero + total.zeros === 0 ? [] : rowsOfCast(cast, deciding, total, situation);
+  });
+});
+
+/** The lowest error first. It is for comparing recipes, and for choosing when nothing qualifies; otherwise it is empty. */
+export function rankedRows(report: Report): FormatRow[] {
+  const situation = situationOfReport(report);
+  const { casts, tensors } = situation;
+  const undecided = !standings(situation).some(({ qualifies }) => qualifies) && !tensors.some(isSpoilt);
+  if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
+  const rows = formatRows(report).filter(({ superseded }) => !superseded);
+  if (rows.every(({ worstError }) => worstError === Infinity)) return [];
+  return rows.sort(
+    (left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue,
+  );
+}
+
+/** Where to look, in the first of the tensors that overflows. */
+export function firstOverflowSentence(tensors: readonly Tensor[], id: string): string | undefined {
+  const tensor = tensors.find(({ casts }) => !casts[id].error);
+  const first = tensor?.casts[id].firstOverflow;
+  return first && `The first ${castLabel(id)} overflow in ${quoted(tensor.name)} is ${valueAt(first)}.`;
+}
+
+/** What a list of every tensor says in place of a verdict that would mislead. From least to most alarming. */
+export const STATUSES = ["kept wide", "skipped", "harmless", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
+
+export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Situation): (typeof STATUSES)[number] {
+  const { saturates, keptWide, stepSkipped, nan, inf, count } = tensor;
+  if (saturates) return "harmless";
+  if (keptWide) return "kept wide";
+  if (stepSkipped) return "skipped";
+  if (nan > 0) return "holds NaN";
+  if (isSpoilt(tensor) || (inf > 0 && inf === count)) return "holds Inf";
+  return verdict === "degraded" && overflowOnly.has(tensor) ? "noise" : verdict;
+}
+
+function optimizerNote({ tensors, casts }: Situation): string[] {
+  const state = tensors.filter(({ role }) => role === "optimizer-state");
+  if (state.length === 0 || state.length === tensors.length) return [];
+  const harms = casts.flatMap(({ id }) => {
+    const misfits = state.filter((tensor) => !fits(tensor.casts[id].verdict)).length;
+    return misfits > 0 ? `${grouped(misfits)} would not fit ${castLabel(id)}` : [];
+  });
+  const harm = harms.length > 0 ? `: ${listed(harms, 2)}` : "";
+  return [
+    `The optimizer's ${counted(state.length, "tensor")} ${state.length === 1 ? "is" : "are"} left out, and best kept as stored${harm}.`,
+  ];
+}
+
+/** They are in the gate and in the list of every tensor, so a reader has to learn why the table is without them. */
+function leftOutNotes(situation: Situation): string[] {
+  const { constants, deciding, quantisable, casts } = situation;
+  const notes: string[] = [];
+  if (constants.size > 0 && !constants.has(deciding[0]))
+    notes.push(`The table leaves out ${counted(constants.size, "constant")}.`);
+  if (casts.some((cast) => decidingFor(cast, situation).length < deciding.length)) {
+    const vectors = counted(deciding.length - quantisable.length, "vector");
+    notes.push(`At 8 bits or fewer the table leaves out ${vectors}: nobody quantises biases and norms.`);
+  }
+  return notes;
+}
+
+/** What a reader needs to know of the table of formats. */
+export function formatNotes(report: Report): string[] {
+  const situation = situationOfReport(report);
+  const rows = formatRows(report);
+  const notes = [...optimizerNote(situation), ...leftOutNotes(situation)];
+  const coarse = rows.find(({ stats, worstError }) => stats.verdict === "fits" && worstError > situation.budget);
+  if (coarse) {
+    const bound = percent(errorLimit(coarse.cast));
+    notes.push(
+      `"fits" means an error within what its bits allow, ${bound} for ${coarse.label}, and not that the model will bear it.`,
+    );
+  }
+  const clamping = rows.filter(({ stats }) => stats.overflow > 0 && stats.error).map(({ label }) => label);
+  if (clamping.length > 0)
+    notes.push(`In ${listed(clamping)} an overflow is clamped to the largest value, and is part of the error.`);
+  const estimated = rows.filter((row) => row.estimated);
+  if (estimated.length > 0) {
+    const subject = estimated.length === rows.length ? "The figures are" : `${estimated[0].label} is`;
+    notes.push(`${subject} estimated from histograms, but whether a value overflows or underflows is exact.`);
+  }
+  return notes;
+}
+
+/** A row for some tensors of one cast, with repeated layers and steps folded. The error is the worst one's. */
+export function foldedMisfits(
+  { cast, misfits }: FormatRow,
+  labelOf: (tensor: Tensor) => string,
+): { label: string; stats: CastStats; nonzero: number; tensors: number }[] {
+  return foldByName(misfits, labelOf, ({ casts }) => casts[cast.id].verdict).map(({ label, items }) => {
+    const total = poolCasts(items, [cast]);
+    const stats = { ...total.casts[cast.id], error: items[0].casts[cast.id].error };
+    return { label, stats, nonzero: total.nonzero, tensors: items.length };
+  });
+}

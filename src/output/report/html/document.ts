@@ -1,0 +1,133 @@
+/** The HTML report: one file that needs no network. Its words are written here; its script draws the charts. */
+
+import { readFileSync } from "node:fs";
+import { unreadAmong } from "../../../report/coverage.js";
+import type { Report } from "../../../report/schema.js";
+import { sumOf } from "../../../support/collections.js";
+import { foldByName } from "../../../support/fold-names.js";
+import { builtFile } from "../../../support/package.js";
+import { byteSize, grouped, quoted } from "../../../support/text.js";
+import { folded, head, list, tag } from "../../html.js";
+import { escapeMarkup } from "../../markup.js";
+import { type Answer, answerOf } from "../wording/answer.js";
+import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../wording/gate-text.js";
+import { contentsOf, rolesSentence, skippedSentence, titleOf, warningText } from "../wording/summary.js";
+import { tensorNoun } from "../wording/verdict.js";
+import { chartsOf } from "./charts.js";
+import { formatSections } from "./formats.js";
+import { firstView, packedHistogram, packTensors, viewsOf } from "./pack.js";
+
+const MOST_LISTED = 100;
+const MOST_UNFOLDED = 5;
+const ITEMS_A_LINE = 256;
+
+/** The first few are in sight. `rest` counts those that were left out before. */
+function longList(items: string[], rest = 0): string {
+  const later = items.slice(MOST_UNFOLDED, MOST_LISTED);
+  const total = items.length - MOST_UNFOLDED + rest;
+  const more = later.length > 0 ? folded(`${grouped(total)} more`, list(later, total)) : "";
+  return `${list(items.slice(0, MOST_UNFOLDED))}${more}`;
+}
+
+function paragraphs(sentences: (string | undefined)[]): string {
+  return sentences.map((sentence) => tag("p", sentence)).join("");
+}
+
+function answerSection({ tone, headline, details, paste }: Answer): string {
+  return `<section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${paragraphs(details)}${tag("pre", paste)}</section>`;
+}
+
+function gateSection(report: Report): string {
+  const { gate } = report;
+  if (!gate) return "";
+  const { texts, rest } = violationTexts(report, MOST_LISTED);
+  const lead = gate.passed ? tag("p", gateCoverage(report)) : tag("p", gate.remedy, "remedy");
+  return `<section class="card ${gate.passed ? "good" : "bad"}" aria-label="Gate">${tag("p", gateSentence(gate, report), "headline")}
+${lead}${longList(texts, rest)}${paragraphs(gateNotes(gate))}</section>`;
+}
+
+function unreadSection({ skipped }: Report): string {
+  const groups = foldByName(
+    unreadAmong(skipped),
+    ({ name }) => name,
+    ({ reason }) => reason,
+  );
+  const texts = groups.map(({ label, items }) => {
+    const bytes = sumOf(items, (item) => item.bytes ?? 0);
+    return `${quoted(label)}${bytes > 0 ? `, ${byteSize(bytes)}` : ""}: ${items[0].reason}`;
+  });
+  if (texts.length === 0) return "";
+  return `<section id="unread"><h2>Not read</h2>
+<p class="note">No figure or verdict on this page covers these.</p>${longList(texts)}</section>`;
+}
+
+function findingsSection({ warnings }: Report, { notes }: Answer): string {
+  const findings = list(notes.map(({ severity, message }) => (severity === "info" ? message : `Warning: ${message}`)));
+  const content = findings + longList(warnings.map((warning) => `Warning: ${warningText(warning)}`));
+  return content && `<section id="findings"><h2>Findings</h2>${content}</section>`;
+}
+
+/** The options are in the markup, where a browser finds them when it puts back a reader's choices. */
+function menu(name: string, options: string[], chosen: number): string {
+  const items = options.map(
+    (text, index) => `<option${index === chosen ? " selected" : ""}>${escapeMarkup(text)}</option>`,
+  );
+  const hidden = options.length < 2 ? " hidden" : "";
+  return `<label${hidden}>${name} <select id="${name.toLowerCase()}">${items.join("")}</select></label>`;
+}
+
+function tensorsSection(report: Report): string {
+  const { recordings, advice, tensors } = report;
+  const steps = (advice.steps ?? []).map(({ step }) => String(step));
+  const labels = viewsOf(report).map(({ label }) => label);
+  const title = recordings ? "Results" : "Tensors";
+  return `<section id="tensors" data-noun="${tensorNoun(report)}"><h2>${title}</h2>
+<div class="controls">${menu("Format", labels, firstView(report))}${menu("Step", steps.length > 1 ? ["all", ...steps] : [], 0)}
+<label${tensors.length > 1 ? "" : " hidden"}>Filter <input id="filter" type="search" placeholder="*.bias, a role or a file"></label>
+<label><input id="fold" type="checkbox" checked> Fold layers${steps.length > 1 ? " and steps" : ""}</label></div>
+<div id="statuses" class="controls" role="group" aria-label="Show only one verdict"></div><div id="excuses" class="note"></div>
+<div id="ranges" class="chart"></div>
+<div class="scroll"><table id="tensor-table" class="figures" aria-label="${title}"><thead></thead><tbody></tbody></table></div>
+<div id="pager" class="controls"></div></section>`;
+}
+
+function footer(report: Report): string {
+  const { skipped, tool } = report;
+  const passedOver = skipped
+    .slice(0, MOST_LISTED)
+    .map(({ file, name, reason }) => `${quoted(name)} in ${file}: ${reason}`);
+  return `<footer>${tag("p", rolesSentence(report))}${folded(skippedSentence(report), list(passedOver, skipped.length))}
+<p>These figures show what storing the values costs, not how accurate a model will be. Made by precision-scan ${escapeMarkup(tool.version)}.</p></footer>`;
+}
+
+/** Inside a script element only `<` can end the data early. */
+function scriptJson(value: unknown): string {
+  return JSON.stringify(value).replaceAll("<", "\\u003c");
+}
+
+function* dataElement(id: string, items: unknown[]): Generator<string> {
+  yield `<script type="application/json" id="${id}">[`;
+  for (let start = 0; start < items.length; start += ITEMS_A_LINE)
+    yield `${start > 0 ? ",\n" : ""}${scriptJson(items.slice(start, start + ITEMS_A_LINE)).slice(1, -1)}`;
+  yield "]</script>\n";
+}
+
+export function* renderHtml(report: Report): Generator<string> {
+  const answer = answerOf(report);
+  const { tensors, results, ...frame } = packTensors(report);
+  const charts = chartsOf(report);
+  const cards = [answerSection(answer), gateSection(report)];
+  if (report.gate?.passed === false) cards.reverse();
+  yield `${head(titleOf(report))}
+<body><main><header>${tag("h1", titleOf(report))}${tag("p", contentsOf(report), "note")}</header>
+${tag("p", answer.alarm, "card bad alarm")}${cards.join("\n")}
+${unreadSection(report)}${formatSections(report)}${findingsSection(report, answer)}
+<noscript><p>The charts and the table of tensors need JavaScript.</p></noscript>
+${charts.markup}${tensorsSection(report)}${footer(report)}</main>
+<script type="application/json" id="data">${scriptJson({ ...frame, charts: charts.data })}</script>\n`;
+  yield* dataElement("tensor-rows", tensors);
+  for (const [view, rows] of results.entries()) yield* dataElement(`view-${view}`, rows);
+  const histograms = report.tensors.map(({ histogram }) => packedHistogram(histogram));
+  yield* dataElement("histograms", histograms);
+  yield `<script>${readFileSync(builtFile("page.js"), "utf8")}</script></body></html>\n`;
+}

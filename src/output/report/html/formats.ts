@@ -1,0 +1,75 @@
+/** The tables that the headline rests on. */
+
+import type { Report } from "../../../report/schema.js";
+import { figure, percent } from "../../../support/text.js";
+import { tag } from "../../html.js";
+import { escapeMarkup } from "../../markup.js";
+import { type FormatRow, firstOverflowSentence, formatNotes, formatRows, rankedRows } from "../evidence.js";
+import { planSentence } from "../wording/answer.js";
+import { FIGURE_HEADINGS, figureCells } from "../wording/summary.js";
+import { tensorNoun } from "../wording/verdict.js";
+import { countText } from "./count-text.js";
+
+/** An error's bar runs over this many octaves, up to an error of 1. */
+const BAR_OCTAVES = 16;
+
+/** On a narrow screen a cell stands under its row's name, with its heading before it. */
+function table(name: string, headings: string[], rows: { label: string; cells: string[] }[]): string {
+  const top = ["Format", ...headings].map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`);
+  const cell = (content: string, column: number): string =>
+    `<td data-heading="${escapeMarkup(headings[column])}">${content}</td>`;
+  const body = rows.map(({ label, cells }) => `<tr><th scope="row">${label}</th>${cells.map(cell).join("")}</tr>`);
+  return `<div class="scroll"><table class="figures" aria-label="${name}"><thead><tr>${top.join("")}</tr></thead>
+<tbody>${body.join("\n")}</tbody></table></div>`;
+}
+
+function labelOf({ label, cast, rescaled }: FormatRow, report: Report): string {
+  const hasOwnScale = formatRows(report).some((row) => row.cast === cast && row.rescaled);
+  const isAdvised = cast.id === report.advice.recommended?.cast && hasOwnScale === (rescaled !== undefined);
+  const isChoice = isAdvised && formatRows(report).length > 1;
+  return `${escapeMarkup(label)}${isChoice ? ` ${tag("small", "advised", "badge")}` : ""}`;
+}
+
+function barPlace(error: number): string {
+  const share = Math.min(Math.max(1 + Math.log2(error) / BAR_OCTAVES, error > 0 ? 0.01 : 0), 1);
+  return `${Math.round(share * 100)}%`;
+}
+
+function rankingSection(report: Report): string {
+  const { budget } = report.advice;
+  const rows = rankedRows(report).map((row) => ({
+    label: labelOf(row, report),
+    cells: [
+      String(row.cast.bitsPerValue),
+      figure(row.stats.error?.l2),
+      figure(row.worstError),
+      `<span class="meter" style="--error: ${barPlace(row.worstError)}; --budget: ${barPlace(budget)}"></span>`,
+    ],
+  }));
+  if (rows.length === 0) return "";
+  const headings = ["Bits per value", "L2 error", "Worst tensor", "Against the budget"];
+  const note = `Lowest error first. A bar is the worst tensor's L2 error on a log scale, and the line is the ${percent(budget)} budget.`;
+  return `<section id="ranking"><h2>Error against bits</h2>${tag("p", note, "note")}
+${table("Error against bits", headings, rows)}</section>`;
+}
+
+export function formatSections(report: Report): string {
+  const formats = formatRows(report);
+  if (formats.length === 0) return "";
+  const rows = formats.map((row) => {
+    const [verdict, ...cells] = figureCells(row.stats, row.nonzero, countText);
+    return {
+      label: labelOf(row, report),
+      cells: [tag("span", verdict, `verdict ${verdict}`), ...cells.map(escapeMarkup)],
+    };
+  });
+  const overflows = formats.flatMap(({ misfits, cast, superseded }) =>
+    superseded ? [] : (firstOverflowSentence(misfits, cast.id) ?? []),
+  );
+  const worst = report.tensors.length > 1 ? `A verdict is the worst ${tensorNoun(report)}'s. ` : "";
+  const notes = [...new Set(overflows), ...formatNotes(report), planSentence(report)];
+  return `<section id="formats"><h2>Formats</h2>
+${tag("p", `${worst}Shares are of the non-zero values, and errors are relative.`, "note")}
+${table("Formats", FIGURE_HEADINGS, rows)}${notes.map((note) => tag("p", note, "note")).join("")}</section>
+${rankingSection(report)}`;
+}

@@ -1,0 +1,160 @@
+/** From a report's tensors to the rows of the page's table. */
+
+import { stepPlaceKey } from "../../../inputs/matching.js";
+import type { CastStats } from "../../../measure/stats.js";
+import { castLabel } from "../../../numerics/casts.js";
+import { FEWEST_COUNTING_VALUES } from "../../../report/noise.js";
+import type { Report, Tensor } from "../../../report/schema.js";
+import { recommendedLog2Scale, type Situation, scaleOf, situationOfReport } from "../../../report/situation.js";
+import { groupBy } from "../../../support/collections.js";
+import { counted, grouped, printable, shapeText, valueAt } from "../../../support/text.js";
+import { type FormatRow, formatRows, STATUSES, statusOf } from "../evidence.js";
+import { labeller } from "../wording/summary.js";
+import { zonesOf } from "../zones.js";
+import { foldAlike } from "./folding.js";
+import {
+  type CastRow,
+  COUNTS,
+  type Kind,
+  type PackedHistogram,
+  type PageData,
+  type Status,
+  type TensorRow,
+  unpackResult,
+} from "./page-data.js";
+
+type ViewSource = Pick<FormatRow, "label" | "cast" | "rescaled">;
+
+export function packedHistogram(histogram: Record<string, number>): PackedHistogram {
+  const octaves = Object.keys(histogram).map(Number);
+  if (octaves.length === 0) return [0];
+  const result: PackedHistogram = [Math.min(...octaves)];
+  for (let octave = result[0], last = Math.max(...octaves); octave <= last; octave++)
+    result.push(histogram[octave] ?? 0);
+  return result;
+}
+
+/** The page shows two digits, or a whole number of five. */
+function brief(value: number): number {
+  return Math.min(Number(value.toPrecision(5)), Number.MAX_VALUE);
+}
+
+/** The rows of the table of formats. A run that broke has none, but its results can still be listed. */
+export function viewsOf(report: Report): ViewSource[] {
+  const rows = formatRows(report);
+  return rows.length > 0 ? rows : situationOfReport(report).casts.map((cast) => ({ label: castLabel(cast.id), cast }));
+}
+
+/** That which failed the gate, or else that which the headline is about. */
+export function firstView(report: Report): number {
+  const rows = formatRows(report);
+  const failed = report.gate?.violations.find(({ cast }) => cast !== null)?.cast;
+  const places = [
+    rows.findIndex(({ cast, rescaled }) => cast.id === failed && !rescaled),
+    rows.findIndex(({ cast }) => cast.id === report.advice.recommended?.cast),
+    rows.findIndex(({ misfits }) => misfits.length > 0),
+  ];
+  return places.find((place) => place >= 0) ?? 0;
+}
+
+function statusesOf({ recordings }: Report): Status[] {
+  const small = recordings ? `a result of under ${grouped(FEWEST_COUNTING_VALUES)} values, or ` : "";
+  const excuses: Partial<Record<(typeof STATUSES)[number], string>> = {
+    "kept wide": "the run keeps it in float32, so it is not judged",
+    skipped: "a GradScaler skipped its step, so it is not judged",
+    harmless: "it is inside a GELU, whose tanh absorbs an overflow, so it is not judged",
+    noise: `${small}a gradient that is only rounding noise, which counts for overflow alone`,
+  };
+  return STATUSES.map((name) => ({ name, excuse: excuses[name] }));
+}
+
+/** The table shows roles, so a name needs its file only where another of the same role has it too. */
+function labellerByRole(tensors: readonly Tensor[]): (tensor: Tensor) => string {
+  const byRole = [...groupBy(tensors, ({ role }) => role)];
+  const labellers = Object.fromEntries(byRole.map(([role, alike]) => [role, labeller(alike)]));
+  return (tensor) => labellers[tensor.role](tensor);
+}
+
+/** The gate judges the figures as they were measured, and not those at an advised scale. */
+function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) => number[] | undefined {
+  if (!gate || gate.passed) return () => undefined;
+  const violations = groupBy(gate.violations, stepPlaceKey);
+  return (tensor) => {
+    const casts = violations.get(stepPlaceKey(tensor))?.map(({ cast }) => cast);
+    const fails = ({ cast, rescaled }: ViewSource): boolean | undefined =>
+      casts?.includes(null) || (casts?.includes(cast.id) && !rescaled?.has(tensor));
+    return casts && views.flatMap((view, index) => (fails(view) ? index : []));
+  };
+}
+
+function castRow(tensor: Tensor, stats: CastStats, situation: Situation): CastRow {
+  const { verdict, overflow, underflow, subnormal, error, firstOverflow } = stats;
+  const status = STATUSES.indexOf(statusOf(tensor, verdict, situation));
+  if (firstOverflow && !error) return [status, overflow, underflow, subnormal, null, valueAt(firstOverflow)];
+  return [status, overflow, underflow, subnormal, error && brief(error.l2)];
+}
+
+function foldedRows(tensors: TensorRow[], kinds: Kind[], results: CastRow[], view: number): PageData["folded"] {
+  const named = tensors.map(([name, kind], index) => ({
+    index,
+    name,
+    kind: kinds[kind],
+    result: unpackResult(results[index]),
+  }));
+  const rows = foldAlike(named, view);
+  const places = tensors.map(() => 0);
+  for (const [place, { items }] of rows.entries()) for (const { index } of items) places[index] = place;
+  return { view, labels: rows.map(({ label, items }) => (items.length > 1 ? label : "")), places };
+}
+
+export function packTensors(report: Report): Omit<PageData, "charts"> & { tensors: TensorRow[]; results: CastRow[][] } {
+  const situation = situationOfReport(report);
+  const views = viewsOf(report);
+  const labelOf = labellerByRole(report.tensors);
+  const failsIn = failingViews(report, views);
+  const stateDecides = situation.deciding.some(({ role }) => role === "optimizer-state");
+  const kindOf = (tensor: Tensor): Kind => {
+    const { file, role, step, site, dtype, quantised, shape, count, masked } = tensor;
+    const masks = masked ? ` and ${counted(masked, "mask value")}` : "";
+    return {
+      file: printable(file),
+      role,
+      step,
+      site: site && printable(site),
+      type: printable(quantised ? `decoded from ${quantised}` : dtype),
+      size: `shape ${shapeText(shape)}, ${counted(count, "value")}${masks}`,
+      leftOut: (role === "optimizer-state" && !stateDecides) || undefined,
+      failsIn: failsIn(tensor),
+      scales: views.map(({ rescaled }) =>
+        rescaled?.has(tensor) ? 2 ** recommendedLog2Scale(tensor, situation) : scaleOf(tensor, situation),
+      ),
+    };
+  };
+  const kindPlaces = new Map<string, number>();
+  const rowOf = (tensor: Tensor): TensorRow => {
+    const { nonzero, nan, inf, minAbs, maxAbs, rms } = tensor;
+    const kind = JSON.stringify(kindOf(tensor));
+    const place = kindPlaces.get(kind) ?? kindPlaces.size;
+    kindPlaces.set(kind, place);
+    return [labelOf(tensor), place, nonzero, nan + inf, brief(minAbs ?? 0), brief(maxAbs), brief(rms)];
+  };
+  const tensors = report.tensors.map(rowOf);
+  const kinds: Kind[] = [...kindPlaces.keys()].map((kind) => JSON.parse(kind));
+  const results = views.map(({ cast, rescaled }) =>
+    report.tensors.map((tensor) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], situation)),
+  );
+  const first = firstView(report);
+  return {
+    results,
+    countsInUse: COUNTS.filter((count) => results.some((rows) => rows.some((row) => unpackResult(row)[count] > 0))),
+    statuses: statusesOf(report),
+    views: views.map(({ label, cast }) => ({
+      label,
+      format: castLabel(cast.name),
+      zones: cast.scaling ? null : zonesOf(cast, 1),
+    })),
+    kinds,
+    folded: foldedRows(tensors, kinds, results[first], first),
+    tensors,
+  };
+}

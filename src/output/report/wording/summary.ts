@@ -1,0 +1,135 @@
+/** Wording and selections that the terminal, Markdown and HTML reports share. */
+
+import { posix } from "node:path";
+import type { Place } from "../../../inputs/matching.js";
+import type { CastStats } from "../../../measure/stats.js";
+import { guessRole } from "../../../report/role-names.js";
+import type { Report } from "../../../report/schema.js";
+import { byFrequency } from "../../../support/collections.js";
+import {
+  countAndShare,
+  counted,
+  figure,
+  grouped,
+  listed,
+  listedWithReasons,
+  percent,
+  printable,
+  scaleText,
+} from "../../../support/text.js";
+import { tensorNoun } from "./verdict.js";
+
+function baseName(file: string): string {
+  if (file === "-") return "stdin";
+  // A distributed checkpoint is known by its folder.
+  return posix.basename(file.replace(/(?<=[^./])\/\.metadata$/, ""));
+}
+
+/** "a (3), b (1)", the commonest first. */
+function tallied(items: readonly string[], most: number): string {
+  const sorted = byFrequency(items);
+  return listed(
+    sorted.map(([item, count]) => (sorted.length > 1 ? `${item} (${grouped(count)})` : item)),
+    most,
+  );
+}
+
+export function titleOf({
+  tensors,
+  recordings = [],
+}: { tensors: readonly Place[] } & Pick<Report, "recordings">): string {
+  // A pooled result has only its first rank's file.
+  const files = [...new Set([...tensors, ...recordings].map(({ file }) => file))];
+  const names = [...new Set(files.map(baseName))];
+  return printable(
+    names.length <= 2 && (names.length === files.length || tensors[0].step !== undefined)
+      ? names.join(", ")
+      : `${baseName(files[0])} and ${grouped(files.length - 1)} more files`,
+  );
+}
+
+export function contentsOf(report: Report): string {
+  const { tensors, total, scale, advice } = report;
+  const { count, zeros, nan, inf, minAbs, maxAbs } = total;
+  const special: string[] = [];
+  if (nan > 0) special.push(`${grouped(nan)} NaN`);
+  if (inf > 0) special.push(`${grouped(inf)} Inf`);
+  if (zeros > 0) special.push(`${percent(zeros / count)} zero`);
+  const steps = advice.steps ?? [];
+  const when = steps.length === 1 ? `step ${steps[0].step}` : counted(steps.length, "step");
+  const parts = [
+    `${counted(tensors.length, tensorNoun(report))}${steps.length > 0 ? ` at ${when}` : ""}`,
+    `${counted(count, "value")}${special.length > 0 ? ` (${special.join(", ")})` : ""}`,
+    printable(listed([...new Set(tensors.map(({ dtype, quantised }) => quantised ?? dtype))])),
+  ];
+  if (minAbs !== null) parts.push(`|x| ${figure(minAbs)} to ${figure(maxAbs)}`);
+  const scaled = tensors.some((tensor) => tensor.scale === 1) ? "gradients cast" : "cast";
+  if (scale !== 1) parts.push(`${scaled} at a scale of ${scaleText(scale)}`);
+  return parts.join(", ");
+}
+
+/** A recording knows its roles. */
+export function rolesSentence({ tensors }: Report): string | undefined {
+  if (tensors.every(({ estimated }) => estimated)) return undefined;
+  const roles = tallied(
+    tensors.map(({ role }) => role),
+    6,
+  );
+  if (!tensors.every((tensor) => tensor.role === guessRole(tensor))) return `Role: ${roles}.`;
+  return roles === "unknown"
+    ? "Role: unknown. Set it with --role for advice that suits it."
+    : `Role: ${roles}, guessed from the names. --role sets it.`;
+}
+
+export function skippedSentence({ skipped, excluded }: Pick<Report, "skipped" | "excluded">): string | undefined {
+  const passedOver =
+    skipped.length <= 3
+      ? listedWithReasons(skipped)
+      : tallied(
+          skipped.map(({ reason }) => printable(reason.replace(/^(alias|the same file) (of|as) .*/s, "$1"))),
+          5,
+        );
+  const sentences: string[] = [];
+  if (skipped.length > 0) sentences.push(`Skipped ${grouped(skipped.length)}: ${passedOver}.`);
+  if (excluded) sentences.push(`Not selected: ${grouped(excluded)}.`);
+  return sentences.join(" ") || undefined;
+}
+
+/** A tensor goes by its name alone, unless another file has that name at the same step. */
+export function labeller(tensors: readonly Place[]): (tensor: Place) => string {
+  const seen = new Set<string>();
+  const repeated = new Set<string>();
+  for (const { name, step } of tensors) {
+    if (seen.size === seen.add(step === undefined ? name : `${step}\0${name}`).size) repeated.add(name);
+  }
+  return ({ file, name }) => printable(repeated.has(name) ? `${file}::${name}` : name);
+}
+
+/** For a list in which each step's tensors stand apart. */
+export function withStep(label: string, { step }: Place): string {
+  return step === undefined ? label : `${label} at step ${step}`;
+}
+
+export const FIGURE_HEADINGS = [
+  "Verdict",
+  "Overflow",
+  "Underflow",
+  "Subnormal flush",
+  "L2 error",
+  "Mean error",
+  "Max error",
+];
+
+/** One cell for each of FIGURE_HEADINGS. */
+export function figureCells(
+  { verdict, overflow, underflow, subnormal, error }: CastStats,
+  nonzero: number,
+  countText = countAndShare,
+): string[] {
+  const counts = [overflow, underflow, subnormal].map((count) => countText(count, nonzero));
+  return [verdict, ...counts, figure(error?.l2), figure(error?.mean), figure(error?.max)];
+}
+
+export function warningText({ file, message }: Report["warnings"][number]): string {
+  return printable(file === null ? message : `${file}: ${message}`);
+}

@@ -1,0 +1,74 @@
+/** A cast's verdict as measured, in words. */
+
+import { worstVerdict } from "../../../measure/pooling.js";
+import type { Verdict } from "../../../measure/stats.js";
+import { type Cast, castLabel, errorLimit } from "../../../numerics/casts.js";
+import { headroom } from "../../../numerics/rounder.js";
+import { placeText } from "../../../report/advice/wording.js";
+import { hasOverflowed } from "../../../report/noise.js";
+import type { Report, Tensor } from "../../../report/schema.js";
+import { isAtChosenScale, type Situation, scaleOf } from "../../../report/situation.js";
+import { greatest } from "../../../support/collections.js";
+import { counted, figure, grouped, scaleText, statsApart } from "../../../support/text.js";
+
+/** What an answer opens with. */
+export interface Lead {
+  tone: "good" | "warning" | "bad";
+  headline: string;
+  details: string[];
+}
+
+/** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
+export function valueNoun(tensors: readonly Tensor[]): string {
+  return tensors.some(({ nan, inf }) => nan + inf > 0) ? "finite value" : "value";
+}
+
+export function tensorNoun({ recordings }: Pick<Report, "recordings">): string {
+  return recordings?.length ? "result" : "tensor";
+}
+
+/** Empty where there is none to speak of. It continues the statement of a verdict. */
+export function headroomClause(cast: Cast, all: readonly Tensor[], situation: Situation): string {
+  // The window speaks for those.
+  const tensors = all.filter((tensor) => !isAtChosenScale(tensor));
+  const amax = tensors.reduce((largest, tensor) => Math.max(largest, tensor.maxAbs * scaleOf(tensor, situation)), 0);
+  if (cast.scaling || amax === 0 || all.some(({ casts }) => !casts[cast.id].error)) return "";
+  const octaves = amax < Infinity ? headroom(amax, cast) : -1;
+  if (octaves < 0) return ", and no headroom: its largest values are clamped";
+  return `, and ${octaves === 0 ? "under 1 octave" : counted(octaves, "octave")} of headroom below overflow`;
+}
+
+/** In a run the first overflow is the cause of the rest. In a file, the largest says how far out of range it is. */
+function overflowClause(cast: Cast, overflowing: readonly Tensor[], situation: Situation): string {
+  const amaxOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
+  const among = new Set(overflowing);
+  const first = situation.listed.find((tensor) => tensor.estimated && among.has(tensor));
+  const named = first ?? greatest(overflowing, amaxOf);
+  const [reach, largest] = statsApart(amaxOf(named), cast.format.max);
+  return `${first ? `the first is ${placeText(first)}, which` : placeText(named)} reaches ${reach}, past the format's largest value of ${largest}`;
+}
+
+/** The statement has no full stop. */
+export function verdictOf(
+  cast: Cast,
+  all: readonly Tensor[],
+  situation: Situation,
+): { verdict: Verdict; statement: string } {
+  const { scale, overflowOnly } = situation;
+  const counting = all.filter((tensor) => !overflowOnly.has(tensor) || hasOverflowed(tensor, tensor.casts[cast.id]));
+  const verdict = worstVerdict(counting, cast.id);
+  const alike = counting.filter(({ casts }) => casts[cast.id].verdict === verdict);
+  const worst = greatest(alike, ({ casts }) => casts[cast.id].error?.l2 ?? Infinity);
+  const several = all.length > 1;
+  const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, tensorNoun(situation))}` : "";
+  const error = figure(worst?.casts[cast.id].error?.l2 ?? 0);
+  const predicates: Record<Verdict, () => string> = {
+    exact: () => `is exact, with no ${valueNoun(all)} changed`,
+    fits: () => `fits, with an L2 error of ${several ? "at most " : ""}${error}`,
+    degraded: () =>
+      `is degraded${among}: L2 error ${error}${several ? ` in ${placeText(worst)}` : ""}, where ${figure(errorLimit(cast))} would fit`,
+    overflow: () => `overflows${among}: ${overflowClause(cast, alike, situation)}`,
+  };
+  const subject = `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`}`;
+  return { verdict, statement: `${subject} ${predicates[verdict]()}` };
+}

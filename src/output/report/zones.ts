@@ -1,0 +1,24 @@
+/** Where a cast's underflow, subnormal, normal and overflow zones lie on the axis of stored magnitudes. */
+import type { Cast } from "../../numerics/casts.js";
+import { type Edge, edgesOf } from "../../numerics/rounder.js";
+
+/** Each is the log2 of the magnitude at which that zone begins. */
+export interface Zones {
+  subnormal: number;
+  normal: number;
+  overflow: number;
+}
+
+export function zonesOf(cast: Cast, scale: number): Zones {
+  const { nonzero, normal, overflow } = edgesOf(cast);
+  const log2Of = ({ at }: Edge): number => Math.log2(at) - Math.log2(scale);
+  return { subnormal: log2Of(nonzero), normal: log2Of(normal), overflow: log2Of(overflow) };
+}
+
+/** The octaves to draw: those of the data, and any of the zones' edges that is near. */
+export function axisFor(octaves: readonly number[], zones: readonly Zones[]): { low: number; high: number } {
+  const lowest = Math.min(...octaves) - 1;
+  const highest = Math.max(...octaves);
+  const near = zones.flatMap(Object.values).filter((edge: number) => edge > lowest - 16 && edge < highest + 24);
+  return { low: Math.floor(Math.min(lowest, ...near)) - 2, high: Math.ceil(Math.max(highest, ...near)) + 2 };
+}

@@ -1,0 +1,73 @@
+/** The tensors of a GGUF model, in one file or split over several. */
+
+import type { Source } from "../../bytes/source.js";
+import { ggufPartNames } from "../../model/files.js";
+import { sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { counted, grouped, quoted } from "../../support/text.js";
+import { FLOAT32 } from "../../tensor/dtypes.js";
+import { trailingBytes } from "../other-data.js";
+import type { Entry, Parts, ReadContext, Surroundings } from "../reader.js";
+import { unread } from "../skips.js";
+import { type Header, readHeader } from "./header.js";
+import { TENSOR_TYPES } from "./types.js";
+
+function entriesOf({ tensors, bigEndian, rest }: Header, part: string, context: ReadContext): Entry[] {
+  const entries = tensors.map(({ name, shape, typeNumber, data: source }): Entry => {
+    const { dtype, scheme, name: typeName } = TENSOR_TYPES[typeNumber] ?? { name: `type ${typeNumber}` };
+    if (dtype) return { name, values: { dtype, shape, source, ...(bigEndian && { bigEndian }) } };
+    if (scheme) return { name, values: { encoding: "coded", dtype: FLOAT32, shape, scheme, source, bigEndian } };
+    return { name, skip: unread(`GGUF ${typeName}`, source.size) };
+  });
+  return [...entries, ...trailingBytes(rest, part, "the last tensor", context)];
+}
+
+function wholeEntries(source: Source, context: ReadContext): Entry[] {
+  const header = readHeader(source);
+  const { "split.no": index = 0, "split.count": count = 0 } = header.settings;
+  if (count <= 1) return entriesOf(header, "", context);
+  throw new InputError(
+    `${source.label} is part ${index + 1} of ${count} of a model, and its name does not lead to the others.\n` +
+      "Keep the parts in one folder, under their names, which end like -00001-of-00002.gguf.",
+  );
+}
+
+function readPart(part: Source, index: number, count: number): Header {
+  const header = readHeader(part);
+  const { "split.no": ownIndex = index, "split.count": ownCount } = header.settings;
+  if (!ownCount || (ownIndex === index && ownCount === count)) return header;
+  throw new InputError(
+    `${part.label} is named as part ${index + 1} of ${count}, and says that it is part ${ownIndex + 1} of ${ownCount}.\n` +
+      "Give the parts their own names back.",
+  );
+}
+
+/** Every part is checked before any tensor is given. */
+function splitEntries(source: Source, names: string[], context: ReadContext): Entry[] {
+  const headers = names.map((name, index) => {
+    const part = context.openSibling(name);
+    if (part) return readPart(part, index, names.length);
+    throw new InputError(`the part ${quoted(name)} of ${source.label} is missing.\nDid the download finish?`);
+  });
+  const found = sumOf(headers, ({ tensors }) => tensors.length);
+  const declared = headers
+    .map(({ settings }) => settings["split.tensors.count"] || found)
+    .find((count) => count !== found);
+  if (declared !== undefined) {
+    throw new InputError(
+      `the parts of ${source.label} hold ${counted(found, "tensor")}, and should hold ${grouped(declared)}.\n` +
+        "Are they all of the same model?",
+    );
+  }
+  return headers.flatMap((header, index) => entriesOf(header, names[index], context));
+}
+
+export function partsOf(_: Source, { fileName }: Surroundings): Parts | undefined {
+  const names = ggufPartNames(fileName);
+  return names && { lead: names[0], others: names.slice(1) };
+}
+
+export function read(source: Source, context: ReadContext): Entry[] {
+  const names = ggufPartNames(context.fileName);
+  return names ? splitEntries(source, names, context) : wholeEntries(source, context);
+}
