@@ -52,6 +52,13 @@ SETTINGS = {
     "deit": {"architectures": ["DeiTForImageClassification"]},
     "esm": {"vocab_size": 128, "pad_token_id": 1, "mask_token_id": 4},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "attention_layers": ["global", "local"]},
+    "gemma3n_text": {"intermediate_size": WIDTH, "activation_sparsity_pattern": [0.0, 0.0], "num_kv_shared_layers": 0},
+    "gemma4_text": {"per_layer_config": {}},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "ministral": {"head_dim": 32},
+    "mobilebert": {"intra_bottleneck_size": WIDTH},
+    "nemotron": {"num_key_value_heads": 2},
+    "wav2vec2-bert": {"vocab_size": 32},
     "mamba2": {"num_heads": 4},
     "swin": {"embed_dim": 32, "depths": [1, 1], "num_heads": [2, 2], "image_size": 56},
     "swinv2": {"embed_dim": 32, "depths": [1, 1], "num_heads": [2, 2], "image_size": 56},
@@ -96,7 +103,7 @@ def shrunk(settings):
         elif isinstance(value, (list, tuple)) and key == "layer_types":
             value = [*dict.fromkeys(value), value[0]][:2]
         small[key] = value
-    if type(small.get("image_size")) is int and type(small.get("patch_size")) is int:
+    if type(small.get("image_size")) is int and type(small.get("patch_size")) is int and "depths" not in small:
         small["image_size"] = 4 * small["patch_size"]
     return small | SETTINGS.get(settings.get("model_type"), {})
 
