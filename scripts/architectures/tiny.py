@@ -36,6 +36,7 @@ SIZE_OF = {key: size for size, keys in SIZES.items() for key in keys.split()}
 STAGE_SIZE_OF = {"depths": 1, "conv_dim": 32, "tdnn_dim": 32, "hidden_sizes": 32, "num_heads": 2}
 # A config works these out from the others.
 DERIVED = {
+    "per_layer_config",
     "qk_head_dim",
     "mlp_layer_types",
     "no_rope_layers",
@@ -53,12 +54,12 @@ SETTINGS = {
     "esm": {"vocab_size": 128, "pad_token_id": 1, "mask_token_id": 4},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "attention_layers": ["global", "local"]},
     "gemma3n_text": {"intermediate_size": WIDTH, "activation_sparsity_pattern": [0.0, 0.0], "num_kv_shared_layers": 0},
-    "gemma4_text": {"per_layer_config": {}},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "ministral": {"head_dim": 32},
     "mobilebert": {"intra_bottleneck_size": WIDTH},
     "nemotron": {"num_key_value_heads": 2},
     "wav2vec2-bert": {"vocab_size": 32},
+    "xmod": {"default_language": "en_XX"},
     "mamba2": {"num_heads": 4},
     "swin": {"embed_dim": 32, "depths": [1, 1], "num_heads": [2, 2], "image_size": 56},
     "swinv2": {"embed_dim": 32, "depths": [1, 1], "num_heads": [2, 2], "image_size": 56},

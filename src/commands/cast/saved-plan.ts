@@ -27,6 +27,8 @@ export interface PlanEntry {
 
 export interface SavedPlan {
   tensors: PlanEntry[];
+  /** Its size then counts on what is not packed taking 16 bits. */
+  isForCheckpoint: boolean;
 }
 
 const HOW_TO_SAVE = 'Save one with "precision-scan plan WEIGHTS --bits 5 -o plan.json".';
@@ -80,6 +82,7 @@ export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> 
   const [[commonest, times]] = byFrequency(plan.tensors.map(({ file = "", name }) => placeKey({ file, name })));
   if (times > 1) throw new InputError(`${label} lists ${quoted(commonest.split("\0")[1])} twice.\nKeep one entry.`);
   return {
+    isForCheckpoint: data.for === "compressed-tensors",
     tensors: plan.tensors.map((tensor) => ({
       ...tensor,
       file: tensor.file ?? "",

@@ -83,5 +83,6 @@ export function selectCasts(
     refuseSplitFusions(layers, casts);
   }
   const isLeft = (tensor: HeldTensor): boolean => !casts.has(tensor) && !applied?.excluded.has(tensor);
-  return { casts, rest: linear ? selected.filter(isLeft).filter(takes16Bits) : [], layers, warnings };
+  const narrowsRest = linear !== undefined || plan?.isForCheckpoint;
+  return { casts, rest: narrowsRest ? selected.filter(isLeft).filter(takes16Bits) : [], layers, warnings };
 }

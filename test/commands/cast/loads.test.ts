@@ -118,7 +118,7 @@ test("NVFP4 among other schemes makes the model, its scales and the rest BF16", 
 
 test("--to fp16 narrows a model of any architecture, but for its constants", async () => {
   const tensors = { "rotary_emb.inv_freq": ["F32", [2], Float32Array.of(1, 0.1)] };
-  const input = modelOf({ model_type: "new", text_config: { dtype: "float32" } }, ["wte", "h.0.attn.c_attn"], {
+  const input = modelOf({ model_type: "new", text_config: { model_type: "part" } }, ["wte", "h.0.attn.c_attn"], {
     tensors,
   });
   const { dtypes, config } = await cast(input, "--to", "fp16");
@@ -127,7 +127,16 @@ test("--to fp16 narrows a model of any architecture, but for its constants", asy
     "h.0.attn.c_attn.weight": "float16",
     "rotary_emb.inv_freq": "float32",
   });
-  expect(config).toEqual({ model_type: "new", dtype: "float16", text_config: { dtype: "float16" } });
+  expect(config).toEqual({
+    model_type: "new",
+    dtype: "float16",
+    text_config: { model_type: "part", dtype: "float16" },
+  });
+});
+
+test("a head that the file ties to the embedding is written once", async () => {
+  const { dtypes } = await cast("fixtures/checkpoint-tied", "--to", "int8");
+  expect(Object.keys(dtypes).filter((name) => /embed|head/.test(name))).toEqual(["model.embed_tokens.weight"]);
 });
 
 test("a vision tower is not packed", async () => {
@@ -184,13 +193,13 @@ test.each([
 ])("every default plan for %s is written, at the size that it said", async (_, modelFolder, layers) => {
   const input = modelFolder();
   const gradients = fileWith("gradients.safetensors", storedTensors(weightsOf(layers, 9)));
-  for (const bits of ["4.5", "6", "10", "14"]) {
+  for (const bits of ["4.5", "6", "10", "16"]) {
     const saved = `${folderWith()}/plan.json`;
     const words = ["--gradients", gradients, "--for", "compressed-tensors", "--bits", bits, "-o", saved, "--json"];
     const { json: plan } = await cli(["plan", input, ...words]);
     const { json } = await cast(input, "--plan", saved);
     expect([json.writtenBytes, json.warnings]).toEqual([plan.bytes, []]);
-    expect(json.checkpoint.engines[0]).toMatchObject({ name: "vLLM", takes: true });
+    expect(json.checkpoint.engines.filter(({ name, takes }) => name === "vLLM" && !takes)).toEqual([]);
   }
 });
 

@@ -18,7 +18,8 @@ import { isPacked, type PackedEntry, type Written } from "../../../output/checkp
 import { groupBy, isRecord } from "../../../support/collections.js";
 
 const KEY = "quantization_config";
-const DTYPE_KEYS = ["dtype", "torch_dtype"];
+/** A record with any of these is the config of a part. */
+const PART_KEYS = ["model_type", "dtype", "torch_dtype"];
 
 export interface Contents {
   entries: Written[];
@@ -75,12 +76,14 @@ function quantizationConfig(contents: Contents): object | undefined {
   };
 }
 
-/** Where a config and its parts state their type. */
+/** Where a config and its parts state their type. A part that is loaded alone would otherwise take that of a tensor. */
 function dtypePaths(config: Record<string, unknown>): string[][] {
-  return Object.entries(config).flatMap(([key, value]) => {
-    if (DTYPE_KEYS.includes(key)) return typeof value === "string" ? [[key]] : [];
-    return isRecord(value) && key !== KEY ? dtypePaths(value).map((path) => [key, ...path]) : [];
-  });
+  const parts = Object.entries(config).flatMap(([key, part]) =>
+    isRecord(part) && PART_KEYS.some((own) => own in part) && key !== KEY
+      ? dtypePaths(part).map((path) => [key, ...path])
+      : [],
+  );
+  return [["dtype"], ...("torch_dtype" in config ? [["torch_dtype"]] : []), ...parts];
 }
 
 /** The text is edited, since writing it anew would turn Python's 1.0 into an integer, and lose its Infinity. */
@@ -89,7 +92,7 @@ export function configText({ text, data }: ModelFolder["config"], contents: Cont
   const withValue = (before: string, path: string[], value: unknown): string =>
     applyEdits(before, modify(before, path, value, options));
   let edited = text;
-  for (const path of [["dtype"], ...dtypePaths(data)]) edited = withValue(edited, path, contents.dtype);
+  for (const path of dtypePaths(data)) edited = withValue(edited, path, contents.dtype);
   edited = withValue(edited, ["compression_config"], undefined);
   if (isRecord(data.text_config)) edited = withValue(edited, ["text_config", KEY], undefined);
   return withValue(edited, [KEY], quantizationConfig(contents));
