@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { layerOf, templateOf } from "../../model/layers.js";
+import { HEAD, layerOf, templateOf } from "../../model/layers.js";
 import type { Cast } from "../../numerics/casts.js";
 import { isRecord } from "../../support/collections.js";
 import { CONFIG_FILE, readConfig } from "./model-folder.js";
@@ -66,7 +66,9 @@ export function tiesHead({ config }: Model): boolean {
   return (config.tie_word_embeddings ?? text.tie_word_embeddings) !== false;
 }
 
+/** Whether transformers takes this tensor from the one that it is tied to. */
 export function isRetied(model: Model, tensor: { name: string }): boolean {
   const { tied = [], prefix } = model.architecture ?? {};
+  if (model.config.tie_word_embeddings === true && layerOf(tensor) === HEAD) return true;
   return tiesHead(model) && tied.includes(templateOf(layerOf(tensor), prefix));
 }
