@@ -2,8 +2,8 @@
 import { createInterface } from "node:readline";
 import { Readable, Writable } from "node:stream";
 import { run } from "../../dist/cli/run.js";
-import { fusedNameOf, kindOfLayer, templateOf } from "../../dist/write/checkpoint/layer-names.js";
-import { ARCHITECTURES } from "../../dist/write/checkpoint/verified.js";
+import { fusedNameOf, kindOfLayer, templateOf } from "../../dist/model/layers.js";
+import { ARCHITECTURES } from "../../dist/output/checkpoint/verified.js";
 
 const REQUESTS = {
   describe: ({ layers, prefix }) =>
