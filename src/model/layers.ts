@@ -115,7 +115,11 @@ export function renamedTo(template: string, layer: string): string {
 /** The layer, and the matrix that it is part of in an engine. SGLang looks for some only under that name. */
 export function namesInEngines(layer: string): string[] {
   const joined = fusionOf(layer)?.joined;
-  return joined ? [layer, split(layer).parent + joined] : [layer];
+  if (!joined) return [layer];
+  const { parent } = split(layer);
+  // vLLM and SGLang both build BERT's self-attention under the name of its sibling.
+  const parents = new Set([parent, parent.replace(/\battention\.self\.$/, "attention.output.")]);
+  return [layer, ...[...parents].map((each) => each + joined)];
 }
 
 /** Transformers takes the first pattern that has the word "experts" for the experts', so no other may spell it. */

@@ -213,3 +213,13 @@ test("plan refuses a model outside the table, and gradients that miss the expert
   expect(await refusal(["plan", modelOf({ model_type: "new" }, [O]), ...words])).toContain("--unverified");
   expect(await refusal(["plan", mixtral(), ...words])).toContain("model.save_pretrained");
 });
+
+// The name is from models/bert.py, in vLLM 0.36 and in SGLang 1.0.
+test("BERT's query, key and value are packed or ignored under the name that engines give them", async () => {
+  const [packed, plain] = [0, 1].map((block) => `encoder.layer.${block}.attention`);
+  const model = modelOf({ model_type: "bert" }, [`${packed}.self.query`, `${plain}.self.query`]);
+  const { config } = await cast(model, "--to", "int8", "--exclude", `${plain}.*`);
+  expect(formatsFor(config, `model.${packed}.output.qkv_proj`)).toEqual(["pack-quantized"]);
+  expect(formatsFor(config, `model.${plain}.output.qkv_proj`)).toEqual([]);
+  expect(config.quantization_config.ignore).toContain(`${plain}.output.qkv_proj`);
+});

@@ -72,7 +72,7 @@ function quantizationConfig(contents: Contents): object | undefined {
     // Transformers then unpacks as it loads, so that any part of the model may be called first.
     ...(groups.length === 1 && { dequantize: true }),
     config_groups: Object.fromEntries(groups.map((group, index) => [`group_${index}`, group])),
-    ignore: [...new Set([...plain.map(layerOf), HEAD])],
+    ignore: [...new Set([...plain.map(layerOf).flatMap(namesInEngines), HEAD])],
   };
 }
 
