@@ -23,7 +23,7 @@ type Checked = Omit<ScanOptions, AllChecked<Exclude<keyof CommandOptions, keyof 
  */
 export async function scan(inputs: Input | readonly Input[], options: ScanOptions = {}): Promise<Report> {
   const checked: Checked = checkOptions(options);
-  return scanCommand([inputs].flat(), checked);
+  return (await scanCommand([inputs].flat(), checked)).report;
 }
 
 /** The function that rounds one number as the cast does, such as `rounder("bf16:toward-zero")`. */

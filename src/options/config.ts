@@ -34,7 +34,7 @@ const limits = z
     l2Error: share.optional().describe("The largest relative L2 error."),
     headroom: checkedBy(quantity, parseOctaves)
       .optional()
-      .describe("The fewest octaves below overflow. It is no share."),
+      .describe("The fewest powers of two below overflow. It is no share."),
   })
   .describe('Shares such as 0, "0.5%" or 0.005. Each holds for every tensor in every selected format.');
 

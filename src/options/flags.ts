@@ -70,7 +70,7 @@ export function gateFlags(): Option[] {
     new Option("--max-underflow <share>", "the most that may round to zero"),
     new Option("--max-subnormal <share>", "the most that may round to a subnormal"),
     new Option("--max-l2-error <share>", "the largest L2 error"),
-    new Option("--min-headroom <octaves>", "the least room below overflow"),
+    new Option("--min-headroom <n>", "the least room below overflow, in powers of two"),
     new Option("--baseline <report.json>", "nothing may be clearly worse than in this saved report"),
     new Option("--fail-on-missing", "every tensor of the baseline must be there"),
     new Option("--allow-unread", "let data that could not be read pass"),

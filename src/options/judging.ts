@@ -1,6 +1,6 @@
 /** The settings of the advice and the gate, from the options and the config together. */
 
-import { DEFAULT_BUDGET } from "../report/advice/advice.js";
+import { DEFAULT_BUDGET } from "../report/advice.js";
 import type { Judging } from "../report/assemble.js";
 import { LIMIT_NAMES, type Rules } from "../report/gate/limits.js";
 import { parseRoleRule } from "../report/roles.js";

@@ -42,7 +42,7 @@ export function parseScale(value: unknown, label: string): number {
 export function parseOctaves(value: unknown, label: string): number {
   const octaves = numberOf(value);
   if (!(octaves >= 0 && octaves <= SCALE_OCTAVES))
-    throw refuse(label, value, `a number of octaves from 0 to ${SCALE_OCTAVES}, such as 2`);
+    throw refuse(label, value, `a number of powers of two, from 0 to ${SCALE_OCTAVES}, such as 2`);
   return octaves;
 }
 

@@ -2,21 +2,21 @@
 
 import { pool } from "../measure/pooling.js";
 import type { Job } from "../measure/tally.js";
+import { guessRole, type Role } from "../model/roles.js";
+import { stepsOfPaths } from "../model/steps.js";
 import { summaryOf } from "../numerics/casts.js";
 import { isPowerOfTwo } from "../numerics/powers.js";
 import type { Warning } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
 import { quoted } from "../support/text.js";
-import { advise } from "./advice/advice.js";
-import { foldedList } from "./advice/wording.js";
-import { hasGate, runGate } from "./gate/gate.js";
+import { advise } from "./advice.js";
+import { type Assessment, assess } from "./assessment.js";
+import { runGate } from "./gate/gate.js";
 import type { GateSettings } from "./gate/limits.js";
-import { passingLog2Scale } from "./gate/remedy.js";
-import { guessRole } from "./role-names.js";
-import { assignedRole, type Role, type RoleRule, takesLossScale } from "./roles.js";
+import { assignedRole, type RoleRule, takesLossScale } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
-import { type Situation, scaleOf, situationOf, withSituation } from "./situation.js";
-import { byStep, stepsOfPaths } from "./steps.js";
+import { byStep, scaleOf } from "./selection.js";
+import { foldedList } from "./wording.js";
 
 export interface Judging {
   roles: RoleRule[];
@@ -27,6 +27,12 @@ export interface Judging {
 export interface Evidence extends Job, Pick<Report, "skipped" | "warnings" | "recordings"> {
   tensors: Unlabelled[];
   excluded: number;
+}
+
+/** A report, and the assessment that it was written from. */
+export interface Assessed {
+  report: Report;
+  assessment: Assessment;
 }
 
 type Unlabelled = Omit<Tensor, "role"> & { role?: Role };
@@ -57,15 +63,15 @@ function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report[
 function inStepOrder(tensors: Tensor[]): Tensor[] {
   const files = new Set<string>();
   for (const { file, estimated } of tensors) if (!estimated) files.add(file);
-  const steps = stepsOfPaths(files);
-  const stepped = tensors.map((tensor) =>
-    tensor.step === undefined && steps.has(tensor.file) ? { ...tensor, step: steps.get(tensor.file) } : tensor,
-  );
+  const { steps } = stepsOfPaths(files);
+  const withStep = (tensor: Tensor): Tensor =>
+    tensor.step === undefined && steps.has(tensor.file) ? { ...tensor, step: steps.get(tensor.file) } : tensor;
+  const stepped = steps.size > 0 ? tensors.map(withStep) : tensors;
   return stepped.sort(byStep);
 }
 
-function scaleWarnings(situation: Situation): Warning[] {
-  const { scale, hasGradients, tensors } = situation;
+function scaleWarnings(assessment: Assessment): Warning[] {
+  const { scale, hasGradients, tensors } = assessment;
   const warnings: Warning[] = [];
   if (!isPowerOfTwo(scale)) {
     // cmd.exe takes the caret for an escape, and drops it.
@@ -76,8 +82,8 @@ function scaleWarnings(situation: Situation): Warning[] {
     const message = `the scale ${scale} is no power of two, so multiplying by it rounds too.${hint}`;
     warnings.push({ file: null, code: "scale-not-power-of-two", message });
   }
-  const scaled = hasGradients ? tensors.filter((tensor) => scaleOf(tensor, situation) !== 1) : [];
-  const others = scaled.filter(({ role }) => !takesLossScale(role));
+  const scaled = hasGradients ? tensors.filter((tensor) => scaleOf(tensor, assessment) !== 1) : [];
+  const others = scaled.filter((tensor) => !takesLossScale(tensor));
   if (others.length > 0) {
     const message = `the loss scale was applied to ${foldedList(others)}, which are no gradients. Scan those without --scale, or together with the gradients.`;
     warnings.push({ file: null, code: "non-gradients-scaled", message });
@@ -90,15 +96,14 @@ function scaleWarnings(situation: Situation): Warning[] {
   return warnings;
 }
 
-export function assemble(evidence: Evidence, judging: Judging): Report {
+export function assemble(evidence: Evidence, judging: Judging): Assessed {
   const { casts, scale, skipped, excluded, recordings } = evidence;
   const tensors = inStepOrder(evidence.tensors.map((measured) => withRole(measured, judging.roles)));
-  const situation = situationOf({ tensors, skipped, recordings, casts, scale, budget: judging.budget });
-  const { window } = situation;
-  // Advice that the gate would fail is no advice.
-  if (window && hasGate(judging.gate))
-    window.log2Recommended = passingLog2Scale(situation, judging.gate) ?? window.log2Recommended;
-  const { gate, warnings: gateWarnings } = runGate(situation, judging.gate);
+  const assessment = assess(
+    { listed: tensors, skipped, recordings, casts, scale, budget: judging.budget },
+    judging.gate,
+  );
+  const { gate, warnings: gateWarnings } = runGate(assessment, judging.gate);
   const report: Report = {
     schemaVersion: 1,
     tool: { name: "precision-scan", version: packageVersion() },
@@ -106,17 +111,17 @@ export function assemble(evidence: Evidence, judging: Judging): Report {
     warnings: [
       ...evidence.warnings,
       ...unmatchedWarnings(tensors, judging),
-      ...scaleWarnings(situation),
+      ...scaleWarnings(assessment),
       ...gateWarnings,
     ],
     casts: casts.map(summaryOf),
     tensors,
-    total: pool(situation.sorted, casts),
+    total: pool(assessment.sorted, casts),
     skipped,
     ...(excluded > 0 && { excluded }),
     ...(recordings?.length && { recordings }),
-    advice: advise(tensors, situation),
+    advice: advise(assessment),
     gate,
   };
-  return withSituation(report, situation);
+  return { report, assessment };
 }

@@ -1,56 +1,54 @@
-/** Tensors in which a small error is not a small error in the model. They are known by their names. */
+/** What the casts do to masks and constants, which need other treatment than the weights. */
 
-import type { CastStats } from "../measure/stats.js";
-import { onceForAllLayers } from "../support/fold-names.js";
+import { type CastStats, fits } from "../measure/stats.js";
+import type { ConstantKind } from "../model/constants.js";
+import type { Cast } from "../numerics/casts.js";
+import { FP16, FP32 } from "../numerics/formats.js";
+import { octavesOf } from "./estimates.js";
+import { overflowsOrVanishes } from "./noise.js";
+import { isGradient } from "./roles.js";
+import type { Tensor } from "./schema.js";
+import type { Selection } from "./selection.js";
 
-/** The literals of a model's code, which an exporter wrote into its graph: masks, epsilons, factors. */
-export const GRAPH_CONSTANTS = "graph constants";
-
-/** What it is, the last component of such a name, and what the rest of the name must hold where that is not enough. */
-const CONSTANTS: [kind: string, last: RegExp, rest?: RegExp][] = [
-  ["rotary frequencies", /^((original_)?inv_freqs?|freqs(_cis|_cos|_sin)?|(cos|sin)_cached|rope_(freqs|cos|sin)\w*)$/],
-  ["rotary frequencies", /^(weight|cos|sin)$/, /(^|\.)(rope|rope_freqs|rope_factors_\w+|rotary_emb)$/],
-  ["positions", /^(positions|position_ids)$/],
-  [
-    "noise schedules",
-    /^(\w*alphas_cumprod\w*|betas|(log_)?sigmas|timesteps|posterior_(variance|log_var|mean_coef)\w*)$/,
-  ],
-  ["router biases", /^(e_score_correction_bias|expert_bias)$/],
-  ["router biases", /^bias$/, /(^|\.)(router|exp_probs_b|ffn_gate_inp|(mlp|ffn|\w*moe)\.gate)$/],
-  ["running variances", /^(running_var|moving_variance(:0)?)$/],
-  ["running variances", /^var$/, /(^|\.)batch_stats(\.|$)/],
-  ["state-space decays", /^(A_log|dt_bias|log_A_real|log_dt|ssm_a|time_decay|time_first)$/],
-  ["epsilons", /^(eps|epsilon|variance_epsilon)$/],
-  // PyTorch's exporter names an ONNX constant after the module that uses it.
-  ["epsilons", /^Constant(_\d+)?_output_0$/, /(norm|\bln)[^/]*$/i],
-  [GRAPH_CONSTANTS, /^Constant(_\d+)?_output_0$/],
-  ["masks", /^masked_bias$/],
-  ["quantisation scales", /^((weight|input|output|act|k|v|q|kv)_(global_)?scale(_inv|_2)?|scale_(weight|input))$/],
-];
-
-function kindOf(name: string): string | undefined {
-  const start = Math.max(name.lastIndexOf("."), name.lastIndexOf("/")) + 1;
-  const last = name.slice(start);
-  const rest = name.slice(0, Math.max(start - 1, 0));
-  return CONSTANTS.find(
-    ([, lastPattern, restPattern]) => lastPattern.test(last) && (restPattern?.test(rest) ?? true),
-  )?.[0];
+export interface ConstantLosses {
+  /** The tensors whose values that overflow look like a mask's. */
+  readonly masks: readonly Tensor[];
+  /** The constants that overflow or vanish in the cast that is advised, or else in the first. */
+  readonly outOfRange: { readonly cast: Cast; readonly tensors: readonly Tensor[] };
+  /** Those that some cast rounds. */
+  readonly changedConstants: ReadonlyMap<Tensor, ConstantKind>;
 }
 
-/** Such as "rotary frequencies". Undefined for an ordinary tensor. */
-export const constantKind = onceForAllLayers(kindOf);
+/** What code fills a mask with: a type's lowest value, JAX's share of it, or a round number that is low enough. */
+const LOWEST_VALUES = [FP32.max, 0.7 * FP32.max, Number.MAX_VALUE, FP16.max];
+const MASK_CONSTANTS = [...LOWEST_VALUES, 2 ** 32, 1e4, 5e4, 1e9, 1e10, 1e12, 1e15, 1e20, 1e30, 1e38];
+/** Real values do not leave this many powers of two empty below their largest. */
+const MASK_GAP = 4;
 
-/** The same, for a tensor whose file and size are known. Other ONNX exporters only number their literals. */
-export function constantOf({ file, name, count }: { file: string; name: string; count: number }): string | undefined {
-  return constantKind(name) ?? (count === 1 && /\.onnx(\.gz)?$/i.test(file) ? GRAPH_CONSTANTS : undefined);
+function isMask(tensor: Tensor, casts: readonly Cast[]): boolean {
+  if (tensor.estimated || isGradient(tensor)) return false;
+  if (!MASK_CONSTANTS.some((constant) => Math.abs(tensor.maxAbs / constant - 1) < 0.01)) return false;
+  const overflowing = casts.filter(({ id }) => tensor.casts[id].verdict === "overflow");
+  const amaxIsPositive = ({ id }: Cast): boolean => tensor.casts[id].firstOverflow?.value === tensor.maxAbs;
+  if (overflowing.length === 0 || overflowing.some(amaxIsPositive)) return false;
+  const [next, top] = [-Infinity, ...octavesOf(tensor)].slice(-2);
+  return top - next > MASK_GAP;
 }
 
-/** Whether a cast takes a value out of range altogether, at either end. */
-export function overflowsOrVanishes({ overflow, error }: CastStats): boolean {
-  return overflow > 0 || !error || error.max >= 1;
+/** A graph has hundreds of literals such as 0.5 or √2, whose ordinary rounding is no news. */
+function isChanged({ verdict, overflow }: CastStats, kind: ConstantKind): boolean {
+  if (kind === "mask") return false;
+  return kind === "literal" ? verdict === "degraded" && overflow === 0 : verdict !== "exact";
 }
 
-/** An epsilon does its job at a few digits. FP16 has 1e-5 only as a subnormal, and every FP16 model runs so. */
-export function bearsRounding(kind: string | undefined, stats: CastStats): boolean {
-  return (kind === "epsilons" || kind === GRAPH_CONSTANTS) && !overflowsOrVanishes(stats);
+export function constantLosses({ tensors, casts, constants }: Selection, cast: Cast): ConstantLosses {
+  const isLost = ({ casts: { [cast.id]: stats } }: Tensor): boolean =>
+    !fits(stats.verdict) && overflowsOrVanishes(stats);
+  return {
+    masks: tensors.filter((tensor) => isMask(tensor, casts)),
+    outOfRange: { cast, tensors: [...constants.keys()].filter(isLost) },
+    changedConstants: new Map(
+      [...constants].filter(([tensor, kind]) => casts.some(({ id }) => isChanged(tensor.casts[id], kind))),
+    ),
+  };
 }

@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import { stepPlaceKey } from "../inputs/matching.js";
+import { stepsOfPaths } from "../model/steps.js";
 import { parseCast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { byCodePoint, printable, quoted, scaleText } from "../support/text.js";
 import type { Evidence } from "./assemble.js";
 import type { Report } from "./schema.js";
-import { stepsOfPaths } from "./steps.js";
 
 /** A saved report is judged anew, so its warnings about how it was judged no longer apply. */
 const ABOUT_JUDGING = [
@@ -33,7 +33,7 @@ export interface Saved {
 }
 
 function withSteps(saved: Saved[]): Saved[] {
-  const steps = stepsOfPaths(saved.map(({ path }) => path));
+  const { steps } = stepsOfPaths(saved.map(({ path }) => path));
   return saved.map(({ path, report }) => {
     const step = steps.get(path);
     const tensors =

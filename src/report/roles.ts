@@ -1,17 +1,8 @@
+import { ROLES, type Role } from "../model/roles.js";
 import { InputError } from "../support/errors.js";
 import { globMatcher, type Matcher } from "../support/name-globs.js";
 import { didYouMean } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
-
-export const ROLES = [
-  "gradients",
-  "activation-gradients",
-  "activations",
-  "weights",
-  "optimizer-state",
-  "unknown",
-] as const;
-export type Role = (typeof ROLES)[number];
 
 export function isGradient({ role }: { role: Role }): boolean {
   return role === "gradients" || role === "activation-gradients";
@@ -46,6 +37,6 @@ export function assignedRole(name: string, rules: readonly RoleRule[]): Role | u
 }
 
 /** A loss scale multiplies the loss, and so the gradients alone. A tensor of unknown role may be one. */
-export function takesLossScale(role: Role): boolean {
+export function takesLossScale({ role }: { role: Role }): boolean {
   return role === "unknown" || isGradient({ role });
 }

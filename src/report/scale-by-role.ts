@@ -5,8 +5,8 @@
 
 import type { FileEntry } from "../inputs/inputs.js";
 import type { Labels } from "../measure/entries.js";
-import { guessRole } from "./role-names.js";
-import { assignedRole, isGradient, type Role, type RoleRule, takesLossScale } from "./roles.js";
+import { guessRole, type Role } from "../model/roles.js";
+import { assignedRole, isGradient, type RoleRule, takesLossScale } from "./roles.js";
 
 interface RoleAndScale extends Labels {
   role: Role;
@@ -27,7 +27,7 @@ export class ScaleByRole {
     const role = assignedRole(tensor.name, this.rules) ?? guessRole(tensor);
     const place = this.measured++;
     this.hasGradients ||= isGradient({ role });
-    if (this.scale === 1 || takesLossScale(role)) return [{ role }];
+    if (this.scale === 1 || takesLossScale({ role })) return [{ role }];
     if (this.hasGradients) return [{ role, scale: 1 }];
     this.twins.push(place);
     this.measured++;

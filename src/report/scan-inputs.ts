@@ -4,11 +4,10 @@ import type { Inputs } from "../inputs/inputs.js";
 import { measureLabelled } from "../measure/entries.js";
 import type { Job } from "../measure/tally.js";
 import type { Warning } from "../support/errors.js";
-import { assemble, type Judging, withRole } from "./assemble.js";
+import { type Assessed, assemble, type Judging, withRole } from "./assemble.js";
 import { estimateRecorded } from "./recording/estimating.js";
 import { recordedTensors } from "./recording/pooling.js";
 import { ScaleByRole } from "./scale-by-role.js";
-import type { Report } from "./schema.js";
 
 export interface Scan {
   job: Job;
@@ -21,7 +20,7 @@ export interface Scan {
   warnings: readonly Warning[];
 }
 
-export async function scanInputs(found: Inputs, scan: Scan): Promise<Report> {
+export async function scanInputs(found: Inputs, scan: Scan): Promise<Assessed> {
   const { job, threads, filter, judging } = scan;
   const byRole = new ScaleByRole(job.scale, judging.roles);
   const measured = await measureLabelled(found, job, threads, found.entries(), (tensor) => byRole.labelsOf(tensor));

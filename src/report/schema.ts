@@ -1,8 +1,8 @@
 /** The report. Saved ones must open in every later release, so a field may be added only as optional. */
 import { z } from "zod";
 import { VERDICTS } from "../measure/stats.js";
+import { ROLES } from "../model/roles.js";
 import { ROUNDINGS } from "../numerics/casts.js";
-import { ROLES } from "./roles.js";
 
 const count = z.int().nonnegative();
 const size = z.number().nonnegative();

@@ -48,7 +48,7 @@ test("NaN in the input comes before everything else", async () => {
 
 test("with one cast the answer is its verdict and headroom", async () => {
   expect((await cli([fileWith("x.json", "[0.1, 1000]"), "-f", "fp16"])).stdout).toMatch(
-    /FP16 fits, with an L2 error of .*, and 6 octaves of headroom/,
+    /FP16 fits, with an L2 error of .*, and 64x of headroom/,
   );
 });
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { guessRole } from "../../src/report/role-names.js";
+import { guessRole } from "../../src/model/roles.js";
 import { findingCodes, scan } from "../support/product.js";
 
 test.each([
@@ -31,6 +31,11 @@ test.each([
   ["fc1Grads10.npy", "fc1Grads10", "gradients"],
   ["fc_gradient_10.npy", "fc_gradient_10", "gradients"],
   ["activations.npz", "fc", "activations"],
+  ["model_grad_accum4.npy", "model_grad_accum4", "weights"],
+  ["llama-gradClip1.0.pt", "fc.weight", "weights"],
+  ["grads_grad_accum4.pt", "fc.weight", "gradients"],
+  ["grad_accum_step10.pt", "fc.weight", "gradients"],
+  ["x.pt", "exp_avg_sq.fc.weight", "optimizer-state"],
   ["gradients/x.npy", "x", "unknown"],
 ])("in %s, %s is guessed to be %s", (file, name, role) => {
   expect(guessRole({ file, name })).toBe(role);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { stepsOfPaths } from "../../src/report/steps.js";
+import { stepsOfPaths } from "../../src/model/steps.js";
 import { folderWith, hasOutside, npy, OUTSIDE, readJson } from "../support/files.js";
 import { cli, noise, scan } from "../support/product.js";
 
@@ -24,9 +24,16 @@ test.each([
   ],
   [["step-3/a.npy", "step-3/b.npy"], []],
   [["checkpoint-00001-of-00002.pt", "checkpoint-00002-of-00002.pt"], []],
+  [["writer1/grads.npy", "writer2/grads.npy"], []],
+  [["timestep5.npy", "timestep6.npy"], []],
+  [["x_time_step5.npy", "x_timeStep6.npy", "time-step-7.npy"], []],
+  [
+    ["gradsStep5.npy", "run2step6.npy", "globalstep7.npy"],
+    [5, 6, 7],
+  ],
   [["rank-0.pt", "rank-1.pt"], []],
 ])("the steps of %j are %j", (paths, steps) => {
-  expect([...stepsOfPaths(paths).values()]).toEqual(steps);
+  expect([...stepsOfPaths(paths).steps.values()]).toEqual(steps);
 });
 
 /** The gradients shrink so much that no one scale suits the first step and the last. */

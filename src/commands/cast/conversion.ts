@@ -6,9 +6,10 @@ import { type Measured, measureEntries } from "../../measure/entries.js";
 import type { Cast } from "../../numerics/casts.js";
 import { parseCast } from "../../numerics/casts.js";
 import { addSquares, emptySum, normRatio } from "../../numerics/square-sum.js";
-import { planFor } from "../../report/advice/choice.js";
 import { type Judging, withRole } from "../../report/assemble.js";
-import { situationOf } from "../../report/situation.js";
+import { chooseFor } from "../../report/choice.js";
+import { withWindows } from "../../report/loss-scale.js";
+import { select } from "../../report/selection.js";
 import { groupBy } from "../../support/collections.js";
 import { BFLOAT16, type Dtype } from "../../tensor/dtypes.js";
 
@@ -44,12 +45,9 @@ export function planAtScaleOne(
   allows: (cast: Cast, measured: Measured) => boolean,
 ): (Cast | undefined)[] {
   const tensors = measurements.map((measured) => withRole(measured, roles));
-  const situation = { ...situationOf({ tensors, skipped: [], casts, scale: 1, budget }), usableWindow: undefined };
-  return tensors.map((tensor) => {
-    const candidates = casts.filter((cast) => allows(cast, tensor));
-    const entry = planFor(tensor, candidates, situation);
-    return casts.find(({ id }) => id === entry.cast);
-  });
+  const selection = select({ listed: tensors, skipped: [], casts, scale: 1, budget });
+  const unscaled = { ...withWindows(selection), usableWindow: undefined };
+  return tensors.map((tensor) => chooseFor(tensor, (cast) => allows(cast, tensor), unscaled)?.cast);
 }
 
 /** Null if any tensor overflows. */

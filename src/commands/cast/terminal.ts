@@ -1,8 +1,8 @@
 /** The `cast` command in the terminal. */
 
+import { constantKind } from "../../model/constants.js";
 import { castLabel, parseCast } from "../../numerics/casts.js";
 import { headline, INDENT, type Style, sections, table, titled, wrapped } from "../../output/terminal/layout.js";
-import { constantKind } from "../../report/constants.js";
 import { groupBy, sumOf } from "../../support/collections.js";
 import {
   byteSize,

@@ -6,6 +6,7 @@ import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js
 import { spansWithAmaxes } from "../../measure/amax-passes.js";
 import { type Measured, measureEntries } from "../../measure/entries.js";
 import { type Threads, withThreads } from "../../measure/threads/threads.js";
+import { constantKind } from "../../model/constants.js";
 import type { Cast } from "../../numerics/casts.js";
 import { FP32 } from "../../numerics/formats.js";
 import { keepsInf } from "../../numerics/rounder.js";
@@ -15,7 +16,6 @@ import { checkOutputs, writeWhole } from "../../output/atomic.js";
 import type { Container, OutputTensor } from "../../output/tensor-files/containers.js";
 import { isCastable, layOut, type Placed, writtenDtype } from "../../output/tensor-files/layout.js";
 import type { Judging } from "../../report/assemble.js";
-import { constantKind } from "../../report/constants.js";
 import { storedBits, unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";

@@ -1,10 +1,12 @@
 /** What a conversion does that its error does not show. */
 
 import type { Skipped } from "../../inputs/inputs.js";
+import { CONSTANT_LABELS, constantKind } from "../../model/constants.js";
+import { secondMomentOf } from "../../model/optimizer.js";
+import { guessRole } from "../../model/roles.js";
 import { FP32 } from "../../numerics/formats.js";
 import { keepsInf, round } from "../../numerics/rounder.js";
 import type { Placed } from "../../output/tensor-files/layout.js";
-import { constantKind } from "../../report/constants.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
 import type { Warning } from "../../support/errors.js";
@@ -26,7 +28,8 @@ export function hasSwappedAxes(name: string, quantised = ""): boolean {
 
 /** Adam divides by their root, so a step from one that became zero is thousands of times too long. */
 export function losesSecondMoments({ cast, measured }: Choice): boolean {
-  return measured.name.includes("exp_avg_sq") && measured.casts[cast.id].underflow > 0;
+  if (measured.casts[cast.id].underflow === 0) return false;
+  return secondMomentOf(measured.name, guessRole(measured) === "optimizer-state") !== undefined;
 }
 
 const RULES: Rule[] = [
@@ -61,7 +64,7 @@ const RULES: Rule[] = [
       constantKind(measured.name) !== undefined && measured.casts[cast.id].verdict !== "exact",
     message(names, choices) {
       const kinds = new Set(choices.flatMap(({ measured }) => constantKind(measured.name) ?? []));
-      return `the cast rounds ${listed([...kinds])}, in ${names}. A small error in those is not a small error in the model.`;
+      return `the cast rounds ${listed([...kinds].map((kind) => CONSTANT_LABELS[kind]))}, in ${names}. A small error in those is not a small error in the model.`;
     },
   },
   {

@@ -1,6 +1,6 @@
 /** A converter to FP16 clamps what is out of range. That keeps what a mask or an epsilon does, and harms all else. */
 
-import { constantOf, GRAPH_CONSTANTS } from "../../report/constants.js";
+import { mayBeEpsilon } from "../../model/constants.js";
 import { countOf, readNumbers, type Values } from "../../tensor/values.js";
 import type { Clamped } from "./result.js";
 import type { TensorPair } from "./twins.js";
@@ -39,11 +39,8 @@ function isMask({ from, to }: Change): boolean {
   return from >= LEAST_BOUND && to < from && to >= LEAST_MASK;
 }
 
-/** Its value alone cannot tell it from a tiny factor, such as a quantisation scale. */
 function isEpsilon({ reference: { file, name, values } }: TensorPair, { from, to }: Change): boolean {
-  const kind = constantOf({ file, name, count: countOf(values) });
-  const mayBe = kind === "epsilons" || (kind === GRAPH_CONSTANTS && !/scale/i.test(name));
-  return mayBe && from > 0 && from < to && to <= MOST_RAISED;
+  return mayBeEpsilon({ file, name, count: countOf(values) }) && from > 0 && from < to && to <= MOST_RAISED;
 }
 
 export function clampedConstant(pair: TensorPair): Clamped | undefined {

@@ -1,8 +1,8 @@
 /** Turns a pair's differences into its figures, and says what is wrong with it, if anything. */
 
 import { operandOf } from "../../inputs/open-tensors.js";
+import { constantKind } from "../../model/constants.js";
 import { normRatio, rootMean, type SquareSum } from "../../numerics/square-sum.js";
-import { constantKind } from "../../report/constants.js";
 import { counted, figure, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import { countOf, indexAt, quantisationOf, readNumbers, type Values } from "../../tensor/values.js";
@@ -57,7 +57,7 @@ function faultOf(
   const l2 = normRatio(found.error, found.reference);
   const hasError = l2 === Infinity ? "is not all zero, as the reference is" : `has an L2 error of ${figure(l2)}`;
   // That is all that the type can do, and yet the model then divides by zero.
-  if (l2 === 1 && constantKind(reference.name) === "epsilons" && isAllZero(other.values))
+  if (l2 === 1 && constantKind(reference.name) === "epsilon" && isAllZero(other.values))
     return { limit: "check", message: `is an epsilon, and vanishes in ${storage}.` };
   if (limit !== undefined)
     return l2 > limit ? { limit: "l2Error", message: `${hasError}, over the limit of ${figure(limit)}.` } : undefined;

@@ -11,7 +11,7 @@ import {
 } from "../../options/common.js";
 import { parseScale, parseShare } from "../../options/quantities.js";
 import { checkSave, save } from "../../output/operands.js";
-import { DEFAULT_BUDGET } from "../../report/advice/advice.js";
+import { DEFAULT_BUDGET } from "../../report/advice.js";
 import { InputError } from "../../support/errors.js";
 import { shapeText } from "../../support/text.js";
 import { FLOAT32 } from "../../tensor/dtypes.js";

@@ -1,14 +1,9 @@
-import {
-  adamStateOf,
-  isOptimizerState,
-  readCheckpoint,
-  refuseRepeatedNames,
-  unreadWarnings,
-} from "../../inputs/adam/checkpoint.js";
+import { adamStateOf, readCheckpoint, refuseRepeatedNames, unreadWarnings } from "../../inputs/adam/checkpoint.js";
 import type { Contents } from "../../inputs/adam/contents.js";
 import { type Filter, filterOf } from "../../inputs/filter.js";
 import { type FileEntry, Inputs, type ReadOptions, skippedAmong } from "../../inputs/inputs.js";
 import { type Holder, holding, isTensor } from "../../inputs/open-tensors.js";
+import { isOptimizerState } from "../../model/optimizer.js";
 import {
   type CastOptions,
   castsOf,
@@ -119,7 +114,7 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
 
   return holding(async (holder) => {
     const checkpoint = await readCheckpoint(paths, holder, reading);
-    const entries = checkpoint.entries.filter((member) => !isOptimizerState(member) && !isMarkedGradient(member));
+    const entries = checkpoint.entries.filter((entry) => !isOptimizerState(entry.name) && !isMarkedGradient(entry));
     if (!entries.some(isTensor)) throw holder.inputs[0].nothingToScan(skippedAmong(checkpoint.entries));
     if (target) refuseUnread(entries);
     refuseRepeatedNames(entries.filter(isTensor).filter(({ name }) => filter.selects(name)));

@@ -3,9 +3,9 @@
 import type { Filter } from "../../inputs/filter.js";
 import type { FileEntry } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
+import { constantKind } from "../../model/constants.js";
 import { isExpert } from "../../model/layers.js";
 import type { LinearLayer, LinearLayers } from "../../output/checkpoint/linear-layers.js";
-import { constantKind } from "../../report/constants.js";
 import { groupBy } from "../../support/collections.js";
 import { countOf } from "../../tensor/values.js";
 import type { KeptReason } from "./schema.js";

@@ -1,5 +1,6 @@
 /** The planned tensors by layer and kind, shaded by the damage that a value of each does. */
 
+import { placeInStack } from "../../model/stacks.js";
 import { castLabel } from "../../numerics/casts.js";
 import { tag } from "../../output/html.js";
 import { escapeMarkup } from "../../output/markup.js";
@@ -9,8 +10,6 @@ import type { Plan, PlannedTensor } from "./schema.js";
 import { countIn, narrowestDamage, plannedOf, sensitivityOf, staysWide } from "./shares.js";
 import { shortName, timesText } from "./wording.js";
 
-/** What comes before a name's first number, that number, and the rest. */
-const IN_A_LAYER = /^(|.*?[._/])(\d+)(?:[./](.+))?$/s;
 /** A shade starts at each of these multiples of the average. */
 const SHADES_FROM = [0, 0.25, 0.5, 1, 2, 4];
 const MOST = { stacks: 12, layers: 200, kinds: 40 };
@@ -18,17 +17,15 @@ const OUTSIDE_LAYERS = "Outside the layers";
 
 interface Cell {
   tensor: PlannedTensor;
-  stack: string;
+  /** Absent outside the layers. */
+  stack?: string;
   layer: string;
   kind: string;
 }
 
-/** A layer's experts share a cell. */
 function cellOf(tensor: PlannedTensor): Cell {
   const name = shortName(tensor);
-  const [inLayer, stack, layer, rest = "weight"] = IN_A_LAYER.exec(name) ?? [];
-  if (!inLayer) return { tensor, stack: OUTSIDE_LAYERS, layer: name, kind: "weight" };
-  return { tensor, stack: `${stack}#`, layer, kind: rest.replace(/(?<=experts[._])\d+/, "*") };
+  return { tensor, ...(placeInStack(name) ?? { layer: name, kind: "weight" }) };
 }
 
 function cellMarkup(cells: Cell[], plan: Plan, plannedCount: number): string {
@@ -60,14 +57,14 @@ function stackMarkup(stack: string, cells: Cell[], plan: Plan, plannedCount: num
   const isCut = kinds.length > MOST.kinds || layers.length > MOST.layers;
   const label = escapeMarkup(stack);
   return `<h3>${label}</h3><div class="scroll" tabindex="0" role="region" aria-label="${label}"><table class="map">
-<thead><tr><th scope="col">${stack === OUTSIDE_LAYERS ? "" : "#"}</th>${headings.join("")}</tr></thead><tbody>${rows.join("\n")}</tbody></table></div>
+<thead><tr><th scope="col">${cells[0].stack ? "#" : ""}</th>${headings.join("")}</tr></thead><tbody>${rows.join("\n")}</tbody></table></div>
 ${isCut ? tag("p", "Only the first are shown. The JSON plan has them all.", "note") : ""}`;
 }
 
 export function sensitivityMap(plan: Plan): string {
   const planned = plannedOf(plan);
   const plannedCount = countIn(planned);
-  const stacks = [...groupBy(planned.map(cellOf), ({ stack }) => stack)];
+  const stacks = [...groupBy(planned.map(cellOf), ({ stack }) => stack ?? OUTSIDE_LAYERS)];
   const shades = SHADES_FROM.map(
     (from, shade) =>
       `<span><i class="shade-${shade}"></i>${shade === 0 ? `under ${SHADES_FROM[1]}` : `from ${from}`}</span>`,

@@ -9,9 +9,9 @@ import { OUTPUT_KINDS } from "../../output/report/kinds.js";
 import type { Parent } from "../../program/program.js";
 import { type Recording, recordRun } from "../../program/run.js";
 import { parseSteps, type Schedule } from "../../program/schedule.js";
+import type { Assessed } from "../../report/assemble.js";
 import { checkEstimable } from "../../report/recording/estimating.js";
 import { scanInputs } from "../../report/scan-inputs.js";
-import type { Report } from "../../report/schema.js";
 import { attempt, InputError, type Warning } from "../../support/errors.js";
 import { counted } from "../../support/text.js";
 
@@ -48,7 +48,7 @@ export async function record(
   command: readonly string[],
   options: RecordOptions,
   parent: Parent,
-): Promise<{ report: Report; failure?: string }> {
+): Promise<Assessed & { failure?: string }> {
   const schedule = scheduleOf(options);
   // The program may run for days, so whatever the scan would refuse is refused before it starts.
   const settings = await settingsOf(options);
@@ -61,9 +61,9 @@ export async function record(
     const recording = await recordRun({ command, schedule, folder, scratch, printsToStderr }, parent);
     const found = await Inputs.find(recording.files, { selects: settings.filter.selects });
     const warnings = [...warningsOf(recording, schedule), ...settings.warnings];
-    const report = await scanInputs(found, { ...settings, warnings });
-    await writeOutputs(report);
-    return { report, failure: recording.failure };
+    const assessed = await scanInputs(found, { ...settings, warnings });
+    await writeOutputs(assessed);
+    return { ...assessed, failure: recording.failure };
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }

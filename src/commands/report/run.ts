@@ -6,8 +6,8 @@ import { configOf, judgingOf } from "../../options/judging.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { parseScale } from "../../options/quantities.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
-import { assemble, type Evidence } from "../../report/assemble.js";
-import { hasGate } from "../../report/gate/gate.js";
+import { type Assessed, assemble, type Evidence } from "../../report/assemble.js";
+import { hasGate } from "../../report/gate/limits.js";
 import { mergeReports } from "../../report/merge.js";
 import { openReport } from "../../report/saved.js";
 import type { Report } from "../../report/schema.js";
@@ -46,7 +46,7 @@ export async function report(
   inputs: readonly string[],
   options: ReportOptions,
   { stdin }: Surroundings,
-): Promise<Report> {
+): Promise<Assessed> {
   const config = await configOf(options);
   const paths = (await Promise.all(inputs.map(matchingPaths))).flat();
   const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [...paths, options.baseline ?? config.baseline]);
@@ -68,9 +68,9 @@ export async function report(
   if (mismatch) evidence.warnings.push({ file: null, code: "config-mismatch", message: mismatch });
   const result = assemble(evidence, judging);
   const failed = saved.find(({ report }) => report.gate?.passed === false);
-  if (failed && !result.gate) {
+  if (failed && !result.report.gate) {
     const message = `${printable(failed.path)} failed its gate when it was saved. Pass the same gate flags to apply it here.`;
-    result.warnings.push({ file: null, code: "saved-gate-not-applied", message });
+    result.report.warnings.push({ file: null, code: "saved-gate-not-applied", message });
   }
   await writeOutputs(result);
   return result;

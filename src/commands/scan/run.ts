@@ -3,19 +3,19 @@ import { readOptionsOf, type Surroundings } from "../../options/common.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { type ScanOptions, settingsOf } from "../../options/scan.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
+import type { Assessed } from "../../report/assemble.js";
 import { scanInputs } from "../../report/scan-inputs.js";
-import type { Report } from "../../report/schema.js";
 
 export async function scan(
   inputs: readonly Input[],
   given: ScanOptions,
   surroundings: Surroundings = {},
-): Promise<Report> {
+): Promise<Assessed> {
   const settings = await settingsOf(given);
   const { options, filter, judging } = settings;
   const found = await Inputs.find(inputs, { ...readOptionsOf(options, surroundings), selects: filter.selects });
   const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [...found.paths(), judging.gate.baseline?.path]);
-  const report = await scanInputs(found, settings);
-  await writeOutputs(report);
-  return report;
+  const assessed = await scanInputs(found, settings);
+  await writeOutputs(assessed);
+  return assessed;
 }

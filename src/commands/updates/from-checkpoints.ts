@@ -1,10 +1,11 @@
 /** Each weight's update as its change from one checkpoint to a later one. */
 
-import { type Checkpoint, isOptimizerState, momentsIn, refuseRepeatedNames } from "../../inputs/adam/checkpoint.js";
+import { type Checkpoint, momentsIn, refuseRepeatedNames } from "../../inputs/adam/checkpoint.js";
 import type { Filter } from "../../inputs/filter.js";
 import { type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
+import { isOptimizerState } from "../../model/optimizer.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
 import { counted, listedNames, printable, quoted, shapeText } from "../../support/text.js";
@@ -37,7 +38,7 @@ function distanceDoubt(apart: Distance | undefined): Doubt | undefined {
 
 function partsOf({ contents }: Checkpoint, filter: Filter): { weights: HeldTensor[]; state: HeldTensor[] } {
   const moments = momentsIn(contents);
-  const isState = (tensor: HeldTensor): boolean => isOptimizerState(tensor) || moments.has(tensor);
+  const isState = (tensor: HeldTensor): boolean => isOptimizerState(tensor.name) || moments.has(tensor);
   const tensors = contents.entries.filter(isTensor).filter(({ name }) => filter.selects(name));
   return { weights: tensors.filter((tensor) => !isState(tensor)), state: tensors.filter(isState) };
 }

@@ -2,6 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { dirname, extname, join } from "node:path";
+import { isOptimizerState, STATE_FILES } from "../../model/optimizer.js";
 import type { Scalar } from "../../read/reader.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
@@ -13,17 +14,8 @@ import { Contents } from "./contents.js";
 import { type AdamState, type Parameter, parameterGroups } from "./optimizer.js";
 import { pairWithWeights } from "./state-pairing.js";
 
-/** Only what is surely state: a module's own name, such as `momentum_encoder`, must not count. */
-const OPTIMIZER_STATE = /(^|[./])(optimizer(_states?|_state_dict)?|opt_state|state\.\d+)[./]|exp_avg|momentum_buffer/;
-/** What Trainer and Accelerate call the state that they save beside the model. */
-const STATE_FILES = ["optimizer.pt", "optimizer.bin"];
-
-export function isOptimizerState({ name }: FileEntry): boolean {
-  return OPTIMIZER_STATE.test(name);
-}
-
 export function weightsAmong(entries: readonly FileEntry[]): HeldTensor[] {
-  return entries.filter(isTensor).filter((tensor) => !isOptimizerState(tensor));
+  return entries.filter(isTensor).filter(({ name }) => !isOptimizerState(name));
 }
 
 export interface Checkpoint {
@@ -57,7 +49,7 @@ function statesIn(groups: Parameter[][]): AdamState[] {
   return groups.flat().flatMap(({ state }) => state ?? []);
 }
 
-/** A tree of moments may have any name, such as Optax's `optim.mu`. */
+/** A tree of moments may have any name, such as `adam.mu`. */
 export function momentsIn(contents: Contents): Set<FileEntry> {
   return new Set(statesIn(parameterGroups(contents)).flatMap(({ first, second }) => [first, second]));
 }

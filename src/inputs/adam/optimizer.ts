@@ -1,3 +1,4 @@
+import { ADAM } from "../../model/optimizer.js";
 import { groupBy } from "../../support/collections.js";
 import type { HeldTensor } from "../open-tensors.js";
 import type { Contents } from "./contents.js";
@@ -25,27 +26,26 @@ export interface Parameter {
   state?: AdamState;
 }
 
-const TORCH_MOMENT = /^((?:.*?\.)?)state\.(.+)\.exp_avg$/;
-const OPTAX_MOMENT = /^((?:.*?\.)?)mu\.(.+)$/;
+const { pytorch, optax } = ADAM;
 
 /** A state does not record its optimizer's class, but each class has settings of its own. */
 function optimizerOf(contents: Contents, own: string, group: string): OptimizerName | undefined {
   const has = (setting: string): boolean => contents.has(`${group}.${setting}`);
-  if (has("momentum_decay") || contents.has(`${own}.mu_product`)) return "NAdam";
+  if (has("momentum_decay") || contents.has(`${own}.${pytorch.momentumProduct}`)) return "NAdam";
   if (has("amsgrad")) return "Adam";
   return has("decoupled_weight_decay") || has("foreach") ? "RAdam" : undefined;
 }
 
 function torchParameter(contents: Contents, prefix: string, key: string, group: string): Parameter {
   const own = `${prefix}state.${key}`;
-  const first = contents.tensor(`${own}.exp_avg`);
-  const second = contents.tensor(`${own}.exp_avg_sq`);
+  const first = contents.tensor(`${own}.${pytorch.first}`);
+  const second = contents.tensor(`${own}.${pytorch.second}`);
   const name = /^\d+$/.test(key) ? undefined : key;
   if (!first || !second) return { name };
   const state = {
     first,
     second,
-    largestSecond: contents.tensor(`${own}.max_exp_avg_sq`),
+    largestSecond: contents.tensor(`${own}.${pytorch.largestSecond}`),
     optimizer: optimizerOf(contents, own, group),
     step: contents.number(`${own}.step`),
     lr: contents.number(`${group}.lr`),
@@ -71,7 +71,7 @@ function listedParameters(contents: Contents, prefix: string, group: string): Pa
 /** Each optimizer in the checkpoint has a prefix of its own. */
 function torchGroups(contents: Contents): Parameter[][] {
   const isGroup = (group: string): boolean => ["params.0", "eps"].some((key) => contents.notes.has(`${group}.${key}`));
-  return [...groupBy(contents.matching(TORCH_MOMENT), ([, prefix]) => prefix)].flatMap(([prefix, moments]) => {
+  return [...groupBy(contents.matching(pytorch.firstMoment), ([, prefix]) => prefix)].flatMap(([prefix, moments]) => {
     const groupAt = (index: number): string => `${prefix}param_groups.${index}`;
     const groups: Parameter[][] = [];
     for (let index = 0; isGroup(groupAt(index)); index++)
@@ -83,9 +83,9 @@ function torchGroups(contents: Contents): Parameter[][] {
 
 /** Optax keeps each moment as a tree like the parameters', and none of its settings. */
 function optaxParameters(contents: Contents): Parameter[] {
-  return contents.matching(OPTAX_MOMENT).flatMap(([whole, prefix, name]) => {
+  return contents.matching(optax.firstMoment).flatMap(([whole, prefix, name]) => {
     const first = contents.tensor(whole);
-    const second = contents.tensor(`${prefix}nu.${name}`);
+    const second = contents.tensor(`${prefix}${optax.second}.${name}`);
     return first && second ? { name, state: { first, second, step: contents.number(`${prefix}count`) } } : [];
   });
 }

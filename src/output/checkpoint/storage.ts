@@ -2,8 +2,8 @@
 
 import type { FileEntry } from "../../inputs/inputs.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
+import { constantKind } from "../../model/constants.js";
 import { type Cast, distinctById } from "../../numerics/casts.js";
-import { constantKind } from "../../report/constants.js";
 import { greatest, groupBy, sumOf } from "../../support/collections.js";
 import { BFLOAT16, type Dtype, FLOAT32 } from "../../tensor/dtypes.js";
 import { countOf } from "../../tensor/values.js";

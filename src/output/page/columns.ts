@@ -8,24 +8,22 @@ import type { Tensor } from "./tensors.js";
 
 export interface Column {
   heading: string;
+  /** Its 0 is a number like any other, and not "none". */
+  isOrdinal?: boolean;
   /** What it is sorted by. */
   key(tensors: Tensor[], view: number): number;
   cell(tensors: Tensor[], view: number): string | Node;
 }
 
-function isNonFinite({ name }: Status): boolean {
-  return name.startsWith("holds");
-}
-
 export function statusLabel(status: Status, isLeftOut = false): HTMLElement {
-  const { name, excuse } = status;
-  const tone = isNonFinite(status) ? "overflow" : name;
+  const { name, excuse, nonFinite } = status;
+  const tone = nonFinite ? "overflow" : name;
   return html("span", { class: `verdict ${excuse || isLeftOut ? "aside" : tone}` }, name);
 }
 
 export function verdictColumn({ statuses }: PageData): Column {
   // Inf and NaN rank alike, so that the first of them, which caused the rest, stays first.
-  const highest = statuses.findIndex(isNonFinite);
+  const highest = statuses.findIndex(({ nonFinite }) => nonFinite);
   return {
     heading: "Verdict",
     key([{ result, kind }], view) {
@@ -40,6 +38,7 @@ export function verdictColumn({ statuses }: PageData): Column {
 function stepColumn(all: number): Column {
   return {
     heading: "Step",
+    isOrdinal: true,
     key: ([{ kind }]) => kind.step ?? -1,
     cell(tensors) {
       const steps = [...new Set(tensors.flatMap(({ kind }) => kind.step ?? []))];

@@ -1,3 +1,4 @@
+import { firstLayerIn } from "../../model/stacks.js";
 import { greatest } from "../../support/collections.js";
 import { clipped, figure } from "../../support/text.js";
 import type { PageForwardPass } from "../report/html/page-data.js";
@@ -11,8 +12,6 @@ const NARROWEST_COLUMN = 3;
 const LETTER_WIDTH = 7;
 /** The format's limit is drawn unless it is this many octaves above the values, which would leave them no height. */
 const FARTHEST_LIMIT = 24;
-/** The first number in a name, with the part before it: "layers.3". */
-const LAYER = /(?:^|[./])([^./]*[._]\d+)(?=$|[./])/;
 
 /** Names each layer where it begins, as far as there is room. */
 function layerLabels(results: Tensor[], x: (place: number) => number, right: number): SVGElement[] {
@@ -20,7 +19,7 @@ function layerLabels(results: Tensor[], x: (place: number) => number, right: num
   let previous: string | undefined;
   let free = 0;
   for (const [place, { name }] of results.entries()) {
-    const layer = LAYER.exec(name)?.[1];
+    const layer = firstLayerIn(name);
     if (!layer || layer === previous) continue;
     previous = layer;
     const text = clipped(layer, 20);

@@ -165,7 +165,7 @@ export class TensorTable {
       items.length > 1 ? counted(items.length, this.noun) : undefined,
       shared(({ role, leftOut }) => (this.hasRoles ? `${role}${leftOut ? ", left out" : ""}` : undefined)),
       shared(({ site }) => site),
-      shared(({ type }) => (type.startsWith("decoded") ? type : undefined)),
+      shared(({ type, decoded }) => (decoded ? type : undefined)),
       shared(({ scales }) => (scales[this.view] === 1 ? undefined : `at ${scaleText(scales[this.view])}`)),
     ];
     return remarks.flatMap((remark) => remark ?? []);
@@ -184,9 +184,9 @@ export class TensorTable {
     const attributes = { id, type: "button", class: "name", "aria-expanded": String(isOpen) };
     const button = html("button", attributes, ...breakable(isFolded ? label.replace(LONGEST_RANGES, "$1,…}") : label));
     button.addEventListener("click", () => this.toggle(row, id));
-    const cells = this.columns.map(({ heading, cell }) => {
+    const cells = this.columns.map(({ heading, cell, isOrdinal }) => {
       const content = cell(items, this.view);
-      const isNil = content === "0" && heading !== "Step";
+      const isNil = content === "0" && !isOrdinal;
       return html("td", { "data-heading": heading, class: isNil ? "nil" : "" }, content);
     });
     const remarks = this.remarks(row).filter((remark) => !saidAbove?.includes(remark));

@@ -4,19 +4,14 @@ import { poolCasts } from "../../measure/pooling.js";
 import { type CastStats, fits, isWorse, type Stats, VERDICTS, type Verdict } from "../../measure/stats.js";
 import { type Cast, castLabel, errorLimit } from "../../numerics/casts.js";
 import { FP32 } from "../../numerics/formats.js";
-import { isSpoilt, standings, statsAtRecommended } from "../../report/advice/choice.js";
-import { widthOf } from "../../report/advice/loss-scale.js";
-import { scaleBesideGradients } from "../../report/advice/training-findings.js";
+import type { Assessed } from "../../report/assemble.js";
+import type { Assessment } from "../../report/assessment.js";
+import { statsAtRecommended } from "../../report/choice.js";
+import { widthOf } from "../../report/loss-scale.js";
 import { hasOverflowed } from "../../report/noise.js";
-import type { Report, Tensor } from "../../report/schema.js";
-import {
-  decidingFor,
-  followsLossScale,
-  isAtChosenScale,
-  type Situation,
-  situationOfReport,
-} from "../../report/situation.js";
-import { oncePer } from "../../support/collections.js";
+import type { Tensor } from "../../report/schema.js";
+import { decidingFor, followsLossScale, hasNonFinite, isAtChosenScale } from "../../report/selection.js";
+import { oncePer, sumOf } from "../../support/collections.js";
 import { foldByName } from "../../support/fold-names.js";
 import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../../support/text.js";
 
@@ -33,7 +28,7 @@ export interface FormatRow {
   estimated: boolean;
   /** Set on the row of a cast as it was measured, when the advice is to use it at another scale. */
   superseded: boolean;
-  /** The tensors that it does not hold, the worst first. */
+  /** The tensors that it does not hold, the worst first. None if it is superseded. */
   misfits: Tensor[];
   /** On a row at the recommended scale: the figures of the gradients there. */
   rescaled?: Map<Tensor, CastStats>;
@@ -70,25 +65,25 @@ function rowOf(cast: Cast, tensors: readonly Tensor[], total: Stats, counts: (in
 }
 
 /** In the report's order. */
-function inOrder(deciding: Tensor[], { listed }: Situation): readonly Tensor[] {
+function inOrder(deciding: readonly Tensor[], { listed }: Assessment): readonly Tensor[] {
   if (deciding.length === listed.length) return listed;
   const among = new Set(deciding);
   return listed.filter((tensor) => among.has(tensor));
 }
 
-function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Stats, situation: Situation): FormatRow[] {
-  const { usableWindow: window, scale, overflowOnly, casts } = situation;
+function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Stats, assessment: Assessment): FormatRow[] {
+  const { usableWindow: window, scale, overflowOnly, casts } = assessment;
   const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
   const measured = rowOf(cast, deciding, total, counts);
   const { label } = measured;
-  const gradients = deciding.filter((tensor) => followsLossScale(tensor, situation));
+  const gradients = deciding.filter((tensor) => followsLossScale(tensor, assessment));
   const isAtOwnScales = gradients.length > 0 && gradients.every(isAtChosenScale);
   // A power of two changes nothing in a format with float32's range.
   if (isAtOwnScales && cast.format.exponentBits < FP32.exponentBits)
     return [{ ...measured, label: `${label}, scaled` }];
-  if (window?.cast !== cast || scaleBesideGradients(situation)) return [measured];
+  if (window?.cast !== cast || assessment.scalerScale) return [measured];
   if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
-  const rescaled = new Map(gradients.map((tensor) => [tensor, statsAtRecommended(tensor, cast, situation)]));
+  const rescaled = new Map(gradients.map((tensor) => [tensor, statsAtRecommended(tensor, cast, assessment)]));
   const asAdvised = deciding.map((tensor) => {
     const stats = rescaled.get(tensor);
     return stats ? { ...tensor, casts: { [cast.id]: stats } } : tensor;
@@ -102,31 +97,28 @@ function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Stats, situa
   };
   const asGiven = { ...measured, label: `${label} ${scale === 1 ? "unscaled" : `at ${scaleText(scale)}`}` };
   // With one cast the headline is about the scale that was given.
-  return casts.length === 1 ? [asGiven, advised] : [advised, { ...asGiven, superseded: true }];
+  return casts.length === 1 ? [asGiven, advised] : [advised, { ...asGiven, superseded: true, misfits: [] }];
 }
 
 /** None for a run that broke, or where there is nothing but NaN and Inf. */
-export const formatRows = oncePer((report: Report): FormatRow[] => {
-  const situation = situationOfReport(report);
-  const { casts, isBrokenRun } = situation;
+export function formatRows({ report, assessment }: Assessed): FormatRow[] {
+  const { casts, isBrokenRun } = assessment;
   if (isBrokenRun) return [];
-  const pooled = oncePer((some: Tensor[]) => {
-    const deciding = inOrder(some, situation);
+  const pooled = oncePer((some: readonly Tensor[]) => {
+    const deciding = inOrder(some, assessment);
     return { deciding, total: deciding === report.tensors ? report.total : poolCasts(deciding, casts) };
   });
   return casts.flatMap((cast) => {
-    const { deciding, total } = pooled(decidingFor(cast, situation));
-    return total.nonzero + total.zeros === 0 ? [] : rowsOfCast(cast, deciding, total, situation);
+    const { deciding, total } = pooled(decidingFor(cast, assessment));
+    return total.nonzero + total.zeros === 0 ? [] : rowsOfCast(cast, deciding, total, assessment);
   });
-});
+}
 
 /** The lowest error first. It is for comparing recipes, and for choosing when nothing qualifies; otherwise it is empty. */
-export function rankedRows(report: Report): FormatRow[] {
-  const situation = situationOfReport(report);
-  const { casts, tensors } = situation;
-  const undecided = !standings(situation).some(({ qualifies }) => qualifies) && !tensors.some(isSpoilt);
+export function rankedRows(all: FormatRow[], { casts, scores, obstacle }: Assessment): FormatRow[] {
+  const undecided = !scores.some(({ qualifies }) => qualifies) && obstacle !== "non-finite";
   if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
-  const rows = formatRows(report).filter(({ superseded }) => !superseded);
+  const rows = all.filter(({ superseded }) => !superseded);
   if (rows.every(({ worstError }) => worstError === Infinity)) return [];
   return rows.sort(
     (left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue,
@@ -143,17 +135,17 @@ export function firstOverflowSentence(tensors: readonly Tensor[], id: string): s
 /** What a list of every tensor says in place of a verdict that would mislead. From least to most alarming. */
 export const STATUSES = ["kept wide", "skipped", "harmless", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
 
-export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Situation): (typeof STATUSES)[number] {
+export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Assessment): (typeof STATUSES)[number] {
   const { saturates, keptWide, stepSkipped, nan, inf, count } = tensor;
   if (saturates) return "harmless";
   if (keptWide) return "kept wide";
   if (stepSkipped) return "skipped";
   if (nan > 0) return "holds NaN";
-  if (isSpoilt(tensor) || (inf > 0 && inf === count)) return "holds Inf";
+  if (hasNonFinite(tensor) || (inf > 0 && inf === count)) return "holds Inf";
   return verdict === "degraded" && overflowOnly.has(tensor) ? "noise" : verdict;
 }
 
-function optimizerNote({ tensors, casts }: Situation): string[] {
+function optimizerNote({ tensors, casts }: Assessment): string[] {
   const state = tensors.filter(({ role }) => role === "optimizer-state");
   if (state.length === 0 || state.length === tensors.length) return [];
   const harms = casts.flatMap(({ id }) => {
@@ -167,12 +159,12 @@ function optimizerNote({ tensors, casts }: Situation): string[] {
 }
 
 /** They are in the gate and in the list of every tensor, so a reader has to learn why the table is without them. */
-function leftOutNotes(situation: Situation): string[] {
-  const { constants, deciding, quantisable, casts } = situation;
+function leftOutNotes(assessment: Assessment): string[] {
+  const { constants, deciding, quantisable, casts } = assessment;
   const notes: string[] = [];
   if (constants.size > 0 && !constants.has(deciding[0]))
     notes.push(`The table leaves out ${counted(constants.size, "constant")}.`);
-  if (casts.some((cast) => decidingFor(cast, situation).length < deciding.length)) {
+  if (casts.some((cast) => decidingFor(cast, assessment).length < deciding.length)) {
     const vectors = counted(deciding.length - quantisable.length, "vector");
     notes.push(`At 8 bits or fewer the table leaves out ${vectors}: nobody quantises biases and norms.`);
   }
@@ -180,11 +172,9 @@ function leftOutNotes(situation: Situation): string[] {
 }
 
 /** What a reader needs to know of the table of formats. */
-export function formatNotes(report: Report): string[] {
-  const situation = situationOfReport(report);
-  const rows = formatRows(report);
-  const notes = [...optimizerNote(situation), ...leftOutNotes(situation)];
-  const coarse = rows.find(({ stats, worstError }) => stats.verdict === "fits" && worstError > situation.budget);
+export function formatNotes(rows: FormatRow[], assessment: Assessment): string[] {
+  const notes = [...optimizerNote(assessment), ...leftOutNotes(assessment)];
+  const coarse = rows.find(({ stats, worstError }) => stats.verdict === "fits" && worstError > assessment.budget);
   if (coarse) {
     const bound = percent(errorLimit(coarse.cast));
     notes.push(
@@ -202,14 +192,19 @@ export function formatNotes(report: Report): string[] {
   return notes;
 }
 
-/** A row for some tensors of one cast, with repeated layers and steps folded. The error is the worst one's. */
-export function foldedMisfits(
-  { cast, misfits }: FormatRow,
+/** The worst tensors of a row, with repeated layers and steps folded. A group's error is its worst tensor's. */
+export function worstOf(
+  { label, cast, misfits }: FormatRow,
   labelOf: (tensor: Tensor) => string,
-): { label: string; stats: CastStats; nonzero: number; tensors: number }[] {
-  return foldByName(misfits, labelOf, ({ casts }) => casts[cast.id].verdict).map(({ label, items }) => {
-    const total = poolCasts(items, [cast]);
-    const stats = { ...total.casts[cast.id], error: items[0].casts[cast.id].error };
-    return { label, stats, nonzero: total.nonzero, tensors: items.length };
+  most: number,
+): { title: string; isWhole: boolean; groups: { label: string; stats: CastStats; nonzero: number }[] } {
+  const shown = foldByName(misfits, labelOf, ({ casts }) => casts[cast.id].verdict).slice(0, most);
+  const groups = shown.map(({ label, items }) => {
+    const { casts, nonzero } = poolCasts(items, [cast]);
+    return { label, stats: { ...casts[cast.id], error: items[0].casts[cast.id].error }, nonzero };
   });
+  const covered = sumOf(shown, ({ items }) => items.length);
+  const isWhole = covered === misfits.length;
+  const part = isWhole ? "" : `: ${grouped(covered)} of the ${grouped(misfits.length)} that do not fit`;
+  return { title: `Worst tensors in ${label}${part}`, isWhole, groups };
 }

@@ -1,6 +1,6 @@
 /** The magnitudes as bars over log2|x|, with each format's zones on the same axis. */
 
-import type { Report } from "../../report/schema.js";
+import type { Assessed } from "../../report/assemble.js";
 import { INDENT, type Style, wrapped } from "../terminal/layout.js";
 import { magnitudesOf } from "./magnitudes.js";
 import { axisFor, type Zones } from "./zones.js";
@@ -62,9 +62,10 @@ function zoneRow(zones: Zones, { low, columns, octavesPerColumn }: Axis, { paint
   ].join("");
 }
 
-export function histogramLines(report: Report, style: Style): string[] {
-  const { histogram, zones } = magnitudesOf(report);
-  if (Object.keys(histogram).length === 0) return [];
+export function histogramLines(assessed: Assessed, style: Style): string[] {
+  const magnitudes = magnitudesOf(assessed);
+  if (!magnitudes) return [];
+  const { histogram, zones } = magnitudes;
   const margin = Math.max(3, ...[...zones.keys()].map((label) => label.length)) + 2;
   const room = style.width - INDENT.length - margin;
   const { low, high } = axisFor(Object.keys(histogram).map(Number), [...zones.values()]);

@@ -1,36 +1,22 @@
 /** A report that is short enough for a pull-request comment, whatever the model's size. */
 
+import type { Assessed } from "../../report/assemble.js";
 import type { Report } from "../../report/schema.js";
-import { sumOf } from "../../support/collections.js";
 import { clipped, figure, grouped } from "../../support/text.js";
 import { bullets, plain, table } from "../markdown-text.js";
-import { foldedMisfits, formatNotes, formatRows } from "./evidence.js";
+import { worstOf } from "./evidence.js";
 import { someSteps, stepWindowText } from "./steps.js";
-import { type Answer, answerOf, planSentence } from "./wording/answer.js";
-import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./wording/gate-text.js";
-import {
-  contentsOf,
-  FIGURE_HEADINGS,
-  figureCells,
-  labeller,
-  rolesSentence,
-  skippedSentence,
-  titleOf,
-  warningText,
-} from "./wording/summary.js";
+import { type ReportView, viewOf } from "./view.js";
+import { gateTextOf } from "./wording/gate-text.js";
+import { FIGURE_HEADINGS, figureCells, labeller, warningText } from "./wording/summary.js";
 
 const MOST = { tensors: 5, tensorTables: 4, casts: 24, violations: 10, warnings: 5, name: 100 };
 
-function gateBlocks(report: Report): string[] {
-  const { gate } = report;
+function gateBlocks(view: ReportView): string[] {
+  const gate = gateTextOf(view, MOST.violations, MOST.name);
   if (!gate) return [];
-  const { texts, rest } = violationTexts(report, MOST.violations, MOST.name);
-  const lead = plain((gate.passed ? gateCoverage(report) : gate.remedy) ?? "");
-  return [
-    `**${gateSentence(gate, report)}** ${lead}`.trim(),
-    bullets(texts, texts.length + rest),
-    ...gateNotes(gate).map(plain),
-  ];
+  const { headline, lead = "", violations, rest, notes } = gate;
+  return [`**${headline}** ${plain(lead)}`.trim(), bullets(violations, violations.length + rest), ...notes.map(plain)];
 }
 
 function stepBlocks({ advice: { steps = [] } }: Report): string[] {
@@ -45,50 +31,46 @@ function stepBlocks({ advice: { steps = [] } }: Report): string[] {
   return [table(["Step", "FP16's window", "Largest", "NaN or Inf"], rows), bullets([], steps.length - shown.length)];
 }
 
-function worstBlocks(report: Report): string[] {
-  const labelOf = labeller(report.tensors);
-  const failing = formatRows(report).filter(({ misfits, superseded }) => misfits.length > 0 && !superseded);
-  return failing.slice(0, report.tensors.length > 1 ? MOST.tensorTables : 0).flatMap((row) => {
-    const shown = foldedMisfits(row, labelOf).slice(0, MOST.tensors);
-    const rows = shown.map(({ label, stats, nonzero }) => [
+function worstBlocks({ report: { tensors }, rows }: ReportView): string[] {
+  const failing = rows.filter(({ misfits }) => misfits.length > 0 && tensors.length > 1);
+  return failing.slice(0, MOST.tensorTables).flatMap((row) => {
+    const { title, groups } = worstOf(row, labeller(tensors), MOST.tensors);
+    const body = groups.map(({ label, stats, nonzero }) => [
       clipped(label, MOST.name),
       ...figureCells(stats, nonzero).slice(0, 5),
     ]);
-    const covered = sumOf(shown, ({ tensors }) => tensors);
-    const title = `Worst tensors in ${plain(row.label)} (${grouped(covered)} of the ${grouped(row.misfits.length)} that do not fit):`;
-    return [title, table(["Tensor", ...FIGURE_HEADINGS.slice(0, 5)], rows)];
+    return [plain(title), table(["Tensor", ...FIGURE_HEADINGS.slice(0, 5)], body)];
   });
 }
 
-function answerBlocks(report: Report, { alarm, headline, details, paste }: Answer): string[] {
+function answerBlocks(view: ReportView): string[] {
+  const { alarm, headline, details, paste } = view.answer;
   const answer = [`**${plain(headline)}** ${details.map(plain).join(" ")}`.trim()];
   if (paste) answer.push(`\`\`\`python\n${paste}\n\`\`\``);
-  const gate = gateBlocks(report);
-  const blocks = report.gate?.passed ? [...answer, ...gate] : [...gate, ...answer];
+  const gate = gateBlocks(view);
+  const blocks = view.report.gate?.passed ? [...answer, ...gate] : [...gate, ...answer];
   return alarm ? [`**${plain(alarm)}**`, ...blocks] : blocks;
 }
 
-function formatBlocks(report: Report): string[] {
-  const formats = formatRows(report);
-  const rows = formats.slice(0, MOST.casts).map(({ label, stats, nonzero }) => [label, ...figureCells(stats, nonzero)]);
-  const notes = formatNotes(report).map(plain).join(" ");
-  if (rows.length === 0) return [notes];
-  return [table(["Format", ...FIGURE_HEADINGS], rows), bullets([], formats.length - rows.length), notes];
+function formatBlocks({ rows }: ReportView): string[] {
+  const body = rows.slice(0, MOST.casts).map(({ label, stats, nonzero }) => [label, ...figureCells(stats, nonzero)]);
+  return rows.length > 0 ? [table(["Format", ...FIGURE_HEADINGS], body), bullets([], rows.length - body.length)] : [];
 }
 
-export function renderMarkdown(report: Report): string[] {
-  const answer = answerOf(report);
+export function renderMarkdown(assessed: Assessed): string[] {
+  const view = viewOf(assessed);
+  const { report, title, contents, answer, rowNotes, footer } = view;
   const warnings = report.warnings.slice(0, MOST.warnings).map((warning) => `Warning: ${warningText(warning)}`);
-  const footer = [`${contentsOf(report)}.`, planSentence(report), rolesSentence(report), skippedSentence(report)];
   const blocks = [
-    `### precision-scan: ${plain(clipped(titleOf(report), MOST.name))}`,
-    ...answerBlocks(report, answer),
-    ...formatBlocks(report),
+    `### precision-scan: ${plain(clipped(title, MOST.name))}`,
+    ...answerBlocks(view),
+    ...formatBlocks(view),
+    rowNotes.map(plain).join(" "),
     ...stepBlocks(report),
-    ...worstBlocks(report),
+    ...worstBlocks(view),
     bullets(answer.notes.map(({ message }) => message)),
     bullets(warnings, report.warnings.length),
-    footer.flatMap((text) => (text ? plain(text) : [])).join(" "),
+    [`${contents}.`, ...Object.values(footer)].flatMap((text) => (text ? plain(text) : [])).join(" "),
   ];
   return [`${blocks.filter((block) => block !== "").join("\n\n")}\n`];
 }

@@ -1,7 +1,7 @@
 /** A run in the terminal: the window over its steps, and the largest forward value along the model. */
 
-import { isSpoilt } from "../../report/advice/choice.js";
 import type { Report, Tensor } from "../../report/schema.js";
+import { hasNonFinite } from "../../report/selection.js";
 import { greatest } from "../../support/collections.js";
 import { briefCount, counted, figure, grouped } from "../../support/text.js";
 import { INDENT, type Style, table, wrapped } from "../terminal/layout.js";
@@ -48,7 +48,7 @@ export function forwardLines(pass: ForwardPass, style: Style): string[] {
   const { step, results, cast } = pass;
   const limit = Math.log2(cast.format.max);
   const largest = greatest(results, ({ maxAbs }) => maxAbs);
-  const octaveOf = (tensor: Tensor): number => (isSpoilt(tensor) ? Infinity : Math.log2(tensor.maxAbs));
+  const octaveOf = (tensor: Tensor): number => (hasNonFinite(tensor) ? Infinity : Math.log2(tensor.maxAbs));
   // The top of the chart is the format's limit, unless that is too far off to leave the values any height.
   const reachesLimit = limit < Math.log2(largest.maxAbs) + 24;
   const top = reachesLimit ? limit : Math.ceil(Math.log2(largest.maxAbs || 1));

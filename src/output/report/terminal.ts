@@ -2,38 +2,22 @@
 
 import type { CastStats, Verdict } from "../../measure/stats.js";
 import { castLabel } from "../../numerics/casts.js";
+import type { Assessed } from "../../report/assemble.js";
 import type { Report, Tensor } from "../../report/schema.js";
-import { type Situation, situationOfReport } from "../../report/situation.js";
-import { sumOf } from "../../support/collections.js";
 import { briefCount, countAndShare, counted, figure, grouped, percent, printable, quoted } from "../../support/text.js";
 import { fitsWhole, headline, INDENT, type Style, sections, table, titled, wrapped } from "../terminal/layout.js";
-import {
-  type FormatRow,
-  firstOverflowSentence,
-  foldedMisfits,
-  formatNotes,
-  formatRows,
-  rankedRows,
-  statusOf,
-} from "./evidence.js";
+import { type FormatRow, firstOverflowSentence, statusOf, worstOf } from "./evidence.js";
 import { forwardPassOf } from "./forward-pass.js";
 import { histogramLines } from "./histogram.js";
 import { forwardLines, stepLines } from "./run-charts.js";
-import { type Answer, answerOf, planSentence } from "./wording/answer.js";
-import { gateCoverage, gateNotes, gateSentence, violationTexts } from "./wording/gate-text.js";
-import {
-  contentsOf,
-  FIGURE_HEADINGS,
-  figureCells,
-  labeller,
-  rolesSentence,
-  skippedSentence,
-  titleOf,
-  withStep,
-} from "./wording/summary.js";
+import { type ReportView, viewOf } from "./view.js";
+import type { Answer } from "./wording/answer.js";
+import { gateTextOf } from "./wording/gate-text.js";
+import { FIGURE_HEADINGS, figureCells, labeller, withStep } from "./wording/summary.js";
 
 const MOST_LISTED = 10;
 const MOST_NOTES = 4;
+const MOST_ANSWER_LINES = 3;
 const TENSOR_HEADINGS = ["Tensor", "Verdict", "Overflow", "Underflow", "Subnormal", "L2 error"];
 const COLOURS = { exact: "green", fits: "green", degraded: "yellow", overflow: "red" } as const satisfies Record<
   Verdict,
@@ -44,12 +28,16 @@ function paintedCells(stats: CastStats, nonzero: number, { paint }: Style, count
   return figureCells(stats, nonzero, countText).with(0, paint[COLOURS[stats.verdict]](stats.verdict));
 }
 
-function answerLines(answer: Answer, style: Style): string[] {
-  return [
-    ...headline(printable(answer.headline), answer.tone, style),
-    ...answer.details.flatMap((detail) => wrapped(printable(detail), style.width)),
-    ...(answer.paste ? ["", `${INDENT}${INDENT}${answer.paste}`] : []),
-  ];
+/** The details for which there is no room before the table follow it. */
+function answerLines(answer: Answer, style: Style): { before: string[]; after: string[] } {
+  const before = headline(printable(answer.headline), answer.tone, style);
+  const after: string[] = [];
+  for (const detail of answer.details) {
+    const lines = wrapped(printable(detail), style.width);
+    (before.length + lines.length <= MOST_ANSWER_LINES ? before : after).push(...lines);
+  }
+  if (answer.paste) before.push("", `${INDENT}${INDENT}${answer.paste}`);
+  return { before, after };
 }
 
 const BRIEF_HEADINGS = ["Verdict", "Overflow", "Underflow", "Subnormal", "L2 error", "Mean", "Max"];
@@ -62,34 +50,28 @@ function shareAlone(count: number, whole: number): string {
   return count === 0 ? "0" : percent(count / whole);
 }
 
-/** Counts in the billions get fewer digits, so that it stays one table. */
-function formatTable(report: Report, style: Style): string[] {
-  if (formatRows(report).length === 0) return [];
-  const layouts = [
-    { headings: FIGURE_HEADINGS, countText: countAndShare },
-    { headings: BRIEF_HEADINGS, countText: countAndShare },
-    { headings: BRIEF_HEADINGS, countText: briefCountAndShare },
-    { headings: BRIEF_HEADINGS, countText: shareAlone },
-  ];
-  let rows: string[][] = [];
-  const fitting = layouts.some(({ headings, countText }) => {
-    const cells = formatRows(report).map(({ label, stats, nonzero }) => [
-      label,
-      ...paintedCells(stats, nonzero, style, countText),
-    ]);
-    rows = [["Format", ...headings], ...cells];
-    return fitsWhole(rows, style);
-  });
-  // The mean is the figure that decides least.
-  const [headings, ...body] = fitting ? rows : rows.map((row) => row.toSpliced(-2, 1));
-  const notes = formatNotes(report).flatMap((note) => wrapped(note, style.width).map(style.paint.dim));
-  return [...table(headings, body, style), ...notes];
+function dimmed(sentences: (string | undefined)[], { width, paint }: Style): string[] {
+  return sentences.flatMap((sentence) => (sentence ? wrapped(sentence, width).map(paint.dim) : []));
 }
 
-function errorAgainstBits(report: Report, style: Style): string[] {
-  const rows = rankedRows(report).map(({ label, cast, stats, worstError }) => {
+/** Counts in the billions get fewer digits, so that it stays one table. */
+function formatTable({ rows, rowNotes }: ReportView, style: Style): string[] {
+  if (rows.length === 0) return [];
+  const laidOut = (headings: string[], countText: typeof countAndShare): string[][] => [
+    ["Format", ...headings],
+    ...rows.map(({ label, stats, nonzero }) => [label, ...paintedCells(stats, nonzero, style, countText)]),
+  ];
+  const brief = [countAndShare, briefCountAndShare, shareAlone].map((countText) => laidOut(BRIEF_HEADINGS, countText));
+  const fitting = [laidOut(FIGURE_HEADINGS, countAndShare), ...brief].find((cells) => fitsWhole(cells, style));
+  // The mean is the figure that decides least.
+  const [headings, ...body] = fitting ?? brief[2].map((row) => row.toSpliced(-2, 1));
+  return [...table(headings, body, style), ...dimmed(rowNotes, style)];
+}
+
+function errorAgainstBits({ ranking }: ReportView, style: Style): string[] {
+  const rows = ranking.map(({ label, cast, stats, worstError }) => {
     const l2 = stats.error?.l2 ?? Infinity;
-    // One mark for each octave of error above 2^-16.
+    // One mark for each doubling of the error above 2^-16.
     const marks = l2 === 0 ? 0 : Math.min(Math.max(Math.round(16 + Math.log2(l2)), 1), 16);
     return [label, String(cast.bitsPerValue), figure(worstError), figure(l2), "■".repeat(marks)];
   });
@@ -110,12 +92,12 @@ function tensorTable(rows: string[][], style: Style): string[] {
   return table(headings, body, style);
 }
 
-function everyTensor({ tensors }: Report, id: string, situation: Situation, style: Style): string[] {
+function everyTensor({ report: { tensors }, assessment }: ReportView, id: string, style: Style): string[] {
   const labelOf = labeller(tensors);
   const rows = tensors.map((tensor) => {
     const cells = paintedCells(tensor.casts[id], tensor.nonzero, style);
     const { verdict } = tensor.casts[id];
-    const status = statusOf(tensor, verdict, situation);
+    const status = statusOf(tensor, verdict, assessment);
     if (status !== verdict) cells[0] = status;
     return [withStep(labelOf(tensor), tensor), ...cells.slice(0, 5)];
   });
@@ -125,25 +107,20 @@ function everyTensor({ tensors }: Report, id: string, situation: Situation, styl
   );
 }
 
-function worstTensors(report: Report, row: FormatRow, style: Style): string[] {
-  const { label, cast, misfits, superseded } = row;
-  if (superseded || misfits.length === 0) return [];
+function worstTensors({ tensors }: Report, row: FormatRow, style: Style): string[] {
+  const where = firstOverflowLines(row.misfits, row.cast.id, style);
   // The table of formats has all the figures of a lone tensor.
-  if (report.tensors.length === 1) return firstOverflowLines(misfits, cast.id, style);
-  const shown = foldedMisfits(row, labeller(report.tensors)).slice(0, MOST_LISTED);
-  const rows = shown.map((group) => [
-    group.label,
-    ...paintedCells(group.stats, group.nonzero, style, briefCountAndShare).slice(0, 5),
+  if (row.misfits.length === 0 || tensors.length === 1) return where;
+  const { title, isWhole, groups } = worstOf(row, labeller(tensors), MOST_LISTED);
+  const rows = groups.map(({ label, stats, nonzero }) => [
+    label,
+    ...paintedCells(stats, nonzero, style, briefCountAndShare).slice(0, 5),
   ]);
-  const covered = sumOf(shown, ({ tensors }) => tensors);
-  const rest =
-    covered < misfits.length
-      ? `: ${grouped(covered)} of the ${grouped(misfits.length)} that do not fit (--all lists every tensor)`
-      : "";
-  return wrapped(`Worst tensors in ${label}${rest}`, style.width).concat(
-    tensorTable(rows, style),
-    firstOverflowLines(misfits, cast.id, style),
-  );
+  return [
+    ...wrapped(isWhole ? title : `${title} (--all lists every tensor)`, style.width),
+    ...tensorTable(rows, style),
+    ...where,
+  ];
 }
 
 function noteLines({ notes }: Answer, { width, paint, all }: Style): string[] {
@@ -157,55 +134,45 @@ function noteLines({ notes }: Answer, { width, paint, all }: Style): string[] {
     : lines;
 }
 
-function footer(report: Report, { width, paint, all }: Style): string[] {
-  const skipped = all
-    ? report.skipped.map(({ file, name, reason }) => `Skipped ${quoted(name)} in ${printable(`${file}: ${reason}`)}.`)
-    : [];
-  const sentences = [planSentence(report), rolesSentence(report), skippedSentence(report)].concat(skipped);
-  return sentences.flatMap((sentence) => (sentence ? wrapped(sentence, width).map(paint.dim) : []));
-}
-
-export function gateLines(report: Report, { width, paint, all }: Style): string[] {
-  const { gate } = report;
+export function gateLines(assessed: Assessed, { width, paint, all }: Style): string[] {
+  const gate = gateTextOf(assessed, all ? Infinity : MOST_LISTED);
   if (!gate) return [];
-  const { texts, rest } = violationTexts(report, all ? Infinity : MOST_LISTED);
-  const lead = gate.passed ? gateCoverage(report) : gate.remedy;
-  return [paint.bold(paint[gate.passed ? "green" : "red"](gateSentence(gate, report)))].concat(
-    lead ? wrapped(printable(lead), width) : [],
-    texts.flatMap((text) => wrapped(text, width, INDENT, INDENT + INDENT)),
-    rest > 0 ? [`${INDENT}${grouped(rest)} more with --all.`] : [],
-    gateNotes(gate).flatMap((sentence) => wrapped(sentence, width)),
+  return [paint.bold(paint[gate.passed ? "green" : "red"](gate.headline))].concat(
+    gate.lead ? wrapped(printable(gate.lead), width) : [],
+    gate.violations.flatMap((text) => wrapped(text, width, INDENT, INDENT + INDENT)),
+    gate.rest > 0 ? [`${INDENT}${grouped(gate.rest)} more with --all.`] : [],
+    gate.notes.flatMap((sentence) => wrapped(sentence, width)),
   );
 }
 
-/** A run's charts say more than one histogram of all its steps. */
-function charts(report: Report, situation: Situation, style: Style): string[][] {
-  const steps = stepLines(report, style);
-  const forward = forwardPassOf(situation);
-  const ofRun = forward ? [steps, forwardLines(forward, style)] : [steps];
-  return steps.length > 0 || report.recordings ? ofRun : [histogramLines(report, style), ...ofRun];
-}
-
-export function renderScan(report: Report, style: Style): Iterable<string> {
-  const { width, paint } = style;
-  const answer = answerOf(report);
-  const situation = situationOfReport(report);
-  const gate = gateLines(report, style);
+export function renderScan(assessed: Assessed, style: Style): Iterable<string> {
+  const { width, paint, all } = style;
+  const view = viewOf(assessed);
+  const { report, assessment, answer } = view;
+  const { before, after } = answerLines(answer, style);
+  const gate = gateLines(view, style);
   const hasFailed = report.gate?.passed === false;
-  const tensorTables = style.all
-    ? report.casts.map(({ id }) => everyTensor(report, id, situation, style))
-    : formatRows(report).map((row) => worstTensors(report, row, style));
+  const forward = forwardPassOf(assessment);
+  const tensorTables = all
+    ? report.casts.map(({ id }) => everyTensor(view, id, style))
+    : view.rows.map((row) => worstTensors(report, row, style));
+  const skipped = (all ? report.skipped : []).map(
+    ({ file, name, reason }) => `Skipped ${quoted(name)} in ${printable(`${file}: ${reason}`)}.`,
+  );
   return sections(
     answer.alarm ? wrapped(printable(answer.alarm), width, "").map((line) => paint.bold(paint.red(line))) : [],
-    titled(titleOf(report), contentsOf(report), style),
+    titled(view.title, view.contents, style),
     hasFailed ? gate : [],
-    answerLines(answer, style),
-    formatTable(report, style),
-    errorAgainstBits(report, style),
-    ...charts(report, situation, style),
+    before,
+    formatTable(view, style),
+    after,
+    errorAgainstBits(view, style),
+    histogramLines(view, style),
+    stepLines(report, style),
+    forward ? forwardLines(forward, style) : [],
     ...tensorTables,
     noteLines(answer, style),
-    footer(report, style),
+    dimmed(Object.values(view.footer).concat(skipped), style),
     // A log is read from its end.
     hasFailed ? [paint.bold(paint.red("The gate failed: see the top of this report."))] : gate,
   );

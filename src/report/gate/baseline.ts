@@ -6,17 +6,12 @@ import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { greatest, groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
-import { foldedList, placeText } from "../advice/wording.js";
-import { bearsRounding } from "../constants.js";
-import { hasOverflowed, isSmallResult, negligibleGradients } from "../noise.js";
-import type { Gate, Report, Tensor, Violation } from "../schema.js";
-import { isJudged, type Situation, scaleOf } from "../situation.js";
-import { type GateSettings, violationOf } from "./limits.js";
-
-export interface Baseline {
-  path: string;
-  report: Report;
-}
+import type { Assessment } from "../assessment.js";
+import { bearsRounding, hasOverflowed, isSmallResult, negligibleGradients } from "../noise.js";
+import type { Gate, Tensor, Violation } from "../schema.js";
+import { isJudged, scaleOf } from "../selection.js";
+import { foldedList, placeText } from "../wording.js";
+import { type Baseline, type GateSettings, violationOf } from "./limits.js";
 
 /** The casts to compare. It throws for a baseline that cannot be compared, and needs no measurement to tell. */
 export function commonCasts({ path, report }: Baseline, casts: readonly Cast[], scale: number): Cast[] {
@@ -58,17 +53,8 @@ function regression(
   };
 }
 
-/** Ordinary steps differ by a few octaves. */
-const MOST_GROWTH = 8;
-
-function* regressions(tensor: Tensor, before: Tensor, casts: Cast[], overflowOnly: boolean): Generator<Violation> {
-  for (const cast of casts) {
-    const now = tensor.casts[cast.id];
-    const worse =
-      overflowOnly && !hasOverflowed(tensor, now) ? undefined : regression(now, before.casts[cast.id], cast);
-    if (worse) yield violationOf(tensor, cast.id, { limit: "baseline", ...worse });
-  }
-}
+/** Ordinary steps differ by a few powers of two. */
+const MOST_GROWTH = 256;
 
 function vanished(tensor: Tensor, before: Tensor): Violation | undefined {
   if (tensor.count === 0 || tensor.zeros < tensor.count || before.nonzero === 0) return undefined;
@@ -85,41 +71,33 @@ interface Gaps {
 }
 
 /** What the comparison does not cover, or lets pass, is said. */
-function warningsOf({ casts, added, missing, rescaled, grown }: Gaps, { sorted }: Situation, path: string): Warning[] {
+function warningsOf({ casts, added, missing, rescaled, grown }: Gaps, { sorted }: Assessment, file: string): Warning[] {
   const warnings: Warning[] = [];
-  const warn = (code: string, message: string): unknown => warnings.push({ file: path, code, message });
   const lacks = casts.length > 0 ? [listed(casts.map(({ id }) => id))] : [];
   if (2 * added.length > sorted.length) lacks.push(`${grouped(added.length)} of the ${grouped(sorted.length)} tensors`);
-  if (lacks.length > 0)
-    warn(
-      "baseline-partial",
-      `the baseline has no figures for ${lacks.join(", or for ")}, so nothing is compared there.`,
-    );
-  const unfit = added.filter(
-    (tensor) => isJudged(tensor) && Object.values(tensor.casts).some(({ verdict }) => verdict === "overflow"),
-  );
-  if (unfit.length > 0)
-    warn(
-      "baseline-partial",
-      `an overflow in ${foldedList(unfit)} is not compared, since the baseline lacks that name. Add --check to gate it.`,
-    );
-  if (missing.length > 0)
-    warn(
-      "baseline-missing",
-      `the input lacks ${counted(missing.length, "tensor")} of the baseline: ${foldedList(missing)}. --fail-on-missing makes that a failure.`,
-    );
-  if (rescaled.length > 0)
-    warn(
-      "baseline-scale-differs",
-      `the baseline has ${foldedList(rescaled)} at another loss scale, so nothing is compared there. Save a new one.`,
-    );
+  if (lacks.length > 0) {
+    const message = `the baseline has no figures for ${lacks.join(", or for ")}, so nothing is compared there.`;
+    warnings.push({ file, code: "baseline-partial", message });
+  }
+  const unfit = added.filter((tensor) => isJudged(tensor) && Object.values(tensor.casts).some(({ error }) => !error));
+  if (unfit.length > 0) {
+    const message = `an overflow in ${foldedList(unfit)} is not compared, since the baseline lacks that name. Add --check to gate it.`;
+    warnings.push({ file, code: "baseline-partial", message });
+  }
+  if (missing.length > 0) {
+    const message = `the input lacks ${counted(missing.length, "tensor")} of the baseline: ${foldedList(missing)}. --fail-on-missing makes that a failure.`;
+    warnings.push({ file, code: "baseline-missing", message });
+  }
+  if (rescaled.length > 0) {
+    const message = `the baseline has ${foldedList(rescaled)} at another loss scale, so nothing is compared there. Save a new one.`;
+    warnings.push({ file, code: "baseline-scale-differs", message });
+  }
   if (grown.length > 0) {
     const [now, before] = greatest(grown, ([tensor, earlier]) => tensor.maxAbs / earlier.maxAbs);
-    warn(
-      "baseline-range-grew",
-      `the range of ${counted(grown.length, "tensor")} grew by over ${MOST_GROWTH} octaves since the baseline: ${placeText(now)} from ` +
-        `${figure(before.maxAbs)} to ${figure(now.maxAbs)}. --min-headroom sets a limit.`,
-    );
+    const message =
+      `the range of ${counted(grown.length, "tensor")} grew by over ${MOST_GROWTH}x since the baseline: ${placeText(now)} from ` +
+      `${figure(before.maxAbs)} to ${figure(now.maxAbs)}. --min-headroom sets a limit.`;
+    warnings.push({ file, code: "baseline-range-grew", message });
   }
   return warnings;
 }
@@ -136,23 +114,21 @@ function withNearestSteps(
     const { step, name } = tensor;
     const alike = byName.get(name) ?? [];
     const isOnePerStep = new Set(alike.map((other) => other.step)).size === alike.length;
-    if (step !== undefined && alike.length > 0 && isOnePerStep)
-      matches.set(
-        tensor,
-        greatest(alike, (other) => -Math.abs((other.step ?? step) - step)),
-      );
+    if (step === undefined || alike.length === 0 || !isOnePerStep) continue;
+    const nearest = greatest(alike, (other) => -Math.abs((other.step ?? step) - step));
+    matches.set(tensor, nearest);
   }
   return matches;
 }
 
 export function compareWithBaseline(
   baseline: Baseline,
-  situation: Situation,
+  assessment: Assessment,
   { failOnMissing, selects = () => true }: GateSettings,
 ): Omit<Gate, "passed"> & { warnings: Warning[] } {
-  const { sorted, overflowOnly } = situation;
+  const { sorted, overflowOnly, constants } = assessment;
   const earlier = baseline.report.tensors;
-  const casts = commonCasts(baseline, situation.casts, situation.scale);
+  const casts = commonCasts(baseline, assessment.casts, assessment.scale);
   const matches = withNearestSteps(matchTensors(sorted, earlier), sorted, earlier);
   if (matches.size === 0) {
     throw new InputError(
@@ -167,7 +143,7 @@ export function compareWithBaseline(
     (tensor) => !matched.has(tensor) && !(tensor.step !== undefined && overSteps.has(tensor.name)),
   );
   const gaps: Gaps = {
-    casts: situation.casts.filter((cast) => !casts.includes(cast)),
+    casts: assessment.casts.filter((cast) => !casts.includes(cast)),
     added: sorted.filter((tensor) => !matches.has(tensor)),
     missing: absent.filter(({ name }) => selects(name)),
     rescaled: [],
@@ -175,41 +151,44 @@ export function compareWithBaseline(
   };
   const wasNegligible = negligibleGradients(earlier);
   const violations: Violation[] = [];
-  for (const tensor of situation.listed.filter(isJudged)) {
+  for (const tensor of assessment.listed.filter(isJudged)) {
     const before = matches.get(tensor);
     if (!before) continue;
     const wasNoise = wasNegligible.has(before) || isSmallResult(before);
     const zeroed = wasNoise ? undefined : vanished(tensor, before);
     if (zeroed) violations.push(zeroed);
-    if (!wasNoise && before.maxAbs > 0 && tensor.maxAbs > before.maxAbs * 2 ** MOST_GROWTH)
+    if (!wasNoise && before.maxAbs > 0 && tensor.maxAbs > before.maxAbs * MOST_GROWTH)
       gaps.grown.push([tensor, before]);
     // Each recording's gradients are at the scale that suits it, as they would be under a scaler.
     const comparable =
-      scaleOf(tensor, situation) === scaleOf(before, baseline.report) || (tensor.estimated && before.estimated);
-    const telling = casts.filter(({ id }) => !bearsRounding(situation.constants.get(tensor), tensor.casts[id]));
-    if (comparable) violations.push(...regressions(tensor, before, telling, overflowOnly.has(tensor)));
-    else gaps.rescaled.push(tensor);
+      scaleOf(tensor, assessment) === scaleOf(before, baseline.report) || (tensor.estimated && before.estimated);
+    if (!comparable) gaps.rescaled.push(tensor);
+    for (const cast of comparable ? casts : []) {
+      const now = tensor.casts[cast.id];
+      if (bearsRounding(constants.get(tensor), now) || (overflowOnly.has(tensor) && !hasOverflowed(tensor, now)))
+        continue;
+      const worse = regression(now, before.casts[cast.id], cast);
+      if (worse) violations.push(violationOf(tensor, cast.id, { limit: "baseline", ...worse }));
+    }
   }
   if (gaps.rescaled.length === matches.size) {
     throw new InputError(
       `the baseline ${printable(baseline.path)} has every tensor at another loss scale, so nothing can be compared.\nSave a new one.`,
     );
   }
-  for (const tensor of failOnMissing ? gaps.missing.splice(0) : []) {
-    violations.push(
-      violationOf(tensor, null, {
-        limit: "missing",
-        allowed: 0,
-        found: 1,
-        message: "is in the baseline, and not in the input",
-      }),
-    );
-  }
+  const isMissing = {
+    limit: "missing",
+    allowed: 0,
+    found: 1,
+    message: "is in the baseline, and not in the input",
+  } as const;
+  for (const tensor of failOnMissing ? gaps.missing.splice(0) : [])
+    violations.push(violationOf(tensor, null, isMissing));
   const places = (list: Tensor[]): Gate["newTensors"] => list.map(({ file, name }) => ({ file, name }));
   return {
     violations,
     newTensors: places(gaps.added),
     missingTensors: places(absent),
-    warnings: warningsOf(gaps, situation, baseline.path),
+    warnings: warningsOf(gaps, assessment, baseline.path),
   };
 }

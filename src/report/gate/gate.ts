@@ -2,15 +2,16 @@
 
 import { InputError, type Warning } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
-import { widthOf } from "../advice/loss-scale.js";
+import type { Assessment } from "../assessment.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
+import { widthOf } from "../loss-scale.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
-import { countsAsNonFinite, isAtChosenScale, isJudged, type Situation, scaleOf, stepWindows } from "../situation.js";
+import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
 import { compareWithBaseline } from "./baseline.js";
-import { asksAnything, breaches, type GateSettings, rulesFor, violationOf } from "./limits.js";
+import { asksAnything, breaches, type GateSettings, hasGate, rulesFor, violationOf } from "./limits.js";
 import { remedyFor } from "./remedy.js";
 
-function unreadViolations({ skipped, sorted }: Situation): Violation[] {
+function unreadViolations({ skipped, sorted }: Assessment): Violation[] {
   const unread = unreadAmong(skipped);
   const whole = unread.length > 0 ? floatingBytes(sorted, skipped) : 0;
   return unread.map(({ file, name, reason, bytes }) => ({
@@ -32,9 +33,9 @@ function nonFiniteViolation(tensor: Tensor): Violation {
 }
 
 /** A recording's gradients are gated at a scale of our choosing, so there has to be one. By the tensor to blame. */
-function closedWindows(situation: Situation): Map<Tensor, Violation> {
-  const closed = stepWindows(situation).filter(
-    (window) => situation.hasFp16 && widthOf(window) < 0 && isAtChosenScale(window.minSetBy),
+function closedWindows(assessment: Assessment): Map<Tensor, Violation> {
+  const closed = assessment.stepWindows.filter(
+    (window) => assessment.hasFp16 && widthOf(window) < 0 && isAtChosenScale(window.minSetBy),
   );
   return new Map(
     closed.map(({ cast, minSetBy, maxSetBy, log2Min, log2Max }) => {
@@ -44,45 +45,39 @@ function closedWindows(situation: Situation): Map<Tensor, Violation> {
   );
 }
 
-function* tensorViolations(situation: Situation, settings: GateSettings): Generator<Violation> {
-  const closed = closedWindows(situation);
-  for (const tensor of situation.listed) {
+function* tensorViolations(assessment: Assessment, settings: GateSettings): Generator<Violation> {
+  const closed = closedWindows(assessment);
+  for (const tensor of assessment.listed) {
     if (countsAsNonFinite(tensor) && !settings.allowNonFinite) yield nonFiniteViolation(tensor);
     if (!isJudged(tensor)) continue;
     const rules = rulesFor(tensor, settings);
     const noScale = closed.get(tensor);
     if (noScale && asksAnything(rules)) yield noScale;
-    const overflowOnly = situation.overflowOnly.has(tensor);
-    const constant = situation.constants.get(tensor);
-    const scale = scaleOf(tensor, situation);
-    for (const cast of situation.casts) {
-      const trial = { tensor, cast, scale, stats: tensor.casts[cast.id], overflowOnly, constant };
-      for (const breach of breaches(trial, rules)) yield violationOf(tensor, cast.id, breach);
+    const scale = scaleOf(tensor, assessment);
+    for (const cast of assessment.casts) {
+      const subject = { tensor, cast, scale, stats: tensor.casts[cast.id] };
+      for (const breach of breaches(subject, rules, assessment)) yield violationOf(tensor, cast.id, breach);
     }
   }
 }
 
-export function hasGate(settings: GateSettings): boolean {
-  return settings.baseline !== undefined || [settings, ...settings.overrides].some(({ rules }) => asksAnything(rules));
-}
-
 /** The gate is null when nothing is asked of the tensors. */
-export function runGate(situation: Situation, settings: GateSettings): { gate: Gate | null; warnings: Warning[] } {
+export function runGate(assessment: Assessment, settings: GateSettings): { gate: Gate | null; warnings: Warning[] } {
   if (!hasGate(settings)) return { gate: null, warnings: [] };
-  if (situation.tensors.length === 0) {
+  if (assessment.tensors.length === 0) {
     throw new InputError(
       "the gate has nothing to judge: every selected result is kept in float32, or is of a skipped step.\nSelect some that the run has in 16 bits.",
     );
   }
   const { baseline, allowUnread } = settings;
   const { warnings = [], ...comparison } = baseline
-    ? compareWithBaseline(baseline, situation, settings)
+    ? compareWithBaseline(baseline, assessment, settings)
     : { violations: [] };
   const violations = [
-    ...(allowUnread ? [] : unreadViolations(situation)),
-    ...tensorViolations(situation, settings),
+    ...(allowUnread ? [] : unreadViolations(assessment)),
+    ...tensorViolations(assessment, settings),
     ...comparison.violations,
   ];
-  const remedy = remedyFor(violations, situation, settings);
+  const remedy = remedyFor(violations, assessment, settings);
   return { gate: { passed: violations.length === 0, ...comparison, violations, ...(remedy && { remedy }) }, warnings };
 }

@@ -6,17 +6,21 @@ import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
 import { counted, figure, overflowText } from "../../support/text.js";
-import { bearsRounding } from "../constants.js";
-import { hasOverflowed } from "../noise.js";
-import type { Tensor, Violation } from "../schema.js";
-import type { Baseline } from "./baseline.js";
+import { bearsRounding, hasOverflowed } from "../noise.js";
+import type { Report, Tensor, Violation } from "../schema.js";
+import type { Selection } from "../selection.js";
 
 const COUNTED_LIMITS = ["overflow", "underflow", "subnormal"] as const;
 
 export const LIMIT_NAMES = [...COUNTED_LIMITS, "l2Error"] as const;
 
-/** Limits are shares, but `headroom` is in octaves. */
+/** Limits are shares, but `headroom` is in powers of two. */
 export type Rules = Partial<Record<(typeof LIMIT_NAMES)[number], number>> & { check?: boolean; headroom?: number };
+
+export interface Baseline {
+  path: string;
+  report: Report;
+}
 
 export interface GateSettings {
   rules: Rules;
@@ -45,65 +49,58 @@ function apart(found: number, allowed: number): [string, string] {
 }
 
 /** A tensor in a cast at a loss scale. */
-export interface Trial {
+interface CastTensor {
   tensor: Tensor;
   cast: Cast;
   scale: number;
   stats: CastStats;
-  /** Its underflow and error mean nothing. */
-  overflowOnly: boolean;
-  /** What kind of constant it is, if any. */
-  constant?: string;
 }
 
-function headroomBreach({ tensor, cast, scale, stats }: Trial, allowed: number): Breach | undefined {
+/** A recording has no values to point at, and only estimates how many there are. */
+function overflowDetail({ tensor, scale, stats }: CastTensor): string {
+  if (tensor.estimated) return `it reaches ${figure(tensor.maxAbs * scale)}`;
+  return overflowText(stats.overflow, stats.firstOverflow);
+}
+
+function headroomBreach({ tensor, cast, scale, stats }: CastTensor, allowed: number): Breach | undefined {
   const amax = tensor.maxAbs * scale;
   // A scaled cast moves its range to the values.
   if (cast.scaling || amax === 0 || !overflows(amax * 2 ** allowed, cast)) return undefined;
   const found = stats.overflow > 0 ? null : Math.log2(edgesOf(cast).overflow.at / amax);
-  const room = found === null ? "none: it overflows" : counted(Math.floor(found * 100) / 100, "octave");
-  return {
-    limit: "headroom",
-    allowed,
-    found,
-    message: `headroom is ${room} (it reaches ${figure(amax)}), under the limit of ${allowed}`,
-  };
+  const room = found === null ? "none: it overflows" : `${Math.floor(found * 100) / 100} powers of two`;
+  const message = `headroom is ${room} (it reaches ${figure(amax)}), under the limit of ${allowed}`;
+  return { limit: "headroom", allowed, found, message };
 }
 
-export function* breaches(trial: Trial, rules: Rules): Generator<Breach> {
-  const { tensor, cast, stats, overflowOnly } = trial;
-  // A recording has no values to point at, and only estimates how many there are.
-  const overflowing = (): string =>
-    tensor.estimated
-      ? `it reaches ${figure(tensor.maxAbs * trial.scale)}`
-      : overflowText(stats.overflow, stats.firstOverflow);
+export function breaches(subject: CastTensor, rules: Rules, selection: Selection): Breach[] {
+  const { tensor, cast, stats } = subject;
+  const overflowOnly = selection.overflowOnly.has(tensor);
   const l2 = stats.error?.l2 ?? null;
+  const all: Breach[] = [];
   for (const limit of COUNTED_LIMITS) {
     const allowed = rules[limit];
     const found = stats[limit] / tensor.nonzero;
     if (allowed === undefined || !(found > allowed) || (overflowOnly && limit !== "overflow")) continue;
     const [foundText, allowedText] = apart(found, allowed);
-    const amount = limit === "overflow" ? overflowing() : counted(stats[limit], "value");
-    yield { limit, allowed, found, message: `${limit} is ${foundText} (${amount}), over the limit of ${allowedText}` };
+    const amount = limit === "overflow" ? overflowDetail(subject) : counted(stats[limit], "value");
+    const message = `${limit} is ${foundText} (${amount}), over the limit of ${allowedText}`;
+    all.push({ limit, allowed, found, message });
   }
-  const tooNear = rules.headroom === undefined ? undefined : headroomBreach(trial, rules.headroom);
-  if (tooNear) yield tooNear;
-  if (overflowOnly && !hasOverflowed(tensor, stats)) return;
+  const tooNear = rules.headroom === undefined ? undefined : headroomBreach(subject, rules.headroom);
+  if (tooNear) all.push(tooNear);
+  if (overflowOnly && !hasOverflowed(tensor, stats)) return all;
   if (rules.l2Error !== undefined && !(l2 !== null && l2 <= rules.l2Error)) {
     const [foundText, allowedText] = apart(l2 ?? Infinity, rules.l2Error);
     const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;
-    yield { limit: "l2Error", allowed: rules.l2Error, found: l2, message };
+    all.push({ limit: "l2Error", allowed: rules.l2Error, found: l2, message });
   }
-  if (rules.check && !fits(stats.verdict) && !bearsRounding(trial.constant, stats)) {
+  if (rules.check && !fits(stats.verdict) && !bearsRounding(selection.constants.get(tensor), stats)) {
     const allowed = errorLimit(cast);
-    const detail = l2 === null ? overflowing() : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
-    yield {
-      limit: "check",
-      allowed,
-      found: l2,
-      message: `check failed: the verdict is ${stats.verdict} (${detail})`,
-    };
+    const detail = l2 === null ? overflowDetail(subject) : `L2 error ${figure(l2)}, and ${figure(allowed)} would fit`;
+    const message = `check failed: the verdict is ${stats.verdict} (${detail})`;
+    all.push({ limit: "check", allowed, found: l2, message });
   }
+  return all;
 }
 
 export function asksAnything(rules: Rules): boolean {
@@ -112,11 +109,12 @@ export function asksAnything(rules: Rules): boolean {
   );
 }
 
+export function hasGate(settings: GateSettings): boolean {
+  return settings.baseline !== undefined || [settings, ...settings.overrides].some(({ rules }) => asksAnything(rules));
+}
+
 export function rulesFor({ name }: Place, { rules, overrides }: GateSettings): Rules {
   if (overrides.length === 0) return rules;
-  return Object.assign(
-    {},
-    rules,
-    ...overrides.filter(({ matches }) => matches(name)).map((override) => override.rules),
-  );
+  const own = overrides.filter(({ matches }) => matches(name)).map((override) => override.rules);
+  return Object.assign({}, rules, ...own);
 }

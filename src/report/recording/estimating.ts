@@ -3,27 +3,23 @@
 import type { Job } from "../../measure/tally.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { widthOf } from "../advice/loss-scale.js";
+import { assessLossScale } from "../assessment.js";
 import { estimatedStats } from "../estimates.js";
-import { hasGate } from "../gate/gate.js";
 import type { GateSettings } from "../gate/limits.js";
-import { passingLog2Scale } from "../gate/remedy.js";
+import { type Scaled, widthOf } from "../loss-scale.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
-import { type Situation, situationOf } from "../situation.js";
 
-function log2ScaleOf(step: Situation, gate: GateSettings): number {
-  const { window, hasGradients } = step;
+function log2ScaleOf({ window, hasGradients }: Scaled): number {
   if (!window || !hasGradients) return 0;
   // A scaler never stays at a scale that overflows, so where nothing suits a step it sits at the top.
-  if (widthOf(window) < 0) return window.log2Max;
-  return (hasGate(gate) ? passingLog2Scale(step, gate) : undefined) ?? window.log2Recommended;
+  return widthOf(window) < 0 ? window.log2Max : window.log2Recommended;
 }
 
 function log2ScalesByStep(tensors: readonly Tensor[], { casts, scale }: Job, gate: GateSettings): Map<string, number> {
   const log2Scales = new Map<string, number>();
   for (const [step, own] of groupBy(tensors, (tensor) => String(tensor.step)))
-    log2Scales.set(step, log2ScaleOf(situationOf({ tensors: own, skipped: [], casts, scale, budget: 1 }), gate));
+    log2Scales.set(step, log2ScaleOf(assessLossScale({ listed: own, skipped: [], casts, scale, budget: 1 }, gate)));
   return log2Scales;
 }
 

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { FINDING_CODES } from "../../../src/report/advice/findings.js";
+import { FINDING_CODES } from "../../../src/report/findings/findings.js";
 import { contentsOf, hasOutside, OUTSIDE, readJson } from "../../support/files.js";
 import { cli, findingCodes, noise, scan, scanVectors } from "../../support/product.js";
 

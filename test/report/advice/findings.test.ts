@@ -64,7 +64,7 @@ test("gradients beside a GradScaler get the window of both readings, and no scal
 });
 
 test.each([
-  [1e-6, "scaler = torch.amp.GradScaler()\n"],
+  [1e-6, "scaler = torch.amp.GradScaler()  # finds its own scale\n"],
   [1e-13, "scaler = torch.amp.GradScaler(init_scale=2**"],
 ])("for gradients of %s the line to paste is %j", async (size, line) => {
   const stdin = [Buffer.from(JSON.stringify({ grads: [...noise(500, size)] }))];

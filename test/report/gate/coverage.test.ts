@@ -18,7 +18,7 @@ function mostlyUnread() {
 test("unread data is said in the headline, with its share of the bytes", async () => {
   const { status, stdout } = await cli([mostlyUnread()]);
   expect(status).toBe(0);
-  expect(flat(stdout)).toMatch(/No format is recommended, since 99.0% of the bytes were not read: "packed"/);
+  expect(flat(stdout)).toMatch(/No format is recommended, since 99.0% of the bytes were not read\. Not read: "packed"/);
 });
 
 test.each([[["--check"]], [["--max-overflow", "0"]], [["--min-headroom", "1"]]])(

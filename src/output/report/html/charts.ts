@@ -3,11 +3,11 @@
 import { castLabel } from "../../../numerics/casts.js";
 import { ceilLog2 } from "../../../numerics/powers.js";
 import { edgesOf } from "../../../numerics/rounder.js";
-import { isSpoilt } from "../../../report/advice/choice.js";
-import { type Window, widthOf } from "../../../report/advice/loss-scale.js";
-import { scaleBesideGradients } from "../../../report/advice/training-findings.js";
-import type { Report, Tensor } from "../../../report/schema.js";
-import { followsLossScale, type Situation, situationOfReport, stepWindows } from "../../../report/situation.js";
+import type { Assessed } from "../../../report/assemble.js";
+import type { Assessment } from "../../../report/assessment.js";
+import { type Window, widthOf } from "../../../report/loss-scale.js";
+import type { Tensor } from "../../../report/schema.js";
+import { followsLossScale, hasNonFinite } from "../../../report/selection.js";
 import { sumOf } from "../../../support/collections.js";
 import { figure, grouped } from "../../../support/text.js";
 import { tag } from "../../html.js";
@@ -25,23 +25,24 @@ interface Chart {
 }
 
 /** FP16's window, where a loss scale is in question and the gradients can be taken at their word. */
-function trustedWindow(situation: Situation): Window | undefined {
-  const { window, hasGradients, hasFp16 } = situation;
-  const applies = hasGradients && hasFp16 && !situation.isBrokenRun && !scaleBesideGradients(situation);
+function trustedWindow(assessment: Assessment): Window | undefined {
+  const { window, hasGradients, hasFp16 } = assessment;
+  const applies = hasGradients && hasFp16 && !assessment.isBrokenRun && !assessment.scalerScale;
   return applies ? window : undefined;
 }
 
 function stepText(summary: StepSummary): string {
   const { step, maxAbs, nonFinite } = summary;
   const window = stepWindowText(summary);
-  const spoilt = nonFinite > 0 ? `, ${grouped(nonFinite)} NaN or Inf` : "";
-  return `Step ${step}: ${window && `window ${window}, `}largest ${figure(maxAbs)}${spoilt}`;
+  const faults = nonFinite > 0 ? `, ${grouped(nonFinite)} NaN or Inf` : "";
+  return `Step ${step}: ${window && `window ${window}, `}largest ${figure(maxAbs)}${faults}`;
 }
 
-function stepsChart({ advice: { steps = [] } }: Report, situation: Situation): Chart | undefined {
+function stepsChart({ report, assessment }: Assessed): Chart | undefined {
+  const { steps = [] } = report.advice;
   if (steps.length < 2) return undefined;
   const hasWindows = steps.some(({ log2Min }) => log2Min !== null);
-  const window = trustedWindow(situation);
+  const window = trustedWindow(assessment);
   const log2Fixed = window && widthOf(window) >= 0 ? window.log2Recommended : undefined;
   return {
     id: "steps",
@@ -53,16 +54,16 @@ function stepsChart({ advice: { steps = [] } }: Report, situation: Situation): C
   };
 }
 
-function forwardChart({ tensors }: Report, situation: Situation): Chart | undefined {
-  const pass = forwardPassOf(situation);
+function forwardChart({ assessment }: Assessed): Chart | undefined {
+  const pass = forwardPassOf(assessment);
   if (!pass) return undefined;
   const { step, results, cast, firstOverflow } = pass;
   const among = new Set(results);
   const mark = { ...markOf(pass), isFault: firstOverflow !== undefined };
   const order = results[0].estimated ? "judged result, in the order of execution" : "saved activation, in order";
   const forward = {
-    results: tensors.flatMap((tensor, index) => (among.has(tensor) ? index : [])),
-    spoilt: results.flatMap((tensor, place) => (isSpoilt(tensor) ? place : [])),
+    results: assessment.listed.flatMap((tensor, index) => (among.has(tensor) ? index : [])),
+    spoilt: results.flatMap((tensor, place) => (hasNonFinite(tensor) ? place : [])),
     format: castLabel(cast.name),
     largest: cast.format.max,
     mark,
@@ -75,16 +76,15 @@ function forwardChart({ tensors }: Report, situation: Situation): Chart | undefi
   };
 }
 
-/** A run's charts say more than one histogram of all its steps. */
-function magnitudesChart(report: Report, { steps }: Situation): Chart | undefined {
-  if (steps.length > 1 || report.recordings) return undefined;
-  const { histogram, zones } = magnitudesOf(report);
-  if (Object.keys(histogram).length === 0) return undefined;
+function magnitudesChart(assessed: Assessed): Chart | undefined {
+  const magnitudes = magnitudesOf(assessed);
+  if (!magnitudes) return undefined;
+  const { histogram, zones } = magnitudes;
   const fates = zones.size > 0 ? ", and what each format does to a value of that size" : "";
   return {
     id: "magnitudes",
     title: "Magnitudes",
-    note: `How many non-zero values lie in each octave${fates}.`,
+    note: `How many non-zero values lie between one power of two and the next${fates}.`,
     data: { magnitudes: { histogram: packedHistogram(histogram), zones: [...zones] } },
   };
 }
@@ -116,12 +116,13 @@ function curvePoints(gradients: Tensor[], { cast, log2Min, log2Max }: Window, gi
   return points;
 }
 
-function lossScaleChart({ scale }: Report, situation: Situation): Chart | undefined {
-  const window = trustedWindow(situation);
-  if (!window || stepWindows(situation).length > 1) return undefined;
+function lossScaleChart({ assessment }: Assessed): Chart | undefined {
+  const { scale } = assessment;
+  const window = trustedWindow(assessment);
+  if (!window || assessment.stepWindows.length > 1) return undefined;
   const { log2Min, log2Max, log2Recommended } = window;
-  const gradients = situation.tensors.filter((tensor) => followsLossScale(tensor, situation) && tensor.nonzero > 0);
-  const counting = gradients.filter((tensor) => !situation.overflowOnly.has(tensor));
+  const gradients = assessment.tensors.filter((tensor) => followsLossScale(tensor, assessment) && tensor.nonzero > 0);
+  const counting = gradients.filter((tensor) => !assessment.overflowOnly.has(tensor));
   const noisy = gradients.length - counting.length;
   const isOpen = widthOf(window) >= 0;
   const but = noisy > 0 ? `, apart from ${grouped(noisy)} that may be only rounding noise` : "";
@@ -141,10 +142,9 @@ function lossScaleChart({ scale }: Report, situation: Situation): Chart | undefi
   };
 }
 
-export function chartsOf(report: Report): { markup: string; data: Charts } {
-  const situation = situationOfReport(report);
+export function chartsOf(assessed: Assessed): { markup: string; data: Charts } {
   const charts = [stepsChart, forwardChart, magnitudesChart, lossScaleChart].flatMap(
-    (chartOf) => chartOf(report, situation) ?? [],
+    (chartOf) => chartOf(assessed) ?? [],
   );
   const sections = charts.map(
     ({ id, title, note }) =>

@@ -1,6 +1,7 @@
 /** The HTML report: one file that needs no network. Its words are written here; its script draws the charts. */
 
 import { readFileSync } from "node:fs";
+import type { Assessed } from "../../../report/assemble.js";
 import { unreadAmong } from "../../../report/coverage.js";
 import type { Report } from "../../../report/schema.js";
 import { sumOf } from "../../../support/collections.js";
@@ -9,9 +10,11 @@ import { builtFile } from "../../../support/package.js";
 import { byteSize, grouped, quoted } from "../../../support/text.js";
 import { folded, head, list, tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
-import { type Answer, answerOf } from "../wording/answer.js";
-import { gateCoverage, gateNotes, gateSentence, violationTexts } from "../wording/gate-text.js";
-import { contentsOf, rolesSentence, skippedSentence, titleOf, warningText } from "../wording/summary.js";
+import type { ReportView } from "../view.js";
+import { viewOf } from "../view.js";
+import type { Answer } from "../wording/answer.js";
+import { gateTextOf } from "../wording/gate-text.js";
+import { warningText } from "../wording/summary.js";
 import { tensorNoun } from "../wording/verdict.js";
 import { chartsOf } from "./charts.js";
 import { formatSections } from "./formats.js";
@@ -37,13 +40,12 @@ function answerSection({ tone, headline, details, paste }: Answer): string {
   return `<section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${paragraphs(details)}${tag("pre", paste)}</section>`;
 }
 
-function gateSection(report: Report): string {
-  const { gate } = report;
+function gateSection(view: ReportView): string {
+  const gate = gateTextOf(view, MOST_LISTED);
   if (!gate) return "";
-  const { texts, rest } = violationTexts(report, MOST_LISTED);
-  const lead = gate.passed ? tag("p", gateCoverage(report)) : tag("p", gate.remedy, "remedy");
-  return `<section class="card ${gate.passed ? "good" : "bad"}" aria-label="Gate">${tag("p", gateSentence(gate, report), "headline")}
-${lead}${longList(texts, rest)}${paragraphs(gateNotes(gate))}</section>`;
+  const { passed, headline, lead, violations, rest, notes } = gate;
+  return `<section class="card ${passed ? "good" : "bad"}" aria-label="Gate">${tag("p", headline, "headline")}
+${tag("p", lead, passed ? undefined : "remedy")}${longList(violations, rest)}${paragraphs(notes)}</section>`;
 }
 
 function unreadSection({ skipped }: Report): string {
@@ -76,13 +78,14 @@ function menu(name: string, options: string[], chosen: number): string {
   return `<label${hidden}>${name} <select id="${name.toLowerCase()}">${items.join("")}</select></label>`;
 }
 
-function tensorsSection(report: Report): string {
+function tensorsSection(view: ReportView): string {
+  const { report } = view;
   const { recordings, advice, tensors } = report;
   const steps = (advice.steps ?? []).map(({ step }) => String(step));
-  const labels = viewsOf(report).map(({ label }) => label);
+  const labels = viewsOf(view).map(({ label }) => label);
   const title = recordings ? "Results" : "Tensors";
   return `<section id="tensors" data-noun="${tensorNoun(report)}"><h2>${title}</h2>
-<div class="controls">${menu("Format", labels, firstView(report))}${menu("Step", steps.length > 1 ? ["all", ...steps] : [], 0)}
+<div class="controls">${menu("Format", labels, firstView(view))}${menu("Step", steps.length > 1 ? ["all", ...steps] : [], 0)}
 <label${tensors.length > 1 ? "" : " hidden"}>Filter <input id="filter" type="search" placeholder="*.bias, a role or a file"></label>
 <label><input id="fold" type="checkbox" checked> Fold layers${steps.length > 1 ? " and steps" : ""}</label></div>
 <div id="statuses" class="controls" role="group" aria-label="Show only one verdict"></div><div id="excuses" class="note"></div>
@@ -91,12 +94,12 @@ function tensorsSection(report: Report): string {
 <div id="pager" class="controls"></div></section>`;
 }
 
-function footer(report: Report): string {
+function footerSection({ report, footer }: ReportView): string {
   const { skipped, tool } = report;
   const passedOver = skipped
     .slice(0, MOST_LISTED)
     .map(({ file, name, reason }) => `${quoted(name)} in ${file}: ${reason}`);
-  return `<footer>${tag("p", rolesSentence(report))}${folded(skippedSentence(report), list(passedOver, skipped.length))}
+  return `<footer>${paragraphs([footer.notCovered, footer.roles])}${folded(footer.skipped, list(passedOver, skipped.length))}
 <p>These figures show what storing the values costs, not how accurate a model will be. Made by precision-scan ${escapeMarkup(tool.version)}.</p></footer>`;
 }
 
@@ -112,21 +115,22 @@ function* dataElement(id: string, items: unknown[]): Generator<string> {
   yield "]</script>\n";
 }
 
-export function* renderHtml(report: Report): Generator<string> {
-  const answer = answerOf(report);
-  const { tensors, results, ...frame } = packTensors(report);
-  const charts = chartsOf(report);
-  const cards = [answerSection(answer), gateSection(report)];
+export function* renderHtml(assessed: Assessed): Generator<string> {
+  const view = viewOf(assessed);
+  const { report, answer, title, contents } = view;
+  const { tensors, results, ...frame } = packTensors(view);
+  const charts = chartsOf(view);
+  const cards = [answerSection(answer), gateSection(view)];
   if (report.gate?.passed === false) cards.reverse();
-  yield `${head(titleOf(report))}
-<body><main><header>${tag("h1", titleOf(report))}${tag("p", contentsOf(report), "note")}</header>
+  yield `${head(title)}
+<body><main><header>${tag("h1", title)}${tag("p", contents, "note")}</header>
 ${tag("p", answer.alarm, "card bad alarm")}${cards.join("\n")}
-${unreadSection(report)}${formatSections(report)}${findingsSection(report, answer)}
+${unreadSection(report)}${formatSections(view)}${findingsSection(report, answer)}
 <noscript><p>The charts and the table of tensors need JavaScript.</p></noscript>
-${charts.markup}${tensorsSection(report)}${footer(report)}</main>
+${charts.markup}${tensorsSection(view)}${footerSection(view)}</main>
 <script type="application/json" id="data">${scriptJson({ ...frame, charts: charts.data })}</script>\n`;
   yield* dataElement("tensor-rows", tensors);
-  for (const [view, rows] of results.entries()) yield* dataElement(`view-${view}`, rows);
+  for (const [index, rows] of results.entries()) yield* dataElement(`view-${index}`, rows);
   const histograms = report.tensors.map(({ histogram }) => packedHistogram(histogram));
   yield* dataElement("histograms", histograms);
   yield `<script>${readFileSync(builtFile("page.js"), "utf8")}</script></body></html>\n`;

@@ -1,11 +1,10 @@
 /** The tables that the headline rests on. */
 
-import type { Report } from "../../../report/schema.js";
 import { figure, percent } from "../../../support/text.js";
 import { tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
-import { type FormatRow, firstOverflowSentence, formatNotes, formatRows, rankedRows } from "../evidence.js";
-import { planSentence } from "../wording/answer.js";
+import { type FormatRow, firstOverflowSentence } from "../evidence.js";
+import type { ReportView } from "../view.js";
 import { FIGURE_HEADINGS, figureCells } from "../wording/summary.js";
 import { tensorNoun } from "../wording/verdict.js";
 import { countText } from "./count-text.js";
@@ -23,10 +22,10 @@ function table(name: string, headings: string[], rows: { label: string; cells: s
 <tbody>${body.join("\n")}</tbody></table></div>`;
 }
 
-function labelOf({ label, cast, rescaled }: FormatRow, report: Report): string {
-  const hasOwnScale = formatRows(report).some((row) => row.cast === cast && row.rescaled);
+function labelOf({ label, cast, rescaled }: FormatRow, { report, rows }: ReportView): string {
+  const hasOwnScale = rows.some((row) => row.cast === cast && row.rescaled);
   const isAdvised = cast.id === report.advice.recommended?.cast && hasOwnScale === (rescaled !== undefined);
-  const isChoice = isAdvised && formatRows(report).length > 1;
+  const isChoice = isAdvised && rows.length > 1;
   return `${escapeMarkup(label)}${isChoice ? ` ${tag("small", "advised", "badge")}` : ""}`;
 }
 
@@ -35,10 +34,10 @@ function barPlace(error: number): string {
   return `${Math.round(share * 100)}%`;
 }
 
-function rankingSection(report: Report): string {
-  const { budget } = report.advice;
-  const rows = rankedRows(report).map((row) => ({
-    label: labelOf(row, report),
+function rankingSection(view: ReportView): string {
+  const { budget } = view.assessment;
+  const rows = view.ranking.map((row) => ({
+    label: labelOf(row, view),
     cells: [
       String(row.cast.bitsPerValue),
       figure(row.stats.error?.l2),
@@ -53,23 +52,21 @@ function rankingSection(report: Report): string {
 ${table("Error against bits", headings, rows)}</section>`;
 }
 
-export function formatSections(report: Report): string {
-  const formats = formatRows(report);
+export function formatSections(view: ReportView): string {
+  const { report, rows: formats, rowNotes, footer } = view;
   if (formats.length === 0) return "";
   const rows = formats.map((row) => {
     const [verdict, ...cells] = figureCells(row.stats, row.nonzero, countText);
     return {
-      label: labelOf(row, report),
+      label: labelOf(row, view),
       cells: [tag("span", verdict, `verdict ${verdict}`), ...cells.map(escapeMarkup)],
     };
   });
-  const overflows = formats.flatMap(({ misfits, cast, superseded }) =>
-    superseded ? [] : (firstOverflowSentence(misfits, cast.id) ?? []),
-  );
+  const overflows = formats.flatMap(({ misfits, cast }) => firstOverflowSentence(misfits, cast.id) ?? []);
   const worst = report.tensors.length > 1 ? `A verdict is the worst ${tensorNoun(report)}'s. ` : "";
-  const notes = [...new Set(overflows), ...formatNotes(report), planSentence(report)];
+  const notes = [...new Set(overflows), ...rowNotes, footer.plan];
   return `<section id="formats"><h2>Formats</h2>
 ${tag("p", `${worst}Shares are of the non-zero values, and errors are relative.`, "note")}
 ${table("Formats", FIGURE_HEADINGS, rows)}${notes.map((note) => tag("p", note, "note")).join("")}</section>
-${rankingSection(report)}`;
+${rankingSection(view)}`;
 }

@@ -3,12 +3,15 @@
 import { stepPlaceKey } from "../../../inputs/matching.js";
 import type { CastStats } from "../../../measure/stats.js";
 import { castLabel } from "../../../numerics/casts.js";
+import type { Assessment } from "../../../report/assessment.js";
+import { recommendedLog2Scale } from "../../../report/loss-scale.js";
 import { FEWEST_COUNTING_VALUES } from "../../../report/noise.js";
 import type { Report, Tensor } from "../../../report/schema.js";
-import { recommendedLog2Scale, type Situation, scaleOf, situationOfReport } from "../../../report/situation.js";
+import { scaleOf } from "../../../report/selection.js";
 import { groupBy } from "../../../support/collections.js";
 import { counted, grouped, printable, shapeText, valueAt } from "../../../support/text.js";
-import { type FormatRow, formatRows, STATUSES, statusOf } from "../evidence.js";
+import { type FormatRow, STATUSES, statusOf } from "../evidence.js";
+import type { ReportView } from "../view.js";
 import { labeller } from "../wording/summary.js";
 import { zonesOf } from "../zones.js";
 import { foldAlike } from "./folding.js";
@@ -40,14 +43,12 @@ function brief(value: number): number {
 }
 
 /** The rows of the table of formats. A run that broke has none, but its results can still be listed. */
-export function viewsOf(report: Report): ViewSource[] {
-  const rows = formatRows(report);
-  return rows.length > 0 ? rows : situationOfReport(report).casts.map((cast) => ({ label: castLabel(cast.id), cast }));
+export function viewsOf({ rows, assessment }: ReportView): ViewSource[] {
+  return rows.length > 0 ? rows : assessment.casts.map((cast) => ({ label: castLabel(cast.id), cast }));
 }
 
 /** That which failed the gate, or else that which the headline is about. */
-export function firstView(report: Report): number {
-  const rows = formatRows(report);
+export function firstView({ report, rows }: ReportView): number {
   const failed = report.gate?.violations.find(({ cast }) => cast !== null)?.cast;
   const places = [
     rows.findIndex(({ cast, rescaled }) => cast.id === failed && !rescaled),
@@ -65,7 +66,11 @@ function statusesOf({ recordings }: Report): Status[] {
     harmless: "it is inside a GELU, whose tanh absorbs an overflow, so it is not judged",
     noise: `${small}a gradient that is only rounding noise, which counts for overflow alone`,
   };
-  return STATUSES.map((name) => ({ name, excuse: excuses[name] }));
+  return STATUSES.map((name) => ({
+    name,
+    excuse: excuses[name],
+    nonFinite: name === "holds Inf" || name === "holds NaN",
+  }));
 }
 
 /** The table shows roles, so a name needs its file only where another of the same role has it too. */
@@ -87,9 +92,9 @@ function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) =
   };
 }
 
-function castRow(tensor: Tensor, stats: CastStats, situation: Situation): CastRow {
+function castRow(tensor: Tensor, stats: CastStats, assessment: Assessment): CastRow {
   const { verdict, overflow, underflow, subnormal, error, firstOverflow } = stats;
-  const status = STATUSES.indexOf(statusOf(tensor, verdict, situation));
+  const status = STATUSES.indexOf(statusOf(tensor, verdict, assessment));
   if (firstOverflow && !error) return [status, overflow, underflow, subnormal, null, valueAt(firstOverflow)];
   return [status, overflow, underflow, subnormal, error && brief(error.l2)];
 }
@@ -107,12 +112,14 @@ function foldedRows(tensors: TensorRow[], kinds: Kind[], results: CastRow[], vie
   return { view, labels: rows.map(({ label, items }) => (items.length > 1 ? label : "")), places };
 }
 
-export function packTensors(report: Report): Omit<PageData, "charts"> & { tensors: TensorRow[]; results: CastRow[][] } {
-  const situation = situationOfReport(report);
-  const views = viewsOf(report);
+export function packTensors(
+  view: ReportView,
+): Omit<PageData, "charts"> & { tensors: TensorRow[]; results: CastRow[][] } {
+  const { report, assessment } = view;
+  const views = viewsOf(view);
   const labelOf = labellerByRole(report.tensors);
   const failsIn = failingViews(report, views);
-  const stateDecides = situation.deciding.some(({ role }) => role === "optimizer-state");
+  const stateDecides = assessment.deciding.some(({ role }) => role === "optimizer-state");
   const kindOf = (tensor: Tensor): Kind => {
     const { file, role, step, site, dtype, quantised, shape, count, masked } = tensor;
     const masks = masked ? ` and ${counted(masked, "mask value")}` : "";
@@ -122,11 +129,12 @@ export function packTensors(report: Report): Omit<PageData, "charts"> & { tensor
       step,
       site: site && printable(site),
       type: printable(quantised ? `decoded from ${quantised}` : dtype),
+      decoded: quantised ? true : undefined,
       size: `shape ${shapeText(shape)}, ${counted(count, "value")}${masks}`,
       leftOut: (role === "optimizer-state" && !stateDecides) || undefined,
       failsIn: failsIn(tensor),
       scales: views.map(({ rescaled }) =>
-        rescaled?.has(tensor) ? 2 ** recommendedLog2Scale(tensor, situation) : scaleOf(tensor, situation),
+        rescaled?.has(tensor) ? 2 ** recommendedLog2Scale(tensor, assessment) : scaleOf(tensor, assessment),
       ),
     };
   };
@@ -141,9 +149,9 @@ export function packTensors(report: Report): Omit<PageData, "charts"> & { tensor
   const tensors = report.tensors.map(rowOf);
   const kinds: Kind[] = [...kindPlaces.keys()].map((kind) => JSON.parse(kind));
   const results = views.map(({ cast, rescaled }) =>
-    report.tensors.map((tensor) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], situation)),
+    report.tensors.map((tensor) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], assessment)),
   );
-  const first = firstView(report);
+  const first = firstView(view);
   return {
     results,
     countsInUse: COUNTS.filter((count) => results.some((rows) => rows.some((row) => unpackResult(row)[count] > 0))),

@@ -50,6 +50,7 @@ export interface Kind {
   site?: string;
   /** Its dtype or, if it was decoded, its scheme. */
   type: string;
+  decoded?: boolean;
   /** Such as "shape (4, 8), 32 values". */
   size: string;
   /** Set on optimizer state that the headline does not rest on. */
@@ -73,6 +74,8 @@ export interface Status {
   name: string;
   /** Why a tensor that has it is outside the verdict, if it is. */
   excuse?: string;
+  /** The tensor holds NaN or Inf before any cast. */
+  nonFinite?: boolean;
 }
 
 export interface PageMagnitudes {

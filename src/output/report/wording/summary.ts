@@ -3,10 +3,15 @@
 import { posix } from "node:path";
 import type { Place } from "../../../inputs/matching.js";
 import type { CastStats } from "../../../measure/stats.js";
-import { guessRole } from "../../../report/role-names.js";
-import type { Report } from "../../../report/schema.js";
-import { byFrequency } from "../../../support/collections.js";
+import { guessRole, ROLES } from "../../../model/roles.js";
+import { castLabel } from "../../../numerics/casts.js";
+import type { Assessed } from "../../../report/assemble.js";
+import { storedBits } from "../../../report/coverage.js";
+import { canRecord, GAP_NAMES } from "../../../report/findings/gaps.js";
+import type { Report, Tensor } from "../../../report/schema.js";
+import { byFrequency, sumOf } from "../../../support/collections.js";
 import {
+  byteSize,
   countAndShare,
   counted,
   figure,
@@ -68,27 +73,60 @@ export function contentsOf(report: Report): string {
   return parts.join(", ");
 }
 
+/** Only weights are stored one format to a tensor. At 8 bits or fewer, their error says little of their harm. */
+export function planSentence({ report, assessment }: Assessed): string | undefined {
+  const { tensors, casts, advice } = report;
+  const isWeight = ({ role, estimated }: Tensor): boolean => role === "weights" && !estimated;
+  if (!tensors.some(isWeight) || advice.storedAs || assessment.isMostlyUnread) return undefined;
+  if (casts.some(({ bitsPerValue }) => bitsPerValue < 9))
+    return 'At 8 bits or fewer, L2 error does not tell which tensors can bear it. "precision-scan plan" does, if you give it their --gradients.';
+  if (report.total.nan > 0) return undefined;
+  const bits = new Map(casts.map(({ id, bitsPerValue }) => [id, bitsPerValue]));
+  const chosen: (string | null)[] = [];
+  let stored = 0;
+  let planned = 0;
+  advice.plan.forEach(({ cast }, index) => {
+    const tensor = tensors[index];
+    if (!isWeight(tensor)) return;
+    chosen.push(cast);
+    stored += (tensor.count * storedBits(tensor)) / 8;
+    planned += (tensor.count * (bits.get(cast ?? "") ?? storedBits(tensor))) / 8;
+  });
+  if (planned >= stored) return undefined;
+  const parts = byFrequency(chosen).map(
+    ([id, count]) => `${grouped(count)} ${id ? `in ${castLabel(id)}` : "as stored"}`,
+  );
+  return `Plan by tensor: ${listed(parts, 5)}. It saves ${byteSize(stored - planned)} of ${byteSize(stored)} (${percent(1 - planned / stored)}).`;
+}
+
+/** The caveats that are the same on every run of a kind. */
+export function notCoveredSentence({ report, assessment }: Assessed): string | undefined {
+  const gaps = report.advice.findings.flatMap(({ code }) => GAP_NAMES[code] ?? []);
+  if (report.recordings) {
+    const wide = sumOf(report.tensors, ({ keptWide }) => (keptWide ? 1 : 0));
+    if (wide > 0) gaps.push(`the ${counted(wide, "result")} kept in float32`);
+    gaps.push("the insides of fused and custom kernels");
+  }
+  if (gaps.length === 0) return undefined;
+  const hint = !report.recordings && canRecord(assessment.tensors) ? ' For more: "precision-scan record".' : "";
+  return `Not covered: ${listed(gaps, Infinity)}.${hint}`;
+}
+
 /** A recording knows its roles. */
 export function rolesSentence({ tensors }: Report): string | undefined {
   if (tensors.every(({ estimated }) => estimated)) return undefined;
-  const roles = tallied(
-    tensors.map(({ role }) => role),
-    6,
-  );
+  const all = tensors.map(({ role }) => role);
+  const roles = tallied(all, ROLES.length);
   if (!tensors.every((tensor) => tensor.role === guessRole(tensor))) return `Role: ${roles}.`;
-  return roles === "unknown"
+  return all.every((role) => role === "unknown")
     ? "Role: unknown. Set it with --role for advice that suits it."
     : `Role: ${roles}, guessed from the names. --role sets it.`;
 }
 
 export function skippedSentence({ skipped, excluded }: Pick<Report, "skipped" | "excluded">): string | undefined {
-  const passedOver =
-    skipped.length <= 3
-      ? listedWithReasons(skipped)
-      : tallied(
-          skipped.map(({ reason }) => printable(reason.replace(/^(alias|the same file) (of|as) .*/s, "$1"))),
-          5,
-        );
+  // An alias's reason names what it repeats, so each would be tallied alone.
+  const reasons = skipped.map(({ code, reason }) => (code === "alias" ? code : printable(reason)));
+  const passedOver = skipped.length <= 3 ? listedWithReasons(skipped) : tallied(reasons, 5);
   const sentences: string[] = [];
   if (skipped.length > 0) sentences.push(`Skipped ${grouped(skipped.length)}: ${passedOver}.`);
   if (excluded) sentences.push(`Not selected: ${grouped(excluded)}.`);

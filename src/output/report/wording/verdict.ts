@@ -4,19 +4,13 @@ import { worstVerdict } from "../../../measure/pooling.js";
 import type { Verdict } from "../../../measure/stats.js";
 import { type Cast, castLabel, errorLimit } from "../../../numerics/casts.js";
 import { headroom } from "../../../numerics/rounder.js";
-import { placeText } from "../../../report/advice/wording.js";
+import type { Assessment } from "../../../report/assessment.js";
 import { hasOverflowed } from "../../../report/noise.js";
 import type { Report, Tensor } from "../../../report/schema.js";
-import { isAtChosenScale, type Situation, scaleOf } from "../../../report/situation.js";
+import { isAtChosenScale, scaledAmax } from "../../../report/selection.js";
+import { placeText } from "../../../report/wording.js";
 import { greatest } from "../../../support/collections.js";
 import { counted, figure, grouped, scaleText, statsApart } from "../../../support/text.js";
-
-/** What an answer opens with. */
-export interface Lead {
-  tone: "good" | "warning" | "bad";
-  headline: string;
-  details: string[];
-}
 
 /** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
 export function valueNoun(tensors: readonly Tensor[]): string {
@@ -28,21 +22,22 @@ export function tensorNoun({ recordings }: Pick<Report, "recordings">): string {
 }
 
 /** Empty where there is none to speak of. It continues the statement of a verdict. */
-export function headroomClause(cast: Cast, all: readonly Tensor[], situation: Situation): string {
+export function headroomClause(cast: Cast, all: readonly Tensor[], assessment: Assessment): string {
   // The window speaks for those.
   const tensors = all.filter((tensor) => !isAtChosenScale(tensor));
-  const amax = tensors.reduce((largest, tensor) => Math.max(largest, tensor.maxAbs * scaleOf(tensor, situation)), 0);
+  const amax = tensors.reduce((largest, tensor) => Math.max(largest, scaledAmax(tensor, assessment)), 0);
   if (cast.scaling || amax === 0 || all.some(({ casts }) => !casts[cast.id].error)) return "";
-  const octaves = amax < Infinity ? headroom(amax, cast) : -1;
-  if (octaves < 0) return ", and no headroom: its largest values are clamped";
-  return `, and ${octaves === 0 ? "under 1 octave" : counted(octaves, "octave")} of headroom below overflow`;
+  const log2Room = amax < Infinity ? headroom(amax, cast) : -1;
+  if (log2Room < 0) return ", and no headroom: its largest values are clamped";
+  const room = log2Room > 10 ? `2^${log2Room}` : `${2 ** log2Room}x`;
+  return `, and ${log2Room === 0 ? "under 2x" : room} of headroom below overflow`;
 }
 
 /** In a run the first overflow is the cause of the rest. In a file, the largest says how far out of range it is. */
-function overflowClause(cast: Cast, overflowing: readonly Tensor[], situation: Situation): string {
-  const amaxOf = (tensor: Tensor): number => tensor.maxAbs * scaleOf(tensor, situation);
+function overflowClause(cast: Cast, overflowing: readonly Tensor[], assessment: Assessment): string {
+  const amaxOf = (tensor: Tensor): number => scaledAmax(tensor, assessment);
   const among = new Set(overflowing);
-  const first = situation.listed.find((tensor) => tensor.estimated && among.has(tensor));
+  const first = assessment.listed.find((tensor) => tensor.estimated && among.has(tensor));
   const named = first ?? greatest(overflowing, amaxOf);
   const [reach, largest] = statsApart(amaxOf(named), cast.format.max);
   return `${first ? `the first is ${placeText(first)}, which` : placeText(named)} reaches ${reach}, past the format's largest value of ${largest}`;
@@ -52,22 +47,22 @@ function overflowClause(cast: Cast, overflowing: readonly Tensor[], situation: S
 export function verdictOf(
   cast: Cast,
   all: readonly Tensor[],
-  situation: Situation,
+  assessment: Assessment,
 ): { verdict: Verdict; statement: string } {
-  const { scale, overflowOnly } = situation;
+  const { scale, overflowOnly } = assessment;
   const counting = all.filter((tensor) => !overflowOnly.has(tensor) || hasOverflowed(tensor, tensor.casts[cast.id]));
   const verdict = worstVerdict(counting, cast.id);
   const alike = counting.filter(({ casts }) => casts[cast.id].verdict === verdict);
   const worst = greatest(alike, ({ casts }) => casts[cast.id].error?.l2 ?? Infinity);
   const several = all.length > 1;
-  const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, tensorNoun(situation))}` : "";
+  const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, tensorNoun(assessment))}` : "";
   const error = figure(worst?.casts[cast.id].error?.l2 ?? 0);
   const predicates: Record<Verdict, () => string> = {
     exact: () => `is exact, with no ${valueNoun(all)} changed`,
     fits: () => `fits, with an L2 error of ${several ? "at most " : ""}${error}`,
     degraded: () =>
       `is degraded${among}: L2 error ${error}${several ? ` in ${placeText(worst)}` : ""}, where ${figure(errorLimit(cast))} would fit`,
-    overflow: () => `overflows${among}: ${overflowClause(cast, alike, situation)}`,
+    overflow: () => `overflows${among}: ${overflowClause(cast, alike, assessment)}`,
   };
   const subject = `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`}`;
   return { verdict, statement: `${subject} ${predicates[verdict]()}` };

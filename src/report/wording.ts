@@ -1,14 +1,14 @@
 /** What the findings are worded with. */
 
-import type { Cast } from "../../numerics/casts.js";
-import { sumOf } from "../../support/collections.js";
-import { foldByName } from "../../support/fold-names.js";
-import { grouped, listed, printable, quoted } from "../../support/text.js";
-import type { Tensor } from "../schema.js";
-import type { Situation } from "../situation.js";
+import type { Cast } from "../numerics/casts.js";
+import { sumOf } from "../support/collections.js";
+import { foldByName } from "../support/fold-names.js";
+import { grouped, listed, printable, quoted } from "../support/text.js";
+import type { Assessment } from "./assessment.js";
+import type { Tensor } from "./schema.js";
 
 /** The message, or nothing where the finding does not apply. */
-export type Rule = (situation: Situation) => string | false | undefined;
+export type Rule = (assessment: Assessment) => string | false | undefined;
 
 /** One sentence for each of the first casts that has one, and then the suggestion. */
 export function forCasts(

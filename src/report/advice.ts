@@ -1,0 +1,48 @@
+/** The assessment, as a report's `advice` has it. */
+
+import { sumOf } from "../support/collections.js";
+import type { Assessment } from "./assessment.js";
+import { chooseFor } from "./choice.js";
+import { storedBits } from "./coverage.js";
+import { findingsOf } from "./findings/findings.js";
+import type { Step } from "./loss-scale.js";
+import type { Advice, Tensor } from "./schema.js";
+
+export const DEFAULT_BUDGET = 0.005;
+
+function lossScaleOf({ window }: Assessment): Advice["lossScale"] {
+  if (!window || window.log2Min > window.log2Max) return null;
+  const { log2Min, log2Max, log2Recommended } = window;
+  return { log2Min, log2Max, log2Recommended, minSetBy: window.minSetBy.name, maxSetBy: window.maxSetBy.name };
+}
+
+function summaryOfStep({ step, tensors, window }: Step): NonNullable<Advice["steps"]>[number] {
+  const narrowed = tensors.filter(({ keptWide, saturates }) => !keptWide && !saturates);
+  return {
+    step,
+    log2Min: window?.log2Min ?? null,
+    log2Max: window?.log2Max ?? null,
+    maxAbs: narrowed.reduce((amax, { maxAbs }) => Math.max(amax, maxAbs), 0),
+    nonFinite: sumOf(tensors, ({ nan }) => nan) + sumOf(narrowed, ({ inf }) => inf),
+  };
+}
+
+function planEntry(tensor: Tensor, assessment: Assessment): Advice["plan"][number] {
+  const bits = storedBits(tensor);
+  const best = chooseFor(tensor, ({ bitsPerValue }) => bitsPerValue <= bits, assessment);
+  return { file: tensor.file, name: tensor.name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
+}
+
+export function advise(assessment: Assessment): Advice {
+  const { budget, ranked, storedAs, steps, listed } = assessment;
+  const best = ranked.at(0);
+  return {
+    budget,
+    recommended: best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null,
+    ...(storedAs.length > 0 && { storedAs: [...storedAs] }),
+    lossScale: lossScaleOf(assessment),
+    ...(steps.length > 0 && { steps: steps.map(summaryOfStep) }),
+    plan: listed.map((tensor) => planEntry(tensor, assessment)),
+    findings: findingsOf(assessment),
+  };
+}

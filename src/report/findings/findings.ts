@@ -1,0 +1,31 @@
+/**
+ * What a user should know besides the choice. To add a finding, add one entry to the table of its severity: its code,
+ * and a function that words it as fact, consequence and suggestion. docs/ lists the codes.
+ */
+
+import type { Assessment } from "../assessment.js";
+import type { Finding } from "../schema.js";
+import type { Rule } from "../wording.js";
+import { ERRORS } from "./errors.js";
+import { GAPS } from "./gaps.js";
+import { NOTES } from "./notes.js";
+import { WARNINGS } from "./warnings.js";
+
+const TABLES: [Finding["severity"], Record<string, Rule>][] = [
+  ["error", ERRORS],
+  ["warning", WARNINGS],
+  ["info", NOTES],
+  ["info", GAPS],
+];
+
+export type FindingCode = keyof (typeof ERRORS & typeof WARNINGS & typeof NOTES & typeof GAPS);
+export const FINDING_CODES = TABLES.flatMap(([, rules]) => Object.keys(rules));
+
+export function findingsOf(assessment: Assessment): Finding[] {
+  return TABLES.flatMap(([severity, rules]) =>
+    Object.entries(rules).flatMap(([code, rule]) => {
+      const message = rule(assessment);
+      return message ? { code, severity, message } : [];
+    }),
+  );
+}

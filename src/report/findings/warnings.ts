@@ -1,0 +1,193 @@
+/** What a user should act on, in the order in which it matters. */
+
+import { CONSTANT_LABELS } from "../../model/constants.js";
+import { isBias } from "../../model/parameters.js";
+import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { headroom } from "../../numerics/rounder.js";
+import { greatest, sumOf } from "../../support/collections.js";
+import { countAndShare, counted, figure, listed, quoted, scaleText } from "../../support/text.js";
+import { octavesOf } from "../estimates.js";
+import { widthOf } from "../loss-scale.js";
+import { isGradient } from "../roles.js";
+import type { Tensor } from "../schema.js";
+import { isAtChosenScale, isJudged, isWeightVector, mayBeWeight, scaledAmax, scaleOf } from "../selection.js";
+import { atSteps, foldedList, forCasts, placeText, type Rule } from "../wording.js";
+
+/** With fewer powers of two than this below overflow, an ordinary spike reaches it. */
+const THIN_HEADROOM = 2;
+
+const VANISHING_GAP = 16;
+
+/** A few values that far down are chance, or what a cancellation left. */
+const FEWEST_IN_A_CLUSTER = 8;
+
+/** How many values lie below the tensor's highest wide gap. */
+function clusterSize(tensor: Tensor): number {
+  if (tensor.maxAbs < (tensor.minAbs ?? Infinity) * 2 ** VANISHING_GAP) return 0;
+  const octaves = octavesOf(tensor);
+  const above = octaves.findLastIndex((octave, index) => octave - octaves[index - 1] > VANISHING_GAP);
+  return sumOf(octaves.slice(0, Math.max(above, 0)), (octave) => tensor.histogram[octave]);
+}
+
+export const WARNINGS = {
+  "gradients-may-be-scaled": ({ window, scalerScale: scale }) => {
+    if (!scale || !window) return false;
+    const shifted = (by: number): string => `2^${window.log2Min + by} to 2^${window.log2Max + by}`;
+    const readings =
+      widthOf(window) < 0
+        ? ""
+        : ` If so, the window is ${shifted(Math.round(Math.log2(scale)))}; if they were saved after unscale_, it is ${shifted(0)}.`;
+    return `A GradScaler's state lies beside these gradients, so they may still be multiplied by its scale of ${scaleText(scale)}.${readings}`;
+  },
+
+  "no-loss-scale": ({ hasGradients, hasFp16, stepWindows }) => {
+    const closed = stepWindows.filter((window) => widthOf(window) < 0);
+    if (!hasGradients || !hasFp16 || closed.length === 0) return false;
+    const { minSetBy, maxSetBy, log2Min, log2Max } = greatest(closed, (window) => -widthOf(window));
+    return (
+      `No loss scale suits FP16${atSteps(closed.map((window) => window.minSetBy))}: ${quoted(minSetBy.name)} needs at least 2^${log2Min}, and ` +
+      `${quoted(maxSetBy.name)} overflows above 2^${log2Max}. Use BF16, or keep one of the two in FP32.`
+    );
+  },
+
+  "inf-not-kept": ({ nonFinite, casts }) => {
+    const holding = nonFinite.filter((tensor) => tensor.inf > 0 && isJudged(tensor));
+    const cast = casts.find(({ scaling }) => scaling);
+    return (
+      cast &&
+      holding.length > 0 &&
+      `${castLabel(cast.id)} does not keep the Inf in ${foldedList(holding)}: a real kernel takes its scale from it, and ` +
+        "turns every value that shares that scale into NaN. Leave a mask out of a scaled cast."
+    );
+  },
+
+  "constant-out-of-range": ({ outOfRange: { cast, tensors }, masks: allMasks }) => {
+    const large = tensors.filter(({ casts }) => casts[cast.id].overflow > 0);
+    const small = tensors.filter(({ casts }) => casts[cast.id].overflow === 0);
+    const masks = allMasks.filter((mask) => large.includes(mask));
+    const others = large.filter((tensor) => !masks.includes(tensor));
+    const label = castLabel(cast.id);
+    const sentences: string[] = [];
+    if (masks.length > 0)
+      sentences.push(`Clamp ${foldedList(masks, 2)} to -${figure(cast.format.max)}: the mask overflows ${label}.`);
+    if (others.length > 0) sentences.push(`Keep ${foldedList(others, 2)} wide: a value overflows ${label}.`);
+    if (small.length > 0) sentences.push(`Keep ${foldedList(small, 2)} wide: a value becomes zero in ${label}.`);
+    return sentences.join(" ");
+  },
+
+  "mask-value": ({ masks }) =>
+    masks.length > 0 &&
+    `The values that overflow in ${foldedList(masks)} stand apart from the rest, at -${figure(masks[0].maxAbs)}, as a mask's do. ` +
+      "If that is what they are, fill it with the narrow type's own lowest value: torch.finfo(dtype).min. " +
+      "To judge the rest alone, leave it out with --exclude.",
+
+  "all-zero-gradient": ({ tensors, hasGradients }) => {
+    if (!hasGradients) return false;
+    // Operations make tensors of zeros all the time.
+    const zero = tensors.filter(
+      (tensor) =>
+        (tensor.estimated ? tensor.role === "gradients" : isGradient(tensor)) &&
+        tensor.count > 0 &&
+        tensor.zeros === tensor.count,
+    );
+    return (
+      zero.length > 0 &&
+      `${foldedList(zero)} ${zero.length === 1 ? "is" : "are"} all zero${atSteps(zero)}, which every format holds. A gradient is that when its ` +
+        "layer is frozen or unused, when it was saved after zero_grad(), or when it has already underflowed."
+    );
+  },
+
+  "second-moment-underflow": ({ secondMoments: moments, casts }) => {
+    const all = sumOf(moments, ({ nonzero }) => nonzero);
+    const sentence = ({ id, ftz }: Cast): string | false => {
+      const lost = sumOf(moments, ({ casts: { [id]: stats } }) => stats.underflow + (ftz ? stats.subnormal : 0));
+      return (
+        lost > 0 &&
+        `In ${castLabel(id)}, ${countAndShare(lost, all)} of Adam's second moments (exp_avg_sq) become zero.`
+      );
+    };
+    return forCasts(
+      casts,
+      sentence,
+      "Adam divides by their root, so each one can give a huge step or NaN. Keep optimizer state in FP32.",
+    );
+  },
+
+  "vanishing-cluster": ({ tensors, casts }) => {
+    const clusters = tensors
+      .filter(
+        (tensor) => mayBeWeight(tensor) && casts.some(({ id }) => tensor.casts[id].underflow >= FEWEST_IN_A_CLUSTER),
+      )
+      .map((tensor) => ({ tensor, size: clusterSize(tensor) }))
+      .filter(({ size }) => size >= FEWEST_IN_A_CLUSTER);
+    for (const { id } of casts) {
+      // Where most of the rest underflows too, the gap is not the trouble.
+      const lost = clusters.filter(
+        ({ tensor, size }) => tensor.casts[id].underflow >= size && tensor.casts[id].underflow < tensor.nonzero,
+      );
+      if (lost.length === 0) continue;
+      const count = sumOf(lost, ({ size }) => size);
+      return (
+        `${counted(count, "value")} in ${foldedList(lost.map(({ tensor }) => tensor))} stand ${VANISHING_GAP} or more powers of two ` +
+        `below the rest, as untrained rows or dead channels do, and become zero in ${castLabel(id)}. The L2 error cannot show that. ` +
+        "It matters if they are ever normalised or trained."
+      );
+    }
+    return false;
+  },
+
+  "keep-constant-wide": ({ changedConstants: changed }) => {
+    if (changed.size === 0) return false;
+    const kinds = listed([...new Set(changed.values())].map((kind) => CONSTANT_LABELS[kind]));
+    return `Keep ${foldedList([...changed.keys()], 2)} as stored. They look like ${kinds}, where a small error is not a small error in the model.`;
+  },
+
+  "thin-headroom": (assessment) => {
+    if (assessment.isBrokenRun) return false;
+    const amaxOf = (tensor: Tensor): number => scaledAmax(tensor, assessment);
+    const leastMax = Math.min(...assessment.casts.map(({ format, scaling }) => (scaling ? Infinity : format.max)));
+    const isNear = (tensor: Tensor, max: number): boolean => amaxOf(tensor) * 2 ** THIN_HEADROOM > max;
+    const large = assessment.tensors.filter(
+      (tensor) => isNear(tensor, leastMax) && !isAtChosenScale(tensor) && !assessment.constants.has(tensor),
+    );
+    const sentence = (cast: Cast): string | false => {
+      if (cast.scaling) return false;
+      const near = large.filter(
+        (tensor) =>
+          tensor.casts[cast.id].overflow === 0 &&
+          isNear(tensor, cast.format.max) &&
+          headroom(amaxOf(tensor), cast) < THIN_HEADROOM,
+      );
+      if (near.length === 0) return false;
+      const nearest = greatest(near, amaxOf);
+      const reach = `${figure(amaxOf(nearest))}${scaleOf(nearest, assessment) === 1 ? "" : " once scaled"}`;
+      return `${placeText(nearest)} reaches ${reach}, under ${2 ** THIN_HEADROOM}x below ${castLabel(cast.id)}'s largest value, ${figure(cast.format.max)}.`;
+    };
+    return forCasts(assessment.casts, sentence, "Another batch or step could overflow.");
+  },
+
+  "flush-matters": ({ tensors, casts, overflowOnly, hasGradients, budget, constants }) => {
+    const hasMatrices = tensors.some((tensor) => tensor.role === "weights" && !isWeightVector(tensor));
+    const isBiasOrNorm = (tensor: Tensor): boolean => isWeightVector(tensor) && (hasMatrices || isBias(tensor.name));
+    const sentence = (cast: Cast): string | false => {
+      if (cast.scaling) return false;
+      const flushed = (tensor: Tensor): number => tensor.casts[cast.id].error?.l2IfFlushed ?? 0;
+      const bearable = Math.max(unitRoundoff(cast), budget);
+      const hurt = tensors.filter((tensor) => {
+        const { subnormal, error } = tensor.casts[cast.id];
+        if (subnormal === 0 || !error || error.l2IfFlushed <= Math.max(bearable, 2 * error.l2)) return false;
+        // A bias is added, so what it loses is nothing beside the sum. A constant has its own finding.
+        if (isBiasOrNorm(tensor) || constants.has(tensor)) return false;
+        // PyTorch's kernels keep subnormals.
+        return tensor.role !== "optimizer-state" && !tensor.estimated && !overflowOnly.has(tensor);
+      });
+      if (hurt.length === 0) return false;
+      const worst = greatest(hurt, flushed);
+      return `With flush-to-zero, ${castLabel(cast.id)}'s L2 error would be ${figure(flushed(worst))} in ${placeText(worst)}.`;
+    };
+    const remedy = hasGradients
+      ? "A loss scale lifts gradients out of the subnormals."
+      : "Check whether your kernels flush.";
+    return forCasts(casts, sentence, remedy);
+  },
+} satisfies Record<string, Rule>;
