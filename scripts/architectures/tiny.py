@@ -60,6 +60,10 @@ SETTINGS = {
     "nemotron": {"num_key_value_heads": 2},
     "wav2vec2-bert": {"vocab_size": 32},
     "xmod": {"default_language": "en_XX"},
+    "hunyuan_v1_dense": {"head_dim": 32},
+    "glm4v_text": TRIMMED_ROPE,
+    "wav2vec2-conformer": {"vocab_size": 32},
+    "bamba": {"mamba_n_heads": 4, "mamba_d_head": 32, "attn_layer_indices": [1]},
     "mamba2": {"num_heads": 4},
     "swin": {"embed_dim": 32, "depths": [1, 1], "num_heads": [2, 2], "image_size": 56},
     "swinv2": {"embed_dim": 32, "depths": [1, 1], "num_heads": [2, 2], "image_size": 56},
@@ -127,6 +131,9 @@ def free_parts(config):
 def auto_classes(config):
     """One Auto class for each model class that takes this config."""
     names = [f"AutoModelFor{head}" for head in HEADS] + ["AutoModel"]
+    if "text_config" in config.sub_configs:
+        # CLIP's classifier has only the vision half, so it must not be the one that saves.
+        names.remove("AutoModelForImageClassification")
     names += sorted(name for name in dir(modeling_auto) if name.startswith("AutoModelFor"))
     by_model = {}
     for name in names:
