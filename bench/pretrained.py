@@ -2,7 +2,7 @@
 
     python bench/pretrained.py WORK_FOLDER [part of the names of the rows to make]
 
-It prints the table of docs/plan.md. Each step keeps its result in the folder, and is not done again.
+It prints the divergences in docs/quantised.md. Each step keeps its result in the folder, and is not done again.
 """
 
 import json

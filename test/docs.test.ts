@@ -7,6 +7,7 @@ import { folderWith } from "./support/files.js";
 
 const PAGES = [
   "README.md",
+  "CHANGELOG.md",
   "fixtures/README.md",
   ...readdirSync("docs")
     .filter((name) => name.endsWith(".md"))

@@ -180,10 +180,10 @@ const FINDINGS = {
   "recorded-in-fp32": ["fixtures/recordings/large-residual-fp32"],
 };
 
-test.each(FINDING_CODES)("%s is found where it applies, and has its section in the docs", async (code) => {
+test.each(FINDING_CODES)("%s is found where it applies, and has its row in the docs", async (code) => {
   const [input, options] = FINDINGS[code];
   expect(findingCodes(await (typeof input === "string" ? scan : scanVectors)(input, options))).toContain(code);
-  expect(readFileSync("docs/advice.md", "utf8")).toContain(`\n### ${code}\n`);
+  expect(readFileSync("docs/advice.md", "utf8")).toContain(`\n| \`${code}\` |`);
 });
 
 test("with no window, the finding names the two tensors that pull apart", async () => {
