@@ -22,7 +22,7 @@ function folderOf(name) {
 
 function hasTools() {
   try {
-    return ["typescript", "assemblyscript", "esbuild"].every(folderOf);
+    return ["typescript", "assemblyscript", "esbuild", "rollup"].every(folderOf);
   } catch {
     return false;
   }
@@ -67,6 +67,7 @@ async function buildAll({ withLibrary }) {
   await Promise.all([
     withLibrary && step("library", "src", compileLibrary),
     ...KERNELS.map((kernel) => step(kernel.output, kernel.folder, () => assemble(kernel))),
+    step("libraries", "bin", async () => (await import("./bundle.js")).bundleLibraries(root)),
     step("bundle", "src", async () => (await import("./bundle.js")).bundle(root)),
   ]);
 }

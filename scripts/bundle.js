@@ -1,12 +1,23 @@
 // Bundles the command, its threads and the page's script into dist/.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { build } from "esbuild";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { build, transform } from "esbuild";
+import { rollup } from "rollup";
 
-/** Finding their thirty files would take longer than scanning a small one. The others load only when needed. */
-const BUNDLED = ["commander", "cli-table3", "string-width", "wrap-ansi", "fastest-levenshtein", "chalk"];
+/** Each lies in a file of its own, since a plain scan needs none of them. h5wasm is only a module. */
+const APART = { zod: "cjs", yauzl: "cjs", picomatch: "cjs", "jsonc-parser": "cjs", h5wasm: "mjs" };
 /** The tables and the wrapping ask for these only to make colours, and ours come from chalk. */
 const NEVER_LOADED = ["@colors/colors", "color-convert"];
+
+const COMMON = { outdir: "dist", bundle: true, minify: true, logLevel: "warning" };
+const FOR_NODE = { platform: "node", target: "node20", mainFields: ["module", "main"], metafile: true };
+
+const keptApart = {
+  name: "kept-apart",
+  setup({ onResolve }) {
+    onResolve({ filter: /^\w/ }, ({ path }) => APART[path] && { path: `./${path}.${APART[path]}`, external: true });
+  },
+};
 
 /** The tables and the wrapping measure text through our `widthOf`, and so share its short cut. */
 function sharedWidth(root) {
@@ -40,36 +51,84 @@ function licenceOf(folder) {
   return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(folder, file), "utf8")}`;
 }
 
-function writeLicences(root, inputs) {
+function writeLicences(root, name, builds) {
+  const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
   const folders = inputs.flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []);
   const licences = [...new Set(folders)].map((folder) => licenceOf(join(root, folder)));
-  writeFileSync(join(root, "dist/cli.cjs.LICENSES.txt"), licences.join("\n\n"));
+  writeFileSync(join(root, `dist/${name}.LICENSES.txt`), licences.join("\n\n"));
+}
+
+/**
+ * Node parses all of a file before it runs any, so what is imported lazily lies in files of its own. Those are CommonJS,
+ * from which Node starts three times as fast. esbuild splits only modules, so Rollup turns its pieces into those files.
+ */
+async function bundleCommand(root, options) {
+  const { outputFiles, metafile } = await build({
+    ...options,
+    entryPoints: { cli: "src/cli/run.ts" },
+    format: "esm",
+    splitting: true,
+    write: false,
+  });
+  const pieces = new Map(outputFiles.map(({ path, text }) => [`./${basename(path)}`, text]));
+  const fromPieces = { resolveId: (id) => (pieces.has(id) ? id : false), load: (id) => pieces.get(id) };
+  const linked = await rollup({
+    input: "./cli.js",
+    plugins: [fromPieces],
+    makeAbsoluteExternalsRelative: false,
+    preserveEntrySignatures: "allow-extension",
+    treeshake: false,
+    onwarn: (warning, warn) => warning.code === "UNUSED_EXTERNAL_IMPORT" || warn(warning),
+  });
+  const { output } = await linked.generate({
+    format: "cjs",
+    entryFileNames: "[name].cjs",
+    chunkFileNames: "chunk-[hash].cjs",
+    dynamicImportInCjs: false,
+    externalLiveBindings: false,
+    hoistTransitiveImports: false,
+  });
+  for (const name of readdirSync(join(root, "dist"))) if (name.startsWith("chunk-")) rmSync(join(root, "dist", name));
+  for (const { fileName, code } of output) {
+    const minified = await transform(code, { format: "cjs", target: options.target, minify: true });
+    writeFileSync(join(root, "dist", fileName), minified.code);
+  }
+  return { metafile };
+}
+
+/** With these, dist/ needs no node_modules, so that a Python wheel can hold it too. */
+export async function bundleLibraries(root) {
+  const builds = Object.entries(APART).map(([name, extension]) =>
+    build({
+      ...COMMON,
+      ...FOR_NODE,
+      absWorkingDir: root,
+      entryPoints: { [name]: name },
+      outExtension: { ".js": `.${extension}` },
+      format: extension === "mjs" ? "esm" : "cjs",
+    }),
+  );
+  writeLicences(root, "libraries", await Promise.all(builds));
 }
 
 export async function bundle(root) {
-  const { dependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-  const common = { absWorkingDir: root, outdir: "dist", bundle: true, minify: true, logLevel: "warning" };
-  const forNode = {
-    ...common,
+  const common = { ...COMMON, absWorkingDir: root };
+  const plugins = [keptApart, sharedWidth(root), withoutSubprocesses];
+  const asModule = { ...common, ...FOR_NODE, external: NEVER_LOADED, plugins };
+  const asCommonJs = { ...asModule, define: { "import.meta.url": "__filename" } };
+  writeLicences(root, "cli", [await bundleCommand(root, asCommonJs)]);
+  await build({
+    ...asCommonJs,
+    entryPoints: ["src/worker.ts"],
     outExtension: { ".js": ".cjs" },
-    platform: "node",
-    target: "node20",
-    external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), ...NEVER_LOADED],
-    define: { "import.meta.url": "__filename" },
-  };
-  // Node takes three times as long to start from a module as from CommonJS.
-  const { metafile } = await build({
-    ...forNode,
-    entryPoints: { cli: "src/cli/run.ts", worker: "src/worker.ts" },
     supported: { "dynamic-import": false },
-    plugins: [sharedWidth(root), withoutSubprocesses],
-    metafile: true,
   });
-  writeLicences(root, Object.keys(metafile.inputs));
-
-  // h5wasm is only a module, so the thread that runs it is one too.
-  const hdf5 = { entryPoints: { hdf5: "src/read/hdf5/thread.ts" }, outExtension: { ".js": ".mjs" }, define: {} };
-  await build({ ...forNode, ...hdf5, format: "esm" });
+  await build({
+    ...asModule,
+    entryPoints: { hdf5: "src/read/hdf5/thread.ts" },
+    outExtension: { ".js": ".mjs" },
+    format: "esm",
+  });
 
   const page = [
     { in: "src/output/page/main.ts", out: "page" },

@@ -88,6 +88,6 @@ test("no test gives toMatchObject a bare pattern, which would match anything", (
 });
 
 // One other character makes V8 keep two bytes for each, which doubles the time to parse it. Escape it in its pattern.
-test("the command's bundle is ASCII", () => {
+test("the file that every scan starts from is ASCII", () => {
   expect(readFileSync("dist/cli.cjs", "utf8").match(/.{0,30}[\u0080-\uffff]/g)).toBeNull();
 });
