@@ -1,5 +1,6 @@
 /** The types that values are stored in, and what each container calls them. */
 
+import type { Cast } from "../numerics/casts.js";
 import {
   BF16,
   type Format,
@@ -140,4 +141,9 @@ export function parseDtype(text: string): Dtype {
 
 export function isSixteenBit(name: string): boolean {
   return name === "float16" || name === "bfloat16";
+}
+
+/** A cast with no storage type of its own is written as float32. */
+export function writtenDtype({ format, scaling }: Cast): Dtype {
+  return (scaling ? undefined : dtypeOfFormat(format)) ?? FLOAT32;
 }

@@ -10,8 +10,8 @@ import type { Cast } from "../../numerics/casts.js";
 import { encode, signBit } from "../../numerics/codes.js";
 import { FP32 } from "../../numerics/formats.js";
 import { round } from "../../numerics/rounder.js";
-import { writtenDtype } from "../../output/tensor-files/layout.js";
 import type { Dtype } from "../../tensor/dtypes.js";
+import { writtenDtype } from "../../tensor/dtypes.js";
 import { isStrided } from "../../tensor/values.js";
 
 /** A scaled cast gave a value that float32, in which it is written, cannot hold. */

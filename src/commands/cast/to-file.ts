@@ -14,12 +14,13 @@ import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../..
 import { judgingOf } from "../../options/judging.js";
 import { checkOutputs, writeWhole } from "../../output/atomic.js";
 import type { Container, OutputTensor } from "../../output/tensor-files/containers.js";
-import { isCastable, layOut, type Placed, writtenDtype } from "../../output/tensor-files/layout.js";
+import { isCastable, layOut, type Placed } from "../../output/tensor-files/layout.js";
 import type { Judging } from "../../report/assemble.js";
 import { storedBits, unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { listedNames, listedWithReasons, printable, quoted } from "../../support/text.js";
+import { writtenDtype } from "../../tensor/dtypes.js";
 import { applyPlan } from "./applied-plan.js";
 import { Notes, outputMetadata, withStoredParts } from "./carried.js";
 import { type Choice, type Choices, measureChoices, planAtScaleOne, pooledError } from "./conversion.js";

@@ -3,9 +3,8 @@
 import { layerOf } from "../../model/layers.js";
 import type { Cast } from "../../numerics/casts.js";
 import { isIntegerFormat } from "../../numerics/formats.js";
-import { type Dtype, FLOAT32 } from "../../tensor/dtypes.js";
+import { type Dtype, FLOAT32, writtenDtype } from "../../tensor/dtypes.js";
 import type { Placed } from "../tensor-files/layout.js";
-import { writtenDtype } from "../tensor-files/layout.js";
 import { type Described, INT64, isScaled, type Packing, packingOf, type ScaledCast } from "./packing.js";
 
 /** A tensor of the model, with its cast unless it stays as stored. */

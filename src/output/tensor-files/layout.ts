@@ -2,10 +2,8 @@
 
 import type { FileEntry, Skipped } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
-import type { Cast } from "../../numerics/casts.js";
 import { InputError } from "../../support/errors.js";
 import { grouped, listed, printable, quoted } from "../../support/text.js";
-import { type Dtype, dtypeOfFormat, FLOAT32 } from "../../tensor/dtypes.js";
 import type { Container } from "./containers.js";
 
 export interface Placed {
@@ -58,9 +56,4 @@ export function layOut(
     );
   }
   return { placed: [...placed.values()], notCarried };
-}
-
-/** A cast with no storage type of its own is written as float32. */
-export function writtenDtype({ format, scaling }: Cast): Dtype {
-  return (scaling ? undefined : dtypeOfFormat(format)) ?? FLOAT32;
 }
