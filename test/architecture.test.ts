@@ -64,6 +64,26 @@ test("no file imports itself, through however many others", () => {
   expect(cycles).toEqual([]);
 });
 
+test("only model/ matches the words of a tensor's or a file's name", () => {
+  const words =
+    /\b(weights?|bias|grads?|gradients?|params|optimizer|experts|norm|epochs?|onnx|gguf|ckpt)\b|exp_avg|_proj|lm_head|running_|_orig_mod|state_dict|qweight|tokenizer/;
+  const pattern = /(?<=[=(,[:!&|] ?|return |^\s*)\/(?:\\.|\[(?:\\.|[^\]\n])*\]|[^/\n])+\//gm;
+  const searched =
+    /(?:\.(?:startsWith|endsWith|includes|replace|replaceAll)|RegExp)\(["`][^"`]*|\b(?:name|leaf) [!=]== "[^"]*/g;
+  const matchersIn = (code) => [...(code.match(pattern) ?? []), ...(code.match(searched) ?? [])];
+  const found = sources.flatMap(({ file, code }) =>
+    matchersIn(code).flatMap((matcher) => (words.test(matcher) ? { file, matcher } : [])),
+  );
+  expect(found.length).toBeGreaterThan(20);
+  // A reader knows its container's extensions, and the files that the container is made of.
+  expect(found.filter(({ file }) => !["model", "read"].includes(partOf(file)))).toEqual([]);
+});
+
+test("nothing is decided by the words of a reason, a message or a label", () => {
+  const branching = /\b(reason|message|label|heading)(?: [!=]== "[^"]* |\.(?:startsWith|endsWith|includes)\()/;
+  expect(sources.filter(({ code }) => branching.test(code)).map(({ file }) => file)).toEqual([]);
+});
+
 test("only the command line touches the process or prints", () => {
   expect(
     sources

@@ -1,7 +1,7 @@
 /** Tensors in which a small error is not a small error in the model. */
 
 import { onceForAllLayers } from "../support/fold-names.js";
-import { isOnnxFile } from "./runtimes.js";
+import { isOnnxFile } from "./files.js";
 
 /** Each kind, as a sentence names it. */
 export const CONSTANT_LABELS = {

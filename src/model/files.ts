@@ -55,3 +55,21 @@ export function isHubCopy(path: string): boolean {
 export function isNeverTensors(path: string): boolean {
   return NEVER_TENSORS.test(path);
 }
+
+/** ONNX, llama.cpp, Keras and Flax. */
+export function isOutsidePytorch(file: string): boolean {
+  return /\.(onnx|gguf|keras|h5|hdf5|msgpack)(\.gz)?$/i.test(file);
+}
+
+export function isOnnxFile(file: string): boolean {
+  return /\.onnx(\.gz)?$/i.test(file);
+}
+
+export function isPytorchFile(file: string): boolean {
+  return /\.(pth?|bin|ckpt|tar|distcp|metadata)(\.gz)?$/i.test(file);
+}
+
+/** PyTorch's distributed checkpoint is opened by its `.metadata`, and known by its folder. */
+export function withoutMetadataFile(path: string): string {
+  return path.replace(/(?<=[^./])\/\.metadata$/, "");
+}

@@ -165,3 +165,16 @@ export const CODES_IN = {
 export function isOnnxZeroPoint(name: string): boolean {
   return /zero_?point|[_.]zp$/i.test(name);
 }
+
+/** What a weight that keeps the name of its packed codes would be called once decoded. */
+export function decodedNameOf(name: string): string {
+  return SURE_CODES.test(leafOf(name)) ? `${prefixOf(name)}weight` : name;
+}
+
+/** How a report's `quantised` starts for gpt-oss's scheme. */
+export const GPT_OSS = "gpt-oss";
+
+/** gpt-oss stores its experts as (experts, out, in), and transformers wants a plain tensor's last two axes swapped. */
+export function hasSwappedAxes(name: string, scheme = ""): boolean {
+  return scheme.startsWith(GPT_OSS) && name.endsWith("_proj");
+}

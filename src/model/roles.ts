@@ -61,3 +61,15 @@ export function guessRole({ file, name }: { file: string; name: string }): Role 
 export function isDerivative(name: string): boolean {
   return /\.derivative\b/.test(name);
 }
+
+/** The key under which gradients are saved beside the weights, or the ending that each is given. */
+const GRADIENT_MARK = /^((weight|param)_)?grad(s|ients)?[./]|[./]grad$/;
+
+export function isMarkedGradient(name: string): boolean {
+  return GRADIENT_MARK.test(name);
+}
+
+/** The name of the weight whose gradient it is. */
+export function withoutGradientMark(name: string): string {
+  return name.replace(GRADIENT_MARK, "");
+}

@@ -20,3 +20,13 @@ export function withoutWrappers(name: string): string {
 export function innermostName(name: string): string {
   return withoutWrappers(name).replace(/^(model\.)+/, "");
 }
+
+/** Without the key under which a checkpoint holds its model, as Lightning's, Flax's and BasicSR's do. */
+export function withoutModelKey(name: string): string {
+  return name.replace(/^(\w*state_dict|params|weights|net)[./]/, "");
+}
+
+/** Without what nearly every name of a model starts with, as long as a layer is left. */
+export function withoutCommonStart(name: string): string {
+  return withoutWrappers(name).replace(/^((model|state_dict)\.)+(?=.+\.)/, "");
+}

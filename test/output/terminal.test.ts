@@ -180,3 +180,15 @@ test("a plan by tensor is only for weights, and leaves 8 bits and fewer to plan"
   expect(await textOf(CHECKPOINT)).toContain("Plan by tensor");
   expect(await textOf(CHECKPOINT, "-f", "bf16,mxfp8")).toContain('"precision-scan plan"');
 });
+
+test.each([80, 100])(
+  "at %i columns an answer is three lines at most, and what has no room follows the table",
+  async (columns) => {
+    const blocksOf = async (input) =>
+      (await cli([input], { terminal: { isTTY: true, columns }, env: { NO_COLOR: "1" } })).stdout.split("\n\n");
+    const gradients = await blocksOf("fixtures/samples/char-gpt");
+    for (const [, answer] of [gradients, await blocksOf("fixtures/grads.npy")])
+      expect(answer.split("\n").length).toBeLessThanOrEqual(3);
+    expect(gradients.join(" ").replace(/\s+/g, " ")).toMatch(/overflows above 2\^20.*Not covered: the forward pass\./);
+  },
+);

@@ -1,7 +1,10 @@
 /** Each rule on names holds in every command, since there is only one of it. */
+import { readdirSync, readFileSync } from "node:fs";
+import { extname } from "node:path";
 import { expect, test } from "vitest";
 import { folderWith, npy, safetensors } from "../support/files.js";
 import { cli, findingCodes, noise, scan } from "../support/product.js";
+import { storedTensors } from "../support/writers.js";
 
 test.each([
   ["writer1/grads.npy", "writer2/grads.npy"],
@@ -43,4 +46,33 @@ test.each([
   const { json } = await cli(["cast", input, "--to", "fp16", "-o", `${folder}/out.safetensors`, "--json"]);
   expect(findingCodes(await scan(input)).includes("second-moment-underflow")).toBe(isMoment);
   expect(json.tensors.find((tensor) => tensor.name === name).cast).toBe(isMoment ? null : "fp16");
+});
+
+test("plan pairs a gradient that is named through activation checkpointing", async () => {
+  const matrix = (name, seed) => storedTensors({ [name]: ["F32", [8, 32], noise(256, 1, seed)] });
+  const folder = folderWith({
+    "model.safetensors": matrix("layers.0.fc.weight", 1),
+    "grads.safetensors": matrix("layers.0._checkpoint_wrapped_module.fc.weight", 2),
+  });
+  const { json } = await cli([
+    "plan",
+    `${folder}/model.safetensors`,
+    "--gradients",
+    `${folder}/grads.safetensors`,
+    "--bits",
+    "12",
+    "--json",
+  ]);
+  expect(json.tensors).toMatchObject([{ name: "layers.0.fc.weight", cast: expect.any(String) }]);
+});
+
+test.each(["onnx", "gguf"])("a voice's settings beside its %s model are passed over", async (extension) => {
+  const [model] = readdirSync(`fixtures/containers/${extension}`).filter((file) => file.endsWith(`.${extension}`));
+  const settings = { inference: { noise_scale: 0.667 }, phoneme_id_map: { a: [14], b: [15, 16] } };
+  const folder = folderWith({
+    [`voice.${extension}`]: readFileSync(`fixtures/containers/${extension}/${model}`),
+    [`voice.${extension}.json`]: JSON.stringify(settings),
+  });
+  const { tensors } = await scan(folder);
+  expect(new Set(tensors.map(({ file }) => extname(file)))).toEqual(new Set([`.${extension}`]));
 });

@@ -1,13 +1,12 @@
 /** What goes into a file beside the tensors that are cast: quantised weights that stay so, and the metadata. */
 
 import type { Skipped } from "../../inputs/inputs.js";
+import { isPytorchFile } from "../../model/files.js";
 import { COMFY_METADATA, comfySettings } from "../../model/quantised.js";
 import type { Container } from "../../output/tensor-files/containers.js";
 import type { Placed } from "../../output/tensor-files/layout.js";
 import { METADATA_KEY } from "../../read/safetensors.js";
 import { isRecord } from "../../support/collections.js";
-
-const PYTORCH_FILE = /\.(pth?|bin|ckpt|tar|distcp|metadata)(\.gz)?$/i;
 
 /** The lone numbers and strings that an input has among its tensors. Only safetensors' own metadata is carried. */
 export class Notes {
@@ -55,7 +54,7 @@ export function outputMetadata(
 ): Map<string, string> {
   const output = new Map(metadata);
   // Some versions of transformers load no file without it.
-  if (!output.has("format") && placed.some(({ member }) => PYTORCH_FILE.test(member.file))) output.set("format", "pt");
+  if (!output.has("format") && placed.some(({ member }) => isPytorchFile(member.file))) output.set("format", "pt");
   const settings = comfySettings(output.get(COMFY_METADATA));
   if (!isRecord(settings?.layers) || !placed.some(isQuantised)) return output;
   const cast = new Set(placed.filter(isCast).map(({ name }) => name));

@@ -1,6 +1,7 @@
 /** What would keep a checkpoint from loading as the model that it was. */
 
 import type { HeldTensor } from "../../inputs/open-tensors.js";
+import { hasSwappedAxes } from "../../model/quantised.js";
 import { castLabel } from "../../numerics/casts.js";
 import type { LinearLayer } from "../../output/checkpoint/linear-layers.js";
 import { unverified } from "../../output/checkpoint/loading.js";
@@ -12,7 +13,6 @@ import { InputError } from "../../support/errors.js";
 import { byteSize, counted, listed, quoted } from "../../support/text.js";
 import { denseBytes } from "../../tensor/dense.js";
 import { countOf, hasCodes, quantisationOf } from "../../tensor/values.js";
-import { hasSwappedAxes } from "./warnings.js";
 
 export function refuseMixedSchemes(tensors: HeldTensor[], casts: Casts): void {
   const staying = tensors.find((tensor) => hasCodes(tensor.values) && !casts.has(tensor));

@@ -109,14 +109,13 @@ function notesOf(result: CastResult, most: number): string[] {
   const { tensors, notCarried } = result;
   const degraded = tensors.filter(({ verdict }) => verdict === "degraded");
   const aliases = tensors.filter(({ aliasOf }) => aliasOf !== undefined);
-  const left = notCarried.toSorted((a, b) => Number(a.reason === "not a tensor") - Number(b.reason === "not a tensor"));
   const constants = tensors.filter(({ name, cast }) => cast === null && constantKind(name));
   const notes = checkpointNotes(result, most);
   if (constants.length > 0) notes.push(`Constants stay as stored: ${listedNames(constants)}.`);
   if (degraded.length > 0) notes.push(`Degraded: ${listedNames(degraded)}. A scan shows why.`);
   notes.push(...storageNotes(result));
   if (aliases.length > 0) notes.push(`Tied tensors are written as copies: ${listedNames(aliases)}.`);
-  if (left.length > 0) notes.push(`Not carried over: ${listedWithReasons(left, most)}.`);
+  if (notCarried.length > 0) notes.push(`Not carried over: ${listedWithReasons(notCarried, most)}.`);
   return notes;
 }
 

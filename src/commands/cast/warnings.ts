@@ -3,6 +3,7 @@
 import type { Skipped } from "../../inputs/inputs.js";
 import { CONSTANT_LABELS, constantKind } from "../../model/constants.js";
 import { secondMomentOf } from "../../model/optimizer.js";
+import { hasSwappedAxes } from "../../model/quantised.js";
 import { guessRole } from "../../model/roles.js";
 import { FP32 } from "../../numerics/formats.js";
 import { keepsInf, round } from "../../numerics/rounder.js";
@@ -21,10 +22,6 @@ interface Rule {
 }
 
 const IF_A_MASK = "If that is a mask, keep it as stored with --exclude.";
-
-export function hasSwappedAxes(name: string, quantised = ""): boolean {
-  return quantised.startsWith("gpt-oss") && name.endsWith("_proj");
-}
 
 /** Adam divides by their root, so a step from one that became zero is thousands of times too long. */
 export function losesSecondMoments({ cast, measured }: Choice): boolean {

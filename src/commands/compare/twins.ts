@@ -5,6 +5,7 @@ import type { Filter } from "../../inputs/filter.js";
 import { type FileEntry, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
+import { decodedNameOf } from "../../model/quantised.js";
 import { unreadAmong } from "../../report/coverage.js";
 
 export interface TensorPair {
@@ -20,7 +21,7 @@ export interface Twins {
 
 /** A packed weight that cannot be decoded keeps the name of its codes. */
 function asWeight(skip: Skipped): Skipped {
-  return { ...skip, name: skip.name.replace(/(?<=^|\.)(qweight|weight_packed)$/, "weight") };
+  return { ...skip, name: decodedNameOf(skip.name) };
 }
 
 /** Without those that the other input has, and that could not be read there: they count as unread. */

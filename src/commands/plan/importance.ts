@@ -5,6 +5,8 @@ import { underEveryName } from "../../inputs/aliases.js";
 import type { FileEntry } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
+import { isMarkedGradient, withoutGradientMark } from "../../model/roles.js";
+import { withoutModelKey } from "../../model/wrappers.js";
 import { greatest, groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { listedNames, printable, quoted, shapeText } from "../../support/text.js";
@@ -30,15 +32,6 @@ export const HOW_TO_SAVE_GRADIENTS = [
   '  model.save_pretrained("gradients", state_dict=gradients)',
 ].join("\n");
 
-/** The key under which gradients are saved beside the weights, or the ending that each is given. */
-const GRADIENT_MARK = /^((weight|param)_)?grad(s|ients)?[./]|[./]grad$/;
-/** The key under which a checkpoint holds its model, if it is not a wrapper's name. */
-const MODEL_KEY = /^(\w*state_dict|params|weights|net)[./]/;
-
-export function isMarkedGradient({ name }: FileEntry): boolean {
-  return GRADIENT_MARK.test(name);
-}
-
 function checkShape(weight: HeldTensor, weighting: HeldTensor): void {
   const { values } = weighting;
   if (sameShape(values.shape, weight.values.shape) && countOf(values) === countOf(weight.values)) return;
@@ -50,14 +43,14 @@ function checkShape(weight: HeldTensor, weighting: HeldTensor): void {
 
 /** Each weight's gradient in one file. */
 function gradientsIn(entries: FileEntry[], weightEntries: readonly FileEntry[]): Map<HeldTensor, HeldTensor> {
-  const marked = entries.filter(isMarkedGradient);
+  const marked = entries.filter(({ name }) => isMarkedGradient(name));
   const gradients = underEveryName(marked.length > 0 ? marked : entries).map((gradient) => ({
     ...gradient,
-    name: gradient.name.replace(GRADIENT_MARK, "").replace(MODEL_KEY, ""),
+    name: withoutModelKey(withoutGradientMark(gradient.name)),
   }));
   const weights = underEveryName(weightEntries).map((weight) => ({
     ...weight,
-    name: weight.name.replace(MODEL_KEY, ""),
+    name: withoutModelKey(weight.name),
   }));
   return new Map(
     [...matchTensors(weights, gradients)].map(([weight, gradient]) => [weight.original, gradient.original]),

@@ -48,7 +48,7 @@ function bitsOf(values: Values, cast: Cast): number {
 
 export function refuseNothingToPlan(scope: Scope): void {
   if (scope.planned().length > 0) return;
-  const isUnreached = [...scope.kept.values()].some((reason) => reason.endsWith("-gradient"));
+  const isUnreached = [...scope.kept.values()].some((reason) => reason === "no-gradient" || reason === "zero-gradient");
   throw new InputError(
     `nothing to plan: every tensor stays as stored. Why: ${talliedReasons(scope.kept.values())}.\n` +
       (isUnreached ? HOW_TO_SAVE_GRADIENTS : "Only tensors of two or more axes are planned."),

@@ -4,6 +4,7 @@ import { type Filter, filterOf } from "../../inputs/filter.js";
 import { type FileEntry, Inputs, type ReadOptions, skippedAmong } from "../../inputs/inputs.js";
 import { type Holder, holding, isTensor } from "../../inputs/open-tensors.js";
 import { isOptimizerState } from "../../model/optimizer.js";
+import { isMarkedGradient } from "../../model/roles.js";
 import {
   type CastOptions,
   castsOf,
@@ -27,13 +28,7 @@ import { packageVersion } from "../../support/package.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { listed, printable, quoted } from "../../support/text.js";
 import { CheckpointTarget } from "./checkpoint-target.js";
-import {
-  fromGradients,
-  fromSecondMoments,
-  HOW_TO_SAVE_GRADIENTS,
-  type Importances,
-  isMarkedGradient,
-} from "./importance.js";
+import { fromGradients, fromSecondMoments, HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
 import { makePlan, type Request, refuseNothingToPlan, tooFewBits } from "./plan.js";
 import { PLAN_TARGETS, type Plan, type PlanTarget } from "./schema.js";
 import { Scope } from "./scope.js";
@@ -114,7 +109,9 @@ export async function plan(paths: string[], options: PlanOptions, { stdin, onPro
 
   return holding(async (holder) => {
     const checkpoint = await readCheckpoint(paths, holder, reading);
-    const entries = checkpoint.entries.filter((entry) => !isOptimizerState(entry.name) && !isMarkedGradient(entry));
+    const entries = checkpoint.entries.filter(
+      (entry) => !isOptimizerState(entry.name) && !isMarkedGradient(entry.name),
+    );
     if (!entries.some(isTensor)) throw holder.inputs[0].nothingToScan(skippedAmong(checkpoint.entries));
     if (target) refuseUnread(entries);
     refuseRepeatedNames(entries.filter(isTensor).filter(({ name }) => filter.selects(name)));

@@ -1,6 +1,8 @@
 /** What the terminal, Markdown and HTML all say of a plan. */
 
 import { posix } from "node:path";
+import { layerOf } from "../../model/layers.js";
+import { withoutCommonStart } from "../../model/wrappers.js";
 import { castLabel } from "../../numerics/casts.js";
 import { groupBy } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
@@ -45,7 +47,7 @@ export function timesText(times: number): string {
 
 /** Without what nearly every name has, so that a narrow table keeps what tells them apart. */
 export function shortName({ name }: PlannedTensor): string {
-  return name.replace(/^((model|module|_orig_mod|state_dict)\.)+(?=.+\.)/, "").replace(/\.weight$/, "");
+  return layerOf({ name: withoutCommonStart(name) });
 }
 
 /** The cast that the shares of damage are measured in. */

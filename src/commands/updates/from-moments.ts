@@ -4,6 +4,7 @@ import { adamStateOf, type Checkpoint, type Search, weightsAmong } from "../../i
 import type { AdamState } from "../../inputs/adam/optimizer.js";
 import type { Filter } from "../../inputs/filter.js";
 import { type FileEntry, type Skipped, skippedAmong } from "../../inputs/inputs.js";
+import { isStepCounter } from "../../model/bookkeeping.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
 import { listed, listedNames, printable, quoted } from "../../support/text.js";
@@ -58,7 +59,9 @@ function unrecordedIn(states: AdamState[]): string[] {
 }
 
 function skippedIn(entries: readonly FileEntry[], filter: Filter): Skipped[] {
-  return skippedAmong(entries).filter(({ name, reason }) => filter.selects(name) && reason !== "step counter");
+  return skippedAmong(entries).filter(
+    ({ name, code }) => filter.selects(name) && !(code === "bookkeeping" && isStepCounter(name)),
+  );
 }
 
 export function noStateError({ path, contents }: Checkpoint, filter: Filter): InputError {

@@ -1,5 +1,6 @@
 /** Finds the weight that each part of an optimizer's state belongs to. Each way gives the pairs, or why it cannot. */
 
+import { isRunningStatistic } from "../../model/parameters.js";
 import { withoutWrappers } from "../../model/wrappers.js";
 import { groupBy } from "../../support/collections.js";
 import { quoted, shapeText } from "../../support/text.js";
@@ -8,8 +9,6 @@ import type { HeldTensor } from "../open-tensors.js";
 import type { AdamState, Parameter } from "./optimizer.js";
 import { ambiguousAmong, pairByUsualOrder } from "./usual-order.js";
 
-/** Buffers that have their layer's shape, and so would pass for its weight. */
-const BUFFER = /(^|\.)running_(mean|var)$/;
 const ORDER_LOST = "safetensors does not keep the order of the parameters";
 
 type Pairs = Map<Parameter, HeldTensor> | string;
@@ -122,7 +121,7 @@ function pairingOf(pairs: Pairs, ambiguous?: Set<HeldTensor>): StatePairing | st
 export function pairWithWeights(groups: Parameter[][], weights: HeldTensor[]): StatePairing | string {
   const parameters = groups.flat().filter(({ state }) => state);
   if (parameters.every(({ name }) => name !== undefined)) return pairingOf(pairByName(parameters, weights));
-  const learned = weights.filter(({ name }) => !BUFFER.test(name));
+  const learned = weights.filter(({ name }) => !isRunningStatistic(name));
   const unordered = learned.filter((weight) => weight.unordered);
   if (unordered.length === 0) return pairingOf(pairByOrder(groups, learned));
   const pairs = pairByShape(parameters, learned);

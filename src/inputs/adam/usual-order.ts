@@ -4,35 +4,17 @@
  * Only siblings of the same shapes are ordered by their names.
  */
 
+import { biasBeside, isBias, isSparedDecay } from "../../model/parameters.js";
+import { hasUsualPlace, usualRank, withoutNumbers } from "../../model/usual-order.js";
 import { groupBy } from "../../support/collections.js";
 import { quoted } from "../../support/text.js";
 import type { HeldTensor } from "../open-tensors.js";
 import type { Parameter } from "./optimizer.js";
 
-/** The order in which transformers and PEFT define sibling modules. A number in a name is written as #. */
-const USUAL_ORDER = `
-  shared embed_tokens word_embeddings wte embeddings embed_in embed_positions position_embeddings wpe token_type_embeddings
-  encoder decoder transformer model gpt_neox bert roberta text_model vision_model
-  ln_# norm# layer_norm# layernorm_before self_attn attention attn self SelfAttention self_attn_layer_norm encoder_attn EncDecAttention crossattention
-  encoder_attn_layer_norm intermediate
-  q_proj query query_proj q_lin q k_proj key key_proj k_lin k v_proj value value_proj v_lin v
-  o_proj out_proj out_lin o output dense q_norm k_norm
-  mlp gate_proj up_proj wi_# w# down_proj wo fc# lora_A lora_B
-  input_layernorm post_attention_layernorm pre_feedforward_layernorm post_feedforward_layernorm LayerNorm
-  lm_head embed_out weight bias`
-  .trim()
-  .split(/\s+/);
-
-/** BART's attention, which OPT, CLIP, Whisper and others took over, has `out_proj` and defines its query third. */
-const WITH_OUT_PROJ = ["k_proj", "v_proj", "q_proj", "out_proj"];
-
-/** What Trainer spares weight decay: by name, and by the class of the layer, for which `ln` stands here. */
-const NO_DECAY = /bias|layer_?norm|rmsnorm|(^|[._])(norm\d*|ln(_\w+)?)(\.|$)/i;
-
 /** Each way in which two groups are usually made tells the weights of the second. */
 const SPLITS: ((weight: HeldTensor) => boolean)[] = [
-  ({ name }) => NO_DECAY.test(name),
-  ({ name, values }) => name.includes("bias") || values.shape.length < 2,
+  ({ name }) => isSparedDecay(name),
+  ({ name, values }) => isBias(name) || values.shape.length < 2,
   ({ values }) => values.shape.length < 2,
 ];
 
@@ -48,15 +30,6 @@ interface Module {
   weights: HeldTensor[][];
 }
 
-function rankOf(word: string, siblings: string[]): number {
-  if (siblings.includes("out_proj") && WITH_OUT_PROJ.includes(word))
-    return USUAL_ORDER.indexOf("q_proj") + WITH_OUT_PROJ.indexOf(word);
-  const rank = USUAL_ORDER.indexOf(word.replace(/\d+/g, "#"));
-  if (rank >= 0) return rank;
-  // A norm most often comes after its layers.
-  return word.includes("norm") ? USUAL_ORDER.indexOf("LayerNorm") : USUAL_ORDER.indexOf("input_layernorm") - 0.5;
-}
-
 function moduleOf(parts: string[], weights: HeldTensor[][]): Module {
   const wordOf = ({ name }: HeldTensor): string => name.split(".")[parts.length] ?? "";
   const byWord = weights.map((group) => groupBy(group, wordOf));
@@ -64,7 +37,7 @@ function moduleOf(parts: string[], weights: HeldTensor[][]): Module {
   const weightsUnder = (word: string): HeldTensor[][] => byWord.map((group) => group.get(word) ?? []);
   const isWeight = words.length === 1 && words[0] === "";
   const children = (isWeight ? [] : words)
-    .map((word) => ({ word, rank: rankOf(word, words) }))
+    .map((word) => ({ word, rank: usualRank(word, words) }))
     .sort((left, right) => left.rank - right.rank || left.word.localeCompare(right.word, "en", { numeric: true }))
     .map(({ word }) => moduleOf([...parts, word], weightsUnder(word)));
   return { word: parts.at(-1) ?? "", path: parts.join("."), children, weights };
@@ -79,8 +52,8 @@ function doubtIn({ children }: Module): string | undefined {
       .sort()
       .join();
   for (const [matrices, alike] of groupBy(children, matricesOf)) {
-    const words = [...groupBy(alike, ({ word }) => word.replace(/\d+/g, "#"))];
-    if (matrices === "" || words.length < 2 || words.every(([word]) => USUAL_ORDER.includes(word))) continue;
+    const words = [...groupBy(alike, ({ word }) => withoutNumbers(word))];
+    if (matrices === "" || words.length < 2 || words.every(([word]) => hasUsualPlace(word))) continue;
     const [one, other] = words.map(([, [{ path }]]) => quoted(path));
     return `${one} and ${other} have the same shapes, and no usual order`;
   }
@@ -155,7 +128,7 @@ export function pairByUsualOrder(allGroups: Parameter[][], weights: HeldTensor[]
 export function ambiguousAmong(groups: Parameter[][], pairs: Map<Parameter, HeldTensor>): Set<HeldTensor> {
   const isMatrix = ({ values }: HeldTensor): boolean => values.shape.length > 1;
   const isBiasOf = (vector: HeldTensor, previous: HeldTensor | undefined): boolean =>
-    previous !== undefined && isMatrix(previous) && vector.name === previous.name.replace(/weight$/, "bias");
+    previous !== undefined && isMatrix(previous) && vector.name === biasBeside(previous.name);
   const loose = groups.flatMap((group) => {
     const weights = group.flatMap((parameter) => pairs.get(parameter) ?? []);
     return weights.filter((weight, index) => !isMatrix(weight) && !isBiasOf(weight, weights[index - 1]));

@@ -1,6 +1,6 @@
 /** How each library stores a quantised weight, and the `Scaled` values that follow from it. */
 
-import { packingOf, partName, scaleNamesOf } from "../../model/quantised.js";
+import { GPT_OSS, packingOf, partName, scaleNamesOf } from "../../model/quantised.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { FP8_E4M3 } from "../../numerics/formats.js";
 import { shapeText } from "../../support/text.js";
@@ -22,7 +22,7 @@ const LIBRARIES = {
   compressedTensors: "compressed-tensors",
   comfy: "ComfyUI",
   deepseek: "DeepSeek",
-  gptOss: "gpt-oss",
+  gptOss: GPT_OSS,
   modelOpt: "ModelOpt",
   unknown: "scaled",
 };

@@ -3,6 +3,7 @@
 import { type FileEntry, skippedAmong } from "../../inputs/inputs.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { isExpert } from "../../model/layers.js";
+import { isLayerWeight } from "../../model/parameters.js";
 import { type Cast, castLabel } from "../../numerics/casts.js";
 import { FP8_E4M3, isIntegerFormat } from "../../numerics/formats.js";
 import { isPerRow, isPerTensor } from "../../numerics/scaling.js";
@@ -45,7 +46,7 @@ export function suitsExperts(architecture: Architecture | undefined, cast: Cast)
 
 /** It takes one scheme for all of them, and assumes that they are packed if anything is. */
 function refuseExperts(architecture: Architecture, tensors: readonly HeldTensor[], casts: Casts): void {
-  const count = tensors.filter(({ name }) => isExpert(name) && name.endsWith(".weight")).length;
+  const count = tensors.filter(({ name }) => isExpert(name) && isLayerWeight(name)).length;
   if (count === 0) return;
   const packed = [...casts].filter(([{ name }, { scaling }]) => scaling && isExpert(name));
   const schemes = schemesOf(packed.map(([, cast]) => cast));

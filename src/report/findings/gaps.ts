@@ -1,6 +1,6 @@
 /** What the input cannot show. An answer gives these in one line on what was covered. */
 
-import { isOutsidePytorch } from "../../model/runtimes.js";
+import { isOutsidePytorch } from "../../model/files.js";
 import type { Tensor } from "../schema.js";
 import type { Rule } from "../wording.js";
 

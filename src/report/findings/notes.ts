@@ -6,7 +6,7 @@ import { onlyPrunes } from "../../model/quantised.js";
 import { castLabel } from "../../numerics/casts.js";
 import { isPerTensor } from "../../numerics/scaling.js";
 import { counted, listed } from "../../support/text.js";
-import { isSixteenBit } from "../../tensor/dtypes.js";
+import { findDtype, isInteger, isSixteenBit } from "../../tensor/dtypes.js";
 import type { Assessment } from "../assessment.js";
 import { storedBits } from "../coverage.js";
 import type { Tensor } from "../schema.js";
@@ -24,10 +24,15 @@ function updatesHint({ tensors, secondMoments: [moment], roles, hasGradients }: 
   return `: "precision-scan updates${secondMomentOf(moment.name, true) === "optax" ? " --lr RATE" : ""}" counts them`;
 }
 
+function isIntegerType(name: string): boolean {
+  const dtype = findDtype("name", name);
+  return dtype !== undefined && isInteger(dtype);
+}
+
 /** The scheme or the dtype that has rounded a tensor's values. Pruning saves bits, and rounds nothing. */
 function narrowTypeOf({ dtype, count, quantised }: Tensor): string | undefined {
   if (quantised && !onlyPrunes(quantised)) return quantised;
-  return storedBits({ dtype, count }) <= 16 && /float|complex/.test(dtype) ? dtype : undefined;
+  return storedBits({ dtype, count }) <= 16 && !isIntegerType(dtype) ? dtype : undefined;
 }
 
 function storedNarrow(tensors: Tensor[]): string | undefined {
@@ -41,7 +46,7 @@ function storedNarrow(tensors: Tensor[]): string | undefined {
 /** Many values over many octaves do not all lie on a narrow grid by chance, unless they are what a cancellation left. */
 function onNarrowGrid(tensors: Tensor[], { casts, negligible }: Assessment): string | undefined {
   const isVaried = (tensor: Tensor): boolean =>
-    !tensor.dtype.includes("int") &&
+    !isIntegerType(tensor.dtype) &&
     tensor.nonzero >= 32 &&
     Object.keys(tensor.histogram).length >= 4 &&
     !negligible.has(tensor);

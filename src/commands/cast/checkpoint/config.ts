@@ -11,6 +11,7 @@ import {
   renamedTo,
   templateOf,
 } from "../../../model/layers.js";
+import { isLayerWeight } from "../../../model/parameters.js";
 import type { ModelFolder } from "../../../output/checkpoint/model-folder.js";
 import { formatNameOf, settingsOf } from "../../../output/checkpoint/packing.js";
 import type { Architecture } from "../../../output/checkpoint/table-row.js";
@@ -35,7 +36,7 @@ function schemeKey({ cast }: PackedEntry): string {
 /** A target is matched with a layer's name in the loaded model, which is not always its name in the file. */
 function targetsOf(group: PackedEntry[], { entries, architecture }: Contents): string[] {
   const { prefix, renamed = {} } = architecture ?? {};
-  const experts = entries.filter(({ name }) => isExpert(name) && name.endsWith(".weight"));
+  const experts = entries.filter(({ name }) => isExpert(name) && isLayerWeight(name));
   const own = new Set<Written>(group);
   const hasAllExperts = experts.length > 0 && experts.every((entry) => own.has(entry));
   const renamings = new Map(Object.entries(renamed));
@@ -62,7 +63,7 @@ function quantizationConfig(contents: Contents): object | undefined {
   if (groups.length === 0) return undefined;
   // SGLang wants every linear layer to be a target or ignored.
   const plain = entries.filter(
-    (entry) => !isPacked(entry) && entry.name.endsWith(".weight") && entry.member.values.shape.length === 2,
+    (entry) => !isPacked(entry) && isLayerWeight(entry.name) && entry.member.values.shape.length === 2,
   );
   const formats = new Set(groups.map(({ format }) => format));
   return {

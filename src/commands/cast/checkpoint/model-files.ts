@@ -5,43 +5,23 @@ import { basename, dirname, join, posix, relative, resolve, sep } from "node:pat
 import { statOf } from "../../../bytes/files.js";
 import { parsePythonJson } from "../../../bytes/json-document.js";
 import type { Skipped } from "../../../inputs/inputs.js";
+import { CONFIG_FILES } from "../../../model/files.js";
+import {
+  HUB_BLOBS,
+  MODULE_FILES,
+  OWN_FILES,
+  OWN_FOLDERS,
+  PICKLED_WEIGHTS,
+  SETTINGS,
+} from "../../../model/own-files.js";
 import { CONFIG_FILE, type ModelFolder, readText } from "../../../output/checkpoint/model-folder.js";
 import { isRecord } from "../../../support/collections.js";
 import { attempt } from "../../../support/errors.js";
 import { byCodePoint, printable } from "../../../support/text.js";
 import { filesNamedByCode, filesOfClasses } from "./remote-code.js";
 
-const TOKENIZER_FILES = [
-  /^(tokenizer|tokenizer_config|special_tokens_map|added_tokens|tekken)\.json$/,
-  /^(vocab(-src|-tgt)?\.json|(target|entity)_vocab\.json|vocab\.txt|merges\.txt|bpe\.codes|dict\.txt)$/,
-  /^(tokenizer|spiece|spm|spm_char|sentencepiece(\.bpe)?|tiktoken)\.model(\.v\d\w*)?$|\.(spm|tiktoken)$/,
-  /^(normalizer|emoji|byte_maps|word_shape|word_pronunciation|alphabet)\.json$|^prophetnet\.tokenizer$/,
-  /^chat_template\.(jinja|json)$/,
-];
-/** These may name classes of remote code. */
-const SETTINGS = /^((tokenizer|(video_)?preprocessor|processor|audio_tokenizer|generation)_)?config\.json$/;
-const SENTENCE_SETTINGS = /^(modules|config_sentence_transformers|sentence_[\w-]+_config)\.json$/;
-const PAPERS =
-  /^(README|COPYING|NOTICE|USE_POLICY|(MODEL_)?LICEN[CS]E([-_.](MODEL|CODE|WEIGHTS|MIT|APACHE))?)(\.(md|txt|rst|pdf))?$/i;
-const OWN_FILES = [...TOKENIZER_FILES, SETTINGS, SENTENCE_SETTINGS, PAPERS];
-
-/** What a module of sentence-transformers saves. */
-const MODULE_FILES = [...OWN_FILES, /_config\.json$/, /^model(-\d+-of-\d+)?\.safetensors(\.index\.json)?$/];
-const PICKLED_WEIGHTS = /^pytorch_model(-\d+-of-\d+)?\.bin(\.index\.json)?$/;
-
-/** The sub-folders that transformers reads, and what it reads in each. */
-const OWN_FOLDERS: [RegExp, RegExp[]][] = [
-  [/^additional_chat_templates$/, [/\.jinja$/]],
-  // A processor's second tokenizer, such as InstructBLIP's.
-  [/^\w+_tokenizer$/, TOKENIZER_FILES],
-  // Wav2Vec2's decoder.
-  [/^language_model$/, [/^(attrs\.json|unigrams\.txt)$|\.(arpa|bin|binary)$/]],
-  [/^custom_generate$/, [/^(generate\.py|requirements\.txt)$/]],
-];
-
 /** These describe the weights that are being replaced. */
-const REWRITTEN = [CONFIG_FILE, "hf_quant_config.json"];
-const HUB_BLOBS = /[\\/]models--[^\\/]+[\\/]blobs$/;
+const REWRITTEN = Object.values(CONFIG_FILES);
 
 function namesIn(folder: string): string[] {
   return attempt(`read the folder ${printable(folder)}`, () => readdirSync(folder)).sort(byCodePoint);

@@ -3,6 +3,7 @@
 import { posix } from "node:path";
 import type { Place } from "../../../inputs/matching.js";
 import type { CastStats } from "../../../measure/stats.js";
+import { withoutMetadataFile } from "../../../model/files.js";
 import { guessRole, ROLES } from "../../../model/roles.js";
 import { castLabel } from "../../../numerics/casts.js";
 import type { Assessed } from "../../../report/assemble.js";
@@ -25,9 +26,7 @@ import {
 import { tensorNoun } from "./verdict.js";
 
 function baseName(file: string): string {
-  if (file === "-") return "stdin";
-  // A distributed checkpoint is known by its folder.
-  return posix.basename(file.replace(/(?<=[^./])\/\.metadata$/, ""));
+  return file === "-" ? "stdin" : posix.basename(withoutMetadataFile(file));
 }
 
 /** "a (3), b (1)", the commonest first. */
