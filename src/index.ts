@@ -5,7 +5,6 @@ import { parseCast } from "./numerics/casts.js";
 import { round } from "./numerics/rounder.js";
 import { refuseScaled } from "./options/common.js";
 import { checkOptions, type Input, type ScanOptions } from "./options/library.js";
-import type { ScanOptions as CommandOptions } from "./options/scan.js";
 import type { Report } from "./report/schema.js";
 import { InputError } from "./support/errors.js";
 
@@ -13,17 +12,12 @@ export { reportSchema } from "./report/schema.js";
 export type { Input, Report, ScanOptions };
 export { InputError };
 
-/** Fails to compile, naming the option, if the command has one that the library does not check. */
-type AllChecked<Unchecked extends never> = Unchecked;
-type Checked = Omit<ScanOptions, AllChecked<Exclude<keyof CommandOptions, keyof ScanOptions>>>;
-
 /**
  * Scans files, folders, globs or arrays in memory. A failed gate is in `report.gate`.
  * Rejects with an `InputError` for unusable input or options.
  */
 export async function scan(inputs: Input | readonly Input[], options: ScanOptions = {}): Promise<Report> {
-  const checked: Checked = checkOptions(options);
-  return (await scanCommand([inputs].flat(), checked)).report;
+  return (await scanCommand([inputs].flat(), checkOptions(options))).report;
 }
 
 /** The function that rounds one number as the cast does, such as `rounder("bf16:toward-zero")`. */

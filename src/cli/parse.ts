@@ -11,7 +11,7 @@ import { packageVersion } from "../support/package.js";
 import { nearest } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
 
-export type Parsed = { spec: CommandSpec; args: string[]; options: OptionValues } | { text: string; isUsage: boolean };
+type Parsed = { spec: CommandSpec; args: string[]; options: OptionValues } | { text: string; isUsage: boolean };
 
 const NAME = "precision-scan";
 const DESCRIPTION = "What happens to your gradients and weights in FP16, BF16, TF32 and narrower formats.";
@@ -70,7 +70,7 @@ export function parse(words: string[], width: number): Parsed {
     .version(packageVersion(), "-V, --version", "show the version");
 
   const guard = (word: string): string =>
-    spec.name === "explain" && word[0] === "-" && parseNumber(word) !== undefined ? NOT_A_FLAG + word : word;
+    spec.takesNumbers && word[0] === "-" && parseNumber(word) !== undefined ? NOT_A_FLAG + word : word;
   try {
     command.parse(rest.map(guard), { from: "user" });
   } catch (error) {

@@ -1,8 +1,9 @@
-/** What the command line knows of a command. Its code loads only when it runs, but for the scan's. */
+/** What the command line knows of a command, and gets back from it. Only the scan's code loads before it runs. */
 
 import type { Option, OptionValues } from "commander";
 import type { Surroundings } from "../options/common.js";
-import type { Style } from "../output/terminal/layout.js";
+import { type Style, sections } from "../output/terminal/layout.js";
+import { gateLines, mostListed, terminalOf, type View, type ViewOf } from "../output/view.js";
 import type { Parent } from "../program/program.js";
 import type { Warning } from "../support/errors.js";
 
@@ -19,8 +20,21 @@ export interface Outcome {
 export interface CommandSpec {
   name: string;
   arguments: [syntax: string, description: string][];
+  /** Whether an argument may be a negative number, which would pass for a flag. */
+  takesNumbers?: boolean;
   summary: string;
   flags(): Option[][];
   examples: string[];
   run(args: string[], options: OptionValues, surroundings: Surroundings & { parent: Parent }): Promise<Outcome>;
+}
+
+type Result = Outcome["data"] & { gate?: { passed: boolean } | null };
+
+export function outcomeOf<Own extends Result>(data: Own, viewOf: ViewOf<Own>): Outcome {
+  const viewIn = (style: Style): View => viewOf(data, mostListed(style));
+  return {
+    data,
+    render: (style) => terminalOf(viewIn(style), style),
+    failure: data.gate?.passed === false ? (style) => sections(gateLines(viewIn(style), style)) : undefined,
+  };
 }

@@ -1,4 +1,4 @@
-/** The options that commands share, and their checking. They have the flags' names, in camelCase. */
+/** Reads the options that commands share. `library.ts` states their types, once for flags and library. */
 
 import type { Stdin } from "../bytes/files.js";
 import type { ReadOptions } from "../inputs/inputs.js";
@@ -9,62 +9,17 @@ import {
   lookalikeWarning,
   parseCasts,
   ROUNDINGS,
-  type Rounding,
 } from "../numerics/casts.js";
 import { isIntegerFormat } from "../numerics/formats.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
 import { parseDtype } from "../tensor/dtypes.js";
+import type { ScanOptions } from "./library.js";
 import { parseShape, parseWhole } from "./quantities.js";
 
-type OneOrMore = string | readonly string[];
-/** 0.005 or "0.5%". */
-type Share = number | string;
-
-export interface CastOptions {
-  /** Casts such as "fp16" or "fp8-e4m3:per-tensor". The default is fp16, bf16 and tf32. */
-  formats?: OneOrMore;
-  rounding?: Rounding;
-  ftz?: boolean;
-  saturate?: boolean;
-}
-
-export interface InputOptions {
-  /** Globs on tensor names. */
-  include?: OneOrMore;
-  exclude?: OneOrMore;
-  /** The type of a raw dump, or of bits that were saved as integers or void. */
-  dtype?: string;
-  shape?: string | readonly number[];
-  offset?: number | string;
-  /** Gives a quantised safetensors file's codes and scales, and not the weights that they stand for. */
-  asStored?: boolean;
-}
-
-export interface JudgingOptions {
-  /** Each is `[<glob>=]<role>`. */
-  role?: OneOrMore;
-  /** The L2 error that the advice may spend. */
-  budget?: Share;
-  check?: boolean;
-  maxOverflow?: Share;
-  maxUnderflow?: Share;
-  maxSubnormal?: Share;
-  maxL2Error?: Share;
-  /** Octaves below overflow. */
-  minHeadroom?: number | string;
-  /** Lets data that could not be read pass a gate. */
-  allowUnread?: boolean;
-  /** Fails on a tensor that only the baseline has. */
-  failOnMissing?: boolean;
-  /** The path of a config file. */
-  config?: string;
-  /** The path of a saved report. */
-  baseline?: string;
-  /** Files to write: .json, .html, .md, .xml or .csv. */
-  output?: OneOrMore;
-}
+/** A command reads those that its flags give. */
+export type Options = ScanOptions;
 
 /** What only the command line supplies. */
 export interface Surroundings {
@@ -72,11 +27,11 @@ export interface Surroundings {
   onProgress?(done: number, total: number): void;
 }
 
-export function listOf(value: OneOrMore | undefined): string[] {
+export function listOf(value: string | readonly string[] | undefined): string[] {
   return value === undefined ? [] : [value].flat();
 }
 
-export function behaviourOf({ rounding, ftz, saturate }: CastOptions): Partial<Behaviour> {
+export function behaviourOf({ rounding, ftz, saturate }: Pick<Options, keyof Behaviour>): Partial<Behaviour> {
   const known = ROUNDINGS.find((name) => name === rounding?.toLowerCase());
   if (rounding === undefined || known) return { rounding: known, ftz, saturate };
   throw new InputError(
@@ -84,7 +39,7 @@ export function behaviourOf({ rounding, ftz, saturate }: CastOptions): Partial<B
   );
 }
 
-export function castsOf(options: CastOptions, defaults: readonly string[] = DEFAULT_CASTS): Cast[] {
+export function castsOf(options: Options, defaults: readonly string[] = DEFAULT_CASTS): Cast[] {
   return parseCasts(options.formats ?? defaults, behaviourOf(options));
 }
 
@@ -94,12 +49,12 @@ export function castWarnings(casts: readonly Cast[]): Warning[] {
     .map((message) => ({ file: null, code: "ieee-layout", message }));
 }
 
-export function threadsOf({ threads }: { threads?: number | string }): number | undefined {
+export function threadsOf({ threads }: Options): number | undefined {
   return threads === undefined ? undefined : parseWhole(threads, "--threads", 1);
 }
 
 export function readOptionsOf(
-  { dtype, shape, offset, asStored, output }: InputOptions & Pick<JudgingOptions, "output">,
+  { dtype, shape, offset, asStored, output }: Options,
   surroundings: Surroundings,
 ): ReadOptions {
   return {

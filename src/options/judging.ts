@@ -6,11 +6,11 @@ import { LIMIT_NAMES, type Rules } from "../report/gate/limits.js";
 import { parseRoleRule } from "../report/roles.js";
 import { InputError } from "../support/errors.js";
 import { globMatcher } from "../support/name-globs.js";
-import { type JudgingOptions, listOf } from "./common.js";
+import { listOf, type Options } from "./common.js";
 import type { Config } from "./config.js";
 import { parseOctaves, parseShare } from "./quantities.js";
 
-export async function configOf({ config }: JudgingOptions): Promise<Config> {
+export async function configOf({ config }: Options): Promise<Config> {
   return config === undefined ? {} : (await import("./config.js")).loadConfig(config);
 }
 
@@ -25,11 +25,7 @@ function rulesOf(limits: Config["limits"], check: boolean | undefined): Rules {
 }
 
 /** Options win over the config, and its overrides apply on top of both. */
-export async function judgingOf(
-  options: JudgingOptions,
-  config: Config,
-  defaultBudget = DEFAULT_BUDGET,
-): Promise<Judging> {
+export async function judgingOf(options: Options, config: Config, defaultBudget = DEFAULT_BUDGET): Promise<Judging> {
   const { maxOverflow: overflow, maxUnderflow: underflow, maxSubnormal: subnormal, maxL2Error: l2Error } = options;
   const rules = {
     ...rulesOf(config.limits, config.check),

@@ -5,12 +5,12 @@ import { checkOutputs, writeWhole } from "../output/atomic.js";
 import type { OutputKinds } from "../output/kinds.js";
 import { InputError } from "../support/errors.js";
 import { listed, printable } from "../support/text.js";
-import { type JudgingOptions, listOf } from "./common.js";
+import { listOf, type Options } from "./common.js";
 
 /** Checks the outputs now, so that a long scan cannot end in a typing error, and returns what writes them. */
 export function prepareOutputs<Result>(
   kinds: OutputKinds<Result>,
-  options: Pick<JudgingOptions, "output" | "config">,
+  options: Options,
   inputs: (string | undefined)[],
 ): (result: Result) => Promise<void> {
   const outputs = [...new Set(listOf(options.output))].map((path) => {

@@ -2,31 +2,18 @@
 import { filterOf } from "../inputs/filter.js";
 import { commonCasts } from "../report/gate/baseline.js";
 import type { Scan } from "../report/scan-inputs.js";
-import {
-  type CastOptions,
-  castsOf,
-  castWarnings,
-  type InputOptions,
-  type JudgingOptions,
-  threadsOf,
-} from "./common.js";
+import { castsOf, castWarnings, type Options, threadsOf } from "./common.js";
 import { configOf, judgingOf } from "./judging.js";
 import { parseScale } from "./quantities.js";
 
-export interface ScanOptions extends CastOptions, InputOptions, JudgingOptions {
-  /** The loss scale: 1024, "2^10" or "2**10". */
-  scale?: number | string;
-  threads?: number | string;
-}
-
 export interface Settings extends Scan {
-  options: ScanOptions;
+  options: Options;
 }
 
 /** All that can be checked without the inputs. */
-export async function settingsOf(given: ScanOptions): Promise<Settings> {
+export async function settingsOf(given: Options): Promise<Settings> {
   const config = await configOf(given);
-  const options: ScanOptions = {
+  const options: Options = {
     ...config,
     ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
   };

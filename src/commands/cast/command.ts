@@ -1,6 +1,5 @@
 import * as flags from "../../options/flags.js";
-import type { CommandSpec, Outcome } from "../spec.js";
-import type { CastCommandOptions } from "./request.js";
+import type { CommandSpec } from "../spec.js";
 
 export const CAST: CommandSpec = {
   name: "cast",
@@ -36,11 +35,5 @@ export const CAST: CommandSpec = {
     "cast model/ --plan plan.json -o model-5bit/",
     "cast table.npy --to fp16:saturate -o table.raw",
   ],
-  async run([path], options, surroundings) {
-    const { cast } = await import("./run.js");
-    const { renderCast } = await import("./terminal.js");
-    const data = await cast(path, options as CastCommandOptions, surroundings);
-    const render: Outcome["render"] = (style) => renderCast(data, style);
-    return data.written ? { data, render } : { data, failure: render };
-  },
+  run: async (...given) => (await import("./run.js")).run(...given),
 };

@@ -1,26 +1,11 @@
 /** What `cast` is asked for: one cast, the best of several for each tensor, or a plan's. */
 
 import { type Cast, distinctById, parseCast } from "../../numerics/casts.js";
-import {
-  behaviourOf,
-  type CastOptions,
-  castsOf,
-  type InputOptions,
-  type JudgingOptions,
-  type Surroundings,
-} from "../../options/common.js";
+import { behaviourOf, castsOf, type Options, type Surroundings } from "../../options/common.js";
 import { InputError } from "../../support/errors.js";
 import type { SavedPlan } from "./saved-plan.js";
 
-export type CastCommandOptions = CastOptions &
-  InputOptions &
-  Pick<JudgingOptions, "role" | "budget" | "allowUnread"> & {
-    to?: string;
-    plan?: string;
-    output: string;
-    threads?: string;
-    unverified?: boolean;
-  };
+export type CastOptions = Options & { to?: string; plan?: string; output: string; unverified?: boolean };
 
 export interface Request {
   /** Every cast that a tensor may get. */
@@ -31,7 +16,7 @@ export interface Request {
 
 const NOT_WITH_A_PLAN = ["to", "formats", "rounding", "ftz", "saturate", "role", "budget"] as const;
 
-export async function requestOf(options: CastCommandOptions, { stdin }: Surroundings): Promise<Request> {
+export async function requestOf(options: CastOptions, { stdin }: Surroundings): Promise<Request> {
   const { to } = options;
   if (options.plan !== undefined) {
     const clashing = NOT_WITH_A_PLAN.find((flag) => options[flag] !== undefined);

@@ -1,8 +1,7 @@
 /** `cast -o <file>`: the tensors in one file, each in the type that holds its cast. */
 
-import { filterOf } from "../../inputs/filter.js";
 import { type FileEntry, Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
-import { type HeldTensor, holding, isTensor } from "../../inputs/open-tensors.js";
+import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import { spansWithAmaxes } from "../../measure/amax-passes.js";
 import { type Measured, measureEntries } from "../../measure/entries.js";
 import { type Threads, withThreads } from "../../measure/threads/threads.js";
@@ -10,7 +9,8 @@ import { constantKind } from "../../model/constants.js";
 import type { Cast } from "../../numerics/casts.js";
 import { FP32 } from "../../numerics/formats.js";
 import { keepsInf } from "../../numerics/rounder.js";
-import { castWarnings, readOptionsOf, type Surroundings, threadsOf } from "../../options/common.js";
+import { castWarnings } from "../../options/common.js";
+import type { Context } from "../../options/context.js";
 import { judgingOf } from "../../options/judging.js";
 import { checkOutputs, writeWhole } from "../../output/atomic.js";
 import type { Container, OutputTensor } from "../../output/tensor-files/containers.js";
@@ -25,7 +25,7 @@ import { applyPlan } from "./applied-plan.js";
 import { Notes, outputMetadata, withStoredParts } from "./carried.js";
 import { type Choice, type Choices, measureChoices, planAtScaleOne, pooledError } from "./conversion.js";
 import { encodedChunks, Float32Overflow, storedChunks } from "./encode.js";
-import type { CastCommandOptions, Request } from "./request.js";
+import type { CastOptions, Request } from "./request.js";
 import { type CastResult, describe, storedBytesOf } from "./result.js";
 import { conversionWarnings, losesSecondMoments, mergeWarnings, unreadWarnings } from "./warnings.js";
 
@@ -122,86 +122,81 @@ export async function castToFile(
   path: string,
   container: Container,
   request: Request,
-  options: CastCommandOptions,
-  { stdin, onProgress }: Surroundings,
+  options: CastOptions,
+  { holder, reading, filter, threads, onProgress, inputWarnings }: Context,
 ): Promise<CastResult> {
   const { output } = options;
-  const threads = threadsOf(options);
-  const filter = await filterOf(options);
   const judging = await judgingOf({ role: options.role, budget: options.budget }, {});
   const notes = new Notes(container);
-  // The scan is the first quarter of the progress, and writing the rest.
-  const reading = readOptionsOf(options, { stdin, onProgress: (done, total) => onProgress?.(done, 4 * total) });
   const inputs = await Inputs.find([path], {
     ...reading,
+    // The scan is the first quarter of the progress, and writing the rest.
+    onProgress: (done, total) => onProgress?.(done, 4 * total),
     note: notes.take,
     selects: container.single ? filter.selects : undefined,
   });
   checkOutputs([output], [...inputs.paths(), options.plan]);
 
-  return holding(async (holder) => {
-    const members = await holder.entriesOf(inputs);
-    const { placed, notCarried } = layOut(members, container, output);
-    const wanted = members.filter(({ name }) => filter.selects(name));
-    const unread = unreadWarnings(skippedAmong(wanted), notCarried);
-    const isNamed = (name: string): boolean => filter.names(name) || path.endsWith(`::${name}`);
-    const castable = placed.filter(({ name, member }) => isCastable(member) && filter.selects(name));
-    const constants = new Set(castable.filter(({ name }) => sparesConstant(name, request) && !isNamed(name)));
-    const toCast = new Set(castable.filter((entry) => !constants.has(entry)));
-    const selected = [...new Set([...toCast].map(({ member }) => member))];
-    if (selected.length === 0) refuseNothingToCast(path, members, [...constants]);
-    if (!options.allowUnread) refuseUnreadData(unreadAmong([...notCarried, ...skippedAmong(wanted)]));
-    const others = members.filter((member) => !isTensor(member));
-    const applied = request.plan && applyPlan(request.plan, members.filter(isCastable), filter.selects);
-    if (applied?.casts.size === 0)
-      throw new InputError(`nothing to cast in ${printable(path)}: the filters select no tensor that the plan casts.`);
-    const choices = applied
-      ? await measureChoices(inputs, applied.casts, threads)
-      : await choose(inputs, selected, others, request, judging, threads);
-    const moments = [...choices]
-      .filter(([{ name }, choice]) => losesSecondMoments(choice) && !isNamed(name))
-      .map(([tensor]) => tensor);
-    for (const tensor of moments) choices.delete(tensor);
+  const members = await holder.entriesOf(inputs);
+  const { placed, notCarried } = layOut(members, container, output);
+  const wanted = members.filter(({ name }) => filter.selects(name));
+  const unread = unreadWarnings(skippedAmong(wanted), notCarried);
+  const isNamed = (name: string): boolean => filter.names(name) || path.endsWith(`::${name}`);
+  const castable = placed.filter(({ name, member }) => isCastable(member) && filter.selects(name));
+  const constants = new Set(castable.filter(({ name }) => sparesConstant(name, request) && !isNamed(name)));
+  const toCast = new Set(castable.filter((entry) => !constants.has(entry)));
+  const selected = [...new Set([...toCast].map(({ member }) => member))];
+  if (selected.length === 0) refuseNothingToCast(path, members, [...constants]);
+  if (!options.allowUnread) refuseUnreadData(unreadAmong([...notCarried, ...skippedAmong(wanted)]));
+  const others = members.filter((member) => !isTensor(member));
+  const applied = request.plan && applyPlan(request.plan, members.filter(isCastable), filter.selects);
+  if (applied?.casts.size === 0)
+    throw new InputError(`nothing to cast in ${printable(path)}: the filters select no tensor that the plan casts.`);
+  const choices = applied
+    ? await measureChoices(inputs, applied.casts, threads)
+    : await choose(inputs, selected, others, request, judging, threads);
+  const moments = [...choices]
+    .filter(([{ name }, choice]) => losesSecondMoments(choice) && !isNamed(name))
+    .map(([tensor]) => tensor);
+  for (const tensor of moments) choices.delete(tensor);
 
-    const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
-    const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
-    const carried = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
-    const entries = carried.map((entry): Written => ({ ...entry, choice: choiceOf(entry) }));
-    const metadata = outputMetadata(notes.metadata, placed, isCast);
-    const tensors = entries.map((entry) => describe(entry, entry.choice, [writtenAs(entry)]));
-    const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
-    let done = 0;
-    const onBytes = (bytes: number): void => {
-      done += bytes;
-      onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
-    };
-    const write = (writers: Threads): Promise<boolean> => {
-      const outputs = entries.map((entry) => outputTensor(entry, writers, onBytes));
-      return tryToWrite(output, container.chunks(outputs, metadata));
-    };
-    const l2Error = pooledError(choices);
-    const written = l2Error !== null && (await withThreads(threads, write));
+  const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
+  const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
+  const carried = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
+  const entries = carried.map((entry): Written => ({ ...entry, choice: choiceOf(entry) }));
+  const metadata = outputMetadata(notes.metadata, placed, isCast);
+  const tensors = entries.map((entry) => describe(entry, entry.choice, [writtenAs(entry)]));
+  const writtenBytes = sumOf(tensors, (tensor) => tensor.writtenBytes);
+  let done = 0;
+  const onBytes = (bytes: number): void => {
+    done += bytes;
+    onProgress?.(writtenBytes + 3 * done, 4 * writtenBytes);
+  };
+  const write = (writers: Threads): Promise<boolean> => {
+    const outputs = entries.map((entry) => outputTensor(entry, writers, onBytes));
+    return tryToWrite(output, container.chunks(outputs, metadata));
+  };
+  const l2Error = pooledError(choices);
+  const written = l2Error !== null && (await withThreads(threads, write));
 
-    const unrecorded = entries.map(writtenAs).filter(({ dtype }) => !container.records(dtype));
-    return {
-      output,
-      written,
-      warnings: [
-        ...castWarnings(request.casts),
-        ...inputs.warnings,
-        ...filter.unmatched(),
-        ...(applied?.warnings ?? []),
-        ...unread,
-        ...spareWarnings(moments),
-        ...conversionWarnings(choices),
-        ...mergeWarnings(placed),
-      ],
-      tensors,
-      storedBytes: storedBytesOf(placed),
-      writtenBytes,
-      l2Error,
-      unrecordedDtypes: [...new Set(unrecorded.map(({ dtype }) => dtype.name))],
-      notCarried: [...notCarried, ...notes.others(path)],
-    };
-  });
+  const unrecorded = entries.map(writtenAs).filter(({ dtype }) => !container.records(dtype));
+  return {
+    output,
+    written,
+    warnings: [
+      ...castWarnings(request.casts),
+      ...inputWarnings(),
+      ...(applied?.warnings ?? []),
+      ...unread,
+      ...spareWarnings(moments),
+      ...conversionWarnings(choices),
+      ...mergeWarnings(placed),
+    ],
+    tensors,
+    storedBytes: storedBytesOf(placed),
+    writtenBytes,
+    l2Error,
+    unrecordedDtypes: [...new Set(unrecorded.map(({ dtype }) => dtype.name))],
+    notCarried: [...notCarried, ...notes.others(path)],
+  };
 }

@@ -1,10 +1,9 @@
 /** `cast -o <folder>/`: a model as a compressed-tensors checkpoint. */
 
-import { filterOf } from "../../inputs/filter.js";
 import { Inputs } from "../../inputs/inputs.js";
-import { holding, isTensor } from "../../inputs/open-tensors.js";
+import { isTensor } from "../../inputs/open-tensors.js";
 import { COMFY_METADATA } from "../../model/quantised.js";
-import { readOptionsOf, type Surroundings, threadsOf } from "../../options/common.js";
+import type { Context } from "../../options/context.js";
 import { checkFolderOutput } from "../../output/atomic.js";
 import { modelIn } from "../../output/checkpoint/architecture.js";
 import { refuseUnread } from "../../output/checkpoint/loading.js";
@@ -23,7 +22,7 @@ import { enginesFor } from "./checkpoint/engines.js";
 import { otherFiles } from "./checkpoint/model-files.js";
 import { chooseFor16Bits, measureChoices, pooledError } from "./conversion.js";
 import { refuseLargerThan16Bits } from "./loadable.js";
-import type { CastCommandOptions, Request } from "./request.js";
+import type { CastOptions, Request } from "./request.js";
 import { type CastResult, describe, storedBytesOf } from "./result.js";
 import { selectCasts } from "./selection.js";
 import { conversionWarnings } from "./warnings.js";
@@ -31,8 +30,8 @@ import { conversionWarnings } from "./warnings.js";
 export async function castToFolder(
   path: string,
   request: Request,
-  options: CastCommandOptions,
-  { onProgress }: Surroundings,
+  options: CastOptions,
+  { holder, reading, filter, threads, onProgress, inputWarnings }: Context,
 ): Promise<CastResult> {
   const { casts: requested, isAuto } = request;
   const { output } = options;
@@ -44,78 +43,74 @@ export async function castToFolder(
   if (options.asStored)
     throw new InputError("--as-stored would quantise a model's codes as if they were its weights.\nLeave it out.");
   requested.forEach(checkCast);
-  const threads = threadsOf(options);
-  const filter = await filterOf(options);
   const model = openModelFolder(path);
   checkFolderOutput(output);
   const notes = new Notes(SAFETENSORS);
-  const inputs = await Inputs.find([model.weights], { ...readOptionsOf(options, {}), note: notes.take });
+  const inputs = await Inputs.find([model.weights], { ...reading, note: notes.take });
   const { copied, left } = otherFiles(model, inputs.paths());
 
-  return holding(async (holder) => {
-    const members = await holder.entriesOf(inputs);
-    refuseUnread(members);
-    const tensors = members.filter(isTensor);
-    const known = modelIn(model.path);
-    const { casts, rest, layers, warnings } = selectCasts(path, members, known, request, filter, isVerified);
-    const isPacking = schemesOf(casts.values()).length > 0;
-    const sourceDtype = requiredDtype(known, new Map()) ?? usualDtype(tensors);
-    const modelDtype = requiredDtype(known, casts);
-    const dtype = isPacking || request.plan ? (modelDtype ?? sourceDtype) : writtenDtype(requested[0]);
-    const choices = await measureChoices(inputs, new Map([...casts].filter(([, { scaling }]) => !scaling)), threads);
-    for (const [tensor, choice] of await chooseFor16Bits(inputs, rest, dtype, threads)) choices.set(tensor, choice);
+  const members = await holder.entriesOf(inputs);
+  refuseUnread(members);
+  const tensors = members.filter(isTensor);
+  const known = modelIn(model.path);
+  const { casts, rest, layers, warnings } = selectCasts(path, members, known, request, filter, isVerified);
+  const isPacking = schemesOf(casts.values()).length > 0;
+  const sourceDtype = requiredDtype(known, new Map()) ?? usualDtype(tensors);
+  const modelDtype = requiredDtype(known, casts);
+  const dtype = isPacking || request.plan ? (modelDtype ?? sourceDtype) : writtenDtype(requested[0]);
+  const choices = await measureChoices(inputs, new Map([...casts].filter(([, { scaling }]) => !scaling)), threads);
+  for (const [tensor, choice] of await chooseFor16Bits(inputs, rest, dtype, threads)) choices.set(tensor, choice);
 
-    // The scales and settings of an earlier quantisation go with it.
-    const current = members.filter(({ skip }) => skip?.code !== "quantisation");
-    const { placed, notCarried } = layOut(current, SAFETENSORS, output);
-    notes.metadata.delete(COMFY_METADATA);
-    const retied = retiedNames(known, members);
-    const fused = new Map(layers.map((layer) => [layer.tensor, layer.fused]));
-    const entries = placed
-      .filter(({ name }) => !retied.has(name))
-      .map(({ name, member }): Written => {
-        const cast = casts.get(member) ?? choices.get(member)?.cast;
-        return { name, member, cast, fused: fused.get(member), modelDtype };
-      });
-    refuseLargerThan16Bits(entries);
-    const written = pooledError(choices) !== null;
-    if (written) {
-      const packed = await writeCheckpoint(output, {
-        model,
-        entries,
-        architecture: known.architecture,
-        dtype: dtype.name,
-        copied,
-        metadata: notes.metadata,
-        threads,
-        onProgress,
-      });
-      // In the model's order, whichever thread finished first.
-      for (const { member } of entries) {
-        const choice = packed.get(member);
-        if (choice) choices.set(member, choice);
-      }
+  // The scales and settings of an earlier quantisation go with it.
+  const current = members.filter(({ skip }) => skip?.code !== "quantisation");
+  const { placed, notCarried } = layOut(current, SAFETENSORS, output);
+  notes.metadata.delete(COMFY_METADATA);
+  const retied = retiedNames(known, members);
+  const fused = new Map(layers.map((layer) => [layer.tensor, layer.fused]));
+  const entries = placed
+    .filter(({ name }) => !retied.has(name))
+    .map(({ name, member }): Written => {
+      const cast = casts.get(member) ?? choices.get(member)?.cast;
+      return { name, member, cast, fused: fused.get(member), modelDtype };
+    });
+  refuseLargerThan16Bits(entries);
+  const written = pooledError(choices) !== null;
+  if (written) {
+    const packed = await writeCheckpoint(output, {
+      model,
+      entries,
+      architecture: known.architecture,
+      dtype: dtype.name,
+      copied,
+      metadata: notes.metadata,
+      threads,
+      onProgress,
+    });
+    // In the model's order, whichever thread finished first.
+    for (const { member } of entries) {
+      const choice = packed.get(member);
+      if (choice) choices.set(member, choice);
     }
+  }
 
-    const described = entries.map((entry) => describe(entry, choices.get(entry.member), writtenAs(entry)));
-    return {
-      output,
-      written,
-      warnings: [...inputs.warnings, ...filter.unmatched(), ...warnings, ...conversionWarnings(choices)],
-      tensors: described,
-      storedBytes: storedBytesOf(placed),
-      writtenBytes: sumOf(described, ({ writtenBytes }) => writtenBytes),
-      l2Error: pooledError(choices),
-      unrecordedDtypes: [],
-      notCarried: [...notCarried, ...left, ...notes.others(path)],
-      checkpoint: {
-        packed: entries.filter(isPacked).length,
-        copied,
-        engines: enginesFor(entries),
-        dtype: dtype.name,
-        sourceDtype: sourceDtype.name,
-        verified: isVerified || !isPacking,
-      },
-    };
-  });
+  const described = entries.map((entry) => describe(entry, choices.get(entry.member), writtenAs(entry)));
+  return {
+    output,
+    written,
+    warnings: [...inputWarnings(), ...warnings, ...conversionWarnings(choices)],
+    tensors: described,
+    storedBytes: storedBytesOf(placed),
+    writtenBytes: sumOf(described, ({ writtenBytes }) => writtenBytes),
+    l2Error: pooledError(choices),
+    unrecordedDtypes: [],
+    notCarried: [...notCarried, ...left, ...notes.others(path)],
+    checkpoint: {
+      packed: entries.filter(isPacked).length,
+      copied,
+      engines: enginesFor(entries),
+      dtype: dtype.name,
+      sourceDtype: sourceDtype.name,
+      verified: isVerified || !isPacking,
+    },
+  };
 }

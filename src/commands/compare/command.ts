@@ -1,5 +1,5 @@
 import * as flags from "../../options/flags.js";
-import type { CommandSpec, Outcome } from "../spec.js";
+import type { CommandSpec } from "../spec.js";
 
 export const COMPARE: CommandSpec = {
   name: "compare",
@@ -29,15 +29,5 @@ export const COMPARE: CommandSpec = {
     "compare f16.gguf q4_k_m.gguf",
     "compare fp32-run.npz fp16-run.npz --max-l2-error 1%",
   ],
-  async run(paths, options, surroundings) {
-    const { compare } = await import("./run.js");
-    const { comparisonGateLines, renderComparison } = await import("./terminal.js");
-    const data = await compare(paths, options, surroundings);
-    const failure: Outcome["failure"] = (style) => comparisonGateLines(data, style).map((line) => `${line}\n`);
-    return {
-      data,
-      render: (style) => renderComparison(data, style),
-      failure: data.gate?.passed === false ? failure : undefined,
-    };
-  },
+  run: async (...given) => (await import("./run.js")).run(...given),
 };

@@ -6,9 +6,9 @@ import { overflows, round, roundToGrid, stepAt } from "../../numerics/rounder.js
 import type { Warning } from "../../support/errors.js";
 
 /** Strict JSON has no other way to write these. */
-export type JsonNumber = number | "NaN" | "Infinity" | "-Infinity";
+type JsonNumber = number | "NaN" | "Infinity" | "-Infinity";
 
-export interface Explained {
+interface Explained {
   result: JsonNumber;
   outcome: "exact" | "rounded" | "subnormal" | "underflow" | "overflow" | "non-finite";
   /** Sign, exponent and fraction. Null for a NaN in a format that has none. */

@@ -7,10 +7,5 @@ export const FORMATS: CommandSpec = {
   summary: "list each format's limits",
   flags: () => [flags.formatsFlag("all"), flags.behaviourFlags(), flags.outputFlags()],
   examples: ["formats", "formats fp16 e8m12"],
-  async run(casts, options) {
-    const { formats } = await import("./run.js");
-    const { renderFormats } = await import("./terminal.js");
-    const data = formats(casts, options);
-    return { data, render: (style) => renderFormats(data, style) };
-  },
+  run: async (words, options) => (await import("./run.js")).run(words, options),
 };

@@ -44,10 +44,5 @@ export const MATMUL: CommandSpec = {
     "matmul g.npy w.npy -f fp8-e5m2:per-tensor --w-format fp8-e4m3",
     "matmul x.bin w.bin --dtype float16 --shape 8,64 --shape 64,32",
   ],
-  async run(paths, options, surroundings) {
-    const { matmul } = await import("./run.js");
-    const { renderMatmul } = await import("./terminal.js");
-    const data = await matmul(paths, options, surroundings);
-    return { data, render: (style) => renderMatmul(data, style) };
-  },
+  run: async (...given) => (await import("./run.js")).run(...given),
 };

@@ -7,7 +7,7 @@ import type { Unconfirmed } from "./gpus.js";
 import type { Recipe } from "./recipes.js";
 import { type Operands, TensorCore } from "./tensor-core.js";
 
-export interface Product extends Operands {
+interface Product extends Operands {
   /** X's rows, the same ones each time. */
   rows(): Iterable<Float64Array>;
   /** The first rows of the exact product. It starts empty. */

@@ -21,7 +21,7 @@ export interface Recipe {
   adder: Adder;
 }
 
-export interface RecipeChoices {
+interface RecipeChoices {
   gpu: Gpu;
   formats?: string | readonly string[];
   wFormat?: string;

@@ -2,13 +2,7 @@ import type { ReadOptions } from "../../inputs/inputs.js";
 import { type HeldTensor, holding, operandOf } from "../../inputs/open-tensors.js";
 import { readTransposed, readWhole, survey } from "../../measure/operands.js";
 import { amaxOf } from "../../numerics/scaling.js";
-import {
-  behaviourOf,
-  type CastOptions,
-  type InputOptions,
-  readOptionsOf,
-  type Surroundings,
-} from "../../options/common.js";
+import { behaviourOf, type Options, readOptionsOf, type Surroundings } from "../../options/common.js";
 import { parseScale, parseShare } from "../../options/quantities.js";
 import { checkSave, save } from "../../output/operands.js";
 import { DEFAULT_BUDGET } from "../../report/advice.js";
@@ -17,22 +11,22 @@ import { shapeText } from "../../support/text.js";
 import { FLOAT32 } from "../../tensor/dtypes.js";
 import { product } from "../../tensor/shape.js";
 import { countOf, type Values } from "../../tensor/values.js";
+import { type Outcome, outcomeOf } from "../spec.js";
 import { adviseOnProduct } from "./advice.js";
 import { parseGpu } from "./gpus.js";
 import { type ProductStats, simulateProduct } from "./product.js";
 import { recipesOf, recipeWarnings } from "./recipes.js";
 import type { MatmulResult } from "./result.js";
 import { affordableRows, everyRow, outputBound, sampledRows, WORK_BUDGET } from "./rows.js";
+import { viewOf } from "./view.js";
 
-export interface MatmulOptions extends CastOptions, Omit<InputOptions, "shape"> {
+interface MatmulOptions extends Omit<Options, "shape"> {
   /** One for both operands, or X's and then W's. */
   shape?: readonly string[];
   gpu?: string;
   wFormat?: string;
   bias?: string;
   transposeW?: boolean;
-  scale?: string;
-  budget?: string;
   all?: boolean;
   save?: string;
 }
@@ -134,4 +128,8 @@ export async function matmul(
       advice: adviseOnProduct(recipes, casts, budget, { ...sizes, outputAmax, unseenBound }, scale),
     };
   });
+}
+
+export async function run(paths: string[], options: MatmulOptions, surroundings: Surroundings): Promise<Outcome> {
+  return outcomeOf(await matmul(paths, options, surroundings), viewOf);
 }

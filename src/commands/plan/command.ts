@@ -36,10 +36,5 @@ export const PLAN: CommandSpec = {
     "plan model/ --gradients gradients.pt --bits 5 -o plan.html",
     "plan model/ --gradients gradients.pt --bits 6 --for compressed-tensors -o plan.json",
   ],
-  async run(paths, options, surroundings) {
-    const { plan } = await import("./run.js");
-    const { renderPlan } = await import("./terminal.js");
-    const data = await plan(paths, options, surroundings);
-    return { data, render: (style) => renderPlan(data, style) };
-  },
+  run: async (...given) => (await import("./run.js")).run(...given),
 };

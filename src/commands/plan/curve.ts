@@ -3,7 +3,7 @@
 import { escapeMarkup } from "../../output/markup.js";
 import { percent } from "../../support/text.js";
 import type { Plan } from "./schema.js";
-import { bitsText, type Point } from "./wording.js";
+import { bitsText, type Point } from "./view.js";
 
 /** Below this share the curve is flat to the eye, and drawing on would squeeze the part that is chosen from. */
 const FLAT_BELOW = 0.03;

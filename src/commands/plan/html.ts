@@ -3,26 +3,18 @@
 import { readFileSync } from "node:fs";
 import { head, list, tag } from "../../output/html.js";
 import { escapeMarkup } from "../../output/markup.js";
-import { skippedSentence, titleOf, warningText } from "../../output/report/wording/summary.js";
+import { titleOf, warningText } from "../../output/report/wording/summary.js";
+import type { Listing } from "../../output/view.js";
 import { builtFile } from "../../support/package.js";
 import { grouped } from "../../support/text.js";
 import { curveChart } from "./curve.js";
 import type { Plan } from "./schema.js";
 import { sensitivityMap } from "./sensitivity-map.js";
-import {
-  answerOfPlan,
-  CAVEAT,
-  castsListing,
-  factsOfPlan,
-  keptSentences,
-  type Listing,
-  narrowestLabel,
-  tensorsListing,
-} from "./wording.js";
+import { narrowestLabel, viewOf } from "./view.js";
 
-const MOST = { rows: 50, names: 20, warnings: 100 };
+const MOST = { rows: 50, warnings: 100 };
 
-function listingMarkup({ title, headings, rows, rest }: Listing): string {
+function listingMarkup({ title, headings, rows, rest = 0 }: Listing): string {
   if (rows.length === 0) return "";
   const top = headings.map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`);
   const body = rows.map(
@@ -35,26 +27,26 @@ ${rest > 0 ? tag("p", `and ${grouped(rest)} more, in the JSON plan`, "note") : "
 }
 
 export function planHtml(plan: Plan): string[] {
-  const { tone, headline, details } = answerOfPlan(plan);
+  const { tone, headline, details, facts, listings, notes } = viewOf(plan, MOST.rows);
+  // The chart takes the place of the last, which lists the curve.
+  const [casts, tensors] = listings.map(listingMarkup);
   const title = `A plan for ${titleOf(plan)}`;
   const narrowest = narrowestLabel(plan);
   const fused = plan.tensors.some(({ group }) => group) ? ", and fused tensors move together" : "";
-  const kept = list(keptSentences(plan, MOST.names));
   const warnings = plan.warnings.map((warning) => `Warning: ${warningText(warning)}`);
   return [
     `${head(title, readFileSync(builtFile("plan.css"), "utf8"))}
-<body><main><header>${tag("h1", title)}${tag("p", factsOfPlan(plan), "note")}</header>
+<body><main><header>${tag("h1", title)}${tag("p", facts, "note")}</header>
 <section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${tag("p", details.join(" "))}</section>
-${listingMarkup(castsListing(plan))}
+${casts}
 <section><h2>Damage against bits</h2>
 ${tag("p", `The least damage at each size, as a share of the damage with every planned tensor in ${narrowest}.`, "note")}
 ${curveChart(plan)}</section>
 <section><h2>Sensitivity</h2>
 ${tag("p", `The damage that one value does in ${narrowest}, as a multiple of the average. Bits go first where it is highest${fused}.`, "note")}
 ${sensitivityMap(plan)}</section>
-${listingMarkup(tensorsListing(plan, MOST.rows))}
-${kept && `<section><h2>Outside the plan</h2>${kept}</section>`}
-<footer>${list(warnings.slice(0, MOST.warnings), warnings.length)}${tag("p", skippedSentence(plan))}
-${tag("p", `${CAVEAT} Made by precision-scan ${plan.tool.version}.`)}</footer></main></body></html>\n`,
+${tensors}
+<footer>${list(warnings.slice(0, MOST.warnings), warnings.length)}${notes.map((note) => tag("p", note)).join("")}
+${tag("p", `Made by precision-scan ${plan.tool.version}.`)}</footer></main></body></html>\n`,
   ];
 }

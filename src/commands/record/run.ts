@@ -2,9 +2,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Inputs } from "../../inputs/inputs.js";
+import type { Options } from "../../options/common.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { parseWhole } from "../../options/quantities.js";
-import { type ScanOptions, settingsOf } from "../../options/scan.js";
+import { settingsOf } from "../../options/scan.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
 import type { Parent } from "../../program/program.js";
 import { type Recording, recordRun } from "../../program/run.js";
@@ -15,7 +16,7 @@ import { scanInputs } from "../../report/scan-inputs.js";
 import { attempt, InputError, type Warning } from "../../support/errors.js";
 import { counted } from "../../support/text.js";
 
-export interface RecordOptions extends ScanOptions {
+interface RecordOptions extends Options {
   /** Such as "1,10,100-102". */
   steps?: string;
   every?: number | string;

@@ -1,6 +1,6 @@
 import { matchingPaths } from "../../inputs/files/paths.js";
 import type { Cast } from "../../numerics/casts.js";
-import { type CastOptions, castsOf, type JudgingOptions, type Surroundings } from "../../options/common.js";
+import { castsOf, type Options, type Surroundings } from "../../options/common.js";
 import type { Config } from "../../options/config.js";
 import { configOf, judgingOf } from "../../options/judging.js";
 import { prepareOutputs } from "../../options/outputs.js";
@@ -13,8 +13,6 @@ import { openReport } from "../../report/saved.js";
 import type { Report } from "../../report/schema.js";
 import { InputError } from "../../support/errors.js";
 import { printable, scaleText } from "../../support/text.js";
-
-export type ReportOptions = JudgingOptions & Pick<CastOptions, "formats">;
 
 function missingCast({ casts }: Evidence, wanted: Cast[]): Cast | undefined {
   return wanted.find(({ id }) => !casts.some((cast) => cast.id === id));
@@ -42,11 +40,7 @@ function configMismatch(config: Config, casts: Cast[], merged: Evidence): string
 }
 
 /** Merges saved reports and judges them anew. */
-export async function report(
-  inputs: readonly string[],
-  options: ReportOptions,
-  { stdin }: Surroundings,
-): Promise<Assessed> {
+export async function report(inputs: readonly string[], options: Options, { stdin }: Surroundings): Promise<Assessed> {
   const config = await configOf(options);
   const paths = (await Promise.all(inputs.map(matchingPaths))).flat();
   const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [...paths, options.baseline ?? config.baseline]);

@@ -1,14 +1,14 @@
 import { type Input, Inputs } from "../../inputs/inputs.js";
-import { readOptionsOf, type Surroundings } from "../../options/common.js";
+import { type Options, readOptionsOf, type Surroundings } from "../../options/common.js";
 import { prepareOutputs } from "../../options/outputs.js";
-import { type ScanOptions, settingsOf } from "../../options/scan.js";
+import { settingsOf } from "../../options/scan.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
 import type { Assessed } from "../../report/assemble.js";
 import { scanInputs } from "../../report/scan-inputs.js";
 
 export async function scan(
   inputs: readonly Input[],
-  given: ScanOptions,
+  given: Options,
   surroundings: Surroundings = {},
 ): Promise<Assessed> {
   const settings = await settingsOf(given);

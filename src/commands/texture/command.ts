@@ -15,10 +15,5 @@ export const TEXTURE: CommandSpec = {
     flags.outputFlags(["--save <file.npz>", "write the hardware-filtered samples as float32 under fp32 and fp16"]),
   ],
   examples: ["texture lut.npy", "texture grid.npy --channels --at points.npy --save samples.npz"],
-  async run([path], options, surroundings) {
-    const { texture } = await import("./run.js");
-    const { renderTexture } = await import("./terminal.js");
-    const data = await texture(path, options, surroundings);
-    return { data, render: (style) => renderTexture(data, style) };
-  },
+  run: async (...given) => (await import("./run.js")).run(...given),
 };

@@ -4,17 +4,19 @@ import { readWhole } from "../../measure/operands.js";
 import { parseCast } from "../../numerics/casts.js";
 import { overflows } from "../../numerics/rounder.js";
 import { amaxOf } from "../../numerics/scaling.js";
-import { type InputOptions, readOptionsOf, type Surroundings } from "../../options/common.js";
+import { type Options, readOptionsOf, type Surroundings } from "../../options/common.js";
 import { checkSave, save } from "../../output/operands.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { checkLimit, type Limit } from "../../support/limits.js";
 import { figure, grouped, shapeText } from "../../support/text.js";
 import { FLOAT32 } from "../../tensor/dtypes.js";
+import { type Outcome, outcomeOf } from "../spec.js";
 import { givenPoints, seededPoints } from "./points.js";
 import type { Cause, TextureResult } from "./result.js";
 import { type Filtered, filterTable, type Table, TEXEL_FORMATS } from "./sampling.js";
+import { viewOf } from "./view.js";
 
-export type TextureOptions = InputOptions & { at?: string; channels?: boolean; save?: string };
+type TextureOptions = Options & { at?: string; channels?: boolean; save?: string };
 
 /** Each is held in memory for each texel format. */
 const SAMPLES: Limit = { most: 2 ** 26, of: "samples (points times channels)", hint: "Pass fewer points." };
@@ -66,11 +68,11 @@ function dominantOf(fromTexels = Infinity, fromWeights = Infinity): Cause | null
   return fromTexels >= fromWeights ? "texels" : "weights";
 }
 
-export async function texture(
-  path: string,
+export async function run(
+  [path]: string[],
   options: TextureOptions,
   { stdin, onProgress }: Surroundings,
-): Promise<TextureResult> {
+): Promise<Outcome> {
   const reading = readOptionsOf({ ...options, output: options.save }, { stdin });
   return holding(async (holder) => {
     const tensor = await holder.oneTensor(path, "the table", reading);
@@ -97,7 +99,7 @@ export async function texture(
     const fp32 = texelStats(single, 4 * table.values.length);
     const fp16 = texelStats(half, 2 * table.values.length);
     const worst = fp16.hardware.worstChannel;
-    return {
+    const result: TextureResult = {
       model: "h100",
       table: operandOf(tensor),
       channels: table.channels,
@@ -111,5 +113,6 @@ export async function texture(
         dominant: dominantOf(half.software.l2Of(worst.index), single.hardware.l2Of(worst.index)),
       },
     };
+    return outcomeOf(result, viewOf);
   });
 }

@@ -29,7 +29,7 @@ export interface FilterStats {
 }
 
 /** The error of one way of filtering: pooled, and for each channel. */
-export class FilterErrors {
+class FilterErrors {
   private readonly pooled = new Deviation();
   private readonly errorNorms: Float64Array;
   private readonly exactNorms: Float64Array;

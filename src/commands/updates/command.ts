@@ -1,5 +1,5 @@
 import * as flags from "../../options/flags.js";
-import type { CommandSpec, Outcome } from "../spec.js";
+import type { CommandSpec } from "../spec.js";
 
 export const UPDATES: CommandSpec = {
   name: "updates",
@@ -31,15 +31,5 @@ export const UPDATES: CommandSpec = {
     "updates checkpoint.pt --lr 1e-5 -f bf16 --check",
     "updates base/ merged/ --one-update",
   ],
-  async run(paths, options, surroundings) {
-    const { updates } = await import("./run.js");
-    const { renderUpdates, updatesGateLines } = await import("./terminal.js");
-    const data = await updates(paths, options, surroundings);
-    const failure: Outcome["failure"] = (style) => updatesGateLines(data, style).map((line) => `${line}\n`);
-    return {
-      data,
-      render: (style) => renderUpdates(data, style),
-      failure: data.gate?.passed === false ? failure : undefined,
-    };
-  },
+  run: async (...given) => (await import("./run.js")).run(...given),
 };

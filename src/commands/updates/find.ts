@@ -7,7 +7,7 @@ import { betweenCheckpoints } from "./from-checkpoints.js";
 import { fromMoments, noStateError } from "./from-moments.js";
 import type { Doubt, FoundUpdates } from "./result.js";
 
-export interface Stated {
+interface Stated {
   rate?: number;
   /** The user's word that two checkpoints differ by one update. */
   isOneUpdate: boolean;

@@ -80,7 +80,7 @@ export async function fromMoments(
 ): Promise<FoundUpdates | undefined> {
   const label = printable(path);
   const { filter } = search;
-  const paired = await adamStateOf(checkpoint, { ...search, hint: TWO_CHECKPOINTS });
+  const paired = await adamStateOf(checkpoint, search, TWO_CHECKPOINTS);
   if (!paired) return undefined;
   const skipped = skippedIn([...checkpoint.entries, ...paired.beside], filter);
   let leftOut = 0;

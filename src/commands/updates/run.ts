@@ -1,31 +1,21 @@
 import { unreadWarnings } from "../../inputs/adam/checkpoint.js";
-import { filterOf } from "../../inputs/filter.js";
-import { holding, operandOf } from "../../inputs/open-tensors.js";
+import { operandOf } from "../../inputs/open-tensors.js";
 import type { Cast } from "../../numerics/casts.js";
-import {
-  type CastOptions,
-  castsOf,
-  castWarnings,
-  type InputOptions,
-  type JudgingOptions,
-  readOptionsOf,
-  refuseScaled,
-  type Surroundings,
-  threadsOf,
-} from "../../options/common.js";
+import { castsOf, castWarnings, type Options, refuseScaled, type Surroundings } from "../../options/common.js";
+import { type Context, withContext } from "../../options/context.js";
 import { parsePositive } from "../../options/quantities.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, grouped } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
+import { type Outcome, outcomeOf } from "../spec.js";
 import { findUpdates } from "./find.js";
 import { doubtAbout, gateOf } from "./gate.js";
 import { countUpdates, type UpdateCounts } from "./lost.js";
 import type { LostUpdates, UpdatesResult } from "./result.js";
+import { viewOf } from "./view.js";
 
-export type UpdatesOptions = CastOptions &
-  InputOptions &
-  Pick<JudgingOptions, "check" | "allowUnread"> & { lr?: string; oneUpdate?: boolean; threads?: string };
+type UpdatesOptions = Options & { lr?: string; oneUpdate?: boolean };
 
 function pooledByCast(counts: UpdateCounts[], casts: Cast[]): Record<string, LostUpdates> {
   const updates = sumOf(counts, (own) => own.updates);
@@ -38,58 +28,47 @@ function pooledByCast(counts: UpdateCounts[], casts: Cast[]): Record<string, Los
   );
 }
 
-export async function updates(
-  paths: string[],
-  options: UpdatesOptions,
-  { stdin, onProgress }: Surroundings,
-): Promise<UpdatesResult> {
+async function updates(paths: string[], options: UpdatesOptions, context: Context): Promise<UpdatesResult> {
   const casts = castsOf(options);
   refuseScaled(casts);
-  const threads = threadsOf(options);
   const rate = options.lr === undefined ? undefined : parsePositive(options.lr, "--lr");
   if (rate && paths.length > 1)
     throw new InputError("--lr is for one checkpoint with Adam state. With two, the update is their difference.");
   const isOneUpdate = options.oneUpdate === true;
   if (isOneUpdate && paths.length === 1) throw new InputError("--one-update is for two checkpoints.");
-  const filter = await filterOf(options);
-  const reading = readOptionsOf(options, { stdin });
-  return holding(async (holder) => {
-    const found = await findUpdates(paths, { rate, isOneUpdate }, { holder, reading, filter });
-    const { weights, warnings, skipped, leftOut, ...origin } = found;
-    const counts = await countUpdates(weights, casts, { threads, onProgress });
-    const tensors = weights.map((weight, index) => ({
-      ...operandOf(weight),
-      count: countOf(weight.values),
-      casts: pooledByCast([counts[index]], casts),
-    }));
-    const nonFinite = sumOf(counts, (own) => own.nonFinite);
-    const count = sumOf(tensors, (tensor) => tensor.count);
-    const moved = sumOf(counts, (own) => own.updates);
-    if (nonFinite > 0 && moved === 0) {
-      throw new InputError(
-        `there is no finite update to count: ${grouped(nonFinite)} of ${counted(count, "weight")} or their updates are NaN or Inf.\n` +
-          "Pass a checkpoint from before the run diverged.",
-      );
-    }
-    if (nonFinite > 0) {
-      const message = `${counted(nonFinite, "weight")} or their updates are NaN or Inf, and are not counted.`;
-      warnings.push({ file: null, code: "non-finite-input", message });
-    }
-    const total = { count, unmoved: count - nonFinite - moved, nonFinite, leftOut, casts: pooledByCast(counts, casts) };
-    const result = {
-      ...origin,
-      cannotTell: doubtAbout(total, origin.cannotTell),
-      warnings: [
-        ...castWarnings(casts),
-        ...holder.warnings,
-        ...filter.unmatched(),
-        ...unreadWarnings(skipped),
-        ...warnings,
-      ],
-      tensors,
-      total,
-      skipped,
-    };
-    return { ...result, gate: options.check ? gateOf(result, options.allowUnread === true) : null };
-  });
+  const found = await findUpdates(paths, { rate, isOneUpdate }, context);
+  const { weights, warnings, skipped, leftOut, ...origin } = found;
+  const counts = await countUpdates(weights, casts, context);
+  const tensors = weights.map((weight, index) => ({
+    ...operandOf(weight),
+    count: countOf(weight.values),
+    casts: pooledByCast([counts[index]], casts),
+  }));
+  const nonFinite = sumOf(counts, (own) => own.nonFinite);
+  const count = sumOf(tensors, (tensor) => tensor.count);
+  const moved = sumOf(counts, (own) => own.updates);
+  if (nonFinite > 0 && moved === 0) {
+    throw new InputError(
+      `there is no finite update to count: ${grouped(nonFinite)} of ${counted(count, "weight")} or their updates are NaN or Inf.\n` +
+        "Pass a checkpoint from before the run diverged.",
+    );
+  }
+  if (nonFinite > 0) {
+    const message = `${counted(nonFinite, "weight")} or their updates are NaN or Inf, and are not counted.`;
+    warnings.push({ file: null, code: "non-finite-input", message });
+  }
+  const total = { count, unmoved: count - nonFinite - moved, nonFinite, leftOut, casts: pooledByCast(counts, casts) };
+  const result = {
+    ...origin,
+    cannotTell: doubtAbout(total, origin.cannotTell),
+    warnings: [...castWarnings(casts), ...context.inputWarnings(), ...unreadWarnings(skipped), ...warnings],
+    tensors,
+    total,
+    skipped,
+  };
+  return { ...result, gate: options.check ? gateOf(result, options.allowUnread === true) : null };
+}
+
+export async function run(paths: string[], options: UpdatesOptions, surroundings: Surroundings): Promise<Outcome> {
+  return outcomeOf(await withContext(options, surroundings, (context) => updates(paths, options, context)), viewOf);
 }

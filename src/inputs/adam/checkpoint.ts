@@ -6,7 +6,7 @@ import { isOptimizerState, STATE_FILES } from "../../model/optimizer.js";
 import type { Scalar } from "../../read/reader.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
-import { counted, listed, printable, quoted } from "../../support/text.js";
+import { counted, listed, listedWithReasons, printable, quoted } from "../../support/text.js";
 import type { Filter } from "../filter.js";
 import { type FileEntry, Inputs, type ReadOptions, type Skipped } from "../inputs.js";
 import { type HeldTensor, type Holder, isTensor } from "../open-tensors.js";
@@ -54,7 +54,7 @@ export function momentsIn(contents: Contents): Set<FileEntry> {
   return new Set(statesIn(parameterGroups(contents)).flatMap(({ first, second }) => [first, second]));
 }
 
-export interface PairedState {
+interface PairedState {
   states: Map<HeldTensor, AdamState>;
   /** Norms and biases whose state could be another's. They are not in `states`. */
   ambiguous: Set<HeldTensor>;
@@ -69,14 +69,15 @@ export interface Search {
   filter: Filter;
 }
 
-export interface StateSearch extends Search {
-  /** What else the user could give the command, as a sentence. */
-  hint: string;
-}
-
-/** Adam's state for each of the checkpoint's weights that has one. Undefined if there is no such state at all. */
-export async function adamStateOf(checkpoint: Contents, search: StateSearch): Promise<PairedState | undefined> {
-  const { holder, reading, filter, hint } = search;
+/**
+ * Adam's state for each of the checkpoint's weights that has one. Undefined if there is no such state at all.
+ * `hint` says what else the user could give the command.
+ */
+export async function adamStateOf(
+  checkpoint: Contents,
+  { holder, reading, filter }: Search,
+  hint: string,
+): Promise<PairedState | undefined> {
   let contents = checkpoint;
   let groups = parameterGroups(checkpoint);
   const besidePath = statesIn(groups).length > 0 ? undefined : stateFileBeside(checkpoint);
@@ -119,6 +120,6 @@ export async function adamStateOf(checkpoint: Contents, search: StateSearch): Pr
 export function unreadWarnings(skipped: Skipped[]): Warning[] {
   const unread = skipped.filter(({ code }) => code === "unread");
   if (unread.length === 0) return [];
-  const names = listed(unread.map(({ name, reason }) => `${quoted(name)} (${printable(reason)})`));
-  return [{ file: null, code: "unread", message: `some data could not be read, and is left out: ${names}.` }];
+  const message = `some data could not be read, and is left out: ${listedWithReasons(unread)}.`;
+  return [{ file: null, code: "unread", message }];
 }

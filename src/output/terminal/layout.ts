@@ -18,6 +18,7 @@ export interface Style {
 export const INDENT = "  ";
 const GAP = 2;
 const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
+export type Tone = keyof typeof TONES;
 /** A first column is never cut to less. Past that, a table's last columns move to a second table. */
 const NARROWEST_NAME = 24;
 /** cli-table3 takes over 20 s for the 140,000 rows of a large model, even twenty at a time, so long tables are padded. */
@@ -45,7 +46,7 @@ export function titled(title: string, facts: string, { width, paint }: Style): s
   return lines[0].startsWith(title) ? lines.with(0, paint.bold(title) + lines[0].slice(title.length)) : lines;
 }
 
-export function headline(text: string, tone: keyof typeof TONES, { width, paint }: Style): string[] {
+export function headline(text: string, tone: Tone, { width, paint }: Style): string[] {
   return wrapped(text, width).map((line) => paint.bold(paint[TONES[tone]](line)));
 }
 

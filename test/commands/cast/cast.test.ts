@@ -50,7 +50,7 @@ test("packing gives the scalar rounder's value for any bits and any behaviour", 
 
 test("it ends with the bytes saved and the error", async () => {
   const { stdout, output } = await cast("fixtures/grads.npy", "bf16", "out.raw");
-  expect(stdout).toMatch(/Saved 96.0 KiB of 192.0 KiB \(50.0%\), at an L2 error of 1.7e-3.\n$/);
+  expect(stdout).toMatch(/Saved 96.0 KiB of 192.0 KiB \(50.0%\), at an L2 error of 1.7e-3.\n/);
   expect(readFileSync(output)).toHaveLength(16384 * 3 * 2);
 });
 
@@ -75,7 +75,7 @@ test.each(["tf32", "mxfp4", "nvfp4", "fp8-e4m3:per-row"])(
 test("it refuses with exit code 1 to make Inf of a finite value, and suggests :saturate", async () => {
   const refused = await cast("fixtures/inputs/fortran.npy", "fp16", "out.npy");
   expect([refused.status, readdirSync(refused.folder)]).toEqual([1, []]);
-  expect(refused.stderr).toMatch(/70000 at \[1, 0\].*fp16:saturate/s);
+  expect(refused.stderr).toMatch(/fp16:saturate.*70000 at \[1, 0\]/s);
   const { output } = await cast("fixtures/inputs/fortran.npy", "fp16:saturate", "out.npy");
   expect((await contentsOf(output)).tensors.out.values).toEqual([1, 3, 5, 65504, 4, 6]);
 });

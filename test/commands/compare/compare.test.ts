@@ -72,7 +72,7 @@ test("the answer opens with the first tensor that went wrong, in the reference's
   const { status, stdout } = await cli(["compare", fileOf(REFERENCE), fileOf(OTHER)], { env: { COLUMNS: "100" } });
   expect(status).toBe(0);
   expect(stdout.split("\n\n")[1]).toMatch(
-    /^ {2}off has an L2 error of 4.5e-3, .* times what float32 alone explains.*first of 3.*Only in the reference: 1 tensor, gone/s,
+    /^ {2}off has an L2 error of 4.5e-3, .* times what float32 alone explains.*first of 3.*Only in the reference: 1 tensor,\s+gone/s,
   );
 });
 

@@ -1,9 +1,11 @@
-/** What the terminal, Markdown and HTML all say of a plan. */
+/** What is said of a plan. */
 
 import { posix } from "node:path";
 import { layerOf } from "../../model/layers.js";
 import { withoutCommonStart } from "../../model/wrappers.js";
 import { castLabel } from "../../numerics/casts.js";
+import { skippedSentence, titleOf } from "../../output/report/wording/summary.js";
+import { type Answer, firstRows, type Listing, type View } from "../../output/view.js";
 import { groupBy } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
@@ -20,22 +22,13 @@ import {
   staysWide,
 } from "./shares.js";
 
-export interface Listing {
-  title: string;
-  headings: string[];
-  rows: string[][];
-  /** How many rows were left off. */
-  rest: number;
-}
-
 export type Point = Plan["frontier"][number];
 
 /** Most of the choice is among the first few bits. */
 const MARKS = [2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 10, 12, 16, 24, 32];
 
-export const CAVEAT =
-  "Damage is each squared error times its squared gradient. It ranks the harm, and is no measure of accuracy. " +
-  "Only weights are quantised.";
+const LONGEST_BAR = 30;
+const CAVEAT = "Damage (squared error times squared gradient) ranks the harm to weights. It is not accuracy.";
 
 export function bitsText(bits: number): string {
   return String(Number(bits.toFixed(2)));
@@ -56,7 +49,7 @@ export function narrowestLabel(plan: Plan): string {
   return ids.size === 1 ? castLabel([...ids][0]) : "the narrowest cast";
 }
 
-export function factsOfPlan(plan: Plan): string {
+function factsOf(plan: Plan): string {
   const { tensors, importance } = plan;
   const planned = plannedOf(plan);
   const files = printable(listed(importance.files.map((file) => posix.basename(file))));
@@ -65,7 +58,7 @@ export function factsOfPlan(plan: Plan): string {
   return `${subject}${plan.for ? ` for ${plan.for}` : ""}, ${counted(countIn(planned), "value")}, weighted by ${source}`;
 }
 
-export function answerOfPlan(plan: Plan): { tone: "good" | "warning"; headline: string; details: string[] } {
+function answerOf(plan: Plan): Answer {
   const { bits, damage, bytes, storedBytes, frontier, tensors, skipped } = plan;
   const narrowest = narrowestLabel(plan);
   const isPartial = skipped.some(({ code }) => code === "unread");
@@ -97,7 +90,7 @@ export function answerOfPlan(plan: Plan): { tone: "good" | "warning"; headline: 
 }
 
 /** What each cast holds under the plan. */
-export function castsListing(plan: Plan): Listing {
+function castsListing(plan: Plan): Listing {
   const planned = plannedOf(plan);
   const byCast = groupBy(planned, ({ cast }) => cast ?? "");
   const rows = plan.casts.flatMap(({ id }) => {
@@ -105,37 +98,38 @@ export function castsListing(plan: Plan): Listing {
     if (!own) return [];
     return [[castLabel(id), grouped(own.length), percent(countIn(own) / countIn(planned)), percent(chosenDamage(own))]];
   });
-  return { title: "", headings: ["Cast", "Tensors", "Values", "Damage"], rows, rest: 0 };
+  return { headings: ["Cast", "Tensors", "Values", "Damage"], rows };
 }
 
 /** A few points of the curve, near round numbers of bits, with the chosen one among them. */
-export function somePoints({ frontier, bits, damage }: Plan): (Point & { isChosen: boolean })[] {
+function curveListing({ frontier, bits, damage }: Plan): Listing {
   const marked = MARKS.flatMap((mark) => frontier.findLast((point) => point.bits <= mark) ?? []);
-  const points = [...new Set([frontier[0], ...marked, frontier[frontier.length - 1]])].map((point) => ({
-    ...point,
-    isChosen: false,
-  }));
-  if (bits === null || damage === null) return points;
-  const others = points.filter((point, index) => Math.abs(point.bits - bits) > (index === 0 ? 0 : 0.2));
-  return [...others, { bits, damage, isChosen: true }].sort((left, right) => left.bits - right.bits);
-}
-
-function listing(title: string, headings: string[], rows: string[][], most: number): Listing {
-  return { title, headings, rows: rows.slice(0, most), rest: Math.max(rows.length - most, 0) };
+  let points = [...new Set([frontier[0], ...marked, frontier[frontier.length - 1]])];
+  const chosen = bits === null || damage === null ? undefined : { bits, damage };
+  if (chosen) {
+    const others = points.filter((point, index) => Math.abs(point.bits - chosen.bits) > (index === 0 ? 0 : 0.2));
+    points = [...others, chosen].sort((left, right) => left.bits - right.bits);
+  }
+  const rows = points.map((point) => [
+    bitsText(point.bits),
+    percent(point.damage),
+    `${"█".repeat(Math.round(point.damage * LONGEST_BAR))}${point === chosen ? " this plan" : ""}`,
+  ]);
+  return { headings: ["Bits", "Damage", ""], rows: rows.length > 1 ? rows : [] };
 }
 
 function sensitiveListing(plan: Plan, most: number): Listing {
   const planned = plannedOf(plan);
   const count = countIn(planned);
   const ranked = planned.toSorted((left, right) => sensitivityOf([right], count) - sensitivityOf([left], count));
-  const rows = ranked.map((tensor) => [
+  const rows = firstRows(ranked, most, (tensor) => [
     printable(shortName(tensor)),
     percent(tensor.count / count),
     percent(narrowestDamage([tensor])),
     timesText(sensitivityOf([tensor], count)),
   ]);
   const headings = ["Tensor", "Values", `In ${narrowestLabel(plan)}`, "Times the average"];
-  return listing("The tensors with the most damage for their size", headings, rows, most);
+  return { title: "The tensors with the most damage for their size", headings, ...rows };
 }
 
 function choiceRow(label: string, tensors: PlannedTensor[]): string[] {
@@ -144,26 +138,37 @@ function choiceRow(label: string, tensors: PlannedTensor[]): string[] {
 }
 
 /** The tensors that stay wide, or without a choice the most sensitive. */
-export function tensorsListing(plan: Plan, most: number): Listing {
+function tensorsListing(plan: Plan, most: number): Listing {
   if (plan.bits === null) return sensitiveListing(plan, most);
   const planned = plannedOf(plan);
   const headings = ["Tensor", "Cast", `In ${narrowestLabel(plan)}`, "As planned"];
   if (most === Infinity) {
     const rows = planned.map((tensor) => choiceRow(shortName(tensor), [tensor]));
-    return listing("Each tensor's cast and damage", headings, rows, most);
+    return { title: "Each tensor's cast and damage", headings, rows };
   }
   const wide = planned.filter((tensor) => staysWide(tensor, plan));
-  const rows = foldByName(wide, shortName, ({ cast }) => cast ?? "")
-    .sort((left, right) => narrowestDamage(right.items) - narrowestDamage(left.items))
-    .map(({ label, items }) => choiceRow(label, items));
-  return listing("The tensors that stay wide, and their damage", headings, rows, most);
+  const folded = foldByName(wide, shortName, ({ cast }) => cast ?? "").sort(
+    (left, right) => narrowestDamage(right.items) - narrowestDamage(left.items),
+  );
+  const rows = firstRows(folded, most, ({ label, items }) => choiceRow(label, items));
+  return { title: "The tensors that stay wide, and their damage", headings, ...rows };
 }
 
 /** One sentence for each reason. */
-export function keptSentences({ tensors, for: target }: Plan, most: number): string[] {
+function keptSentences({ tensors, for: target }: Plan, most: number): string[] {
   return Object.entries(KEPT_TEXT).flatMap(([reason, text]) => {
     const names = tensors.filter(({ kept }) => kept === reason).map(({ name }) => name);
     if (names.length === 0) return [];
     return `${target ? "Not packed" : "As stored"}, ${text} (${grouped(names.length)}): ${foldedText(names, most)}.`;
   });
+}
+
+export function viewOf(plan: Plan, most: number): View {
+  return {
+    title: titleOf(plan),
+    facts: factsOf(plan),
+    ...answerOf(plan),
+    listings: [castsListing(plan), tensorsListing(plan, most), curveListing(plan)],
+    notes: [...keptSentences(plan, Math.floor(most / 3)), skippedSentence(plan), CAVEAT],
+  };
 }

@@ -1,8 +1,8 @@
-/** The `matmul` command in the terminal. */
+/** What is said of a product. */
 
 import { castLabel } from "../../numerics/casts.js";
 import { operandText } from "../../output/operands.js";
-import { headline, INDENT, type Style, sections, table, titled, wrapped } from "../../output/terminal/layout.js";
+import type { Answer, View } from "../../output/view.js";
 import { countAndShare, figure, grouped, listed, percent, scaleText, shapeText } from "../../support/text.js";
 import { product } from "../../tensor/shape.js";
 import { parseGpu, type Unconfirmed } from "./gpus.js";
@@ -50,36 +50,35 @@ function accumulationNote(id: string, { error }: ProductStats, budget: number): 
   return `${trouble} more than the operands, ${errors}, but they alone miss the budget too.`;
 }
 
-function productAdvice(result: MatmulResult, style: Style): string[] {
+function answerOf(result: MatmulResult): Answer {
   const { budget, recommended, suggestedLog2Scale, failByAccumulation, mayOverflow } = result.advice;
-  const notes = failByAccumulation.map((id) => accumulationNote(id, result.casts[id], budget));
+  const details = failByAccumulation.map((id) => accumulationNote(id, result.casts[id], budget));
   for (const id of mayOverflow)
-    notes.push(`${castLabel(id)} holds on the sample, but its sums could overflow in another row. --all settles it.`);
+    details.push(`${castLabel(id)} holds on the sample, but its sums could overflow in another row. --all settles it.`);
   if (suggestedLog2Scale !== null)
-    notes.push(`X is too small for FP16's normal range. Try --scale 2^${suggestedLog2Scale}.`);
-  const noteLines = notes.flatMap((note) => wrapped(note, style.width));
-  if (!recommended) return [...headline(productFailure(result), "bad", style), ...noteLines];
+    details.push(`X is too small for FP16's normal range. Try --scale 2^${suggestedLog2Scale}.`);
+  if (!recommended) return { tone: "bad", headline: productFailure(result), details };
   const l2 = figure(result.casts[recommended.cast].error?.l2);
-  const choice = `For this product, ${castLabel(recommended.cast)} is the cheapest cast within the ${percent(budget)} budget: L2 error ${l2}.`;
-  return [...headline(choice, "good", style), ...noteLines];
+  const headline = `For this product, ${castLabel(recommended.cast)} is the cheapest cast within the ${percent(budget)} budget: L2 error ${l2}.`;
+  return { tone: "good", headline, details };
 }
 
 /** What the figures rest on. */
-function productCaveats({ model, casts, rows, rowsComputed, sampled }: MatmulResult, { width }: Style): string[] {
+function productCaveats({ model, casts, rows, rowsComputed, sampled }: MatmulResult): string[] {
   const marked = Object.keys(casts).filter((id) => casts[id].unconfirmed.length > 0);
   const parts = new Set(marked.flatMap((id) => casts[id].unconfirmed));
-  const lines = [...parts].flatMap((part) => {
+  const notes = [...parts].map((part) => {
     const labels = marked.filter((id) => casts[id].unconfirmed.includes(part)).map(castLabel);
     const where = labels.length < marked.length ? ` (${listed(labels, labels.length)})` : "";
-    return wrapped(`Not confirmed by a recording${where}: ${UNCONFIRMED[part]}.`, width, `${INDENT}* `);
+    return `* Not confirmed by a recording${where}: ${UNCONFIRMED[part]}.`;
   });
   if (parseGpu(model).recorded === "instructions")
-    lines.push(...wrapped(`The ${model} model is checked on single instructions, not on whole products.`, width));
+    notes.push(`The ${model} model is checked on single instructions, not on whole products.`);
   const sample = `Estimated from a seeded sample of ${grouped(rowsComputed)} of X's ${grouped(rows)} rows. --all computes every row.`;
-  return sampled ? [...lines, ...wrapped(sample, width)] : lines;
+  return sampled ? [...notes, sample] : notes;
 }
 
-export function renderMatmul(result: MatmulResult, style: Style): Iterable<string> {
+export function viewOf(result: MatmulResult): View {
   const { model, x, w, wFormat, bias, shape, scale, rows, rowsComputed } = result;
   const outputs = (product(shape) / rows) * rowsComputed;
   const body = Object.entries(result.casts).map(([id, { overflow, underflow, error, unconfirmed }]) => [
@@ -92,10 +91,12 @@ export function renderMatmul(result: MatmulResult, style: Style): Iterable<strin
   facts.push(`Y ${shapeText(shape)}`);
   if (scale !== 1) facts.push(`X scaled by ${scaleText(scale)}`);
   if (wFormat) facts.push(`W as ${castLabel(wFormat)} in the FP8 casts`);
-  return sections(
-    titled(`${model} tensor cores`, facts.join(", "), style),
-    table(["Cast", "L2 error", "Operands", "Accumulation", "Largest |error|", "Overflow", "Lost to zero"], body, style),
-    productCaveats(result, style),
-    productAdvice(result, style),
-  );
+  const headings = ["Cast", "L2 error", "Operands", "Accumulation", "Largest |error|", "Overflow", "Lost to zero"];
+  return {
+    title: `${model} tensor cores`,
+    facts: facts.join(", "),
+    ...answerOf(result),
+    listings: [{ headings, rows: body }],
+    notes: productCaveats(result),
+  };
 }
