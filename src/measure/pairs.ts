@@ -15,7 +15,7 @@ export interface PairSpan<Settings> {
   settings: Settings;
 }
 
-export interface Pair<Settings> {
+interface Pair<Settings> {
   values: Values;
   others: Values[];
   settings: Settings;

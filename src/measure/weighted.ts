@@ -11,7 +11,7 @@ import { blocksOf, type Span } from "./spans.js";
 const STRIDED_READ_BYTES = 2 ** 22;
 
 /** The weight of a value is the mean over `tensors`, which have its tensor's shape, at its place. */
-export interface Weighting {
+interface Weighting {
   tensors: Values[];
   /** Whether they are squared first, as gradients are and Adam's second moment is not. */
   squared: boolean;

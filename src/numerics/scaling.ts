@@ -9,7 +9,7 @@ import { forEachRun, type Tiling } from "./tiling.js";
 /** The range of E8M0, in which MX scales are stored. */
 const MX_EXPONENT_LIMIT = 127;
 
-/** The amaxes of the tiles from number `first` on. An amax is a largest finite magnitude. */
+/** The amaxes of the tiles from number `first` on. A tile's amax is its largest finite magnitude. */
 export interface TileAmaxes {
   first: number;
   amaxes: Float64Array;

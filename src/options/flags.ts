@@ -10,10 +10,8 @@ function group(title: string, ...options: Option[]): Option[] {
 }
 
 export function formatsFlag(defaults: string): Option[] {
-  return group(
-    "Formats:",
-    repeatable("-f, --formats <casts>", `comma-separated, each format[:option]... (default: ${defaults})`),
-  );
+  const description = `comma-separated, each format[:option]... (default: ${defaults})`;
+  return repeatableFlag("Formats:", "-f, --formats <casts>", description);
 }
 
 export function behaviourFlags(): Option[] {
@@ -97,14 +95,14 @@ export function outputFlags(...own: Flag[]): Option[] {
   return ownFlags("Output:", ...own, ["--json", "print the result as JSON, and nothing else on stdout"]);
 }
 
-export function reportFlags(): Option[] {
+export function reportFlags(
+  kinds = "a .json, .html, .md, .xml (JUnit) or .csv report",
+  listed = "tensor, finding and violation",
+): Option[] {
   return [
-    ...group(
-      "Output:",
-      repeatable("-o, --output <file>", "write a .json, .html, .md, .xml (JUnit) or .csv report; repeatable"),
-    ),
+    ...repeatableFlag("Output:", "-o, --output <file>", `write ${kinds}; repeatable`),
     ...outputFlags(
-      ["--all", "list every tensor, finding and violation"],
+      ["--all", `list every ${listed}`],
       ["-q, --quiet", "print only warnings and a failed gate, on stderr"],
     ),
   ];

@@ -57,6 +57,13 @@ function targetOf(path: string): string {
   return targetOf(isAbsolute(link) ? link : `${folder}/${link}`);
 }
 
+function checkParent(target: string, label: string): void {
+  const folder = dirname(target);
+  if (!statOf(folder)?.isDirectory())
+    throw new InputError(`cannot write ${label}: there is no folder ${printable(folder)}.\nCreate it first.`);
+  attempt(`write ${label}`, () => accessSync(folder, constants.W_OK));
+}
+
 export function checkOutputs(paths: readonly string[], inputs: readonly (string | undefined)[]): void {
   for (const path of paths) {
     const label = printable(path);
@@ -66,10 +73,8 @@ export function checkOutputs(paths: readonly string[], inputs: readonly (string 
         `cannot write ${label}: it is ${existing.isDirectory() ? "a folder" : "not a regular file"}.`,
       );
     for (const input of existing ? inputs : []) if (input !== undefined) protectInput(input, [path]);
-    const folder = dirname(attempt(`write ${label}`, () => targetOf(path)));
-    if (!statOf(folder)?.isDirectory())
-      throw new InputError(`cannot write ${label}: there is no folder ${printable(folder)}.\nCreate it first.`);
-    attempt(`write ${label}`, () => accessSync(folder, constants.W_OK));
+    const target = attempt(`write ${label}`, () => targetOf(path));
+    checkParent(target, label);
     if (existing) attempt(`write ${label}`, () => accessSync(path, constants.W_OK));
   }
 }
@@ -125,9 +130,7 @@ export function checkFolderOutput(path: string): void {
   if (existing && !existing.isDirectory()) throw new InputError(`cannot write ${label}: a file has that name.`);
   if (existing && attempt(`write ${label}`, () => readdirSync(target)).length > 0)
     throw new InputError(`cannot write ${label}: the folder is not empty.\nRemove it, or choose another name.`);
-  if (!statOf(dirname(target))?.isDirectory())
-    throw new InputError(`cannot write ${label}: there is no folder ${printable(dirname(target))}.\nCreate it first.`);
-  attempt(`write ${label}`, () => accessSync(dirname(target), constants.W_OK));
+  checkParent(target, label);
 }
 
 /** `fill` is given an empty folder, which gets its name once `fill` has finished. */

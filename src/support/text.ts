@@ -32,7 +32,7 @@ export function figure(value: number | null | undefined): string {
 }
 
 /** Two figures, with as many digits as it takes to tell them apart. */
-export function statsApart(left: number, right: number): [string, string] {
+export function figuresApart(left: number, right: number): [string, string] {
   if (figure(left) !== figure(right) || left === right) return [figure(left), figure(right)];
   const written = (value: number, digits: number): string =>
     String(Number(value.toPrecision(digits))).replace("e+", "e");

@@ -27,8 +27,8 @@ export class Notes {
   }
 }
 
-function isQuantised({ member }: Placed): boolean {
-  return "parts" in member.values;
+function isQuantised({ source }: Placed): boolean {
+  return "parts" in source.values;
 }
 
 /**
@@ -39,10 +39,10 @@ export function withStoredParts(placed: Placed[], isCast: (entry: Placed) => boo
   const decoded = new Set(placed.filter((entry) => isQuantised(entry) && isCast(entry)).map(({ name }) => name));
   const allDecoded = decoded.size > 0 && placed.every((entry) => !isQuantised(entry) || isCast(entry));
   return placed.flatMap((entry): Placed | Placed[] => {
-    const { file, values, skip, partOf } = entry.member;
+    const { file, values, skip, partOf } = entry.source;
     if (skip?.code === "quantisation" && (partOf === undefined ? allDecoded : decoded.has(partOf))) return [];
     if (!("parts" in values) || isCast(entry)) return entry;
-    return values.parts.map((part) => ({ name: part.name, member: { file, ...part } }));
+    return values.parts.map((part) => ({ name: part.name, source: { file, ...part } }));
   });
 }
 
@@ -54,7 +54,7 @@ export function outputMetadata(
 ): Map<string, string> {
   const output = new Map(metadata);
   // Some versions of transformers load no file without it.
-  if (!output.has("format") && placed.some(({ member }) => isPytorchFile(member.file))) output.set("format", "pt");
+  if (!output.has("format") && placed.some(({ source }) => isPytorchFile(source.file))) output.set("format", "pt");
   const settings = comfySettings(output.get(COMFY_METADATA));
   if (!isRecord(settings?.layers) || !placed.some(isQuantised)) return output;
   const cast = new Set(placed.filter(isCast).map(({ name }) => name));

@@ -5,7 +5,7 @@ import { hasSwappedAxes } from "../../model/quantised.js";
 import { castLabel } from "../../numerics/casts.js";
 import type { LinearLayer } from "../../output/checkpoint/linear-layers.js";
 import { unverified } from "../../output/checkpoint/loading.js";
-import { groupSizeOf, holdsShape } from "../../output/checkpoint/packing.js";
+import { groupSizeOf, holdsShape, isBlockFormat } from "../../output/checkpoint/packing.js";
 import type { Casts } from "../../output/checkpoint/storage.js";
 import { isPacked, type Written, writtenAs } from "../../output/checkpoint/written.js";
 import { groupBy, sumOf } from "../../support/collections.js";
@@ -29,7 +29,7 @@ export function refuseShortGroups(casts: Casts): void {
   const [[{ name, values }, cast]] = misfits;
   const more = misfits.length > 1 ? ` The same holds for ${counted(misfits.length - 1, "more tensor")}.` : "";
   const smaller = [128, 64, 32, 16].find((size) => misfits.every(([tensor]) => tensor.values.shape[1] % size === 0));
-  const other = smaller && cast.id.includes("group-") ? `:group-${smaller}` : "a cast with a scale for each row";
+  const other = smaller && !isBlockFormat(cast) ? `:group-${smaller}` : "a cast with a scale for each row";
   throw new InputError(
     `${quoted(name)} has rows of ${values.shape[1]} values, and a checkpoint holds ${castLabel(cast.id)} only in whole groups of ${groupSizeOf(cast)}.${more}\n` +
       `Use ${other}, or keep such tensors as stored with --exclude.`,
@@ -60,7 +60,7 @@ export function refuseSwappedAxes(casts: Casts): void {
 export function refuseLargerThan16Bits(entries: Written[]): void {
   const packed = entries.filter(isPacked);
   const bytes = sumOf(packed.flatMap(writtenAs), denseBytes);
-  const plain = 2 * sumOf(packed, ({ member }) => countOf(member.values));
+  const plain = 2 * sumOf(packed, ({ source }) => countOf(source.values));
   if (bytes <= plain) return;
   throw new InputError(
     `with their scales the packed layers would take ${byteSize(bytes)}, and in 16 bits they take ${byteSize(plain)}.\n` +

@@ -42,19 +42,19 @@ export interface CastResult {
 
 /** `written` is what the tensor became in the output, with its values or codes first. */
 export function describe(
-  { name, member }: Placed,
+  { name, source }: Placed,
   choice: Choice | undefined,
   written: Pick<Dense, "dtype" | "shape">[],
 ): CastResult["tensors"][number] {
-  const { dtype, shape } = member.values;
+  const { dtype, shape } = source.values;
   return {
-    file: member.file,
+    file: source.file,
     name,
     shape,
     dtype: dtype.name,
     writtenDtype: written[0].dtype.name,
     writtenBytes: sumOf(written, denseBytes),
-    ...(name !== member.name && { aliasOf: member.name }),
+    ...(name !== source.name && { aliasOf: source.name }),
     cast: choice?.cast.id ?? null,
     ...choice?.measured.casts[choice.cast.id],
   };
@@ -62,5 +62,5 @@ export function describe(
 
 /** A tied tensor is stored once. */
 export function storedBytesOf(placed: Placed[]): number {
-  return sumOf(placed, ({ name, member }) => (name === member.name ? storedBytes(member.values) : 0));
+  return sumOf(placed, ({ name, source }) => (name === source.name ? storedBytes(source.values) : 0));
 }

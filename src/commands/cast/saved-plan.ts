@@ -1,5 +1,6 @@
 /** Opens a saved plan, to apply it. */
 
+import { z } from "zod";
 import type { Stdin } from "../../bytes/files.js";
 import { parseDocument, refuseRepeatedKeys } from "../../bytes/json-document.js";
 import { readUpTo, release } from "../../bytes/source.js";
@@ -7,23 +8,26 @@ import { decodeText } from "../../bytes/text.js";
 import { placeKey } from "../../inputs/matching.js";
 import { openInput } from "../../inputs/open.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
-import { choicesSchema, PLAN_VERSION } from "../../output/plan-file.js";
-import { byFrequency, isRecord } from "../../support/collections.js";
+import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
+import { groupBy, isRecord } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { printable, quoted } from "../../support/text.js";
 
-/** `file` and `name` are as `matchTensors` takes them. The shape and count are absent only from a plan by hand. */
-export interface PlanEntry {
-  file: string;
-  name: string;
-  shape?: number[];
-  count?: number;
+const count = z.int().nonnegative();
+
+/** All that applying a plan needs, so that one may also be written by hand or by a script. */
+const entrySchema = z.object({
+  name: z.string(),
   /** Null for a tensor that stays as stored. */
-  cast: Cast | null;
-  /** Why it has no cast, if the plan says. */
-  kept?: string | null;
-}
+  cast: z.string().nullable(),
+  file: z.string().default(""),
+  shape: z.array(count).optional(),
+  count: count.optional(),
+  kept: z.string().nullish(),
+});
+
+export type PlanEntry = Omit<z.output<typeof entrySchema>, "cast"> & { cast: Cast | null };
 
 export interface SavedPlan {
   tensors: PlanEntry[];
@@ -72,20 +76,19 @@ export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> 
       `${label} has schema version ${data.schemaVersion}, and this release reads version ${PLAN_VERSION}.\nUpgrade precision-scan.`,
     );
   }
-  const { data: plan, error } = choicesSchema.safeParse(data);
+  const { data: plan, error } = z.object({ tensors: z.array(entrySchema) }).safeParse(data);
   if (!plan) {
     const [{ path: place, message }] = error.issues;
     throw new InputError(`${label} is a damaged plan: ${printable(`${place.join(".")}: ${message}`)}.`);
   }
   if (plan.tensors.every(({ cast }) => cast === null))
     throw new InputError(`${label} gives no tensor a cast. A plan chooses only when it has --bits.\n${HOW_TO_SAVE}`);
-  const [[commonest, times]] = byFrequency(plan.tensors.map(({ file = "", name }) => placeKey({ file, name })));
-  if (times > 1) throw new InputError(`${label} lists ${quoted(commonest.split("\0")[1])} twice.\nKeep one entry.`);
+  const repeated = [...groupBy(plan.tensors, placeKey).values()].find(({ length }) => length > 1);
+  if (repeated) throw new InputError(`${label} lists ${quoted(repeated[0].name)} twice.\nKeep one entry.`);
   return {
-    isForCheckpoint: data.for === "compressed-tensors",
+    isForCheckpoint: data.for === PLAN_TARGET,
     tensors: plan.tensors.map((tensor) => ({
       ...tensor,
-      file: tensor.file ?? "",
       cast: tensor.cast === null ? null : castOf(tensor.cast, tensor.name, label),
     })),
   };

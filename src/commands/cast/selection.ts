@@ -4,13 +4,8 @@ import type { Filter } from "../../inputs/filter.js";
 import type { FileEntry } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import type { Model } from "../../output/checkpoint/architecture.js";
-import {
-  type LinearLayer,
-  type LinearLayers,
-  linearLayers,
-  refuseConv1D,
-} from "../../output/checkpoint/linear-layers.js";
-import { refuseUnloadable, verifiedArchitecture } from "../../output/checkpoint/loading.js";
+import { type LinearLayer, type LinearLayers, packableLayers } from "../../output/checkpoint/linear-layers.js";
+import { refuseUnloadable } from "../../output/checkpoint/loading.js";
 import { isScaled } from "../../output/checkpoint/packing.js";
 import { type Casts, staysWide, takes16Bits } from "../../output/checkpoint/storage.js";
 import { isCastable } from "../../output/tensor-files/layout.js";
@@ -21,7 +16,7 @@ import { applyPlan } from "./applied-plan.js";
 import { refuseMixedSchemes, refuseShortGroups, refuseSplitFusions, refuseSwappedAxes } from "./loadable.js";
 import type { Request } from "./request.js";
 
-export interface Selection {
+interface Selection {
   casts: Casts;
   /** Beside packed layers, those that go into 16 bits if they fit. */
   rest: HeldTensor[];
@@ -44,13 +39,6 @@ function unpackOthers(casts: Casts, { kept }: LinearLayers): Warning[] {
   return others.length > 0 ? [{ file: null, code: "not-packed", message }] : [];
 }
 
-function packableLayers(entries: FileEntry[], model: Model, isVerified: boolean): LinearLayers {
-  refuseConv1D(entries);
-  if (isVerified) verifiedArchitecture(model);
-  const { layers, kept } = linearLayers(entries, model);
-  return { kept, layers: layers.filter(({ tensor }) => isCastable(tensor) && countOf(tensor.values) > 0) };
-}
-
 export function selectCasts(
   path: string,
   entries: FileEntry[],
@@ -62,7 +50,7 @@ export function selectCasts(
   const castable = entries.filter(isCastable);
   const selected = castable.filter(({ name }) => filter.selects(name));
   const linear = requested.some(isScaled) ? packableLayers(entries, model, isVerified) : undefined;
-  const layers = linear?.layers ?? [];
+  const layers = linear?.layers.filter(({ tensor }) => isCastable(tensor) && countOf(tensor.values) > 0) ?? [];
   const applied = plan && applyPlan(plan, castable, filter.selects);
   const uniform = linear
     ? layers.map(({ tensor }) => tensor).filter(({ name }) => filter.selects(name))

@@ -37,15 +37,15 @@ function isWorthwhile(cast: Cast, measured: Measured): boolean {
   return 8 * writtenDtype(cast).bytes < storedBits(measured) && (measured.inf === 0 || keepsInf(cast));
 }
 
-function writtenAs({ name, member: { values }, choice }: Written): Omit<OutputTensor, "chunks"> {
+function writtenAs({ name, source: { values }, choice }: Written): Omit<OutputTensor, "chunks"> {
   return { name, dtype: choice ? writtenDtype(choice.cast) : values.dtype, shape: values.shape };
 }
 
 function outputTensor(entry: Written, threads: Threads, onBytes: (bytes: number) => void): OutputTensor {
-  const { member, choice } = entry;
+  const { source, choice } = entry;
   async function* chunks(): AsyncGenerator<Uint8Array> {
     const job = { casts: choice ? [choice.cast] : [], scale: 1 };
-    const spans = await spansWithAmaxes(member.values, job.casts, threads, choice?.measured.maxAbs);
+    const spans = await spansWithAmaxes(source.values, job.casts, threads, choice?.measured.maxAbs);
     for await (const piece of choice ? encodedChunks(spans, choice.cast, threads) : storedChunks(spans)) {
       onBytes(piece.length);
       yield piece;
@@ -84,16 +84,16 @@ function spareWarnings(moments: HeldTensor[]): Warning[] {
   return moments.length > 0 ? [{ file: null, code: "second-moment-underflow", message }] : [];
 }
 
-function refuseNothingToCast(path: string, members: FileEntry[], constants: Placed[]): void {
+function refuseNothingToCast(path: string, found: FileEntry[], constants: Placed[]): void {
   if (constants.length > 0) {
     throw new InputError(
       `nothing to cast in ${printable(path)}: constants stay as stored, and it has only ${listedNames(constants)}.\n` +
         "To cast one, name it with --include.",
     );
   }
-  const first = members.find(isTensor);
+  const first = found.find(isTensor);
   if (!first) return;
-  const why = members.some(isCastable)
+  const why = found.some(isCastable)
     ? "the filters select no tensor"
     : `${quoted(first.name)} is ${first.values.dtype.name}, which has no narrower type`;
   throw new InputError(`nothing to cast in ${printable(path)}: ${why}.`);
@@ -137,19 +137,19 @@ export async function castToFile(
   });
   checkOutputs([output], [...inputs.paths(), options.plan]);
 
-  const members = await holder.entriesOf(inputs);
-  const { placed, notCarried } = layOut(members, container, output);
-  const wanted = members.filter(({ name }) => filter.selects(name));
+  const found = await holder.entriesOf(inputs);
+  const { placed, notCarried } = layOut(found, container, output);
+  const wanted = found.filter(({ name }) => filter.selects(name));
   const unread = unreadWarnings(skippedAmong(wanted), notCarried);
   const isNamed = (name: string): boolean => filter.names(name) || path.endsWith(`::${name}`);
-  const castable = placed.filter(({ name, member }) => isCastable(member) && filter.selects(name));
+  const castable = placed.filter(({ name, source }) => isCastable(source) && filter.selects(name));
   const constants = new Set(castable.filter(({ name }) => sparesConstant(name, request) && !isNamed(name)));
   const toCast = new Set(castable.filter((entry) => !constants.has(entry)));
-  const selected = [...new Set([...toCast].map(({ member }) => member))];
-  if (selected.length === 0) refuseNothingToCast(path, members, [...constants]);
+  const selected = [...new Set([...toCast].map(({ source }) => source))];
+  if (selected.length === 0) refuseNothingToCast(path, found, [...constants]);
   if (!options.allowUnread) refuseUnreadData(unreadAmong([...notCarried, ...skippedAmong(wanted)]));
-  const others = members.filter((member) => !isTensor(member));
-  const applied = request.plan && applyPlan(request.plan, members.filter(isCastable), filter.selects);
+  const others = found.filter((entry) => !isTensor(entry));
+  const applied = request.plan && applyPlan(request.plan, found.filter(isCastable), filter.selects);
   if (applied?.casts.size === 0)
     throw new InputError(`nothing to cast in ${printable(path)}: the filters select no tensor that the plan casts.`);
   const choices = applied
@@ -160,7 +160,7 @@ export async function castToFile(
     .map(([tensor]) => tensor);
   for (const tensor of moments) choices.delete(tensor);
 
-  const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.member) : undefined);
+  const choiceOf = (entry: Placed): Choice | undefined => (toCast.has(entry) ? choices.get(entry.source) : undefined);
   const isCast = (entry: Placed): boolean => choiceOf(entry) !== undefined;
   const carried = container.keepsMetadata ? withStoredParts(placed, isCast) : placed;
   const entries = carried.map((entry): Written => ({ ...entry, choice: choiceOf(entry) }));

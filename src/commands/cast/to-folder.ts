@@ -49,11 +49,11 @@ export async function castToFolder(
   const inputs = await Inputs.find([model.weights], { ...reading, note: notes.take });
   const { copied, left } = otherFiles(model, inputs.paths());
 
-  const members = await holder.entriesOf(inputs);
-  refuseUnread(members);
-  const tensors = members.filter(isTensor);
+  const found = await holder.entriesOf(inputs);
+  refuseUnread(found);
+  const tensors = found.filter(isTensor);
   const known = modelIn(model.path);
-  const { casts, rest, layers, warnings } = selectCasts(path, members, known, request, filter, isVerified);
+  const { casts, rest, layers, warnings } = selectCasts(path, found, known, request, filter, isVerified);
   const isPacking = schemesOf(casts.values()).length > 0;
   const sourceDtype = requiredDtype(known, new Map()) ?? usualDtype(tensors);
   const modelDtype = requiredDtype(known, casts);
@@ -62,16 +62,16 @@ export async function castToFolder(
   for (const [tensor, choice] of await chooseFor16Bits(inputs, rest, dtype, threads)) choices.set(tensor, choice);
 
   // The scales and settings of an earlier quantisation go with it.
-  const current = members.filter(({ skip }) => skip?.code !== "quantisation");
+  const current = found.filter(({ skip }) => skip?.code !== "quantisation");
   const { placed, notCarried } = layOut(current, SAFETENSORS, output);
   notes.metadata.delete(COMFY_METADATA);
-  const retied = retiedNames(known, members);
+  const retied = retiedNames(known, found);
   const fused = new Map(layers.map((layer) => [layer.tensor, layer.fused]));
   const entries = placed
     .filter(({ name }) => !retied.has(name))
-    .map(({ name, member }): Written => {
-      const cast = casts.get(member) ?? choices.get(member)?.cast;
-      return { name, member, cast, fused: fused.get(member), modelDtype };
+    .map(({ name, source }): Written => {
+      const cast = casts.get(source) ?? choices.get(source)?.cast;
+      return { name, source, cast, fused: fused.get(source), modelDtype };
     });
   refuseLargerThan16Bits(entries);
   const written = pooledError(choices) !== null;
@@ -87,13 +87,13 @@ export async function castToFolder(
       onProgress,
     });
     // In the model's order, whichever thread finished first.
-    for (const { member } of entries) {
-      const choice = packed.get(member);
-      if (choice) choices.set(member, choice);
+    for (const { source } of entries) {
+      const choice = packed.get(source);
+      if (choice) choices.set(source, choice);
     }
   }
 
-  const described = entries.map((entry) => describe(entry, choices.get(entry.member), writtenAs(entry)));
+  const described = entries.map((entry) => describe(entry, choices.get(entry.source), writtenAs(entry)));
   return {
     output,
     written,

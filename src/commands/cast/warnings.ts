@@ -90,7 +90,7 @@ export function conversionWarnings(choices: Choices): Warning[] {
 
 /** Files whose paths differ only in their numbers are one model's shards. */
 export function mergeWarnings(placed: Placed[]): Warning[] {
-  const files = [...new Set(placed.map(({ member }) => member.file))];
+  const files = [...new Set(placed.map(({ source }) => source.file))];
   if (new Set(files.map((file) => file.replace(/\d+/g, ""))).size <= 1) return [];
   const message = `the tensors of ${listed(files, 4)} all go into the one output. For only some, name their files.`;
   return [{ file: null, code: "files-merged", message }];

@@ -18,11 +18,7 @@ export const COMPARE: CommandSpec = {
       ["--max-l2-error <share>", "a limit in place of that, such as 1%: for two runs, or calibrated weights"],
       ["--allow-unread", "data that cannot be read does not fail the gate"],
     ),
-    flags.repeatableFlag("Output:", "-o, --output <file>", "write a .json or .md report; repeatable"),
-    flags.outputFlags(
-      ["--all", "list every tensor and violation"],
-      ["-q, --quiet", "print only warnings and a failed gate, on stderr"],
-    ),
+    flags.reportFlags("a .json or .md report", "tensor and violation"),
   ],
   examples: [
     "compare model/ model-fp8/ --check",

@@ -1,5 +1,5 @@
 /** A recipe is a cast of the operands, with the way in which one GPU adds up their products. */
-import { type Behaviour, type Cast, castNames, distinctById, parseCast } from "../../numerics/casts.js";
+import { type Behaviour, type Cast, castNames, DEFAULT_CASTS, distinctById, parseCast } from "../../numerics/casts.js";
 import { type Format, FP8_E4M3, FP8_E5M2, namedFormat } from "../../numerics/formats.js";
 import { isPerRow, isPerTensor } from "../../numerics/scaling.js";
 import { InputError, type Warning } from "../../support/errors.js";
@@ -28,7 +28,6 @@ interface RecipeChoices {
   behaviour: Partial<Behaviour>;
 }
 
-const DEFAULT_RECIPES: Record<string, OperandKind> = { "fp16:acc16": "fp16", fp16: "fp16", bf16: "bf16", tf32: "tf32" };
 const KINDS: Record<string, OperandKind | undefined> = {
   fp16: "fp16",
   bf16: "bf16",
@@ -96,7 +95,7 @@ function parseWFormat(text: string): Format {
 
 export function recipesOf(choices: RecipeChoices): Recipe[] {
   const wFormat = choices.wFormat === undefined ? undefined : parseWFormat(choices.wFormat);
-  const defaults = Object.keys(DEFAULT_RECIPES).filter((name) => choices.gpu.adders[DEFAULT_RECIPES[name]]);
+  const defaults = ["fp16:acc16", ...DEFAULT_CASTS.filter((name) => name in choices.gpu.adders)];
   const recipes = castNames(choices.formats ?? defaults).map((text) => parseRecipe(text, choices, wFormat));
   if (wFormat && !recipes.some(({ kind }) => kind === "fp8"))
     throw new InputError(

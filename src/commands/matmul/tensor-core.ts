@@ -3,8 +3,7 @@ import { type Cast, parseCast } from "../../numerics/casts.js";
 import { FP16, FP32 } from "../../numerics/formats.js";
 import { floorLog2, powerOfTwo } from "../../numerics/powers.js";
 import { round } from "../../numerics/rounder.js";
-import { amaxOf, fillScales, isPerTensor } from "../../numerics/scaling.js";
-import type { Tiling } from "../../numerics/tiling.js";
+import { amaxOf, isPerTensor, scaleOfAmax } from "../../numerics/scaling.js";
 import { instantiate } from "../../support/package.js";
 import type { Unconfirmed } from "./gpus.js";
 import type { Recipe } from "./recipes.js";
@@ -13,7 +12,6 @@ const PAGE_BYTES = 2 ** 16;
 const CACHE_LINE_BYTES = 64;
 /** Without fast accumulation, an FP8 sum moves to a float32 total after this much of K, and starts again from zero. */
 const PROMOTION_LENGTH = 128;
-const ONE_BY_ONE: Tiling = { rowLength: 1, rowCount: 1, tileWidth: 1, tileHeight: 1 };
 
 export interface Operands {
   /** K rows of N. */
@@ -49,13 +47,9 @@ function store(
   operands[index + toOctave] = value === 0 ? 0 : powerOfTwo(Math.max(floorLog2(value), cast.format.minExponent));
 }
 
-/** The scale of each row that has one of these largest magnitudes. */
-function scalesOf(amaxes: Float64Array, tensorAmax: number, cast: Cast, lossScale: number): Float64Array {
-  const scales = new Float64Array(amaxes.length);
-  const tiles = { [cast.id]: { tiling: ONE_BY_ONE } };
-  const deciding = isPerTensor(cast) ? amaxes.map(() => tensorAmax) : amaxes;
-  fillScales(scales, deciding, cast, { start: 0, tensorAmax, tiles }, lossScale);
-  return scales;
+/** The scale of a row with this amax. */
+function scaleOf(amax: number, tensorAmax: number, cast: Cast, lossScale: number): number {
+  return scaleOfAmax(isPerTensor(cast) ? tensorAmax : amax, tensorAmax, cast, lossScale);
 }
 
 /** W's rows, for scaling, are its outputs. */
@@ -63,7 +57,8 @@ function outputScales(w: Float64Array, n: number, cast: Cast): Float64Array {
   if (!cast.scaling) return new Float64Array(n).fill(1);
   const amaxes = new Float64Array(n);
   for (let index = 0; index < w.length; index++) amaxes[index % n] = Math.max(amaxes[index % n], Math.abs(w[index]));
-  return scalesOf(amaxes, amaxOf(amaxes, 0, n), cast, 1);
+  const tensorAmax = amaxOf(amaxes, 0, n);
+  return amaxes.map((amax) => scaleOf(amax, tensorAmax, cast, 1));
 }
 
 export class TensorCore {
@@ -131,7 +126,7 @@ export class TensorCore {
   multiply(row: Float64Array): void {
     const { cast } = this.recipe;
     const { xAmax, scale } = this.operands;
-    const xScale = cast.scaling ? scalesOf(Float64Array.of(amaxOf(row, 0, row.length)), xAmax, cast, scale)[0] : 1;
+    const xScale = cast.scaling ? scaleOf(amaxOf(row, 0, row.length), xAmax, cast, scale) : 1;
     for (let index = 0; index < row.length; index++) store((row[index] * scale) / xScale, cast, this.x, 2 * index, 1);
     this.sums.set(this.initial);
     if (this.promoted) this.addPromoting(row.length);

@@ -7,8 +7,8 @@ import { isExpert } from "../../model/layers.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { isIntegerFormat } from "../../numerics/formats.js";
 import { type Model, mixesSchemes, modelIn, takesScheme } from "../../output/checkpoint/architecture.js";
-import { type LinearLayers, linearLayers, refuseConv1D } from "../../output/checkpoint/linear-layers.js";
-import { refuseScheme, refuseUnloadable, suitsExperts, verifiedArchitecture } from "../../output/checkpoint/loading.js";
+import { type LinearLayers, packableLayers } from "../../output/checkpoint/linear-layers.js";
+import { refuseScheme, refuseUnloadable, suitsExperts } from "../../output/checkpoint/loading.js";
 import { holdsShape, isScaled } from "../../output/checkpoint/packing.js";
 import { type Casts, requiredDtype, retiedNames, schemesOf, takes16Bits } from "../../output/checkpoint/storage.js";
 import { writtenAs } from "../../output/checkpoint/written.js";
@@ -28,15 +28,13 @@ export class CheckpointTarget {
   readonly linear: LinearLayers;
   private readonly model: Model;
 
-  /** `members` are the model's, with its aliases. */
+  /** `entries` are the model's, with its aliases. */
   constructor(
-    private readonly members: readonly FileEntry[],
+    private readonly entries: readonly FileEntry[],
     private readonly isUnverified: boolean,
   ) {
-    this.model = modelIn(dirname(members.filter(isTensor)[0].file));
-    refuseConv1D(members);
-    if (!isUnverified) verifiedArchitecture(this.model);
-    this.linear = linearLayers(members, this.model);
+    this.model = modelIn(dirname(entries.filter(isTensor)[0].file));
+    this.linear = packableLayers(entries, this.model, !isUnverified);
   }
 
   /** Whether the model loads with some of its layers in this cast. */
@@ -47,15 +45,15 @@ export class CheckpointTarget {
 
   private bytesUnder(casts: Casts, scope: Scope): number {
     const modelDtype = requiredDtype(this.model, casts);
-    const retied = retiedNames(this.model, this.members);
-    const byName = new Map(this.members.map((member) => [member.name, member]));
-    return sumOf(this.members, ({ name, aliasOf, skip }) => {
+    const retied = retiedNames(this.model, this.entries);
+    const byName = new Map(this.entries.map((entry) => [entry.name, entry]));
+    return sumOf(this.entries, ({ name, aliasOf, skip }) => {
       const stored = byName.get(aliasOf ?? name);
       if (!stored?.values || retied.has(name) || skip?.code === "quantisation") return 0;
-      const member = stored as HeldTensor;
-      const cast = casts.get(member);
-      if (!cast && takes16Bits(member) && scope.kept.get(member) !== "excluded") return 2 * countOf(member.values);
-      return sumOf(writtenAs({ name, member, cast, modelDtype }), denseBytes);
+      const source = stored as HeldTensor;
+      const cast = casts.get(source);
+      if (!cast && takes16Bits(source) && scope.kept.get(source) !== "excluded") return 2 * countOf(source.values);
+      return sumOf(writtenAs({ name, source, cast, modelDtype }), denseBytes);
     });
   }
 

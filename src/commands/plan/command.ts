@@ -16,20 +16,11 @@ export const PLAN: CommandSpec = {
       ["--for <target>", "compressed-tensors: plan only what such a checkpoint holds and an engine loads"],
       ["--unverified", "with --for, also plan what is not known to load"],
     ),
-    flags.repeatableFlag(
-      "Input:",
-      "--gradients <input>",
-      "one batch's gradients, under the weights' names; repeatable",
-    ),
+    flags.repeatableFlag("Input:", "--gradients <input>", "one batch's gradients, named as the weights; repeatable"),
     flags.filterFlags("plan"),
     flags.layoutFlags(),
     flags.threadsFlag(),
-    flags.repeatableFlag(
-      "Output:",
-      "-o, --output <file>",
-      "write a .json plan for cast, or an .html or .md report; repeatable",
-    ),
-    flags.outputFlags(["--all", "list every tensor"], ["-q, --quiet", "print only warnings, on stderr"]),
+    flags.reportFlags("a .json plan for cast, or an .html or .md report", "tensor"),
   ],
   examples: [
     "plan checkpoint.pt",

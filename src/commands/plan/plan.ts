@@ -13,8 +13,8 @@ import { countOf, storedBytes, type Values } from "../../tensor/values.js";
 import { choose, fitsBudget, frontierOf, type Option } from "./choice.js";
 import { type Damage, measureDamage } from "./damage.js";
 import { HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
-import { talliedReasons } from "./reasons.js";
-import type { KeptReason, Plan, PlannedTensor } from "./schema.js";
+import { type KeptReason, talliedReasons } from "./reasons.js";
+import type { Plan, PlannedTensor } from "./schema.js";
 import type { Scope } from "./scope.js";
 
 export interface Request {

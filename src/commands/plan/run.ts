@@ -11,7 +11,7 @@ import { refuseUnread } from "../../output/checkpoint/loading.js";
 import { checkCast } from "../../output/checkpoint/packing.js";
 import { renderJson } from "../../output/json.js";
 import type { OutputKinds } from "../../output/kinds.js";
-import { PLAN_VERSION } from "../../output/plan-file.js";
+import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
 import { markdownOf } from "../../output/view.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
@@ -23,7 +23,7 @@ import { CheckpointTarget } from "./checkpoint-target.js";
 import { planHtml } from "./html.js";
 import { fromGradients, fromSecondMoments, HOW_TO_SAVE_GRADIENTS } from "./importance.js";
 import { makePlan, type Request, refuseNothingToPlan, tooFewBits } from "./plan.js";
-import { PLAN_TARGETS, type Plan, type PlanTarget } from "./schema.js";
+import type { Plan } from "./schema.js";
 import { Scope } from "./scope.js";
 import { viewOf } from "./view.js";
 
@@ -37,15 +37,13 @@ type PlanOptions = Options & { gradients?: string[]; bits?: string; for?: string
 
 const DEFAULT_CASTS = ["nvfp4", "fp8-e4m3:per-row", "bf16"];
 
-function targetOf(text: string | undefined): PlanTarget | null {
-  const target = PLAN_TARGETS.find((known) => known === text?.toLowerCase());
-  if (text === undefined || target) return target ?? null;
-  throw new InputError(
-    `unknown --for ${quoted(text)}.${didYouMean(text, PLAN_TARGETS)}\nIt takes ${listed(PLAN_TARGETS)}.`,
-  );
+function targetOf(text: string | undefined): Plan["for"] {
+  if (text === undefined) return null;
+  if (text.toLowerCase() === PLAN_TARGET) return PLAN_TARGET;
+  throw new InputError(`unknown --for ${quoted(text)}.${didYouMean(text, [PLAN_TARGET])}\nIt takes ${PLAN_TARGET}.`);
 }
 
-function requestOf(options: PlanOptions, target: PlanTarget | null): Request {
+function requestOf(options: PlanOptions, target: Plan["for"]): Request {
   const casts = castsOf(options, DEFAULT_CASTS).sort((left, right) => left.bitsPerValue - right.bitsPerValue);
   const maxBits = options.bits === undefined ? null : parsePositive(options.bits, "--bits");
   const [{ id, bitsPerValue }] = casts;

@@ -1,28 +1,10 @@
 /** The plan. Saved ones must apply in every later release, so a field may be added only as optional. */
 
 import { z } from "zod";
-import { PLAN_VERSION } from "../../output/plan-file.js";
+import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
+import { KEPT_TEXT, type KeptReason } from "./reasons.js";
 
-export const PLAN_TARGETS = ["compressed-tensors"] as const;
-
-/** Why a tensor stays as stored. */
-const KEPT_REASONS = [
-  "vector",
-  "constant",
-  "excluded",
-  "no-gradient",
-  "overflow",
-  "embedding",
-  "tied",
-  "router",
-  "not-linear",
-  "zero-gradient",
-  "shape",
-  "fused",
-  "complex",
-  "head",
-  "outside-blocks",
-] as const;
+const KEPT_REASONS = Object.keys(KEPT_TEXT) as KeptReason[];
 
 const count = z.int().nonnegative();
 const size = z.number().nonnegative();
@@ -47,7 +29,7 @@ export const planSchema = z
     kind: z.literal("plan"),
     tool: z.object({ name: z.literal("precision-scan"), version: z.string() }),
     warnings: z.array(z.object({ file: z.string().nullable(), code: z.string(), message: z.string() })),
-    for: z.enum(PLAN_TARGETS).nullable(),
+    for: z.enum([PLAN_TARGET]).nullable(),
     importance: z
       .object({ source: z.enum(["gradients", "adam"]), files: z.array(z.string()) })
       .describe("What each squared error is weighted by."),
@@ -75,5 +57,3 @@ export const planSchema = z
 
 export type Plan = z.infer<typeof planSchema>;
 export type PlannedTensor = Plan["tensors"][number];
-export type KeptReason = (typeof KEPT_REASONS)[number];
-export type PlanTarget = (typeof PLAN_TARGETS)[number];

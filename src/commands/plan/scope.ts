@@ -8,13 +8,13 @@ import { isExpert } from "../../model/layers.js";
 import type { LinearLayer, LinearLayers } from "../../output/checkpoint/linear-layers.js";
 import { groupBy } from "../../support/collections.js";
 import { countOf } from "../../tensor/values.js";
-import type { KeptReason } from "./schema.js";
+import type { KeptReason } from "./reasons.js";
 
 /** The group of experts that share one cast across all layers. */
 export const ALL_EXPERTS = "*.experts";
 
 /** Tensors that share a cast. */
-export interface Group {
+interface Group {
   /** Absent for a tensor on its own. */
   name?: string;
   tensors: HeldTensor[];

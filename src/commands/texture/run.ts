@@ -38,22 +38,16 @@ function warningsFor({ values, shape, channels }: Table, points: Float64Array): 
   ).length;
   const amax = amaxOf(values, 0, values.length);
   const warnings: Warning[] = [];
-  const warn = (code: string, message: string): void => {
-    warnings.push({ file: null, code, message });
-  };
+  const warn = (code: string, message: string): number => warnings.push({ file: null, code, message });
   if (overflows(amax, parseCast("fp16")))
     warn("texel-overflow", `the table reaches ${figure(amax)}, which is Inf in an FP16 texture.`);
   if (outside > 0) {
-    warn(
-      "points-clamped",
-      `${grouped(outside)} of the coordinates lie outside the table, and are clamped to its edge. Texel i is at i.`,
-    );
+    const fact = `${grouped(outside)} of the coordinates lie outside the table`;
+    warn("points-clamped", `${fact}, and are clamped to its edge. Texel i is at i.`);
   }
   if (![1, 2, 4].includes(channels)) {
-    warn(
-      "channel-count",
-      `a texture has 1, 2 or 4 channels, so ${channels} need padding or several textures. The bytes shown leave that out.`,
-    );
+    const fact = `a texture has 1, 2 or 4 channels, so ${channels} need padding or several textures`;
+    warn("channel-count", `${fact}. The bytes shown leave that out.`);
   }
   return warnings;
 }

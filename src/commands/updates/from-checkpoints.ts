@@ -8,32 +8,14 @@ import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import { isOptimizerState } from "../../model/optimizer.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
-import { counted, listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { listedNames, printable, quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import { countOf } from "../../tensor/values.js";
-import type { Doubt, FoundUpdates } from "./result.js";
-import { type Distance, distanceBetween, isOneStep } from "./steps-apart.js";
-import { narrowStorageOf } from "./stored-narrow.js";
+import { distanceBetween, distanceDoubt, narrowDoubt } from "./doubts.js";
+import type { FoundUpdates } from "./result.js";
 
 function passedOver(tensors: readonly HeldTensor[], code: string, reason: string): Skipped[] {
   return tensors.map(({ file, name }) => ({ file, name, code, reason }));
-}
-
-/** Only the later weights need be wide: a BF16 base and its merge in FP32 differ by just the update. */
-function narrowDoubt(later: HeldTensor[]): Doubt | undefined {
-  for (const { name, values } of later) {
-    const storage = narrowStorageOf(values);
-    if (!storage) continue;
-    const reason = `${quoted(name)} is stored as ${storage}, where a lost update leaves no trace`;
-    return { code: "already-narrow", reason };
-  }
-  return undefined;
-}
-
-function distanceDoubt(apart: Distance | undefined): Doubt | undefined {
-  if (!apart) return { code: "distance-unknown", reason: "the checkpoints do not say how many steps apart they are" };
-  if (isOneStep(apart)) return undefined;
-  return { code: "steps-apart", reason: `the checkpoints are ${counted(apart.count, apart.unit)} apart` };
 }
 
 function partsOf({ contents }: Checkpoint, filter: Filter): { weights: HeldTensor[]; state: HeldTensor[] } {

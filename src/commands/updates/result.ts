@@ -3,9 +3,9 @@
 import type { OptimizerName } from "../../inputs/adam/optimizer.js";
 import type { Skipped } from "../../inputs/inputs.js";
 import type { HeldTensor, Operand } from "../../inputs/open-tensors.js";
+import type { StepUnit } from "../../model/steps.js";
 import type { Warning } from "../../support/errors.js";
 import type { UpdateSource } from "./lost.js";
-import type { Distance } from "./steps-apart.js";
 
 export interface LostUpdates {
   /** Those that are not zero. */
@@ -13,6 +13,11 @@ export interface LostUpdates {
   lost: number;
   /** Those whose weight is past the format's range, before or after, if there are any. They are not also lost. */
   overflow?: number;
+}
+
+export interface Distance {
+  count: number;
+  unit: StepUnit;
 }
 
 /** Why the counts are not those of one step. */

@@ -1,4 +1,4 @@
-import { unreadWarnings } from "../../inputs/adam/checkpoint.js";
+import { type Checkpoint, readCheckpoint, type Search, unreadWarnings } from "../../inputs/adam/checkpoint.js";
 import { operandOf } from "../../inputs/open-tensors.js";
 import type { Cast } from "../../numerics/casts.js";
 import { castsOf, castWarnings, type Options, refuseScaled, type Surroundings } from "../../options/common.js";
@@ -6,16 +6,56 @@ import { type Context, withContext } from "../../options/context.js";
 import { parsePositive } from "../../options/quantities.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { counted, grouped } from "../../support/text.js";
+import { counted, grouped, printable } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
 import { type Outcome, outcomeOf } from "../spec.js";
-import { findUpdates } from "./find.js";
+import { betweenCheckpoints } from "./from-checkpoints.js";
+import { fromMoments, noStateError } from "./from-moments.js";
 import { doubtAbout, gateOf } from "./gate.js";
 import { countUpdates, type UpdateCounts } from "./lost.js";
-import type { LostUpdates, UpdatesResult } from "./result.js";
+import type { Doubt, FoundUpdates, LostUpdates, UpdatesResult } from "./result.js";
 import { viewOf } from "./view.js";
 
 type UpdatesOptions = Options & { lr?: string; oneUpdate?: boolean };
+
+/** The earlier checkpoint's state serves where the later has none, or a schedule has ended at a rate of 0. */
+async function stepInstead(checkpoints: Checkpoint[], doubt: Doubt, search: Search): Promise<FoundUpdates | Doubt> {
+  let stateFault: string | undefined;
+  for (const checkpoint of checkpoints.toReversed()) {
+    try {
+      const found = await fromMoments(checkpoint, undefined, search);
+      if (!found) continue;
+      const why = `The step is from Adam's state in ${printable(checkpoint.path)}, since ${doubt.reason}.`;
+      return { ...found, assumed: [why, ...found.assumed] };
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      stateFault ??= error.message.split("\n")[0];
+    }
+  }
+  return { ...doubt, stateFault };
+}
+
+/** `isOneUpdate` is the user's word that two checkpoints differ by one update. */
+async function findUpdates(
+  paths: string[],
+  rate: number | undefined,
+  isOneUpdate: boolean,
+  search: Search,
+): Promise<FoundUpdates> {
+  const checkpoints: Checkpoint[] = [];
+  for (const path of paths)
+    checkpoints.push({ path, contents: await readCheckpoint([path], search.holder, search.reading) });
+  const [earlier, later] = checkpoints;
+  if (!later) {
+    const found = await fromMoments(earlier, rate, search);
+    if (!found) throw noStateError(earlier, search.filter);
+    return found;
+  }
+  const difference = betweenCheckpoints(earlier, later, search.filter, isOneUpdate);
+  if (!difference.cannotTell) return difference;
+  const step = await stepInstead(checkpoints, difference.cannotTell, search);
+  return "weights" in step ? { ...step, apart: difference.apart } : { ...difference, cannotTell: step };
+}
 
 function pooledByCast(counts: UpdateCounts[], casts: Cast[]): Record<string, LostUpdates> {
   const updates = sumOf(counts, (own) => own.updates);
@@ -36,7 +76,7 @@ async function updates(paths: string[], options: UpdatesOptions, context: Contex
     throw new InputError("--lr is for one checkpoint with Adam state. With two, the update is their difference.");
   const isOneUpdate = options.oneUpdate === true;
   if (isOneUpdate && paths.length === 1) throw new InputError("--one-update is for two checkpoints.");
-  const found = await findUpdates(paths, { rate, isOneUpdate }, context);
+  const found = await findUpdates(paths, rate, isOneUpdate, context);
   const { weights, warnings, skipped, leftOut, ...origin } = found;
   const counts = await countUpdates(weights, casts, context);
   const tensors = weights.map((weight, index) => ({

@@ -104,7 +104,7 @@ function pairByName(parameters: Parameter[], weights: readonly HeldTensor[]): Pa
   return pairs;
 }
 
-export interface StatePairing {
+interface StatePairing {
   states: Map<HeldTensor, AdamState>;
   ambiguous: Set<HeldTensor>;
   /** Set when the pairs rest on how such models are usually built, and not on the files alone. */

@@ -36,7 +36,7 @@ interface Passes {
 }
 
 /** One tensor's part of the kernel's memory. */
-export interface Slot {
+interface Slot {
   /** It has room for a zero after the last value. */
   block: Float64Array;
   stored: Uint8Array;
@@ -45,7 +45,7 @@ export interface Slot {
   tabled?: string;
 }
 
-export interface PairKernel {
+interface PairKernel {
   passes: Passes;
   results: Float64Array;
   formats: Float64Array;

@@ -19,6 +19,7 @@ import { InputError } from "../../support/errors.js";
 import { listedNames, quoted } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
 import { hasLayer, type Model, tiesHead } from "./architecture.js";
+import { verifiedArchitecture } from "./loading.js";
 
 /** Why a checkpoint keeps a tensor unpacked. */
 type NotPacked = "embedding" | "head" | "not-linear" | "outside-blocks" | "router" | "tied" | "vector";
@@ -98,4 +99,11 @@ export function linearLayers(entries: readonly FileEntry[], model: Model): Linea
   }
   refuseUnknownLayers(found, model);
   return found;
+}
+
+/** Refuses a model that cannot be packed or, if `isVerified`, one that is not known to load so. */
+export function packableLayers(entries: readonly FileEntry[], model: Model, isVerified: boolean): LinearLayers {
+  refuseConv1D(entries);
+  if (isVerified) verifiedArchitecture(model);
+  return linearLayers(entries, model);
 }

@@ -20,7 +20,7 @@ export function schemesOf(casts: Iterable<Cast>): Cast[] {
 }
 
 /** With several schemes, the library unpacks NVFP4 and the MX formats to BF16, whatever the model's type. */
-export function needsBf16(casts: Casts): boolean {
+function needsBf16(casts: Casts): boolean {
   const schemes = schemesOf(casts.values());
   return schemes.length > 1 && schemes.some(isBlockFormat);
 }

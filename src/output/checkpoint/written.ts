@@ -23,14 +23,14 @@ export function isPacked(entry: Written): entry is PackedEntry {
 }
 
 /** A loader rounds a plain scale to the model's type, and the codes must be made from what it then has. */
-export function packingOfEntry({ cast, member, modelDtype }: PackedEntry): Packing {
-  return packingOf(cast, { dtype: modelDtype ?? member.values.dtype, shape: member.values.shape });
+export function packingOfEntry({ cast, source, modelDtype }: PackedEntry): Packing {
+  return packingOf(cast, { dtype: modelDtype ?? source.values.dtype, shape: source.values.shape });
 }
 
 /** The tensors that an entry is written as. A packed one has its codes first, and its scales second. */
 export function writtenAs(entry: Written): (Described & { name: string })[] {
-  const { name, member, cast } = entry;
-  const { dtype, shape } = member.values;
+  const { name, source, cast } = entry;
+  const { dtype, shape } = source.values;
   if (!isPacked(entry)) return [{ name, shape, dtype: cast ? writtenDtype(cast) : dtype }];
   const { codes, scales } = packingOfEntry(entry);
   const parts = [

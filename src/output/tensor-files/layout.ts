@@ -1,4 +1,4 @@
-/** Which of an input's members go into a converted file, and which cannot. */
+/** Which of an input's entries go into a converted file, and which cannot. */
 
 import type { FileEntry, Skipped } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
@@ -8,46 +8,46 @@ import type { Container } from "./containers.js";
 
 export interface Placed {
   name: string;
-  /** For an alias, the member that it is tied to. */
-  member: HeldTensor;
+  /** For an alias, the tensor that it is tied to. */
+  source: HeldTensor;
 }
 
 /** None of the containers can tie tensors, so an alias is written as a copy: a loader then finds every name. */
 function copyFor({ file, name, aliasOf }: FileEntry, placed: Map<string, Placed>): Placed | undefined {
   const original = aliasOf === undefined ? undefined : placed.get(aliasOf);
-  return original?.member.file === file ? { ...original, name } : undefined;
+  return original?.source.file === file ? { ...original, name } : undefined;
 }
 
 /** Complex values have no narrow type to go to, and E8M0 holds the scales of other tensors. */
-export function isCastable(member: FileEntry): member is HeldTensor {
-  return isTensor(member) && member.values.dtype.kind !== "complex" && member.values.dtype.name !== "float8_e8m0fnu";
+export function isCastable(entry: FileEntry): entry is HeldTensor {
+  return isTensor(entry) && entry.values.dtype.kind !== "complex" && entry.values.dtype.name !== "float8_e8m0fnu";
 }
 
 export function layOut(
-  members: FileEntry[],
+  entries: FileEntry[],
   container: Container,
   output: string,
 ): { placed: Placed[]; notCarried: Skipped[] } {
   const placed = new Map<string, Placed>();
   const notCarried: Skipped[] = [];
-  const names = new Set(members.map(({ name }) => name));
-  for (const member of members) {
+  const names = new Set(entries.map(({ name }) => name));
+  for (const entry of entries) {
     // It goes wherever its weight does.
-    if (!member.values && member.partOf !== undefined && names.has(member.partOf)) continue;
-    const { file, name, values, skip } = member;
-    const fits = values && (isCastable(member) || container.holds(values.dtype));
-    const entry = fits ? { name, member: member as HeldTensor } : copyFor(member, placed);
-    if (!entry || (container.single && skip)) {
+    if (!entry.values && entry.partOf !== undefined && names.has(entry.partOf)) continue;
+    const { file, name, values, skip } = entry;
+    const fits = values && (isCastable(entry) || container.holds(values.dtype));
+    const place = fits ? { name, source: entry as HeldTensor } : copyFor(entry, placed);
+    if (!place || (container.single && skip)) {
       notCarried.push({ file, name, ...(skip ?? { reason: values?.dtype.name ?? "no values" }) });
       continue;
     }
     const earlier = placed.get(name);
     if (earlier) {
       throw new InputError(
-        `${quoted(name)} is in both ${printable(earlier.member.file)} and ${printable(file)}, and one file cannot hold a name twice.\nCast them one at a time.`,
+        `${quoted(name)} is in both ${printable(earlier.source.file)} and ${printable(file)}, and one file cannot hold a name twice.\nCast them one at a time.`,
       );
     }
-    placed.set(name, entry);
+    placed.set(name, place);
   }
   if (container.single && placed.size > 1) {
     throw new InputError(

@@ -2,7 +2,7 @@
 import { crc32 } from "node:zlib";
 import { sumOf } from "../../support/collections.js";
 
-export interface ZipEntry {
+interface ZipEntry {
   name: string;
   /** Called once, in the entry's turn. */
   chunks(): AsyncIterable<Uint8Array>;

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
 import { enginesFor } from "../../../src/commands/cast/checkpoint/engines.js";
-import { engineNotes } from "../../../src/commands/cast/engines-text.js";
+import { engineNotes } from "../../../src/commands/cast/view.js";
 import { parseCast } from "../../../src/numerics/casts.js";
 import { folderWith } from "../../support/files.js";
 import { cli } from "../../support/product.js";
 
 const layer = (name, cast, shape = [128, 128], fused = name) => ({
   name: `${name}.weight`,
-  member: { values: { shape } },
+  source: { values: { shape } },
   cast: cast && parseCast(cast),
   fused,
 });

@@ -16,7 +16,7 @@ import type { Choices } from "../conversion.js";
 import { type Contents, configText } from "./config.js";
 import { ShardWriter } from "./shard.js";
 
-export interface CheckpointJob extends Contents {
+interface CheckpointJob extends Contents {
   model: ModelFolder;
   /** Paths within the model's folder. */
   copied: string[];
@@ -29,7 +29,7 @@ const INDEX_FILE = "model.safetensors.index.json";
 
 /** Each file of the input becomes one shard, so that a layer's codes and scales stay together. */
 function shardsOf(entries: Written[]): Map<string, Written[]> {
-  const groups = [...groupBy(entries, ({ member }) => member.file).values()];
+  const groups = [...groupBy(entries, ({ source }) => source.file).values()];
   const numbered = (number: number): string => String(number).padStart(5, "0");
   const nameOf = (index: number): string =>
     groups.length === 1
@@ -61,7 +61,7 @@ export async function writeCheckpoint(output: string, job: CheckpointJob): Promi
     weight_map: Object.fromEntries(weightMapOf(shards)),
   };
   const metadata = new Map([...job.metadata, ["format", "pt"]]);
-  const total = sumOf(entries, ({ member }) => countOf(member.values));
+  const total = sumOf(entries, ({ source }) => countOf(source.values));
   let done = 0;
   const onValues = (count: number): void => {
     done += count;

@@ -63,7 +63,7 @@ function quantizationConfig(contents: Contents): object | undefined {
   if (groups.length === 0) return undefined;
   // SGLang wants every linear layer to be a target or ignored.
   const plain = entries.filter(
-    (entry) => !isPacked(entry) && isLayerWeight(entry.name) && entry.member.values.shape.length === 2,
+    (entry) => !isPacked(entry) && isLayerWeight(entry.name) && entry.source.values.shape.length === 2,
   );
   const formats = new Set(groups.map(({ format }) => format));
   return {

@@ -1,6 +1,6 @@
 /** Which serving engines take a checkpoint. The table is from the source of their loaders for NVIDIA GPUs. */
 
-import { isExpert, layerOf } from "../../../model/layers.js";
+import { expertsOf, isExpert, layerOf } from "../../../model/layers.js";
 import { isIntegerFormat } from "../../../numerics/formats.js";
 import { isPerRow, isPerTensor } from "../../../numerics/scaling.js";
 import { groupSizeOf, isBlockFormat, type ScaledCast } from "../../../output/checkpoint/packing.js";
@@ -101,8 +101,7 @@ function layoutOf(entry: Written): string {
 /** The layers that an engine gives one scheme: those that it fuses, and all the experts of a layer. */
 function joinedLayers(entries: Written[]): Written[][] {
   const layers = entries.filter((entry) => entry.fused !== undefined);
-  const keyOf = ({ name, fused = name }: Written): string =>
-    isExpert(name) ? name.slice(0, name.lastIndexOf(".experts.")) : fused;
+  const keyOf = ({ name, fused = name }: Written): string => (isExpert(name) && expertsOf(name)) || fused;
   return [...groupBy(layers, keyOf).values()];
 }
 
@@ -115,8 +114,8 @@ function obstacleIn(layers: Written[], engine: Engine): Obstacle | undefined {
   if (new Set(layers.map(layoutOf)).size > 1) return { code: "fused", ...place };
   if (!scheme || !engine[kind].includes(scheme))
     return { code: kind === "dense" ? "scheme" : "expert-scheme", ...place };
-  const rows = layers.map(({ member }) => member.values.shape[0]);
-  const matrix = { scheme, rows, columns: first.member.values.shape[1] };
+  const rows = layers.map(({ source }) => source.values.shape[0]);
+  const matrix = { scheme, rows, columns: first.source.values.shape[1] };
   return kind === "dense" && !engine.takesShape(matrix) ? { code: "shape", ...place } : undefined;
 }
 

@@ -25,7 +25,7 @@ export interface OpenFile {
   label: string;
 }
 
-export interface Quantising {
+interface Quantising {
   span: Span;
   cast: ScaledCast;
   scaleDtype: Dtype;

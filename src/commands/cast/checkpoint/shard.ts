@@ -59,15 +59,15 @@ export class ShardWriter {
       const fused = entry.cast.scaling.scaleFormat ? this.fusedLayers.get(entry.fused ?? entry.name) : undefined;
       const layers = fused ?? [entry];
       const own: (Float64Array | Promise<Float64Array>)[] = [];
-      for (const { member } of layers) own.push((await submitForAmax(member.values, this.threads)).amaxes);
+      for (const { source } of layers) own.push((await submitForAmax(source.values, this.threads)).amaxes);
       const amax = awaitedLater(Promise.all(own).then((all) => all.reduce((most, [one]) => Math.max(most, one), 0)));
       for (const layer of layers) this.amaxes.set(layer, amax);
     }
     return { amax: this.amaxes.get(entry) };
   }
 
-  private keep({ member, cast }: PackedEntry, tallies: Tally[]): void {
-    const { file, name, values } = member;
+  private keep({ source, cast }: PackedEntry, tallies: Tally[]): void {
+    const { file, name, values } = source;
     const tally = emptyTally(1);
     for (const part of tallies) merge(tally, part);
     if (tally.nan > 0) {
@@ -76,7 +76,7 @@ export class ShardWriter {
       );
     }
     const measured = { file, name, dtype: values.dtype.name, shape: values.shape, ...statsOf(tally, [cast]) };
-    this.choices.set(member, { cast, measured });
+    this.choices.set(source, { cast, measured });
   }
 
   /** Resolves when the threads are ready for more. `done` resolves when this entry is in the file. */
@@ -87,7 +87,7 @@ export class ShardWriter {
     amax?: number,
   ): Promise<{ done: Promise<void> }> {
     const { cast } = entry;
-    const { values } = entry.member;
+    const { values } = entry.source;
     const [codesAt, scalesAt, extraAt] = places;
     const { codes, scaleDtype } = packingOfEntry(entry);
     const spans = await spansWithAmaxes(values, [cast], this.threads, amax);
@@ -105,7 +105,7 @@ export class ShardWriter {
     return { done: Promise.all(results).then((tallies) => this.keep(entry, tallies)) };
   }
 
-  private async writePlain({ member: { values }, cast }: Written, file: OpenFile, start: number): Promise<void> {
+  private async writePlain({ source: { values }, cast }: Written, file: OpenFile, start: number): Promise<void> {
     let position = start;
     for (const span of spansOf(values, [])) {
       for await (const chunk of cast ? encodedChunks([span], cast, this.threads) : storedChunks([span])) {

@@ -10,7 +10,7 @@ import type { Report, Tensor } from "../../../report/schema.js";
 import { isAtChosenScale, scaledAmax } from "../../../report/selection.js";
 import { placeText } from "../../../report/wording.js";
 import { greatest } from "../../../support/collections.js";
-import { counted, figure, grouped, scaleText, statsApart } from "../../../support/text.js";
+import { counted, figure, figuresApart, grouped, scaleText } from "../../../support/text.js";
 
 /** NaN and Inf take no part in a verdict, so it must not seem to speak for them. */
 export function valueNoun(tensors: readonly Tensor[]): string {
@@ -39,7 +39,7 @@ function overflowClause(cast: Cast, overflowing: readonly Tensor[], assessment: 
   const among = new Set(overflowing);
   const first = assessment.listed.find((tensor) => tensor.estimated && among.has(tensor));
   const named = first ?? greatest(overflowing, amaxOf);
-  const [reach, largest] = statsApart(amaxOf(named), cast.format.max);
+  const [reach, largest] = figuresApart(amaxOf(named), cast.format.max);
   return `${first ? `the first is ${placeText(first)}, which` : placeText(named)} reaches ${reach}, past the format's largest value of ${largest}`;
 }
 
