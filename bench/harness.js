@@ -14,6 +14,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { makeRecording } from "./make-recording.js";
 
 export const FOLDER = process.env.BENCH_FOLDER ?? join(tmpdir(), "precision-scan-bench");
 export const OUTPUTS = process.env.BENCH_OUTPUTS ?? FOLDER;
@@ -37,6 +38,8 @@ function python() {
 
 export function input(name) {
   const path = join(FOLDER, name);
+  const run = /^(\d+)-ranks-(\d+)-steps$/.exec(name);
+  if (run && !existsSync(path)) makeRecording(path, Number(run[1]), Number(run[2]));
   if (!existsSync(path)) execFileSync(python(), ["bench/make_input.py", path], { stdio: "inherit" });
   return path;
 }
@@ -126,6 +129,20 @@ export function peer(script, { words = [], env } = {}) {
     return Number(/^seconds (.*)$/m.exec(result.stdout)?.[1] ?? seconds);
   };
   return { name: script, time };
+}
+
+/** The time of `JSON.parse` alone on each line of a folder's files: reading and decoding them is not counted. */
+export function parseSeconds(folder) {
+  return Number(mustRun(process.execPath, [join(PEERS, "parse-lines.js"), ...filesAt(folder)]).stdout);
+}
+
+/** What a real recorded run wrote in all, and what it left. */
+export function recordedBytes() {
+  const folder = join(OUTPUTS, "recorded");
+  const { seconds, result } = timed(() => mustRun(python(), ["-B", "bench/bytes_written.py", folder]));
+  const size = sizeOf([folder]);
+  rmSync(folder, { recursive: true });
+  return { seconds, written: Number(result.stdout), size };
 }
 
 export function median(values) {

@@ -1,7 +1,7 @@
 // What is timed, and what each row must reach. `faster` and `slower` are limits on the ratio to `beside`.
 // A row may take 256 MiB unless it has its own `mostMiB`.
 import { join } from "node:path";
-import { input, nodeSeconds, OUTPUTS, ourSeconds, peer, readSeconds } from "./harness.js";
+import { input, nodeSeconds, OUTPUTS, ourSeconds, parseSeconds, peer, readSeconds } from "./harness.js";
 
 const torch = peer("scan_torch.py");
 const numpy = peer("scan_numpy.py", { env: { OMP_NUM_THREADS: "1" } });
@@ -41,6 +41,18 @@ function cast(to, output, file = "weights.safetensors") {
 
 function quantised(scheme, file) {
   return { name: `${scheme} as input`, files: [file], beside: float32Scan, slower: 2 };
+}
+
+function recording(ranks, steps, slower) {
+  return {
+    name: `a recording, ${ranks} ${ranks === 1 ? "rank" : "ranks"} x ${steps} steps`,
+    files: [`${ranks}-ranks-${steps}-steps`],
+    words: (path) => [path, "--check"],
+    beside: { name: "JSON.parse", time: parseSeconds },
+    slower,
+    mostMiB: 500,
+    runs: 3,
+  };
 }
 
 export const ROWS = [
@@ -94,6 +106,9 @@ export const ROWS = [
     mostMiB: 512,
     runs: 3,
   },
+  recording(64, 9, 3),
+  recording(1, 500, 6),
+  { name: "a recording, bytes written in 12 steps", countsBytes: true },
   { name: "JSON, 100 MB", files: ["100-mb.json"], beside: numpy, faster: 2 },
   { name: "a tiny file", files: ["tiny.npy"], beside: bareNode, slower: 3.2, runs: 41 },
   { name: "float32, 5 GiB", files: ["5-gib.npy"], runs: 3 },

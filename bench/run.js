@@ -8,6 +8,7 @@ import {
   ourSeconds,
   outputOf,
   readSeconds,
+  recordedBytes,
   removeOutput,
   sizeOf,
   writeSeconds,
@@ -75,6 +76,15 @@ if (rows.length === 0) {
 console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}\n`);
 console.log("| Work | Time | Peak MiB | As on 64 cores | Plain I/O | Comparison |\n|---|---|---|---|---|---|");
 for (const row of rows) {
+  if (row.countsBytes) {
+    const { seconds, written, size } = recordedBytes();
+    const missed = written === size ? "" : " MISSED: the file's size";
+    console.log(
+      `| ${row.name} | ${seconds.toPrecision(2)} s | | | | ${written} bytes for a file of ${size}${missed} |`,
+    );
+    if (missed) process.exitCode = 1;
+    continue;
+  }
   const result = measure(row);
   const plain = result.read === undefined ? "" : `${(result.read + result.write).toPrecision(2)} s`;
   const missed = misses(row, result).map((target) => ` MISSED: ${target}`);

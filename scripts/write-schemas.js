@@ -1,8 +1,8 @@
 // Writes the JSON Schemas in docs/ from the zod schemas. A test fails when they are out of date.
 import { writeFileSync } from "node:fs";
 import { z } from "zod";
-import { configSchema } from "../dist/commands/options/config.js";
-import { planSchema } from "../dist/plan/schema.js";
+import { planSchema } from "../dist/commands/plan/schema.js";
+import { configSchema } from "../dist/options/config.js";
 import { recordingLineSchema } from "../dist/read/recording/format.js";
 import { reportSchema } from "../dist/report/schema.js";
 

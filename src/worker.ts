@@ -9,6 +9,7 @@ import { COUNT_LOST } from "./commands/updates/lost.js";
 import { FIND_AMAXES } from "./measure/amax-passes.js";
 import { MEASURE_SPAN } from "./measure/tensor.js";
 import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
+import { POOL_LINES } from "./report/recording/pooling.js";
 import { InputError } from "./support/errors.js";
 
 const TASKS: Task<never, unknown>[] = [
@@ -20,6 +21,7 @@ const TASKS: Task<never, unknown>[] = [
   COUNT_LOST,
   FIND_DIFFERENCES,
   WEIGH_ERRORS,
+  POOL_LINES,
 ];
 const BY_NAME = new Map(TASKS.map((task) => [task.name, task]));
 

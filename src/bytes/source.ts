@@ -36,6 +36,11 @@ export function slice(source: Source, offset: number, size = source.size - offse
   return { ...source, offset: source.offset + offset, size };
 }
 
+/** For a file that is only ever appended to: what it held when it was opened stays true while it grows. */
+export function growing(source: Source): Source {
+  return isFile(source.store) ? { ...source, store: { ...source.store, stamp: undefined } } : source;
+}
+
 /** All of the file that a source is a range of, with a number that no other opening has. Undefined for memory. */
 export function fileUnder(source: Source): { id: number; file: Source } | undefined {
   const { store } = source;

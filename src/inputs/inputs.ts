@@ -44,6 +44,16 @@ export interface FileEntry extends Entry {
   file: string;
 }
 
+export interface RecordingEntry extends FileEntry {
+  recording: NonNullable<Entry["recording"]>;
+  /** Whether the filters let one of its results through. */
+  admits(name: string): boolean;
+}
+
+export function isRecording(entry: FileEntry): entry is RecordingEntry {
+  return entry.recording !== undefined;
+}
+
 interface Origin {
   file: string;
   label: string;
@@ -56,6 +66,8 @@ export class Inputs {
   excluded = 0;
   /** A few of their names, for a message. */
   readonly excludedNames: string[] = [];
+  /** The names in a recording are known only once its run is read. Whoever does that calls `exclude` and `checkPicks`. */
+  hasRecordings = false;
   readonly totalBytes: number;
   private doneBytes = 0;
   private counts = { tensors: 0, others: 0, characters: 0 };
@@ -141,7 +153,7 @@ export class Inputs {
     };
   }
 
-  private exclude(name: string): void {
+  exclude(name: string): void {
     if (this.excluded++ < 1000) this.excludedNames.push(name);
   }
 
@@ -172,6 +184,21 @@ export class Inputs {
     return { file, ...interpreted, name };
   }
 
+  private recordingEntry(
+    recording: RecordingEntry["recording"],
+    { file, picks = [] }: Origin,
+    wants: ReadContext["wants"],
+  ): RecordingEntry {
+    this.hasRecordings = true;
+    const admits = (name: string): boolean => {
+      if (!wants(name)) return false;
+      const own = picks.filter((pick) => pick.name === name);
+      for (const pick of own) this.picked.add(pick);
+      return picks.length === 0 || own.length > 0;
+    };
+    return { file, name: basename(file), recording, admits };
+  }
+
   private async *entriesOf({ path, picks }: InputFile): AsyncGenerator<FileEntry> {
     const { selects = () => true, dtype, shape, offset } = this.options;
     const wants = (name: string): boolean => {
@@ -200,6 +227,10 @@ export class Inputs {
       let retyped = raw;
       for await (const given of (await kind.load()).read(source, context)) {
         entries++;
+        if (given.recording) {
+          yield this.recordingEntry(given.recording, origin, wants);
+          continue;
+        }
         const lone = given.name === "" && kind.id === "npy";
         const guarded = guard?.(given) ?? given;
         const entry = guarded.name ? guarded : { ...guarded, name: stemOf(path) };
@@ -231,7 +262,7 @@ export class Inputs {
     return [{ file: path, name, skip }];
   }
 
-  private checkPicks(): void {
+  checkPicks(): void {
     const pick = this.files.flatMap(({ picks }) => picks ?? []).find((wanted) => !this.picked.has(wanted));
     if (!pick) return;
     const { excludedNames: names } = this;
@@ -247,7 +278,7 @@ export class Inputs {
       if (!file.skip) yield* this.entriesOf(file);
       else if (!file.picks) yield* this.passedOver(file);
     }
-    this.checkPicks();
+    if (!this.hasRecordings) this.checkPicks();
     const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));
     const distinct = distinctNames();
     const origin = { file: IN_MEMORY, label: IN_MEMORY };

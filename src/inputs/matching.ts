@@ -8,11 +8,17 @@ export interface Place {
   file: string;
   name: string;
   step?: number;
+  rank?: number;
+}
+
+/** A pooled result has the file of its worst rank, which differs from step to step. */
+function homeOf({ file, rank }: Place): string {
+  return rank === undefined ? file : file.replace(/rank-\d+(?=[^/]*$)/, "rank");
 }
 
 /** What a tensor is known by in a set or a map, at whichever step. No path holds the separator. */
-export function placeKey({ file, name }: Place): string {
-  return `${file}\0${name}`;
+export function placeKey(place: Place): string {
+  return `${homeOf(place)}\0${place.name}`;
 }
 
 export function stepPlaceKey(place: Place): string {
@@ -21,10 +27,10 @@ export function stepPlaceKey(place: Place): string {
 
 /** From the surest match to the loosest. A step's folder usually differs from the other's, and often its file. */
 const KEYS: ((tensor: Place) => string)[] = [
-  ({ file, name, step }) => `${step}\0${posix.basename(file)}\0${name}`,
+  (place) => `${place.step}\0${posix.basename(homeOf(place))}\0${place.name}`,
   ({ name, step }) => `${step}\0${name}`,
   placeKey,
-  ({ file, name }) => `${posix.basename(file)}\0${name}`,
+  (place) => `${posix.basename(homeOf(place))}\0${place.name}`,
   ({ name }) => name,
   ({ name }) => innermostName(name),
 ];

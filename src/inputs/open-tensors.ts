@@ -25,7 +25,7 @@ export class Holder {
     this.inputs.push(inputs);
     const entries: FileEntry[] = [];
     for await (const entry of inputs.entries()) {
-      if (entry.recorded)
+      if (entry.recording)
         throw new InputError(
           `${printable(entry.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
         );

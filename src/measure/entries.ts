@@ -26,8 +26,6 @@ export interface Labels {
 export interface Measurements<Own> {
   tensors: (Measured & Own)[];
   skipped: Skipped[];
-  /** The results in recordings, which have summaries in place of values. */
-  recorded: FileEntry[];
 }
 
 type Entries = AsyncIterable<FileEntry> | Iterable<FileEntry>;
@@ -42,7 +40,6 @@ export async function measureLabelled<Own extends Labels>(
 ): Promise<Measurements<Own>> {
   const tensors: (Measured & Own)[] = [];
   const skipped: Skipped[] = [];
-  const recorded: FileEntry[] = [];
   const pending = new Set<Promise<void>>();
   const failures: unknown[] = [];
   const threads = new Threads(threadCount);
@@ -65,10 +62,6 @@ export async function measureLabelled<Own extends Labels>(
     for await (const entry of entries) {
       const { file, name, values, skip } = entry;
       if (failures.length > 0) break;
-      if (entry.recorded) {
-        recorded.push(entry);
-        continue;
-      }
       if (skip !== undefined || !values) {
         skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
         continue;
@@ -104,8 +97,8 @@ export async function measureLabelled<Own extends Labels>(
     }
     if (failures.length > 0) throw failures[0];
   });
-  if (recorded.length === 0 && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
-  return { tensors, skipped, recorded };
+  if (!inputs.hasRecordings && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
+  return { tensors, skipped };
 }
 
 export async function measureEntries(

@@ -82,9 +82,8 @@ export function histogramOf({ octaves, lowestOctave }: Tally): Stats["histogram"
   return histogram;
 }
 
-export function statsOf(tally: Tally, casts: readonly Cast[]): Stats {
+export function statsOf(tally: Tally, casts: readonly Cast[], histogram = histogramOf(tally)): Stats {
   const { count, nonzero, nan, inf, maxAbs } = tally;
-  const histogram = histogramOf(tally);
   const results: Record<string, CastStats> = {};
   for (let index = 0; index < casts.length; index++) {
     results[casts[index].id] = castStats(tally.casts[index], tally, casts[index]);

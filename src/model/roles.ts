@@ -13,6 +13,9 @@ export const ROLES = [
   "optimizer-state",
   "unknown",
 ] as const;
+/** Those that a recording gives. */
+export const RESULT_ROLES = ["activations", "activation-gradients", "weights", "gradients"] as const;
+
 export type Role = (typeof ROLES)[number];
 
 /** Adagrad, AMSGrad, MADGRAD, autograd and tinygrad are no gradients. */

@@ -65,6 +65,8 @@ const schema = z
     allowUnread: flag,
     /** The path of a saved report. */
     baseline: text,
+    /** Retain every step of a long recording. */
+    all: flag,
     /** Files to write: .json, .html, .md, .xml or .csv. */
     output: texts,
   })
@@ -76,7 +78,7 @@ type Options = z.output<typeof schema>;
 export interface ScanOptions extends Options {}
 
 /** These flags only change what is printed, and the library prints nothing. */
-const IGNORED = ["all", "quiet", "json"];
+const IGNORED = ["quiet", "json"];
 
 function shown(value: unknown): string {
   if (typeof value === "string") return quoted(value);

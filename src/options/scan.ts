@@ -30,6 +30,7 @@ export async function settingsOf(given: Options): Promise<Settings> {
     filter,
     judging,
     hasScale: options.scale !== undefined,
+    retainsAll: options.all === true,
     warnings: castWarnings(job.casts),
   };
 }

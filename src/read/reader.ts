@@ -6,7 +6,7 @@ import type { Listed } from "../model/quantised.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
 import type { Held } from "./held.js";
-import type { Recorded } from "./recording/format.js";
+import type { Recording } from "./recording/file.js";
 import { type Skip, skip } from "./skips.js";
 
 /** One entry of a container. Its source stays open until the next entry is asked for; `retain` keeps it longer. */
@@ -15,8 +15,8 @@ export interface Entry {
   name: string;
   /** Absent when the entry has no values that we can address. */
   values?: Values;
-  /** In place of values, what a recording kept of a result: one summary for each step that has it. */
-  recorded?: Recorded[];
+  /** In place of values, one rank's whole recording. */
+  recording?: Recording;
   /** Why the entry is not scanned. */
   skip?: Skip;
   /** The name of the earlier entry that this one is tied to. */

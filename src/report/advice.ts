@@ -1,12 +1,11 @@
 /** The assessment, as a report's `advice` has it. */
 
-import { sumOf } from "../support/collections.js";
 import type { Assessment } from "./assessment.js";
 import { chooseFor } from "./choice.js";
 import { storedBits } from "./coverage.js";
 import { findingsOf } from "./findings/findings.js";
-import type { Step } from "./loss-scale.js";
 import type { Advice, Tensor } from "./schema.js";
+import { isNarrowed, nonFiniteIn } from "./selection.js";
 
 export const DEFAULT_BUDGET = 0.005;
 
@@ -16,15 +15,17 @@ function lossScaleOf({ window }: Assessment): Advice["lossScale"] {
   return { log2Min, log2Max, log2Recommended, minSetBy: window.minSetBy.name, maxSetBy: window.maxSetBy.name };
 }
 
-function summaryOfStep({ step, tensors, window }: Step): NonNullable<Advice["steps"]>[number] {
-  const narrowed = tensors.filter(({ keptWide, saturates }) => !keptWide && !saturates);
-  return {
+function summariesOf({ steps, runs = [] }: Assessment): Advice["steps"] {
+  const omitted = new Map<number, number>();
+  for (const { step, omittedNonFinite = 0 } of runs.flatMap((run) => run.steps))
+    omitted.set(step, (omitted.get(step) ?? 0) + omittedNonFinite);
+  return steps.map(({ step, tensors, window }) => ({
     step,
     log2Min: window?.log2Min ?? null,
     log2Max: window?.log2Max ?? null,
-    maxAbs: narrowed.reduce((amax, { maxAbs }) => Math.max(amax, maxAbs), 0),
-    nonFinite: sumOf(tensors, ({ nan }) => nan) + sumOf(narrowed, ({ inf }) => inf),
-  };
+    maxAbs: tensors.filter(isNarrowed).reduce((amax, { maxAbs }) => Math.max(amax, maxAbs), 0),
+    nonFinite: nonFiniteIn(tensors) + (omitted.get(step) ?? 0),
+  }));
 }
 
 function planEntry(tensor: Tensor, assessment: Assessment): Advice["plan"][number] {
@@ -41,7 +42,7 @@ export function advise(assessment: Assessment): Advice {
     recommended: best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null,
     ...(storedAs.length > 0 && { storedAs: [...storedAs] }),
     lossScale: lossScaleOf(assessment),
-    ...(steps.length > 0 && { steps: steps.map(summaryOfStep) }),
+    ...(steps.length > 0 && { steps: summariesOf(assessment) }),
     plan: listed.map((tensor) => planEntry(tensor, assessment)),
     findings: findingsOf(assessment),
   };

@@ -11,7 +11,7 @@ import { packageVersion } from "../support/package.js";
 import { quoted } from "../support/text.js";
 import { advise } from "./advice.js";
 import { type Assessment, assess } from "./assessment.js";
-import { runGate } from "./gate/gate.js";
+import { type Repeats, runGate } from "./gate/gate.js";
 import type { GateSettings } from "./gate/limits.js";
 import { assignedRole, type RoleRule, takesLossScale } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
@@ -24,9 +24,10 @@ export interface Judging {
   gate: GateSettings;
 }
 
-export interface Evidence extends Job, Pick<Report, "skipped" | "warnings" | "recordings"> {
+export interface Evidence extends Job, Pick<Report, "skipped" | "warnings" | "recordings" | "runs"> {
   tensors: Unlabelled[];
   excluded: number;
+  repeats?: Repeats;
 }
 
 /** A report, and the assessment that it was written from. */
@@ -97,13 +98,13 @@ function scaleWarnings(assessment: Assessment): Warning[] {
 }
 
 export function assemble(evidence: Evidence, judging: Judging): Assessed {
-  const { casts, scale, skipped, excluded, recordings } = evidence;
+  const { casts, scale, skipped, excluded, recordings, runs } = evidence;
   const tensors = inStepOrder(evidence.tensors.map((measured) => withRole(measured, judging.roles)));
   const assessment = assess(
-    { listed: tensors, skipped, recordings, casts, scale, budget: judging.budget },
+    { listed: tensors, skipped, recordings, runs, casts, scale, budget: judging.budget },
     judging.gate,
   );
-  const { gate, warnings: gateWarnings } = runGate(assessment, judging.gate);
+  const { gate, warnings: gateWarnings } = runGate(assessment, judging.gate, evidence.repeats);
   const report: Report = {
     schemaVersion: 1,
     tool: { name: "precision-scan", version: packageVersion() },
@@ -120,6 +121,7 @@ export function assemble(evidence: Evidence, judging: Judging): Assessed {
     skipped,
     ...(excluded > 0 && { excluded }),
     ...(recordings?.length && { recordings }),
+    ...(runs?.length && { runs }),
     advice: advise(assessment),
     gate,
   };

@@ -113,11 +113,27 @@ export function withLog2Recommended(scaled: Scaled, log2Recommended: number): Sc
   return { ...scaled, window, stepWindows, usableWindow: scaled.usableWindow && window };
 }
 
+function halvesAmong(casts: readonly Cast[]): Cast[] {
+  return casts.filter(({ name, scaling }) => name === "fp16" && !scaling);
+}
+
+function isScaled(tensor: Tensor, selection: Selection): boolean {
+  return selection.hasGradients && isJudged(tensor) && followsLossScale(tensor, selection);
+}
+
+/** The tensors that alone give the same window, whichever of the casts are selected. */
+export function windowSetters(scaled: Scaled): Tensor[] {
+  const { window, tensors, casts, overflowOnly } = scaled;
+  const others = [parseCast("fp16"), ...halvesAmong(casts)].filter(({ id }) => id !== window?.cast.id);
+  const scalable = others.length > 0 ? tensors.filter((tensor) => isScaled(tensor, scaled)) : [];
+  const windows = [window, ...others.map((cast) => lossScaleWindow(scalable, cast, overflowOnly))];
+  return windows.flatMap((own) => (own ? [own.minSetBy, own.maxSetBy] : []));
+}
+
 export function withWindows(selection: Selection): Scaled {
   const { sorted, tensors, casts, hasGradients, overflowOnly, roles } = selection;
-  const isScaled = (tensor: Tensor): boolean => hasGradients && isJudged(tensor) && followsLossScale(tensor, selection);
-  const scalable = tensors.filter(hasGradients ? isScaled : ({ role }) => role === "unknown");
-  const halves = casts.filter(({ name, scaling }) => name === "fp16" && !scaling);
+  const scalable = tensors.filter((tensor) => (hasGradients ? isScaled(tensor, selection) : tensor.role === "unknown"));
+  const halves = halvesAmong(casts);
   const hasFp16 = halves.length > 0;
   const candidates = (hasFp16 ? halves : [parseCast("fp16")]).flatMap(
     (cast) => lossScaleWindow(scalable, cast, overflowOnly) ?? [],
@@ -125,11 +141,15 @@ export function withWindows(selection: Selection): Scaled {
   const window: Window | undefined = greatest(candidates, widthOf);
 
   const stepped = sorted.filter(({ step }) => step !== undefined);
-  const steps = [...groupBy(stepped, ({ step }) => String(step))].map(([step, own]) => ({
-    step: Number(step),
-    tensors: own,
-    window: window && lossScaleWindow(own.filter(isScaled), window.cast, overflowOnly),
-  }));
+  const steps = [...groupBy(stepped, ({ step }) => String(step))].map(([step, own]): Step => {
+    const scaled = own.filter((tensor) => isScaled(tensor, selection));
+    const isWhole = scaled.length === scalable.length;
+    return {
+      step: Number(step),
+      tensors: own,
+      window: isWhole || !window ? window : lossScaleWindow(scaled, window.cast, overflowOnly),
+    };
+  });
   const ofSteps = steps.flatMap((step) => step.window ?? []);
   // A gradient without a step could be of any of them.
   const isByStep = ofSteps.length > 1 && tensors.every((tensor) => tensor.step !== undefined || !isGradient(tensor));

@@ -2,10 +2,11 @@ import { posix } from "node:path";
 import { stepPlaceKey } from "../inputs/matching.js";
 import { stepsOfPaths } from "../model/steps.js";
 import { parseCast } from "../numerics/casts.js";
-import { sumOf } from "../support/collections.js";
+import { distinct, sumOf } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { byCodePoint, printable, quoted, scaleText } from "../support/text.js";
 import type { Evidence } from "./assemble.js";
+import { violationKey } from "./gate/limits.js";
 import type { Report } from "./schema.js";
 
 /** A saved report is judged anew, so its warnings about how it was judged no longer apply. */
@@ -21,11 +22,8 @@ const ABOUT_JUDGING = [
   "unknown-role-scaled",
   "config-mismatch",
   "saved-gate-not-applied",
+  "violations-not-counted",
 ];
-
-function distinct<T>(items: T[]): T[] {
-  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
-}
 
 export interface Saved {
   path: string;
@@ -40,6 +38,16 @@ function withSteps(saved: Saved[]): Saved[] {
       step === undefined ? report.tensors : report.tensors.map((tensor) => ({ ...tensor, step: tensor.step ?? step }));
     return { path, report: { ...report, tensors } };
   });
+}
+
+/** A count holds for as long as its limit is the same, which its key tells. */
+function repeatsIn(reports: Report[]): Map<string, number> {
+  const violations = reports.flatMap(({ gate }) => gate?.violations ?? []);
+  return new Map(
+    violations.flatMap((violation) =>
+      violation.repeats === undefined ? [] : [[violationKey(violation), violation.repeats]],
+    ),
+  );
 }
 
 /** The evidence of one scan over all the reports' files. */
@@ -60,8 +68,8 @@ export function mergeReports(saved: Saved[]): Evidence {
     if (String(idsOf(report).sort(byCodePoint)) !== String(ids.toSorted(byCodePoint))) {
       throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
     }
-    for (const { file, name, step } of report.tensors) {
-      const key = stepPlaceKey({ file: posix.normalize(file), name, step });
+    for (const { file, name, step, rank } of report.tensors) {
+      const key = stepPlaceKey({ file: posix.normalize(file), name, step, rank });
       const origin = origins.get(key);
       if (origin !== undefined) {
         throw new InputError(
@@ -80,6 +88,8 @@ export function mergeReports(saved: Saved[]): Evidence {
     skipped: distinct(all.flatMap(({ skipped }) => skipped)),
     warnings: distinct(all.flatMap(({ warnings }) => warnings)).filter(({ code }) => !ABOUT_JUDGING.includes(code)),
     recordings: distinct(all.flatMap(({ recordings = [] }) => recordings)),
+    runs: all.flatMap(({ runs = [] }) => runs),
+    repeats: repeatsIn(all),
     excluded: sumOf(all, ({ excluded = 0 }) => excluded),
   };
 }

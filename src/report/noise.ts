@@ -15,7 +15,11 @@ export function negligibleGradients(tensors: readonly Tensor[]): Set<Tensor> {
   const gradients = tensors.filter((tensor) => isGradient(tensor) && tensor.nonzero > 0);
   const sizes = Float64Array.from(gradients, ({ maxAbs }) => maxAbs).sort();
   const median = sizes[(sizes.length - 1) >> 1] / 2 + sizes[sizes.length >> 1] / 2;
-  return new Set(gradients.filter(({ name, maxAbs }) => maxAbs < median * NEGLIGIBLE_SHARE && isBias(name)));
+  return new Set(
+    gradients.filter(
+      ({ name, maxAbs, negligible }) => negligible ?? (maxAbs < median * NEGLIGIBLE_SHARE && isBias(name)),
+    ),
+  );
 }
 
 /** An operation's result with fewer values than this is often a sum in which everything cancels. */

@@ -35,8 +35,8 @@ export class ScaleByRole {
   }
 
   /** Keeps the right one of each pair. */
-  settle<Tensor>({ tensors, recorded }: { tensors: Tensor[]; recorded: FileEntry[] }): Tensor[] {
-    const hasGradients = this.hasGradients || recorded.some((entry) => entry.recorded?.some(isGradient));
+  settle<Tensor>(tensors: Tensor[], hasRecordedGradients: boolean): Tensor[] {
+    const hasGradients = this.hasGradients || hasRecordedGradients;
     const dropped = new Set(this.twins.map((place) => (hasGradients ? place : place + 1)));
     return tensors.filter((_, place) => !dropped.has(place));
   }

@@ -1,18 +1,20 @@
 /** From inputs to their report: each tensor is measured, and then all are judged together. */
 import type { Filter } from "../inputs/filter.js";
-import type { Inputs } from "../inputs/inputs.js";
+import { type FileEntry, type Inputs, isRecording, type RecordingEntry } from "../inputs/inputs.js";
 import { measureLabelled } from "../measure/entries.js";
 import type { Job } from "../measure/tally.js";
+import { Held } from "../read/held.js";
 import type { Warning } from "../support/errors.js";
-import { type Assessed, assemble, type Judging, withRole } from "./assemble.js";
-import { estimateRecorded } from "./recording/estimating.js";
-import { recordedTensors } from "./recording/pooling.js";
+import { type Assessed, assemble, type Evidence, type Judging } from "./assemble.js";
+import { isGradient } from "./roles.js";
 import { ScaleByRole } from "./scale-by-role.js";
 
 export interface Scan {
   job: Job;
   /** Whether the job's scale was asked for. Otherwise a recording's steps each find their own. */
   hasScale: boolean;
+  /** Whether a long run's report is to retain every step. */
+  retainsAll: boolean;
   threads: number | undefined;
   filter: Filter;
   judging: Judging;
@@ -20,16 +22,35 @@ export interface Scan {
   warnings: readonly Warning[];
 }
 
-export async function scanInputs(found: Inputs, scan: Scan): Promise<Assessed> {
+/** Takes the recordings out of the entries, and keeps their files open: a run's ranks are read together. */
+async function* withoutRecordings(found: Inputs, recordings: RecordingEntry[], held: Held): AsyncGenerator<FileEntry> {
+  for await (const entry of found.entries()) {
+    if (isRecording(entry)) {
+      held.keepSource(entry.recording.text);
+      recordings.push(entry);
+    } else yield entry;
+  }
+}
+
+async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Evidence> {
   const { job, threads, filter, judging } = scan;
   const byRole = new ScaleByRole(job.scale, judging.roles);
-  const measured = await measureLabelled(found, job, threads, found.entries(), (tensor) => byRole.labelsOf(tensor));
-  const { skipped, recorded } = measured;
-  const { tensors: summarised, recordings } = recordedTensors(recorded);
-  const withRoles = summarised.map((tensor) => withRole(tensor, judging.roles));
-  const estimated = estimateRecorded(withRoles, job, scan.hasScale, judging.gate);
-  const tensors = [...byRole.settle(measured), ...estimated];
-  const warnings = [...scan.warnings, ...found.warnings, ...filter.unmatched()];
-  const evidence = { ...job, tensors, skipped, recordings, warnings, excluded: found.excluded };
+  const recordings: RecordingEntry[] = [];
+  const entries = withoutRecordings(found, recordings, held);
+  const measured = await measureLabelled(found, job, threads, entries, (tensor) => byRole.labelsOf(tensor));
+  const recorded = found.hasRecordings
+    ? await (await import("./recording/runs.js")).readRuns(recordings, found, scan)
+    : { tensors: [], skipped: [], warnings: [] };
+  const tensors = [...byRole.settle(measured.tensors, recorded.tensors.some(isGradient)), ...recorded.tensors];
+  const skipped = [...measured.skipped, ...recorded.skipped];
+  if (tensors.length === 0) throw found.nothingToScan(skipped);
+  const warnings = [...scan.warnings, ...found.warnings, ...recorded.warnings, ...filter.unmatched()];
+  return { ...job, ...recorded, tensors, skipped, warnings, excluded: found.excluded };
+}
+
+export async function scanInputs(found: Inputs, scan: Scan): Promise<Assessed> {
+  const { filter, judging } = scan;
+  const held = new Held();
+  const evidence = await evidenceOf(found, scan, held).finally(() => held.letGo());
   return assemble(evidence, { ...judging, gate: { ...judging.gate, selects: filter.selects } });
 }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { VERDICTS } from "../measure/stats.js";
 import { ROLES } from "../model/roles.js";
 import { ROUNDINGS } from "../numerics/casts.js";
+import { runSchema } from "./recording/schema.js";
 
 const count = z.int().nonnegative();
 const size = z.number().nonnegative();
@@ -46,6 +47,9 @@ const tensorSchema = z.object({
   keptWide: z.boolean().optional().describe("A float32 result of a 16-bit run: outside the choice and the gate."),
   stepSkipped: z.boolean().optional().describe("A gradient of a step that a GradScaler skipped: outside them too."),
   saturates: z.boolean().optional().describe("A GELU's cubic, whose overflow tanh absorbs: outside them too."),
+  scaleUnknown: z.boolean().optional().describe("A gradient that still has an unknown loss scale: it is in no window."),
+  negligible: z.boolean().optional().describe("In a long run: whether a bias's gradient is only noise at its step."),
+  rank: count.optional().describe("Of several: the first with NaN or Inf, else the largest. `file` is that rank's."),
   masked: count.optional().describe("A recording's mask values, which are in no other figure."),
   site: z.string().optional().describe("The file and line of the code that computed it."),
   ...stats,
@@ -114,6 +118,8 @@ const violation = z.object({
   message: z.string(),
   step: count.optional(),
   site: z.string().optional(),
+  rank: count.optional(),
+  repeats: count.optional().describe("On the first of its kind in a long run: how often it comes at omitted steps."),
 });
 
 const gate = z.object({
@@ -149,6 +155,7 @@ export const reportSchema = z
     recordings: z
       .array(z.object({ file: z.string(), products: z.string().describe("The type of most of its matrix products.") }))
       .optional(),
+    runs: z.array(runSchema).optional().describe("One for each folder of recordings."),
     advice,
     gate: gate.nullable(),
   })

@@ -3,9 +3,9 @@
 import type { Job } from "../measure/tally.js";
 import { type ConstantKind, constantOf } from "../model/constants.js";
 import { secondMomentOf } from "../model/optimizer.js";
-import type { Role } from "../model/roles.js";
+import { isDerivative, type Role } from "../model/roles.js";
 import type { Cast } from "../numerics/casts.js";
-import { byFrequency } from "../support/collections.js";
+import { byFrequency, sumOf } from "../support/collections.js";
 import { byCodePoint } from "../support/text.js";
 import { quantisedTypeOf } from "./coverage.js";
 import { isSmallResult, negligibleGradients } from "./noise.js";
@@ -13,9 +13,11 @@ import { isGradient } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
 
 /** What an assessment is made from. */
-export interface Facts extends Readonly<Job>, Readonly<Pick<Report, "skipped" | "recordings">> {
+export interface Facts extends Readonly<Job>, Readonly<Pick<Report, "skipped" | "recordings" | "runs">> {
   /** All the tensors in the report's order, which for a recording is that of execution. */
   readonly listed: readonly Tensor[];
+  /** The same in an order that is close to that of `sorted`, which saves most of the time to sort them. */
+  readonly nearlySorted?: readonly Tensor[];
   readonly budget: number;
 }
 
@@ -49,6 +51,21 @@ export function isJudged({ keptWide, stepSkipped, saturates }: Tensor): boolean 
   return !keptWide && !stepSkipped && !saturates;
 }
 
+/** Whether its range matters in 16 bits. */
+export function isNarrowed({ keptWide, saturates }: Tensor): boolean {
+  return !keptWide && !saturates;
+}
+
+/** A derivative takes no loss scale, as an activation takes none, but it comes in the backward pass. */
+export function isForward(tensor: Tensor): boolean {
+  return tensor.role === "activations" && isJudged(tensor) && !isDerivative(tensor.name);
+}
+
+/** How many values a step's summary counts as NaN or Inf. */
+export function nonFiniteIn(tensors: readonly Tensor[]): number {
+  return sumOf(tensors, (tensor) => tensor.nan + (isNarrowed(tensor) ? tensor.inf : 0));
+}
+
 /** A NaN spoils a run in any type. Only a step that a GradScaler skipped is meant to have some. */
 export function countsAsNonFinite(tensor: Tensor): boolean {
   return isJudged(tensor) ? tensor.nan + tensor.inf > 0 : tensor.nan > 0 && !tensor.stepSkipped;
@@ -71,12 +88,13 @@ export function scaledAmax(tensor: Tensor, facts: { scale: number }): number {
 
 /** A gradient, or a tensor of unknown role that `--scale` took for one. The advice must suit what the gate would see. */
 export function followsLossScale(tensor: Tensor, facts: { scale: number }): boolean {
+  if (tensor.scaleUnknown) return false;
   return isGradient(tensor) || (tensor.role === "unknown" && scaleOf(tensor, facts) !== 1);
 }
 
 /** Unless a scale is given, a recording's gradients are cast at one of our choosing, which a scaler would move. */
 export function isAtChosenScale(tensor: Tensor): boolean {
-  return tensor.estimated === true && tensor.scale !== undefined && isGradient(tensor);
+  return tensor.estimated === true && tensor.scale !== undefined && isGradient(tensor) && !tensor.scaleUnknown;
 }
 
 export function mayBeWeight({ role }: Tensor): boolean {
@@ -116,7 +134,7 @@ function schemesOf(deciding: Tensor[]): string[] {
 }
 
 export function select(facts: Facts): Selection {
-  const sorted = facts.listed.toSorted(inFixedOrder);
+  const sorted = (facts.nearlySorted ?? facts.listed).toSorted(inFixedOrder);
   const tensors: Tensor[] = [];
   const nonFinite: Tensor[] = [];
   const secondMoments: Tensor[] = [];

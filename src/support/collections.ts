@@ -22,6 +22,11 @@ export function sumOf<T>(items: readonly T[], amount: (item: T) => number): numb
   return items.reduce((sum, item) => sum + amount(item), 0);
 }
 
+/** Without the items that equal an earlier one as JSON. */
+export function distinct<T>(items: T[]): T[] {
+  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
+}
+
 /** The first item with the greatest measure. */
 export function greatest<T>(items: readonly T[], measure: (item: T) => number): T {
   let best = items[0];

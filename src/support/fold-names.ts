@@ -13,15 +13,20 @@ export interface Folded<T> {
   items: T[];
 }
 
-/** "{0,2-11}" */
-function rangesOf(indexes: number[]): string {
+/** ["0", "2-11"] */
+export function runsOf(indexes: readonly number[]): string[] {
   const sorted = [...new Set(indexes)].sort((left, right) => left - right);
   const runs: number[][] = [];
   for (const [at, index] of sorted.entries()) {
     if (index === sorted[at - 1] + 1) runs[runs.length - 1][1] = index;
     else runs.push([index]);
   }
-  return sorted.length === 1 ? String(sorted[0]) : `{${runs.map((run) => run.join("-")).join(",")}}`;
+  return runs.map((run) => run.join("-"));
+}
+
+/** "{0,2-11}" */
+function rangesOf(indexes: number[]): string {
+  return indexes.every((index) => index === indexes[0]) ? String(indexes[0]) : `{${runsOf(indexes).join(",")}}`;
 }
 
 /**

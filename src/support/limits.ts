@@ -21,7 +21,9 @@ export const LIMITS = {
     hint: 'Scan it in parts, and merge their reports with "precision-scan report".',
   },
   /** Each is a tensor of the report. */
-  recordedResults: { most: 400_000, of: "recorded results", hint: "Record fewer steps, with --steps or --every." },
+  recordedResults: { most: 400_000, of: "recorded results", hint: "Select fewer, with --include or --exclude." },
+  /** A step of 4,000 results takes about a million. */
+  recordingLine: { most: 2 ** 28, of: "bytes in a line", hint: "Is it really a recording?" },
   /** A long key is repeated in the name of everything below it. */
   names: { most: 100_000_000, of: "characters in tensor names" },
   /** GGUF's own limit for a key, and far more than ONNX or Flax needs. */

@@ -115,7 +115,7 @@ test("an operation that was not summarised is unread", async () => {
 test.each([
   [(text) => text.slice(0, -100), /cut short or damaged: line 4/],
   [(text) => text.split("\n").slice(0, 3).join("\n"), /cut short: step 4 is missing/],
-  [(text) => text.replace(/"version": ?1/, '"version":2'), /version 2.*Upgrade/s],
+  [(text) => text.replace(/"version": ?1/, '"version":3'), /version 3.*Upgrade/s],
   [(text) => text.replace(/"zeros": ?0/, '"zeros":7'), /do not agree/],
   [(text) => text.replace(/"role": ?"\w+"/, '"role":"x"'), /damaged recording: on line 2, results.0.role/],
 ])("a damaged recording is refused (%#)", async (damage, message) => {

@@ -6,9 +6,11 @@ import { configOf, judgingOf } from "../../options/judging.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { parseScale } from "../../options/quantities.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
-import { type Assessed, assemble, type Evidence } from "../../report/assemble.js";
+import { type Assessed, assemble, type Evidence, type Judging } from "../../report/assemble.js";
 import { hasGate } from "../../report/gate/limits.js";
 import { mergeReports } from "../../report/merge.js";
+import { thinnedTest } from "../../report/recording/census.js";
+import { assignedRole } from "../../report/roles.js";
 import { openReport } from "../../report/saved.js";
 import type { Report } from "../../report/schema.js";
 import { InputError } from "../../support/errors.js";
@@ -39,6 +41,17 @@ function configMismatch(config: Config, casts: Cast[], merged: Evidence): string
   return asked && `the config asks for ${asked}, which the saved figures were not measured with.`;
 }
 
+/** The steps that a long run's report retains decide for any limit, but not for a baseline or for other roles. */
+function checkJudgeable(evidence: Evidence, { gate, roles }: Judging): void {
+  const thinned = evidence.tensors.filter(thinnedTest(evidence));
+  const changesRoles = thinned.some(({ name, role }) => (assignedRole(name, roles) ?? role) !== role);
+  if (thinned.length === 0 || !(gate.baseline || changesRoles)) return;
+  throw new InputError(
+    `the report of this long run omits most steps, so it cannot be ${changesRoles ? "judged with other roles" : "compared with a baseline"}.\n` +
+      "Scan the recording itself, or save its report with --all.",
+  );
+}
+
 /** Merges saved reports and judges them anew. */
 export async function report(inputs: readonly string[], options: Options, { stdin }: Surroundings): Promise<Assessed> {
   const config = await configOf(options);
@@ -55,6 +68,7 @@ export async function report(inputs: readonly string[], options: Options, { stdi
 
   const budgets = new Set(saved.map(({ report }) => report.advice.budget));
   const judging = await judgingOf(options, config, budgets.size === 1 ? [...budgets][0] : undefined);
+  checkJudgeable(evidence, judging);
   const mismatch = configMismatch(config, wanted, merged);
   // A pass would be of another cast or scale than the one that the project uses.
   if (mismatch && hasGate(judging.gate))

@@ -2,7 +2,7 @@
 
 import { availableParallelism } from "node:os";
 import { memoryUsage } from "node:process";
-import { crossesThreads } from "../../bytes/source.js";
+import { crossesThreads, type Source } from "../../bytes/source.js";
 import { greatest, sumOf } from "../../support/collections.js";
 import { isStrided, sourcesOf, type Values } from "../../tensor/values.js";
 import type { Task } from "./task.js";
@@ -12,8 +12,9 @@ import type { WorkerQueue } from "./worker-queue.js";
  * In MiB. Unless a number of threads is asked for, workers fill the process up to `full`, which leaves room within 256
  * for a command's own buffers. They get `least` if it is large already, as a program that uses the library may be.
  * A worker that has gathered a strided span keeps a buffer for that, and so does one that decodes a pair's codes.
+ * One that parses a recording holds a few steps' objects.
  */
-const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17, pairedCodes: 3 };
+const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17, pairedCodes: 3, parsing: 50 };
 /** A worker takes some 40 ms to start. The main thread gets through this much in that time. */
 const WORKERS_FROM_BYTES = 2 ** 26;
 /** Someone who asks for a number of threads gets a worker for each so many bytes, up to that number. */
@@ -57,6 +58,11 @@ export class Threads {
   /** Said before any task, since a worker that has started for a plain pair is not stopped again. */
   expectPairedCodes(): void {
     this.workerMiB = MEMORY.worker + MEMORY.pairedCodes;
+  }
+
+  /** Likewise. */
+  expectParsing(): void {
+    this.workerMiB = MEMORY.worker + MEMORY.parsing;
   }
 
   private hasRoomFor(workers: number, gatherers: number): boolean {
@@ -110,9 +116,20 @@ export class Threads {
     count: number,
   ): Promise<{ result: Result | Promise<Result> }> {
     const bytes = count * sumOf(tensors, ({ dtype }) => dtype.bytes);
-    const sendable = bytes >= SMALLEST_SENT_BYTES && tensors.flatMap(sourcesOf).every(crossesThreads);
+    return this.submitReading(task, input, tensors.flatMap(sourcesOf), bytes, tensors.some(isStrided));
+  }
+
+  /** The same for a task that reads so many bytes of `sources`. */
+  async submitReading<Input, Result>(
+    task: Task<Input, Result>,
+    input: Input,
+    sources: readonly Source[],
+    bytes: number,
+    gathers = false,
+  ): Promise<{ result: Result | Promise<Result> }> {
+    const sendable = bytes >= SMALLEST_SENT_BYTES && sources.every(crossesThreads);
     if (!sendable && this.owesTurn()) await this.giveTurn();
-    const worker = sendable ? await this.workerWithRoom(bytes, tensors.some(isStrided)) : undefined;
+    const worker = sendable ? await this.workerWithRoom(bytes, gathers) : undefined;
     return { result: worker ? awaitedLater(worker.run(task, input)) : task.run(input) };
   }
 

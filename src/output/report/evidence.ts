@@ -9,6 +9,7 @@ import type { Assessment } from "../../report/assessment.js";
 import { statsAtRecommended } from "../../report/choice.js";
 import { widthOf } from "../../report/loss-scale.js";
 import { hasOverflowed } from "../../report/noise.js";
+import { thinnedRuns } from "../../report/recording/census.js";
 import type { Tensor } from "../../report/schema.js";
 import { decidingFor, followsLossScale, hasNonFinite, isAtChosenScale } from "../../report/selection.js";
 import { oncePer, sumOf } from "../../support/collections.js";
@@ -171,6 +172,9 @@ function leftOutNotes(assessment: Assessment): string[] {
   return notes;
 }
 
+export const RETAINED_NOTE =
+  "Every step was judged, but the tables hold each result only at its first, last and worst steps. --all retains the rest.";
+
 /** What a reader needs to know of the table of formats. */
 export function formatNotes(rows: FormatRow[], assessment: Assessment): string[] {
   const notes = [...optimizerNote(assessment), ...leftOutNotes(assessment)];
@@ -189,6 +193,7 @@ export function formatNotes(rows: FormatRow[], assessment: Assessment): string[]
     const subject = estimated.length === rows.length ? "The figures are" : `${estimated[0].label} is`;
     notes.push(`${subject} estimated from histograms, but whether a value overflows or underflows is exact.`);
   }
+  if (thinnedRuns(assessment).length > 0) notes.push(RETAINED_NOTE);
   return notes;
 }
 

@@ -1,10 +1,9 @@
 /** The largest forward value along the model, for a chart. */
 
-import { isDerivative } from "../../model/roles.js";
 import type { Cast } from "../../numerics/casts.js";
 import type { Assessment } from "../../report/assessment.js";
 import type { Tensor } from "../../report/schema.js";
-import { hasNonFinite, isJudged } from "../../report/selection.js";
+import { hasNonFinite, isForward } from "../../report/selection.js";
 import { placeText } from "../../report/wording.js";
 import { greatest } from "../../support/collections.js";
 import { figure } from "../../support/text.js";
@@ -25,10 +24,7 @@ export interface ForwardPass {
 /** Of the step with the first overflow or, without one, with the largest value. */
 export function forwardPassOf({ listed: tensors, casts }: Assessment): ForwardPass | undefined {
   const unscaled = casts.filter(({ scaling }) => !scaling);
-  // A derivative takes no loss scale, as an activation takes none, but it comes in the backward pass.
-  const forward = tensors.filter(
-    (tensor) => tensor.role === "activations" && isJudged(tensor) && !isDerivative(tensor.name),
-  );
+  const forward = tensors.filter(isForward);
   if (unscaled.length === 0 || forward.length === 0) return undefined;
   const cast = greatest(unscaled, ({ format }) => -format.max);
   const first = forward.find((tensor) => tensor.casts[cast.id].overflow > 0 || hasNonFinite(tensor));

@@ -1,6 +1,6 @@
 /** JUnit XML: a suite for each cast, and a test for each tensor. A test fails only by breaking the gate. */
 
-import { placeKey } from "../../inputs/matching.js";
+import { type Place, placeKey } from "../../inputs/matching.js";
 import type { Report, Violation } from "../../report/schema.js";
 import { groupBy, sumOf } from "../../support/collections.js";
 import { counted, grouped } from "../../support/text.js";
@@ -25,17 +25,23 @@ interface Suite {
   cases: Test[];
 }
 
-function suitesOf({ casts, tensors, skipped, gate }: Report): Suite[] {
+function suitesOf({ casts, tensors, skipped, gate, runs = [] }: Report): Suite[] {
+  // CI knows a test by its file, so that must not follow the worst rank.
+  const firstRanks = new Map(runs.flatMap(({ ranks }) => ranks.map(({ file }) => [file, ranks[0].file])));
+  const fileOf = ({ file }: Place): string => firstRanks.get(file) ?? file;
   const violationsIn = groupBy(gate?.violations ?? [], ({ cast }) => cast ?? INPUT);
   /** A violation may be about what was never measured: unread data, or a tensor that only the baseline has. */
-  const casesOf = (cast: string, measured: Test[]): Test[] => {
+  const casesOf = (cast: string, measured: Place[]): Test[] => {
     const broken = groupBy(violationsIn.get(cast) ?? [], placeKey);
-    const cases = new Map<string, Test>(measured.map(({ file, name }) => [placeKey({ file, name }), { file, name }]));
-    for (const [key, failures] of broken) cases.set(key, { file: failures[0].file, name: failures[0].name, failures });
+    const cases = new Map<string, Test>(
+      measured.map((place) => [placeKey(place), { file: fileOf(place), name: place.name }]),
+    );
+    for (const [key, failures] of broken)
+      cases.set(key, { file: fileOf(failures[0]), name: failures[0].name, failures });
     return [...cases.values()];
   };
   const input = casesOf(INPUT, []);
-  const failed = new Set(input.map(placeKey));
+  const failed = new Set(violationsIn.get(INPUT)?.map(placeKey));
   const passedOver = skipped.filter((entry) => !failed.has(placeKey(entry)));
   return [
     ...casts.map(({ id }) => ({ name: id, cases: casesOf(id, tensors) })),

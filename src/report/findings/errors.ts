@@ -5,6 +5,7 @@ import { stepPlaceKey } from "../../inputs/matching.js";
 import { firstMomentBeside } from "../../model/optimizer.js";
 import { sumOf } from "../../support/collections.js";
 import { counted, grouped, listed, printable } from "../../support/text.js";
+import { censusOf } from "../recording/census.js";
 import type { Tensor } from "../schema.js";
 import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 
@@ -12,17 +13,18 @@ import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 const SMALLEST_SQUARED = 1e-18;
 
 export const ERRORS = {
-  "non-finite-input": ({ nonFinite: affected, listed: inOrder }) => {
+  "non-finite-input": ({ nonFinite: affected, listed: inOrder, runs }) => {
     const holdsAny = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
     if (affected.length === 0) return false;
-    const totals = Object.entries({ NaN: sumOf(affected, ({ nan }) => nan), Inf: sumOf(affected, ({ inf }) => inf) });
+    const census = censusOf({ listed: affected, runs });
+    const totals = Object.entries({ NaN: census.nan, Inf: census.inf });
     const amounts = listed(totals.flatMap(([kind, count]) => (count > 0 ? `${grouped(count)} ${kind}` : [])));
     const first = inOrder.find(
       (tensor) => tensor.estimated && tensor.step === affected[0].step && !tensor.saturates && holdsAny(tensor),
     );
     if (first) {
       const cause = first.nan === 0 && first.dtype === "float16" ? "overflow" : "NaN or Inf";
-      return `The run's first ${cause} arose in ${placeText(first)}. In all, ${counted(affected.length, "result")} ${affected.length === 1 ? "holds" : "hold"} ${amounts}.`;
+      return `The run's first ${cause} arose in ${placeText(first)}. In all, ${counted(census.nonFinite, "result")} ${census.nonFinite === 1 ? "holds" : "hold"} ${amounts}.`;
     }
     return (
       `The input already holds ${amounts}, in ${foldedList(affected)}${atSteps(affected)}. No cast caused this, and the figures leave those values out. ` +

@@ -102,7 +102,7 @@ export const NOTES = {
 
   "negligible-gradient": ({ negligible }) =>
     negligible.size > 0 &&
-    `${foldedList([...negligible])} ${negligible.size === 1 ? "holds" : "hold"} only rounding noise, as a bias with a true ` +
+    `${foldedList([...negligible])} ${new Set(Array.from(negligible, ({ name }) => name)).size === 1 ? "holds" : "hold"} only rounding noise, as a bias with a true ` +
       "gradient of zero does. The advice and the gate pass over that underflow and error.",
 
   "already-narrow": (assessment) => {

@@ -3,13 +3,14 @@
 import { matchTensors } from "../../inputs/matching.js";
 import { type CastStats, fits, isWorse } from "../../measure/stats.js";
 import { type Cast, errorLimit } from "../../numerics/casts.js";
-import { greatest, groupBy } from "../../support/collections.js";
+import { greatest, groupBy, oncePer } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
 import { bearsRounding, hasOverflowed, isSmallResult, negligibleGradients } from "../noise.js";
-import type { Gate, Tensor, Violation } from "../schema.js";
-import { isJudged, scaleOf } from "../selection.js";
+import { thinnedTest } from "../recording/census.js";
+import type { Gate, Report, Tensor, Violation } from "../schema.js";
+import { isJudged, type Selection, scaleOf } from "../selection.js";
 import { foldedList, placeText } from "../wording.js";
 import { type Baseline, type GateSettings, violationOf } from "./limits.js";
 
@@ -102,23 +103,60 @@ function warningsOf({ casts, added, missing, rescaled, grown }: Gaps, { sorted }
   return warnings;
 }
 
+/** By name, where no step has a name twice. */
+const stepsByName = oncePer(({ tensors }: Report) => {
+  const byName = [...groupBy(tensors, ({ name }) => name)];
+  return new Map(byName.filter(([, alike]) => new Set(alike.map(({ step }) => step)).size === alike.length));
+});
+const noiseIn = oncePer(({ tensors }: Report) => negligibleGradients(tensors));
+const thinnedIn = oncePer<Report, ReturnType<typeof thinnedTest>>(thinnedTest);
+
 /** A tensor at a step that the baseline lacks is held to the baseline's nearest step. */
-function withNearestSteps(
-  matches: Map<Tensor, Tensor>,
-  now: readonly Tensor[],
-  earlier: readonly Tensor[],
-): Map<Tensor, Tensor> {
-  const unmatched = now.filter((tensor) => !matches.has(tensor));
-  const byName = groupBy(unmatched.length > 0 ? earlier : [], ({ name }) => name);
-  for (const tensor of unmatched) {
-    const { step, name } = tensor;
-    const alike = byName.get(name) ?? [];
-    const isOnePerStep = new Set(alike.map((other) => other.step)).size === alike.length;
-    if (step === undefined || alike.length === 0 || !isOnePerStep) continue;
-    const nearest = greatest(alike, (other) => -Math.abs((other.step ?? step) - step));
-    matches.set(tensor, nearest);
+function nearestStep({ step, name }: Tensor, earlier: Report): Tensor | undefined {
+  if (step === undefined) return undefined;
+  return greatest(stepsByName(earlier).get(name) ?? [], (other) => -Math.abs((other.step ?? step) - step));
+}
+
+function wasNoise(before: Tensor, earlier: Report): boolean {
+  return noiseIn(earlier).has(before) || isSmallResult(before);
+}
+
+/** Each recording's gradients are at the scale that suits it, as they would be under a scaler. */
+function isComparable(tensor: Tensor, before: Tensor, earlier: Report, selection: Selection): boolean {
+  return scaleOf(tensor, selection) === scaleOf(before, earlier) || Boolean(tensor.estimated && before.estimated);
+}
+
+function worsenings(tensor: Tensor, before: Tensor, earlier: Report, selection: Selection): Violation[] {
+  const { overflowOnly, constants, casts } = selection;
+  const zeroed = wasNoise(before, earlier) ? undefined : vanished(tensor, before);
+  const violations = zeroed ? [zeroed] : [];
+  for (const cast of isComparable(tensor, before, earlier, selection) ? casts : []) {
+    const now = tensor.casts[cast.id];
+    if (bearsRounding(constants.get(tensor), now) || (overflowOnly.has(tensor) && !hasOverflowed(tensor, now)))
+      continue;
+    const isShared = earlier.casts.some(({ id }) => id === cast.id);
+    const worse = isShared && regression(now, before.casts[cast.id], cast);
+    if (worse) violations.push(violationOf(tensor, cast.id, { limit: "baseline", ...worse }));
   }
-  return matches;
+  return violations;
+}
+
+/** A step that a long baseline omits may have been as bad as its worst, so only what is worse than that counts. */
+function violationsAgainst(tensor: Tensor, before: Tensor, earlier: Report, selection: Selection): Violation[] {
+  const violations = worsenings(tensor, before, earlier, selection);
+  if (violations.length === 0 || before.step === tensor.step || !thinnedIn(earlier)(before)) return violations;
+  const others = (stepsByName(earlier).get(before.name) ?? []).map((other) =>
+    worsenings(tensor, other, earlier, selection),
+  );
+  return violations.filter(({ cast }) => others.every((found) => found.some((other) => other.cast === cast)));
+}
+
+/** Those of one step of a long run. */
+export function baselineViolations({ report }: Baseline, step: Selection): Violation[] {
+  return step.tensors.flatMap((tensor) => {
+    const before = nearestStep(tensor, report);
+    return before ? violationsAgainst(tensor, before, report, step) : [];
+  });
 }
 
 export function compareWithBaseline(
@@ -126,10 +164,14 @@ export function compareWithBaseline(
   assessment: Assessment,
   { failOnMissing, selects = () => true }: GateSettings,
 ): Omit<Gate, "passed"> & { warnings: Warning[] } {
-  const { sorted, overflowOnly, constants } = assessment;
+  const { sorted } = assessment;
   const earlier = baseline.report.tensors;
   const casts = commonCasts(baseline, assessment.casts, assessment.scale);
-  const matches = withNearestSteps(matchTensors(sorted, earlier), sorted, earlier);
+  const matches = matchTensors(sorted, earlier);
+  for (const tensor of sorted) {
+    const nearest = matches.has(tensor) ? undefined : nearestStep(tensor, baseline.report);
+    if (nearest) matches.set(tensor, nearest);
+  }
   if (matches.size === 0) {
     throw new InputError(
       `no tensor matches the baseline ${printable(baseline.path)}: it has ${listedNames(earlier)}, and this scan has ${listedNames(sorted)}.\n` +
@@ -149,27 +191,14 @@ export function compareWithBaseline(
     rescaled: [],
     grown: [],
   };
-  const wasNegligible = negligibleGradients(earlier);
   const violations: Violation[] = [];
   for (const tensor of assessment.listed.filter(isJudged)) {
     const before = matches.get(tensor);
     if (!before) continue;
-    const wasNoise = wasNegligible.has(before) || isSmallResult(before);
-    const zeroed = wasNoise ? undefined : vanished(tensor, before);
-    if (zeroed) violations.push(zeroed);
-    if (!wasNoise && before.maxAbs > 0 && tensor.maxAbs > before.maxAbs * MOST_GROWTH)
+    violations.push(...violationsAgainst(tensor, before, baseline.report, assessment));
+    if (!wasNoise(before, baseline.report) && before.maxAbs > 0 && tensor.maxAbs > before.maxAbs * MOST_GROWTH)
       gaps.grown.push([tensor, before]);
-    // Each recording's gradients are at the scale that suits it, as they would be under a scaler.
-    const comparable =
-      scaleOf(tensor, assessment) === scaleOf(before, baseline.report) || (tensor.estimated && before.estimated);
-    if (!comparable) gaps.rescaled.push(tensor);
-    for (const cast of comparable ? casts : []) {
-      const now = tensor.casts[cast.id];
-      if (bearsRounding(constants.get(tensor), now) || (overflowOnly.has(tensor) && !hasOverflowed(tensor, now)))
-        continue;
-      const worse = regression(now, before.casts[cast.id], cast);
-      if (worse) violations.push(violationOf(tensor, cast.id, { limit: "baseline", ...worse }));
-    }
+    if (!isComparable(tensor, before, baseline.report, assessment)) gaps.rescaled.push(tensor);
   }
   if (gaps.rescaled.length === matches.size) {
     throw new InputError(

@@ -1,15 +1,20 @@
 /** The gate. Limits hold for each tensor in each cast, never for an average, and nothing unread passes in silence. */
 
+import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
-import { widthOf } from "../loss-scale.js";
+import { type Scaled, widthOf } from "../loss-scale.js";
+import { thinnedTest } from "../recording/census.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
 import { compareWithBaseline } from "./baseline.js";
-import { asksAnything, breaches, type GateSettings, hasGate, rulesFor, violationOf } from "./limits.js";
+import { asksAnything, breaches, type GateSettings, hasGate, rulesFor, violationKey, violationOf } from "./limits.js";
 import { remedyFor } from "./remedy.js";
+
+/** By `violationKey`: how often a violation comes at the steps that a long run's report omits. */
+export type Repeats = ReadonlyMap<string, number>;
 
 function unreadViolations({ skipped, sorted }: Assessment): Violation[] {
   const unread = unreadAmong(skipped);
@@ -33,7 +38,7 @@ function nonFiniteViolation(tensor: Tensor): Violation {
 }
 
 /** A recording's gradients are gated at a scale of our choosing, so there has to be one. By the tensor to blame. */
-function closedWindows(assessment: Assessment): Map<Tensor, Violation> {
+function closedWindows(assessment: Scaled): Map<Tensor, Violation> {
   const closed = assessment.stepWindows.filter(
     (window) => assessment.hasFp16 && widthOf(window) < 0 && isAtChosenScale(window.minSetBy),
   );
@@ -45,7 +50,7 @@ function closedWindows(assessment: Assessment): Map<Tensor, Violation> {
   );
 }
 
-function* tensorViolations(assessment: Assessment, settings: GateSettings): Generator<Violation> {
+export function* tensorViolations(assessment: Scaled, settings: GateSettings): Generator<Violation> {
   const closed = closedWindows(assessment);
   for (const tensor of assessment.listed) {
     if (countsAsNonFinite(tensor) && !settings.allowNonFinite) yield nonFiniteViolation(tensor);
@@ -61,8 +66,29 @@ function* tensorViolations(assessment: Assessment, settings: GateSettings): Gene
   }
 }
 
+/** Gives a long run's violations their counts, and says so if those are not known. */
+function countRepeats(violations: Violation[], assessment: Assessment, repeats: Repeats): Warning[] {
+  const isThinned = thinnedTest(assessment);
+  const own = violations.filter(
+    (violation) => isThinned(violation) && !["unread", "missing"].includes(violation.limit),
+  );
+  let isCounted = true;
+  for (const [key, [first]] of groupBy(own, violationKey)) {
+    if (repeats.has(key)) first.repeats = repeats.get(key);
+    // What a baseline allows differs from step to step, and only the first has the count.
+    else isCounted &&= first.limit === "baseline";
+  }
+  const message =
+    "the verdict holds for every step, but only the violations at the retained steps are listed. Scan the recording with these limits to count them all.";
+  return isCounted ? [] : [{ file: null, code: "violations-not-counted", message }];
+}
+
 /** The gate is null when nothing is asked of the tensors. */
-export function runGate(assessment: Assessment, settings: GateSettings): { gate: Gate | null; warnings: Warning[] } {
+export function runGate(
+  assessment: Assessment,
+  settings: GateSettings,
+  repeats: Repeats = new Map(),
+): { gate: Gate | null; warnings: Warning[] } {
   if (!hasGate(settings)) return { gate: null, warnings: [] };
   if (assessment.tensors.length === 0) {
     throw new InputError(
@@ -78,6 +104,7 @@ export function runGate(assessment: Assessment, settings: GateSettings): { gate:
     ...tensorViolations(assessment, settings),
     ...comparison.violations,
   ];
+  warnings.push(...countRepeats(violations, assessment, repeats));
   const remedy = remedyFor(violations, assessment, settings);
   return { gate: { passed: violations.length === 0, ...comparison, violations, ...(remedy && { remedy }) }, warnings };
 }

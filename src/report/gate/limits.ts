@@ -1,6 +1,6 @@
 /** What one tensor may do in one cast. Equalling a limit passes. */
 
-import type { Place } from "../../inputs/matching.js";
+import { type Place, placeKey } from "../../inputs/matching.js";
 import { type CastStats, fits } from "../../measure/stats.js";
 import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { edgesOf, overflows } from "../../numerics/rounder.js";
@@ -36,8 +36,21 @@ export interface GateSettings {
 
 type Breach = Pick<Violation, "limit" | "allowed" | "found" | "message">;
 
-export function violationOf({ file, name, step, site }: Tensor, cast: string | null, breach: Breach): Violation {
-  return { file, name, cast, ...breach, ...(step !== undefined && { step }), ...(site && { site }) };
+export function violationOf({ file, name, step, site, rank }: Tensor, cast: string | null, breach: Breach): Violation {
+  return {
+    file,
+    name,
+    cast,
+    ...breach,
+    ...(step !== undefined && { step }),
+    ...(site && { site }),
+    ...(rank !== undefined && { rank }),
+  };
+}
+
+/** The same for a result that breaks the same limit at another step. */
+export function violationKey(violation: Violation): string {
+  return `${placeKey(violation)}\0${violation.cast}\0${violation.limit}\0${violation.allowed}`;
 }
 
 /** Two shares as percentages, with as many digits as it takes to tell them apart. */

@@ -25,7 +25,7 @@ export function passingLog2Scale(scaled: Scaled, settings: GateSettings): number
   const { window, windowApplies, hasFp16 } = scaled;
   if (!window || !windowApplies || !hasFp16 || widthOf(window) < 0) return undefined;
   const { cast, log2Min, log2Max, log2Recommended } = window;
-  const tensors = scaled.tensors.filter(takesLossScale);
+  const tensors = scaled.tensors.filter((tensor) => takesLossScale(tensor) && !tensor.scaleUnknown);
   const passes = (k: number): boolean => tensors.every((tensor) => wouldPass(tensor, cast, scaled, settings, 2 ** k));
   // The errors are estimates, so a scale counts only if the one below it passes too.
   if (passes(log2Recommended) && passes(log2Recommended - 1)) return log2Recommended;

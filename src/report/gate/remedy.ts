@@ -3,6 +3,7 @@
 import { placeKey } from "../../inputs/matching.js";
 import { parseCast } from "../../numerics/casts.js";
 import type { Assessment } from "../assessment.js";
+import { thinnedRuns } from "../recording/census.js";
 import { isGradient, takesLossScale } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
 import type { GateSettings } from "./limits.js";
@@ -16,6 +17,8 @@ function areAllOf(tensors: Iterable<Tensor>, violations: Violation[]): boolean {
 function otherScale(violations: Violation[], assessment: Assessment, settings: GateSettings): string | undefined {
   const { window, tensors, scale, hasGradients } = assessment;
   if (!window || violations.some(({ cast }) => cast !== window.cast.id)) return undefined;
+  // The steps that a long run retains are the worst at the scale that was used, and maybe not at another.
+  if (thinnedRuns(assessment).length > 0 || tensors.some(({ scaleUnknown }) => scaleUnknown)) return undefined;
   const k = areAllOf(tensors.filter(takesLossScale), violations) ? passingLog2Scale(assessment, settings) : undefined;
   // Values that are too large for FP16 are hardly ever gradients.
   if (k === undefined || 2 ** k === scale || (k < 0 && !hasGradients)) return undefined;

@@ -1,27 +1,40 @@
-/** Gives a recording's tensors the figures of each cast. */
+/** Makes a step's pooled results into tensors, with the figures of each cast. */
 
-import type { Job } from "../../measure/tally.js";
-import { groupBy } from "../../support/collections.js";
+import { histogramOf, statsOf } from "../../measure/stats.js";
+import type { Job, Tally } from "../../measure/tally.js";
+import { isBias } from "../../model/parameters.js";
 import { InputError } from "../../support/errors.js";
+import { isSixteenBit } from "../../tensor/dtypes.js";
+import type { Judging } from "../assemble.js";
 import { assessLossScale } from "../assessment.js";
 import { estimatedStats } from "../estimates.js";
-import type { GateSettings } from "../gate/limits.js";
 import { type Scaled, widthOf } from "../loss-scale.js";
-import { isGradient } from "../roles.js";
+import { assignedRole, isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
+import type { Pooled } from "./pooling.js";
+import type { Rank } from "./ranks.js";
 
-function log2ScaleOf({ window, hasGradients }: Scaled): number {
-  if (!window || !hasGradients) return 0;
-  // A scaler never stays at a scale that overflows, so where nothing suits a step it sits at the top.
-  return widthOf(window) < 0 ? window.log2Max : window.log2Recommended;
+/**
+ * A tensor whose histogram is still in its tally. Most of a long run's never reach the report, and to write the keys of
+ * a histogram takes longer than to judge it.
+ */
+export interface Draft extends Tensor {
+  step: number;
+  /** In its step's order of execution. */
+  place: number;
+  tally: Tally;
 }
 
-function log2ScalesByStep(tensors: readonly Tensor[], { casts, scale }: Job, gate: GateSettings): Map<string, number> {
-  const log2Scales = new Map<string, number>();
-  for (const [step, own] of groupBy(tensors, (tensor) => String(tensor.step)))
-    log2Scales.set(step, log2ScaleOf(assessLossScale({ listed: own, skipped: [], casts, scale, budget: 1 }, gate)));
-  return log2Scales;
+export interface Estimating {
+  job: Job;
+  judging: Judging;
+  /** Otherwise each step's gradients are cast at the scale that FP16 would want for that step. */
+  hasScale: boolean;
+  /** Where any recording has gradients, the job's scale is for those alone. */
+  hasGradients: boolean;
 }
+
+const NO_HISTOGRAM = {};
 
 export function checkEstimable(casts: Job["casts"]): void {
   const scaled = casts.find(({ scaling }) => scaling);
@@ -33,28 +46,77 @@ export function checkEstimable(casts: Job["casts"]): void {
   }
 }
 
-/** Unless `isScaleGiven`, each step's gradients are cast at the scale that FP16 would want for that step. */
-export function estimateRecorded(
-  tensors: readonly Tensor[],
-  job: Job,
-  isScaleGiven: boolean,
-  gate: GateSettings,
-): Tensor[] {
+/** Every field is there, so that all drafts have one shape, which V8 reads fastest. */
+export function draftOf(
+  pooled: Pooled,
+  step: number,
+  place: number,
+  ranks: readonly Rank[],
+  { roles }: Judging,
+): Draft {
+  const { name, dtype, shape, site, masked, tally, stepSkipped, scaleUnknown } = pooled;
+  const { file, header } = ranks[pooled.worstOrigin];
+  const keptWide = (dtype === "float32" || dtype === "float64") && isSixteenBit(ranks[pooled.origin].products);
+  const { count, nonzero, zeros, nan, inf, minAbs, maxAbs, rms, casts } = statsOf(tally, [], NO_HISTOGRAM);
+  return {
+    file,
+    name,
+    dtype,
+    shape,
+    role: assignedRole(name, roles) ?? pooled.role,
+    step,
+    estimated: true,
+    count,
+    nonzero,
+    zeros,
+    nan,
+    inf,
+    minAbs,
+    maxAbs,
+    rms,
+    histogram: NO_HISTOGRAM,
+    casts,
+    keptWide: keptWide || undefined,
+    stepSkipped: stepSkipped || undefined,
+    saturates: (pooled.saturates && !keptWide) || undefined,
+    masked: masked || undefined,
+    site: site || undefined,
+    scale: undefined,
+    scaleUnknown: scaleUnknown || undefined,
+    negligible: undefined,
+    rank: ranks.length > 1 ? header.rank : undefined,
+    place,
+    tally,
+  };
+}
+
+function log2ScaleOf({ window, hasGradients }: Scaled): number {
+  if (!window || !hasGradients) return 0;
+  // A scaler never stays at a scale that overflows, so where nothing suits a step it sits at the top.
+  return widthOf(window) < 0 ? window.log2Max : window.log2Recommended;
+}
+
+/** Fills in each draft's scale and casts. In a long run, what is only noise is told within each step. */
+export function estimateStep(drafts: Draft[], estimating: Estimating, isLong: boolean, before?: Scaled): Scaled {
+  const { job, judging, hasScale, hasGradients } = estimating;
   const { casts, scale } = job;
-  if (tensors.length === 0) return [];
-  checkEstimable(casts);
-  const log2Scales = isScaleGiven ? undefined : log2ScalesByStep(tensors, job, gate);
-  const hasGradients = tensors.some(isGradient);
-  return tensors.map((tensor) => {
-    const log2Chosen = isGradient(tensor) ? log2Scales?.get(String(tensor.step)) : undefined;
-    const isChosen = log2Chosen !== undefined;
-    const given = hasGradients && !isGradient(tensor) ? 1 : scale;
-    const ownScale = isChosen ? 2 ** log2Chosen : given;
-    const stats = casts.map((cast) => [cast.id, estimatedStats(tensor, cast, ownScale)]);
-    return {
-      ...tensor,
-      ...((isChosen || ownScale !== scale) && { scale: ownScale }),
-      casts: Object.fromEntries(stats),
-    };
-  });
+  // One step is much like the one before it.
+  const earlier = before?.sorted.length === drafts.length ? (before.sorted as Draft[]) : undefined;
+  const nearlySorted = earlier?.map(({ place }) => drafts[place]);
+  const scaled = assessLossScale({ listed: drafts, nearlySorted, skipped: [], casts, scale, budget: 1 }, judging.gate);
+  const chosen = hasScale ? undefined : 2 ** log2ScaleOf(scaled);
+  for (const draft of drafts) {
+    const takesScale = isGradient(draft) ? !draft.scaleUnknown : !hasGradients;
+    if (isGradient(draft) && takesScale) draft.scale = chosen;
+    else if (!takesScale && scale !== 1) draft.scale = 1;
+    for (const cast of casts) draft.casts[cast.id] = estimatedStats(draft, cast, draft.scale ?? scale);
+    if (isLong && isGradient(draft)) draft.negligible = scaled.negligible.has(draft);
+  }
+  return scaled;
+}
+
+export function tensorOf({ tally, place: _, ...draft }: Draft): Tensor {
+  const negligible = draft.negligible !== undefined && isBias(draft.name) ? draft.negligible : undefined;
+  const fields = Object.entries({ ...draft, histogram: histogramOf(tally), negligible });
+  return Object.fromEntries(fields.filter(([, value]) => value !== undefined)) as Tensor;
 }

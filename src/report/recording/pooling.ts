@@ -1,58 +1,135 @@
-/** From the summaries in recordings to tensors: without a GradScaler's scale, and with the ranks pooled. */
+/** Pools the results of one step's lines by name, and takes the loss scale out of the gradients. Any thread can do it. */
 
-import { posix } from "node:path";
-import type { FileEntry } from "../../inputs/inputs.js";
-import { statsOf } from "../../measure/stats.js";
 import { addToOctave, emptyTally, merge, type Tally, widenRange } from "../../measure/tally.js";
+import { defineTask } from "../../measure/threads/task.js";
 import { ceilLog2 } from "../../numerics/powers.js";
 import { addSquares } from "../../numerics/square-sum.js";
-import type { Recorded } from "../../read/recording/format.js";
-import { groupBy, sumOf } from "../../support/collections.js";
-import { isSixteenBit } from "../../tensor/dtypes.js";
-import { isGradient } from "../roles.js";
-import type { Report, Tensor } from "../schema.js";
+import type { Result } from "../../read/recording/format.js";
+import { type LinePlace, parseResults } from "../../read/recording/results.js";
+import { isRecord } from "../../support/collections.js";
 
-type Entry = Recorded & { file: string };
+/** One rank's lines of one step. */
+export interface RankLines {
+  /** The place of its file among the run's. */
+  origin: number;
+  lines: LinePlace[];
+}
+
+/** What describes it comes from the rank that has it earliest in the step. */
+export interface Pooled extends Pick<Result, "name" | "role" | "dtype" | "shape" | "site" | "masked"> {
+  origin: number;
+  /** Its place in that rank's step. */
+  order: number;
+  /** The first rank with NaN or Inf or, with none, the one with the largest value. */
+  worstOrigin: number;
+  saturates: boolean;
+  stepSkipped: boolean;
+  scaleUnknown: boolean;
+  tally: Tally;
+}
+
+export interface PooledLines {
+  results: Map<string, Pooled>;
+  /** All else that each line holds, as yet unchecked. */
+  fields: unknown[];
+}
+
+/** Whether what comes from a later rank takes the place of the worst. */
+function isWorse(later: Pick<Tally, "nan" | "inf">, laterMaxAbs: number, { nan, inf, maxAbs }: Tally): boolean {
+  return nan + inf === 0 && (later.nan + later.inf > 0 || laterMaxAbs > maxAbs);
+}
 
 /** The scale is a power of two unless the user has chosen otherwise, and then the histogram moves by the nearest. */
-function tallyOf(entry: Recorded): Tally {
-  const { lossScale } = entry;
-  const [lowest, ...counts] = entry.histogram;
-  const scale = isGradient(entry) && lossScale && lossScale > 0 ? lossScale : 1;
-  const tally = { ...emptyTally(0), count: entry.count - entry.masked, nan: entry.nan, inf: entry.inf };
-  tally.nonzero = tally.count - entry.nan - entry.inf - entry.zeros;
-  if (tally.nonzero === 0) return tally;
-  widenRange(tally, (entry.minAbs ?? entry.maxAbs) / scale, entry.maxAbs / scale);
-  addSquares(tally.energy, entry.rms / scale, tally.nonzero + entry.zeros);
-  const shift = ceilLog2(tally.maxAbs) - ceilLog2(entry.maxAbs);
-  counts.forEach((count, index) => {
-    if (count > 0) addToOctave(tally, lowest + index + shift, count);
-  });
-  return tally;
+function addFigures(tally: Tally, result: Result, scale: number): void {
+  const { histogram, maxAbs, zeros, nan, inf } = result;
+  const count = result.count - result.masked;
+  const nonzero = count - nan - inf - zeros;
+  tally.count += count;
+  tally.nonzero += nonzero;
+  tally.nan += nan;
+  tally.inf += inf;
+  if (nonzero === 0) return;
+  widenRange(tally, (result.minAbs ?? maxAbs) / scale, maxAbs / scale);
+  addSquares(tally.energy, result.rms / scale, nonzero + zeros);
+  const lowest = histogram[0] + ceilLog2(maxAbs / scale) - ceilLog2(maxAbs);
+  for (let index = 1; index < histogram.length; index++)
+    if (histogram[index] > 0) addToOctave(tally, lowest + index - 1, histogram[index]);
 }
 
-function pooled(ranks: Entry[]): Tensor {
-  const [{ file, name, dtype, shape, role, step, site, products }] = ranks;
-  const tally = emptyTally(0);
-  for (const entry of ranks) merge(tally, tallyOf(entry));
-  const masked = sumOf(ranks, (entry) => entry.masked);
-  const tensor: Tensor = { file, name, dtype, shape, role, step, estimated: true, ...statsOf(tally, []) };
-  if (isSixteenBit(products) && (dtype === "float32" || dtype === "float64")) tensor.keptWide = true;
-  if (isGradient(tensor) && ranks.some(({ skipped }) => skipped)) tensor.stepSkipped = true;
-  if (!tensor.keptWide && ranks.every(({ saturates }) => saturates)) tensor.saturates = true;
-  if (masked > 0) tensor.masked = masked;
-  if (site) tensor.site = site;
-  return tensor;
+function describeAs(
+  pooled: Pooled,
+  { role, dtype, shape, site }: Result | Pooled,
+  origin: number,
+  order: number,
+): void {
+  Object.assign(pooled, { role, dtype, shape, site, origin, order });
 }
 
-/** In the order of execution, and as yet without the figures of any cast. One folder's files are one run's ranks. */
-export function recordedTensors(members: readonly FileEntry[]): Required<Pick<Report, "tensors" | "recordings">> {
-  const entries = members.flatMap(({ file, recorded = [] }) => recorded.map((entry): Entry => ({ ...entry, file })));
-  const runs = groupBy(entries, ({ file }) => posix.join(file, "..", posix.basename(file).replace(/rank-\d+/, "")));
-  const tensors = [...runs.values()].flatMap((run) => {
-    run.sort((left, right) => left.step - right.step || left.order - right.order);
-    return [...groupBy(run, ({ step, name }) => `${step}\0${name}`).values()].map(pooled);
-  });
-  const recordings = [...groupBy(entries, ({ file }) => file)].map(([file, [{ products }]]) => ({ file, products }));
-  return { tensors, recordings };
+function emptyPooled({ name, role, dtype, shape, site }: Result, origin: number, order: number): Pooled {
+  return {
+    name,
+    role,
+    dtype,
+    shape,
+    site,
+    origin,
+    order,
+    worstOrigin: origin,
+    masked: 0,
+    saturates: true,
+    stepSkipped: false,
+    scaleUnknown: false,
+    tally: emptyTally(0),
+  };
+}
+
+function poolLines(ranks: RankLines[]): PooledLines {
+  const all: PooledLines = { results: new Map(), fields: [] };
+  for (const { origin, lines } of ranks) {
+    let order = 0;
+    for (const line of lines) {
+      const { fields, results } = parseResults(line);
+      all.fields.push(fields);
+      const { lossScale, skipped, scaleUnknown } = isRecord(fields) ? fields : ({} as Record<string, unknown>);
+      const gradientScale = typeof lossScale === "number" && lossScale > 0 ? lossScale : 1;
+      for (const result of results) {
+        let pooled = all.results.get(result.name);
+        if (!pooled) {
+          pooled = emptyPooled(result, origin, order);
+          all.results.set(result.name, pooled);
+        }
+        if (order < pooled.order) describeAs(pooled, result, origin, order);
+        order++;
+        const isGradient = result.role === "gradients" || result.role === "activation-gradients";
+        const scale = isGradient ? gradientScale : 1;
+        if (isWorse(result, result.maxAbs / scale, pooled.tally)) pooled.worstOrigin = origin;
+        addFigures(pooled.tally, result, scale);
+        pooled.masked += result.masked;
+        pooled.saturates &&= result.saturates === true;
+        pooled.stepSkipped ||= isGradient && skipped === true;
+        pooled.scaleUnknown ||= isGradient && scaleUnknown === true;
+      }
+    }
+  }
+  return all;
+}
+
+export const POOL_LINES = defineTask("pool lines", poolLines);
+
+/** Adds what later ranks gave. */
+export function mergePooled(total: Map<string, Pooled>, later: Map<string, Pooled>): void {
+  for (const part of later.values()) {
+    const pooled = total.get(part.name);
+    if (!pooled) {
+      total.set(part.name, part);
+      continue;
+    }
+    if (part.order < pooled.order) describeAs(pooled, part, part.origin, part.order);
+    if (isWorse(part.tally, part.tally.maxAbs, pooled.tally)) pooled.worstOrigin = part.worstOrigin;
+    merge(pooled.tally, part.tally);
+    pooled.masked += part.masked;
+    pooled.saturates &&= part.saturates;
+    pooled.stepSkipped ||= part.stepSkipped;
+    pooled.scaleUnknown ||= part.scaleUnknown;
+  }
 }

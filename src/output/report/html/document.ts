@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import type { Assessed } from "../../../report/assemble.js";
 import { unreadAmong } from "../../../report/coverage.js";
+import { thinnedRuns } from "../../../report/recording/census.js";
 import type { Report } from "../../../report/schema.js";
 import { sumOf } from "../../../support/collections.js";
 import { foldByName } from "../../../support/fold-names.js";
@@ -10,6 +11,7 @@ import { builtFile } from "../../../support/package.js";
 import { byteSize, grouped, quoted } from "../../../support/text.js";
 import { folded, head, list, tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
+import { RETAINED_NOTE } from "../evidence.js";
 import type { ReportView } from "../view.js";
 import { viewOf } from "../view.js";
 import type { Answer } from "../wording/answer.js";
@@ -84,7 +86,7 @@ function tensorsSection(view: ReportView): string {
   const steps = (advice.steps ?? []).map(({ step }) => String(step));
   const labels = viewsOf(view).map(({ label }) => label);
   const title = recordings ? "Results" : "Tensors";
-  return `<section id="tensors" data-noun="${tensorNoun(report)}"><h2>${title}</h2>
+  return `<section id="tensors" data-noun="${tensorNoun(report)}"><h2>${title}</h2>${thinnedRuns(report).length > 0 ? tag("p", RETAINED_NOTE, "note") : ""}
 <div class="controls">${menu("Format", labels, firstView(view))}${menu("Step", steps.length > 1 ? ["all", ...steps] : [], 0)}
 <label${tensors.length > 1 ? "" : " hidden"}>Filter <input id="filter" type="search" placeholder="*.bias, a role or a file"></label>
 <label><input id="fold" type="checkbox" checked> Fold layers${steps.length > 1 ? " and steps" : ""}</label></div>

@@ -4,6 +4,7 @@ import { placeKey } from "../../../inputs/matching.js";
 import { castLabel } from "../../../numerics/casts.js";
 import type { Assessed } from "../../../report/assemble.js";
 import { unreadAmong } from "../../../report/coverage.js";
+import { censusOf } from "../../../report/recording/census.js";
 import type { Violation } from "../../../report/schema.js";
 import { foldedList } from "../../../report/wording.js";
 import { sumOf } from "../../../support/collections.js";
@@ -24,20 +25,27 @@ export interface GateText {
 }
 
 /** A pass says what it covered. */
-function coverage({ report, assessment: { tensors, casts, sorted } }: Assessed): string {
+function coverage({ report, assessment }: Assessed): string {
+  const { tensors, casts } = assessment;
+  const census = censusOf(assessment);
   const roles = new Set(tensors.map(({ role }) => role));
   const labels = casts.map(({ id }) => castLabel(id));
   const known = [...roles].filter((role) => role !== "unknown").map((role) => role.replace("-", " "));
-  const covered = `It covered ${counted(tensors.length, tensorNoun(report))}${roles.has("unknown") ? "" : ` (${listed(known, 5)})`} in ${listed(labels, 4)}`;
+  const covered = `It covered ${counted(census.judged, tensorNoun(report))}${roles.has("unknown") ? "" : ` (${listed(known, 5)})`} in ${listed(labels, 4)}`;
   const gaps: [count: number, what: string][] = [
     [unreadAmong(report.skipped).length, "unread"],
     [report.excluded ?? 0, "that the filters left out"],
-    [sorted.filter(({ keptWide }) => keptWide).length, "kept in float32"],
-    [sorted.filter(({ keptWide, stepSkipped }) => stepSkipped && !keptWide).length, "of skipped steps"],
-    [sorted.filter(({ saturates }) => saturates).length, "inside GELU, whose overflow is harmless"],
+    [census.keptWide, "kept in float32"],
+    [census.stepSkipped, "of skipped steps"],
+    [census.saturates, "inside GELU, whose overflow is harmless"],
   ];
   const left = gaps.filter(([count]) => count > 0).map(([count, what]) => `the ${grouped(count)} ${what}`);
   return left.length > 0 ? `${covered}, and not ${left.join(", nor ")}.` : `${covered}.`;
+}
+
+/** With those at the steps that a long run omits. */
+function timesOf(violations: Violation[]): number {
+  return sumOf(violations, ({ repeats = 0 }) => 1 + repeats);
 }
 
 function violationText(violation: Violation, label: string): string {
@@ -57,9 +65,11 @@ export function gateTextOf(assessed: Assessed, most: number, longestName = Infin
     most === Infinity
       ? violations.map((violation) => ({ label: "", items: [violation] }))
       : foldByName(violations, nameOf, ({ cast, limit, found }) => `${cast}/${limit}/${found === null}`).slice(0, most);
-  const texts = shown.map(({ label, items: [first, ...alike] }) => {
-    const where = label === nameOf(first) ? "over the steps" : `in ${label}`;
-    return `${violationText(first, nameOf(first))}${alike.length > 0 ? `; ${grouped(alike.length + 1)} like it ${where}` : ""}`;
+  const texts = shown.map(({ label, items }) => {
+    const [first] = items;
+    const times = timesOf(items);
+    const where = !label || label === nameOf(first) ? "over the steps" : `in ${label}`;
+    return `${violationText(first, nameOf(first))}${times > 1 ? `; ${grouped(times)} like it ${where}` : ""}`;
   });
   const notes: string[] = [];
   if (violations.some(({ limit, site }) => limit === "nonFinite" && !site))
@@ -71,10 +81,10 @@ export function gateTextOf(assessed: Assessed, most: number, longestName = Infin
   const failing = counted(new Set(violations.map(placeKey)).size, tensorNoun(report));
   return {
     passed,
-    headline: passed ? "Gate passed." : `Gate failed: ${counted(violations.length, "violation")} in ${failing}.`,
+    headline: passed ? "Gate passed." : `Gate failed: ${counted(timesOf(violations), "violation")} in ${failing}.`,
     lead: passed ? coverage(assessed) : remedy,
     violations: texts,
-    rest: violations.length - sumOf(shown, ({ items }) => items.length),
+    rest: timesOf(violations) - sumOf(shown, ({ items }) => timesOf(items)),
     notes,
   };
 }

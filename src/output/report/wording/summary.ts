@@ -9,6 +9,7 @@ import { castLabel } from "../../../numerics/casts.js";
 import type { Assessed } from "../../../report/assemble.js";
 import { storedBits } from "../../../report/coverage.js";
 import { canRecord, GAP_NAMES } from "../../../report/findings/gaps.js";
+import { censusOf } from "../../../report/recording/census.js";
 import type { Report, Tensor } from "../../../report/schema.js";
 import { byFrequency, sumOf } from "../../../support/collections.js";
 import {
@@ -61,9 +62,10 @@ export function contentsOf(report: Report): string {
   if (zeros > 0) special.push(`${percent(zeros / count)} zero`);
   const steps = advice.steps ?? [];
   const when = steps.length === 1 ? `step ${steps[0].step}` : counted(steps.length, "step");
+  const omitted = sumOf(report.runs ?? [], (run) => run.omitted?.results ?? 0);
   const parts = [
-    `${counted(tensors.length, tensorNoun(report))}${steps.length > 0 ? ` at ${when}` : ""}`,
-    `${counted(count, "value")}${special.length > 0 ? ` (${special.join(", ")})` : ""}`,
+    `${counted(tensors.length + omitted, tensorNoun(report))}${steps.length > 0 ? ` at ${when}` : ""}`,
+    `${omitted > 0 ? `${grouped(tensors.length)} of them retained, with ` : ""}${counted(count, "value")}${special.length > 0 ? ` (${special.join(", ")})` : ""}`,
     printable(listed([...new Set(tensors.map(({ dtype, quantised }) => quantised ?? dtype))])),
   ];
   if (minAbs !== null) parts.push(`|x| ${figure(minAbs)} to ${figure(maxAbs)}`);
@@ -102,7 +104,7 @@ export function planSentence({ report, assessment }: Assessed): string | undefin
 export function notCoveredSentence({ report, assessment }: Assessed): string | undefined {
   const gaps = report.advice.findings.flatMap(({ code }) => GAP_NAMES[code] ?? []);
   if (report.recordings) {
-    const wide = sumOf(report.tensors, ({ keptWide }) => (keptWide ? 1 : 0));
+    const wide = censusOf(assessment).keptWide;
     if (wide > 0) gaps.push(`the ${counted(wide, "result")} kept in float32`);
     gaps.push("the insides of fused and custom kernels");
   }

@@ -6,6 +6,7 @@ import { type Cast, castLabel, errorLimit } from "../../../numerics/casts.js";
 import { headroom } from "../../../numerics/rounder.js";
 import type { Assessment } from "../../../report/assessment.js";
 import { hasOverflowed } from "../../../report/noise.js";
+import { thinnedRuns } from "../../../report/recording/census.js";
 import type { Report, Tensor } from "../../../report/schema.js";
 import { isAtChosenScale, scaledAmax } from "../../../report/selection.js";
 import { placeText } from "../../../report/wording.js";
@@ -55,7 +56,8 @@ export function verdictOf(
   const alike = counting.filter(({ casts }) => casts[cast.id].verdict === verdict);
   const worst = greatest(alike, ({ casts }) => casts[cast.id].error?.l2 ?? Infinity);
   const several = all.length > 1;
-  const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, tensorNoun(assessment))}` : "";
+  const noun = `${thinnedRuns(assessment).length > 0 ? "retained " : ""}${tensorNoun(assessment)}`;
+  const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, noun)}` : "";
   const error = figure(worst?.casts[cast.id].error?.l2 ?? 0);
   const predicates: Record<Verdict, () => string> = {
     exact: () => `is exact, with no ${valueNoun(all)} changed`,
