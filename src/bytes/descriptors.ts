@@ -118,7 +118,7 @@ export function checkingAfterwards<Result>(work: () => Result): Result {
   }
 }
 
-export function readFile(file: StoredFile, label: string, position: number, into: Uint8Array): void {
+export function readChecked(file: StoredFile, label: string, position: number, into: Uint8Array): void {
   const descriptor = descriptorOf(file, label);
   for (let filled = 0; filled < into.length; ) {
     const got = readSync(descriptor, into, filled, Math.min(into.length - filled, LARGEST_READ), position + filled);

@@ -2,7 +2,8 @@
 
 import { InputError, systemError } from "../support/errors.js";
 import { grouped } from "../support/text.js";
-import { closeReopened, hold, letGo, readFile, type StoredFile } from "./descriptors.js";
+import { closeReopened, hold, letGo, type StoredFile } from "./descriptors.js";
+import { readFile } from "./read-ahead.js";
 
 /** Plain data. One that names a file crosses threads; one that holds bytes would be copied whole. */
 export interface Source {
