@@ -29,7 +29,7 @@ export function* batched<T extends Chunk>(chunks: Iterable<T>): Generator<T | st
 
 /** Fills one buffer while the other is being written, so that the disk and the producer work at once. */
 export function writerTo(descriptor: number): Write {
-  const writeOut = async (bytes: Buffer): Promise<void> => {
+  const writeOut = async (bytes: Uint8Array): Promise<void> => {
     for (let written = 0; written < bytes.length; )
       written += (await promisify(write)(descriptor, bytes, written)).bytesWritten;
   };
@@ -41,7 +41,7 @@ export function writerTo(descriptor: number): Write {
     let writing = Promise.resolve();
     let unsynced = 0;
     let syncing: Promise<void> | undefined;
-    const flush = async (): Promise<void> => {
+    const start = async (bytes: Uint8Array): Promise<void> => {
       await writing;
       if (unsynced >= SYNC_BYTES && !syncing) {
         unsynced = 0;
@@ -51,15 +51,25 @@ export function writerTo(descriptor: number): Write {
         });
         syncing.catch(() => {});
       }
-      unsynced += filled;
-      writing = writeOut(buffer.subarray(0, filled));
+      unsynced += bytes.length;
+      writing = writeOut(bytes);
       writing.catch(() => {});
+    };
+    const flush = async (): Promise<void> => {
+      await start(buffer.subarray(0, filled));
       [buffer, spare] = [spare, buffer];
       filled = 0;
       flushedAt = Date.now();
     };
     try {
       for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
+        if (typeof chunk !== "string" && chunk.length >= BUFFER_BYTES / 2) {
+          // Copying it, from shared memory above all, would take longer than waiting for it.
+          await flush();
+          await start(chunk);
+          await writing;
+          continue;
+        }
         for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
           const part = rest.subarray(0, BUFFER_BYTES - filled);
           buffer.set(part, filled);
