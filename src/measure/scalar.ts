@@ -47,6 +47,7 @@ export function tallyCast(
   else if (rounded === 0) result.underflow += times;
   else if (flushes) result.subnormal += times;
   const output = Math.min(Math.min(rounded, format.max) * scale, Number.MAX_VALUE);
+  if (output === input && !flushes) return;
   const relative = flushes && cast.ftz ? 1 : Math.abs(output - input) / input;
   addSquares(result.error, relative * magnitude, times);
   addSquares(result.flushedError, flushes ? magnitude : relative * magnitude, times);

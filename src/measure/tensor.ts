@@ -100,7 +100,8 @@ function tallySpan(span: Span, job: Job): Tally {
     restOfJob.casts.push(cast);
     rest.casts.push(tally.casts[index]);
   }
-  if (hasPatterns && restOfJob.casts.every(isUniform)) tallyPatterns(loadKernel().patterns, span, restOfJob, rest);
+  if (hasPatterns && restOfJob.casts.every(isUniform))
+    tallyPatterns(loadKernel().patterns.subarray(0, 2 ** 15), span, restOfJob, rest);
   else tallyTogether(span, restOfJob, rest);
   return { ...rest, casts: tally.casts };
 }

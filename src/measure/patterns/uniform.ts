@@ -24,21 +24,15 @@ export function isUniform(cast: Cast): boolean {
   return !cast.scaling || isPerTensor(cast);
 }
 
-/** `counts` has one for each code of the span's type. The casts must be uniform. */
+/** `counts` has one for each code of the span's type, or for those without a sign. The casts must be uniform. */
 export function tallyPatterns(counts: Uint32Array | Float64Array, span: Span, job: Job, tally: Tally): void {
   const { casts, scale: lossScale } = job;
   const { values, tensorAmax } = span;
   const scales = casts.map((cast) => (cast.scaling ? scaleOfAmax(tensorAmax, tensorAmax, cast, lossScale) : 1));
   const table = valueTable(values.dtype);
-  const signBit = counts.length / 2;
   for (let code = 0; code < counts.length; code++) {
-    let times = counts[code];
-    if (times === 0) continue;
-    if (code < signBit && table[code + signBit] === -table[code]) {
-      times += counts[code + signBit];
-      counts[code + signBit] = 0;
-    }
-    if (!tallyValue(tally, table[code], times)) continue;
+    const times = counts[code];
+    if (times === 0 || !tallyValue(tally, table[code], times)) continue;
     for (let index = 0; index < casts.length; index++) {
       tallyCast(tally.casts[index], casts[index], Math.abs(table[code]), lossScale, scales[index], times);
     }
@@ -49,14 +43,16 @@ export function measurePatterns(span: Span, job: Job, tally: Tally): void {
   const { values, start, count } = contiguous(span);
   const { stored, patterns, countPatterns } = loadKernel();
   const { bytes } = values.dtype;
-  patterns.fill(0);
+  // Without their signs, the counts that are in use take half as much of the cache.
+  const mask = bytes === 2 && values.dtype.kind === "float" ? 0x7fff : 0xffff;
+  patterns.fill(0, 0, mask + 1);
   let read = stored;
   for (let done = 0; done < count; done += READ_BYTES / bytes) {
     read = stored.subarray(0, Math.min((count - done) * bytes, READ_BYTES));
     readValues(values, start + done, read);
-    countPatterns(read.byteOffset, read.length);
+    countPatterns(read.byteOffset, read.length, mask);
   }
-  const counts = bytes === 1 ? byteCounts(patterns) : patterns;
+  const counts = bytes === 1 ? byteCounts(patterns) : patterns.subarray(0, mask + 1);
   if (read.length % 2 === 1) counts[read[read.length - 1]]++;
   tallyPatterns(counts, span, job, tally);
 }

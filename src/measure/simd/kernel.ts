@@ -50,7 +50,7 @@ export interface Lanes {
 
 /** The passes that exist once. The files in `assembly` say what each does. */
 interface Passes {
-  countPatterns(from: number, bytes: number): void;
+  countPatterns(from: number, bytes: number, mask: number): void;
   singleFactor(minAbs: number, maxAbs: number): number;
   measurePlainBlocks(
     from: number,

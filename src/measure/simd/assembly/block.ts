@@ -53,12 +53,12 @@ export function survey<F>(from: usize, bytes: usize): void {
   setResult(1, v128.any_true(nans) ? NaN : largestOf<F>(amax));
 }
 
-/** Counts 16-bit patterns. */
-export function countPatterns(from: usize, bytes: usize): void {
+/** Counts 16-bit patterns, with only the bits of `mask`. */
+export function countPatterns(from: usize, bytes: usize, mask: u32): void {
   const end = from + bytes;
   let at = from;
-  for (; at + 32 <= end; at += 32) inline.always(countSixteen(PATTERNS, at, 0xffff));
-  for (; at + 2 <= end; at += 2) countPattern(load<u16>(at));
+  for (; at + 32 <= end; at += 32) inline.always(countSixteen(PATTERNS, at, mask));
+  for (; at + 2 <= end; at += 2) countPattern(load<u16>(at) & mask);
 }
 
 function countPattern(pattern: usize): void {
