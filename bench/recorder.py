@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
@@ -20,7 +21,7 @@ CONFIG = LlamaConfig(
 )
 BATCHES = [(32, 1024), (8, 512), (1, 128)]
 ROUNDS = 5
-PAIRS = 60
+PAIRS = 30
 STEPS = 20
 RECORDED = [1, 2, 3]
 NEVER_REACHED = 10**9
@@ -99,6 +100,7 @@ def weights_after_training(context):
 
 
 def main():
+    warnings.filterwarnings("ignore", "precision-scan could not record")
     with torch.device("meta"):
         parameters = LlamaForCausalLM(CONFIG).num_parameters()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, {parameters / 1e6:.0f}M parameters\n")

@@ -1,6 +1,7 @@
 """Records a summary of every operation of a PyTorch program, for `precision-scan` to judge."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ __all__ = ["record"]
 def record(
     folder: str | os.PathLike[str], *, steps: Iterable[int] | None = None, every: int | None = None
 ) -> Iterator[None]:
-    """Records the steps that run inside the block into `folder`, replacing this rank's earlier recording there.
+    """Records the steps that run inside the block into `folder`, in place of an earlier recording there.
 
     Steps count from 1. It records the listed `steps`, or the first and then each multiple of `every`, or else
     1, 2, 4, 8 and so on.
@@ -26,7 +27,15 @@ def record(
     session.open(find_optimizers=True)
     try:
         yield
-    except BaseException:
-        session.close(failed=True)
+    except BaseException as error:
+        is_clean_exit = isinstance(error, SystemExit) and not error.code
+        session.close(failure=None if is_clean_exit else f"raised {type(error).__name__}")
         raise
-    session.close(failed=False)
+    if not session.is_open:
+        return
+    session.close(failure=None)
+    if session.steps_taken == 0:
+        warnings.warn("precision-scan recorded nothing: the block took no step in this process.", stacklevel=3)
+    elif (missed := schedule.first_after(session.steps_taken)) is not None:
+        message = f"precision-scan could not record step {missed}: the block ended after step {session.steps_taken}."
+        warnings.warn(message, stacklevel=3)

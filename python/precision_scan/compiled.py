@@ -12,34 +12,46 @@ from .dispatch import untapped
 from .patches import Function, Patch, after_import
 
 _EVAL_FRAME = "torch._dynamo.eval_frame"
+_OWN_COMPILERS = ("torch._higher_order_ops.", "torch.nn.attention.flex_attention")
+_SET_UP = "_set_compilation_env"
 
 
 class Eagerness:
-    def __init__(self, on_compiled_call: Callable[[], None]) -> None:
+    def __init__(self, on_compiled_call: Callable[[bool], None]) -> None:
+        """`on_compiled_call` is told whether the code runs eagerly."""
         self._on_compiled_call = on_compiled_call
         self._wanted = False
+        self._listens = False
         self._stance: Any = None
-        self._patches: list[Patch] = []
+        self._compiled_calls: Patch | None = None
+        self._own_compiling: dict[str, Patch] = {}
         after_import("torch._dynamo", self._attach)
 
-    def switch(self, on: bool) -> None:
+    def switch(self, on: bool, *, listens: bool = False) -> None:
+        """While it `listens`, compiled calls are reported though they stay compiled."""
         self._wanted = on
-        if not self._patches:
+        self._listens = listens
+        if self._compiled_calls is None:
             return
-        for patch in self._patches:
-            patch.switch(on)
+        self._compiled_calls.switch(on or listens)
         if on and self._stance is None:
             self._stance = torch.compiler.set_stance("force_eager")
+            self._find_own_compiling()
         elif not on and self._stance is not None:
             self._stance.__exit__(None, None, None)
             self._stance = None
+        for patch in self._own_compiling.values():
+            patch.switch(on)
+
+    def _find_own_compiling(self) -> None:
+        """In PyTorch 2.6, each operator's module has imported the function by name."""
+        for name, module in list(sys.modules.items()):
+            if name.startswith(_OWN_COMPILERS) and name not in self._own_compiling and _SET_UP in vars(module):
+                self._own_compiling[name] = Patch(module, _SET_UP, self._let_torch_compile)
 
     def _attach(self) -> None:
-        self._patches = [
-            Patch(sys.modules[_EVAL_FRAME], "_callback_from_stance", self._enter_compiled),
-            Patch(sys.modules["torch._higher_order_ops.utils"], "_set_compilation_env", self._let_torch_compile),
-        ]
-        self.switch(self._wanted)
+        self._compiled_calls = Patch(sys.modules[_EVAL_FRAME], "_callback_from_stance", self._enter_compiled)
+        self.switch(self._wanted, listens=self._listens)
 
     @contextmanager
     def _let_torch_compile(self, original: Function) -> Iterator[None]:
@@ -55,7 +67,7 @@ class Eagerness:
     def _enter_compiled(self, original: Function, compiler: object) -> Any:
         # `torch.compiler.disable` comes this way too, with no compiler.
         if compiler:
-            self._on_compiled_call()
+            self._on_compiled_call(self._wanted)
         return original(compiler)
 
 

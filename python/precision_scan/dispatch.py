@@ -10,6 +10,7 @@ from torch._C import DispatchKey, _len_torch_dispatch_stack
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from .operations import Operation, describe, tensors_in
+from .patches import Function, Patch
 from .tensors import is_plain
 
 Observer = Callable[[Operation, tuple[Any, ...], dict[str, Any], object], None]
@@ -28,8 +29,6 @@ def is_in_operator() -> bool:
 
 
 class Tap(TorchDispatchMode):
-    supports_higher_order_operators = True
-
     def __init__(self, observe: Observer) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._observe = observe
@@ -53,6 +52,16 @@ class Tap(TorchDispatchMode):
             _thread.is_in_operator = was_in_operator
         self._observe(operation, args, kwargs, returned)
         return returned
+
+
+def _dispatch_higher_order(original: Function, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Such an operator raises under a mode for which it has no rule. Only from PyTorch 2.9 can a mode take them all."""
+    if Tap not in operator.python_key_table:
+        operator.py_impl(Tap)(lambda tap, /, *args, **kwargs: tap.__torch_dispatch__(operator, (), args, kwargs))
+    return original(operator, *args, **kwargs)
+
+
+HIGHER_ORDER_OPERATORS = Patch(torch._ops.HigherOrderOperator, "dispatch", _dispatch_higher_order)
 
 
 def set_tap(tap: Tap | None) -> Tap | None:

@@ -54,6 +54,10 @@ class Names:
             self._paths[parameter] = own or self._parameters.next(_join(user, "parameter"))
         return str(self._paths[parameter])
 
+    def of_part(self, module: nn.Module, name: str) -> str:
+        """A parameter that its module holds only while it runs."""
+        return _join(self._paths.get(module, ""), name)
+
     def model_of(self, module: nn.Module) -> nn.Module:
         """The whole model of which a module is a part."""
         model = self._models[module]() if module in self._models else None
@@ -115,7 +119,8 @@ def _unwrapped(module: nn.Module) -> nn.Module:
 
 
 def _wraps(module: nn.Module, child: str) -> bool:
-    return child in _WRAPPED or isinstance(module, _WRAPPERS)
+    is_deepspeed = any(kind.__name__ == "DeepSpeedEngine" for kind in type(module).__mro__)
+    return child in _WRAPPED or isinstance(module, _WRAPPERS) or (is_deepspeed and child == "module")
 
 
 def _join(path: str, name: str) -> str:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from . import summary
-from .masks import NO_MASKS
-from .tensors import UnreadableError, holds_floats, local, real_values
+from .masks import NO_MASKS, Masks
+from .tensors import UnreadableError, holds_floats, local, name_of, real_values
 
 Role = Literal["activations", "activation-gradients", "weights", "gradients"]
 
@@ -28,10 +28,16 @@ class _Result:
     row: summary.Row
 
 
+def reason_for(error: Exception) -> str:
+    reason = str(error).partition("\n")[0][:200]
+    return reason if isinstance(error, UnreadableError) else f"{type(error).__name__}: {reason}"
+
+
 class Results:
     def __init__(self) -> None:
         self.saturating: set[str] = set()
         """The results whose overflow is harmless."""
+        self.masks = Masks()
         self._rows = summary.Rows()
         self._results: dict[tuple[str, Role, torch.dtype, torch.device], _Result] = {}
         self._unread: dict[str, str] = {}
@@ -48,12 +54,12 @@ class Results:
         product: bool = False,
         mask_limit: float = NO_MASKS,
         computed_in: torch.dtype | None = None,
-    ) -> None:
+    ) -> summary.Row | None:
         """Pools the values with any earlier ones of that name. It never raises: what it cannot do is `unread`."""
         try:
             tensor = local(tensor)
             if not holds_floats(tensor):
-                return
+                return None
             values = real_values(tensor)
             dtype = computed_in or values.dtype
             key = (name, role, dtype, values.device)
@@ -62,26 +68,32 @@ class Results:
                 if result is None:
                     if len(self._results) == MOST_RESULTS:
                         self._unread["(further results)"] = f"the step has over {MOST_RESULTS:,} results"
-                        return
+                        return None
                     result = _Result(name, role, dtype, values.shape, product, site, self._rows.new(values))
                 summary.add(result.row, values, mask_limit)
                 self._results[key] = result
+            return result.row
         except Exception as error:
             self.could_not_read(name, error)
+            return None
 
     def could_not_read(self, name: str, error: Exception) -> None:
-        reason = str(error).partition("\n")[0][:200]
-        self._unread[name] = reason if isinstance(error, UnreadableError) else f"{type(error).__name__}: {reason}"
+        self._unread[name] = reason_for(error)
 
     def fetch(self) -> dict[str, list[dict[str, Any]]]:
         with self._lock:
             results = list(self._results.values())
         taken: set[str] = set()
         entries = []
-        for result, figures in zip(results, summary.fetch([result.row for result in results]), strict=True):
-            dtype = str(result.dtype).removeprefix("torch.")
+        rows = [result.row for result in results]
+        by_row = dict(zip(rows, summary.fetch(rows), strict=True))
+        self.masks.settle(by_row)
+        for result in results:
+            figures = by_row[result.row]
+            del figures["maskedInf"]
+            dtype = name_of(result.dtype)
             name = result.name
-            # Passes that differ, as training and evaluation may, can give one name to results that cannot be pooled.
+            # Passes that differ can give one name to results that cannot be pooled.
             while name in taken:
                 name += f"@{dtype}"
             taken.add(name)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 from types import FrameType
 
@@ -13,21 +14,25 @@ _HOUSEKEEPERS = tuple(
     os.path.join(_TORCH, *path.split("/"))
     for path in ("optim/", "amp/grad_", "nn/utils/clip_grad", "distributed/fsdp/")
 )
-_SESSION = _OURS + "session.py"
+# Not its stage 3's linear layers, which are the model's own arithmetic.
+_DEEPSPEED_HOUSEKEEPING = re.compile(
+    r"deepspeed.(comm.|runtime.(engine|utils|base_optimizer|bf16_optimizer|fp16.|zero.(stage|partition|parameter)))"
+)
+_STARTERS = (_OURS + "calls.py", _OURS + "stepping.py")
 
 HOUSEKEEPING = "(housekeeping)"
-"""The site of PyTorch's own scaling, clipping, averaging and sharding, which are no part of the model."""
+"""The site of a framework's own scaling, clipping, averaging and sharding, which are no part of the model."""
 
 
-def current_site() -> str | None:
+def current_site(*, past_housekeeping: bool = False) -> str | None:
     frame: FrameType | None = sys._getframe(1)
-    # Whatever called a module or the backward pass only started it. Both calls go through the session.
-    is_direct = True
+    # Whatever called a module or the backward pass only started it. Both calls go through our patches.
+    is_direct = not past_housekeeping
     while frame is not None:
         path = frame.f_code.co_filename
         file = _shown(path)
         if file is None:
-            is_direct = is_direct and path != _SESSION
+            is_direct = is_direct and path not in _STARTERS
         elif file is not HOUSEKEEPING:
             return f"{file}:{frame.f_lineno}"
         elif is_direct:
@@ -39,7 +44,7 @@ def current_site() -> str | None:
 @functools.cache
 def _shown(path: str) -> str | None:
     """A short path that says nothing of the machine, or None for a file to look past."""
-    if path.startswith(_HOUSEKEEPERS):
+    if path.startswith(_HOUSEKEEPERS) or _DEEPSPEED_HOUSEKEEPING.search(path):
         return HOUSEKEEPING
     if path.startswith((_TORCH, _OURS)):
         return None

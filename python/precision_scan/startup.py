@@ -1,6 +1,7 @@
 """Records a whole process, as PRECISION_SCAN_RECORD says. Nothing here imports PyTorch before the program does."""
 
 import atexit
+import contextlib
 import json
 import os
 import sys
@@ -22,10 +23,10 @@ def wait_for_torch() -> None:
 
 def _mark(settings: dict[str, Any], stage: str, text: str = "") -> None:
     """Tells the command line how far the program came, so that it can say why nothing was recorded."""
-    scratch = settings.get("scratch")
     # A process on another machine, or one that outlives the command, has no such folder.
-    if scratch is not None and os.access(scratch, os.W_OK):
-        Path(scratch, stage).write_text(text, encoding="utf-8")
+    if "scratch" in settings:
+        with contextlib.suppress(OSError):
+            Path(settings["scratch"], stage).write_text(text, encoding="utf-8")
 
 
 def _start(settings: dict[str, Any]) -> None:
@@ -37,17 +38,23 @@ def _start(settings: dict[str, Any]) -> None:
         return
 
     from .session import Session
-    from .writer import Writer
+    from .writer import Command, Writer
 
     steps = settings.get("steps")
     ranges = None if steps is None else tuple((first, last) for first, last in steps)
-    writer = Writer(settings["folder"], replace=False, scratch=settings.get("scratch"))
+    command = Command(settings["run"], Path(settings["scratch"])) if "scratch" in settings else None
+    writer = Writer(settings["folder"], replace=command is not None, command=command)
     session = Session(Schedule(ranges, settings.get("every")), writer, stop=settings.get("stop", False))
     session.open(find_optimizers=False)
 
     def finish() -> None:
-        session.close(failed=hasattr(sys, "last_value"))
+        session.close(failure=_uncaught())
         if session.steps_taken > 0:
             _mark(settings, "steps", str(session.steps_taken))
 
     atexit.register(finish)
+
+
+def _uncaught() -> str | None:
+    error = getattr(sys, "last_value", None)
+    return None if error is None else f"raised {type(error).__name__}"

@@ -1,7 +1,7 @@
 // Adds a vector to its summary in one pass. The row's layout is that of summary.py, whose portable code is the
 // specification. NVRTC compiles this at run time, without headers.
 
-enum { ZEROS, NOT_A_NUMBER, INF, MASKED, MIN_ABS, MAX_ABS, SQUARES, OCTAVES };
+enum { ZEROS, NOT_A_NUMBER, INF, MASKED, MASKED_INF, MIN_ABS, MAX_ABS, SQUARES, OCTAVES };
 
 constexpr int LOWEST_KEY = -149;
 constexpr int COLUMNS = OCTAVES + 278;
@@ -30,7 +30,7 @@ __device__ int keyOf(unsigned size) {
 
 __device__ int columnOf(float value, unsigned size, float maskLimit) {
   if (size == 0) return ZEROS;
-  if (value <= maskLimit) return MASKED;
+  if (value <= maskLimit) return size == INF_BITS ? MASKED_INF : MASKED;
   if (size >= INF_BITS) return size == INF_BITS ? INF : NOT_A_NUMBER;
   return OCTAVES + keyOf(size) - LOWEST_KEY;
 }

@@ -11,7 +11,8 @@ from .kernel import kernel_for
 from .tensors import flat_pieces
 
 # A summary is one row of float64, which counts exactly up to 2^53: these figures, then a count for each octave.
-ZEROS, NAN, INF, MASKED, MIN_ABS, MAX_ABS, SQUARES, OCTAVES = range(8)
+# MASKED counts the finite masks, and MASKED_INF those that are -Inf.
+ZEROS, NAN, INF, MASKED, MASKED_INF, MIN_ABS, MAX_ABS, SQUARES, OCTAVES = range(9)
 
 # Key e counts 2^(e-1) < |x| <= 2^e. Float32's keys serve every narrower type too.
 _KEYS = range(-149, 129)
@@ -24,7 +25,7 @@ _CPU_PIECE = 2**17
 _GPU_PIECE = 2**23
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Row:
     block: Tensor
     index: int
@@ -32,6 +33,14 @@ class Row:
     @property
     def address(self) -> int:
         return self.block.data_ptr() + self.index * self.block.stride(0) * self.block.itemsize
+
+    def suits(self, values: Tensor) -> bool:
+        return (self.block.device, _keys_of(self.block) is _FLOAT64_KEYS) == _kind_of_row(values)
+
+
+def _kind_of_row(values: Tensor) -> tuple[torch.device, bool]:
+    """Its device, and whether it has float64's keys. Other accelerators may lack float64."""
+    return values.device if values.is_cuda else torch.device("cpu"), values.dtype is torch.float64
 
 
 class Rows:
@@ -41,9 +50,7 @@ class Rows:
         self._last: dict[tuple[torch.device, bool], Row] = {}
 
     def new(self, values: Tensor) -> Row:
-        # Other accelerators may lack float64.
-        device = values.device if values.is_cuda else torch.device("cpu")
-        is_wide = values.dtype is torch.float64
+        device, is_wide = _kind_of_row(values)
         last = self._last.get((device, is_wide))
         if last is None or last.index + 1 == _ROWS_IN_BLOCK:
             row = Row(_new_block(device, _FLOAT64_KEYS if is_wide else _KEYS), 0)
@@ -81,10 +88,12 @@ def _keys_of(rows: Tensor) -> range:
 def _add_piece(figures: Tensor, values: Tensor, mask_limit: float) -> None:
     """`values` is a float64 copy, in which every narrower type's subnormals are normal numbers."""
     masked = values <= mask_limit
+    masked_inf = (values == -math.inf).logical_and_(masked).count_nonzero()
     sizes = values.masked_fill_(masked, 0).abs_()
-    apart = torch.stack([(sizes != sizes).count_nonzero(), (sizes == math.inf).count_nonzero(), masked.count_nonzero()])
+    non_finite = [(sizes != sizes).count_nonzero(), (sizes == math.inf).count_nonzero()]
+    apart = torch.stack([*non_finite, masked.count_nonzero() - masked_inf, masked_inf])
     sizes.nan_to_num_(0, 0)
-    figures[NAN : MASKED + 1] += apart
+    figures[NAN : MASKED_INF + 1] += apart
     figures[MAX_ABS].clamp_(min=sizes.max())
     figures[SQUARES] += sizes.square().sum()
 
@@ -102,7 +111,7 @@ def _add_piece(figures: Tensor, values: Tensor, mask_limit: float) -> None:
 
 
 def fetch(rows: list[Row]) -> list[dict[str, Any]]:
-    """The rows' figures, as a recording has them."""
+    """The rows' figures, as a recording has them but for `maskedInf`."""
     blocks = {id(row.block): row.block for row in rows}
     for device in {block.device for block in blocks.values() if block.is_cuda}:
         torch.cuda.synchronize(device)
@@ -126,11 +135,12 @@ def _figures(head: list[float], lowest_key: int, octaves: list[int]) -> dict[str
     finite = int(head[ZEROS]) + sum(octaves)
     rms = math.sqrt(head[SQUARES] / finite) if octaves else 0
     return {
-        "count": finite + int(head[NAN] + head[INF] + head[MASKED]),
+        "count": finite + int(head[NAN] + head[INF] + head[MASKED] + head[MASKED_INF]),
         "zeros": int(head[ZEROS]),
         "nan": int(head[NAN]),
         "inf": int(head[INF]),
-        "masked": int(head[MASKED]),
+        "masked": int(head[MASKED] + head[MASKED_INF]),
+        "maskedInf": int(head[MASKED_INF]),
         "minAbs": head[MIN_ABS] if octaves else None,
         "maxAbs": head[MAX_ABS] if octaves else 0,
         # Float64's squares can overflow.

@@ -12,6 +12,10 @@ class UnreadableError(Exception):
     """A tensor stands for floating values that cannot be summarised."""
 
 
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def is_capturing() -> bool:
     """While a CUDA graph is being captured nothing runs, and to wait for the GPU would spoil the capture."""
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()

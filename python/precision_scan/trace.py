@@ -1,10 +1,12 @@
 """Follows one step, and gives each result its name and role."""
 
 import functools
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -13,10 +15,11 @@ from torch import Tensor, nn
 from .dispatch import Tap, set_tap, unobserved
 from .gelu import Gelu
 from .graph import GradientMemory, Origin, Origins, nodes_behind
-from .masks import NO_MASKS, Masks, own_limit
+from .masks import NO_MASKS, own_limit
 from .names import Names, Repeats
 from .operations import Operation, tensors_in
 from .results import Results, Role
+from .sharding import is_flat, own_values, parts_of
 from .sites import HOUSEKEEPING, current_site
 from .tensors import UnreadableError, is_capturing, is_plain
 
@@ -58,13 +61,18 @@ def is_in_backward() -> bool:
 
 
 class Trace:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, *, is_evaluation: bool = False, weighs: bool = True) -> None:
+        self.is_evaluation = is_evaluation
+        self.has_backward = False
+        self.loss_scale: float | None = None
         self.results = Results()
         self.tap = Tap(self._observe)
         self.paused = False
         self._names = names
         self._thread = _Thread()
-        self._masks = Masks()
+        self._weighs = weighs
+        self._odd_seeds: list[Tensor] = []
+        """For each gradient from which a backward pass started, whether it is other than 1."""
         self._weighed: set[str] = set()
         self._models: set[int] = set()
         self.start_pass()
@@ -74,6 +82,28 @@ class Trace:
         self._repeats = Repeats()
         self._replayed = Repeats()
 
+    def fetch(self) -> dict[str, Any]:
+        with unobserved():
+            return self.results.fetch()
+
+    def step_line(self, step: int, fetched: dict[str, Any], *, skipped: bool = False) -> dict[str, Any]:
+        gradients = [result for result in fetched["results"] if result["role"].endswith("gradients")]
+        # A fused optimizer skips inside its own kernel, and a second optimizer has yet to be asked.
+        overflowed = any(result["role"] == "gradients" and result["nan"] + result["inf"] > 0 for result in gradients)
+        skipped = skipped or (self.loss_scale is not None and overflowed)
+        line = {"kind": "step", "step": step, "lossScale": self.loss_scale, "skipped": skipped}
+        if self.loss_scale is None and self._may_be_scaled(gradients):
+            line["scaleUnknown"] = True
+        return {**line, **fetched}
+
+    def _may_be_scaled(self, gradients: list[dict[str, Any]]) -> bool:
+        """A loss scale is the gradient of the loss, or comes in with the seed from a later stage of a pipeline."""
+        if all(result["dtype"] != "float16" for result in gradients):
+            return False
+        scalars = takewhile(lambda result: math.prod(result["shape"]) == 1, gradients)
+        with unobserved():
+            return any(result["maxAbs"] >= 2 or result["inf"] > 0 for result in scalars) or any(self._odd_seeds)
+
     def is_nested(self) -> bool:
         return bool(self._thread.modules) or is_in_backward()
 
@@ -82,7 +112,7 @@ class Trace:
         modules = self._thread.modules
         path = self._names.of_module(module, modules[-1] if modules else "")
         model = self._names.model_of(module)
-        if id(model) not in self._models:
+        if self._weighs and id(model) not in self._models:
             self._models.add(id(model))
             for parameter in model.parameters():
                 self._weigh(parameter, path)
@@ -97,6 +127,7 @@ class Trace:
         self, outputs: Sequence[Any], seeds: Sequence[Tensor | None], *, builds_graph: bool, accumulates: bool
     ) -> Iterator[None]:
         thread = self._thread
+        self.has_backward = True
         backward = _Backward(builds_graph, is_scaled=accumulates or not builds_graph)
         if backward.is_scaled and not is_in_backward():
             self._add_seeds(seeds)
@@ -126,19 +157,27 @@ class Trace:
         """The gradient of a 16-bit loss is the loss scale itself, so in FP16 that cannot reach 2^16."""
         with unobserved():
             for seed in tensors_in(seeds):
+                if is_plain(seed) and seed.layout is torch.strided and not is_capturing():
+                    self._odd_seeds.append((seed != 1).any())
                 if seed.itemsize == 2:
                     self.results.add(self._repeats.next("loss", ":", ".grad"), "activation-gradients", seed)
 
-    def _weigh(self, parameter: Tensor, user: str) -> str:
-        name = self._names.of_parameter(parameter, user)
-        # A lazy module's parameters get their values in its first call, and are taken with their gradients.
-        if name not in self._weighed and not nn.parameter.is_lazy(parameter):
-            self._weighed.add(name)
-            if parameter.is_meta:
-                self.results.could_not_read(name, UnreadableError("offloaded, or not yet loaded"))
-            with unobserved():
-                self.results.add(name, "weights", parameter)
-        return name
+    def _weigh(self, parameter: Tensor, user: str) -> None:
+        with unobserved():
+            for name, values in self._named(parameter, own_values(parameter), user):
+                # A lazy module's parameters get their values in its first call, and are taken with their gradients.
+                if name in self._weighed or nn.parameter.is_lazy(parameter):
+                    continue
+                self._weighed.add(name)
+                if parameter.is_meta:
+                    self.results.could_not_read(name, UnreadableError("offloaded, or not yet loaded"))
+                self.results.add(name, "weights", values)
+
+    def _named(self, parameter: Tensor, values: Tensor, user: str) -> list[tuple[str, Tensor]]:
+        """`values` are the parameter's or its gradient's."""
+        if is_flat(parameter):
+            return [(self._names.of_part(module, name), part) for module, name, part in parts_of(parameter, values)]
+        return [(self._names.of_parameter(parameter, user), values)]
 
     def _enter_node(self, origin: Origin, backward: _Backward, incoming: Sequence[Tensor | None]) -> None:
         self._thread.node = _Node(origin, backward, GradientMemory(tensors_in(incoming)), is_leaf=False)
@@ -157,15 +196,18 @@ class Trace:
         thread = self._thread
         gradient = incoming[0]
         if gradient is not None and isinstance(leaf, nn.Parameter):
-            name = self._weigh(leaf, origin.path)
+            self._weigh(leaf, origin.path)
+            site = None if origin.site is HOUSEKEEPING else origin.site
             computed_in = thread.widened.get(gradient._cdata)
             with unobserved():
-                self.results.add(f"{name}.grad", "gradients", gradient, origin.site, computed_in=computed_in)
-            origin = Origin(f"{name}/accumulate", origin.path, origin.site)
+                for name, part in self._named(leaf, gradient, origin.path):
+                    self.results.add(f"{name}.grad", "gradients", part, site, computed_in=computed_in)
+            origin = Origin(f"{self._names.of_parameter(leaf, origin.path)}/accumulate", origin.path, site)
         thread.node = _Node(origin, backward, GradientMemory(tensors_in(incoming)), is_leaf=True)
 
     def _observe(self, operation: Operation, args: tuple[Any, ...], kwargs: dict[str, Any], returned: object) -> None:
-        if self.paused:
+        # An evaluation's tap stays on between its calls, and until the next step's first.
+        if self.paused or (self.is_evaluation and torch.is_grad_enabled() and not self._thread.modules):
             return
         try:
             node = self._thread.node if is_in_backward() else None
@@ -178,7 +220,7 @@ class Trace:
                 if operation.uninitialised:
                     _clear(results)
                 if node is None:
-                    self._observe_forward(operation, args, results)
+                    self._observe_forward(operation, (*args, *kwargs.values()), results)
                 else:
                     self._observe_backward(operation, node, list(tensors_in((*args, *kwargs.values()))), results)
         except Exception as error:
@@ -196,12 +238,19 @@ class Trace:
 
     def _observe_forward(self, operation: Operation, args: tuple[Any, ...], results: list[Tensor]) -> None:
         origin = self._new_origin(operation, None)
+        masks = self.results.masks
+        if operation.blank and not operation.uninitialised:
+            masks.follow(operation, args, results[0], None)
         if operation.blank or origin.site is HOUSEKEEPING:
             return
         for index, result in enumerate(results):
             name = origin.name if index == 0 else f"{origin.name}:{index + 1}"
-            mask_limit = self._masks.limit_for(operation, args, result)
-            self.results.add(name, "activations", result, origin.site, product=operation.product, mask_limit=mask_limit)
+            mask_limit = masks.limit_for(operation, args, result)
+            row = self.results.add(
+                name, "activations", result, origin.site, product=operation.product, mask_limit=mask_limit
+            )
+            if row is not None:
+                masks.follow(operation, args, result, row)
             self.results.saturating.update(self._thread.gelu.follow(operation.name, args, name, result))
 
     def _observe_backward(self, operation: Operation, node: _Node, inputs: list[Tensor], results: list[Tensor]) -> None:

@@ -17,13 +17,24 @@ class Recording:
 
     @property
     def steps(self):
-        header, *steps = self.lines()
-        assert header["steps"] == [step["step"] for step in steps]
-        return {step["step"]: step for step in steps}
+        return {line["step"]: line for line in self.of_kind("step")}
+
+    @property
+    def evaluations(self):
+        return {line["step"]: line for line in self.of_kind("evaluation")}
+
+    def of_kind(self, kind, rank=0):
+        _, *lines = self.lines(rank)
+        steps = [line["step"] for line in lines if "step" in line]
+        assert steps == sorted(steps)
+        return [line for line in lines if line["kind"] == kind]
+
+    def updates(self, step=1):
+        return [entry for line in self.of_kind("update") if line["step"] == step for entry in line["updates"]]
 
     @property
     def warnings(self):
-        return [warning["code"] for warning in self.lines()[0]["warnings"]]
+        return [warning["code"] for warning in self.of_kind("warning")]
 
     def results(self, step=1):
         results = self.steps[step]["results"]

@@ -38,6 +38,8 @@ def test_trainer_with_accumulation_and_checkpointing(recording, tmp_path, device
         gradient_accumulation_steps=2,
         gradient_checkpointing=True,
         bf16=True,
+        learning_rate=1e-3,
+        warmup_steps=100,
         use_cpu=device == "cpu",
         save_strategy="no",
         report_to=[],
@@ -45,6 +47,8 @@ def test_trainer_with_accumulation_and_checkpointing(recording, tmp_path, device
     with precision_scan.record(recording.folder):
         Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in batch()]).train()
     assert_complete(recording, model, [1, 2, 4])
+    first = recording.updates(1)[0]
+    assert (first["rate"], first["judgedRate"]) == (0, pytest.approx(1e-3, rel=0.05))
     product = recording.results(4)["model.layers.1.mlp.down_proj/mm"]
     assert (product["dtype"], product["shape"], product["count"]) == ("bfloat16", [34, 32], 2 * 34 * 32)
     assert product["site"].startswith("transformers/models/llama/modeling_llama.py:")
@@ -74,8 +78,11 @@ def test_lightning_with_its_validation(recording, tmp_path, device):
     loader = torch.utils.data.DataLoader([batch() for _ in range(3)], batch_size=None)
     with precision_scan.record(recording.folder):
         trainer.fit(task, loader, loader)
+        trainer.validate(task, loader)
     assert_complete(recording, task, [1, 2, 4])
     assert recording.results(2)["net.lm_head/mm"]["count"] == 64 * 64
+    assert list(recording.evaluations) == [0, 3, 5]
+    assert [len(recording.updates(step)) for step in (1, 2, 4)] == [len(list(task.parameters()))] * 3
     assert recording.steps[2]["lossScale"] == (2**16 if device == "cuda" else None)
 
 
@@ -128,6 +135,26 @@ def test_compiled_training_runs_eagerly_only_on_recorded_steps(recording, style)
     assert "layers.0.self_attn/bmm" in recording.results(4)
     assert (compiler.graphs, compiler.runs) == (1, 4)
     assert recording.warnings == ["compiled-code-ran-eagerly"]
+
+
+@pytest.mark.parametrize("style", ["module", "in place", "function"])
+def test_compiled_training_goes_on_around_its_evaluations(recording, style):
+    model = planted("healthy", layers=1)
+    compiler = CountingCompiler()
+    with precision_scan.record(recording.folder, steps=[2]):
+        loss = compiled_loss(style, model, compiler)
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in range(1, 7):
+            model.train()
+            loss(batch()).backward()
+            optimizer.step()
+            if step % 3 == 0:
+                model.eval()
+                with torch.no_grad():
+                    loss(batch())
+    assert_complete(recording, model, [2])
+    expected = ([], 2, 7) if style == "function" else ([3, 6], 1, 5)
+    assert (list(recording.evaluations), compiler.graphs, compiler.runs) == expected
 
 
 @pytest.mark.parametrize(("style", "compiled_runs"), [("module", 4), ("in place", 4), ("function", 0)])
@@ -198,6 +225,7 @@ def test_torchscript_can_trace_on_a_recorded_step(recording):
     assert torch.equal(traced(x), expected)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="FSDP2 cannot yet run on a CPU")
 def test_fsdp_s_copies_are_left_out(recording, tmp_path):
     from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 

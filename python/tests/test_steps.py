@@ -7,6 +7,9 @@ import torch
 from torch import nn
 
 import precision_scan
+from precision_scan.schedule import Schedule
+from precision_scan.session import Session
+from precision_scan.writer import Writer
 
 
 def identity(device="cpu"):
@@ -31,7 +34,7 @@ def alone(*steps):
 
 
 @pytest.mark.parametrize(
-    ("options", "steps"), [({}, [1, 2, 4, 8]), ({"steps": [9, 3, 30]}, [3, 9]), ({"every": 5}, [1, 5, 10])]
+    ("options", "steps"), [({}, [1, 2, 4, 8]), ({"steps": [9, 3]}, [3, 9]), ({"every": 5}, [1, 5, 10])]
 )
 @pytest.mark.parametrize("trains", [True, False])
 def test_the_schedule(recording, options, steps, trains):
@@ -49,6 +52,29 @@ def test_the_schedule(recording, options, steps, trains):
 def test_a_bad_schedule_is_refused(recording, options):
     with pytest.raises(ValueError, match="steps|every"), precision_scan.record(recording.folder, **options):
         pass
+
+
+@pytest.mark.parametrize(("steps", "recorded"), [([10], None), ([2, 4, 10], [2])])
+def test_a_step_that_never_comes_is_a_warning(recording, steps, recorded):
+    model = identity()
+    missed = next(step for step in steps if step > 3)
+    with (
+        pytest.warns(UserWarning, match=f"step {missed}: the block ended after step 3"),
+        precision_scan.record(recording.folder, steps=steps),
+    ):
+        for step in range(1, 4):
+            model(given(step))
+    assert (list(recording.steps) if any(recording.folder.iterdir()) else None) == recorded
+
+
+def test_steps_that_take_no_gradients_are_still_steps(recording):
+    model = identity().eval()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    with precision_scan.record(recording.folder), torch.no_grad():
+        for step in range(1, 6):
+            model(given(step))
+            optimizer.step()
+    assert seen(recording) == alone(1, 2, 4)
 
 
 def test_accumulated_passes_pool_and_what_follows_the_last_step_is_dropped(recording):
@@ -175,4 +201,69 @@ def test_a_block_inside_another_warns_and_leaves_it_running(recording, tmp_path)
         with pytest.warns(UserWarning, match="already recording"), precision_scan.record(tmp_path / "inner"):
             model(given(1))
         model(given(2))
+    assert seen(recording) == alone(1, 2)
+
+
+def test_a_backward_pass_started_at_the_engine_as_megatron_does(recording):
+    model = identity()
+    engine = torch.autograd.Variable._execution_engine
+    with precision_scan.record(recording.folder):
+        seed = given(1)
+        output = model(given(3))
+        torch.autograd.Variable._execution_engine.run_backward(
+            tensors=(output,),
+            grad_tensors=(seed,),
+            keep_graph=False,
+            create_graph=False,
+            inputs=(),
+            allow_unreachable=True,
+            accumulate_grad=True,
+        )
+    roles = {name: result["role"] for name, result in recording.results().items()}
+    assert roles == {
+        "0.weight": "weights",
+        "0/mm": "activations",
+        "0/mm.grad": "activation-gradients",
+        "0.weight.grad": "gradients",
+    }
+    assert torch.autograd.Variable._execution_engine is engine
+
+
+BACKWARDS = {
+    "plain": lambda loss: loss.backward(),
+    "averaged": lambda loss: (loss / 8).backward(),
+    "multiplied": lambda loss: (loss * 1024).backward(),
+    "seeded": lambda loss: loss.backward(torch.tensor(1024.0)),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("way", BACKWARDS)
+def test_an_fp16_pass_that_something_unknown_has_scaled_says_so(recording, way, dtype):
+    model = nn.Linear(4, 4).to(dtype)
+    with precision_scan.record(recording.folder):
+        BACKWARDS[way](model(torch.full((4,), 9.0, dtype=dtype)).float().square().sum())
+    is_scaled = way in ("multiplied", "seeded")
+    assert recording.steps[1].get("scaleUnknown", False) == (is_scaled and dtype is torch.float16)
+
+
+def test_a_listener_hears_of_each_outermost_call_and_may_call_modules_unseen(recording):
+    heard = []
+
+    class Listener:
+        def before_call(self, call):
+            call.module(given(100))
+
+        def after_call(self, call, returned):
+            heard.append((call.step, call.is_recorded, call.args[0].item(), returned.item()))
+
+    model = identity()
+    session = Session(Schedule(), Writer(recording.folder, replace=True), listener=Listener())
+    session.open(find_optimizers=False)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    for step in range(1, 4):
+        model(given(step)).backward()
+        optimizer.step()
+    session.close(failure=None)
+    assert heard == [(1, True, 1, 1), (2, True, 2, 2), (3, False, 3, 3)]
     assert seen(recording) == alone(1, 2)

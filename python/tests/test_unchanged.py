@@ -71,7 +71,8 @@ def test_training_is_the_same_bit_for_bit(recording, model, narrow, device):
 
 
 def hooks():
-    return (nn.Module.__call__, torch.autograd._engine_run_backward, torch._C._len_torch_dispatch_stack())
+    is_patched = hasattr(torch.autograd.Variable._execution_engine.run_backward, "__wrapped__")
+    return (nn.Module.__call__, is_patched, torch._C._len_torch_dispatch_stack())
 
 
 def test_nothing_watches_the_passes_of_other_steps_or_stays_afterwards(recording):
@@ -88,6 +89,7 @@ def test_nothing_watches_the_passes_of_other_steps_or_stays_afterwards(recording
     assert watched == [1, 2, 4]
     assert hooks() == untouched
     assert not _global_optimizer_post_hooks
+    assert "__call__" not in vars(type(model))
 
 
 def test_the_program_s_own_dispatch_mode_may_open_and_close_within_a_step(recording):
@@ -142,7 +144,7 @@ def test_a_whole_step_can_be_captured_and_is_then_said_to_be_missing(recording):
         graph.replay()
     assert model.bias.item() == -4
     assert list(recording.steps) == [1, 2]
-    assert recording.warnings == ["step-not-saved"]
+    assert [line["step"] for line in recording.of_kind("lost")] == [4]
 
 
 def test_a_recording_that_cannot_be_written_does_not_stop_the_program(recording, capsys):
@@ -154,4 +156,4 @@ def test_a_recording_that_cannot_be_written_does_not_stop_the_program(recording,
         recording.folder.mkdir()
     assert "Step 1 is not in the recording" in capsys.readouterr().err
     assert list(recording.steps) == [2]
-    assert recording.warnings == ["step-not-saved"]
+    assert [line["step"] for line in recording.of_kind("lost")] == [1]

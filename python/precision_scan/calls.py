@@ -1,0 +1,145 @@
+"""Sees the calls of modules, and tells the outermost from those inside them."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+from .dispatch import is_in_operator, set_tap, untapped
+from .patches import Function, Patch
+from .trace import Trace, is_in_backward
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Of an outermost module."""
+
+    step: int
+    module: nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    is_recorded: bool
+    """Whether the schedule includes the step."""
+    is_evaluation: bool
+
+
+class Listener(Protocol):
+    """Hears of every outermost call, on every step. The modules and operations that it runs are not recorded."""
+
+    def before_call(self, call: Call) -> None: ...
+
+    def after_call(self, call: Call, returned: object) -> None: ...
+
+
+class Host(Protocol):
+    @property
+    def step(self) -> int: ...
+
+    @property
+    def is_recorded(self) -> bool: ...
+
+    def enclosing_trace(self) -> Trace | None:
+        """The trace that this thread is inside."""
+
+    def enter(self, module: nn.Module) -> Trace | None:
+        """An outermost module is about to be called. Gives the trace for the call, if it is traced."""
+
+    def leave(self) -> None:
+        """A traced outermost call has ended."""
+
+    def expect_evaluation(self) -> None: ...
+
+
+class _Thread(threading.local):
+    in_unrecorded_call = False
+
+
+class Calls:
+    def __init__(self, host: Host, listener: Listener | None) -> None:
+        self._host = host
+        self._listener = listener
+        self._thread = _Thread()
+        self._every_call = Patch(nn.Module, "__call__", self._call)
+        self._mode_changes = Patch(nn.Module, "train", self._change_mode)
+        self._watched: dict[type, tuple[Function, Function | None]] = {}
+        """The outermost modules' classes, each with our `__call__` and its own."""
+
+    def switch(self, *, is_open: bool, sees_all: bool) -> None:
+        self._every_call.switch(sees_all or (is_open and self._listener is not None))
+        self._mode_changes.switch(is_open)
+        while self._watched and not is_open:
+            kind, (ours, own) = self._watched.popitem()
+            if vars(kind).get("__call__") is ours:
+                delattr(kind, "__call__") if own is None else setattr(kind, "__call__", own)  # noqa: B010
+
+    def watch(self, kind: type[nn.Module]) -> None:
+        """Lets an evaluation be seen on any step, for one more Python call in each pass."""
+        if kind in self._watched:
+            return
+        own: Function | None = vars(kind).get("__call__")
+
+        def original(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return super(kind, module).__call__(*args, **kwargs) if own is None else own(module, *args, **kwargs)  # type: ignore[misc]
+
+        def __call__(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or (module.training and torch.is_grad_enabled()):
+                return original(module, *args, **kwargs)
+            return self._call(original, module, *args, **kwargs)
+
+        self._watched[kind] = (__call__, own)
+        setattr(kind, "__call__", __call__)  # noqa: B010
+
+    def _change_mode(self, original: Function, module: nn.Module, /, mode: bool = True) -> Any:
+        """An evaluation may start with a module that no step has called: DDP's own model, say."""
+        if not torch.compiler.is_compiling() and not mode:
+            self._host.expect_evaluation()
+        return original(module, mode)
+
+    def _call(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or self._thread.in_unrecorded_call or is_in_operator():
+            return original(module, *args, **kwargs)
+        if torch._C._is_tracing():
+            with untapped():
+                return original(module, *args, **kwargs)
+        trace = self._host.enclosing_trace()
+        if trace is not None:
+            with trace.inside(module):
+                return original(module, *args, **kwargs)
+        if is_in_backward() or _prepares_data(module):
+            return self._run(None, original, module, args, kwargs)
+
+        trace = self._host.enter(module)
+        if self._listener is None:
+            return self._run(trace, original, module, args, kwargs)
+        is_evaluation = trace is not None and trace.is_evaluation
+        call = Call(self._host.step, module, args, kwargs, self._host.is_recorded, is_evaluation)
+        with untapped():
+            self._listener.before_call(call)
+        returned = self._run(trace, original, module, args, kwargs)
+        with untapped():
+            self._listener.after_call(call, returned)
+        return returned
+
+    def _run(
+        self, trace: Trace | None, original: Function, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if trace is None:
+            self._thread.in_unrecorded_call = True
+            try:
+                return original(module, *args, **kwargs)
+            finally:
+                self._thread.in_unrecorded_call = False
+        try:
+            with trace.inside(module):
+                trace.paused = False
+                set_tap(trace.tap)
+                return original(module, *args, **kwargs)
+        finally:
+            self._host.leave()
+
+
+def _prepares_data(module: nn.Module) -> bool:
+    """Transforms of images and sound are modules too, and run once for each sample."""
+    return ".transforms" in type(module).__module__ or torch.utils.data.get_worker_info() is not None
