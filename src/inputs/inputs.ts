@@ -32,6 +32,8 @@ export interface ReadOptions extends RawLayout {
   /** Whether a name passes `--include` and `--exclude`. */
   selects?(name: string): boolean;
   asStored?: boolean;
+  /** What to call a file in a report, if not by its path. */
+  shownAs?(path: string): string;
   stdin?: Stdin;
   /** The files that will be written. To find that one is read as well is an error. */
   outputs?: readonly string[];
@@ -207,7 +209,8 @@ export class Inputs {
         selects(full) && (!picks || picks.some((pick) => [pick.name, pick.name.replace(/#\d+$/, "")].includes(full)))
       );
     };
-    const context = this.contextFor(path, wants);
+    const file = this.options.shownAs?.(path) ?? path;
+    const context = this.contextFor(file, wants);
     const extension = extensionOf(path);
     try {
       const source = context.held.adopt(await openInput(path, this.options.stdin, context));
@@ -222,7 +225,7 @@ export class Inputs {
         context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
       const distinct = distinctNames();
       const guard = context.asStored ? undefined : scalesGuard();
-      const origin = { file: path, label: printable(path), picks };
+      const origin = { file, label: printable(file), picks };
       let entries = 0;
       let retyped = raw;
       for await (const given of (await kind.load()).read(source, context)) {

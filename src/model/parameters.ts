@@ -22,3 +22,8 @@ export function isSparedDecay(name: string): boolean {
 export function isRunningStatistic(name: string): boolean {
   return /(^|\.)running_(mean|var)$/.test(name);
 }
+
+/** The first of a LoRA's two matrices. Its gradient is zero for as long as the second is, which starts so. */
+export function isLoraA(name: string): boolean {
+  return /lora_(a|down|embedding_b)(?![a-z])/i.test(name);
+}

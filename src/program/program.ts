@@ -16,12 +16,20 @@ export interface Program {
   env: Parent["env"];
   /** Keeps stdout for the report. */
   printsToStderr: boolean;
+  /** A temporary folder, to remove if this process is killed. */
+  scratch: string;
 }
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** Long enough to hear that the witness has died. */
 const WITNESS_MS = 200;
 const STDERR = 2;
+/** Waits for a line. If its input ends without one, this process was killed, and the program's processes must end too. */
+const WITNESS = `
+  read -r line && exit
+  tree() { echo "$1"; for child in $(cat /proc/"$1"/task/*/children || pgrep -P "$1"); do tree "$child"; done; }
+  kill $(tree "$1")
+  rm -rf -- "$2"`;
 
 /**
  * Outlives the signals that would end this process, and sees that the program gets each of them once.
@@ -29,8 +37,13 @@ const STDERR = 2;
  * Ctrl-C goes to the whole process group, and a second one would cut the program's clean-up short. `kill` goes to this
  * process alone. Node cannot tell the two apart, but an idle process in the same group dies only of the first kind.
  */
-function relaySignals(parent: Parent, child: ChildProcess): () => void {
-  const startWitness = (): ChildProcess => spawn("cat", { stdio: ["pipe", "ignore", "ignore"] }).on("error", () => {});
+function relaySignals(parent: Parent, child: ChildProcess, scratch: string): () => void {
+  const startWitness = (): ChildProcess => {
+    const words = ["-c", WITNESS, "sh", String(child.pid), scratch];
+    const started = spawn("sh", words, { stdio: ["pipe", "ignore", "ignore"] }).on("error", () => {});
+    started.stdin.on("error", () => {});
+    return started;
+  };
   let witness = startWitness();
   let pending: NodeJS.Timeout | undefined;
   const relay = (signal: NodeJS.Signals): void => {
@@ -45,7 +58,7 @@ function relaySignals(parent: Parent, child: ChildProcess): () => void {
   return () => {
     for (const signal of SIGNALS) parent.off?.(signal, relay);
     clearTimeout(pending);
-    witness.stdin?.destroy();
+    witness.stdin?.end("\n");
   };
 }
 
@@ -67,7 +80,7 @@ export async function runProgram(program: Program, parent: Parent): Promise<stri
   let stopRelaying: (() => void) | undefined;
   try {
     const child = spawn(name, args, { env: program.env, stdio: ["inherit", stdout, "inherit"] });
-    stopRelaying = relaySignals(parent, child);
+    stopRelaying = relaySignals(parent, child, program.scratch);
     const [status, signal] = await once(child, "exit");
     if (signal === "SIGINT") return "was interrupted";
     if (signal) return `was ended by ${signal}`;

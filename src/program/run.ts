@@ -1,20 +1,11 @@
 /** Puts the recorder into a program, and collects what it writes. The other side is python/precision_scan/startup.py. */
-import {
-  accessSync,
-  constants,
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-} from "node:fs";
+import { randomUUID } from "node:crypto";
+import { accessSync, constants, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
-import { attempt, InputError } from "../support/errors.js";
+import { attempt, InputError, systemError } from "../support/errors.js";
 import { packageFile } from "../support/package.js";
 import { counted, printable } from "../support/text.js";
+import { awaitOtherMachines, endFiles, filesOfRun, headersIn, removeStaleRanks } from "./folder.js";
 import { type Parent, runProgram } from "./program.js";
 import type { Schedule } from "./schedule.js";
 
@@ -34,24 +25,8 @@ export interface Recording {
   /** How the program failed, if it did. */
   failure?: string;
   stepsTaken: number;
-}
-
-function recordingsIn(folder: string): string[] {
-  return readdirSync(folder).filter((name) => /^rank-\d+\.recording\.jsonl$/.test(name));
-}
-
-/** An earlier recording's ranks must not pool with the new one's. It comes back if nothing replaces it. */
-function setEarlierAside(folder: string): () => void {
-  const earlier = recordingsIn(folder);
-  if (earlier.length === 0) return () => {};
-  const aside = mkdtempSync(join(folder, ".earlier-"));
-  for (const name of earlier) renameSync(join(folder, name), join(aside, name));
-  return () => {
-    if (recordingsIn(folder).length === 0) {
-      for (const name of earlier) renameSync(join(aside, name), join(folder, name));
-    }
-    rmSync(aside, { recursive: true });
-  };
+  /** Whether a step could not be saved, which its file may have had no room to say. */
+  hasLostStep: boolean;
 }
 
 function environmentOf({ folder, scratch, schedule }: Run, { env }: Parent): Parent["env"] {
@@ -59,11 +34,11 @@ function environmentOf({ folder, scratch, schedule }: Run, { env }: Parent): Par
   return {
     ...env,
     PYTHONPATH: env.PYTHONPATH ? `${boot}${delimiter}${env.PYTHONPATH}` : boot,
-    PRECISION_SCAN_RECORD: JSON.stringify({ folder: resolve(folder), scratch, ...schedule }),
+    PRECISION_SCAN_RECORD: JSON.stringify({ folder: resolve(folder), scratch, run: randomUUID(), ...schedule }),
   };
 }
 
-function noteIn(scratch: string, stage: "python" | "torch" | "steps"): string | undefined {
+function noteIn(scratch: string, stage: "python" | "torch" | "steps" | "lost"): string | undefined {
   const path = join(scratch, stage);
   return existsSync(path) ? readFileSync(path, "utf8") : undefined;
 }
@@ -71,6 +46,8 @@ function noteIn(scratch: string, stage: "python" | "torch" | "steps"): string | 
 function whyNothing(scratch: string): string {
   const steps = noteIn(scratch, "steps");
   const torch = noteIn(scratch, "torch");
+  const lost = noteIn(scratch, "lost");
+  if (lost !== undefined) return `a step was lost, since ${printable(lost || "it could not be written")}.`;
   if (steps !== undefined) {
     return `it ended after ${counted(Number(steps), "step")}, with none of those to record saved.\nChoose earlier ones with --steps.`;
   }
@@ -84,21 +61,24 @@ function whyNothing(scratch: string): string {
 }
 
 export async function recordRun(run: Run, parent: Parent): Promise<Recording> {
-  const { folder, scratch } = run;
-  const settleEarlier = attempt(`save a recording in ${printable(folder)}`, () => {
-    if (!existsSync(folder)) mkdirSync(folder, { recursive: true });
-    accessSync(folder, constants.W_OK);
-    return setEarlierAside(folder);
+  const { scratch } = run;
+  const action = `save a recording in ${printable(run.folder)}`;
+  const earlier = attempt(action, () => {
+    if (!existsSync(run.folder)) mkdirSync(run.folder, { recursive: true });
+    accessSync(run.folder, constants.W_OK);
+    return headersIn(run.folder);
   });
-  try {
-    const failure = await runProgram({ ...run, env: environmentOf(run, parent) }, parent);
-    // These also hold the step that was under way, which only a failure makes worth keeping.
-    if (failure) for (const name of recordingsIn(scratch)) copyFileSync(join(scratch, name), join(folder, name));
-    const files = recordingsIn(folder).map((name) => join(folder, name));
-    if (files.length > 0) return { files, failure, stepsTaken: Number(noteIn(scratch, "steps") ?? 0) };
+  const failure = await runProgram({ ...run, env: environmentOf(run, parent) }, parent);
+  const folder = await endFiles(run.folder, earlier, scratch, failure).catch((error) => {
+    throw systemError(error, action);
+  });
+  if (!failure) await awaitOtherMachines(folder, earlier, scratch);
+  const files = filesOfRun(folder, earlier);
+  if (files.length === 0) {
     const lead = failure ? `the program ${failure}, and nothing was recorded` : "nothing was recorded of the program";
     throw new InputError(`${lead}: ${whyNothing(scratch)}`);
-  } finally {
-    settleEarlier();
   }
+  removeStaleRanks(folder, files);
+  const stepsTaken = Number(noteIn(scratch, "steps") ?? 0);
+  return { files, failure, stepsTaken, hasLostStep: noteIn(scratch, "lost") !== undefined };
 }

@@ -7,6 +7,7 @@ import { unreadShare } from "./coverage.js";
 import { estimatedStats } from "./estimates.js";
 import { recommendedLog2Scale, type Scaled } from "./loss-scale.js";
 import { hasOverflowed } from "./noise.js";
+import { type UpdateLoss, updateFaultsOf } from "./optimizer-step.js";
 import type { Tensor } from "./schema.js";
 import { decidingFor, followsLossScale, hasNonFinite, isJudged, scaleOf } from "./selection.js";
 
@@ -29,6 +30,8 @@ export interface Choice {
   /** One for each cast. */
   readonly scores: readonly CastScore[];
   readonly obstacle?: Obstacle;
+  /** A cast that spoils a recorded optimizer's step is not recommended, though its results qualify. */
+  readonly updateFaults: readonly UpdateLoss[];
   /** Those that can be recommended, best first: by fewest bits, then lowest error, then the order of `-f`. */
   readonly ranked: readonly CastScore[];
   /** What is left to read of a model whose weights are not, such as its norms and scales, does not speak for it. */
@@ -94,8 +97,12 @@ export function choose(scaled: Scaled): Choice {
   const scores = scaled.casts.map((cast) => scoreOf(cast, decidingFor(cast, scaled), scaled));
   const isMostlyUnread = unreadShare(scaled.sorted, scaled.skipped) > 0.5;
   const obstacle = obstacleOf(scaled, scores, isMostlyUnread);
-  const ranked = obstacle ? [] : scores.filter(({ qualifies }) => qualifies).sort(byMerit);
-  return { scores, obstacle, ranked, isMostlyUnread };
+  const updateFaults = updateFaultsOf(scaled.runs ?? [], scaled.casts);
+  const holding = scores.filter(
+    ({ cast, qualifies }) => qualifies && !updateFaults.some((fault) => fault.cast === cast),
+  );
+  const ranked = obstacle ? [] : holding.sort(byMerit);
+  return { scores, obstacle, updateFaults, ranked, isMostlyUnread };
 }
 
 /** The best of the allowed casts for one tensor. Undefined if it should stay as stored. */

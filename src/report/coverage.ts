@@ -2,7 +2,8 @@
 
 import { onlyPrunes } from "../model/quantised.js";
 import { sumOf } from "../support/collections.js";
-import { findDtype } from "../tensor/dtypes.js";
+import { findDtype, isSixteenBit } from "../tensor/dtypes.js";
+import type { Run } from "./recording/schema.js";
 import type { Report, Tensor } from "./schema.js";
 
 export function storedBits({ dtype, count, storedBytes }: Pick<Tensor, "dtype" | "count" | "storedBytes">): number {
@@ -15,6 +16,16 @@ export function quantisedTypeOf({ quantised, dtype, role }: Tensor): string | un
   if (quantised) return onlyPrunes(quantised) ? undefined : quantised;
   const { bytes, format } = findDtype("name", dtype) ?? {};
   return role === "weights" && bytes === 1 && format ? dtype : undefined;
+}
+
+/** Such a run does not show which results its code would keep wide. */
+export function isRecordedInFp32({ recordings = [] }: Pick<Report, "recordings">): boolean {
+  return recordings.some(({ products }) => !isSixteenBit(products));
+}
+
+/** Whether a recording lacks steps or ranks of its run. */
+export function isIncomplete({ partial, missingRanks }: Run): boolean {
+  return partial.length > 0 || missingRanks.length > 0;
 }
 
 export function unreadAmong(skipped: Report["skipped"]): Report["skipped"] {

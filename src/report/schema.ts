@@ -112,6 +112,8 @@ const violation = z.object({
     "headroom",
     "missing",
     "lossScale",
+    "lostUpdates",
+    "optimizerState",
   ]),
   allowed: size,
   found: size.nullable().describe("Null for the error or the headroom of a cast that overflowed."),

@@ -20,9 +20,13 @@ export function forCasts(
   return sentences.length > 0 && [...sentences, suggestion].join(" ");
 }
 
+export function onRank(rank: number | undefined): string {
+  return rank === undefined ? "" : ` on rank ${rank}`;
+}
+
 /** '"layers.1/bmm" at step 4 (train.py:42)' */
-export function placeText({ name, step, site }: Pick<Tensor, "name" | "step" | "site">): string {
-  return `${quoted(name)}${step === undefined ? "" : ` at step ${step}`}${site ? ` (${printable(site)})` : ""}`;
+export function placeText({ name, step, rank, site }: Pick<Tensor, "name" | "step" | "rank" | "site">): string {
+  return `${quoted(name)}${step === undefined ? "" : ` at step ${step}`}${onRank(rank)}${site ? ` (${printable(site)})` : ""}`;
 }
 
 /** A real model's names are long, and a sentence with several of them cannot be read. */

@@ -5,12 +5,15 @@ import { cli, findingCodes, refusal, scan } from "../support/product.js";
 
 const folderOf = (name) => `fixtures/recordings/${name}`;
 const textOf = (name, rank = 0) => readFileSync(`${folderOf(name)}/rank-${rank}.recording.jsonl`, "utf8");
-const stepsOf = (name, rank) =>
+const linesOf = (name, rank) =>
   textOf(name, rank)
     .trim()
     .split("\n")
-    .slice(1)
     .map((line) => JSON.parse(line));
+const stepsOf = (name, rank) => linesOf(name, rank).filter(({ kind }) => kind === "step");
+const written = (lines) =>
+  fileWith("rank-0.recording.jsonl", lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
+const VERSION_1 = readFileSync("fixtures/frozen/recording-1/rank-0.recording.jsonl", "utf8");
 const GATE = { formats: "fp16", check: true };
 
 test("a healthy BF16 run passes, with its float32 results listed but kept wide", async () => {
@@ -44,16 +47,13 @@ test("gradients are gated at their step's scale, unless one is given", async () 
 });
 
 test("a step that no scale suits fails any gate", async () => {
-  const [header, ...steps] = textOf("healthy-bf16")
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
-  const tiny = steps[1].results.find(
-    ({ role, dtype, count }) => role === "activation-gradients" && dtype === "bfloat16" && count >= 1024,
-  );
+  const lines = linesOf("healthy-bf16");
+  const tiny = lines
+    .find(({ step }) => step === 2)
+    .results.find(({ role, dtype, count }) => role === "activation-gradients" && dtype === "bfloat16" && count >= 1024);
   for (const field of ["minAbs", "maxAbs", "rms"]) tiny[field] *= 2 ** -30;
   tiny.histogram[0] -= 30;
-  const path = fileWith("rank-0.recording.jsonl", [header, ...steps].map((line) => JSON.stringify(line)).join("\n"));
+  const path = written(lines);
   const { gate } = await scan(path, { formats: "fp16", maxOverflow: 0 });
   expect(gate.violations).toMatchObject([{ name: tiny.name, step: 2, limit: "lossScale" }]);
 });
@@ -113,13 +113,13 @@ test("an operation that was not summarised is unread", async () => {
 });
 
 test.each([
-  [(text) => text.slice(0, -100), /cut short or damaged: line 4/],
-  [(text) => text.split("\n").slice(0, 3).join("\n"), /cut short: step 4 is missing/],
+  [(text) => text.slice(0, -100), /cut short or damaged: line 2/],
+  [(text) => text.split("\n").slice(0, 1).join("\n"), /cut short: step 1 is missing/],
   [(text) => text.replace(/"version": ?1/, '"version":3'), /version 3.*Upgrade/s],
   [(text) => text.replace(/"zeros": ?0/, '"zeros":7'), /do not agree/],
   [(text) => text.replace(/"role": ?"\w+"/, '"role":"x"'), /damaged recording: on line 2, results.0.role/],
-])("a damaged recording is refused (%#)", async (damage, message) => {
-  expect(await refusal([fileWith("rank-0.recording.jsonl", damage(textOf("healthy-bf16")))])).toMatch(message);
+])("a damaged recording of version 1 is refused (%#)", async (damage, message) => {
+  expect(await refusal([fileWith("rank-0.recording.jsonl", damage(VERSION_1))])).toMatch(message);
 });
 
 test("a recording has no values for a scaled cast, or to write", async () => {
@@ -131,15 +131,12 @@ test("a recording has no values for a scaled cast, or to write", async () => {
 
 /** The healthy recording, with a change to the first result of its first step that `isWanted`. */
 function planted(isWanted, change) {
-  const lines = textOf("healthy-bf16")
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
+  const lines = linesOf("healthy-bf16");
   const result = lines[1].results.find(isWanted);
   Object.assign(result, change(result));
   return {
     name: result.name,
-    path: fileWith("rank-0.recording.jsonl", lines.map((line) => JSON.stringify(line)).join("\n")),
+    path: written(lines),
   };
 }
 
@@ -177,11 +174,8 @@ test("a cast's figures do not depend on the other casts", async () => {
 });
 
 test("a recording that another tool has rewritten is read or refused, and never scanned as plain JSON", async () => {
-  const lines = textOf("overflow-bf16")
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
-  const reordered = lines.map((line) => JSON.stringify(Object.fromEntries(Object.entries(line).reverse()))).join("\n");
-  expect((await scan(fileWith("r.jsonl", reordered), GATE)).gate.passed).toBe(false);
+  const lines = linesOf("overflow-bf16");
+  const reordered = lines.map((line) => Object.fromEntries(Object.entries(line).reverse()));
+  expect((await scan(written(reordered), GATE)).gate.violations[0].limit).toBe("check");
   expect(await refusal([fileWith("r.json", JSON.stringify(lines))])).toContain("damaged recording");
 });

@@ -30,7 +30,7 @@ export const RECORD: CommandSpec = {
   ],
   async run(command, options, { parent }) {
     const { record } = await import("./run.js");
-    const { failure, ...assessed } = await record(command, withConfig(options), parent);
-    return { ...reportOutcome(assessed), error: failure && `the program ${failure}.` };
+    const { error, ...assessed } = await record(command, withConfig(options), parent);
+    return { ...reportOutcome(assessed), error };
   },
 };

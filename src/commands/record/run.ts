@@ -1,6 +1,6 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join, posix } from "node:path";
 import { Inputs } from "../../inputs/inputs.js";
 import type { Options } from "../../options/common.js";
 import { prepareOutputs } from "../../options/outputs.js";
@@ -13,6 +13,7 @@ import { parseSteps, type Schedule } from "../../program/schedule.js";
 import type { Assessed } from "../../report/assemble.js";
 import { checkEstimable } from "../../report/recording/estimating.js";
 import { scanInputs } from "../../report/scan-inputs.js";
+import type { Report } from "../../report/schema.js";
 import { attempt, InputError, type Warning } from "../../support/errors.js";
 import { counted } from "../../support/text.js";
 
@@ -44,12 +45,18 @@ function warningsOf({ failure, stepsTaken }: Recording, { steps = [] }: Schedule
   return [{ file: null, code: "steps-not-reached", message }];
 }
 
-/** A program that fails still gets the report on what it ran; `failure` then says how it failed. */
+function errorOf({ failure, hasLostStep }: Recording, { runs = [] }: Report): string | undefined {
+  if (failure) return `the program ${failure}.`;
+  const isPartial = hasLostStep || runs.some(({ partial }) => partial.length > 0);
+  return isPartial ? "the recording is partial, so the report does not cover the whole run." : undefined;
+}
+
+/** A run that was not recorded whole still gets the report on what there is, and an `error` that says so. */
 export async function record(
   command: readonly string[],
   options: RecordOptions,
   parent: Parent,
-): Promise<Assessed & { failure?: string }> {
+): Promise<Assessed & { error?: string }> {
   const schedule = scheduleOf(options);
   // The program may run for days, so whatever the scan would refuse is refused before it starts.
   const settings = await settingsOf(options);
@@ -60,11 +67,13 @@ export async function record(
     const folder = options.save ?? join(scratch, "recording");
     const printsToStderr = Boolean(options.json);
     const recording = await recordRun({ command, schedule, folder, scratch, printsToStderr }, parent);
-    const found = await Inputs.find(recording.files, { selects: settings.filter.selects });
+    // A temporary folder's name is random, and two equal runs should give equal reports.
+    const shownAs = (path: string): string => (path.includes(basename(scratch)) ? posix.basename(path) : path);
+    const found = await Inputs.find(recording.files, { selects: settings.filter.selects, shownAs });
     const warnings = [...warningsOf(recording, schedule), ...settings.warnings];
     const assessed = await scanInputs(found, { ...settings, warnings });
     await writeOutputs(assessed);
-    return { ...assessed, failure: recording.failure };
+    return { ...assessed, error: errorOf(recording, assessed.report) };
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }

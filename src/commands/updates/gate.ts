@@ -2,11 +2,9 @@
 
 import { castLabel } from "../../numerics/casts.js";
 import { unreadAmong } from "../../report/coverage.js";
+import { MOST_LOST_SHARE } from "../../report/optimizer-step.js";
 import { counted, listedNames, percent } from "../../support/text.js";
 import type { Doubt, LostUpdates, UpdatesResult, Violation } from "./result.js";
-
-/** Some update is always near zero. From this share on, training is changed by what it loses. */
-export const HIGH_SHARE = 0.05;
 
 type Counted = Omit<UpdatesResult, "gate">;
 
@@ -20,10 +18,10 @@ export function doubtAbout(total: Counted["total"], found: Doubt | undefined): D
   const casts = Object.values(total.casts);
   if (casts[0].updates === 0) return { code: "no-update", reason: "no weight changes" };
   // However many steps made the change, each alone is lost at least as often.
-  if (casts.some((own) => shareOf(own) >= HIGH_SHARE)) return undefined;
+  if (casts.some((own) => shareOf(own) >= MOST_LOST_SHARE)) return undefined;
   const { leftOut } = total;
   const turnsOnLeftOut = ({ updates, lost }: LostUpdates): boolean =>
-    shareOf({ updates: updates + leftOut, lost: lost + leftOut }) >= HIGH_SHARE;
+    shareOf({ updates: updates + leftOut, lost: lost + leftOut }) >= MOST_LOST_SHARE;
   if (!casts.some(turnsOnLeftOut)) return found;
   return { code: "left-out", reason: `the answer turns on the ${counted(leftOut, "weight")} left out` };
 }
@@ -31,8 +29,8 @@ export function doubtAbout(total: Counted["total"], found: Doubt | undefined): D
 export function gateOf({ total, cannotTell, skipped }: Counted, allowUnread: boolean): UpdatesResult["gate"] {
   const violations: Violation[] = [];
   for (const [cast, own] of Object.entries(total.casts)) {
-    if (shareOf(own) >= HIGH_SHARE) {
-      const message = `${castLabel(cast)} loses ${percent(shareOf(own))} of the updates, and the limit is ${percent(HIGH_SHARE)}.`;
+    if (shareOf(own) >= MOST_LOST_SHARE) {
+      const message = `${castLabel(cast)} loses ${percent(shareOf(own))} of the updates, and the limit is ${percent(MOST_LOST_SHARE)}.`;
       violations.push({ limit: "lostUpdates", cast, message });
     }
     if (own.overflow) {

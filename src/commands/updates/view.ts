@@ -4,8 +4,9 @@ import { castLabel } from "../../numerics/casts.js";
 import { labeller, skippedSentence, titleOf } from "../../output/report/wording/summary.js";
 import { type Answer, firstRows, type Listing, type View } from "../../output/view.js";
 import { unreadAmong } from "../../report/coverage.js";
+import { MOST_LOST_SHARE } from "../../report/optimizer-step.js";
 import { countAndShare, counted, figure, grouped, listed, percent } from "../../support/text.js";
-import { HIGH_SHARE, shareOf } from "./gate.js";
+import { shareOf } from "./gate.js";
 import type { Doubt, UpdatesResult } from "./result.js";
 
 /** The difference is known to be no step. What is lost of it would be read as the answer, and so is not shown. */
@@ -30,7 +31,7 @@ function doubtAnswer({ total }: UpdatesResult, { code, reason, stateFault }: Dou
 
 /** `ranking` has the casts that lose the most first. */
 function lostAnswer({ total: { casts } }: UpdatesResult, ranking: string[]): Answer {
-  const high = ranking.filter((id) => shareOf(casts[id]) >= HIGH_SHARE);
+  const high = ranking.filter((id) => shareOf(casts[id]) >= MOST_LOST_SHARE);
   if (high.length === 0) {
     const [worst] = ranking;
     const headline = `Few updates are lost: at most ${percent(shareOf(casts[worst]))}, in ${castLabel(worst)}.`;

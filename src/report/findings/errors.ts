@@ -24,7 +24,10 @@ export const ERRORS = {
     );
     if (first) {
       const cause = first.nan === 0 && first.dtype === "float16" ? "overflow" : "NaN or Inf";
-      return `The run's first ${cause} arose in ${placeText(first)}. In all, ${counted(census.nonFinite, "result")} ${census.nonFinite === 1 ? "holds" : "hold"} ${amounts}.`;
+      // A weight that is listed with no site is as the step found it.
+      const wasStepped = first.role === "weights" && (first.site !== undefined || first.step !== inOrder[0].step);
+      const origin = wasStepped ? "NaN or Inf came from the optimizer's step, and is in" : `${cause} arose in`;
+      return `The run's first ${origin} ${placeText(first)}. In all, ${counted(census.nonFinite, "result")} ${census.nonFinite === 1 ? "holds" : "hold"} ${amounts}.`;
     }
     return (
       `The input already holds ${amounts}, in ${foldedList(affected)}${atSteps(affected)}. No cast caused this, and the figures leave those values out. ` +

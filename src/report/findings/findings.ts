@@ -9,16 +9,18 @@ import type { Rule } from "../wording.js";
 import { ERRORS } from "./errors.js";
 import { GAPS } from "./gaps.js";
 import { NOTES } from "./notes.js";
+import { RUN_WARNINGS } from "./runs.js";
 import { WARNINGS } from "./warnings.js";
 
 const TABLES: [Finding["severity"], Record<string, Rule>][] = [
   ["error", ERRORS],
+  ["warning", RUN_WARNINGS],
   ["warning", WARNINGS],
   ["info", NOTES],
   ["info", GAPS],
 ];
 
-export type FindingCode = keyof (typeof ERRORS & typeof WARNINGS & typeof NOTES & typeof GAPS);
+export type FindingCode = keyof (typeof ERRORS & typeof RUN_WARNINGS & typeof WARNINGS & typeof NOTES & typeof GAPS);
 export const FINDING_CODES = TABLES.flatMap(([, rules]) => Object.keys(rules));
 
 export function findingsOf(assessment: Assessment): Finding[] {

@@ -6,9 +6,9 @@ import { onlyPrunes } from "../../model/quantised.js";
 import { castLabel } from "../../numerics/casts.js";
 import { isPerTensor } from "../../numerics/scaling.js";
 import { counted, listed } from "../../support/text.js";
-import { findDtype, isInteger, isSixteenBit } from "../../tensor/dtypes.js";
+import { findDtype, isInteger } from "../../tensor/dtypes.js";
 import type { Assessment } from "../assessment.js";
-import { storedBits } from "../coverage.js";
+import { isRecordedInFp32, storedBits } from "../coverage.js";
 import type { Tensor } from "../schema.js";
 import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 
@@ -72,11 +72,11 @@ export const NOTES = {
     const consequence = hasGradients
       ? "That is how it finds its scale, so those gradients are not judged."
       : "No gradient was judged: record some later steps too.";
-    return `The GradScaler skipped the update${atSteps(skipped)}${cause}. ${consequence}`;
+    return `The loss scaler skipped the update${atSteps(skipped)}${cause}. ${consequence}`;
   },
 
-  "recorded-in-fp32": ({ recordings = [] }) =>
-    recordings.some(({ products }) => !isSixteenBit(products)) &&
+  "recorded-in-fp32": (assessment) =>
+    isRecordedInFp32(assessment) &&
     "The run was in FP32, so every result is judged, and code that upcasts, as most norms and losses do, can raise a " +
       "false alarm. Record it in BF16 to see which results would really be 16 bits.",
 

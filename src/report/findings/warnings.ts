@@ -1,10 +1,10 @@
 /** What a user should act on, in the order in which it matters. */
 
 import { CONSTANT_LABELS } from "../../model/constants.js";
-import { isBias } from "../../model/parameters.js";
+import { isBias, isLoraA } from "../../model/parameters.js";
 import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
-import { greatest, sumOf } from "../../support/collections.js";
+import { greatest, groupBy, sumOf } from "../../support/collections.js";
 import { countAndShare, counted, figure, listed, quoted, scaleText } from "../../support/text.js";
 import { octavesOf } from "../estimates.js";
 import { widthOf } from "../loss-scale.js";
@@ -27,6 +27,26 @@ function clusterSize(tensor: Tensor): number {
   const octaves = octavesOf(tensor);
   const above = octaves.findLastIndex((octave, index) => octave - octaves[index - 1] > VANISHING_GAP);
   return sumOf(octaves.slice(0, Math.max(above, 0)), (octave) => tensor.histogram[octave]);
+}
+
+function isAllZero({ count, zeros }: Tensor): boolean {
+  return count > 0 && zeros === count;
+}
+
+/** No gradient passes back through a layer that starts at zero, such as a LoRA's B, until that has moved. */
+function stepsWithZeroLayer(sorted: readonly Tensor[]): Set<number | undefined> {
+  const steps = new Set<number | undefined>();
+  const zero = new Set<string>();
+  const recorded = sorted.filter(({ estimated }) => estimated);
+  // A long run does not list every weight at every step.
+  for (const own of groupBy(recorded, ({ step }) => String(step)).values()) {
+    for (const weight of own.filter(({ role, name }) => role === "weights" && !isBias(name))) {
+      if (isAllZero(weight)) zero.add(weight.name);
+      else zero.delete(weight.name);
+    }
+    if (zero.size > 0) steps.add(own[0].step);
+  }
+  return steps;
 }
 
 export const WARNINGS = {
@@ -81,15 +101,13 @@ export const WARNINGS = {
       "If that is what they are, fill it with the narrow type's own lowest value: torch.finfo(dtype).min. " +
       "To judge the rest alone, leave it out with --exclude.",
 
-  "all-zero-gradient": ({ tensors, hasGradients }) => {
+  "all-zero-gradient": ({ tensors, sorted, hasGradients }) => {
     if (!hasGradients) return false;
     // Operations make tensors of zeros all the time.
-    const zero = tensors.filter(
-      (tensor) =>
-        (tensor.estimated ? tensor.role === "gradients" : isGradient(tensor)) &&
-        tensor.count > 0 &&
-        tensor.zeros === tensor.count,
-    );
+    const isCandidate = (tensor: Tensor): boolean =>
+      tensor.estimated ? tensor.role === "gradients" : isGradient(tensor) && !isLoraA(tensor.name);
+    const blocked = stepsWithZeroLayer(sorted);
+    const zero = tensors.filter((tensor) => isAllZero(tensor) && isCandidate(tensor) && !blocked.has(tensor.step));
     return (
       zero.length > 0 &&
       `${foldedList(zero)} ${zero.length === 1 ? "is" : "are"} all zero${atSteps(zero)}, which every format holds. A gradient is that when its ` +

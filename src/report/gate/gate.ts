@@ -5,7 +5,9 @@ import { InputError, type Warning } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
+import { harmText } from "../findings/runs.js";
 import { type Scaled, widthOf } from "../loss-scale.js";
+import { MOST_LOST_SHARE } from "../optimizer-step.js";
 import { thinnedTest } from "../recording/census.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
@@ -83,6 +85,22 @@ function countRepeats(violations: Violation[], assessment: Assessment, repeats: 
   return isCounted ? [] : [{ file: null, code: "violations-not-counted", message }];
 }
 
+function updateViolations({ updateFaults }: Assessment, settings: GateSettings): Violation[] {
+  const violations = updateFaults.map(
+    (fault): Violation => ({
+      file: fault.file,
+      name: `${fault.most.optimizer}.step`,
+      cast: fault.cast.id,
+      limit: fault.harm === "lost" ? "lostUpdates" : "optimizerState",
+      allowed: fault.harm === "nonFinite" ? 0 : MOST_LOST_SHARE,
+      found: fault.share,
+      message: harmText(fault),
+      step: fault.step,
+    }),
+  );
+  return violations.filter((violation) => rulesFor(violation, settings).check);
+}
+
 /** The gate is null when nothing is asked of the tensors. */
 export function runGate(
   assessment: Assessment,
@@ -105,6 +123,7 @@ export function runGate(
     ...comparison.violations,
   ];
   warnings.push(...countRepeats(violations, assessment, repeats));
+  violations.push(...updateViolations(assessment, settings));
   const remedy = remedyFor(violations, assessment, settings);
   return { gate: { passed: violations.length === 0, ...comparison, violations, ...(remedy && { remedy }) }, warnings };
 }

@@ -1,8 +1,10 @@
 /** The change that would pass a failed gate. */
 
 import { placeKey } from "../../inputs/matching.js";
-import { parseCast } from "../../numerics/casts.js";
+import { type Cast, parseCast } from "../../numerics/casts.js";
 import type { Assessment } from "../assessment.js";
+import { isIncomplete } from "../coverage.js";
+import { updateFaultsOf } from "../optimizer-step.js";
 import { thinnedRuns } from "../recording/census.js";
 import { isGradient, takesLossScale } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
@@ -34,7 +36,10 @@ function otherCast(violations: Violation[], assessment: Assessment, settings: Ga
   // A flag such as --rounding would apply to another format too.
   if (casts.some(({ id, name }) => id !== name)) return undefined;
   const untried = ["bf16", "tf32"].filter((id) => !casts.some((cast) => cast.id === id)).map((id) => parseCast(id));
-  const wider = untried.find((cast) => tensors.every((tensor) => wouldPass(tensor, cast, assessment, settings)));
+  const keepsUpdates = (cast: Cast): boolean => updateFaultsOf(assessment.runs ?? [], [cast]).length === 0;
+  const wider = untried
+    .filter(keepsUpdates)
+    .find((cast) => tensors.every((tensor) => wouldPass(tensor, cast, assessment, settings)));
   return wider && `-f ${wider.id} would pass.`;
 }
 
@@ -59,8 +64,12 @@ function withoutConstants(violations: Violation[], { constants, tensors }: Asses
 
 export function remedyFor(violations: Violation[], assessment: Assessment, settings: GateSettings): string | undefined {
   if (violations.length === 0) return undefined;
-  if (violations.every(({ limit }) => limit === "unread"))
-    return "Everything that was read passes. To accept the rest unchecked, pass --allow-unread, or leave it out with --exclude.";
+  if (violations.every(({ limit }) => limit === "unread")) {
+    const exclude = assessment.runs?.some(isIncomplete) ? "" : ", or leave it out with --exclude";
+    return `Everything that was read passes. To accept the rest unchecked, pass --allow-unread${exclude}.`;
+  }
+  if (violations.every(({ limit }) => limit === "lostUpdates" || limit === "optimizerState"))
+    return "Only the optimizer's step fails, and FP32 weights would pass.";
   // Another scale or cast could not be compared with the baseline.
   if (settings.baseline) return undefined;
   return (

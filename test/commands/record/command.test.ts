@@ -58,6 +58,37 @@ test("a program that fails is still reported, in the files too, with exit code 2
   expect(readJson(output).warnings.map(({ code }) => code)).toContain("program-failed");
 });
 
+test.each([[[]], [["--allow-unread"]]])(
+  "it never passes a failed program's gate, nor does a later scan: %j",
+  async (flags) => {
+    const folder = folderWith();
+    const program = leaving("healthy-bf16", "process.exit(3)");
+    const recorded = await cli(["record", "--check", ...flags, "--save", folder, ...program]);
+    const scanned = await cli([folder, "--check", ...flags]);
+    expect([recorded.status, scanned.status]).toEqual([2, flags.length > 0 ? 0 : 1]);
+    for (const { stdout } of [recorded, scanned]) {
+      expect(stdout).not.toContain("Gate passed");
+      expect(stdout.replace(/\s+/g, " ")).toContain("failed with exit code 3");
+    }
+  },
+);
+
+test("a program that exits with 0 and leaves its recording unended is exit 2", async () => {
+  const cut = `const file = path.join(settings.folder, "${FILE}");
+    fs.truncateSync(file, fs.statSync(file).size - 5);
+    fs.writeFileSync(path.join(settings.scratch, "${FILE}.claimed"), "");`;
+  const { status, stderr } = await cli(["record", ...leaving("healthy-bf16", cut)]);
+  expect(status).toBe(2);
+  expect(stderr).toContain("the recording is partial");
+});
+
+test("without --save, two equal runs give equal reports", async () => {
+  const run = async () => (await cli(["record", "--json", ...leaving("healthy-bf16")])).stdout;
+  const first = await run();
+  expect(await run()).toBe(first);
+  expect(JSON.parse(first).tensors[0].file).toBe(FILE);
+});
+
 test("--save replaces an earlier recording's ranks, only once there is a new one, and reads nothing else", async () => {
   const folder = folderWith({ [FILE]: "earlier", "rank-1.recording.jsonl": "earlier", "model.npy": "broken" });
   await refusal(["record", "--save", folder, ...running("")]);
@@ -110,6 +141,15 @@ describe.skipIf(process.platform === "win32")("as a process", () => {
     expect(shown).toMatch(/^typed\n/);
     expect(JSON.parse(report).schemaVersion).toBe(1);
     expect(aside).toMatch(/^typed\n/);
+  });
+
+  test("a program and its children do not outlive a command that is killed", async () => {
+    const waiting = `console.log("ready"); setTimeout(() => console.log("outlived"), 20000);`;
+    const child = start(["--", "sh", "-c", '"$0" -e "$1"; true', process.execPath, waiting]);
+    await once(child.stdout, "readable");
+    child.kill("SIGKILL");
+    // The pipe closes only when every process that has it has ended.
+    expect(await text(child.stdout)).toBe("ready\n");
   });
 
   test.each([

@@ -87,6 +87,14 @@ describe.skipIf(lacksTorch || process.platform === "win32")("an unchanged progra
     expect(report.warnings.map(({ code }) => code)).toContain("steps-not-reached");
   });
 
+  test("that exits with 1 in its first step is reported, and an earlier recording stays", async () => {
+    const earlier = readFileSync("fixtures/recordings/healthy-bf16/rank-0.recording.jsonl", "utf8");
+    const folder = folderWith({ "rank-0.recording.jsonl": earlier });
+    expect(await record(["--save", folder, "--", PYTHON, TRAIN, "1", "1"])).toMatchObject({ status: 2, steps: [1] });
+    expect(readdirSync(folder)).toEqual(["rank-0.recording.jsonl"]);
+    expect(readFileSync(join(folder, "rank-0.recording.jsonl"), "utf8")).toBe(earlier);
+  });
+
   test("that ends before the listed steps says how far it came", async () => {
     const { status, stderr } = await record(["--steps", "50", "--", PYTHON, TRAIN, "3"]);
     expect(status).toBe(2);

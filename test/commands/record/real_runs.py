@@ -10,7 +10,7 @@ import torch
 import transformers
 from tiny_llama import FAULTS, batch, loss_of, planted
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "python"))
 import precision_scan  # noqa: E402
 
 FOLDER = Path(sys.argv[1])

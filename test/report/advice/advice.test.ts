@@ -176,6 +176,11 @@ const FINDINGS = {
   "mask-value": ["fixtures/advice/mask-model.safetensors"],
   "vanishing-cluster": ["fixtures/advice/untrained-rows.safetensors"],
   "keep-constant-wide": ["fixtures/advice/constants-model.safetensors"],
+  "lost-updates": ["fixtures/recordings/slow-adam-bf16"],
+  "optimizer-state-vanishes": ["fixtures/recordings/adam-bf16"],
+  "optimizer-not-judged": ["fixtures/recordings/own-optimizer-bf16"],
+  "loss-scale-unknown": ["fixtures/recordings/own-scale-fp16"],
+  "evaluation-in-part": ["fixtures/recordings/evaluation-fp32"],
   "scaler-skipped-step": ["fixtures/recordings/scaler-fp16"],
   "recorded-in-fp32": ["fixtures/recordings/large-residual-fp32"],
 };

@@ -6,9 +6,11 @@ import { keepsInf } from "../../../numerics/rounder.js";
 import type { Assessed } from "../../../report/assemble.js";
 import type { Assessment } from "../../../report/assessment.js";
 import { type CastScore, type Obstacle, turnsInfToNan } from "../../../report/choice.js";
-import { unreadAmong, unreadShare } from "../../../report/coverage.js";
+import { isIncomplete, unreadAmong, unreadShare } from "../../../report/coverage.js";
 import type { FindingCode } from "../../../report/findings/findings.js";
 import { GAP_NAMES } from "../../../report/findings/gaps.js";
+import { faultText, KEEP_MASTER_WEIGHTS } from "../../../report/findings/runs.js";
+import { isInOwnType, type UpdateLoss } from "../../../report/optimizer-step.js";
 import type { Finding } from "../../../report/schema.js";
 import { decidingFor, followsLossScale } from "../../../report/selection.js";
 import { foldedList } from "../../../report/wording.js";
@@ -34,6 +36,10 @@ export interface Answer extends Lead {
 
 /** These change what to do with the headline, so they stand with it. */
 const QUALIFYING: FindingCode[] = [
+  "lost-updates",
+  "optimizer-state-vanishes",
+  "optimizer-not-judged",
+  "loss-scale-unknown",
   "gradients-may-be-scaled",
   "no-loss-scale",
   "inf-not-kept",
@@ -161,25 +167,64 @@ function aboutAQuantisedModel(assessment: Assessment): Lead {
   };
 }
 
-function aboutABrokenRun({ recordings = [] }: Assessment): Lead {
+/** One that the run itself has, or that rules out the only formats in range, is the answer. */
+function leadingFault({ updateFaults, scores, ranked, obstacle }: Assessment): UpdateLoss | undefined {
+  if (obstacle || !scores.some(({ qualifies }) => qualifies)) return undefined;
+  return updateFaults.find(isInOwnType) ?? (ranked.length === 0 ? updateFaults[0] : undefined);
+}
+
+/** A recording shows ranges, and a program whose results are all in range can still be wrong. So it never says "Use". */
+function aboutARun(assessment: Assessment): Lead {
+  const { scores, casts, deciding, updateFaults, stepWindows } = assessment;
+  const inRange = scores.filter(({ qualifies }) => qualifies);
+  if (inRange.length === 0) return casts.length === 1 ? aboutOneCast(assessment) : aboutTheChoice(assessment);
+  const labels = inRange.map(({ cast, lossScaled, log2LossScale }) => {
+    if (!lossScaled) return castLabel(cast.id);
+    if (stepWindows.length > 1) return `${castLabel(cast.id)} (with a dynamic loss scale)`;
+    return `${castLabel(cast.id)} (${log2LossScale === 0 ? "unscaled" : `at a loss scale of 2^${log2LossScale}`})`;
+  });
+  const spoilt = [...new Set(updateFaults.map(({ cast }) => castLabel(cast.id)))];
+  let clause = casts.length === 1 ? headroomClause(casts[0], deciding, assessment) : "";
+  if (spoilt.length > 0) clause = `, but the optimizer's step fails in ${listed(spoilt)}`;
+  // Someone who tries a scale wants to know about that one too.
+  const atGivenScale = inRange.filter(({ lossScaled }) => lossScaled && assessment.scale !== 1);
+  const details = [
+    ...atGivenScale.map(({ cast }) => `${verdictOf(cast, deciding, assessment).statement}.`),
+    ...scores.filter(({ qualifies }) => !qualifies).map((score) => whyNot(score, assessment)),
+  ];
+  const range = `Every result is in range for ${listed(labels, 4)}`;
+  const fault = leadingFault(assessment);
+  if (fault)
+    return {
+      tone: "bad",
+      headline: faultText(fault),
+      details: [KEEP_MASTER_WEIGHTS, `${range}.`, ...details.slice(0, 2)],
+    };
+  return { tone: spoilt.length > 0 ? "warning" : "good", headline: `${range}${clause}.`, details: details.slice(0, 2) };
+}
+
+function aboutABrokenRun({ recordings = [], updateFaults }: Assessment): Lead {
   if (!recordings.some(({ products }) => products === "float16"))
     return { tone: "bad", headline: "No format is recommended: the run itself gave NaN or Inf.", details: [] };
   return {
     tone: "bad",
     headline: "FP16 broke in this run.",
-    details: ["Record it in BF16 to see how large the values really get."],
+    details: updateFaults.some(({ harm }) => harm === "nonFinite")
+      ? []
+      : ["Record it in BF16 to see how large the values really get."],
   };
 }
 
 function leadOf(assessment: Assessment): Lead {
   const { obstacle, storedAs, casts } = assessment;
   if (obstacle === "broken-run") return aboutABrokenRun(assessment);
+  if (assessment.recordings?.length && !obstacle) return aboutARun(assessment);
   if (storedAs.length > 0 && obstacle !== "non-finite") return aboutAQuantisedModel(assessment);
   return casts.length === 1 && obstacle !== "nothing-judged" ? aboutOneCast(assessment) : aboutTheChoice(assessment);
 }
 
 /** No verdict may seem to speak for what was not read. */
-function withUnread(lead: Lead, { sorted, skipped, isMostlyUnread, casts, storedAs }: Assessment): Lead {
+function withUnread(lead: Lead, { sorted, skipped, isMostlyUnread, casts, storedAs, runs }: Assessment): Lead {
   const unread = unreadAmong(skipped);
   if (unread.length === 0) return lead;
   const share = unreadShare(sorted, skipped);
@@ -187,21 +232,25 @@ function withUnread(lead: Lead, { sorted, skipped, isMostlyUnread, casts, stored
   const amount = share === 0 ? "some data, of unknown size, was" : `${least}${percent(share)} of the bytes were`;
   const isTheCause = isMostlyUnread && casts.length > 1 && storedAs.length === 0;
   const reasons = listed([...new Set(unread.map(({ reason }) => printable(clipped(reason))))], 2);
+  const lack = runs?.some(isIncomplete) ? "the recording is partial" : `${amount} not read`;
   return {
     tone: lead.tone === "good" ? "warning" : lead.tone,
-    headline: `${isTheCause ? "No format is recommended, since" : `${lead.headline} But`} ${amount} not read.`,
+    headline: `${isTheCause ? "No format is recommended, since" : `${lead.headline} But`} ${lack}.`,
     details: [`Not read: ${foldedList(unread, 2)} (${reasons}).`, ...lead.details],
   };
 }
 
 /** The findings that would only repeat the answer, or that cannot matter to it. */
-function needless({ storedAs, scores, outOfRange, masks, changedConstants }: Assessment): Set<string> {
+function needless(assessment: Assessment): Set<string> {
+  const { storedAs, scores, outOfRange, masks, changedConstants } = assessment;
   const codes: FindingCode[] = [];
   const named = new Set(outOfRange.tensors);
   if (storedAs.length > 0) codes.push("already-narrow");
   if (masks.every((mask) => named.has(mask))) codes.push("mask-value");
   if ([...changedConstants.keys()].every((tensor) => named.has(tensor))) codes.push("keep-constant-wide");
   if (scores.every(({ qualifies }) => qualifies)) codes.push("recorded-in-fp32");
+  const fault = leadingFault(assessment);
+  if (fault) codes.push(fault.harm === "lost" ? "lost-updates" : "optimizer-state-vanishes");
   return new Set([...codes, ...Object.keys(GAP_NAMES)]);
 }
 

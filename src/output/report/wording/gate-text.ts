@@ -3,10 +3,11 @@
 import { placeKey } from "../../../inputs/matching.js";
 import { castLabel } from "../../../numerics/casts.js";
 import type { Assessed } from "../../../report/assemble.js";
-import { unreadAmong } from "../../../report/coverage.js";
+import { isIncomplete, unreadAmong } from "../../../report/coverage.js";
+import { unjudgedOptimizers } from "../../../report/optimizer-step.js";
 import { censusOf } from "../../../report/recording/census.js";
 import type { Violation } from "../../../report/schema.js";
-import { foldedList } from "../../../report/wording.js";
+import { foldedList, onRank } from "../../../report/wording.js";
 import { sumOf } from "../../../support/collections.js";
 import { foldByName } from "../../../support/fold-names.js";
 import { clipped, counted, grouped, listed, printable } from "../../../support/text.js";
@@ -40,6 +41,8 @@ function coverage({ report, assessment }: Assessed): string {
     [census.saturates, "inside GELU, whose overflow is harmless"],
   ];
   const left = gaps.filter(([count]) => count > 0).map(([count, what]) => `the ${grouped(count)} ${what}`);
+  const unjudged = new Set(unjudgedOptimizers(report.runs ?? []).map(({ optimizer }) => printable(optimizer)));
+  if (unjudged.size > 0) left.push(`the step of ${listed([...unjudged])}`);
   return left.length > 0 ? `${covered}, and not ${left.join(", nor ")}.` : `${covered}.`;
 }
 
@@ -49,8 +52,8 @@ function timesOf(violations: Violation[]): number {
 }
 
 function violationText(violation: Violation, label: string): string {
-  const { cast, message, site } = violation;
-  const place = `${withStep(label, violation)}${site ? ` (${printable(site)})` : ""}`;
+  const { cast, message, rank, site } = violation;
+  const place = `${withStep(label, violation)}${onRank(rank)}${site ? ` (${printable(site)})` : ""}`;
   return `${place}${cast ? ` in ${castLabel(printable(cast))}:` : ""} ${printable(message)}`;
 }
 
@@ -78,10 +81,11 @@ export function gateTextOf(assessed: Assessed, most: number, longestName = Infin
     if (places.length > 0)
       notes.push(`${counted(places.length, "tensor")} ${change} since the baseline: ${foldedList(places)}.`);
   }
+  const pass = report.runs?.some(isIncomplete) ? "No violation, in a partial recording." : "Gate passed.";
   const failing = counted(new Set(violations.map(placeKey)).size, tensorNoun(report));
   return {
     passed,
-    headline: passed ? "Gate passed." : `Gate failed: ${counted(timesOf(violations), "violation")} in ${failing}.`,
+    headline: passed ? pass : `Gate failed: ${counted(timesOf(violations), "violation")} in ${failing}.`,
     lead: passed ? coverage(assessed) : remedy,
     violations: texts,
     rest: timesOf(violations) - sumOf(shown, ({ items }) => timesOf(items)),

@@ -5,6 +5,7 @@ import type { Verdict } from "../../../measure/stats.js";
 import { type Cast, castLabel, errorLimit } from "../../../numerics/casts.js";
 import { headroom } from "../../../numerics/rounder.js";
 import type { Assessment } from "../../../report/assessment.js";
+import { isRecordedInFp32 } from "../../../report/coverage.js";
 import { hasOverflowed } from "../../../report/noise.js";
 import { thinnedRuns } from "../../../report/recording/census.js";
 import type { Report, Tensor } from "../../../report/schema.js";
@@ -59,12 +60,13 @@ export function verdictOf(
   const noun = `${thinnedRuns(assessment).length > 0 ? "retained " : ""}${tensorNoun(assessment)}`;
   const among = several ? ` in ${grouped(alike.length)} of ${counted(all.length, noun)}` : "";
   const error = figure(worst?.casts[cast.id].error?.l2 ?? 0);
+  const unless = isRecordedInFp32(assessment) ? ", unless the code upcasts there" : "";
   const predicates: Record<Verdict, () => string> = {
     exact: () => `is exact, with no ${valueNoun(all)} changed`,
     fits: () => `fits, with an L2 error of ${several ? "at most " : ""}${error}`,
     degraded: () =>
       `is degraded${among}: L2 error ${error}${several ? ` in ${placeText(worst)}` : ""}, where ${figure(errorLimit(cast))} would fit`,
-    overflow: () => `overflows${among}: ${overflowClause(cast, alike, assessment)}`,
+    overflow: () => `overflows${among}${unless}: ${overflowClause(cast, alike, assessment)}`,
   };
   const subject = `${castLabel(cast.id)}${scale === 1 ? "" : ` at a scale of ${scaleText(scale)}`}`;
   return { verdict, statement: `${subject} ${predicates[verdict]()}` };

@@ -1,0 +1,83 @@
+/** What the optimizer's step loses where weights are 16-bit, from the figures that the recorder took of it. */
+
+import type { Cast } from "../numerics/casts.js";
+import { greatest, groupBy, sumOf } from "../support/collections.js";
+import { isSixteenBit } from "../tensor/dtypes.js";
+import type { Run, UpdateTotal } from "./recording/schema.js";
+
+/** Some update is always near zero. From this share on, training is changed by what it loses. */
+export const MOST_LOST_SHARE = 0.05;
+
+const MEASURED_TYPES: Record<string, "float16" | "bfloat16" | undefined> = { fp16: "float16", bf16: "bfloat16" };
+
+/** `lost` leaves weights unmoved, `nonFinite` turns them to Inf or NaN, and `vanished` has no second moment. */
+export type UpdateHarm = "lost" | "nonFinite" | "vanished";
+
+/** One harm to one optimizer's step, where it is worst. */
+export interface UpdateLoss {
+  readonly harm: UpdateHarm;
+  readonly cast: Cast;
+  readonly file: string;
+  readonly step: number;
+  /** Of the step by size or, for `nonFinite`, of the weights. */
+  readonly share: number;
+  /** The parameters of one kind that have most of the harm, with their optimizer's settings. */
+  readonly most: UpdateTotal;
+}
+
+export function isMeasuredCast({ name, scaling }: Cast): boolean {
+  return !scaling && name in MEASURED_TYPES;
+}
+
+/** Whether the run really had it, and not only would in another format. */
+export function isInOwnType({ cast, most }: UpdateLoss): boolean {
+  return MEASURED_TYPES[cast.name] === most.dtype;
+}
+
+/** FP32 weights, master weights among them, stay so whichever format the passes run in. */
+function hasNarrowWeights({ dtype }: { dtype: string }): boolean {
+  return isSixteenBit(dtype);
+}
+
+/** State that is kept wide beside 16-bit weights loses nothing. */
+function isNarrow(total: UpdateTotal, harm: UpdateHarm): boolean {
+  return hasNarrowWeights(total) && (harm === "lost" || isSixteenBit(total.stateDtype ?? total.dtype));
+}
+
+/** Each optimizer's worst step for each harm, among the parameters that `counts`. */
+export function updateLosses(run: Run, cast: Cast, counts = isNarrow): UpdateLoss[] {
+  const type = MEASURED_TYPES[cast.name];
+  if (!type || cast.scaling) return [];
+  const [{ file }] = run.ranks;
+  const losses: UpdateLoss[] = [];
+  for (const harm of ["nonFinite", "vanished", "lost"] as const) {
+    const harmOf = (total: UpdateTotal): number => total[type][harm];
+    for (const { step, totals } of run.updates) {
+      const counting = totals.filter((total) => counts(total, harm));
+      for (const own of groupBy(counting, ({ optimizer }) => optimizer).values()) {
+        const whole = sumOf(own, harm === "nonFinite" ? ({ count }) => count : ({ size }) => size);
+        const share = whole > 0 ? sumOf(own, harmOf) / whole : 0;
+        losses.push({ harm, cast, file, step, share, most: greatest(own, harmOf) });
+      }
+    }
+  }
+  const alike = groupBy(losses, ({ harm, most }) => `${harm}\0${most.optimizer}`);
+  return [...alike.values()].map((steps) => greatest(steps, ({ share }) => share));
+}
+
+/** The losses that spoil training. Where a step gives Inf, that its second moment vanished is only the cause. */
+export function faultsAmong(losses: readonly UpdateLoss[]): UpdateLoss[] {
+  const faults = losses.filter(({ harm, share }) => (harm === "nonFinite" ? share > 0 : share >= MOST_LOST_SHARE));
+  const breaks = ({ most }: UpdateLoss): boolean =>
+    faults.some((fault) => fault.harm === "nonFinite" && fault.most.optimizer === most.optimizer);
+  return faults.filter((fault) => fault.harm !== "vanished" || !breaks(fault));
+}
+
+export function updateFaultsOf(runs: readonly Run[], casts: readonly Cast[]): UpdateLoss[] {
+  return runs.flatMap((run) => casts.flatMap((cast) => faultsAmong(updateLosses(run, cast))));
+}
+
+/** The optimizers of 16-bit weights whose step could not be measured. */
+export function unjudgedOptimizers(runs: readonly Run[]): Run["unjudged"] {
+  return runs.flatMap(({ unjudged }) => unjudged.filter(hasNarrowWeights));
+}
