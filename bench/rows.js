@@ -47,7 +47,6 @@ function recording(ranks, steps, slower) {
   return {
     name: `a recording, ${ranks} ${ranks === 1 ? "rank" : "ranks"} x ${steps} steps`,
     files: [`${ranks}-ranks-${steps}-steps`],
-    words: (path) => [path, "--check"],
     beside: { name: "JSON.parse", time: parseSeconds },
     slower,
     mostMiB: 500,

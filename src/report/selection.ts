@@ -16,8 +16,8 @@ import type { Report, Tensor } from "./schema.js";
 export interface Facts extends Readonly<Job>, Readonly<Pick<Report, "skipped" | "recordings" | "runs">> {
   /** All the tensors in the report's order, which for a recording is that of execution. */
   readonly listed: readonly Tensor[];
-  /** The same in an order that is close to that of `sorted`, which saves most of the time to sort them. */
-  readonly nearlySorted?: readonly Tensor[];
+  /** A selection's, if that is known already. */
+  readonly sorted?: readonly Tensor[];
   readonly budget: number;
 }
 
@@ -134,7 +134,7 @@ function schemesOf(deciding: Tensor[]): string[] {
 }
 
 export function select(facts: Facts): Selection {
-  const sorted = (facts.nearlySorted ?? facts.listed).toSorted(inFixedOrder);
+  const sorted = facts.sorted ?? facts.listed.toSorted(inFixedOrder);
   const tensors: Tensor[] = [];
   const nonFinite: Tensor[] = [];
   const secondMoments: Tensor[] = [];

@@ -173,7 +173,7 @@ function leftOutNotes(assessment: Assessment): string[] {
 }
 
 export const RETAINED_NOTE =
-  "Every step was judged, but the tables hold each result only at its first, last and worst steps. --all retains the rest.";
+  "Every step was judged, but the tables hold each result only at its first, last and worst steps. A scan with --all retains the rest.";
 
 /** What a reader needs to know of the table of formats. */
 export function formatNotes(rows: FormatRow[], assessment: Assessment): string[] {

@@ -96,14 +96,20 @@ function log2ScaleOf({ window, hasGradients }: Scaled): number {
   return widthOf(window) < 0 ? window.log2Max : window.log2Recommended;
 }
 
+/** A step nearly always has the results of the one before it, and then they need not be sorted again. */
+function sortedAs({ listed, sorted }: Scaled, drafts: Draft[]): Draft[] | undefined {
+  const isAlike = ({ name, file }: Tensor, place: number): boolean =>
+    name === listed[place].name && file === listed[place].file;
+  if (listed.length !== drafts.length || !drafts.every(isAlike)) return undefined;
+  return (sorted as Draft[]).map(({ place }) => drafts[place]);
+}
+
 /** Fills in each draft's scale and casts. In a long run, what is only noise is told within each step. */
 export function estimateStep(drafts: Draft[], estimating: Estimating, isLong: boolean, before?: Scaled): Scaled {
   const { job, judging, hasScale, hasGradients } = estimating;
   const { casts, scale } = job;
-  // One step is much like the one before it.
-  const earlier = before?.sorted.length === drafts.length ? (before.sorted as Draft[]) : undefined;
-  const nearlySorted = earlier?.map(({ place }) => drafts[place]);
-  const scaled = assessLossScale({ listed: drafts, nearlySorted, skipped: [], casts, scale, budget: 1 }, judging.gate);
+  const sorted = before && sortedAs(before, drafts);
+  const scaled = assessLossScale({ listed: drafts, sorted, skipped: [], casts, scale, budget: 1 }, judging.gate);
   const chosen = hasScale ? undefined : 2 ** log2ScaleOf(scaled);
   for (const draft of drafts) {
     const takesScale = isGradient(draft) ? !draft.scaleUnknown : !hasGradients;

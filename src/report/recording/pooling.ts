@@ -52,6 +52,13 @@ function addFigures(tally: Tally, result: Result, scale: number): void {
   widenRange(tally, (result.minAbs ?? maxAbs) / scale, maxAbs / scale);
   addSquares(tally.energy, result.rms / scale, nonzero + zeros);
   const lowest = histogram[0] + ceilLog2(maxAbs / scale) - ceilLog2(maxAbs);
+  if (tally.octaves.length === 0 && histogram.at(-1) !== 0) {
+    // To take over the list, with a count of 0 where its key was, spares the collector a copy of each.
+    histogram[0] = 0;
+    tally.octaves = histogram;
+    tally.lowestOctave = lowest - 1;
+    return;
+  }
   for (let index = 1; index < histogram.length; index++)
     if (histogram[index] > 0) addToOctave(tally, lowest + index - 1, histogram[index]);
 }

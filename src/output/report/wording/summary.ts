@@ -43,8 +43,8 @@ export function titleOf({
   tensors,
   recordings = [],
 }: { tensors: readonly Place[] } & Pick<Report, "recordings">): string {
-  // A pooled result has only its first rank's file.
-  const files = [...new Set([...tensors, ...recordings].map(({ file }) => file))];
+  // A pooled result has only its worst rank's file.
+  const files = [...new Set([...recordings, ...tensors].map(({ file }) => file))];
   const names = [...new Set(files.map(baseName))];
   return printable(
     names.length <= 2 && (names.length === files.length || tensors[0].step !== undefined)
