@@ -1,5 +1,6 @@
 """Sees the calls of modules, and tells the outermost from those inside them."""
 
+import functools
 import threading
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from torch import nn
 from .dispatch import is_in_operator, set_tap, untapped
 from .patches import Function, Patch
 from .trace import Trace, is_in_backward
+from .wrappers import only_passes_on
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +24,14 @@ class Call:
     kwargs: dict[str, Any]
     is_recorded: bool
     """Whether the schedule includes the step."""
-    is_evaluation: bool
+    has_optimizer: bool
 
 
 class Listener(Protocol):
-    """Hears of every outermost call, on every step. The modules and operations that it runs are not recorded."""
+    """Hears of every outermost call, on every step, looking through wrappers such as DDP.
+
+    The modules and operations that it runs are not recorded.
+    """
 
     def before_call(self, call: Call) -> None: ...
 
@@ -39,6 +44,9 @@ class Host(Protocol):
 
     @property
     def is_recorded(self) -> bool: ...
+
+    @property
+    def has_optimizer(self) -> bool: ...
 
     def enclosing_trace(self) -> Trace | None:
         """The trace that this thread is inside."""
@@ -54,6 +62,7 @@ class Host(Protocol):
 
 class _Thread(threading.local):
     in_unrecorded_call = False
+    in_heard_call = False
 
 
 class Calls:
@@ -98,7 +107,11 @@ class Calls:
         return original(module, mode)
 
     def _call(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or self._thread.in_unrecorded_call or is_in_operator():
+        if torch.compiler.is_compiling() or is_in_operator():
+            return original(module, *args, **kwargs)
+        if self._listener is not None and not self._thread.in_heard_call:
+            original = functools.partial(self._tell, self._listener, original)
+        if self._thread.in_unrecorded_call:
             return original(module, *args, **kwargs)
         if torch._C._is_tracing():
             with untapped():
@@ -109,18 +122,25 @@ class Calls:
                 return original(module, *args, **kwargs)
         if is_in_backward() or _prepares_data(module):
             return self._run(None, original, module, args, kwargs)
+        return self._run(self._host.enter(module), original, module, args, kwargs)
 
-        trace = self._host.enter(module)
-        if self._listener is None:
-            return self._run(trace, original, module, args, kwargs)
-        is_evaluation = trace is not None and trace.is_evaluation
-        call = Call(self._host.step, module, args, kwargs, self._host.is_recorded, is_evaluation)
-        with untapped():
-            self._listener.before_call(call)
-        returned = self._run(trace, original, module, args, kwargs)
-        with untapped():
-            self._listener.after_call(call, returned)
-        return returned
+    def _tell(self, listener: Listener, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if only_passes_on(module):
+            return original(module, *args, **kwargs)
+        self._thread.in_heard_call = True
+        try:
+            if is_in_operator() or is_in_backward() or _prepares_data(module):
+                return original(module, *args, **kwargs)
+            host = self._host
+            call = Call(host.step, module, args, kwargs, host.is_recorded, host.has_optimizer)
+            with untapped():
+                listener.before_call(call)
+            returned = original(module, *args, **kwargs)
+            with untapped():
+                listener.after_call(call, returned)
+            return returned
+        finally:
+            self._thread.in_heard_call = False
 
     def _run(
         self, trace: Trace | None, original: Function, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -10,6 +10,7 @@ import torch
 
 from .dispatch import untapped
 from .patches import Function, Patch, after_import
+from .replay.modes import outside_replay_modes
 
 _EVAL_FRAME = "torch._dynamo.eval_frame"
 _OWN_COMPILERS = ("torch._higher_order_ops.", "torch.nn.attention.flex_attention")
@@ -59,7 +60,7 @@ class Eagerness:
         was_eager = self._wanted
         self.switch(False)
         try:
-            with untapped(), original():
+            with untapped(), outside_replay_modes(), original():
                 yield
         finally:
             self.switch(was_eager)

@@ -31,13 +31,22 @@ class Session:
     _current: ClassVar["Session | None"] = None
 
     def __init__(
-        self, schedule: Schedule, writer: Writer, *, stop: bool = False, listener: Listener | None = None
+        self,
+        schedule: Schedule,
+        writer: Writer,
+        *,
+        stop: bool = False,
+        stop_training: bool = False,
+        listener: Listener | None = None,
     ) -> None:
+        """`stop` ends the program after the schedule's last step, and `stop_training` does so if it trains."""
         self.step = 1
         self.trace: Trace | None = None
         self._schedule = schedule
         self._writer = writer
         self._stop = stop
+        self._stop_training = stop_training
+        self._has_listener = listener is not None
         self._names = Names()
         self._eagerness = Eagerness(self._ran_compiled_code)
         self._calls = Calls(self, listener)
@@ -66,6 +75,10 @@ class Session:
     @property
     def is_recorded(self) -> bool:
         return self.is_open and self._schedule.includes(self.step)
+
+    @property
+    def has_optimizer(self) -> bool:
+        return self._has_optimizer
 
     @property
     def has_traced(self) -> bool:
@@ -149,7 +162,8 @@ class Session:
         # Calls inside a compiled function can only be counted while it runs eagerly. Such steps also end inside it,
         # where that cannot be undone.
         may_miss_calls = self._model_is_in_compiled_function or not self._has_started
-        is_eager = is_traced or (self.is_open and not self._has_optimizer and may_miss_calls)
+        stays_eager = self._has_listener or (not self._has_optimizer and may_miss_calls)
+        is_eager = is_traced or (self.is_open and stays_eager)
         self._eagerness.switch(is_eager, listens=learns_modules and not self._has_started)
         self._calls.switch(is_open=self.is_open, sees_all=is_traced or counts_calls or learns_modules)
         self._stepping.switch(is_traced=is_traced)
@@ -260,7 +274,8 @@ class Session:
             for line in self._evaluation_lines(evaluation, self._fetch(evaluation.trace)):
                 self._writer.add(line)
         self.trace = None
-        stops = self._stop and self._schedule.ends_before(self.step + 1)
+        may_stop = self._stop or (self._stop_training and self._has_optimizer)
+        stops = may_stop and self._schedule.ends_before(self.step + 1)
         self._last_was_skipped = True
         if trace is not None and (fetched := self._fetch(trace)):
             line = trace.step_line(self.step, fetched[0], skipped=skipped)

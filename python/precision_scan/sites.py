@@ -30,7 +30,7 @@ def current_site(*, past_housekeeping: bool = False) -> str | None:
     is_direct = not past_housekeeping
     while frame is not None:
         path = frame.f_code.co_filename
-        file = _shown(path)
+        file = shown_path(path)
         if file is None:
             is_direct = is_direct and path not in _STARTERS
         elif file is not HOUSEKEEPING:
@@ -42,7 +42,7 @@ def current_site(*, past_housekeeping: bool = False) -> str | None:
 
 
 @functools.cache
-def _shown(path: str) -> str | None:
+def shown_path(path: str) -> str | None:
     """A short path that says nothing of the machine, or None for a file to look past."""
     if path.startswith(_HOUSEKEEPERS) or _DEEPSPEED_HOUSEKEEPING.search(path):
         return HOUSEKEEPING

@@ -44,7 +44,18 @@ def _start(settings: dict[str, Any]) -> None:
     ranges = None if steps is None else tuple((first, last) for first, last in steps)
     command = Command(settings["run"], Path(settings["scratch"])) if "scratch" in settings else None
     writer = Writer(settings["folder"], replace=command is not None, command=command)
-    session = Session(Schedule(ranges, settings.get("every")), writer, stop=settings.get("stop", False))
+    trial = None
+    if "trial" in settings:
+        from .replay.trial import Trial
+
+        trial = Trial(settings["trial"], writer.add, None if command is None else command.scratch)
+    session = Session(
+        Schedule(ranges, settings.get("every")),
+        writer,
+        stop=settings.get("stop", False),
+        stop_training=trial is not None and settings["trial"]["stopTraining"],
+        listener=trial,
+    )
     session.open(find_optimizers=False)
 
     def finish() -> None:

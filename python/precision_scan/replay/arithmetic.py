@@ -1,0 +1,150 @@
+"""Makes each operator compute what a CUDA GPU would, and draw what the reference drew."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..operations import tensors_in
+from ..tensors import storage_of
+from .device_asserts import check_operands
+from .modes import Args, Kwargs, Mode, factors_of, is_attention, is_product, map_tensors, written_by
+from .recipes import NARROW, Recipe
+from .rounding import to_e4m3, to_tf32
+from .switches import allow_tf32, has_tf32_cores, uses_tf32
+
+# CUDA has no 16-bit kernels for these either, so the error that a CPU raises is the answer.
+_NEVER_NARROW = ("linalg_", "_linalg_", "_fft_", "cholesky", "triangular_solve", "geqrf", "lu_", "_cdist", "_ctc_loss")
+_SCATTERS = ("index_copy_", "index_put_")
+LINEAR_PRODUCTS = ("mm", "addmm")
+_WHOLE = 1 << 22
+_PIECE = 1 << 20
+
+
+class Arithmetic(Mode):
+    def __init__(self, recipe: Recipe, device: torch.device, inputs: set[int | None]) -> None:
+        """`inputs` are the storages of the call's arguments."""
+        super().__init__()
+        self._recipe = recipe
+        self._inputs = inputs
+        self._is_cpu = device.type == "cpu"
+        self._rounds_tf32 = recipe.style == "tf32" and not has_tf32_cores(device)
+        self._is_cuda = device.type == "cuda"
+        self.has_drawn = False
+
+    def apply(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
+        if self._is_cuda:
+            check_operands(name, args)
+        if is_product(name):
+            return self._product(func, name, args, kwargs)
+        if name in _SCATTERS and self._recipe.style == "autocast" and self._is_wide_input(args[0]):
+            # A static cache that had been filled in this recipe would have the type of what is written to it.
+            args = map_tensors(_widen, args)
+        if _draws(func):
+            # From one random state, the draws are equal if their type is.
+            self.has_drawn = True
+            return _in_fp32(func, args, kwargs)
+        try:
+            return func(*args, **kwargs)
+        except RuntimeError as error:
+            if not self._is_cpu or "not implemented for" not in str(error) or name.startswith(_NEVER_NARROW):
+                raise
+        return _in_fp32(func, args, kwargs)
+
+    def _is_wide_input(self, tensor: Tensor) -> bool:
+        return tensor.dtype is torch.float32 and storage_of(tensor) in self._inputs
+
+    def _product(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
+        if is_attention(name):
+            args, kwargs = _without_dropout(func, args, kwargs)
+        if self._is_cuda and self._recipe.style != "tf32":
+            # The call's own code may have turned it on.
+            allow_tf32(False)
+        dtype = args[0].dtype
+        is_narrow = dtype in NARROW and _is_of_one_type(name, args)
+        if is_narrow and self._recipe.has_fp8_products and name in LINEAR_PRODUCTS:
+            return func(*with_fp8_factors(name, map_tensors(_widen, args)), **kwargs).to(dtype)
+        # A GPU sums 16-bit products in FP32 and rounds once. Many CPUs do otherwise, and a hundred times slower.
+        if is_narrow and self._is_cpu:
+            return _by_columns(name, args, lambda piece: _in_fp32(func, piece, kwargs))
+        if self._rounds_tf32 and uses_tf32(name):
+            return _by_columns(name, args, lambda piece: func(*with_tf32_factors(name, piece), **kwargs))
+        return func(*args, **kwargs)
+
+
+def _by_columns(name: str, args: Args, multiply: Callable[[Args], Any]) -> Any:
+    """A large weight goes a piece at a time, so that its rounded copy stays in the cache."""
+    if name not in LINEAR_PRODUCTS or args[-1].numel() <= _WHOLE or args[-1].stride(0) != 1:
+        return multiply(args)
+    *bias, left, right = args
+    columns = max(_PIECE // len(right), 256)
+    results = []
+    for start in range(0, right.size(1), columns):
+        added = [each.expand(len(left), right.size(1))[:, start : start + columns] for each in bias]
+        results.append(multiply((*added, left, right[:, start : start + columns])))
+    return torch.cat(results, 1)
+
+
+def tf32_factors(name: str, args: Args) -> tuple[int, ...]:
+    """The arguments that TF32 rounds. CUDA ignores the switch in fused attention, and in filters of one channel."""
+    if is_attention(name):
+        # In FP32 that kernel cannot share keys among heads.
+        shares_keys = "backward" not in name and args[0].size(1) != args[1].size(1)
+        return (0, 1, 2) if shares_keys else ()
+    has_one_channel = name == "convolution" and args[1].size(1) == 1 and not args[6]
+    return () if has_one_channel else factors_of(name)
+
+
+def with_tf32_factors(name: str, args: Args) -> Args:
+    factors = tf32_factors(name, args)
+    return tuple(to_tf32(arg) if at in factors else arg for at, arg in enumerate(args))
+
+
+def with_fp8_factors(name: str, args: Args) -> Args:
+    left, right = factors_of(name)
+    return (*args[:left], to_e4m3(args[left], 1), to_e4m3(args[right], 0), *args[right + 1 :])
+
+
+def _is_of_one_type(name: str, args: Args) -> bool:
+    """Mixed operands must raise, as they would on a GPU."""
+    operands = args[:3] if is_attention(name) else args
+    return len({tensor.dtype for tensor in tensors_in(operands)}) == 1
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in NARROW else tensor
+
+
+def _in_fp32(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Computes a 16-bit operator in FP32, and rounds its results."""
+    asked = kwargs.get("dtype")
+    dtype = asked or next((tensor.dtype for tensor in tensors_in(args) if tensor.dtype in NARROW), None)
+    if dtype not in NARROW:
+        return func(*args, **kwargs)
+    wide_args = map_tensors(_widen, args)
+    wide_kwargs = {**map_tensors(_widen, kwargs), **({"dtype": torch.float32} if asked else {})}
+    results = func(*wide_args, **wide_kwargs)
+    for at, key in written_by(func):
+        return (args[at] if at < len(args) else kwargs[key]).copy_(results)
+
+    def narrow(tensor: Tensor) -> Tensor:
+        return tensor.to(dtype) if tensor.dtype is torch.float32 else tensor
+
+    if func is torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default:
+        output, log_sum_exp = results
+        return narrow(output), log_sum_exp
+    return map_tensors(narrow, results)
+
+
+@functools.cache
+def _draws(func: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in func.tags and "rnn" not in func._schema.name
+
+
+def _without_dropout(func: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """Each of attention's kernels drops by a pattern of its own, and the type chooses the kernel."""
+    names = [argument.name for argument in func._schema.arguments]
+    args = tuple(0.0 if name == "dropout_p" else arg for name, arg in zip(names, args, strict=False))
+    return args, {name: 0.0 if name == "dropout_p" else arg for name, arg in kwargs.items()}

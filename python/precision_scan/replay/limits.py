@@ -1,0 +1,75 @@
+"""The command's limits, as far as they steer the search for sources and for a fix."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from .error import Kind, Measured
+
+
+@dataclass(frozen=True, slots=True)
+class Avoidable:
+    error: float
+    weight_share: float
+    gain: float
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    error: float
+    discrete: float
+    blame: float
+    avoidable: Avoidable | None
+
+    @classmethod
+    def from_json(cls, limits: dict[str, Any]) -> "Limits":
+        given = limits["avoidable"]
+        avoidable = given and Avoidable(given["error"], given["weightShare"], given["gain"])
+        return cls(limits["error"], limits["discrete"], limits["blame"], avoidable)
+
+    def are_met_by(self, measured: Measured) -> bool:
+        return not measured.broke and not self._over_the_limit(measured)
+
+    def in_doubt(self, measured: Measured) -> set[str]:
+        """The outputs whose verdict a fix could change."""
+        return self._over_the_limit(measured) | self._maybe_avoidable(measured)
+
+    def to_blame(self, measured: Measured) -> set[str]:
+        return {name for name, output in measured.outputs.items() if output.error > self.blame}
+
+    def is_useful(self, before: Measured, after: Measured, weight_share: float) -> bool:
+        if not self.are_met_by(after):
+            return False
+        if not self.are_met_by(before):
+            return True
+        if self.avoidable is None or weight_share >= self.avoidable.weight_share:
+            return False
+        gain = self.avoidable.gain
+        names = self._maybe_avoidable(before)
+        return any(after.outputs[name].error * gain <= before.outputs[name].error for name in names)
+
+    def _over_the_limit(self, measured: Measured) -> set[str]:
+        outputs = measured.outputs.items()
+        return {
+            name for name, each in outputs if each.error > (self.discrete if is_discrete(each.kind) else self.error)
+        }
+
+    def _maybe_avoidable(self, measured: Measured) -> set[str]:
+        if self.avoidable is None:
+            return set()
+        outputs = measured.outputs.items()
+        return {name for name, each in outputs if each.kind != "logits" and each.error > self.avoidable.error}
+
+
+def is_discrete(kind: Kind) -> bool:
+    return kind in ("integer", "shape")
+
+
+def error_in(measured: Measured, names: Collection[str]) -> float:
+    return math.inf if measured.broke else max((measured.outputs[name].error for name in names), default=0.0)
+
+
+def steadiest(measured: Measured, names: Collection[str]) -> list[str]:
+    """A search follows floats where it can, since any change at all may flip a near tie."""
+    return [name for name in names if not is_discrete(measured.outputs[name].kind)] or list(names)

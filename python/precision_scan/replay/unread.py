@@ -1,0 +1,53 @@
+"""Why a call cannot be replayed."""
+
+import traceback
+from typing import Literal
+
+import torch
+
+from .sites import site_of
+
+Code = Literal[
+    "uncopyable",
+    "offloaded",
+    "sharded",
+    "collective",
+    "reference-raised",
+    "narrow-reference",
+    "not-repeatable",
+    "no-output",
+    "out-of-memory",
+    "failed",
+]
+
+_LONGEST_MESSAGE = 300
+
+
+class UnreadError(Exception):
+    def __init__(self, code: Code, detail: str | None = None, site: str | None = None) -> None:
+        super().__init__(code, detail)
+        self.code = code
+        self.detail = detail
+        self.site = site
+
+
+def as_unread(error: BaseException, code: Code) -> UnreadError:
+    if isinstance(error, UnreadError):
+        return error
+    if is_out_of_memory(error):
+        return UnreadError("out-of-memory")
+    return UnreadError(code, message_of(error), raised_at(error))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+
+
+def message_of(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"[:_LONGEST_MESSAGE]
+
+
+def raised_at(error: BaseException) -> str | None:
+    return site_of(reversed(list(traceback.walk_tb(error.__traceback__))))
