@@ -18,7 +18,7 @@ import { counted, listed, printable, quoted } from "../support/text.js";
 import { isInteger } from "../tensor/dtypes.js";
 import type { ArrayInput } from "./array-input.js";
 import { expandPaths, type InputFile, type Pick } from "./files/paths.js";
-import { surroundingsOf } from "./files/siblings.js";
+import { siblingsOf } from "./files/siblings.js";
 import { valuesOfArray } from "./in-memory.js";
 import { interpret } from "./interpret.js";
 import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
@@ -150,7 +150,7 @@ export class Inputs {
       warn,
       join,
       held,
-      ...surroundingsOf(file, held, this.options.outputs),
+      ...siblingsOf(file, held, this.options.outputs),
       advance: (source, bytes) => this.advance(source, bytes),
     };
   }

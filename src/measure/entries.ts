@@ -23,21 +23,14 @@ export interface Labels {
   scale?: number;
 }
 
-export interface Measurements<Own> {
-  tensors: (Measured & Own)[];
-  skipped: Skipped[];
-}
-
-type Entries = AsyncIterable<FileEntry> | Iterable<FileEntry>;
-
-/** Measures each tensor once for each entry that `labelsOf` gives it. */
-export async function measureLabelled<Own extends Labels>(
+/** Measures each tensor once for each set of labels that `labelsOf` gives it. */
+export async function measureEntries<Own extends Labels = Labels>(
   inputs: Inputs,
   job: Job,
   threadCount: number | undefined,
-  entries: Entries,
-  labelsOf: (tensor: FileEntry) => Own[],
-): Promise<Measurements<Own>> {
+  entries: AsyncIterable<FileEntry> | Iterable<FileEntry>,
+  labelsOf: (tensor: FileEntry) => Own[] = () => [{} as Own],
+): Promise<{ tensors: (Measured & Own)[]; skipped: Skipped[] }> {
   const tensors: (Measured & Own)[] = [];
   const skipped: Skipped[] = [];
   const pending = new Set<Promise<void>>();
@@ -99,13 +92,4 @@ export async function measureLabelled<Own extends Labels>(
   });
   if (!inputs.hasRecordings && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
   return { tensors, skipped };
-}
-
-export async function measureEntries(
-  inputs: Inputs,
-  job: Job,
-  threadCount: number | undefined,
-  entries: Entries,
-): Promise<Measurements<Labels>> {
-  return measureLabelled(inputs, job, threadCount, entries, () => [{}]);
 }

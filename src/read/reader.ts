@@ -35,7 +35,7 @@ export interface RawLayout {
 
 export type Scalar = number | string | boolean;
 
-export interface Surroundings {
+export interface Siblings {
   /** The file's own name, without its folder. */
   fileName: string;
   /** A file in this one's folder or below it, if it is there. A path that leads out is refused. */
@@ -52,7 +52,7 @@ export interface Listing<Tensor extends Listed> {
 /** What stands for each tensor that is not a plain one. That is nothing for a part that is read with its weight. */
 export type Joined = Map<Listed, Entry[]>;
 
-export interface ReadContext extends Surroundings, RawLayout, ZipContext {
+export interface ReadContext extends Siblings, RawLayout, ZipContext {
   /** Codes and scales are wanted as tensors of their own. */
   asStored?: boolean;
   /** Puts the codes of quantised weights together with their scales. */
@@ -86,7 +86,7 @@ export interface Parts {
 export interface Reader {
   read(source: Source, context: ReadContext): Entries;
   /** For a kind whose container can be several files. Gives nothing when this file is all of it. */
-  partsOf?(source: Source, surroundings: Surroundings): Parts | undefined;
+  partsOf?(source: Source, siblings: Siblings): Parts | undefined;
 }
 
 export function dotted(prefix: string, key: string | number): string {

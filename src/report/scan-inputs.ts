@@ -1,7 +1,7 @@
 /** From inputs to their report: each tensor is measured, and then all are judged together. */
 import type { Filter } from "../inputs/filter.js";
 import { type FileEntry, type Inputs, isRecording, type RecordingEntry } from "../inputs/inputs.js";
-import { measureLabelled } from "../measure/entries.js";
+import { measureEntries } from "../measure/entries.js";
 import type { Job } from "../measure/tally.js";
 import { Held } from "../read/held.js";
 import type { Warning } from "../support/errors.js";
@@ -37,7 +37,7 @@ async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Eviden
   const byRole = new ScaleByRole(job.scale, judging.roles);
   const recordings: RecordingEntry[] = [];
   const entries = withoutRecordings(found, recordings, held);
-  const measured = await measureLabelled(found, job, threads, entries, (tensor) => byRole.labelsOf(tensor));
+  const measured = await measureEntries(found, job, threads, entries, (tensor) => byRole.labelsOf(tensor));
   const recorded = found.hasRecordings
     ? await (await import("./recording/runs.js")).readRuns(recordings, found, scan)
     : { tensors: [], skipped: [], warnings: [] };

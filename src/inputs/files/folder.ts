@@ -9,7 +9,7 @@ import { skip } from "../../read/skips.js";
 import { byCodePoint } from "../../support/text.js";
 import { checkShards, metadataOf } from "./shard-index.js";
 import { type Found, isBinaryTensorName, isDistributedMetadata, otherFile, sortFile } from "./sort.js";
-import { type Entry, walkFolder } from "./walk.js";
+import { type FolderEntry, walkFolder } from "./walk.js";
 
 function checkIndexes(files: Found[]): void {
   const binaries = files.filter(({ skip, form }) => !skip && form !== "json").map(({ path }) => path);
@@ -24,7 +24,7 @@ function checkIndexes(files: Found[]): void {
 }
 
 /** Tells whether a path is one of the Hub's copies of a safetensors model among the entries. */
-function copyTest(entries: Entry[]): (path: string) => boolean {
+function copyTest(entries: FolderEntry[]): (path: string) => boolean {
   const models = entries.filter(({ path, skip }) => !skip && isHubModel(basename(path)));
   const homes = new Set(models.map(({ path }) => posix.dirname(path)));
   return (path) =>

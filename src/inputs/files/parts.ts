@@ -8,7 +8,7 @@ import { extensionOf, identify, isReadable } from "../../read/identify.js";
 import { headOf } from "../../read/magic.js";
 import type { Parts } from "../../read/reader.js";
 import { InputError } from "../../support/errors.js";
-import { siblingPath, surroundingsOf } from "./siblings.js";
+import { siblingPath, siblingsOf } from "./siblings.js";
 import type { Found } from "./sort.js";
 
 export interface Whole extends Found {
@@ -22,7 +22,7 @@ async function partsOf(path: string): Promise<Parts | undefined> {
   const held = new Held();
   try {
     const kind = identify(headOf(held.adopt(source)), extensionOf(path));
-    return isReadable(kind) ? (await kind.load()).partsOf?.(source, surroundingsOf(path, held)) : undefined;
+    return isReadable(kind) ? (await kind.load()).partsOf?.(source, siblingsOf(path, held)) : undefined;
   } finally {
     held.letGo();
   }

@@ -5,7 +5,7 @@ import { basename, dirname, join, posix, win32 } from "node:path";
 import { openRegular, protectInput, STDIN } from "../../bytes/files.js";
 import type { Source } from "../../bytes/source.js";
 import type { Held } from "../../read/held.js";
-import type { Surroundings } from "../../read/reader.js";
+import type { Siblings } from "../../read/reader.js";
 import { InputError } from "../../support/errors.js";
 import { printable, quoted } from "../../support/text.js";
 
@@ -31,7 +31,7 @@ export function openSibling(path: string, relativePath: string, outputs?: readon
 }
 
 /** Each sibling is opened once, and is kept in `held`. */
-export function surroundingsOf(path: string, held: Held, outputs?: readonly string[]): Surroundings {
+export function siblingsOf(path: string, held: Held, outputs?: readonly string[]): Siblings {
   const opened = new Map<string, Source>();
   return {
     fileName: basename(path),

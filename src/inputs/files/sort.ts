@@ -13,9 +13,9 @@ import { type Foreign, ORBAX, TENSOR_EXTENSIONS } from "../../read/signatures.js
 import { skip, unread } from "../../read/skips.js";
 import { CONFIG_NAME } from "../../support/package.js";
 import { shardsOf } from "./shard-index.js";
-import type { Entry } from "./walk.js";
+import type { FolderEntry } from "./walk.js";
 
-export interface Found extends Entry {
+export interface Found extends FolderEntry {
   /** For an unread file, what the filters call it: its path from the folder that was given. */
   name?: string;
   /** The shard index that named it. */

@@ -7,7 +7,7 @@ import { type Skip, skip } from "../../read/skips.js";
 import { attempt, errorCode, InputError, systemError } from "../../support/errors.js";
 import { byCodePoint, printable } from "../../support/text.js";
 
-export interface Entry {
+export interface FolderEntry {
   path: string;
   /** Why it is passed over. */
   skip?: Skip;
@@ -54,8 +54,8 @@ function isReadable(path: string): boolean {
   }
 }
 
-export function walkFolder(top: string, isTensorName: (path: string) => boolean): Entry[] {
-  const entries: Entry[] = [];
+export function walkFolder(top: string, isTensorName: (path: string) => boolean): FolderEntry[] {
+  const entries: FolderEntry[] = [];
   const visited = new Set<string>();
   const passOver = (path: string, reason: string): void =>
     void entries.push({ path, skip: skip("other-file", reason) });

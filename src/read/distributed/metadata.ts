@@ -7,7 +7,7 @@ import { counted, quoted } from "../../support/text.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
 import { unpickle } from "../pickle/machine.js";
 import { Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "../pickle/objects.js";
-import type { Parts, Surroundings } from "../reader.js";
+import type { Parts, Siblings } from "../reader.js";
 import { METADATA_NAMES, RANK_METADATA } from "./file-names.js";
 
 /** Where one `torch.save` of a chunk or of a Python object lies. */
@@ -155,7 +155,7 @@ class Gathering {
   }
 }
 
-export function readMetadata(source: Source, { fileName, openSibling }: Surroundings): Metadata {
+export function readMetadata(source: Source, { fileName, openSibling }: Siblings): Metadata {
   const gathering = new Gathering();
   gathering.add(source);
   const rankFiles: string[] = [];
@@ -174,8 +174,8 @@ export function isLaterRank(fileName: string): boolean {
   return RANK_METADATA.test(fileName) && !METADATA_NAMES.includes(fileName);
 }
 
-export function partsOf(source: Source, surroundings: Surroundings): Parts | undefined {
-  if (isLaterRank(surroundings.fileName)) return undefined;
-  const { places, rankFiles } = readMetadata(source, surroundings);
+export function partsOf(source: Source, siblings: Siblings): Parts | undefined {
+  if (isLaterRank(siblings.fileName)) return undefined;
+  const { places, rankFiles } = readMetadata(source, siblings);
   return { others: [...new Set(places.map(({ shard }) => shard)), ...rankFiles] };
 }

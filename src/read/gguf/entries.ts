@@ -7,7 +7,7 @@ import { InputError } from "../../support/errors.js";
 import { counted, grouped, quoted } from "../../support/text.js";
 import { FLOAT32 } from "../../tensor/dtypes.js";
 import { trailingBytes } from "../other-data.js";
-import type { Entry, Parts, ReadContext, Surroundings } from "../reader.js";
+import type { Entry, Parts, ReadContext, Siblings } from "../reader.js";
 import { unread } from "../skips.js";
 import { type Header, readHeader } from "./header.js";
 import { TENSOR_TYPES } from "./types.js";
@@ -62,7 +62,7 @@ function splitEntries(source: Source, names: string[], context: ReadContext): En
   return headers.flatMap((header, index) => entriesOf(header, names[index], context));
 }
 
-export function partsOf(_: Source, { fileName }: Surroundings): Parts | undefined {
+export function partsOf(_: Source, { fileName }: Siblings): Parts | undefined {
   const names = ggufPartNames(fileName);
   return names && { lead: names[0], others: names.slice(1) };
 }

@@ -64,7 +64,7 @@ function isPlain(value: Pickled): boolean {
   return typeof value !== "object" || value === null || value instanceof Float;
 }
 
-interface Surroundings {
+interface Origin {
   label: string;
   context: ReadContext;
   isCheckpoint: boolean;
@@ -81,9 +81,9 @@ class Search {
   private readonly label: string;
   private readonly note: ReadContext["note"];
 
-  constructor(private readonly surroundings: Surroundings) {
-    this.label = surroundings.label;
-    this.note = surroundings.context.note;
+  constructor(private readonly origin: Origin) {
+    this.label = origin.label;
+    this.note = origin.context.note;
     this.numberLists = new NumberLists(this.label);
   }
 
@@ -150,7 +150,7 @@ class Search {
     const integers = sumOf(items, (item) => Number(typeof item === "number"));
     const isMany = floats + integers > SHORT_TUPLE || (isList && floats > 1);
     const isData = isMany && !isOptimizerSetting(name);
-    const { isCheckpoint, context } = this.surroundings;
+    const { isCheckpoint, context } = this.origin;
     if (isData) this.passOver(name, skipOfNumbers(items, floats, name, isCheckpoint, context.fileName));
     items.forEach((item, index) => {
       if ((this.note && !isData) || !isPlain(item)) this.visit(item, dotted(name, index), depth);
@@ -200,7 +200,7 @@ class Search {
   private visitDistributed({ attributes, shape }: Wrapper, name: string, depth: number): void {
     const local = attributes.get("_local_tensor");
     if (!sameShape(outlineOf(local)?.shape ?? shape, shape)) {
-      this.surroundings.context.warn(
+      this.origin.context.warn(
         "one-shard",
         "its DTensors hold only one rank's shards. Scan the files of the other ranks too.",
       );
@@ -217,7 +217,7 @@ class Search {
   }
 
   private visitList(object: PyObject, shape: number[], name: string): void {
-    if (this.surroundings.isCheckpoint && !isTensorLike(name, shape))
+    if (this.origin.isCheckpoint && !isTensorLike(name, shape))
       this.passOver(name, skip("bookkeeping", "Python list"));
     else this.found({ name, kind: "list", object, shape });
   }
@@ -244,7 +244,7 @@ class Search {
       this.found({ name, kind: "tensor", object });
     } else if (array) this.visitArray(array, name, depth);
     else if (wrapper && lastPart(wrapper.type) === "DTensor") this.visitDistributed(wrapper, name, depth);
-    else if (wrapper && holdsCodes(wrapper) && !this.surroundings.context.asStored)
+    else if (wrapper && holdsCodes(wrapper) && !this.origin.context.asStored)
       this.visitCodes(object, wrapper, name);
     else if (type === "_codecs.encode" && typeof args[0] === "string")
       this.visitBytes(memorySource(this.label, Buffer.from(args[0], "latin1")), name);
@@ -257,9 +257,9 @@ class Search {
 export function findLeaves(
   root: Pickled,
   name: string,
-  surroundings: Surroundings,
+  origin: Origin,
 ): { leaves: Leaf[]; storages: Set<string> } {
-  const search = new Search(surroundings);
+  const search = new Search(origin);
   search.visit(root, name, 0);
   return { leaves: search.leaves, storages: search.payloads.storages };
 }

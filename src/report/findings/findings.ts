@@ -1,6 +1,6 @@
 /**
  * What a user should know besides the choice. To add a finding, add one entry to the table of its severity: its code,
- * and a function that words it as fact, consequence and suggestion. docs/ lists the codes.
+ * and a function that words it as fact, consequence and suggestion. docs/advice.md lists the codes.
  */
 
 import type { Assessment } from "../assessment.js";
