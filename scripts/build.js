@@ -8,9 +8,22 @@ import { fileURLToPath } from "node:url";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const require = createRequire(import.meta.url);
-const BUILT_WITH = ["package.json", "package-lock.json", "tsconfig.json", "scripts/build.js", "scripts/bundle.js"];
+const BUILT_WITH = [
+  "package.json",
+  "package-lock.json",
+  "tsconfig.json",
+  "scripts/build.js",
+  "scripts/bundle.js",
+  "scripts/both-widths.js",
+];
 const KERNELS = [
-  { folder: "src/measure/simd/assembly", output: "kernel.wasm", pages: 287, fixed: true },
+  {
+    folder: "src/measure/simd/assembly",
+    output: "kernel.wasm",
+    pages: 287,
+    fixed: true,
+    transform: "./scripts/both-widths.js",
+  },
   { folder: "src/measure/paired/assembly", output: "pairs.wasm", pages: 110, fixed: true },
   { folder: "src/tensor/assembly", output: "blocks.wasm", pages: 2, fixed: true },
   { folder: "src/commands/matmul/assembly", output: "tensor-core.wasm", pages: 1 },
@@ -45,11 +58,12 @@ async function run(script, args) {
   if (status !== 0) process.exit(1);
 }
 
-function assemble({ folder, output, pages, fixed }) {
+function assemble({ folder, output, pages, fixed, transform }) {
   // Warning 112 is about vectors in exports, and only inner functions pass them.
   const options = ["--enable", "simd", "-O3", "--noAssert", "--runtime", "stub", "--disableWarning", "112"];
   // Under `ulimit -v`, each thread would otherwise reserve the 4 GiB to which a memory may grow.
   if (fixed) options.push("--maximumMemory", String(pages));
+  if (transform) options.push("--transform", transform);
   const words = [`${folder}/index.ts`, "--outFile", `dist/${output}`, "--initialMemory", String(pages), ...options];
   return run(join(folderOf("assemblyscript"), "bin/asc.js"), words);
 }

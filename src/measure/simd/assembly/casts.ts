@@ -101,8 +101,10 @@ export function castAny<F>(
   largest: f64,
   towardZero: bool,
   ftz: bool,
-  scaled: bool,
+  hasScales: bool,
 ): void {
+  // Scales are float64, so the loop for float32 is compiled without them.
+  const scaled = sizeof<F>() === 8 && hasScales;
   const exponent = exponentBits<F>();
   const lowestOctave = pinned(splat<F>(minNormal));
   const raise = raising<F>(fractionBits);
