@@ -27,7 +27,7 @@ function syntaxError(text: string, label: string, { error, offset, length }: Par
   return new InputError(`${label} is not valid JSON at ${place}: ${fault}, at ${quoted(found)}.${hint}`);
 }
 
-export function parseDocument(text: string, label: string): unknown {
+function parseLeniently(text: string, label: string): unknown {
   if (text.trim() === "") throw new InputError(`${label} is empty.`);
   if (text.slice(0, 2).includes("\0"))
     throw new InputError(`${label} is not valid JSON: it has a zero byte at its start.\n${ENCODING_HINT}`);
@@ -51,12 +51,13 @@ export function parsePythonJson(text: string, label: string): unknown {
   try {
     return JSON.parse(plain);
   } catch {
-    return parseDocument(plain, label);
+    return parseLeniently(plain, label);
   }
 }
 
-/** Where the later of two would win in silence. */
-export function refuseRepeatedKeys(text: string, label: string): void {
+/** A repeated key is refused, since the later would win in silence. */
+export function parseDocument(text: string, label: string): unknown {
+  const document = parseLeniently(text, label);
   const open: Set<string>[] = [];
   const onObjectProperty = (key: string, offset: number): void => {
     const keys = open[open.length - 1];
@@ -68,4 +69,5 @@ export function refuseRepeatedKeys(text: string, label: string): void {
     { onObjectBegin: () => void open.push(new Set()), onObjectEnd: () => open.pop(), onObjectProperty },
     OPTIONS,
   );
+  return document;
 }

@@ -13,9 +13,8 @@ export function isTensor(entry: FileEntry): entry is HeldTensor {
 }
 
 /** Keeps the files of everything that it has read open. */
-export class Holder {
+export class Holder extends Held {
   readonly inputs: Inputs[] = [];
-  private readonly held = new Held();
 
   get warnings(): Inputs["warnings"] {
     return this.inputs.flatMap((inputs) => inputs.warnings);
@@ -29,7 +28,7 @@ export class Holder {
         throw new InputError(
           `${printable(entry.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
         );
-      entries.push(this.held.keep(entry));
+      entries.push(this.keep(entry));
     }
     return entries;
   }
@@ -51,19 +50,11 @@ export class Holder {
       throw new InputError(`${printable(path)} is complex, and ${purpose} must be real.`);
     return tensor;
   }
-
-  close(): void {
-    this.held.letGo();
-  }
 }
 
-export async function holding<T>(use: (holder: Holder) => Promise<T>): Promise<T> {
+export function holding<T>(use: (holder: Holder) => Promise<T>): Promise<T> {
   const holder = new Holder();
-  try {
-    return await use(holder);
-  } finally {
-    holder.close();
-  }
+  return use(holder).finally(() => holder.letGo());
 }
 
 /** A tensor as a result describes it. */

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { z } from "zod";
-import { parseDocument, refuseRepeatedKeys } from "../bytes/json-document.js";
+import { parseDocument } from "../bytes/json-document.js";
 import { decodeText } from "../bytes/text.js";
 import { parseCasts, ROUNDINGS } from "../numerics/casts.js";
 import { attempt, InputError, messageOf } from "../support/errors.js";
@@ -98,9 +98,7 @@ function explain(issue: z.core.$ZodIssue): string {
 export function loadConfig(path: string): Config {
   const label = printable(path);
   const bytes = attempt(`read the config ${label}`, () => readFileSync(path));
-  const text = decodeText(bytes);
-  const data = parseDocument(text, label);
-  refuseRepeatedKeys(text, label);
+  const data = parseDocument(decodeText(bytes), label);
   const { data: config, error } = configSchema.safeParse(data);
   if (!config) throw new InputError(`${label}: ${explain(error.issues[0])}`);
   const { baseline } = config;

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Stdin } from "../../bytes/files.js";
-import { parseDocument, refuseRepeatedKeys } from "../../bytes/json-document.js";
+import { parseDocument } from "../../bytes/json-document.js";
 import { readUpTo, release } from "../../bytes/source.js";
 import { decodeText } from "../../bytes/text.js";
 import { placeKey } from "../../inputs/matching.js";
@@ -48,10 +48,7 @@ async function documentAt(path: string, stdin: Stdin | undefined): Promise<{ lab
     if (size > 0 && !/^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256))))
       throw notAPlan(label, "it does not start with {");
     checkLimit(label, LIMITS.plan, size);
-    const text = decodeText(readUpTo(source, 0, size));
-    const data = parseDocument(text, label);
-    refuseRepeatedKeys(text, label);
-    return { label, data };
+    return { label, data: parseDocument(decodeText(readUpTo(source, 0, size)), label) };
   } finally {
     release(source);
   }

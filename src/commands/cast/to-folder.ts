@@ -5,7 +5,6 @@ import { isTensor } from "../../inputs/open-tensors.js";
 import { COMFY_METADATA } from "../../model/quantised.js";
 import type { Context } from "../../options/context.js";
 import { checkFolderOutput } from "../../output/atomic.js";
-import { modelIn } from "../../output/checkpoint/architecture.js";
 import { refuseUnread } from "../../output/checkpoint/loading.js";
 import { openModelFolder } from "../../output/checkpoint/model-folder.js";
 import { checkCast } from "../../output/checkpoint/packing.js";
@@ -52,11 +51,10 @@ export async function castToFolder(
   const found = await holder.entriesOf(inputs);
   refuseUnread(found);
   const tensors = found.filter(isTensor);
-  const known = modelIn(model.path);
-  const { casts, rest, layers, warnings } = selectCasts(path, found, known, request, filter, isVerified);
+  const { casts, rest, layers, warnings } = selectCasts(path, found, model, request, filter, isVerified);
   const isPacking = schemesOf(casts.values()).length > 0;
-  const sourceDtype = requiredDtype(known, new Map()) ?? usualDtype(tensors);
-  const modelDtype = requiredDtype(known, casts);
+  const sourceDtype = requiredDtype(model, new Map()) ?? usualDtype(tensors);
+  const modelDtype = requiredDtype(model, casts);
   const dtype = isPacking || request.plan ? (modelDtype ?? sourceDtype) : writtenDtype(requested[0]);
   const choices = await measureChoices(inputs, new Map([...casts].filter(([, { scaling }]) => !scaling)), threads);
   for (const [tensor, choice] of await chooseFor16Bits(inputs, rest, dtype, threads)) choices.set(tensor, choice);
@@ -65,7 +63,7 @@ export async function castToFolder(
   const current = found.filter(({ skip }) => skip?.code !== "quantisation");
   const { placed, notCarried } = layOut(current, SAFETENSORS, output);
   notes.metadata.delete(COMFY_METADATA);
-  const retied = retiedNames(known, found);
+  const retied = retiedNames(model, found);
   const fused = new Map(layers.map((layer) => [layer.tensor, layer.fused]));
   const entries = placed
     .filter(({ name }) => !retied.has(name))
@@ -79,7 +77,6 @@ export async function castToFolder(
     const packed = await writeCheckpoint(output, {
       model,
       entries,
-      architecture: known.architecture,
       dtype: dtype.name,
       copied,
       metadata: notes.metadata,

@@ -1,17 +1,24 @@
 /** What is known of a model from its folder: its row in the table of real loads, and the type that it runs in. */
 
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { statOf } from "../../bytes/files.js";
+import { parsePythonJson } from "../../bytes/json-document.js";
+import { decodeText } from "../../bytes/text.js";
+import { CONFIG_FILES } from "../../model/files.js";
 import { HEAD, layerOf, templateOf } from "../../model/layers.js";
 import type { Cast } from "../../numerics/casts.js";
 import { isRecord } from "../../support/collections.js";
-import { CONFIG_FILE, readConfig } from "./model-folder.js";
+import { attempt, InputError } from "../../support/errors.js";
+import { checkLimit, LIMITS } from "../../support/limits.js";
+import { printable } from "../../support/text.js";
 import type { Architecture } from "./table-row.js";
 import { ARCHITECTURES } from "./verified.js";
 
 export interface Model {
   /** Empty if the folder has none. */
   config: Record<string, unknown>;
+  configText: string;
   /** Absent for a model outside the table. */
   architecture?: Architecture;
   /** Sentence-transformers calls the model in a way that unpacks nothing. */
@@ -35,11 +42,19 @@ function architectureOf(config: Model["config"]): Architecture | undefined {
   );
 }
 
+export function readText(path: string): string {
+  const label = printable(path);
+  checkLimit(label, LIMITS.modelJson, Number(statOf(path)?.size));
+  return decodeText(attempt(`read ${label}`, () => readFileSync(path)));
+}
+
 export function modelIn(folder: string): Model {
-  const path = join(folder, CONFIG_FILE);
-  const config = existsSync(path) ? readConfig(path).data : {};
+  const path = join(folder, CONFIG_FILES.model);
+  const configText = existsSync(path) ? readText(path) : "{}";
+  const config = parsePythonJson(configText, printable(path));
+  if (!isRecord(config)) throw new InputError(`${printable(path)} is not a model's config: it is not a JSON object.`);
   const isSentenceTransformer = existsSync(join(folder, "modules.json"));
-  return { config, architecture: architectureOf(config), isSentenceTransformer };
+  return { config, configText, architecture: architectureOf(config), isSentenceTransformer };
 }
 
 /** A model that was loaded and saved again may have the new names in its file. */

@@ -217,8 +217,7 @@ class Search {
   }
 
   private visitList(object: PyObject, shape: number[], name: string): void {
-    if (this.origin.isCheckpoint && !isTensorLike(name, shape))
-      this.passOver(name, skip("bookkeeping", "Python list"));
+    if (this.origin.isCheckpoint && !isTensorLike(name, shape)) this.passOver(name, skip("bookkeeping", "Python list"));
     else this.found({ name, kind: "list", object, shape });
   }
 
@@ -244,8 +243,7 @@ class Search {
       this.found({ name, kind: "tensor", object });
     } else if (array) this.visitArray(array, name, depth);
     else if (wrapper && lastPart(wrapper.type) === "DTensor") this.visitDistributed(wrapper, name, depth);
-    else if (wrapper && holdsCodes(wrapper) && !this.origin.context.asStored)
-      this.visitCodes(object, wrapper, name);
+    else if (wrapper && holdsCodes(wrapper) && !this.origin.context.asStored) this.visitCodes(object, wrapper, name);
     else if (type === "_codecs.encode" && typeof args[0] === "string")
       this.visitBytes(memorySource(this.label, Buffer.from(args[0], "latin1")), name);
     else if (numbers?.hasFloats && !isOptimizerSetting(name)) this.visitList(object, numbers.shape, name);
@@ -254,11 +252,7 @@ class Search {
 }
 
 /** `storages` has the key of each storage that a leaf stands for. */
-export function findLeaves(
-  root: Pickled,
-  name: string,
-  origin: Origin,
-): { leaves: Leaf[]; storages: Set<string> } {
+export function findLeaves(root: Pickled, name: string, origin: Origin): { leaves: Leaf[]; storages: Set<string> } {
   const search = new Search(origin);
   search.visit(root, name, 0);
   return { leaves: search.leaves, storages: search.payloads.storages };

@@ -4,8 +4,8 @@ import { createReadStream, createWriteStream, mkdirSync, writeFileSync } from "n
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { withThreads } from "../../../measure/threads/threads.js";
+import { CONFIG_FILES } from "../../../model/files.js";
 import { writeFolderWhole } from "../../../output/atomic.js";
-import { CONFIG_FILE, type ModelFolder } from "../../../output/checkpoint/model-folder.js";
 import { type Written, writtenAs } from "../../../output/checkpoint/written.js";
 import { groupBy, sumOf } from "../../../support/collections.js";
 import { InputError } from "../../../support/errors.js";
@@ -17,7 +17,6 @@ import { type Contents, configText } from "./config.js";
 import { ShardWriter } from "./shard.js";
 
 interface CheckpointJob extends Contents {
-  model: ModelFolder;
   /** Paths within the model's folder. */
   copied: string[];
   metadata: Map<string, string>;
@@ -74,7 +73,7 @@ export async function writeCheckpoint(output: string, job: CheckpointJob): Promi
         await writer.write(join(folder, name), printable(join(output, name)), tensors, metadata);
       const flushed = { flush: true };
       if (shards.size > 1) writeFileSync(join(folder, INDEX_FILE), `${JSON.stringify(index, null, 2)}\n`, flushed);
-      writeFileSync(join(folder, CONFIG_FILE), configText(model.config, job), flushed);
+      writeFileSync(join(folder, CONFIG_FILES.model), configText(job), flushed);
       for (const name of copied) await copy(join(model.path, name), join(folder, name));
       return writer.choices;
     }),

@@ -14,7 +14,6 @@ import {
 import { isLayerWeight } from "../../../model/parameters.js";
 import type { ModelFolder } from "../../../output/checkpoint/model-folder.js";
 import { formatNameOf, settingsOf } from "../../../output/checkpoint/packing.js";
-import type { Architecture } from "../../../output/checkpoint/table-row.js";
 import { isPacked, type PackedEntry, type Written } from "../../../output/checkpoint/written.js";
 import { groupBy, isRecord } from "../../../support/collections.js";
 
@@ -24,7 +23,7 @@ const PART_KEYS = ["model_type", "dtype", "torch_dtype"];
 
 export interface Contents {
   entries: Written[];
-  architecture?: Architecture;
+  model: ModelFolder;
   /** The type that the model is to run in. */
   dtype: string;
 }
@@ -34,8 +33,8 @@ function schemeKey({ cast }: PackedEntry): string {
 }
 
 /** A target is matched with a layer's name in the loaded model, which is not always its name in the file. */
-function targetsOf(group: PackedEntry[], { entries, architecture }: Contents): string[] {
-  const { prefix, renamed = {} } = architecture ?? {};
+function targetsOf(group: PackedEntry[], { entries, model }: Contents): string[] {
+  const { prefix, renamed = {} } = model.architecture ?? {};
   const experts = entries.filter(({ name }) => isExpert(name) && isLayerWeight(name));
   const own = new Set<Written>(group);
   const hasAllExperts = experts.length > 0 && experts.every((entry) => own.has(entry));
@@ -88,13 +87,14 @@ function dtypePaths(config: Record<string, unknown>): string[][] {
 }
 
 /** The text is edited, since writing it anew would turn Python's 1.0 into an integer, and lose its Infinity. */
-export function configText({ text, data }: ModelFolder["config"], contents: Contents): string {
+export function configText(contents: Contents): string {
+  const { config } = contents.model;
   const options = { formattingOptions: { insertSpaces: true, tabSize: 2 }, getInsertionIndex: () => 0 };
   const withValue = (before: string, path: string[], value: unknown): string =>
     applyEdits(before, modify(before, path, value, options));
-  let edited = text;
-  for (const path of dtypePaths(data)) edited = withValue(edited, path, contents.dtype);
+  let edited = contents.model.configText;
+  for (const path of dtypePaths(config)) edited = withValue(edited, path, contents.dtype);
   edited = withValue(edited, ["compression_config"], undefined);
-  if (isRecord(data.text_config)) edited = withValue(edited, ["text_config", KEY], undefined);
+  if (isRecord(config.text_config)) edited = withValue(edited, ["text_config", KEY], undefined);
   return withValue(edited, [KEY], quantizationConfig(contents));
 }

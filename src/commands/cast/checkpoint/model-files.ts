@@ -1,9 +1,10 @@
 /** Which other files go with a model. A written folder is made for publishing, so a file goes only if it is known. */
 
-import { existsSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, posix, relative, resolve, sep } from "node:path";
 import { statOf } from "../../../bytes/files.js";
 import { parsePythonJson } from "../../../bytes/json-document.js";
+import { namesIn } from "../../../inputs/files/walk.js";
 import type { Skipped } from "../../../inputs/inputs.js";
 import { CONFIG_FILES } from "../../../model/files.js";
 import {
@@ -14,18 +15,14 @@ import {
   PICKLED_WEIGHTS,
   SETTINGS,
 } from "../../../model/own-files.js";
-import { CONFIG_FILE, type ModelFolder, readText } from "../../../output/checkpoint/model-folder.js";
+import { readText } from "../../../output/checkpoint/architecture.js";
+import type { ModelFolder } from "../../../output/checkpoint/model-folder.js";
 import { isRecord } from "../../../support/collections.js";
-import { attempt } from "../../../support/errors.js";
 import { byCodePoint, printable } from "../../../support/text.js";
 import { filesNamedByCode, filesOfClasses } from "./remote-code.js";
 
 /** These describe the weights that are being replaced. */
 const REWRITTEN = Object.values(CONFIG_FILES);
-
-function namesIn(folder: string): string[] {
-  return attempt(`read the folder ${printable(folder)}`, () => readdirSync(folder)).sort(byCodePoint);
-}
 
 /** By the link's own target, since a blob may itself be a link into a store that several models share. */
 function isHubLink(path: string): boolean {
@@ -45,7 +42,7 @@ class OwnFiles {
   constructor(path: string) {
     this.root = realpathSync(path);
     this.addMatching(".", OWN_FILES);
-    for (const name of namesIn(this.root)) {
+    for (const { text: name } of namesIn(this.root)) {
       const patterns = OWN_FOLDERS.find(([folder]) => folder.test(name))?.[1];
       if (patterns && this.reaches(name, "folder")) this.addMatching(name, patterns);
     }
@@ -90,8 +87,8 @@ class OwnFiles {
   }
 
   private addMatching(folder: string, patterns: RegExp[]): void {
-    const names = namesIn(join(this.root, folder)).filter((name) => patterns.some((pattern) => pattern.test(name)));
-    this.addAll(names.map((name) => posix.join(folder, name)));
+    const names = namesIn(join(this.root, folder)).filter(({ text }) => patterns.some((pattern) => pattern.test(text)));
+    this.addAll(names.map(({ text }) => posix.join(folder, text)));
   }
 
   private addModule(path: string): void {
@@ -103,7 +100,7 @@ class OwnFiles {
     this.addMatching(folder, MODULE_FILES);
     if (!this.files.has(`${folder}/model.safetensors`)) this.addMatching(folder, [PICKLED_WEIGHTS]);
     // A router has modules of its own. Older ones list them in the config.
-    const router = this.jsonOf(`${folder}/router_config.json`) ?? this.jsonOf(`${folder}/${CONFIG_FILE}`);
+    const router = this.jsonOf(`${folder}/router_config.json`) ?? this.jsonOf(`${folder}/${CONFIG_FILES.model}`);
     if (!isRecord(router) || !isRecord(router.types)) return;
     for (const route of Object.keys(router.types)) this.addModule(`${folder}/${route}`);
   }
@@ -122,8 +119,8 @@ export function otherFiles(model: ModelFolder, weightFiles: string[]): { copied:
   const taken = [...files, ...replaced];
 
   function leftIn(folder: string): Skipped[] {
-    return namesIn(join(model.path, folder)).flatMap((entry) => {
-      const name = posix.join(folder, entry);
+    return namesIn(join(model.path, folder)).flatMap(({ text }) => {
+      const name = posix.join(folder, text);
       const file = join(model.path, name);
       if (taken.includes(name)) return [];
       if (taken.some((path) => path.startsWith(`${name}/`))) return leftIn(name);
