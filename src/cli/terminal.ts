@@ -98,13 +98,26 @@ export class Terminal {
   surroundings(quiet: boolean): Surroundings & { parent: Parent } {
     const { process } = this;
     let nextAt = Date.now() + PROGRESS.afterMs;
+    const isWatched = !quiet && Boolean(process.stderr.isTTY) && process.env.TERM !== "dumb";
+    const onStatus = (status: string | undefined): void => {
+      this.clearProgress();
+      if (status === undefined) return;
+      // A line that wraps could not be cleared.
+      process.stderr.write(`${CLEAR_LINE}${wrapped(status, this.width("stderr") - 1, "")[0]} `);
+      this.progressShown = true;
+    };
     const onProgress = (done: number, total: number): void => {
-      if (quiet || total === 0 || Date.now() < nextAt || !process.stderr.isTTY || process.env.TERM === "dumb") return;
+      if (!isWatched || total === 0 || Date.now() < nextAt) return;
       nextAt = Date.now() + PROGRESS.everyMs;
       const bar = "█".repeat(Math.floor((done / total) * PROGRESS.barLength)).padEnd(PROGRESS.barLength, "░");
       process.stderr.write(`${CLEAR_LINE}${bar} ${Math.floor((100 * done) / total)}%`);
       this.progressShown = true;
     };
-    return { onProgress, parent: process, stdin: () => (process.stdin.isTTY ? undefined : process.stdin) };
+    return {
+      onProgress,
+      onStatus: isWatched ? onStatus : undefined,
+      parent: process,
+      stdin: () => (process.stdin.isTTY ? undefined : process.stdin),
+    };
   }
 }

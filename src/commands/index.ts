@@ -11,10 +11,14 @@ import { REPORT } from "./report/command.js";
 import { SCAN } from "./scan/command.js";
 import type { CommandSpec } from "./spec.js";
 import { TEXTURE } from "./texture/command.js";
+import { TRIAL } from "./trial/command.js";
 import { UPDATES } from "./updates/command.js";
 
 export const QUESTIONS: { question: string; commands: CommandSpec[] }[] = [
-  { question: "Will it run in 16 bits, and at what loss scale?", commands: [SCAN, RECORD, REPORT, UPDATES] },
+  {
+    question: "Will it run in 16 bits or TF32, and at what loss scale?",
+    commands: [SCAN, TRIAL, RECORD, REPORT, UPDATES],
+  },
   { question: "Which tensors can take fewer bits, and did the conversion go right?", commands: [PLAN, CAST, COMPARE] },
   { question: "What will the hardware compute?", commands: [MATMUL, TEXTURE, EXPLAIN, FORMATS] },
 ];

@@ -25,6 +25,8 @@ export type Options = ScanOptions;
 export interface Surroundings {
   stdin?: Stdin;
   onProgress?(done: number, total: number): void;
+  /** Shows one line in place of the last, or with undefined none. Set only where somebody is watching. */
+  onStatus?(status: string | undefined): void;
 }
 
 export function listOf(value: string | readonly string[] | undefined): string[] {

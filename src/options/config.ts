@@ -5,11 +5,12 @@ import { dirname, isAbsolute, join } from "node:path";
 import { z } from "zod";
 import { parseDocument } from "../bytes/json-document.js";
 import { decodeText } from "../bytes/text.js";
-import { parseCasts, ROUNDINGS } from "../numerics/casts.js";
+import { ROUNDINGS } from "../numerics/casts.js";
 import { attempt, InputError, messageOf } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
 import { printable, quoted } from "../support/text.js";
 import { parseOctaves, parseScale, parseShare } from "./quantities.js";
+import { formatNames } from "./trial.js";
 
 /** A value that is checked by the same code as its flag, and so refused in the same words. */
 function checkedBy<T extends z.ZodType>(schema: T, parse: (value: z.output<T>, label: string) => unknown): T {
@@ -38,6 +39,10 @@ const limits = z
   })
   .describe('Shares such as 0, "0.5%" or 0.005. Each holds for every tensor in every selected format.');
 
+const runLimits = limits
+  .extend({ outputError: share.optional().describe("For a trial: the output error, in place of the default rules.") })
+  .describe(limits.description ?? "");
+
 const check = z.boolean().optional().describe("Fail unless every verdict is exact or fits.");
 
 const override = z.strictObject({
@@ -49,9 +54,9 @@ const override = z.strictObject({
 export const configSchema = z
   .strictObject({
     $schema: z.string().optional(),
-    formats: checkedBy(texts, (list) => parseCasts(list))
+    formats: checkedBy(texts, formatNames)
       .optional()
-      .describe('The casts to simulate, such as ["fp16", "bf16:ftz"].'),
+      .describe('The casts to simulate, such as ["fp16", "bf16:ftz"], or a trial\'s recipes.'),
     rounding: z.enum(ROUNDINGS).optional(),
     ftz: z.boolean().optional(),
     saturate: z.boolean().optional(),
@@ -61,7 +66,7 @@ export const configSchema = z
     include: texts.optional().describe("Scan only the tensors whose names match one of these globs."),
     exclude: texts.optional().describe("Leave out the tensors whose names match one of these globs."),
     check,
-    limits: limits.optional(),
+    limits: runLimits.optional(),
     overrides: z.array(override).optional().describe("Other limits for some tensors. Later ones win."),
     allowNonFinite: z.boolean().optional().describe("Let NaN and Inf in the input pass the gate."),
     allowUnread: z.boolean().optional().describe("Let data that could not be read pass the gate."),
@@ -74,6 +79,7 @@ export type Config = z.infer<typeof configSchema>;
 
 function keysAt(path: PropertyKey[]): string[] {
   if (path.length === 0) return Object.keys(configSchema.shape);
+  if (path.length === 1 && path[0] === "limits") return Object.keys(runLimits.shape);
   return Object.keys(path.at(-1) === "limits" ? limits.shape : override.shape);
 }
 
@@ -86,7 +92,7 @@ function explain(issue: z.core.$ZodIssue): string {
     return `${place || "the whole file"}: ${issue.message.replace(/^Invalid \w+: (.*)/, "$1.")}`;
   const known = keysAt(issue.path);
   const [key] = issue.keys;
-  const asLimit = Object.keys(limits.shape).find(
+  const asLimit = Object.keys((issue.path[0] === "overrides" ? limits : runLimits).shape).find(
     (limit) => key.toLowerCase().replace(/^m(ax|in)|[-_]/g, "") === limit.toLowerCase(),
   );
   const hint = asLimit

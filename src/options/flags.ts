@@ -63,11 +63,12 @@ export function adviceFlags(): Option[] {
 export function gateFlags(): Option[] {
   return group(
     "Gate (exit code 1 if any tensor breaks it; a share is 0, 0.5% or 0.005):",
-    new Option("--check", "every verdict must be exact or fits"),
+    new Option("--check", "every verdict must be exact, fits or holds"),
     new Option("--max-overflow <share>", "the most values that may overflow"),
     new Option("--max-underflow <share>", "the most that may round to zero"),
     new Option("--max-subnormal <share>", "the most that may round to a subnormal"),
     new Option("--max-l2-error <share>", "the largest L2 error"),
+    new Option("--max-output-error <share>", "for a trial: the largest output error, in place of the default rules"),
     new Option("--min-headroom <n>", "the least room below overflow, in powers of two"),
     new Option("--baseline <report.json>", "nothing may be clearly worse than in this saved report"),
     new Option("--fail-on-missing", "every tensor of the baseline must be there"),
@@ -81,6 +82,16 @@ type Flag = [syntax: string, description: string];
 /** Flags that only one command has. */
 export function ownFlags(title: string, ...own: Flag[]): Option[] {
   return group(title, ...own.map((flag) => new Option(...flag)));
+}
+
+export function recordingFlags(stepsDescription: string): Option[] {
+  return ownFlags(
+    "Recording:",
+    ["--steps <list>", stepsDescription],
+    ["--every <n>", "take the first step and every nth"],
+    ["--stop", "end the program after the last of --steps"],
+    ["--save <folder>", "keep the recording, which scan takes as an input"],
+  );
 }
 
 export function repeatableFlag(title: string, ...flag: Flag): Option[] {

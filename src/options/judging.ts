@@ -9,6 +9,7 @@ import { globMatcher } from "../support/name-globs.js";
 import { listOf, type Options } from "./common.js";
 import type { Config } from "./config.js";
 import { parseOctaves, parseShare } from "./quantities.js";
+import { formatNames } from "./trial.js";
 
 export async function configOf({ config }: Options): Promise<Config> {
   return config === undefined ? {} : (await import("./config.js")).loadConfig(config);
@@ -36,13 +37,22 @@ export async function judgingOf(options: Options, config: Config, defaultBudget 
   );
   const path = options.baseline ?? config.baseline;
   const budget = options.budget ?? config.budget;
+  const formats = options.formats ?? config.formats;
+  const limit = options.maxOutputError ?? config.limits?.outputError;
+  const outputError = limit === undefined ? undefined : parseShare(limit, "--max-output-error");
   // A config may ask for it ahead of time, so that the scan that makes the first baseline can run.
   if (options.failOnMissing && !config.failOnMissing && path === undefined)
     throw new InputError("--fail-on-missing needs --baseline, which says what should be there.");
   return {
     budget: budget === undefined ? defaultBudget : parseShare(budget, "--budget"),
+    trial: {
+      formats: formats === undefined ? undefined : formatNames(formats),
+      maxOutputError: outputError,
+      isNeeded: options.maxOutputError !== undefined,
+    },
     gate: {
       rules,
+      outputError,
       overrides: await Promise.all(overrides),
       allowNonFinite: config.allowNonFinite ?? false,
       allowUnread: options.allowUnread ?? config.allowUnread ?? false,

@@ -29,6 +29,8 @@ const gateOptions = {
   maxUnderflow: quantity,
   maxSubnormal: quantity,
   maxL2Error: quantity,
+  /** For a saved trial. */
+  maxOutputError: quantity,
   /** The octaves that must be left between a tensor's largest value and the format's. */
   minHeadroom: quantity,
   /** Fail if the input lacks a tensor that the baseline has. */

@@ -1,10 +1,12 @@
 /** The options of the commands that measure inputs and judge them. */
+
 import { filterOf } from "../inputs/filter.js";
 import { commonCasts } from "../report/gate/baseline.js";
 import type { Scan } from "../report/scan-inputs.js";
-import { castsOf, castWarnings, type Options, threadsOf } from "./common.js";
+import { castWarnings, type Options, threadsOf } from "./common.js";
 import { configOf, judgingOf } from "./judging.js";
 import { parseScale } from "./quantities.js";
+import { rangeCastsOf } from "./trial.js";
 
 export interface Settings extends Scan {
   options: Options;
@@ -17,7 +19,7 @@ export async function settingsOf(given: Options): Promise<Settings> {
     ...config,
     ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
   };
-  const job = { casts: castsOf(options), scale: parseScale(options.scale ?? 1, "--scale") };
+  const job = { casts: rangeCastsOf(options), scale: parseScale(options.scale ?? 1, "--scale") };
   const threads = threadsOf(options);
   const filter = await filterOf(options);
   const judging = await judgingOf(options, config);

@@ -1,13 +1,23 @@
 /** Puts the recorder into a program, and collects what it writes. The other side is python/precision_scan/startup.py. */
+
 import { randomUUID } from "node:crypto";
 import { accessSync, constants, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
+import type { RecipeId } from "../numerics/recipes.js";
+import type { OutputLimits } from "../report/trial/limits.js";
 import { attempt, InputError, systemError } from "../support/errors.js";
 import { packageFile } from "../support/package.js";
 import { counted, printable } from "../support/text.js";
 import { awaitOtherMachines, endFiles, filesOfRun, headersIn, removeStaleRanks } from "./folder.js";
 import { type Parent, runProgram } from "./program.js";
+import { followProgress } from "./progress.js";
 import type { Schedule } from "./schedule.js";
+
+/** As python/precision_scan/replay reads them. */
+export interface ReplaySettings {
+  recipes: RecipeId[];
+  limits: OutputLimits;
+}
 
 export interface Run {
   command: readonly string[];
@@ -17,6 +27,9 @@ export interface Run {
   /** An empty folder, in which the recorder notes how far it came. */
   scratch: string;
   printsToStderr: boolean;
+  /** `stopTraining` ends a program that has stepped an optimizer after its last chosen step. */
+  trial?: ReplaySettings & { stopTraining: boolean };
+  onStatus?(status: string | undefined): void;
 }
 
 export interface Recording {
@@ -29,12 +42,12 @@ export interface Recording {
   hasLostStep: boolean;
 }
 
-function environmentOf({ folder, scratch, schedule }: Run, { env }: Parent): Parent["env"] {
+function environmentOf({ folder, scratch, schedule, trial }: Run, { env }: Parent): Parent["env"] {
   const boot = packageFile("python/boot");
   return {
     ...env,
     PYTHONPATH: env.PYTHONPATH ? `${boot}${delimiter}${env.PYTHONPATH}` : boot,
-    PRECISION_SCAN_RECORD: JSON.stringify({ folder: resolve(folder), scratch, run: randomUUID(), ...schedule }),
+    PRECISION_SCAN_RECORD: JSON.stringify({ folder: resolve(folder), scratch, run: randomUUID(), ...schedule, trial }),
   };
 }
 
@@ -68,7 +81,8 @@ export async function recordRun(run: Run, parent: Parent): Promise<Recording> {
     accessSync(run.folder, constants.W_OK);
     return headersIn(run.folder);
   });
-  const failure = await runProgram({ ...run, env: environmentOf(run, parent) }, parent);
+  const stopFollowing = run.onStatus && followProgress(scratch, run.onStatus);
+  const failure = await runProgram({ ...run, env: environmentOf(run, parent) }, parent).finally(stopFollowing);
   const folder = await endFiles(run.folder, earlier, scratch, failure).catch((error) => {
     throw systemError(error, action);
   });

@@ -1,5 +1,6 @@
 /** The assessment, as a report's `advice` has it. */
 
+import { RECIPES } from "../numerics/recipes.js";
 import type { Assessment } from "./assessment.js";
 import { chooseFor } from "./choice.js";
 import { storedBits } from "./coverage.js";
@@ -34,12 +35,18 @@ function planEntry(tensor: Tensor, assessment: Assessment): Advice["plan"][numbe
   return { file: tensor.file, name: tensor.name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
 }
 
+/** A trial's replays outrank the ranges. */
+function recommendedOf({ trial, ranked, scores }: Assessment): Advice["recommended"] {
+  const format = trial?.recommended && RECIPES[trial.recommended].format;
+  const best = trial ? scores.find(({ cast }) => cast.name === format) : ranked.at(0);
+  return best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null;
+}
+
 export function advise(assessment: Assessment): Advice {
-  const { budget, ranked, storedAs, steps, listed } = assessment;
-  const best = ranked.at(0);
+  const { budget, storedAs, steps, listed } = assessment;
   return {
     budget,
-    recommended: best ? { cast: best.cast.id, log2LossScale: best.log2LossScale } : null,
+    recommended: recommendedOf(assessment),
     ...(storedAs.length > 0 && { storedAs: [...storedAs] }),
     lossScale: lossScaleOf(assessment),
     ...(steps.length > 0 && { steps: summariesOf(assessment) }),

@@ -16,12 +16,15 @@ import type { GateSettings } from "./gate/limits.js";
 import { assignedRole, type RoleRule, takesLossScale } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
 import { byStep, scaleOf } from "./selection.js";
+import { type TrialSettings, withSelectedRecipes } from "./trial/selecting.js";
+import { trialOf } from "./trial/trial.js";
 import { foldedList } from "./wording.js";
 
 export interface Judging {
   roles: RoleRule[];
   budget: number;
   gate: GateSettings;
+  trial: TrialSettings;
 }
 
 export interface Evidence extends Job, Pick<Report, "skipped" | "warnings" | "recordings" | "runs"> {
@@ -49,7 +52,7 @@ export function withRole(tensor: Unlabelled, rules: RoleRule[]): Tensor {
   return { file, name, dtype, shape, role, ...stats };
 }
 
-function unmatchedWarnings(tensors: Tensor[], { roles, gate }: Judging): Report["warnings"] {
+function unmatchedWarnings(tensors: { name: string }[], { roles, gate }: Judging): Report["warnings"] {
   const rules = [
     ...roles.map((rule) => ({ ...rule, kind: "role" })),
     ...gate.overrides.map((rule) => ({ ...rule, kind: "override" })),
@@ -98,11 +101,13 @@ function scaleWarnings(assessment: Assessment): Warning[] {
 }
 
 export function assemble(evidence: Evidence, judging: Judging): Assessed {
-  const { casts, scale, skipped, excluded, recordings, runs } = evidence;
+  const { casts, scale, skipped, excluded, recordings } = evidence;
+  const runs = withSelectedRecipes(evidence.runs, judging.trial);
   const tensors = inStepOrder(evidence.tensors.map((measured) => withRole(measured, judging.roles)));
   const assessment = assess(
     { listed: tensors, skipped, recordings, runs, casts, scale, budget: judging.budget },
     judging.gate,
+    judging.trial,
   );
   const { gate, warnings: gateWarnings } = runGate(assessment, judging.gate, evidence.repeats);
   const report: Report = {
@@ -111,7 +116,7 @@ export function assemble(evidence: Evidence, judging: Judging): Assessed {
     scale,
     warnings: [
       ...evidence.warnings,
-      ...unmatchedWarnings(tensors, judging),
+      ...unmatchedWarnings(assessment.trial ? [...assessment.trial.modules, ...tensors] : tensors, judging),
       ...scaleWarnings(assessment),
       ...gateWarnings,
     ],
@@ -122,6 +127,7 @@ export function assemble(evidence: Evidence, judging: Judging): Assessed {
     ...(excluded > 0 && { excluded }),
     ...(recordings?.length && { recordings }),
     ...(runs?.length && { runs }),
+    ...(assessment.trial && { trial: trialOf(assessment.trial) }),
     advice: advise(assessment),
     gate,
   };

@@ -9,8 +9,10 @@ import { type GateSettings, hasGate } from "./gate/limits.js";
 import { passingLog2Scale } from "./gate/passing.js";
 import { type Scaled, withLog2Recommended, withWindows } from "./loss-scale.js";
 import { type Facts, select } from "./selection.js";
+import type { TrialSettings } from "./trial/selecting.js";
+import { assessTrial, type TrialAssessment } from "./trial/trial.js";
 
-export type Assessment = Scaled & Choice & ConstantLosses;
+export type Assessment = Scaled & Choice & ConstantLosses & { readonly trial?: TrialAssessment };
 
 /** Advice that the gate would fail is no advice, so the gate may move the recommended loss scale. */
 export function assessLossScale(facts: Facts, gate: GateSettings): Scaled {
@@ -19,8 +21,9 @@ export function assessLossScale(facts: Facts, gate: GateSettings): Scaled {
   return passing === undefined ? scaled : withLog2Recommended(scaled, passing);
 }
 
-export function assess(facts: Facts, gate: GateSettings): Assessment {
+export function assess(facts: Facts, gate: GateSettings, settings: TrialSettings): Assessment {
   const scaled = assessLossScale(facts, gate);
   const choice = choose(scaled);
-  return { ...scaled, ...choice, ...constantLosses(scaled, choice.ranked.at(0)?.cast ?? facts.casts[0]) };
+  const trial = assessTrial(scaled, settings);
+  return { ...scaled, ...choice, trial, ...constantLosses(scaled, choice.ranked.at(0)?.cast ?? facts.casts[0]) };
 }

@@ -21,6 +21,7 @@ const ABOUT_JUDGING = [
   "non-gradients-scaled",
   "unknown-role-scaled",
   "config-mismatch",
+  "output-error-not-measured",
   "saved-gate-not-applied",
   "violations-not-counted",
 ];

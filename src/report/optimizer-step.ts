@@ -2,6 +2,7 @@
 
 import type { Cast } from "../numerics/casts.js";
 import { greatest, groupBy, sumOf } from "../support/collections.js";
+import { figure, percent } from "../support/text.js";
 import { isSixteenBit } from "../tensor/dtypes.js";
 import type { Run, UpdateTotal } from "./recording/schema.js";
 
@@ -80,4 +81,16 @@ export function updateFaultsOf(runs: readonly Run[], casts: readonly Cast[]): Up
 /** The optimizers of 16-bit weights whose step could not be measured. */
 export function unjudgedOptimizers(runs: readonly Run[]): Run["unjudged"] {
   return runs.flatMap(({ unjudged }) => unjudged.filter(hasNarrowWeights));
+}
+
+/** It continues "Adam's step". */
+export function harmText({ harm, share, cast, most: { rate, judgedRate, eps } }: UpdateLoss): string {
+  if (harm === "lost") {
+    const warmUp = judgedRate > rate ? ", which its warm-up is heading for" : "";
+    return `loses ${percent(share)} of its size to rounding, at a learning rate of ${figure(judgedRate)}${warmUp}`;
+  }
+  if (harm === "vanished") return `has a second moment of zero or Inf for ${percent(share)} of its size`;
+  const losesEpsilon = eps !== null && eps <= cast.format.minSubnormal / 2;
+  const cause = losesEpsilon ? `, since its second moment and its epsilon of ${figure(eps)} become zero` : "";
+  return `turns ${percent(share)} of the weights to Inf or NaN${cause}`;
 }

@@ -12,9 +12,11 @@ import { isRecord } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { printable, quoted } from "../support/text.js";
 import { type Report, reportSchema } from "./schema.js";
+import { callsOf } from "./trial/selecting.js";
 
 /** What the schema cannot say: that the parts agree. */
-function inconsistency({ casts, tensors }: Report): string | undefined {
+function inconsistency({ casts, tensors, runs }: Report): string | undefined {
+  if (tensors.length === 0 && callsOf(runs).length === 0) return "tensors: there are none";
   const misnamed = casts.find(({ id }) => parseCast(id).id !== id);
   if (misnamed) return `${quoted(misnamed.id)} is not the id of a cast`;
   for (const { name, casts: results, histogram, nonzero, maxAbs } of tensors) {

@@ -1,4 +1,5 @@
 /** From inputs to their report: each tensor is measured, and then all are judged together. */
+
 import type { Filter } from "../inputs/filter.js";
 import { type FileEntry, type Inputs, isRecording, type RecordingEntry } from "../inputs/inputs.js";
 import { measureEntries } from "../measure/entries.js";
@@ -8,6 +9,7 @@ import type { Warning } from "../support/errors.js";
 import { type Assessed, assemble, type Evidence, type Judging } from "./assemble.js";
 import { isGradient } from "./roles.js";
 import { ScaleByRole } from "./scale-by-role.js";
+import { callsOf, refuseTrialSettings } from "./trial/selecting.js";
 
 export interface Scan {
   job: Job;
@@ -20,15 +22,26 @@ export interface Scan {
   judging: Judging;
   /** About the settings, and how the inputs were made. */
   warnings: readonly Warning[];
+  /** What to throw if the input must be a trial, and is none. */
+  withoutReplays?: Error;
 }
 
 /** Takes the recordings out of the entries, and keeps their files open: a run's ranks are read together. */
-async function* withoutRecordings(found: Inputs, recordings: RecordingEntry[], held: Held): AsyncGenerator<FileEntry> {
+async function* withoutRecordings(
+  found: Inputs,
+  recordings: RecordingEntry[],
+  held: Held,
+  { judging }: Scan,
+): AsyncGenerator<FileEntry> {
   for await (const entry of found.entries()) {
     if (isRecording(entry)) {
       held.keepSource(entry.recording.text);
       recordings.push(entry);
-    } else yield entry;
+    } else {
+      // Measuring may take minutes, so what cannot be judged is refused first.
+      if (entry.values) refuseTrialSettings(judging.trial);
+      yield entry;
+    }
   }
 }
 
@@ -36,14 +49,16 @@ async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Eviden
   const { job, threads, filter, judging } = scan;
   const byRole = new ScaleByRole(job.scale, judging.roles);
   const recordings: RecordingEntry[] = [];
-  const entries = withoutRecordings(found, recordings, held);
+  const entries = withoutRecordings(found, recordings, held, scan);
   const measured = await measureEntries(found, job, threads, entries, (tensor) => byRole.labelsOf(tensor));
   const recorded = found.hasRecordings
     ? await (await import("./recording/runs.js")).readRuns(recordings, found, scan)
-    : { tensors: [], skipped: [], warnings: [] };
+    : { tensors: [], skipped: [], warnings: [], runs: [] };
   const tensors = [...byRole.settle(measured.tensors, recorded.tensors.some(isGradient)), ...recorded.tensors];
   const skipped = [...measured.skipped, ...recorded.skipped];
-  if (tensors.length === 0) throw found.nothingToScan(skipped);
+  const isTrial = callsOf(recorded.runs).length > 0;
+  if (!isTrial && scan.withoutReplays) throw scan.withoutReplays;
+  if (!isTrial && tensors.length === 0) throw found.nothingToScan(skipped);
   const warnings = [...scan.warnings, ...found.warnings, ...recorded.warnings, ...filter.unmatched()];
   return { ...job, ...recorded, tensors, skipped, warnings, excluded: found.excluded };
 }

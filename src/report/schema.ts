@@ -1,9 +1,11 @@
 /** The report. Saved ones must open in every later release, so a field may be added only as optional. */
+
 import { z } from "zod";
 import { VERDICTS } from "../measure/stats.js";
 import { ROLES } from "../model/roles.js";
 import { ROUNDINGS } from "../numerics/casts.js";
 import { runSchema } from "./recording/schema.js";
+import { trialSchema } from "./trial/schema.js";
 
 const count = z.int().nonnegative();
 const size = z.number().nonnegative();
@@ -99,7 +101,7 @@ const advice = z.object({
 
 const violation = z.object({
   ...place,
-  cast: z.string().nullable().describe("Null when the fault is in the stored values."),
+  cast: z.string().nullable().describe("A cast, or a trial's recipe. Null when the fault is in the stored values."),
   limit: z.enum([
     "overflow",
     "underflow",
@@ -114,6 +116,7 @@ const violation = z.object({
     "lossScale",
     "lostUpdates",
     "optimizerState",
+    "outputError",
   ]),
   allowed: size,
   found: size.nullable().describe("Null for the error or the headroom of a cast that overflowed."),
@@ -150,7 +153,7 @@ export const reportSchema = z
         }),
       )
       .min(1),
-    tensors: z.array(tensorSchema).min(1),
+    tensors: z.array(tensorSchema).describe("Only a trial may have none."),
     total: z.object(stats),
     skipped: z.array(skipped),
     excluded: count.optional().describe("How many members the filters left out, if any."),
@@ -158,6 +161,7 @@ export const reportSchema = z
       .array(z.object({ file: z.string(), products: z.string().describe("The type of most of its matrix products.") }))
       .optional(),
     runs: z.array(runSchema).optional().describe("One for each folder of recordings."),
+    trial: trialSchema.optional().describe("Set if the input has replays."),
     advice,
     gate: gate.nullable(),
   })

@@ -47,7 +47,7 @@ test("the help opens with the three questions, and every command under one of th
   const { stdout } = await cli(["--help"]);
   const groups = stdout.split("\n\n").filter((part) => /^.*\?\n/.test(part));
   expect(groups.map((group) => group.match(/(?<=^ {2})\w+/gm).join())).toEqual([
-    "scan,record,report,updates",
+    "scan,trial,record,report,updates",
     "plan,cast,compare",
     "matmul,texture,explain,formats",
   ]);

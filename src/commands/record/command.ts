@@ -7,13 +7,7 @@ export const RECORD: CommandSpec = {
   arguments: [["<command...>", "after --, the command that runs your PyTorch program, which needs no edit"]],
   summary: "run a PyTorch program, and judge the result of every operation",
   flags: () => [
-    flags.ownFlags(
-      "Recording:",
-      ["--steps <list>", "the steps to record, such as 1,10,100-102 (default: 1, 2, 4, 8 and so on)"],
-      ["--every <n>", "record the first step and every nth"],
-      ["--stop", "end the program after the last of --steps"],
-      ["--save <folder>", "keep the recording, which scan takes as an input"],
-    ),
+    flags.recordingFlags("the steps to record, such as 1,10,100-102 (default: 1, 2, 4, 8 and so on)"),
     flags.formatsFlag("fp16,bf16,tf32"),
     flags.behaviourFlags(),
     flags.scaleFlag("judge the gradients at this loss scale"),

@@ -1,80 +1,16 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { basename, join, posix } from "node:path";
-import { Inputs } from "../../inputs/inputs.js";
-import type { Options } from "../../options/common.js";
-import { prepareOutputs } from "../../options/outputs.js";
-import { parseWhole } from "../../options/quantities.js";
+import { type RecordOptions, recordAndJudge, scheduleOf } from "../../options/recording.js";
 import { settingsOf } from "../../options/scan.js";
-import { OUTPUT_KINDS } from "../../output/report/kinds.js";
 import type { Parent } from "../../program/program.js";
-import { type Recording, recordRun } from "../../program/run.js";
-import { parseSteps, type Schedule } from "../../program/schedule.js";
 import type { Assessed } from "../../report/assemble.js";
-import { checkEstimable } from "../../report/recording/estimating.js";
-import { scanInputs } from "../../report/scan-inputs.js";
-import type { Report } from "../../report/schema.js";
-import { attempt, InputError, type Warning } from "../../support/errors.js";
-import { counted } from "../../support/text.js";
+import { refuseTrialSettings } from "../../report/trial/selecting.js";
 
-interface RecordOptions extends Options {
-  /** Such as "1,10,100-102". */
-  steps?: string;
-  every?: number | string;
-  stop?: boolean;
-  /** The folder in which to keep the recording. */
-  save?: string;
-  json?: boolean;
-}
-
-function scheduleOf({ steps, every, stop }: RecordOptions): Schedule {
-  if (steps !== undefined && every !== undefined) throw new InputError("give --steps or --every, not both.");
-  if (steps !== undefined) return { steps: parseSteps(steps), stop };
-  if (stop) throw new InputError("--stop ends the program after the last listed step.\nList some: --steps 1-3 --stop");
-  return every === undefined ? {} : { every: parseWhole(every, "--every", 1) };
-}
-
-function warningsOf({ failure, stepsTaken }: Recording, { steps = [] }: Schedule): Warning[] {
-  if (failure) {
-    const message = `The program ${failure}: this covers what ran until then.`;
-    return [{ file: null, code: "program-failed", message }];
-  }
-  const last = Math.max(0, ...steps.flat());
-  if (stepsTaken === 0 || stepsTaken >= last) return [];
-  const message = `The program ended after ${counted(stepsTaken, "step")}, so it never reached step ${last}.`;
-  return [{ file: null, code: "steps-not-reached", message }];
-}
-
-function errorOf({ failure, hasLostStep }: Recording, { runs = [] }: Report): string | undefined {
-  if (failure) return `the program ${failure}.`;
-  const isPartial = hasLostStep || runs.some(({ partial }) => partial.length > 0);
-  return isPartial ? "the recording is partial, so the report does not cover the whole run." : undefined;
-}
-
-/** A run that was not recorded whole still gets the report on what there is, and an `error` that says so. */
 export async function record(
   command: readonly string[],
   options: RecordOptions,
   parent: Parent,
 ): Promise<Assessed & { error?: string }> {
   const schedule = scheduleOf(options);
-  // The program may run for days, so whatever the scan would refuse is refused before it starts.
   const settings = await settingsOf(options);
-  const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [settings.judging.gate.baseline?.path]);
-  checkEstimable(settings.job.casts);
-  const scratch = attempt("make a temporary folder", () => mkdtempSync(join(tmpdir(), "precision-scan-")));
-  try {
-    const folder = options.save ?? join(scratch, "recording");
-    const printsToStderr = Boolean(options.json);
-    const recording = await recordRun({ command, schedule, folder, scratch, printsToStderr }, parent);
-    // A temporary folder's name is random, and two equal runs should give equal reports.
-    const shownAs = (path: string): string => (path.includes(basename(scratch)) ? posix.basename(path) : path);
-    const found = await Inputs.find(recording.files, { selects: settings.filter.selects, shownAs });
-    const warnings = [...warningsOf(recording, schedule), ...settings.warnings];
-    const assessed = await scanInputs(found, { ...settings, warnings });
-    await writeOutputs(assessed);
-    return { ...assessed, error: errorOf(recording, assessed.report) };
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+  refuseTrialSettings(settings.judging.trial);
+  return recordAndJudge({ command, schedule }, settings, options, parent);
 }

@@ -1,10 +1,11 @@
 import { matchingPaths } from "../../inputs/files/paths.js";
 import type { Cast } from "../../numerics/casts.js";
-import { castsOf, type Options, type Surroundings } from "../../options/common.js";
+import type { Options, Surroundings } from "../../options/common.js";
 import type { Config } from "../../options/config.js";
 import { configOf, judgingOf } from "../../options/judging.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { parseScale } from "../../options/quantities.js";
+import { rangeCastsOf } from "../../options/trial.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
 import { type Assessed, assemble, type Evidence, type Judging } from "../../report/assemble.js";
 import { hasGate } from "../../report/gate/limits.js";
@@ -62,7 +63,7 @@ export async function report(inputs: readonly string[], options: Options, { stdi
   const merged = mergeReports(saved);
 
   const savedIds = merged.casts.map(({ id }) => id);
-  const wanted = options.formats ? castsOf(options) : castsOf(config, savedIds);
+  const wanted = options.formats ? rangeCastsOf(options) : rangeCastsOf(config, savedIds);
   const casts = !options.formats && missingCast(merged, wanted) ? merged.casts : wanted;
   const evidence = narrowedTo(casts, merged);
 
@@ -74,7 +75,10 @@ export async function report(inputs: readonly string[], options: Options, { stdi
   if (mismatch && hasGate(judging.gate))
     throw new InputError(`${mismatch}\nScan the tensors again with this config, or name another with --config.`);
   if (mismatch) evidence.warnings.push({ file: null, code: "config-mismatch", message: mismatch });
-  const result = assemble(evidence, judging);
+  // Like the budget, a saved limit goes on giving the verdicts. It gates only if it is given again.
+  const [savedLimit, ...otherLimits] = new Set(saved.map(({ report }) => report.trial?.maxOutputError ?? undefined));
+  const maxOutputError = judging.trial.maxOutputError ?? (otherLimits.length === 0 ? savedLimit : undefined);
+  const result = assemble(evidence, { ...judging, trial: { ...judging.trial, maxOutputError } });
   const failed = saved.find(({ report }) => report.gate?.passed === false);
   if (failed && !result.report.gate) {
     const message = `${printable(failed.path)} failed its gate when it was saved. Pass the same gate flags to apply it here.`;

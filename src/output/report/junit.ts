@@ -25,7 +25,7 @@ interface Suite {
   cases: Test[];
 }
 
-function suitesOf({ casts, tensors, skipped, gate, runs = [] }: Report): Suite[] {
+function suitesOf({ casts, tensors, skipped, gate, runs = [], trial }: Report): Suite[] {
   // CI knows a test by its file, so that must not follow the worst rank.
   const firstRanks = new Map(runs.flatMap(({ ranks }) => ranks.map(({ file }) => [file, ranks[0].file])));
   const fileOf = ({ file }: Place): string => firstRanks.get(file) ?? file;
@@ -43,8 +43,15 @@ function suitesOf({ casts, tensors, skipped, gate, runs = [] }: Report): Suite[]
   const input = casesOf(INPUT, []);
   const failed = new Set(violationsIn.get(INPUT)?.map(placeKey));
   const passedOver = skipped.filter((entry) => !failed.has(placeKey(entry)));
+  // A trial has a suite for each recipe, and a test for each module. Its ranges show only where they break a limit.
+  const modules = trial?.modules
+    .filter(({ recipes }) => recipes.length > 0)
+    .map(({ name }) => ({ file: runs[0].ranks[0].file, name }));
+  const recipes: string[] = trial?.recipes.map(({ id }) => id) ?? [];
+  const measuredIn = (id: string): Place[] => (recipes.includes(id) ? (modules ?? []) : []);
+  const ids = new Set([...recipes, ...casts.map(({ id }) => id)]);
   return [
-    ...casts.map(({ id }) => ({ name: id, cases: casesOf(id, tensors) })),
+    ...[...ids].map((id) => ({ name: id, cases: casesOf(id, trial ? measuredIn(id) : tensors) })),
     { name: INPUT, cases: input },
     { name: "skipped", cases: passedOver.map(({ file, name, reason }) => ({ file, name, skipped: reason })) },
   ].filter(({ cases }) => cases.length > 0);

@@ -6,6 +6,7 @@ import { clipped, figure, grouped } from "../../support/text.js";
 import { bullets, plain, table } from "../markdown-text.js";
 import { worstOf } from "./evidence.js";
 import { someSteps, stepWindowText } from "./steps.js";
+import { trialBlocks } from "./trial/markdown.js";
 import { type ReportView, viewOf } from "./view.js";
 import { gateTextOf } from "./wording/gate-text.js";
 import { FIGURE_HEADINGS, figureCells, labeller, warningText } from "./wording/summary.js";
@@ -64,7 +65,7 @@ export function renderMarkdown(assessed: Assessed): string[] {
   const blocks = [
     `### precision-scan: ${plain(clipped(title, MOST.name))}`,
     ...answerBlocks(view),
-    ...formatBlocks(view),
+    ...(view.trial ? trialBlocks(view.trial) : formatBlocks(view)),
     rowNotes.map(plain).join(" "),
     ...stepBlocks(report),
     ...worstBlocks(view),

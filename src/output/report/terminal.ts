@@ -10,6 +10,7 @@ import { type FormatRow, firstOverflowSentence, statusOf, worstOf } from "./evid
 import { forwardPassOf } from "./forward-pass.js";
 import { histogramLines } from "./histogram.js";
 import { forwardLines, stepLines } from "./run-charts.js";
+import { trialSections } from "./trial/terminal.js";
 import { type ReportView, viewOf } from "./view.js";
 import type { Answer } from "./wording/answer.js";
 import { gateTextOf } from "./wording/gate-text.js";
@@ -145,17 +146,30 @@ export function gateLines(assessed: Assessed, { width, paint, all }: Style): str
   );
 }
 
+function rangeSections(view: ReportView, afterTable: string[], style: Style): string[][] {
+  const { report, assessment } = view;
+  const forward = forwardPassOf(assessment);
+  const tensorTables = style.all
+    ? report.casts.map(({ id }) => everyTensor(view, id, style))
+    : view.rows.map((row) => worstTensors(report, row, style));
+  return [
+    formatTable(view, style),
+    afterTable,
+    errorAgainstBits(view, style),
+    histogramLines(view, style),
+    stepLines(report, style),
+    forward ? forwardLines(forward, style) : [],
+    ...tensorTables,
+  ];
+}
+
 export function renderScan(assessed: Assessed, style: Style): Iterable<string> {
   const { width, paint, all } = style;
-  const view = viewOf(assessed);
-  const { report, assessment, answer } = view;
+  const view = viewOf(assessed, all);
+  const { report, answer } = view;
   const { before, after } = answerLines(answer, style);
   const gate = gateLines(view, style);
   const hasFailed = report.gate?.passed === false;
-  const forward = forwardPassOf(assessment);
-  const tensorTables = all
-    ? report.casts.map(({ id }) => everyTensor(view, id, style))
-    : view.rows.map((row) => worstTensors(report, row, style));
   const skipped = (all ? report.skipped : []).map(
     ({ file, name, reason }) => `Skipped ${quoted(name)} in ${printable(`${file}: ${reason}`)}.`,
   );
@@ -164,13 +178,7 @@ export function renderScan(assessed: Assessed, style: Style): Iterable<string> {
     titled(view.title, view.contents, style),
     hasFailed ? gate : [],
     before,
-    formatTable(view, style),
-    after,
-    errorAgainstBits(view, style),
-    histogramLines(view, style),
-    stepLines(report, style),
-    forward ? forwardLines(forward, style) : [],
-    ...tensorTables,
+    ...(view.trial ? trialSections(view.trial, after, style) : rangeSections(view, after, style)),
     noteLines(answer, style),
     dimmed(Object.values(view.footer).concat(skipped), style),
     // A log is read from its end.

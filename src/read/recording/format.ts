@@ -1,6 +1,8 @@
 /** A recording: a header line, and then lines that are only appended. Saved ones must open in every later release. */
+
 import { z } from "zod";
 import { RESULT_ROLES } from "../../model/roles.js";
+import { triedCallSchema } from "./replay.js";
 
 export const RECORDING_VERSION = 2;
 
@@ -107,6 +109,7 @@ export const LINES = {
     ...summaries,
   }),
   evaluation: z.object({ kind: z.literal("evaluation"), ...evaluationSchema.shape, ...summaries }),
+  replay: z.object({ kind: z.literal("replay"), ...triedCallSchema.shape }),
   warning: z.object({ kind: z.literal("warning"), ...warning.shape }),
   lost: z.object({ kind: z.literal("lost"), step: count, reason: z.string() }),
   end: z.object({

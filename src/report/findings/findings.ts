@@ -23,9 +23,18 @@ const TABLES: [Finding["severity"], Record<string, Rule>][] = [
 export type FindingCode = keyof (typeof ERRORS & typeof RUN_WARNINGS & typeof WARNINGS & typeof NOTES & typeof GAPS);
 export const FINDING_CODES = TABLES.flatMap(([, rules]) => Object.keys(rules));
 
+/** The others guess from ranges at what a trial has measured. */
+const BESIDE_A_TRIAL: string[] = [
+  "non-finite-input",
+  "loss-scale-unknown",
+  "all-zero-gradient",
+  "scaler-skipped-step",
+] satisfies FindingCode[];
+
 export function findingsOf(assessment: Assessment): Finding[] {
   return TABLES.flatMap(([severity, rules]) =>
     Object.entries(rules).flatMap(([code, rule]) => {
+      if (assessment.trial && !BESIDE_A_TRIAL.includes(code)) return [];
       const message = rule(assessment);
       return message ? { code, severity, message } : [];
     }),

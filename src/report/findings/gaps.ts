@@ -10,7 +10,7 @@ export function canRecord(tensors: readonly Tensor[]): boolean {
 }
 
 function recordHint(tensors: readonly Tensor[]): string {
-  return canRecord(tensors) ? ': in PyTorch, "precision-scan record" sees it' : "";
+  return canRecord(tensors) ? ': in PyTorch, "precision-scan trial" tries it' : "";
 }
 
 export const GAPS = {

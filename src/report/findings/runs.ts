@@ -2,21 +2,9 @@
 
 import { castLabel } from "../../numerics/casts.js";
 import { sumOf } from "../../support/collections.js";
-import { figure, grouped, percent, printable } from "../../support/text.js";
-import { isInOwnType, isMeasuredCast, type UpdateLoss, unjudgedOptimizers } from "../optimizer-step.js";
+import { grouped, printable } from "../../support/text.js";
+import { harmText, isInOwnType, isMeasuredCast, type UpdateLoss, unjudgedOptimizers } from "../optimizer-step.js";
 import { atSteps, type Rule } from "../wording.js";
-
-/** It continues "Adam's step". */
-export function harmText({ harm, share, cast, most: { rate, judgedRate, eps } }: UpdateLoss): string {
-  if (harm === "lost") {
-    const warmUp = judgedRate > rate ? ", which its warm-up is heading for" : "";
-    return `loses ${percent(share)} of its size to rounding, at a learning rate of ${figure(judgedRate)}${warmUp}`;
-  }
-  if (harm === "vanished") return `has a second moment of zero or Inf for ${percent(share)} of its size`;
-  const losesEpsilon = eps !== null && eps <= cast.format.minSubnormal / 2;
-  const cause = losesEpsilon ? `, since its second moment and its epsilon of ${figure(eps)} become zero` : "";
-  return `turns ${percent(share)} of the weights to Inf or NaN${cause}`;
-}
 
 export function faultText(fault: UpdateLoss): string {
   return `With ${castLabel(fault.cast.id)} weights, ${printable(fault.most.optimizer)}'s step ${harmText(fault)}.`;

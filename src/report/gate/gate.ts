@@ -1,16 +1,19 @@
 /** The gate. Limits hold for each tensor in each cast, never for an average, and nothing unread passes in silence. */
 
+import type { Cast } from "../../numerics/casts.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
-import { harmText } from "../findings/runs.js";
 import { type Scaled, widthOf } from "../loss-scale.js";
-import { MOST_LOST_SHARE } from "../optimizer-step.js";
+import { harmText, MOST_LOST_SHARE } from "../optimizer-step.js";
 import { thinnedTest } from "../recording/census.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
+import { compareTrials, trialRemedy, trialViolations } from "../trial/gate.js";
+import { isUpcast } from "../trial/ranges.js";
+import type { TrialAssessment } from "../trial/trial.js";
 import { compareWithBaseline } from "./baseline.js";
 import { asksAnything, breaches, type GateSettings, hasGate, rulesFor, violationKey, violationOf } from "./limits.js";
 import { remedyFor } from "./remedy.js";
@@ -52,7 +55,11 @@ function closedWindows(assessment: Scaled): Map<Tensor, Violation> {
   );
 }
 
-export function* tensorViolations(assessment: Scaled, settings: GateSettings): Generator<Violation> {
+export function* tensorViolations(
+  assessment: Scaled,
+  settings: GateSettings,
+  isExcused?: (tensor: Tensor, cast: Cast) => boolean,
+): Generator<Violation> {
   const closed = closedWindows(assessment);
   for (const tensor of assessment.listed) {
     if (countsAsNonFinite(tensor) && !settings.allowNonFinite) yield nonFiniteViolation(tensor);
@@ -62,6 +69,7 @@ export function* tensorViolations(assessment: Scaled, settings: GateSettings): G
     if (noScale && asksAnything(rules)) yield noScale;
     const scale = scaleOf(tensor, assessment);
     for (const cast of assessment.casts) {
+      if (isExcused?.(tensor, cast)) continue;
       const subject = { tensor, cast, scale, stats: tensor.casts[cast.id] };
       for (const breach of breaches(subject, rules, assessment)) yield violationOf(tensor, cast.id, breach);
     }
@@ -101,13 +109,40 @@ function updateViolations({ updateFaults }: Assessment, settings: GateSettings):
   return violations.filter((violation) => rulesFor(violation, settings).check);
 }
 
+/** `--check` asks for the replays' verdicts. A limit on ranges still holds, but for what the code keeps wide. */
+function trialGate(
+  trial: TrialAssessment,
+  assessment: Assessment,
+  settings: GateSettings,
+): { gate: Gate; warnings: Warning[] } {
+  const { baseline, allowUnread, rules } = settings;
+  const comparison = baseline && compareTrials(baseline, trial, settings);
+  const onRanges = { ...settings, rules: { ...rules, check: false } };
+  const violations = [
+    ...(allowUnread ? [] : unreadViolations(assessment)),
+    ...trialViolations(trial, settings),
+    ...tensorViolations(assessment, onRanges, (tensor, cast) => isUpcast(tensor, cast, trial)),
+    ...(comparison?.violations ?? []),
+  ];
+  const remedy = baseline ? undefined : trialRemedy(violations, trial);
+  return {
+    gate: { passed: violations.length === 0, violations, ...(remedy && { remedy }) },
+    warnings: comparison?.warnings ?? [],
+  };
+}
+
 /** The gate is null when nothing is asked of the tensors. */
 export function runGate(
   assessment: Assessment,
   settings: GateSettings,
   repeats: Repeats = new Map(),
 ): { gate: Gate | null; warnings: Warning[] } {
-  if (!hasGate(settings)) return { gate: null, warnings: [] };
+  const gatesOutputs = settings.outputError !== undefined;
+  if (assessment.trial && (gatesOutputs || hasGate(settings))) return trialGate(assessment.trial, assessment, settings);
+  if (!hasGate(settings)) {
+    const message = "limits.outputError is for a trial, so this input has no gate.";
+    return { gate: null, warnings: gatesOutputs ? [{ file: null, code: "output-error-not-measured", message }] : [] };
+  }
   if (assessment.tensors.length === 0) {
     throw new InputError(
       "the gate has nothing to judge: every selected result is kept in float32, or is of a skipped step.\nSelect some that the run has in 16 bits.",

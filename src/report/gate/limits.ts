@@ -26,6 +26,8 @@ export interface GateSettings {
   rules: Rules;
   /** Later ones win. */
   overrides: { glob: string; matches: Matcher; rules: Rules }[];
+  /** A gate for a trial alone, which is why `hasGate` does not count it. */
+  outputError?: number;
   allowNonFinite: boolean;
   allowUnread: boolean;
   failOnMissing: boolean;

@@ -9,6 +9,7 @@ import { distinct, groupBy, sumOf } from "../../support/collections.js";
 import type { Warning } from "../../support/errors.js";
 import { runsOf } from "../../support/fold-names.js";
 import { listed } from "../../support/text.js";
+import { unreadReason } from "../trial/wording.js";
 import type { Rank } from "./ranks.js";
 import type { ReadStep } from "./reading.js";
 import type { Run } from "./schema.js";
@@ -84,7 +85,7 @@ export class Journal {
   private add({ file, header, lines }: Rank, line: Line, place: ListedLine): void {
     const { run } = this;
     const { rank } = header;
-    for (const { name, reason } of "unread" in line ? line.unread : [])
+    for (const { name, reason } of "results" in line ? line.unread : [])
       if (this.names.selects(name)) this.addUnread(file, name, reason);
     switch (line.kind) {
       case "step":
@@ -95,6 +96,13 @@ export class Journal {
       case "update":
         run.unjudged = distinct([...run.unjudged, ...line.unjudged]);
         break;
+      case "replay": {
+        const { kind: _kind, ...call } = line;
+        run.replays ??= [];
+        run.replays.push({ ...call, rank });
+        if (call.unread) this.addUnread(file, call.module, unreadReason(call.unread));
+        break;
+      }
       case "warning":
         this.warn(file, line);
         break;

@@ -1,6 +1,8 @@
 /** What a report says of a recorded run, besides its results. */
+
 import { z } from "zod";
 import { evaluationSchema, unjudgedSchema, updateSchema } from "../../read/recording/format.js";
+import { triedCallSchema } from "../../read/recording/replay.js";
 
 const count = z.int().nonnegative();
 
@@ -48,6 +50,10 @@ export const runSchema = z.object({
     .describe("The optimizers' steps, summed over the ranks."),
   unjudged: z.array(unjudgedSchema).describe("The optimizers whose steps could not be measured."),
   evaluations: z.array(evaluationSchema).describe("Summed over the ranks."),
+  replays: z
+    .array(triedCallSchema.extend({ rank: count }))
+    .optional()
+    .describe("Set for a trial: each call that was tried."),
   omitted: censusSchema.optional().describe("Set for a long run: the results that `tensors` and `total` leave out."),
 });
 

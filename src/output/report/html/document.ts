@@ -12,6 +12,7 @@ import { byteSize, grouped, quoted } from "../../../support/text.js";
 import { folded, head, list, tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
 import { RETAINED_NOTE } from "../evidence.js";
+import { trialMarkup, trialScript, trialStyle } from "../trial/html.js";
 import type { ReportView } from "../view.js";
 import { viewOf } from "../view.js";
 import type { Answer } from "../wording/answer.js";
@@ -102,7 +103,7 @@ function footerSection({ report, footer }: ReportView): string {
     .slice(0, MOST_LISTED)
     .map(({ file, name, reason }) => `${quoted(name)} in ${file}: ${reason}`);
   return `<footer>${paragraphs([footer.notCovered, footer.roles])}${folded(footer.skipped, list(passedOver, skipped.length))}
-<p>These figures show what storing the values costs, not how accurate a model will be. Made by precision-scan ${escapeMarkup(tool.version)}.</p></footer>`;
+<p>${report.trial ? "" : "These figures show what storing the values costs, not how accurate a model will be. "}Made by precision-scan ${escapeMarkup(tool.version)}.</p></footer>`;
 }
 
 /** Inside a script element only `<` can end the data early. */
@@ -117,17 +118,15 @@ function* dataElement(id: string, items: unknown[]): Generator<string> {
   yield "]</script>\n";
 }
 
-export function* renderHtml(assessed: Assessed): Generator<string> {
-  const view = viewOf(assessed);
-  const { report, answer, title, contents } = view;
+const RANGES_NOTE =
+  "The rest of the page is the recording's: the range of each result as the program ran. The replays outrank it, since code may keep a result wide.";
+
+/** The charts and the table of tensors, and then the data and the script that draw them. */
+function* tensorParts(view: ReportView): Generator<string> {
+  const { report } = view;
   const { tensors, results, ...frame } = packTensors(view);
   const charts = chartsOf(view);
-  const cards = [answerSection(answer), gateSection(view)];
-  if (report.gate?.passed === false) cards.reverse();
-  yield `${head(title)}
-<body><main><header>${tag("h1", title)}${tag("p", contents, "note")}</header>
-${tag("p", answer.alarm, "card bad alarm")}${cards.join("\n")}
-${unreadSection(report)}${formatSections(view)}${findingsSection(report, answer)}
+  yield `${view.trial ? `<h2>Ranges</h2>${tag("p", RANGES_NOTE, "note")}` : ""}
 <noscript><p>The charts and the table of tensors need JavaScript.</p></noscript>
 ${charts.markup}${tensorsSection(view)}${footerSection(view)}</main>
 <script type="application/json" id="data">${scriptJson({ ...frame, charts: charts.data })}</script>\n`;
@@ -135,5 +134,19 @@ ${charts.markup}${tensorsSection(view)}${footerSection(view)}</main>
   for (const [index, rows] of results.entries()) yield* dataElement(`view-${index}`, rows);
   const histograms = report.tensors.map(({ histogram }) => packedHistogram(histogram));
   yield* dataElement("histograms", histograms);
-  yield `<script>${readFileSync(builtFile("page.js"), "utf8")}</script></body></html>\n`;
+  yield `<script>${readFileSync(builtFile("page.js"), "utf8")}</script>`;
+}
+
+export function* renderHtml(assessed: Assessed): Generator<string> {
+  const view = viewOf(assessed);
+  const { report, answer, title, contents, trial } = view;
+  const cards = [answerSection(answer), gateSection(view)];
+  if (report.gate?.passed === false) cards.reverse();
+  const evidence = trial && report.trial ? trialMarkup(trial, report.trial) : formatSections(view);
+  yield `${head(title, trial && trialStyle())}
+<body><main><header>${tag("h1", title)}${tag("p", contents, "note")}</header>
+${tag("p", answer.alarm, "card bad alarm")}${cards.join("\n")}
+${unreadSection(report)}${evidence}${findingsSection(report, answer)}`;
+  yield* report.tensors.length > 0 ? tensorParts(view) : [`${footerSection(view)}</main>`];
+  yield `${trial ? trialScript() : ""}</body></html>\n`;
 }

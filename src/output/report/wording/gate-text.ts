@@ -2,11 +2,14 @@
 
 import { placeKey } from "../../../inputs/matching.js";
 import { castLabel } from "../../../numerics/casts.js";
+import { isRecipeId, RECIPES } from "../../../numerics/recipes.js";
 import type { Assessed } from "../../../report/assemble.js";
 import { isIncomplete, unreadAmong } from "../../../report/coverage.js";
 import { unjudgedOptimizers } from "../../../report/optimizer-step.js";
 import { censusOf } from "../../../report/recording/census.js";
 import type { Violation } from "../../../report/schema.js";
+import type { Trial } from "../../../report/trial/schema.js";
+import { nameText, recipeLabels } from "../../../report/trial/wording.js";
 import { foldedList, onRank } from "../../../report/wording.js";
 import { sumOf } from "../../../support/collections.js";
 import { foldByName } from "../../../support/fold-names.js";
@@ -25,8 +28,22 @@ export interface GateText {
   notes: string[];
 }
 
+function trialCoverage({ modules, recipes }: Trial): string {
+  const tried = modules.filter((module) => module.recipes.length > 0);
+  const calls = counted(
+    sumOf(tried, (module) => module.calls - module.unread),
+    "call",
+  );
+  const unread = sumOf(modules, (module) => module.unread);
+  if (tried.length === 0) return "It covered no call.";
+  const names = listed(tried.map(({ name }) => nameText(name)));
+  const labels = listed(recipeLabels(recipes.map(({ id }) => id)), 6);
+  return `It covered ${calls} of ${names} in ${labels}${unread > 0 ? `, and not the ${grouped(unread)} unread` : ""}.`;
+}
+
 /** A pass says what it covered. */
 function coverage({ report, assessment }: Assessed): string {
+  if (report.trial) return trialCoverage(report.trial);
   const { tensors, casts } = assessment;
   const census = censusOf(assessment);
   const roles = new Set(tensors.map(({ role }) => role));
@@ -54,7 +71,8 @@ function timesOf(violations: Violation[]): number {
 function violationText(violation: Violation, label: string): string {
   const { cast, message, rank, site } = violation;
   const place = `${withStep(label, violation)}${onRank(rank)}${site ? ` (${printable(site)})` : ""}`;
-  return `${place}${cast ? ` in ${castLabel(printable(cast))}:` : ""} ${printable(message)}`;
+  const how = cast && (isRecipeId(cast) ? RECIPES[cast].label : castLabel(printable(cast)));
+  return `${place}${how ? ` in ${how}:` : ""} ${printable(message)}`;
 }
 
 /** Unless `most` is Infinity, one entry stands for the same fault in repeated layers and at later steps. */
@@ -82,10 +100,10 @@ export function gateTextOf(assessed: Assessed, most: number, longestName = Infin
       notes.push(`${counted(places.length, "tensor")} ${change} since the baseline: ${foldedList(places)}.`);
   }
   const pass = report.runs?.some(isIncomplete) ? "No violation, in a partial recording." : "Gate passed.";
-  const failing = counted(new Set(violations.map(placeKey)).size, tensorNoun(report));
+  const failing = report.trial ? "" : ` in ${counted(new Set(violations.map(placeKey)).size, tensorNoun(report))}`;
   return {
     passed,
-    headline: passed ? pass : `Gate failed: ${counted(timesOf(violations), "violation")} in ${failing}.`,
+    headline: passed ? pass : `Gate failed: ${counted(timesOf(violations), "violation")}${failing}.`,
     lead: passed ? coverage(assessed) : remedy,
     violations: texts,
     rest: timesOf(violations) - sumOf(shown, ({ items }) => timesOf(items)),

@@ -110,7 +110,7 @@ export function notCoveredSentence({ report, assessment }: Assessed): string | u
     return `Not covered: ${listed(gaps, Infinity)}. Range is not accuracy: "precision-scan trial" measures what the outputs lose.`;
   }
   if (gaps.length === 0) return undefined;
-  const hint = canRecord(assessment.tensors) ? ' For more: "precision-scan record".' : "";
+  const hint = canRecord(assessment.tensors) ? ' For more: "precision-scan trial".' : "";
   return `Not covered: ${listed(gaps, Infinity)}.${hint}`;
 }
 

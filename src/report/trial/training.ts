@@ -1,0 +1,74 @@
+/** What training asks of a recipe besides its outputs: a loss scale for FP16, and an optimizer's step that survives. */
+
+import { parseCast } from "../../numerics/casts.js";
+import { RECIPES, type RecipeId } from "../../numerics/recipes.js";
+import { greatest } from "../../support/collections.js";
+import { printable, quoted, scaleText } from "../../support/text.js";
+import { type Scaled, type Window, widthOf } from "../loss-scale.js";
+import { faultsAmong, harmText, MOST_LOST_SHARE, type UpdateLoss, updateLosses } from "../optimizer-step.js";
+import type { Run } from "../recording/schema.js";
+import type { Fault } from "./schema.js";
+
+const HARMS = { lost: "lost-updates", vanished: "vanished-state", nonFinite: "non-finite-weights" } as const;
+
+/** Most schedules end at a tenth of their highest rate, or lower. */
+const LOW_RATE = 0.2;
+
+export interface Training {
+  faults: Fault[];
+  /** Null unless the recipe is whole, and the optimizer's step was measured. */
+  lostUpdates: number | null;
+}
+
+function scaleFault(window: Window, message: string): Fault {
+  return { code: "loss-scale", allowed: 0, found: null, message, step: window.minSetBy.step };
+}
+
+export function excludes({ log2Min, log2Max }: Window, scale: number): boolean {
+  return Math.log2(scale) < log2Min || Math.log2(scale) > log2Max;
+}
+
+function scaleFaults({ stepWindows, hasGradients, scale }: Scaled): Fault[] {
+  if (!hasGradients || stepWindows.length === 0) return [];
+  const narrowest = greatest(stepWindows, (window) => -widthOf(window));
+  if (widthOf(narrowest) < 0) {
+    const { minSetBy, maxSetBy, log2Min, log2Max } = narrowest;
+    const ends = `${quoted(minSetBy.name)} needs at least 2^${log2Min}, and ${quoted(maxSetBy.name)} overflows above 2^${log2Max}`;
+    return [scaleFault(narrowest, `no loss scale suits the gradients: ${ends}`)];
+  }
+  const missed = scale === 1 ? undefined : stepWindows.find((window) => excludes(window, scale));
+  if (!missed) return [];
+  const window = `2^${missed.log2Min} to 2^${missed.log2Max}`;
+  return [scaleFault(missed, `a loss scale of ${scaleText(scale)} is outside the gradients' window, ${window}`)];
+}
+
+function faultOf(loss: UpdateLoss): Fault {
+  const { harm, share, step } = loss;
+  const isShare = harm !== "nonFinite";
+  const message = `${printable(loss.most.optimizer)}'s step ${harmText(loss)}`;
+  return { code: HARMS[harm], allowed: isShare ? MOST_LOST_SHARE : 0, found: share, message, step };
+}
+
+/**
+ * Whether the learning rate follows a schedule, of which the tried steps saw only the top. A 16-bit weight loses more of
+ * each update as the rate falls, so first steps that lose little say nothing of the last.
+ */
+export function hasUnseenDecay({ updates }: Run): boolean {
+  const steps = updates.map(({ totals }) => greatest(totals, ({ size }) => size));
+  const [first] = steps;
+  if (steps.every(({ rate, judgedRate }) => rate === first.rate && rate === judgedRate)) return false;
+  const highest = greatest(steps, ({ judgedRate }) => judgedRate).judgedRate;
+  return steps.every(({ judgedRate }) => judgedRate > highest * LOW_RATE);
+}
+
+export function judgeTraining(id: RecipeId, scaled: Scaled): Training {
+  const { format, style } = RECIPES[id];
+  // A whole recipe narrows every weight, and the optimizer's state with it, whatever the program holds them in.
+  const runs = style === "whole" ? (scaled.runs ?? []) : [];
+  const losses = runs.flatMap((run) => updateLosses(run, parseCast(format), () => true));
+  const lost = losses.filter(({ harm }) => harm === "lost").map(({ share }) => share);
+  return {
+    faults: [...faultsAmong(losses).map(faultOf), ...(format === "fp16" ? scaleFaults(scaled) : [])],
+    lostUpdates: lost.length > 0 ? Math.max(...lost) : null,
+  };
+}

@@ -1,0 +1,165 @@
+/** What a trial's replays come to: each module's verdicts, the worst of them, and the recipe to use. */
+
+import { RECIPE_IDS, RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
+import type { TriedCall } from "../../read/recording/replay.js";
+import { greatest, groupBy } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { printable } from "../../support/text.js";
+import { isSixteenBit } from "../../tensor/dtypes.js";
+import type { Scaled } from "../loss-scale.js";
+import type { Tensor } from "../schema.js";
+import { outputLimits } from "./limits.js";
+import { holdsWithFix, judgeRecipe } from "./modules.js";
+import { unreplayedOverflows } from "./ranges.js";
+import type { Trial, TriedModule, TriedRecipe } from "./schema.js";
+import { callsOf, type TrialSettings } from "./selecting.js";
+import { excludes, hasUnseenDecay, judgeTraining } from "./training.js";
+
+/** Why a recipe whose replays hold is not recommended all the same. */
+export type Doubt = "step-unmeasured" | "needs-scaler" | "unreplayed-overflow" | "first-steps";
+
+export interface TrialAssessment extends Readonly<Trial> {
+  /** The first rank's, which stands for the whole run. */
+  readonly file: string;
+  readonly calls: readonly TriedCall[];
+  /** Modules that matter, and of which no replay showed anything. Nothing is recommended while there are any. */
+  readonly unseen: readonly TriedModule[];
+  readonly doubts: ReadonlyMap<RecipeId, Doubt>;
+  readonly unreplayedOverflows: readonly Tensor[];
+}
+
+/** The cheapest first. */
+const STYLES: Recipe["style"][] = ["fp8", "whole", "autocast", "tf32"];
+const VERDICTS: TriedRecipe["verdict"][] = ["holds", "degraded", "breaks"];
+
+function byHarm(left: TriedRecipe, right: TriedRecipe): number {
+  return VERDICTS.indexOf(right.verdict) - VERDICTS.indexOf(left.verdict) || (right.error ?? 0) - (left.error ?? 0);
+}
+
+export function recipeIn(modules: readonly Pick<TriedModule, "recipes">[], id: RecipeId): TriedRecipe[] {
+  return modules.flatMap(({ recipes }) => recipes.filter((recipe) => recipe.id === id));
+}
+
+/** The recipes that hold in all the modules, with their fixes. The best is first. */
+export function usableRecipes(modules: readonly Pick<TriedModule, "recipes">[], training: boolean): RecipeId[] {
+  const candidates = RECIPE_IDS.flatMap((id) => {
+    const own = recipeIn(modules, id);
+    if (own.length === 0 || !own.every(holdsWithFix)) return [];
+    return {
+      id,
+      cost: STYLES.indexOf(RECIPES[id].style),
+      needsScaler: Number(training && RECIPES[id].format === "fp16"),
+      needsFix: Number(own.some(({ fix }) => fix)),
+      error: Math.max(...own.map(({ fix, error }) => fix?.error ?? error ?? 0)),
+    };
+  });
+  candidates.sort(
+    (left, right) =>
+      left.cost - right.cost ||
+      left.needsScaler - right.needsScaler ||
+      left.needsFix - right.needsFix ||
+      left.error - right.error,
+  );
+  return candidates.map(({ id }) => id);
+}
+
+function doubtOf(id: RecipeId, scaled: Scaled, training: boolean, overflows: boolean): Doubt | undefined {
+  const { runs = [], stepWindows, hasGradients } = scaled;
+  const { format, style } = RECIPES[id];
+  const isMeasured =
+    runs.some(({ updates }) => updates.length > 0) && runs.every(({ unjudged }) => unjudged.length === 0);
+  const trainsWhole = training && style === "whole";
+  if (trainsWhole && !isMeasured) return "step-unmeasured";
+  if (format === "fp16" && overflows) return "unreplayed-overflow";
+  if (!trainsWhole) return undefined;
+  // A GradScaler refuses FP16 parameters.
+  if (format === "fp16" && hasGradients && stepWindows.some((window) => excludes(window, 1))) return "needs-scaler";
+  // The first steps are a run's largest. Models whose first steps lost under 3% still ended well above FP32's loss.
+  const isWholeAlready = runs.every(({ updates }) =>
+    updates.every(({ totals }) => totals.some(({ dtype }) => isSixteenBit(dtype))),
+  );
+  return !isWholeAlready || runs.some(hasUnseenDecay) ? "first-steps" : undefined;
+}
+
+/** The loss scale and the optimizer's step are the run's. They count against the modules whose weights it trains. */
+function trainedModules(calls: readonly TriedCall[], { runs = [] }: Scaled): Set<string> {
+  const trained = calls.filter(({ training, weights }) => training && weights.count > 0);
+  const trains = calls.some(({ training }) => training) || runs.some(({ updates }) => updates.length > 0);
+  return new Set((trained.length === 0 && trains ? calls : trained).map(({ module }) => module));
+}
+
+function refuseOtherInputs({ runs = [], listed }: Scaled): void {
+  const files = new Set(runs.flatMap(({ ranks, replays }) => (replays ? ranks.map(({ file }) => file) : [])));
+  const other = listed.find(({ file }) => !files.has(file));
+  if (!other) return;
+  throw new InputError(
+    `a trial is judged by its replays, and ${printable(other.file)} has none.\nScan the trial by itself.`,
+  );
+}
+
+function isTelling({ recipes, allZero }: TriedModule): boolean {
+  return recipes.length > 0 && !allZero;
+}
+
+/** Undefined where the input has no replays. */
+export function assessTrial(scaled: Scaled, { maxOutputError }: TrialSettings): TrialAssessment | undefined {
+  const calls = callsOf(scaled.runs);
+  if (calls.length === 0) return undefined;
+  refuseOtherInputs(scaled);
+  const limits = outputLimits(maxOutputError);
+  const trained = trainedModules(calls, scaled);
+  const training = trained.size > 0;
+  const overflows = unreplayedOverflows(scaled);
+  const doubts = new Map<RecipeId, Doubt>();
+  for (const id of RECIPE_IDS) {
+    const doubt = doubtOf(id, scaled, training, overflows.length > 0);
+    if (doubt) doubts.set(id, doubt);
+  }
+  const bestFor = (modules: Pick<TriedModule, "recipes">[]): RecipeId | null => {
+    const usable = usableRecipes(modules, training);
+    // Nothing was seen to go wrong in later steps, so that doubt only puts a recipe last.
+    return usable.find((id) => !doubts.has(id)) ?? usable.find((id) => doubts.get(id) === "first-steps") ?? null;
+  };
+
+  const byModel = groupBy(calls, ({ model }) => model);
+  const modules = [...groupBy(calls, ({ module }) => module)].map(([name, own]): TriedModule => {
+    const [{ model }] = own;
+    const read = own.filter(({ unread }) => !unread);
+    const subject = { name, calls: read, modelCalls: byModel.get(model) ?? [] };
+    const recipes = RECIPE_IDS.flatMap(
+      (id) => judgeRecipe(id, subject, limits, trained.has(name) ? judgeTraining(id, scaled) : undefined) ?? [],
+    );
+    const allZero = read.length > 0 && read.every(({ outputs }) => outputs.every((output) => output.allZero));
+    return {
+      name,
+      calls: own.length,
+      recipes,
+      recommended: allZero ? null : bestFor([{ recipes }]),
+      model,
+      weights: greatest(own, ({ weights }) => weights.count).weights.count,
+      unread: own.length - read.length,
+      allZero,
+      fp32: read.at(-1)?.fp32 ?? null,
+    };
+  });
+  // A module without weights, such as a loss, does not keep the model from having an answer.
+  const anyTells = modules.some(isTelling);
+  const unseen = modules.filter((module) => !isTelling(module) && (module.weights > 0 || !anyTells));
+  return {
+    recommended: unseen.length > 0 ? null : bestFor(modules),
+    recipes: RECIPE_IDS.flatMap((id) => recipeIn(modules, id).sort(byHarm).slice(0, 1)),
+    modules,
+    training,
+    maxOutputError: maxOutputError ?? null,
+    file: scaled.runs?.at(0)?.ranks.at(0)?.file ?? "",
+    calls,
+    unseen,
+    doubts,
+    unreplayedOverflows: overflows,
+  };
+}
+
+/** As the report has it. */
+export function trialOf({ recommended, recipes, modules, training, maxOutputError }: TrialAssessment): Trial {
+  return { recommended, recipes, modules, training, maxOutputError };
+}
