@@ -53,7 +53,11 @@ test.each(PAGES)("the links in %s lead somewhere", (page) => {
 });
 
 test("every flag is in the page on commands", () => {
-  const flags = new Set(COMMANDS.flatMap((command) => command.flags().flat()).map(({ long }) => long));
+  const flags = new Set(
+    COMMANDS.flatMap((command) => command.flags().flat())
+      .filter(({ hidden }) => !hidden)
+      .map(({ long }) => long),
+  );
   const documented = new Set(read("docs/commands.md").match(/--[a-z][a-z\d-]*/g));
   expect([...flags].filter((flag) => !documented.has(flag))).toEqual([]);
 });

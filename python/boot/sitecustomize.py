@@ -13,7 +13,9 @@ _HERE = os.path.dirname(os.path.realpath(__file__))
 
 def _start_recorder() -> None:
     # By path: an installed copy may be of another version, and the folder above holds more than the package.
-    source = os.path.join(os.path.dirname(_HERE), "precision_scan", "__init__.py")
+    beside = os.path.join(os.path.dirname(_HERE), "precision_scan", "__init__.py")
+    # In a wheel this file is inside the package, in command/python/boot.
+    source = beside if os.path.exists(beside) else os.path.normpath(os.path.join(_HERE, "../../../__init__.py"))
     spec = importlib.util.spec_from_file_location("precision_scan", source)
     assert spec is not None and spec.loader is not None
     sys.modules["precision_scan"] = importlib.util.module_from_spec(spec)

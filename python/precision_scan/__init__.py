@@ -1,41 +1,26 @@
-"""Records a summary of every operation of a PyTorch program, for `precision-scan` to judge."""
+"""What FP16, BF16, TF32 and narrower formats do to your tensors, and to your model's output."""
 
-import os
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = ["record"]
+__all__ = ["InputError", "Result", "Run", "record", "scan", "trial"]
 
+if TYPE_CHECKING:
+    from .door.errors import InputError
+    from .door.recording import Run, record
+    from .door.result import Result
+    from .door.scanning import scan
+    from .door.trying import trial
+else:
+    _HOMES = dict(
+        InputError="errors", Result="result", Run="recording", record="recording", scan="scanning", trial="trying"
+    )
 
-@contextmanager
-def record(
-    folder: str | os.PathLike[str], *, steps: Iterable[int] | None = None, every: int | None = None
-) -> Iterator[None]:
-    """Records the steps that run inside the block into `folder`, in place of an earlier recording there.
+    # Lazily: every Python process under `precision-scan record` imports this file as it starts.
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f".door.{_HOMES[name]}", __name__), name)
 
-    Steps count from 1. It records the listed `steps`, or the first and then each multiple of `every`, or else
-    1, 2, 4, 8 and so on.
-    """
-    # Not at the top: every Python process under `precision-scan record` imports this file, with or without PyTorch.
-    from .schedule import Schedule
-    from .session import Session
-    from .writer import Writer
-
-    schedule = Schedule(None if steps is None else tuple((step, step) for step in steps), every)
-    session = Session(schedule, Writer(folder, replace=True))
-    session.open(find_optimizers=True)
-    try:
-        yield
-    except BaseException as error:
-        is_clean_exit = isinstance(error, SystemExit) and not error.code
-        session.close(failure=None if is_clean_exit else f"raised {type(error).__name__}")
-        raise
-    if not session.is_open:
-        return
-    session.close(failure=None)
-    if session.steps_taken == 0:
-        warnings.warn("precision-scan recorded nothing: the block took no step in this process.", stacklevel=3)
-    elif (missed := schedule.first_after(session.steps_taken)) is not None:
-        message = f"precision-scan could not record step {missed}: the block ended after step {session.steps_taken}."
-        warnings.warn(message, stacklevel=3)
+    def __dir__():
+        return __all__

@@ -39,6 +39,11 @@ class Command:
         return os.access(self.scratch, os.W_OK)
 
 
+def header_of(run: str, rank: int, world_size: int | None) -> Line:
+    about = {"run": run, "started": time.time(), "rank": rank, "worldSize": world_size, "torch": torch.__version__}
+    return {"format": FORMAT, "version": VERSION, **about}
+
+
 class Writer:
     def __init__(self, folder: str | os.PathLike[str], *, replace: bool, command: Command | None = None) -> None:
         """Without `replace`, a file that is already there stays, and this process takes the next free number."""
@@ -165,15 +170,7 @@ class Writer:
     def _header(self) -> Line:
         self._claim_number()
         place = self._find_place()
-        return {
-            "format": FORMAT,
-            "version": VERSION,
-            "run": self._run_of(place),
-            "started": time.time(),
-            "rank": place.rank,
-            "worldSize": place.world_size,
-            "torch": torch.__version__,
-        }
+        return header_of(self._run_of(place), place.rank, place.world_size)
 
     def _run_of(self, place: Place) -> str:
         # The folder began empty, so what is in it came from the same job: `python a.py; python b.py`, say.

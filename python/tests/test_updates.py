@@ -69,7 +69,11 @@ def share(updates, dtype, figure="lost"):
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
 def test_what_is_lost_is_what_the_real_step_leaves_unmoved(recording, name, options, device):
     model = layer(torch.bfloat16, device)
-    optimizer = getattr(optim, name)(model.parameters(), lr={"SGD": 0.02, "Adadelta": 0.05, "RMSprop": 4e-5, "Adafactor": 2e-3, "Muon": 2e-3}.get(name, 2e-4), **options)
+    optimizer = getattr(optim, name)(
+        model.parameters(),
+        lr={"SGD": 0.02, "Adadelta": 0.05, "RMSprop": 4e-5, "Adafactor": 2e-3, "Muon": 2e-3}.get(name, 2e-4),
+        **options,
+    )
     train(model, optimizer, 2)
     random_state = torch.get_rng_state()
     backward(model)

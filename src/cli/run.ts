@@ -1,5 +1,7 @@
 /** Flags in, text out. */
 
+import { IN_MEMORY } from "../inputs/naming.js";
+import { resolve } from "node:path";
 import { discardUnfinished, watchUnfinished } from "../output/atomic.js";
 import { renderJson } from "../output/json.js";
 import { warningText } from "../output/report/wording/summary.js";
@@ -12,14 +14,16 @@ const EXIT = { passed: 0, gateFailed: 1, couldNotRun: 2 };
 const MOST_WARNINGS = 10;
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-async function runCommand(words: string[], terminal: Terminal): Promise<number> {
+/** `memoryFile` is given when the caller is our Python side, which wants the answer and, apart from it, a failed gate. */
+async function runCommand(words: string[], terminal: Terminal, memoryFile: string | undefined): Promise<number> {
   const parsed = parse(words, terminal.width());
   if ("text" in parsed) {
     await terminal.print([parsed.text], parsed.isUsage ? "stderr" : "stdout");
     return parsed.isUsage ? EXIT.couldNotRun : EXIT.passed;
   }
   const { json = false, quiet = false, all = false } = parsed.options;
-  const surroundings = terminal.surroundings(quiet);
+  const shownAs = (path: string): string => (memoryFile && resolve(path) === resolve(memoryFile) ? IN_MEMORY : path);
+  const surroundings = { ...terminal.surroundings(quiet), shownAs };
   const { data, render, failure, error } = await parsed.spec.run(parsed.args, parsed.options, surroundings);
   const warnings = data.warnings.slice(0, all ? Infinity : MOST_WARNINGS);
   for (const warning of warnings) await terminal.complain("warning", warningText(warning));
@@ -28,7 +32,8 @@ async function runCommand(words: string[], terminal: Terminal): Promise<number> 
 
   if (json) await terminal.print(renderJson(data));
   else if (render && !quiet) await terminal.print(render(terminal.style(all)));
-  if (failure && (json || quiet || !render)) await terminal.print(failure(terminal.style(all, "stderr")), "stderr");
+  if (failure && (json || quiet || memoryFile || !render))
+    await terminal.print(failure(terminal.style(all, "stderr")), "stderr");
   if (error) {
     await terminal.complain("error", error);
     return EXIT.couldNotRun;
@@ -40,7 +45,7 @@ async function runCommand(words: string[], terminal: Terminal): Promise<number> 
 export async function run(process: Process): Promise<number> {
   const terminal = new Terminal(process);
   try {
-    return await runCommand(process.argv.slice(2), terminal);
+    return await runCommand(process.argv.slice(2), terminal, process.env.PRECISION_SCAN_MEMORY_FILE);
   } catch (error) {
     const fault = `this is a fault in precision-scan, and not in your input. Please report it.\n${error instanceof Error ? error.stack : error}`;
     await terminal.complain("error", error instanceof InputError ? error.message : fault);

@@ -296,7 +296,7 @@ export class Inputs {
   nothingToScan(skipped: readonly { name: string; reason: string }[]): InputError {
     const paths = this.files
       .filter(({ skip }) => !skip)
-      .map(({ path }) => (path === STDIN ? "standard input" : printable(path)));
+      .map(({ path }) => (path === STDIN ? "standard input" : printable(this.options.shownAs?.(path) ?? path)));
     const reasons = skipped.map(({ name, reason }) => `${printable(name)} (${printable(reason)})`);
     const subject = this.excluded > 0 ? "the selection leaves" : "there are";
     const which = skipped.length > 0 ? "values that can be read" : "values";

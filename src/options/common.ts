@@ -24,6 +24,7 @@ export type Options = ScanOptions;
 /** What only the command line supplies. */
 export interface Surroundings {
   stdin?: Stdin;
+  shownAs?(path: string): string;
   onProgress?(done: number, total: number): void;
   /** Shows one line in place of the last, or with undefined none. Set only where somebody is watching. */
   onStatus?(status: string | undefined): void;

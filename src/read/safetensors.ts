@@ -69,7 +69,8 @@ function parseEntry(data: Source, name: string, fields: unknown): StoredTensor {
     throw damaged(data, `the data_offsets of ${quoted(name)} are not a begin and an end`);
   }
   const [begin, end] = offsets;
-  const known = findDtype("safetensors", dtype);
+  // Our Python side hands tensors over in this format, under the names that NumPy and PyTorch give their types.
+  const known = findDtype("safetensors", dtype) ?? findDtype("name", dtype);
   const source = slice(data, begin, end - begin);
   const fault = known && sizeFault(name, { dtype: known, shape, source });
   if (fault) throw damaged(data, fault);

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .copies import Copier
 from .layers import Layers
+from .measure import Measure
 from .recipes import NARROW
 
 
@@ -30,9 +31,11 @@ class Call:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         model: nn.Module | None = None,
+        measure: Measure | None = None,
     ) -> None:
         """`model` is the whole of which a module is a part."""
         self.function = function
+        self.measure = measure
         self.args = args
         self.kwargs = kwargs
         module = function if isinstance(function, nn.Module) else None

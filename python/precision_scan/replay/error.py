@@ -10,7 +10,7 @@ from torch import Tensor
 from .call import Call
 from .outputs import outputs_of
 
-Kind = Literal["logits", "float", "integer", "shape"]
+Kind = Literal["logits", "float", "integer", "shape", "measure"]
 
 _FEW_VALUES = 16
 """With no more than this, the spread about the mean says little."""

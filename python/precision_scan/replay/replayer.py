@@ -1,5 +1,6 @@
 """The replays of one call."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
@@ -9,18 +10,20 @@ from ..wrappers import is_sharded
 from .along import Along, landmarks_of
 from .call import Call
 from .cost import Cost, cost_of
-from .error import Broke, Measured, Reference
+from .error import Broke, Measured, OutputError, Reference
 from .fix_code import apply_fix
 from .gradients import Gradients, gradient_error, gradients_of
 from .honesty import OwnReplay, WideOnly
 from .keep import Keep, Roles
 from .limits import is_discrete
+from .measure import widened
 from .modes import Mode
 from .recipes import FP32, Recipe
 from .sources import Rounding, Source, Survey, Values
 from .stage import Stage, casts, staged
 from .unread import UnreadError, as_unread, is_out_of_memory, message_of, raised_at
 
+_MEASURE = "measure"
 _HIGHEST_FLOOR = 5e-3
 """Above it, noise that we cannot repeat would pass for the error of a recipe."""
 
@@ -54,6 +57,7 @@ class Replayer:
             stage.listeners.append(self._along)
             returned = _must_run(stage, WideOnly())
             self.reference = Reference(returned, call)
+            self._returned = widened(returned) if call.measure else None
             self._gradients = self._gradients_of(stage, returned, FP32)
             has_drawn = stage.arithmetic is not None and stage.arithmetic.has_drawn
             self._changes_shared_state = bool(stage.shared)
@@ -127,7 +131,20 @@ class Replayer:
             return self._compare(_run(stage))
 
     def _compare(self, returned: object) -> Measured:
-        return Measured(broke=returned) if isinstance(returned, Broke) else self.reference.compare(returned)
+        measured = Measured(broke=returned) if isinstance(returned, Broke) else self.reference.compare(returned)
+        if measured.broke or self.call.measure is None:
+            return measured
+        error = self.call.measure(returned, self._returned)
+        if not math.isfinite(error):
+            return Measured(broke=Broke("nan" if math.isnan(error) else "inf", _MEASURE))
+        return Measured({_MEASURE: OutputError("measure", error)})
+
+    def steady_outputs(self) -> list[str]:
+        """Those to follow when a recipe breaks: any change at all may flip an integer."""
+        if self.call.measure:
+            return [_MEASURE]
+        outputs = self.reference.outputs
+        return [name for name, output in outputs.items() if output.kind != "integer"] or list(outputs)
 
     def _gradients_of(self, stage: Stage, returned: object, recipe: Recipe) -> Gradients | None:
         if not self._trains or (recipe is not FP32 and self._gradients is None):

@@ -77,8 +77,7 @@ class Search:
         names = self._in_doubt or limits.to_blame(self._measured)
         self._outputs = steadiest(self._measured, sorted(names))
         if self._measured.broke:
-            outputs = replayer.reference.outputs
-            self._outputs = [name for name, output in outputs.items() if output.kind != "integer"] or list(outputs)
+            self._outputs = replayer.steady_outputs()
         self._blame = Blame(self._error_of, _MOST_BLAME_REPLAYS)
 
     @functools.cached_property

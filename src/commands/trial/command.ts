@@ -1,3 +1,4 @@
+import { Option } from "commander";
 import * as flags from "../../options/flags.js";
 import { reportOutcome, withConfig } from "../report-outcome.js";
 import type { CommandSpec } from "../spec.js";
@@ -20,6 +21,8 @@ export const TRIAL: CommandSpec = {
     flags.adviceFlags(),
     flags.gateFlags(),
     flags.reportFlags(),
+    // `precision_scan.trial` makes its replays in its own process, and asks which, and for what limits.
+    [new Option("--replay-settings").hideHelp()],
   ],
   examples: [
     "trial -- python infer.py",
@@ -27,7 +30,8 @@ export const TRIAL: CommandSpec = {
     "trial --max-output-error 2% --save run/ -o report.html -- python pipeline.py",
   ],
   async run(command, options, surroundings) {
-    const { trial } = await import("./run.js");
+    const { replaySettings, trial } = await import("./run.js");
+    if (options.replaySettings) return { data: { ...(await replaySettings(withConfig(options))), warnings: [] } };
     const { error, ...assessed } = await trial(command, withConfig(options), surroundings);
     return { ...reportOutcome(assessed), error };
   },

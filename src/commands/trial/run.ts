@@ -17,6 +17,10 @@ function behaviourWarnings({ job }: Settings): Warning[] {
   return [{ file: null, code: "behaviour-not-replayed", message }];
 }
 
+export async function replaySettings(options: RecordOptions): Promise<ReturnType<typeof replaySettingsOf>> {
+  return replaySettingsOf((await settingsOf(options)).judging);
+}
+
 export async function trial(
   command: readonly string[],
   options: RecordOptions,
