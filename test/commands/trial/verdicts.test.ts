@@ -1,7 +1,7 @@
 /** Verdicts are listed in the order TF32, FP16 autocast, FP16 whole, BF16 autocast, BF16 whole. */
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { fileWith, folderWith } from "../../support/files.js";
+import { fileWith, folderWith, readJson } from "../../support/files.js";
 import { cli, refusal } from "../../support/product.js";
 import { byId, changed, folderOf, judged, linesOf, said, trialPath } from "../../support/trials.js";
 
@@ -218,4 +218,14 @@ test.each([
   [[trialPath("tides"), "fixtures/grads.npy"], "Scan the trial by itself"],
 ])("%j is refused", async (words, why) => {
   expect(await refusal(words)).toContain(why);
+});
+
+test("the frozen trial and its report open whole", async () => {
+  const frozen = readJson("fixtures/frozen/trial/report.json");
+  const fromRecording = await judged("fixtures/frozen/trial/run");
+  const { json } = await cli(["report", "fixtures/frozen/trial/report.json", "--json"]);
+  for (const { runs, trial } of [fromRecording.report, json]) {
+    expect(runs[0].replays).toMatchObject(frozen.runs[0].replays);
+    expect(trial.recipes.at(-1).fix).toMatchObject(frozen.trial.recipes.at(-1).fix);
+  }
 });
