@@ -131,18 +131,18 @@ test("FP32 weights on FP16's grid raise no finding, and gradients do", async () 
 test.each([
   ["containers/model.keras", []],
   ["containers/onnx/types.onnx", []],
-  ["advice/rmsprop.pt", ["record"]],
-  ["optimizers/nadam.pt", ["record"]],
+  ["advice/rmsprop.pt", ["trial"]],
+  ["optimizers/nadam.pt", ["trial"]],
   ["optimizers/optax.msgpack", ["updates --lr RATE"]],
-  ["advice/adam-fp32.pt", ["updates", "record"]],
-  ["optimizers/trainer", ["record"]],
-  ["optimizers/trainer/checkpoint-5", ["updates", "record"]],
+  ["advice/adam-fp32.pt", ["updates", "trial"]],
+  ["optimizers/trainer", ["trial"]],
+  ["optimizers/trainer/checkpoint-5", ["updates", "trial"]],
 ])("for %s the commands that are suggested are %j, and they work", async (name, expected) => {
   const path = `fixtures/${name}`;
   const messages = (await reportOf(path)).advice.findings.map(({ message }) => message).join(" ");
   const suggested = [...messages.matchAll(/"precision-scan ([^"]+)"/g)].map(([, command]) => command);
   expect(suggested).toEqual(expected);
-  for (const command of suggested.filter((words) => words !== "record"))
+  for (const command of suggested.filter((words) => words !== "trial"))
     expect((await cli([...command.replace("RATE", "1e-3").split(" "), path])).status).toBe(0);
 });
 
