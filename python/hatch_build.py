@@ -9,7 +9,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _FOLDER = "precision_scan/command"
-_FILES = ["package.json", "LICENSE", "bin/*", "dist/*.cjs", "dist/*.mjs", "dist/*.wasm", "dist/*.css", "dist/page.js"]
+_FILES = ["package.json", "LICENSE", "bin/*", "dist/*.cjs", "dist/*.mjs", "dist/*.wasm", "dist/*.css", "dist/*.js"]
 _FILES += ["dist/*.LICENSES.txt", "python/boot/*.py"]
 
 
