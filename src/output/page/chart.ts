@@ -1,8 +1,14 @@
 /** What the charts share. They are drawn at their real width, so that text keeps its size on a phone. */
+import { figure } from "../../support/text.js";
 import type { Zones } from "../report/zones.js";
 import { html, svg } from "./dom.js";
 
 const ZONE_NAMES = ["underflow", "subnormal", "normal", "overflow"] as const;
+export const LETTER_WIDTH = 7;
+const NARROWEST_COLUMN = 3;
+/** Pixels between the marks of an axis, at least. */
+const GAP = { upright: 28, level: 56 };
+
 export type Scale = (value: number) => number;
 
 export function linear(from: number, to: number, start: number, end: number): Scale {
@@ -10,48 +16,90 @@ export function linear(from: number, to: number, start: number, end: number): Sc
 }
 
 /** Round exponents, at least `gap` pixels apart. */
-export function ticks(low: number, high: number, pixels: number, gap: number): number[] {
+function ticks(low: number, high: number, pixels: number, gap: number): number[] {
   const every = 2 ** Math.max(Math.ceil(Math.log2(((high - low) * gap) / pixels)), 0);
   const first = Math.ceil(low / every);
   return Array.from({ length: Math.floor(high / every) - first + 1 }, (_, index) => (first + index) * every);
 }
 
-export function label(x: number, y: number, text: string, anchor = "middle", className = ""): SVGElement {
-  return svg("text", { x, y, "text-anchor": anchor, class: className }, text);
+/** A chart as it is being drawn. Later shapes cover earlier ones, and text covers all. */
+export class Plot {
+  readonly shapes: SVGElement[] = [];
+  private readonly texts: SVGElement[] = [];
+  readonly right: number;
+  readonly mostColumns: number;
+
+  constructor(
+    readonly width: number,
+    readonly top: number,
+    readonly bottom: number,
+    readonly left = 58,
+  ) {
+    this.right = width - 20;
+    this.mostColumns = Math.floor((this.right - left) / NARROWEST_COLUMN);
+  }
+
+  label(x: number, y: number, text: string, anchor = "middle", className = ""): SVGElement {
+    const label = svg("text", { x, y, "text-anchor": anchor, class: className }, text);
+    this.texts.push(label);
+    return label;
+  }
+
+  line(x1: number, y1: number, x2: number, y2: number, className = "grid"): void {
+    this.shapes.push(svg("line", { x1, y1, x2, y2, class: className }));
+  }
+
+  box(x: number, y: number, width: number, height: number, className: string, tip?: string): SVGElement {
+    const box = svg("rect", { x, y, width, height, class: className }, ...(tip ? [svg("title", {}, tip)] : []));
+    this.shapes.push(box);
+    return box;
+  }
+
+  /** A line across the chart, with its value before it. */
+  level(y: number, text: string): SVGElement {
+    this.line(this.left - 4, y, this.right, y);
+    return this.label(this.left - 7, y + 4, text, "end");
+  }
+
+  /** Draws an upright axis of powers of two, and gives the place of an exponent on it. */
+  powersUp(low: number, high: number): Scale {
+    const y = linear(low, high, this.bottom, this.top);
+    for (const power of ticks(low, high, this.bottom - this.top, GAP.upright))
+      this.level(y(power), "2").append(exponent(power));
+    return y;
+  }
+
+  /** The same along the foot, with each power's value under it. */
+  powersAlong(low: number, high: number): Scale {
+    const x = linear(low, high, this.left, this.right);
+    for (const power of ticks(low, high, this.right - this.left, GAP.level)) {
+      this.line(x(power), this.top, x(power), this.bottom + 4);
+      this.label(x(power), this.bottom + 19, "2").append(exponent(power));
+      this.label(x(power), this.bottom + 33, figure(2 ** power), "middle", "faint");
+    }
+    return x;
+  }
+
+  /** Shares the width out. With more items than there is room for, a column stands for several neighbours. */
+  columns<T>(all: T[]): { items: T[]; centre: number; pitch: number }[] {
+    const each = Math.ceil(all.length / this.mostColumns);
+    const x = linear(0, all.length, this.left, this.right);
+    return Array.from({ length: Math.ceil(all.length / each) }, (_, index) => {
+      const [from, to] = [index * each, (index + 1) * each];
+      return { items: all.slice(from, to), centre: (x(from) + x(to)) / 2, pitch: x(to) - x(from) };
+    });
+  }
+
+  /** `foot` is the height of what is drawn under the axis. */
+  picture(foot: number, description: string): SVGElement {
+    const [width, height] = [this.width, this.bottom + foot];
+    const attributes = { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description };
+    return svg("svg", attributes, ...this.shapes, ...this.texts);
+  }
 }
 
-export function powerLabel(x: number, y: number, exponent: number, anchor = "middle"): SVGElement {
-  return svg(
-    "text",
-    { x, y, "text-anchor": anchor },
-    "2",
-    svg("tspan", { dy: -5, class: "exponent" }, String(exponent).replace("-", "−")),
-  );
-}
-
-export function line(x1: number, y1: number, x2: number, y2: number, className = "grid"): SVGElement {
-  return svg("line", { x1, y1, x2, y2, class: className });
-}
-
-export function box(x: number, y: number, width: number, height: number, className: string, tip?: string): SVGElement {
-  return svg("rect", { x, y, width, height, class: className }, ...(tip ? [svg("title", {}, tip)] : []));
-}
-
-/** An upright axis of powers of two. With `right`, its marks run across the chart. */
-export function powerAxis(low: number, high: number, y: Scale, left: number, right = left): SVGElement[] {
-  return ticks(low, high, y(low) - y(high), 28).flatMap((octave) => [
-    line(left - 4, y(octave), right, y(octave), right > left ? "grid" : "axis"),
-    powerLabel(left - 7, y(octave) + 4, octave, "end"),
-  ]);
-}
-
-/** With more items than there is room for, a column stands for several neighbours. */
-export function runsOf<T>(items: T[], most: number): { start: number; items: T[] }[] {
-  const each = Math.ceil(items.length / Math.floor(most));
-  return Array.from({ length: Math.ceil(items.length / each) }, (_, index) => ({
-    start: index * each,
-    items: items.slice(index * each, (index + 1) * each),
-  }));
+function exponent(power: number): SVGElement {
+  return svg("tspan", { dy: -5, class: "exponent" }, String(power).replace("-", "−"));
 }
 
 /** The four zones, each from one edge to the next. */
@@ -60,23 +108,25 @@ export function zoneRanges({ subnormal, normal, overflow }: Zones): { name: stri
   return ZONE_NAMES.map((name, index) => ({ name, from: edges[index], to: edges[index + 1] }));
 }
 
-export function picture(width: number, height: number, description: string, parts: SVGElement[]): SVGElement {
-  return svg(
-    "svg",
-    { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description },
-    ...parts,
-  );
+export type Key = [sample: SVGElement, text: string];
+
+export function swatch(className: string, text: string): Key {
+  return [svg("rect", { width: 24, height: 12, class: className }), text];
 }
 
-export function legend(entries: [sample: SVGElement, text: string][]): HTMLElement {
-  const items = entries.map(([sample, text]) =>
+export function stroke(className: string, text: string): Key {
+  return [svg("path", { d: "M0 6h24", class: className }), text];
+}
+
+export function legend(keys: Key[]): HTMLElement {
+  const items = keys.map(([sample, text]) =>
     html("span", {}, svg("svg", { width: 24, height: 12, "aria-hidden": "true" }, sample), text),
   );
   return html("div", { class: "legend" }, ...items);
 }
 
 export function zoneLegend(): HTMLElement {
-  return legend(ZONE_NAMES.map((name) => [box(0, 0, 24, 12, `zone ${name}`), name]));
+  return legend(ZONE_NAMES.map((name) => swatch(`zone ${name}`, name)));
 }
 
 /** Hatching tells the zones apart for someone who cannot use their colours. The stylesheet refers to these. */
@@ -85,7 +135,7 @@ export function hatchings(): SVGElement {
     svg(
       "pattern",
       { id: `${name}-hatching`, width: 6, height: 6, patternUnits: "userSpaceOnUse", class: name },
-      box(0, 0, 6, 6, ""),
+      svg("rect", { width: 6, height: 6 }),
       svg("path", { d: path }),
     );
   const patterns = [

@@ -7,28 +7,28 @@ import { filtered } from "./filter.js";
 import { PAGE_LENGTH } from "./pager.js";
 import { rangeChart } from "./range-chart.js";
 import { TensorTable } from "./tensor-table.js";
-import { switchView, type Tensor } from "./tensors.js";
+import { switchView, type Tensor, unpackTensors } from "./tensors.js";
 
 export class Explorer {
   private readonly format = find<HTMLSelectElement>("#format");
   private readonly step = find<HTMLSelectElement>("#step");
   private readonly filter = find<HTMLInputElement>("#filter");
   private readonly fold = find<HTMLInputElement>("#fold");
+  readonly tensors: Tensor[];
   private readonly table: TensorTable;
   /** The one status that is shown, if not all are. */
   private status?: number;
   /** What the controls said when they were last read. */
   private settings = "";
-  private view: number;
+  private view = this.format.selectedIndex;
   private matching: Tensor[] = [];
 
   constructor(
     private readonly data: PageData,
-    private readonly tensors: Tensor[],
     width: number,
   ) {
-    this.view = data.folded.view;
-    this.table = new TensorTable(data, tensors, find("#tensors").dataset.noun ?? "");
+    this.tensors = unpackTensors(data, this.view);
+    this.table = new TensorTable(data, this.tensors, find("#tensors").dataset.noun ?? "");
     this.table.width = width;
     this.fold.closest("label")?.toggleAttribute("hidden", !this.canFold());
     find("#tensors").addEventListener("input", () => this.update());

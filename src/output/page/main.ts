@@ -7,16 +7,14 @@ import { forwardChart } from "./forward-chart.js";
 import { histogramChart } from "./histogram-chart.js";
 import { scaleChart } from "./scale-chart.js";
 import { stepsChart } from "./steps-chart.js";
-import { unpackTensors } from "./tensors.js";
 
 const NARROWEST_CHART = 240;
 /** What A4 and US Letter leave between their margins. The style sheet shrinks a chart on narrower paper. */
 const PAPER_WIDTH = 700;
 
 const data = embedded<PageData>("data");
-const tensors = unpackTensors(data);
 let width = screenWidth();
-const explorer = new Explorer(data, tensors, width);
+const explorer = new Explorer(data, width);
 /** Those that were opened only for printing. */
 let opened: HTMLDetailsElement[] | undefined;
 
@@ -31,7 +29,7 @@ function drawStats(): void {
   if (curve) draw("loss-scale", scaleChart(curve, width));
   if (run) draw("steps", stepsChart(run, width));
   const reveal = explorer.reveal.bind(explorer);
-  if (forward) draw("forward", forwardChart(forward, tensors, width, reveal));
+  if (forward) draw("forward", forwardChart(forward, explorer.tensors, width, reveal));
   for (const table of document.querySelectorAll("table")) fitTable(table);
 }
 

@@ -2,15 +2,10 @@ import { greatest } from "../../support/collections.js";
 import { clipped, figure, grouped } from "../../support/text.js";
 import type { View } from "../report/html/page-data.js";
 import { axisFor } from "../report/zones.js";
-import { box, label, linear, picture, powerAxis, runsOf, zoneLegend, zoneRanges } from "./chart.js";
+import { Plot, zoneLegend, zoneRanges } from "./chart.js";
 import { html } from "./dom.js";
 import { nameAndStep, type Tensor } from "./tensors.js";
 
-const LEFT = 48;
-const TOP = 8;
-const BOTTOM = 196;
-const HEIGHT = 220;
-const NARROWEST_COLUMN = 3;
 const WIDEST_BAR = 10;
 /** In octaves. A few stray values can lie a hundred below the rest, and would squeeze the formats' zones to nothing. */
 const LONGEST_TAIL = 40;
@@ -25,49 +20,53 @@ export function rangeChart(
 ): Element[] {
   const tensors = all.filter(({ nonzero }) => nonzero > 0);
   if (tensors.length < 2) return [];
-  const right = width - 12;
-  const room = (right - LEFT) / NARROWEST_COLUMN;
+  const plot = new Plot(width, 8, 196);
+  const { left, right } = plot;
   // A whole model at several steps is only a blur.
-  if (tensors.length > room && tensors.some(({ kind }) => kind.step !== tensors[0].kind.step)) return [];
+  if (tensors.length > plot.mostColumns && tensors.some(({ kind }) => kind.step !== tensors[0].kind.step)) return [];
   const octaveOf = ({ kind }: Tensor, value: number): number => Math.log2(value) + Math.log2(kind.scales[view]);
-  const columns = runsOf(tensors, room).map(({ items }) => {
+  const columns = plot.columns(tensors).map(({ items, centre }) => {
     const amax = greatest(items, ({ maxAbs, kind }) => maxAbs * kind.scales[view]);
     const least = greatest(items, ({ minAbs, kind }) => -minAbs * kind.scales[view]);
-    return { items, amax, least, top: octaveOf(amax, amax.maxAbs), bottom: octaveOf(least, least.minAbs) };
+    return { items, centre, amax, least, top: octaveOf(amax, amax.maxAbs), bottom: octaveOf(least, least.minAbs) };
   });
   const floor = Math.min(...columns.map(({ top }) => top)) - LONGEST_TAIL;
   const { low, high } = axisFor(
     columns.flatMap(({ top, bottom }) => [top, Math.max(bottom, floor)]),
     zones ? [zones] : [],
   );
-  const y = linear(low, high, BOTTOM, TOP);
-  const pitch = (right - LEFT) / columns.length;
+  const y = plot.powersUp(low, high);
+  const pitch = (right - left) / columns.length;
   const barWidth = Math.min(Math.max(pitch * 0.4, 1.5), WIDEST_BAR);
 
-  const bands = (zones ? zoneRanges(zones) : []).map(({ name, from, to }) =>
-    box(LEFT, y(to), right - LEFT, y(from) - y(to), `zone backdrop ${name}`),
-  );
-  const bars = columns.flatMap(({ items, amax, least, top, bottom }, index) => {
-    const centre = LEFT + (index + 0.5) * pitch;
+  for (const { name, from, to } of zones ? zoneRanges(zones) : [])
+    plot.box(left, y(to), right - left, y(from) - y(to), `zone backdrop ${name}`);
+  for (const { items, centre, amax, least, top, bottom } of columns) {
     const others = items.length > 1 ? ` and ${grouped(items.length - 1)} beside it` : "";
     const tip = `${nameAndStep(amax)}${others}: ${figure(least.minAbs)} to ${figure(amax.maxAbs)}`;
-    const bar = box(centre - barWidth / 2, y(top), barWidth, Math.max(y(bottom) - y(top), 2), "bar choosable", tip);
+    const bar = plot.box(
+      centre - barWidth / 2,
+      y(top),
+      barWidth,
+      Math.max(y(bottom) - y(top), 2),
+      "bar choosable",
+      tip,
+    );
     bar.addEventListener("click", () => choose(amax));
-    return [bar, box(centre - barWidth * 0.9, y(octaveOf(amax, amax.rms)) - 1, barWidth * 1.8, 2, "rms")];
-  });
+    plot.box(centre - barWidth * 0.9, y(octaveOf(amax, amax.rms)) - 1, barWidth * 1.8, 2, "rms");
+  }
   // Each bar is named if there is room, and otherwise the two ends are.
-  const letters = Math.floor(pitch / 7.5);
-  const names = tensors.every(({ name }) => name.length <= letters)
-    ? tensors.map(({ name }, index) => label(LEFT + (index + 0.5) * pitch, BOTTOM + 17, name))
-    : [
-        label(LEFT, BOTTOM + 17, clipped(nameAndStep(tensors[0]), width / 18), "start"),
-        label(right, BOTTOM + 17, clipped(nameAndStep(tensors[tensors.length - 1]), width / 18), "end"),
-      ];
+  const nameY = plot.bottom + 17;
+  if (tensors.every(({ name }) => name.length <= pitch / 7.5)) {
+    for (const { centre, amax } of columns) plot.label(centre, nameY, amax.name);
+  } else {
+    plot.label(left, nameY, clipped(nameAndStep(tensors[0]), width / 18), "start");
+    plot.label(right, nameY, clipped(nameAndStep(tensors[tensors.length - 1]), width / 18), "end");
+  }
   const scaled = tensors.some(({ kind }) => kind.scales[view] !== 1) ? " A loss scale is included." : "";
   const cut = columns.some(({ bottom }) => bottom < low) ? " The longest run off the foot." : "";
   const limits = zones ? "" : ` ${viewLabel} moves its range with each scale, so it has no fixed limits to draw.`;
   const note = `Each range, from the smallest non-zero magnitude to the largest, with a mark at the RMS.${cut}${scaled}${limits}`;
   const description = `The range of each of ${grouped(tensors.length)} tensors against the limits of ${viewLabel}`;
-  const chart = picture(width, HEIGHT, description, [...bands, ...powerAxis(low, high, y, LEFT), ...bars, ...names]);
-  return [html("p", { class: "note" }, note), chart, ...(zones ? [zoneLegend()] : [])];
+  return [html("p", { class: "note" }, note), plot.picture(24, description), ...(zones ? [zoneLegend()] : [])];
 }

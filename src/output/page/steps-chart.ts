@@ -1,16 +1,15 @@
 import { greatest } from "../../support/collections.js";
 import { figure, grouped } from "../../support/text.js";
 import type { Charts, PageStep } from "../report/html/page-data.js";
-import { box, label, legend, line, linear, picture, powerAxis, type Scale } from "./chart.js";
+import { type Key, LETTER_WIDTH, legend, Plot, type Scale, stroke, swatch } from "./chart.js";
+import { svg } from "./dom.js";
 
-const LEFT = 58;
-const TOP = 20;
-const BOTTOM = 220;
 /** Octaves shown beyond the data. */
 const MARGIN = 3;
 const WIDEST_COLUMN = 72;
 /** A column needs this much for the figures in and under it. */
 const LABELLED_PITCH = 40;
+const ZONES = { subnormal: "too low", normal: "window", overflow: "overflow" };
 
 function hasWindow(step: PageStep): step is PageStep & { log2Min: number; log2Max: number } {
   return step.log2Min !== null && step.log2Max !== null;
@@ -24,30 +23,32 @@ function octavesOf(steps: PageStep[]): number[] {
 }
 
 /** Each scale takes an octave of height around its own mark, so that a window of one scale can be seen. */
-function windowColumn(step: PageStep, left: number, width: number, y: Scale): SVGElement[] {
-  if (!hasWindow(step)) return [];
+function drawWindow(plot: Plot, step: PageStep, centre: number, width: number, y: Scale): void {
+  const isLabelled = width >= LABELLED_PITCH * 0.8;
+  if (!hasWindow(step)) {
+    if (isLabelled) plot.label(centre, (plot.top + plot.bottom) / 2, "not judged");
+    return;
+  }
   const { log2Min, log2Max, text } = step;
+  const left = centre - width / 2;
   const top = y(log2Max + 0.5);
   const bottom = Math.max(y(log2Min - 0.5), top);
-  const parts = [
-    box(left, TOP, width, top - TOP, "zone backdrop overflow", text),
-    box(left, top, width, bottom - top, "zone normal", text),
-    box(left, bottom, width, BOTTOM - bottom, "zone backdrop subnormal", text),
-  ];
-  if (width < LABELLED_PITCH * 0.8) return parts;
-  const centre = left + width / 2;
-  if (log2Min > log2Max) return [...parts, label(centre, top + 4, "none", "middle", "strong halo")];
+  plot.box(left, plot.top, width, top - plot.top, "zone backdrop overflow", text);
+  plot.box(left, top, width, bottom - top, "zone normal", text);
+  plot.box(left, bottom, width, plot.bottom - bottom, "zone backdrop subnormal", text);
+  if (!isLabelled) return;
+  if (log2Min > log2Max) {
+    plot.label(centre, top + 4, "none", "middle", "strong halo");
+    return;
+  }
   const isTall = bottom - top >= 32;
-  return [
-    ...parts,
-    label(centre, isTall ? top + 13 : top - 4, `2^${log2Max}`, "middle", "strong halo"),
-    label(centre, isTall ? bottom - 4 : bottom + 13, `2^${log2Min}`, "middle", "strong halo"),
-  ];
+  plot.label(centre, isTall ? top + 13 : top - 4, `2^${log2Max}`, "middle", "strong halo");
+  plot.label(centre, isTall ? bottom - 4 : bottom + 13, `2^${log2Min}`, "middle", "strong halo");
 }
 
-function amaxColumn({ maxAbs, text }: PageStep, left: number, width: number, y: Scale): SVGElement[] {
+function drawAmax(plot: Plot, { maxAbs, text }: PageStep, centre: number, width: number, y: Scale): void {
   const top = y(Math.log2(maxAbs));
-  return [box(left + width / 4, top, width / 2, BOTTOM - top, "bar", text)];
+  plot.box(centre - width / 4, top, width / 2, plot.bottom - top, "bar", text);
 }
 
 /** The steps are evenly spaced, since those of a recording double. */
@@ -56,40 +57,31 @@ export function stepsChart({ steps, log2Fixed }: NonNullable<Charts["run"]>, wid
   const octaves = octavesOf(steps);
   const low = greatest(octaves, (octave) => -octave) - MARGIN;
   const high = greatest(octaves, (octave) => octave) + MARGIN;
-  const y = linear(low, high, BOTTOM, TOP);
-  const right = width - 12;
-  const pitch = (right - LEFT) / steps.length;
+  const plot = new Plot(width, 20, 220);
+  const { left, right, top, bottom } = plot;
+  const y = plot.powersUp(low, high);
+  const pitch = (right - left) / steps.length;
   const across = pitch < 6 ? pitch : Math.min(pitch * 0.8, WIDEST_COLUMN);
   const isRoomy = pitch >= LABELLED_PITCH;
-  const every = Math.ceil((grouped(steps[steps.length - 1].step).length * 7 + 12) / pitch);
+  const every = Math.ceil((grouped(steps[steps.length - 1].step).length * LETTER_WIDTH + 12) / pitch);
 
-  const columns = steps.flatMap((step, index) => {
-    const centre = LEFT + (index + 0.5) * pitch;
-    const parts = (showsWindows ? windowColumn : amaxColumn)(step, centre - across / 2, across, y);
-    if (index % every === 0) parts.push(label(centre, BOTTOM + 16, grouped(step.step), "middle", "strong"));
-    if (isRoomy) parts.push(label(centre, BOTTOM + 32, figure(step.maxAbs)));
-    if (step.nonFinite > 0) parts.push(label(centre, TOP - 6, "✕", "middle", "alert"));
-    if (isRoomy && showsWindows && !hasWindow(step)) parts.push(label(centre, (TOP + BOTTOM) / 2, "not judged"));
-    return parts;
-  });
-  const fixed = log2Fixed === undefined ? [] : [line(LEFT, y(log2Fixed), right, y(log2Fixed), "recommended")];
-  const parts = [
-    ...powerAxis(low, high, y, LEFT, right),
-    ...columns.filter(({ tagName }) => tagName !== "text"),
-    ...fixed,
-    ...columns.filter(({ tagName }) => tagName === "text"),
-    label(LEFT - 7, BOTTOM + 16, "step", "end"),
-  ];
-  if (isRoomy) parts.push(label(LEFT - 7, BOTTOM + 32, "largest", "end"));
-
-  const keys: [SVGElement, string][] = [];
-  if (showsWindows) {
-    keys.push([box(0, 0, 24, 12, "zone subnormal"), "too low"]);
-    keys.push([box(0, 0, 24, 12, "zone normal"), "window"]);
-    keys.push([box(0, 0, 24, 12, "zone overflow"), "overflow"]);
+  for (const [index, step] of steps.entries()) {
+    const centre = left + (index + 0.5) * pitch;
+    (showsWindows ? drawWindow : drawAmax)(plot, step, centre, across, y);
+    if (index % every === 0) plot.label(centre, bottom + 16, grouped(step.step), "middle", "strong");
+    if (isRoomy) plot.label(centre, bottom + 32, figure(step.maxAbs));
+    if (step.nonFinite > 0) plot.label(centre, top - 6, "✕", "middle", "alert");
   }
-  if (log2Fixed !== undefined) keys.push([line(0, 6, 24, 6, "recommended"), `a fixed scale of 2^${log2Fixed}`]);
-  if (steps.some(({ nonFinite }) => nonFinite > 0)) keys.push([label(12, 11, "✕", "middle", "alert"), "NaN or Inf"]);
+  plot.label(left - 7, bottom + 16, "step", "end");
+  if (isRoomy) plot.label(left - 7, bottom + 32, "largest", "end");
+
+  const keys: Key[] = showsWindows ? Object.entries(ZONES).map(([zone, text]) => swatch(`zone ${zone}`, text)) : [];
+  if (log2Fixed !== undefined) {
+    plot.line(left, y(log2Fixed), right, y(log2Fixed), "recommended");
+    keys.push(stroke("recommended", `a fixed scale of 2^${log2Fixed}`));
+  }
+  if (steps.some(({ nonFinite }) => nonFinite > 0))
+    keys.push([svg("text", { x: 7, y: 11, class: "alert" }, "✕"), "NaN or Inf"]);
   const description = steps.length <= 12 ? steps.map(({ text }) => text).join(". ") : `${grouped(steps.length)} steps`;
-  return [picture(width, BOTTOM + (isRoomy ? 38 : 22), description, parts), legend(keys)];
+  return [plot.picture(isRoomy ? 38 : 22, description), legend(keys)];
 }

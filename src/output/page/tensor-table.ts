@@ -1,14 +1,13 @@
 /** The table of tensors: folded, sorted and shown a page at a time, so that its size does not matter. */
 import { sumOf } from "../../support/collections.js";
-import type { Folded } from "../../support/fold-names.js";
+import { type Folded, foldByName } from "../../support/fold-names.js";
 import { counted, grouped, scaleText } from "../../support/text.js";
-import { foldAlike } from "../report/html/folding.js";
 import type { Kind, PageData } from "../report/html/page-data.js";
 import { type Column, figureColumns, verdictColumn } from "./columns.js";
 import { find, fitTable, html } from "./dom.js";
 import { PAGE_LENGTH, Pager } from "./pager.js";
 import { tensorDetail } from "./tensor-detail.js";
-import { type Tensor, unpackRows } from "./tensors.js";
+import type { Tensor } from "./tensors.js";
 
 type Row = Folded<Tensor>;
 
@@ -24,6 +23,15 @@ const LONGEST_RANGES = /(\{[^}]{30}[^,}]*),[^}]*\}/g;
 
 function rowsOf(tensors: Tensor[]): Row[] {
   return tensors.map((tensor) => ({ label: tensor.name, items: [tensor] }));
+}
+
+/** Only tensors that are alike in verdict, role and gate fold together, so that a row hides no exception. */
+function foldAlike(tensors: Tensor[]): Row[] {
+  return foldByName(
+    tensors,
+    ({ name }) => name,
+    ({ result, kind }) => `${result.status}${kind.role}${kind.failsIn}`,
+  );
 }
 
 /** A line may break after a part of a name. */
@@ -76,12 +84,8 @@ export class TensorTable {
   }
 
   show(tensors: Tensor[], view: number, fold: boolean): void {
-    const { data } = this;
     this.view = view;
-    if (!fold) this.rows = rowsOf(tensors);
-    else if (view === data.folded.view && tensors.length === data.folded.places.length)
-      this.rows = unpackRows(data, tensors);
-    else this.rows = foldAlike(tensors, view);
+    this.rows = fold ? foldAlike(tensors) : rowsOf(tensors);
     this.order();
   }
 

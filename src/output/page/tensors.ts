@@ -1,4 +1,3 @@
-import type { Folded } from "../../support/fold-names.js";
 import {
   type CastRow,
   type Kind,
@@ -28,8 +27,8 @@ function resultsIn(view: number): Result[] {
   return embedded<CastRow[]>(`view-${view}`).map(unpackResult);
 }
 
-export function unpackTensors({ kinds, folded }: PageData): Tensor[] {
-  const results = resultsIn(folded.view);
+export function unpackTensors({ kinds }: PageData, view: number): Tensor[] {
+  const results = resultsIn(view);
   return embedded<TensorRow[]>("tensor-rows").map(([name, kind, nonzero, nonFinite, minAbs, maxAbs, rms], index) => {
     return { index, name, kind: kinds[kind], nonzero, nonFinite, minAbs, maxAbs, rms, result: results[index] };
   });
@@ -43,16 +42,6 @@ export function switchView(tensors: Tensor[], view: number): void {
 /** A name by itself does not tell one step's tensor from another's. */
 export function nameAndStep({ name, kind }: Tensor): string {
   return kind.step === undefined ? name : `${name} at step ${kind.step}`;
-}
-
-export function unpackRows({ folded: { labels, places } }: PageData, tensors: Tensor[]): Folded<Tensor>[] {
-  const rows: Folded<Tensor>[] = [];
-  for (const tensor of tensors) {
-    const place = places[tensor.index];
-    rows[place] ??= { label: labels[place] || tensor.name, items: [] };
-    rows[place].items.push(tensor);
-  }
-  return rows;
 }
 
 let histograms: PackedHistogram[] | undefined;

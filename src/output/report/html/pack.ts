@@ -14,7 +14,6 @@ import { type FormatRow, STATUSES, statusOf } from "../evidence.js";
 import type { ReportView } from "../view.js";
 import { labeller } from "../wording/summary.js";
 import { zonesOf } from "../zones.js";
-import { foldAlike } from "./folding.js";
 import {
   type CastRow,
   COUNTS,
@@ -99,19 +98,6 @@ function castRow(tensor: Tensor, stats: CastStats, assessment: Assessment): Cast
   return [status, overflow, underflow, subnormal, error && brief(error.l2)];
 }
 
-function foldedRows(tensors: TensorRow[], kinds: Kind[], results: CastRow[], view: number): PageData["folded"] {
-  const named = tensors.map(([name, kind], index) => ({
-    index,
-    name,
-    kind: kinds[kind],
-    result: unpackResult(results[index]),
-  }));
-  const rows = foldAlike(named, view);
-  const places = tensors.map(() => 0);
-  for (const [place, { items }] of rows.entries()) for (const { index } of items) places[index] = place;
-  return { view, labels: rows.map(({ label, items }) => (items.length > 1 ? label : "")), places };
-}
-
 export function packTensors(
   view: ReportView,
 ): Omit<PageData, "charts"> & { tensors: TensorRow[]; results: CastRow[][] } {
@@ -151,7 +137,6 @@ export function packTensors(
   const results = views.map(({ cast, rescaled }) =>
     report.tensors.map((tensor) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], assessment)),
   );
-  const first = firstView(view);
   return {
     results,
     countsInUse: COUNTS.filter((count) => results.some((rows) => rows.some((row) => unpackResult(row)[count] > 0))),
@@ -162,7 +147,6 @@ export function packTensors(
       zones: cast.scaling ? null : zonesOf(cast, 1),
     })),
     kinds,
-    folded: foldedRows(tensors, kinds, results[first], first),
     tensors,
   };
 }

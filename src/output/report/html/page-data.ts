@@ -128,6 +128,4 @@ export interface PageData {
   /** Those that are not all zero. */
   countsInUse: Count[];
   kinds: Kind[];
-  /** The rows that the page opens on, and the row of each tensor. A row of one tensor has no label. */
-  folded: { view: number; labels: string[]; places: number[] };
 }
