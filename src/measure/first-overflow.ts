@@ -1,4 +1,4 @@
-/** Finds where a tensor first overflows. It is a search of its own, so that the measuring loops need not keep places. */
+/** Finds a tensor's first overflow, NaN or Inf. These are searches of their own, so that the measuring loops keep no places. */
 
 import type { Cast } from "../numerics/casts.js";
 import { overflows } from "../numerics/rounder.js";
@@ -29,6 +29,18 @@ export function firstOverflow(spans: Span[], cast: Cast, lossScale: number): Cas
           return { index: indexAt(span.values, block.start + index), value };
         }
       }
+    }
+  }
+  return undefined;
+}
+
+export function firstNonFinite(spans: Span[], kind: "nan" | "inf"): number[] | undefined {
+  const isWanted = kind === "nan" ? Number.isNaN : (value: number): boolean => Math.abs(value) === Infinity;
+  for (const span of spans) {
+    for (const { stored, start } of blocksOf(span, [], buffer)) {
+      const floats = floatsOf(stored, span.values.dtype);
+      const index = Number.isFinite(largestOf(floats)) ? -1 : floats.findIndex(isWanted);
+      if (index >= 0) return indexAt(span.values, start + index);
     }
   }
   return undefined;

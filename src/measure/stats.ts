@@ -23,6 +23,9 @@ export interface Stats {
   zeros: number;
   nan: number;
   inf: number;
+  /** The index of the first of each, in one tensor. */
+  firstNan?: number[];
+  firstInf?: number[];
   minAbs: number | null;
   maxAbs: number;
   rms: number;

@@ -10,7 +10,7 @@ import { needsTensorAmax } from "../numerics/scaling.js";
 import { countOf, inAnyOrder, storedBytes, type Values } from "../tensor/values.js";
 import { tilingFor } from "./amax.js";
 import { FIND_AMAXES, spansWithAmaxes, submitWithAmax } from "./amax-passes.js";
-import { firstOverflow } from "./first-overflow.js";
+import { firstNonFinite, firstOverflow } from "./first-overflow.js";
 import { hasFewScales, measureGroups } from "./patterns/groups.js";
 import { isUniform, measurePatterns, tallyPatterns } from "./patterns/uniform.js";
 import { measureScalar } from "./scalar.js";
@@ -124,12 +124,21 @@ function statsOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[])
   const pieces = values.encoding ? undefined : values.source.crcPieces;
   for (const { crcPiece } of tallies) if (pieces && crcPiece) addPiece(pieces, crcPiece);
   const stats = statsOf(tally, casts);
+  const spansWith = (countIn: (tally: Tally) => number): Span[] =>
+    spans[0].values === values ? spans.filter((_, at) => countIn(tallies[at]) > 0) : spansOf(values, casts);
+  if (tally.nan > 0)
+    stats.firstNan = firstNonFinite(
+      spansWith(({ nan }) => nan),
+      "nan",
+    );
+  if (tally.inf > 0)
+    stats.firstInf = firstNonFinite(
+      spansWith(({ inf }) => inf),
+      "inf",
+    );
   casts.forEach((cast, index) => {
     if (tally.casts[index].overflow === 0) return;
-    const isInOrder = spans[0].values === values;
-    const searched = isInOrder
-      ? spans.filter((_, at) => tallies[at].casts[index].overflow > 0)
-      : spansOf(values, casts);
+    const searched = spansWith((part) => part.casts[index].overflow);
     stats.casts[cast.id].firstOverflow = firstOverflow(searched, cast, job.scale);
   });
   return stats;

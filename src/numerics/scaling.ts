@@ -4,7 +4,7 @@ import type { Cast } from "./casts.js";
 import type { Format } from "./formats.js";
 import { floorLog2, powerOfTwo } from "./powers.js";
 import { roundToGrid } from "./rounder.js";
-import { forEachRun, type Tiling } from "./tiling.js";
+import { forEachRun, type Tiling, tileCount, tilingOf } from "./tiling.js";
 
 /** The range of E8M0, in which MX scales are stored. */
 const MX_EXPONENT_LIMIT = 127;
@@ -36,6 +36,18 @@ export function isPerTensor({ scaling }: Cast): boolean {
 
 export function isPerRow({ scaling }: Cast): boolean {
   return scaling?.rows === 1 && scaling.columns === Infinity;
+}
+
+/**
+ * What a tensor takes in a cast. Every scale counts but the one for a whole tensor, which is as small a matter as its
+ * name. `parts` is the count of numbers in an element.
+ */
+export function bitsOf(cast: Cast, shape: readonly number[], parts: number): number {
+  const { format, scaling } = cast;
+  const count = shape.reduce((length, size) => length * size, parts);
+  const scaleBits =
+    scaling && !isPerTensor(cast) ? scaling.scaleBits * tileCount(tilingOf(shape, parts, scaling), count) : 0;
+  return format.storageBits * count + scaleBits;
 }
 
 export function needsTensorAmax(cast: Cast): boolean {

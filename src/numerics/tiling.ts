@@ -39,6 +39,10 @@ export function tileAt({ rowLength, rowCount, tileWidth, tileHeight }: Tiling, p
   return tileRow * Math.ceil(rowLength / tileWidth) + Math.floor((position % rowLength) / tileWidth);
 }
 
+export function tileCount(tiling: Tiling, count: number): number {
+  return count > 0 ? tileAt(tiling, count - 1) + 1 : 0;
+}
+
 /** The shortest range around `position` that cuts no tile: a group, or the rows of tiles that stand side by side. */
 export function bandAt({ rowLength, rowCount, tileWidth, tileHeight }: Tiling, position: number): Range {
   const column = position % rowLength;

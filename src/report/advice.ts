@@ -3,7 +3,7 @@
 import { RECIPES } from "../numerics/recipes.js";
 import type { Assessment } from "./assessment.js";
 import { chooseFor } from "./choice.js";
-import { storedBits } from "./coverage.js";
+import { bitsPerValueIn, storedBits } from "./coverage.js";
 import { findingsOf } from "./findings/findings.js";
 import type { Advice, Tensor } from "./schema.js";
 import { isNarrowed, nonFiniteIn } from "./selection.js";
@@ -31,7 +31,7 @@ function summariesOf({ steps, runs = [] }: Assessment): Advice["steps"] {
 
 function planEntry(tensor: Tensor, assessment: Assessment): Advice["plan"][number] {
   const bits = storedBits(tensor);
-  const best = chooseFor(tensor, ({ bitsPerValue }) => bitsPerValue <= bits, assessment);
+  const best = chooseFor(tensor, (cast) => bitsPerValueIn(cast, [tensor]) <= bits, assessment);
   return { file: tensor.file, name: tensor.name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
 }
 

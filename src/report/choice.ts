@@ -3,7 +3,7 @@
 import { type CastStats, fits } from "../measure/stats.js";
 import { type Cast, clamps } from "../numerics/casts.js";
 import { keepsInf } from "../numerics/rounder.js";
-import { unreadShare } from "./coverage.js";
+import { bitsPerValueIn, unreadShare } from "./coverage.js";
 import { estimatedStats } from "./estimates.js";
 import { recommendedLog2Scale, type Scaled } from "./loss-scale.js";
 import { hasOverflowed } from "./noise.js";
@@ -14,6 +14,8 @@ import { decidingFor, followsLossScale, hasNonFinite, isJudged, scaleOf } from "
 /** How a cast does on some tensors. */
 export interface CastScore {
   readonly cast: Cast;
+  /** With the scales that these tensors need. */
+  readonly bitsPerValue: number;
   readonly log2LossScale: number;
   /** Whether the gradients' errors are estimates for the recommended loss scale. */
   readonly lossScaled: boolean;
@@ -75,11 +77,11 @@ function scoreOf(cast: Cast, tensors: readonly Tensor[], scaled: Scaled): CastSc
     }
   }
   const log2LossScale = window && lossScaled ? window.log2Recommended : Math.log2(scale);
-  return { cast, log2LossScale, lossScaled, worstError, worst, qualifies };
+  return { cast, bitsPerValue: bitsPerValueIn(cast, tensors), log2LossScale, lossScaled, worstError, worst, qualifies };
 }
 
 function byMerit(left: CastScore, right: CastScore): number {
-  return left.cast.bitsPerValue - right.cast.bitsPerValue || left.worstError - right.worstError;
+  return left.bitsPerValue - right.bitsPerValue || left.worstError - right.worstError;
 }
 
 function obstacleOf(scaled: Scaled, scores: CastScore[], isMostlyUnread: boolean): Obstacle | undefined {
@@ -112,7 +114,7 @@ export function chooseFor(tensor: Tensor, allows: (cast: Cast) => boolean, scale
   const alone = [tensor];
   let best: CastScore | undefined;
   for (const cast of scaled.casts) {
-    if ((best && cast.bitsPerValue > best.cast.bitsPerValue) || !allows(cast)) continue;
+    if ((best && bitsPerValueIn(cast, alone) > best.bitsPerValue) || !allows(cast)) continue;
     const score = scoreOf(cast, alone, scaled);
     if (score.qualifies && (!best || byMerit(score, best) < 0)) best = score;
   }

@@ -1,14 +1,30 @@
 /** How much of the input a verdict speaks for. */
 
 import { onlyPrunes } from "../model/quantised.js";
+import type { Cast } from "../numerics/casts.js";
+import { bitsOf } from "../numerics/scaling.js";
 import { sumOf } from "../support/collections.js";
-import { findDtype, isSixteenBit } from "../tensor/dtypes.js";
+import { findDtype, isSixteenBit, numbersPerElement } from "../tensor/dtypes.js";
 import type { Run } from "./recording/schema.js";
 import type { Report, Tensor } from "./schema.js";
 
 export function storedBits({ dtype, count, storedBytes }: Pick<Tensor, "dtype" | "count" | "storedBytes">): number {
   if (storedBytes !== undefined && count > 0) return (8 * storedBytes) / count;
   return 8 * (findDtype("name", dtype)?.bytes ?? 4);
+}
+
+/** A cast's own `bitsPerValue` is that of endless rows. Short rows, and groups that are cut short, take more. */
+export function bitsPerValueIn(cast: Cast, tensors: readonly Tensor[]): number {
+  if (!cast.scaling) return cast.bitsPerValue;
+  let bits = 0;
+  let count = 0;
+  for (const { shape, dtype } of tensors) {
+    const type = findDtype("name", dtype);
+    const parts = type ? numbersPerElement(type) : 1;
+    bits += bitsOf(cast, shape, parts);
+    count += shape.reduce((length, size) => length * size, parts);
+  }
+  return count > 0 ? bits / count : cast.bitsPerValue;
 }
 
 /** The scheme that a tensor was decoded from, or the float type of 8 bits or fewer that its weights are stored in. */

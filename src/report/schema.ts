@@ -55,6 +55,8 @@ const tensorSchema = z.object({
   masked: count.optional().describe("A recording's mask values, which are in no other figure."),
   site: z.string().optional().describe("The file and line of the code that computed it."),
   ...stats,
+  firstNan: z.array(count).optional().describe("The index of its first NaN. A recording does not know it."),
+  firstInf: z.array(count).optional().describe("The same for Inf."),
 });
 
 const skipped = z.object({

@@ -47,6 +47,18 @@ test("an overflow in Fortran order is placed by its logical index", async () => 
   expect(both.tensors[0].casts.fp16.firstOverflow).toEqual({ index: [0, 1], value: 80000 });
 });
 
+test("the first NaN and the first Inf are placed by their logical indexes", async () => {
+  const fortran = await scan(
+    fileWith("x.npy", npy(Float32Array.of(1, NaN, NaN, -Infinity), [2, 2], { fortran: true })),
+  );
+  expect(fortran.tensors[0]).toMatchObject({ firstNan: [0, 1], firstInf: [1, 1] });
+  // In FP16 0x7c00 is Inf and 0x7e00 is NaN. They lie past the first block and the first read.
+  const data = new Uint16Array(600 * 1000).fill(0x3c00).fill(0x7e00, 599_007);
+  data[300_002] = 0x7c00;
+  const large = await scan({ name: "x", data, shape: [600, 1000] }, { dtype: "float16" });
+  expect(large.tensors[0]).toMatchObject({ firstNan: [599, 7], firstInf: [300, 2] });
+});
+
 test("a view is scanned, not its storage, and a tied weight once", async () => {
   expect((await scan("fixtures/inputs/strided.pt")).total).toMatchObject({
     count: 3,

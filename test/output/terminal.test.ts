@@ -42,8 +42,22 @@ test("formats are ranked by their errors unless they all overflow", async () => 
 
 test("NaN in the input comes before everything else", async () => {
   expect((await cli([fileWith("x.json", "[1, NaN, Infinity]")])).stdout).toMatch(
-    /^The input already holds 1 NaN and 1 Inf/,
+    /^The input already holds 1 NaN and 1 Inf.*the first NaN is at \[1\]/,
   );
+});
+
+test("a row's scale counts toward the bits, and so toward the choice", async () => {
+  // A row of 64 has one scale of 32 bits, or two of 8: 8.5 bits a value against 8.25. At 256 it is 8.125.
+  const answer = async (length, ...words) => {
+    const path = fileWith("weights.npy", npy(noise(4 * length, 1), [4, length]));
+    return (await cli([path, "-f", "mxfp8,fp8-e4m3:per-row", "--budget", "10%", ...words])).stdout;
+  };
+  expect(await answer(64)).toMatch(/Use MXFP8.*Bits per value.*per-row +8\.5 /s);
+  expect(await answer(256)).toMatch(/Use FP8.*Bits per value.*per-row +8\.13 /s);
+  expect(JSON.parse(await answer(64, "--json"))).toMatchObject({
+    casts: [{ bitsPerValue: 8.25 }, { bitsPerValue: 8 }],
+    advice: { plan: [{ cast: "mxfp8" }] },
+  });
 });
 
 test("with one cast the answer is its verdict and headroom", async () => {
@@ -53,8 +67,9 @@ test("with one cast the answer is its verdict and headroom", async () => {
 });
 
 test("when nothing qualifies, it says why and ranks the casts", async () => {
+  // Its rows of 3 values each take a scale of 8 bits.
   const { stdout } = await cli(["fixtures/grads.npy", "-f", "mxfp4,mxfp8"]);
-  expect(stdout).toMatch(/No selected format .* 0.5% error budget.*Error against bits.*MXFP8 +8.25.*MXFP4 +4.25/s);
+  expect(stdout).toMatch(/No selected format .* 0.5% error budget.*Error against bits.*MXFP8 +10.7.*MXFP4 +6.67/s);
 });
 
 test("a clean file gets a short report that promises nothing", async () => {

@@ -7,11 +7,12 @@ import { FP32 } from "../../numerics/formats.js";
 import type { Assessed } from "../../report/assemble.js";
 import type { Assessment } from "../../report/assessment.js";
 import { statsAtRecommended } from "../../report/choice.js";
+import { bitsPerValueIn } from "../../report/coverage.js";
 import { widthOf } from "../../report/loss-scale.js";
 import { hasOverflowed } from "../../report/noise.js";
 import { thinnedRuns } from "../../report/recording/census.js";
 import type { Tensor } from "../../report/schema.js";
-import { decidingFor, followsLossScale, hasNonFinite, isAtChosenScale } from "../../report/selection.js";
+import { countsAsNonFinite, decidingFor, followsLossScale, isAtChosenScale } from "../../report/selection.js";
 import { oncePer, sumOf } from "../../support/collections.js";
 import { foldByName } from "../../support/fold-names.js";
 import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../../support/text.js";
@@ -20,6 +21,8 @@ export interface FormatRow {
   /** Such as "FP16 at 2^19", or "FP16 unscaled" beside it. */
   label: string;
   cast: Cast;
+  /** With the scales that the deciding tensors need. */
+  bitsPerValue: number;
   /** Pooled over the deciding tensors. The verdict is that of the worst that counts. */
   stats: CastStats;
   nonzero: number;
@@ -56,6 +59,7 @@ function rowOf(cast: Cast, tensors: readonly Tensor[], total: Stats, counts: (in
   return {
     label: castLabel(id),
     cast,
+    bitsPerValue: bitsPerValueIn(cast, tensors),
     stats: { ...total.casts[id], verdict },
     nonzero: total.nonzero,
     worstError,
@@ -121,9 +125,7 @@ export function rankedRows(all: FormatRow[], { casts, scores, obstacle }: Assess
   if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
   const rows = all.filter(({ superseded }) => !superseded);
   if (rows.every(({ worstError }) => worstError === Infinity)) return [];
-  return rows.sort(
-    (left, right) => left.worstError - right.worstError || left.cast.bitsPerValue - right.cast.bitsPerValue,
-  );
+  return rows.sort((left, right) => left.worstError - right.worstError || left.bitsPerValue - right.bitsPerValue);
 }
 
 /** Where to look, in the first of the tensors that overflows. */
@@ -137,12 +139,11 @@ export function firstOverflowSentence(tensors: readonly Tensor[], id: string): s
 export const STATUSES = ["kept wide", "skipped", "harmless", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
 
 export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Assessment): (typeof STATUSES)[number] {
-  const { saturates, keptWide, stepSkipped, nan, inf, count } = tensor;
+  const { saturates, keptWide, stepSkipped, nan } = tensor;
+  if (countsAsNonFinite(tensor)) return nan > 0 ? "holds NaN" : "holds Inf";
   if (saturates) return "harmless";
   if (keptWide) return "kept wide";
   if (stepSkipped) return "skipped";
-  if (nan > 0) return "holds NaN";
-  if (hasNonFinite(tensor) || (inf > 0 && inf === count)) return "holds Inf";
   return verdict === "degraded" && overflowOnly.has(tensor) ? "noise" : verdict;
 }
 

@@ -4,7 +4,17 @@ import type { CastStats, Verdict } from "../../measure/stats.js";
 import { castLabel } from "../../numerics/casts.js";
 import type { Assessed } from "../../report/assemble.js";
 import type { Report, Tensor } from "../../report/schema.js";
-import { briefCount, countAndShare, counted, figure, grouped, percent, printable, quoted } from "../../support/text.js";
+import {
+  briefCount,
+  countAndShare,
+  counted,
+  digits,
+  figure,
+  grouped,
+  percent,
+  printable,
+  quoted,
+} from "../../support/text.js";
 import { fitsWhole, headline, INDENT, type Style, sections, table, titled, wrapped } from "../terminal/layout.js";
 import { type FormatRow, firstOverflowSentence, statusOf, worstOf } from "./evidence.js";
 import { forwardPassOf } from "./forward-pass.js";
@@ -70,11 +80,11 @@ function formatTable({ rows, rowNotes }: ReportView, style: Style): string[] {
 }
 
 function errorAgainstBits({ ranking }: ReportView, style: Style): string[] {
-  const rows = ranking.map(({ label, cast, stats, worstError }) => {
+  const rows = ranking.map(({ label, bitsPerValue, stats, worstError }) => {
     const l2 = stats.error?.l2 ?? Infinity;
     // One mark for each doubling of the error above 2^-16.
     const marks = l2 === 0 ? 0 : Math.min(Math.max(Math.round(16 + Math.log2(l2)), 1), 16);
-    return [label, String(cast.bitsPerValue), figure(worstError), figure(l2), "■".repeat(marks)];
+    return [label, digits(bitsPerValue, 3), figure(worstError), figure(l2), "■".repeat(marks)];
   });
   if (rows.length === 0) return [];
   const headings = ["Format", "Bits per value", "Worst tensor", "L2 error", "(log scale)"];

@@ -12,6 +12,12 @@ import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 /** Below this a gradient's square is zero even in float32, and its step is nothing beside Adam's epsilon. */
 const SMALLEST_SQUARED = 1e-18;
 
+function firstPlace(tensor: Tensor, isOneOfSeveral: boolean): string {
+  const index = tensor.firstNan ?? tensor.firstInf;
+  if (!index?.length) return "";
+  return `; the first ${tensor.firstNan ? "NaN" : "Inf"}${isOneOfSeveral ? ` in ${placeText(tensor)}` : ""} is at [${index.join(", ")}]`;
+}
+
 export const ERRORS = {
   "non-finite-input": ({ nonFinite: affected, listed: inOrder, runs }) => {
     const holdsAny = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
@@ -29,12 +35,12 @@ export const ERRORS = {
       const origin = wasStepped ? "NaN or Inf came from the optimizer's step, and is in" : `${cause} arose in`;
       return `The run's first ${origin} ${placeText(first)}. In all, ${counted(census.nonFinite, "result")} ${census.nonFinite === 1 ? "holds" : "hold"} ${amounts}.`;
     }
-    return (
-      `The input already holds ${amounts}, in ${foldedList(affected)}${atSteps(affected)}. No cast caused this, and the figures leave those values out. ` +
-      (affected.some(({ nan }) => nan > 0)
-        ? "Find where the first one arose."
-        : "Unless they are a mask, find where the first one arose.")
-    );
+    const withNan = affected.find(({ nan }) => nan > 0);
+    const advice = withNan
+      ? "Find where the first one arose."
+      : "Unless they are a mask, find where the first one arose.";
+    const where = firstPlace(withNan ?? affected[0], affected.length > 1);
+    return `The input already holds ${amounts}, in ${foldedList(affected)}${atSteps(affected)}${where}. No cast caused this, and the figures leave those values out. ${advice}`;
   },
 
   "second-moment-already-zero": ({ tensors, secondMoments }) => {

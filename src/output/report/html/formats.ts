@@ -1,6 +1,6 @@
 /** The tables that the headline rests on. */
 
-import { figure, percent } from "../../../support/text.js";
+import { digits, figure, percent } from "../../../support/text.js";
 import { tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
 import { type FormatRow, firstOverflowSentence } from "../evidence.js";
@@ -39,7 +39,7 @@ function rankingSection(view: ReportView): string {
   const rows = view.ranking.map((row) => ({
     label: labelOf(row, view),
     cells: [
-      String(row.cast.bitsPerValue),
+      digits(row.bitsPerValue, 3),
       figure(row.stats.error?.l2),
       figure(row.worstError),
       `<span class="meter" style="--error: ${barPlace(row.worstError)}; --budget: ${barPlace(budget)}"></span>`,
@@ -64,9 +64,10 @@ export function formatSections(view: ReportView): string {
   });
   const overflows = formats.flatMap(({ misfits, cast }) => firstOverflowSentence(misfits, cast.id) ?? []);
   const worst = report.tensors.length > 1 ? `A verdict is the worst ${tensorNoun(report)}'s. ` : "";
+  const finite = report.total.nan + report.total.inf > 0 ? " Only finite values are judged." : "";
   const notes = [...new Set(overflows), ...rowNotes, footer.plan];
   return `<section id="formats"><h2>Formats</h2>
-${tag("p", `${worst}Shares are of the non-zero values, and errors are relative.`, "note")}
+${tag("p", `${worst}Shares are of the non-zero values, and errors are relative.${finite}`, "note")}
 ${table("Formats", FIGURE_HEADINGS, rows)}${notes.map((note) => tag("p", note, "note")).join("")}</section>
 ${rankingSection(view)}`;
 }

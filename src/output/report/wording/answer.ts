@@ -14,7 +14,7 @@ import { isInOwnType, type UpdateLoss } from "../../../report/optimizer-step.js"
 import type { Finding } from "../../../report/schema.js";
 import { decidingFor, followsLossScale } from "../../../report/selection.js";
 import { foldedList } from "../../../report/wording.js";
-import { clipped, figure, listed, percent, printable, quoted, scaleText } from "../../../support/text.js";
+import { clipped, digits, figure, listed, percent, printable, quoted, scaleText } from "../../../support/text.js";
 import { scalerLine, windowSentences } from "./scale-advice.js";
 import { headroomClause, tensorNoun, valueNoun, verdictOf } from "./verdict.js";
 
@@ -100,7 +100,7 @@ function recommendation(best: CastScore, assessment: Assessment): string {
   const next = assessment.ranked.find(({ cast }) => cast.name !== best.cast.name);
   if (!next) return `Use ${label} with ${clause}.`;
   const ratio = unitRoundoff(next.cast) / unitRoundoff(best.cast);
-  const cost = ratio > 1 ? `${ratio}x the rounding error` : `${next.cast.bitsPerValue} bits a value`;
+  const cost = ratio > 1 ? `${ratio}x the rounding error` : `${digits(next.bitsPerValue, 3)} bits a value`;
   return `Use ${label} with ${clause}, or ${castLabel(next.cast.id)} ${scale === 1 ? "unscaled " : ""}at ${cost}.`;
 }
 
@@ -137,8 +137,8 @@ function aboutTheChoice(assessment: Assessment): Lead {
   const { scores, ranked, obstacle, deciding, scale } = assessment;
   const best = ranked.at(0);
   const nearest = scores
-    .filter(({ cast, qualifies }) => !qualifies && cast.bitsPerValue <= (best?.cast.bitsPerValue ?? Infinity))
-    .sort((left, right) => right.cast.bitsPerValue - left.cast.bitsPerValue || left.worstError - right.worstError);
+    .filter(({ bitsPerValue, qualifies }) => !qualifies && bitsPerValue <= (best?.bitsPerValue ?? Infinity))
+    .sort((left, right) => right.bitsPerValue - left.bitsPerValue || left.worstError - right.worstError);
   const details = nearest.slice(0, obstacle === "only-state" ? 0 : 2).map((score) => whyNot(score, assessment));
   if (!best) return { tone: "bad", headline: refusal(assessment), details };
   // Someone who tries a scale wants to know about that one too.

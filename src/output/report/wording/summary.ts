@@ -7,9 +7,9 @@ import { withoutMetadataFile } from "../../../model/files.js";
 import { guessRole, ROLES } from "../../../model/roles.js";
 import { castLabel } from "../../../numerics/casts.js";
 import type { Assessed } from "../../../report/assemble.js";
-import { storedBits } from "../../../report/coverage.js";
+import { bitsPerValueIn, storedBits } from "../../../report/coverage.js";
 import { canRecord, GAP_NAMES } from "../../../report/findings/gaps.js";
-import { censusOf } from "../../../report/recording/census.js";
+import { censusOf, countedIn } from "../../../report/recording/census.js";
 import type { Report, Tensor } from "../../../report/schema.js";
 import { byFrequency, sumOf } from "../../../support/collections.js";
 import {
@@ -53,12 +53,22 @@ export function titleOf({
   );
 }
 
+/** The alarm and the gate count only those that are faults, so the rest stand apart. */
+function nonFiniteParts({ tensors, total }: Report): string[] {
+  const faults = countedIn(total.nan + total.inf > 0 ? tensors : []);
+  const amounts = {
+    NaN: faults.nan,
+    Inf: faults.inf,
+    "unjudged NaN": total.nan - faults.nan,
+    "unjudged Inf": total.inf - faults.inf,
+  };
+  return Object.entries(amounts).flatMap(([name, count]) => (count > 0 ? `${grouped(count)} ${name}` : []));
+}
+
 export function contentsOf(report: Report): string {
   const { tensors, total, scale, advice } = report;
-  const { count, zeros, nan, inf, minAbs, maxAbs } = total;
-  const special: string[] = [];
-  if (nan > 0) special.push(`${grouped(nan)} NaN`);
-  if (inf > 0) special.push(`${grouped(inf)} Inf`);
+  const { count, zeros, minAbs, maxAbs } = total;
+  const special = nonFiniteParts(report);
   if (zeros > 0) special.push(`${percent(zeros / count)} zero`);
   const steps = advice.steps ?? [];
   const when = steps.length === 1 ? `step ${steps[0].step}` : counted(steps.length, "step");
@@ -82,7 +92,6 @@ export function planSentence({ report, assessment }: Assessed): string | undefin
   if (casts.some(({ bitsPerValue }) => bitsPerValue < 9))
     return 'At 8 bits or fewer, L2 error does not tell which tensors can bear it. "precision-scan plan" does, if you give it their --gradients.';
   if (report.total.nan > 0) return undefined;
-  const bits = new Map(casts.map(({ id, bitsPerValue }) => [id, bitsPerValue]));
   const chosen: (string | null)[] = [];
   let stored = 0;
   let planned = 0;
@@ -91,7 +100,8 @@ export function planSentence({ report, assessment }: Assessed): string | undefin
     if (!isWeight(tensor)) return;
     chosen.push(cast);
     stored += (tensor.count * storedBits(tensor)) / 8;
-    planned += (tensor.count * (bits.get(cast ?? "") ?? storedBits(tensor))) / 8;
+    const into = assessment.casts.find(({ id }) => id === cast);
+    planned += (tensor.count * (into ? bitsPerValueIn(into, [tensor]) : storedBits(tensor))) / 8;
   });
   if (planned >= stored) return undefined;
   const parts = byFrequency(chosen).map(
