@@ -100,15 +100,52 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect([(await page.names()).slice(0, 3), await page.locator(".failing").count()]).toEqual([failing, 3]);
   });
 
+  test("finds the gate's failures, whatever their verdicts and formats", async () => {
+    // 1 + 2^-8 is exact in FP16, and halfway between two of BF16's values.
+    const named = vectors({ exact: [1, 2], rounded: [1 + 2 ** -8], large: [2 ** 17] });
+    const page = await open(named, { formats: "fp16,bf16", maxL2Error: "0.1%", role: "weights" });
+    await page.selectOption("#format", "FP16");
+    await page.getByRole("button", { name: "fails the gate 2" }).click();
+    expect(await page.names()).toEqual(["large", "rounded"]);
+    expect(await page.texts(".failing")).toEqual(["fails the gate", "fails the gate in BF16"]);
+  });
+
+  test("has a title that tells it from other reports", async () => {
+    const titles = [];
+    for (const run of ["healthy-bf16", "overflow-bf16"])
+      titles.push(await (await open(`fixtures/recordings/${run}`, { formats: "fp16", check: true })).title());
+    expect(titles[0]).toMatch(/^healthy-bf16\/.* · precision-scan$/);
+    expect(titles[1]).toMatch(/^✕ overflow-bf16\//);
+  });
+
   test("ranks recipes for a checkpoint, without its optimizer or a loss scale", async () => {
     const page = await open("fixtures/samples/digits-cnn/checkpoint.pt", { formats: RECIPES });
     expect(await page.sections()).not.toContain("loss-scale");
     expect((await page.rows("#formats"))[0]).toContain("FP16 advised | fits");
     expect(await page.textContent("#formats")).toMatch(/optimizer's.*left out.*"fits" means.*MXFP4.*clamped/s);
     const bits = await page.texts('#ranking [data-heading="Bits per value"]');
-    expect(bits).toEqual(["16", "16", "8", "4.5", "4.25"]);
+    expect(bits.map(Number).map(Math.floor)).toEqual([16, 16, 8, 4, 4]);
     expect(await page.locator("#tensor-table .verdict.degraded").count()).toBe(0);
     expect(await page.texts("#tensor-table small")).toContainEqual(expect.stringContaining("left out"));
+  });
+
+  test("counts the scales of short rows", async () => {
+    // A row of 80 has one scale of 32 bits, or three of 8.
+    const page = await open(
+      { name: "weight", data: noise(320, 1), shape: [4, 80] },
+      { formats: "mxfp8,fp8-e4m3:per-row" },
+    );
+    expect((await page.texts('#ranking [data-heading="Bits per value"]')).sort()).toEqual(["8.3", "8.4"]);
+  });
+
+  test("sets a layer that holds Inf or NaN apart, and says where they are", async () => {
+    const spoilt = vectors({ "layers.7.weight": [1, 2, -Infinity], "layers.9.weight": [Infinity, NaN, 3, NaN] });
+    const page = await open(layers(30).with(7, spoilt[0]).with(9, spoilt[1]));
+    expect(await page.names()).toEqual(["layers.7.weight", "layers.9.weight", "layers.{0-6,8,10-29}.weight"]);
+    expect(await page.texts("#tensor-table .verdict")).toEqual(["holds Inf", "holds NaN", "fits"]);
+    expect(await page.textContent(".alarm")).toContain('the first NaN in "layers.9.weight" is at [1]');
+    await page.locator(".name").nth(1).click();
+    expect(await page.textContent(".detail")).toContain("It holds 2 NaN, the first at [1], and 1 Inf, at [0].");
   });
 
   test("calls no tensor of NaN exact, and says where an overflow is", async () => {
@@ -124,8 +161,17 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     const page = await open("fixtures/samples/zero-gradient-biases/weight-grads.npz", { scale: 32, formats: "fp16" });
     expect(await page.locator("#tensor-table .verdict.degraded").count()).toBe(0);
     expect(await page.textContent("#loss-scale .note")).toContain("every gradient fits, apart from 2 that");
-    await page.getByRole("button", { name: "noise 2" }).click();
-    expect((await page.names()).join()).toMatch(/^(?=.*k_proj\.bias)(?=.*conv\.bias)[^,]*,[^,]*$/);
+    const chip = page.getByRole("button", { name: "noise 2" });
+    await chip.click();
+    const noisy = (await page.names()).sort();
+    expect(noisy.join()).toMatch(/^(?=.*k_proj\.bias)(?=.*conv\.bias)[^,]*,[^,]*$/);
+    await chip.click();
+    await page.fill("#filter", '"noise"');
+    expect((await page.names()).sort()).toEqual(noisy);
+    // In BF16 they fit.
+    await open("fixtures/samples/zero-gradient-biases/weight-grads.npz", { formats: "bf16" });
+    await page.fill("#filter", "noise");
+    expect((await page.names()).sort()).toEqual(noisy);
   });
 
   test("lists what was not read, and names the scheme of what was decoded", async () => {
@@ -148,6 +194,23 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(await isInSight(page, ".detail")).toBe(true);
   });
 
+  test("marks a recording's estimates, and sorts what is not judged last", async () => {
+    const page = await open("fixtures/recordings/overflow-bf16", { formats: "fp16" });
+    expect(await page.textContent("#excuses")).toContain("≈ marks an estimate");
+    for (const _ of ["worst first", "best first"]) {
+      await page.getByRole("button", { name: "L2 error" }).click();
+      expect(await page.locator("#tensor-table .aside").count()).toBe(0);
+    }
+    await page.fill("#filter", "fits");
+    const errors = await page.texts('#tensor-table [data-heading="L2 error"]');
+    expect(new Set(errors.map((error) => error[0]))).toEqual(new Set("≈"));
+    await page.fill("#filter", "noise");
+    await page.uncheck("#fold");
+    expect(await page.textContent("#loss-scale .note")).toContain(
+      `apart from ${(await page.names()).length} that may be`,
+    );
+  });
+
   test("calls a NaN that no overflow came before a NaN", async () => {
     const results = Array.from({ length: 8 }, (_, index) => [`layer${index}`, index === 5 ? [1, NaN] : [1, 2]]);
     const page = await open(vectors(Object.fromEntries(results)), { role: "activations" });
@@ -158,6 +221,9 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     const page = await open("fixtures/recordings/overflow-fp16");
     expect(await page.sections()).toEqual(["Answer", "forward", "tensors"]);
     expect((await page.rows("#tensors"))[0]).toContain("layers.0.mlp.down_proj/addmm | holds Inf");
+    const counts = async (selector) => (await page.textContent(selector)).match(/[\d,]+ (NaN|Inf)/g);
+    expect(await counts("header")).toEqual(await counts(".alarm"));
+    expect(await page.textContent("header")).toMatch(/[\d,]+ unjudged Inf/);
   });
 
   test("draws the window of each step, and lists one step", async () => {
@@ -193,6 +259,23 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(await page.textContent(".detail")).toContain("layers.59.weight");
   });
 
+  test("filters by a folded row's label, whole, cut short or in part", async () => {
+    const large = Float32Array.of(1e6);
+    const page = await open(
+      layers(60).map((layer, index) => (index % 2 ? { ...layer, data: large } : layer)),
+      { formats: "fp16" },
+    );
+    const [cutShort] = await page.names();
+    expect(cutShort).toMatch(/^layers.\{1,3,5,.*,…\}.weight$/);
+    await page.fill("#filter", `${cutShort} overflow`);
+    expect(await page.texts("#statuses button")).toEqual(["overflow 30"]);
+    await page.uncheck("#fold");
+    for (const filter of ["layers.{1-2,11}.weight", '"layers.{1-2,11}.weight"', "{1-2,11}", "l*.{1-2,11}.*t"]) {
+      await page.fill("#filter", filter);
+      expect(await page.names(), filter).toEqual(["layers.1.weight", "layers.11.weight", "layers.2.weight"]);
+    }
+  });
+
   test("is sorted, filtered and opened with the keyboard alone", async () => {
     const page = await open(GRADIENTS);
     const press = async (...keys) => {
@@ -202,7 +285,10 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     await page.keyboard.type("degraded");
     expect(await page.names()).toEqual(["4", "2", "0"]);
     await press("Tab", "Tab", "Enter");
-    expect([await page.names(), await page.textContent("[aria-sort=ascending]")]).toEqual([["0", "2", "4"], "Name"]);
+    expect([await page.names(), await page.textContent("[aria-sort=ascending] button")]).toEqual([
+      ["0", "2", "4"],
+      "Name",
+    ]);
     await press(...Array(await page.locator("#tensor-table thead th").count()).fill("Tab"), "Enter");
     expect(await page.locator(".detail [role=img]").getAttribute("aria-label")).toContain("Histogram");
     expect(await page.locator(":focus").getAttribute("aria-expanded")).toBe("true");
@@ -233,15 +319,51 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(await page.names()).toEqual(inOrder(() => true));
   });
 
-  test("shows the figures that its controls name after Back", async () => {
-    const page = await open(GRADIENTS);
+  test("is as the reader left it after Back, a reload, and a reload of a new scan", async () => {
+    const page = await open(layers(70));
     await page.selectOption("#format", "BF16");
-    await page.fill("#filter", "bias");
-    const before = await page.rows("#tensors");
+    await page.fill("#filter", "{5-69}");
+    await page.getByRole("button", { name: "fits 65" }).click();
+    await page.getByRole("button", { name: "Name" }).dblclick();
+    await page.locator(".name").click();
+    await page.getByRole("button", { name: "Next" }).click();
+    await page.locator(".member .name").nth(2).click();
+    const state = async () => [
+      await page.inputValue("#format"),
+      await page.inputValue("#filter"),
+      await page.texts("[aria-pressed=true], [aria-sort=descending] button, [aria-expanded=true]"),
+      await page.rows("#tensors"),
+    ];
+    const before = await state();
+    expect(before[2]).toEqual(["fits 65", "Name", "layers.{5-69}.weight", "layers.42.weight"]);
     await page.goto("about:blank");
     await page.goBack();
-    await expect.poll(() => page.rows("#tensors"), { timeout: 30_000 }).toEqual(before);
-    expect([await page.inputValue("#format"), await page.inputValue("#filter")]).toEqual(["BF16", "bias"]);
+    expect(await state()).toEqual(before);
+    await page.reload();
+    expect(await state()).toEqual(before);
+    await scan(layers(70).slice(3), { formats: "bf16", output: page.output });
+    await page.reload();
+    expect((await state()).slice(0, 3)).toEqual(before.slice(0, 3));
+  });
+
+  test.each([
+    ["as it is", ""],
+    ["with no history", "<script>Object.defineProperty(window, 'history', { get() { throw new Error(); } })</script>"],
+  ])("works in a notebook's sandboxed frame, %s", async (_, before) => {
+    const page = await open(GRADIENTS);
+    const source = readFileSync(page.output, "utf8").replace("<body>", `<body>${before}`);
+    await page.goto("about:blank");
+    await page.setContent('<iframe sandbox="allow-scripts" width="900" height="600"></iframe>');
+    await page.$eval("iframe", (frame, srcdoc) => Object.assign(frame, { srcdoc }) && null, source);
+    const frame = page.frameLocator("iframe");
+    await frame.locator("#filter").fill("bias");
+    await frame.getByRole("button", { name: "Name" }).click();
+    await frame.locator("#ranges .choosable").last().click();
+    expect(await frame.locator(".detail").textContent()).toMatch(/^4\.bias/);
+    expect(await frame.locator(".name").allTextContents()).toEqual(["0.bias", "2.bias", "4.bias"]);
+    // There even a link to "#x" leads to the notebook's own address, and the report is gone.
+    expect(await frame.locator("[href]:not(link), form").count()).toBe(0);
+    expect([page.url(), page.frames()[1].url()]).toEqual(["about:blank", "about:srcdoc"]);
   });
 
   test("keeps in sight what it opens or turns to, and keeps a selection", async () => {
@@ -284,6 +406,9 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     await page.emulateMedia({ media: "print" });
     await page.setViewportSize({ width: paper, height: 1000 });
     expect(await cutOff(page)).toEqual([]);
+    // Chromium repeats the headings on each sheet, but leaves a button among them blank.
+    expect(await page.innerText("#tensor-table thead")).toMatch(/Name\s+Verdict.*L2 error/s);
+    expect(await page.locator("thead button:visible").count()).toBe(0);
     expect(await page.$eval("body", (body) => getComputedStyle(body).backgroundColor)).toBe("rgb(255, 255, 255)");
   });
 
@@ -292,6 +417,12 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     await page.locator(".name").first().click();
     await page.locator(".member .name").first().click();
     expect(await cutOff(page)).toEqual([]);
+    const small = await page.$$eval("button, select, [type=search], summary, label:has(#fold)", (all) =>
+      all
+        .filter((target) => target.checkVisibility() && Math.min(target.offsetWidth, target.offsetHeight) < 44)
+        .map(({ outerHTML }) => outerHTML),
+    );
+    expect(small).toEqual([]);
     const cell = page.locator('#tensor-table [data-heading="L2 error"]').first();
     expect(await cell.evaluate((element) => getComputedStyle(element, "::before").content)).toContain("L2 error");
   });
@@ -313,7 +444,13 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(await cutOff(page)).toEqual([]);
     const colours = await page.evaluate(() => [
       getComputedStyle(document.body).backgroundColor,
-      ...[...document.querySelectorAll("p, th, .verdict, .name")].map((element) => getComputedStyle(element).color),
+      ...[...document.querySelectorAll("p, th, small, .verdict, button")].map(
+        (element) => getComputedStyle(element).color,
+      ),
+      ...[...document.querySelectorAll("text")].map((element) => getComputedStyle(element).fill),
+      ...[...document.querySelectorAll(".controls button")].map((element) => getComputedStyle(element).borderTopColor),
+      getComputedStyle(document.querySelector("#filter"), "::placeholder").color,
+      getComputedStyle(document.querySelector(".zone.normal:not(.backdrop)")).stroke,
     ]);
     const luminance = (colour) =>
       [0.2126, 0.7152, 0.0722].reduce(

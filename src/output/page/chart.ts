@@ -49,10 +49,16 @@ export class Plot {
     this.shapes.push(svg("line", { x1, y1, x2, y2, class: className }));
   }
 
-  box(x: number, y: number, width: number, height: number, className: string, tip?: string): SVGElement {
-    const box = svg("rect", { x, y, width, height, class: className }, ...(tip ? [svg("title", {}, tip)] : []));
-    this.shapes.push(box);
-    return box;
+  box(x: number, y: number, width: number, height: number, className: string, tip?: string): void {
+    this.shapes.push(svg("rect", { x, y, width, height, class: className }, ...(tip ? [svg("title", {}, tip)] : [])));
+  }
+
+  /** Makes the last shape's whole column take a click, since a thin or short bar is no target for a finger. */
+  choosable(centre: number, pitch: number, tip: string, onClick: () => void): void {
+    this.box(centre - pitch / 2, this.top, pitch, this.bottom - this.top, "target");
+    const column = svg("g", { class: "choosable" }, svg("title", {}, tip), ...this.shapes.splice(-2).reverse());
+    column.addEventListener("click", onClick);
+    this.shapes.push(column);
   }
 
   /** A line across the chart, with its value before it. */

@@ -10,6 +10,8 @@ export interface Column {
   heading: string;
   /** Its 0 is a number like any other, and not "none". */
   isOrdinal?: boolean;
+  /** It tells what a cast does, which says little of a tensor that is not judged. */
+  isOfCast?: boolean;
   /** What it is sorted by. */
   key(tensors: Tensor[], view: number): number;
   cell(tensors: Tensor[], view: number): string | Node;
@@ -28,7 +30,7 @@ export function verdictColumn({ statuses }: PageData): Column {
     heading: "Verdict",
     key([{ result, kind }], view) {
       const rank = Math.min(result.status, highest);
-      if (kind.failsIn?.includes(view)) return rank + statuses.length;
+      if (kind.failsIn.includes(view)) return rank + statuses.length;
       return kind.leftOut ? rank - statuses.length : rank;
     },
     cell: ([{ result, kind }]) => statusLabel(statuses[result.status], kind.leftOut),
@@ -60,6 +62,19 @@ function finiteColumn(heading: string, key: Column["key"]): Column {
   return { heading, key, cell: (tensors, view) => (tensors.every(isLost) ? "–" : figure(key(tensors, view))) };
 }
 
+/** A count of none, and the error of an exact cast or of one that overflows, are known for certain. */
+function castColumn(column: Column): Column {
+  return {
+    ...column,
+    isOfCast: true,
+    cell(tensors, view) {
+      const key = column.key(tensors, view);
+      const isEstimate = key > 0 && key < Infinity && tensors.some(({ kind }) => kind.estimatedIn.includes(view));
+      return `${isEstimate ? "≈ " : ""}${column.cell(tensors, view)}`;
+    },
+  };
+}
+
 function countColumn(field: Count): Column {
   const count = (tensors: Tensor[]): number => sumOf(tensors, ({ result }) => result[field]);
   const whole = (tensors: Tensor[]): number => sumOf(tensors, ({ nonzero }) => nonzero);
@@ -82,8 +97,7 @@ export function figureColumns({ kinds, countsInUse }: PageData, all: Tensor[]): 
   if (all.some(({ nonFinite }) => nonFinite > 0)) columns.push(NON_FINITE);
   return [
     ...columns,
-    ...countsInUse.map(countColumn),
-    finiteColumn("L2 error", worstError),
+    ...[...countsInUse.map(countColumn), finiteColumn("L2 error", worstError)].map(castColumn),
     finiteColumn("Largest", (tensors) => greatest(tensors, ({ maxAbs }) => maxAbs).maxAbs),
   ];
 }

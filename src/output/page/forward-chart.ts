@@ -59,9 +59,8 @@ export function forwardChart(
     const reach = amaxOf(greatest(items, amaxOf));
     const height = Math.max(bottom - y(Math.log2(reach)), 1);
     const tip = `${amax.name}: ${spoilt.has(amax) ? "NaN or Inf" : figure(amax.maxAbs)}`;
-    const className = `bar choosable${reach > largest ? " over" : ""}`;
-    const bar = plot.box(centre - pitch * 0.38, bottom - height, pitch * 0.76, height, className, tip);
-    bar.addEventListener("click", () => choose(amax));
+    plot.box(centre - pitch * 0.38, bottom - height, pitch * 0.76, height, reach > largest ? "bar over" : "bar");
+    plot.choosable(centre, pitch, tip, () => choose(amax));
   }
   labelLayers(plot, results, x);
   const room = (isLate ? markX : width - markX) / LETTER_WIDTH;

@@ -5,7 +5,7 @@ export const PAGE_LENGTH = 25;
 
 /** Shows a long list a page at a time. Its buttons outlive a redrawing, so that they keep the keyboard's focus. */
 export class Pager {
-  private page = 0;
+  page = 0;
   private length = 0;
   private readonly position = html("span", { class: "note", role: "status" });
   private readonly previous = html("button", { type: "button" }, "Previous");
@@ -31,6 +31,7 @@ export class Pager {
   /** `whole` says what all the items are. */
   shown<T>(items: T[], whole: string): T[] {
     this.length = items.length;
+    if (this.page * PAGE_LENGTH >= items.length) this.page = 0;
     const start = this.page * PAGE_LENGTH;
     const end = Math.min(start + PAGE_LENGTH, items.length);
     const isPaged = items.length > PAGE_LENGTH;

@@ -44,15 +44,8 @@ export function rangeChart(
   for (const { items, centre, amax, least, top, bottom } of columns) {
     const others = items.length > 1 ? ` and ${grouped(items.length - 1)} beside it` : "";
     const tip = `${nameAndStep(amax)}${others}: ${figure(least.minAbs)} to ${figure(amax.maxAbs)}`;
-    const bar = plot.box(
-      centre - barWidth / 2,
-      y(top),
-      barWidth,
-      Math.max(y(bottom) - y(top), 2),
-      "bar choosable",
-      tip,
-    );
-    bar.addEventListener("click", () => choose(amax));
+    plot.box(centre - barWidth / 2, y(top), barWidth, Math.max(y(bottom) - y(top), 2), "bar");
+    plot.choosable(centre, pitch, tip, () => choose(amax));
     plot.box(centre - barWidth * 0.9, y(octaveOf(amax, amax.rms)) - 1, barWidth * 1.8, 2, "rms");
   }
   // Each bar is named if there is room, and otherwise the two ends are.

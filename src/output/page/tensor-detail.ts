@@ -17,6 +17,7 @@ function sentencesOf(tensor: Tensor, view: number, { views, statuses }: PageData
   const { name, excuse } = statuses[status];
   const sentences = [`${nameAndStep(tensor)} in ${kind.file}: ${kind.type}, ${kind.size}, role ${kind.role}.`];
   if (kind.site) sentences.push(`Computed at ${kind.site}.`);
+  if (tensor.nonFiniteText) sentences.push(`It holds ${tensor.nonFiniteText}.`);
   if (nonzero > 0) sentences.push(`|x| ${figure(minAbs)} to ${figure(maxAbs)}, RMS ${figure(rms)}.`);
   if (kind.scales[view] !== 1) sentences.push(`Cast at a loss scale of ${scaleText(kind.scales[view])}.`);
   if (firstOverflow) sentences.push(`The first ${views[view].format} overflow is ${firstOverflow}.`);

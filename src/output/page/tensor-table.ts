@@ -1,13 +1,14 @@
 /** The table of tensors: folded, sorted and shown a page at a time, so that its size does not matter. */
 import { sumOf } from "../../support/collections.js";
 import { type Folded, foldByName } from "../../support/fold-names.js";
-import { counted, grouped, scaleText } from "../../support/text.js";
+import { counted, grouped, listed, scaleText } from "../../support/text.js";
 import type { Kind, PageData } from "../report/html/page-data.js";
 import { type Column, figureColumns, verdictColumn } from "./columns.js";
 import { find, fitTable, html } from "./dom.js";
+import type { TablePlace } from "./memory.js";
 import { PAGE_LENGTH, Pager } from "./pager.js";
 import { tensorDetail } from "./tensor-detail.js";
-import type { Tensor } from "./tensors.js";
+import { FAILS, failsGate, isJudged, NOISE, type Tensor } from "./tensors.js";
 
 type Row = Folded<Tensor>;
 
@@ -17,6 +18,7 @@ interface Sorting {
   reversed: boolean;
 }
 
+const NAME = "Name";
 const CELL_PADDING = 20;
 /** A label can list thousands of scattered layers. */
 const LONGEST_RANGES = /(\{[^}]{30}[^,}]*),[^}]*\}/g;
@@ -25,13 +27,17 @@ function rowsOf(tensors: Tensor[]): Row[] {
   return tensors.map((tensor) => ({ label: tensor.name, items: [tensor] }));
 }
 
-/** Only tensors that are alike in verdict, role and gate fold together, so that a row hides no exception. */
+/** Only tensors that are alike in verdict, role, noise and gate fold together, so that a row hides no exception. */
 function foldAlike(tensors: Tensor[]): Row[] {
   return foldByName(
     tensors,
     ({ name }) => name,
-    ({ result, kind }) => `${result.status}${kind.role}${kind.failsIn}`,
+    ({ result, kind }) => `${result.status}${kind.role}${kind.noise}${kind.failsIn}`,
   );
+}
+
+function keyOf({ name, kind }: Tensor): string {
+  return JSON.stringify([name, kind.role, kind.step]);
 }
 
 /** A line may break after a part of a name. */
@@ -69,15 +75,19 @@ export class TensorTable {
     private readonly data: PageData,
     tensors: Tensor[],
     private readonly noun: string,
+    private readonly onDraw: () => void,
   ) {
     const verdict = verdictColumn(data);
     this.columns = [verdict, ...figureColumns(data, tensors)];
     this.hasRoles = new Set(data.kinds.map(({ role }) => role)).size > 1;
     this.sorting = { column: verdict, reversed: false };
     for (const column of [undefined, ...this.columns]) {
-      const button = html("button", { type: "button" }, column?.heading ?? "Name");
+      const button = html("button", { type: "button" }, column?.heading ?? NAME);
       button.addEventListener("click", () => this.sortBy(column));
-      this.headings.set(column, html("th", { scope: "col" }, button));
+      this.headings.set(
+        column,
+        html("th", { scope: "col" }, button, html("span", { class: "printed" }, column?.heading ?? NAME)),
+      );
     }
     this.table.tHead?.append(html("tr", {}, ...this.headings.values()));
     find("#pager").append(...this.pager.parts);
@@ -89,6 +99,31 @@ export class TensorTable {
     this.order();
   }
 
+  get place(): TablePlace {
+    const { sorting, unfolded, chosen } = this;
+    return {
+      sorting: sorting && { heading: sorting.column?.heading ?? NAME, reversed: sorting.reversed },
+      page: this.pager.page,
+      unfolded: unfolded && keyOf(unfolded.row.items[0]),
+      entryPage: this.entryPager.page,
+      chosen: chosen && keyOf(chosen),
+    };
+  }
+
+  /** As far as the rows that `show` was given still allow. */
+  returnTo({ sorting, page, unfolded, entryPage, chosen }: TablePlace): void {
+    const column = this.columns.find(({ heading }) => heading === sorting?.heading);
+    if (!sorting || column || sorting.heading === NAME)
+      this.sorting = sorting && { column, reversed: sorting.reversed };
+    this.order();
+    const row = unfolded && this.rows.find(({ items }) => items.length > 1 && keyOf(items[0]) === unfolded);
+    if (row) this.unfold(row);
+    if (chosen) this.chosen = this.rows.flatMap(({ items }) => items).find((tensor) => keyOf(tensor) === chosen);
+    this.pager.page = page;
+    this.entryPager.page = entryPage;
+    this.draw();
+  }
+
   /** A second click reverses the order, and a third goes back to the model's own. */
   private sortBy(column?: Column): void {
     const { sorting } = this;
@@ -97,7 +132,7 @@ export class TensorTable {
     this.order();
   }
 
-  /** Figures sort with the worst first, and names from A. */
+  /** Figures sort with the worst first, and names from A. Either way round, a figure that says nothing comes last. */
   private sorted(rows: Row[]): Row[] {
     if (!this.sorting) return rows;
     const { column, reversed } = this.sorting;
@@ -106,9 +141,15 @@ export class TensorTable {
       const byName = new Intl.Collator("en", { numeric: true }).compare;
       return rows.toSorted((left, right) => sign * byName(left.items[0].name, right.items[0].name));
     }
+    const counts = (tensor: Tensor): boolean =>
+      isJudged(tensor, this.data) && (tensor.nonzero > 0 || tensor.nonFinite === 0);
     return rows
-      .map((row) => ({ row, key: Math.min(column.key(row.items, this.view), Number.MAX_VALUE) }))
-      .sort((left, right) => sign * (right.key - left.key))
+      .map((row) => ({
+        row,
+        last: Number(Boolean(column.isOfCast) && !row.items.some(counts)),
+        key: Math.min(column.key(row.items, this.view), Number.MAX_VALUE),
+      }))
+      .sort((left, right) => left.last - right.last || sign * (right.key - left.key))
       .map(({ row }) => row);
   }
 
@@ -168,11 +209,18 @@ export class TensorTable {
     const remarks = [
       items.length > 1 ? counted(items.length, this.noun) : undefined,
       shared(({ role, leftOut }) => (this.hasRoles ? `${role}${leftOut ? ", left out" : ""}` : undefined)),
+      shared(({ noise }) => noise && NOISE),
       shared(({ site }) => site),
       shared(({ type, decoded }) => (decoded ? type : undefined)),
       shared(({ scales }) => (scales[this.view] === 1 ? undefined : `at ${scaleText(scales[this.view])}`)),
     ];
     return remarks.flatMap((remark) => remark ?? []);
+  }
+
+  /** Names the formats in which it does, unless that which is shown is one. */
+  private failure({ failsIn }: Kind): HTMLElement {
+    const labels = failsIn.map((view) => this.data.views[view].label);
+    return html("small", { class: "failing" }, failsIn.includes(this.view) ? FAILS : `${FAILS} in ${listed(labels)}`);
   }
 
   private wideLine(className: string, ...content: Node[]): HTMLElement {
@@ -195,7 +243,7 @@ export class TensorTable {
     });
     const remarks = this.remarks(row).filter((remark) => !saidAbove?.includes(remark));
     const name = html("th", { scope: "row" }, button, html("small", {}, remarks.join(" · ")));
-    if (items[0].kind.failsIn?.includes(this.view)) button.after(html("small", { class: "failing" }, "fails the gate"));
+    if (failsGate(items[0])) button.after(this.failure(items[0].kind));
     const className = saidAbove ? "member" : "";
     const line = html("tr", { class: isFolded && isOpen ? "unfolded" : className }, name, ...cells);
     if (!isOpen) return [line];
@@ -219,5 +267,6 @@ export class TensorTable {
       whole = `${counted(ordered.length, "row")}, for ${whole} A folded row has their summed counts and their worst error.`;
     this.table.tBodies[0].replaceChildren(...this.pager.shown(ordered, whole).flatMap((row) => this.linesOf(row)));
     fitTable(this.table);
+    this.onDraw();
   }
 }

@@ -19,6 +19,7 @@ export interface Tensor {
   minAbs: number;
   maxAbs: number;
   rms: number;
+  nonFiniteText?: string;
   /** In the view that is shown. */
   result: Result;
 }
@@ -29,14 +30,27 @@ function resultsIn(view: number): Result[] {
 
 export function unpackTensors({ kinds }: PageData, view: number): Tensor[] {
   const results = resultsIn(view);
-  return embedded<TensorRow[]>("tensor-rows").map(([name, kind, nonzero, nonFinite, minAbs, maxAbs, rms], index) => {
-    return { index, name, kind: kinds[kind], nonzero, nonFinite, minAbs, maxAbs, rms, result: results[index] };
+  return embedded<TensorRow[]>("tensor-rows").map((row, index) => {
+    const [name, place, nonzero, nonFinite, minAbs, maxAbs, rms, nonFiniteText] = row;
+    const kind = kinds[place];
+    return { index, name, kind, nonzero, nonFinite, minAbs, maxAbs, rms, nonFiniteText, result: results[index] };
   });
 }
 
 export function switchView(tensors: Tensor[], view: number): void {
   const results = resultsIn(view);
   for (const tensor of tensors) tensor.result = results[tensor.index];
+}
+
+export const FAILS = "fails the gate";
+export const NOISE = "may be noise";
+
+export function failsGate({ kind }: Tensor): boolean {
+  return kind.failsIn.length > 0;
+}
+
+export function isJudged({ kind, result }: Tensor, { statuses }: PageData): boolean {
+  return !kind.leftOut && !statuses[result.status].excuse;
 }
 
 /** A name by itself does not tell one step's tensor from another's. */

@@ -8,7 +8,7 @@ import type { Report } from "../../../report/schema.js";
 import { sumOf } from "../../../support/collections.js";
 import { foldByName } from "../../../support/fold-names.js";
 import { builtFile } from "../../../support/package.js";
-import { byteSize, grouped, quoted } from "../../../support/text.js";
+import { byteSize, clipped, grouped, printable, quoted } from "../../../support/text.js";
 import { folded, head, list, tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
 import { RETAINED_NOTE } from "../evidence.js";
@@ -25,6 +25,7 @@ import { firstView, packedHistogram, packTensors, viewsOf } from "./pack.js";
 
 const MOST_LISTED = 100;
 const MOST_UNFOLDED = 5;
+const LONGEST_TITLE = 200;
 const ITEMS_A_LINE = 256;
 
 /** The first few are in sight. `rest` counts those that were left out before. */
@@ -33,6 +34,14 @@ function longList(items: string[], rest = 0): string {
   const total = items.length - MOST_UNFOLDED + rest;
   const more = later.length > 0 ? folded(`${grouped(total)} more`, list(later, total)) : "";
   return `${list(items.slice(0, MOST_UNFOLDED))}${more}`;
+}
+
+/** Tabs are narrow, and most models and all recordings have one of a few file names. So the folder comes first. */
+function tabTitle({ report, title, answer }: ReportView): string {
+  const [first] = [...report.tensors, ...(report.recordings ?? [])];
+  const folder = first?.file.split(/[/\\]/).at(-2)?.replace(/^\.+$/, "");
+  const mark = report.gate?.passed === false ? "✕ " : "";
+  return clipped(`${mark}${folder ? `${printable(folder)}/` : ""}${title}: ${answer.headline}`, LONGEST_TITLE);
 }
 
 function paragraphs(sentences: (string | undefined)[]): string {
@@ -72,13 +81,12 @@ function findingsSection({ warnings }: Report, { notes }: Answer): string {
   return content && `<section id="findings"><h2>Findings</h2>${content}</section>`;
 }
 
-/** The options are in the markup, where a browser finds them when it puts back a reader's choices. */
 function menu(name: string, options: string[], chosen: number): string {
   const items = options.map(
     (text, index) => `<option${index === chosen ? " selected" : ""}>${escapeMarkup(text)}</option>`,
   );
   const hidden = options.length < 2 ? " hidden" : "";
-  return `<label${hidden}>${name} <select id="${name.toLowerCase()}">${items.join("")}</select></label>`;
+  return `<label${hidden}>${name} <select id="${name.toLowerCase()}" autocomplete="off">${items.join("")}</select></label>`;
 }
 
 function tensorsSection(view: ReportView): string {
@@ -89,9 +97,9 @@ function tensorsSection(view: ReportView): string {
   const title = recordings ? "Results" : "Tensors";
   return `<section id="tensors" data-noun="${tensorNoun(report)}"><h2>${title}</h2>${thinnedRuns(report).length > 0 ? tag("p", RETAINED_NOTE, "note") : ""}
 <div class="controls">${menu("Format", labels, firstView(view))}${menu("Step", steps.length > 1 ? ["all", ...steps] : [], 0)}
-<label${tensors.length > 1 ? "" : " hidden"}>Filter <input id="filter" type="search" placeholder="*.bias, a role or a file"></label>
-<label><input id="fold" type="checkbox" checked> Fold layers${steps.length > 1 ? " and steps" : ""}</label></div>
-<div id="statuses" class="controls" role="group" aria-label="Show only one verdict"></div><div id="excuses" class="note"></div>
+<label${tensors.length > 1 ? "" : " hidden"}>Filter <input id="filter" type="search" autocomplete="off" autocapitalize="off" placeholder="*.bias, a role or a file"></label>
+<label><input id="fold" type="checkbox" autocomplete="off" checked> Fold layers${steps.length > 1 ? " and steps" : ""}</label></div>
+<div id="statuses" class="controls" role="group" aria-label="Show only"></div><div id="excuses" class="note"></div>
 <div id="ranges" class="chart"></div>
 <div class="scroll"><table id="tensor-table" class="figures" aria-label="${title}"><thead></thead><tbody></tbody></table></div>
 <div id="pager" class="controls"></div></section>`;
@@ -143,7 +151,7 @@ export function* renderHtml(assessed: Assessed): Generator<string> {
   const cards = [answerSection(answer), gateSection(view)];
   if (report.gate?.passed === false) cards.reverse();
   const evidence = trial && report.trial ? trialMarkup(trial, report.trial) : formatSections(view);
-  yield `${head(title, trial && trialStyle())}
+  yield `${head(tabTitle(view), trial && trialStyle())}
 <body><main><header>${tag("h1", title)}${tag("p", contents, "note")}</header>
 ${tag("p", answer.alarm, "card bad alarm")}${cards.join("\n")}
 ${unreadSection(report)}${evidence}${findingsSection(report, answer)}`;

@@ -7,7 +7,7 @@ import type { Assessment } from "../../../report/assessment.js";
 import { recommendedLog2Scale } from "../../../report/loss-scale.js";
 import { FEWEST_COUNTING_VALUES } from "../../../report/noise.js";
 import type { Report, Tensor } from "../../../report/schema.js";
-import { scaleOf } from "../../../report/selection.js";
+import { followsLossScale, scaleOf } from "../../../report/selection.js";
 import { groupBy } from "../../../support/collections.js";
 import { counted, grouped, printable, shapeText, valueAt } from "../../../support/text.js";
 import { type FormatRow, STATUSES, statusOf } from "../evidence.js";
@@ -80,15 +80,28 @@ function labellerByRole(tensors: readonly Tensor[]): (tensor: Tensor) => string 
 }
 
 /** The gate judges the figures as they were measured, and not those at an advised scale. */
-function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) => number[] | undefined {
-  if (!gate || gate.passed) return () => undefined;
+function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) => number[] {
+  if (!gate || gate.passed) return () => [];
   const violations = groupBy(gate.violations, stepPlaceKey);
   return (tensor) => {
-    const casts = violations.get(stepPlaceKey(tensor))?.map(({ cast }) => cast);
-    const fails = ({ cast, rescaled }: ViewSource): boolean | undefined =>
-      casts?.includes(null) || (casts?.includes(cast.id) && !rescaled?.has(tensor));
-    return casts && views.flatMap((view, index) => (fails(view) ? index : []));
+    const casts = violations.get(stepPlaceKey(tensor))?.map(({ cast }) => cast) ?? [];
+    const fails = ({ cast, rescaled }: ViewSource): boolean =>
+      casts.includes(null) || (casts.includes(cast.id) && !rescaled?.has(tensor));
+    return views.flatMap((view, index) => (fails(view) ? index : []));
   };
+}
+
+function statsIn({ cast, rescaled }: ViewSource, tensor: Tensor): CastStats {
+  return rescaled?.get(tensor) ?? tensor.casts[cast.id];
+}
+
+/** "2 NaN, the first at [0, 3], and 1 Inf, at [5, 0]" */
+function nonFiniteText({ nan, inf, firstNan, firstInf }: Tensor): string {
+  const amount = (count: number, name: string, index: number[] = []): string[] => {
+    const place = index.length > 0 ? `, ${count > 1 ? "the first " : ""}at [${index.join(", ")}]` : "";
+    return count > 0 ? [`${grouped(count)} ${name}${place}`] : [];
+  };
+  return [...amount(nan, "NaN", firstNan), ...amount(inf, "Inf", firstInf)].join(", and ");
 }
 
 function castRow(tensor: Tensor, stats: CastStats, assessment: Assessment): CastRow {
@@ -118,6 +131,12 @@ export function packTensors(
       decoded: quantised ? true : undefined,
       size: `shape ${shapeText(shape)}, ${counted(count, "value")}${masks}`,
       leftOut: (role === "optimizer-state" && !stateDecides) || undefined,
+      noise:
+        (assessment.overflowOnly.has(tensor) && followsLossScale(tensor, assessment) && tensor.nonzero > 0) ||
+        undefined,
+      estimatedIn: views.flatMap((source, index) =>
+        tensor.estimated || statsIn(source, tensor) !== tensor.casts[source.cast.id] ? index : [],
+      ),
       failsIn: failsIn(tensor),
       scales: views.map(({ rescaled }) =>
         rescaled?.has(tensor) ? 2 ** recommendedLog2Scale(tensor, assessment) : scaleOf(tensor, assessment),
@@ -130,12 +149,14 @@ export function packTensors(
     const kind = JSON.stringify(kindOf(tensor));
     const place = kindPlaces.get(kind) ?? kindPlaces.size;
     kindPlaces.set(kind, place);
-    return [labelOf(tensor), place, nonzero, nan + inf, brief(minAbs ?? 0), brief(maxAbs), brief(rms)];
+    const row: TensorRow = [labelOf(tensor), place, nonzero, nan + inf, brief(minAbs ?? 0), brief(maxAbs), brief(rms)];
+    if (nan + inf > 0) row.push(nonFiniteText(tensor));
+    return row;
   };
   const tensors = report.tensors.map(rowOf);
   const kinds: Kind[] = [...kindPlaces.keys()].map((kind) => JSON.parse(kind));
-  const results = views.map(({ cast, rescaled }) =>
-    report.tensors.map((tensor) => castRow(tensor, rescaled?.get(tensor) ?? tensor.casts[cast.id], assessment)),
+  const results = views.map((source) =>
+    report.tensors.map((tensor) => castRow(tensor, statsIn(source, tensor), assessment)),
   );
   return {
     results,

@@ -40,6 +40,7 @@ export type TensorRow = [
   minAbs: number,
   maxAbs: number,
   rms: number,
+  nonFiniteText?: string,
 ];
 
 /** What many tensors have in common. */
@@ -55,8 +56,12 @@ export interface Kind {
   size: string;
   /** Set on optimizer state that the headline does not rest on. */
   leftOut?: true;
-  /** The views in which it fails the gate, if any. */
-  failsIn?: number[];
+  /** Set on a gradient that may be only rounding noise, whatever a cast does to it. */
+  noise?: true;
+  /** The views in which its figures come from its histogram. */
+  estimatedIn: number[];
+  /** The views in which it fails the gate. */
+  failsIn: number[];
   /** The loss scale that it has in each view. */
   scales: number[];
 }
