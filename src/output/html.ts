@@ -20,6 +20,16 @@ export function folded(summary: string | undefined, content: string): string {
   return content ? `<details>${tag("summary", summary)}${content}</details>` : tag("p", summary);
 }
 
+/** The rows are markup. On a narrow screen a cell stands under its row's name, with its heading before it. */
+export function table(name: string, headings: string[], rows: string[][]): string {
+  const top = headings.map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`);
+  const cell = (content: string, column: number): string =>
+    `<td data-heading="${escapeMarkup(headings[column + 1])}">${content}</td>`;
+  const body = rows.map(([label, ...cells]) => `<tr><th scope="row">${label}</th>${cells.map(cell).join("")}</tr>`);
+  return `<div class="scroll"><table class="figures" aria-label="${name}"><thead><tr>${top.join("")}</tr></thead>
+<tbody>${body.join("\n")}</tbody></table></div>`;
+}
+
 /** All that comes before the body. */
 export function head(title: string, ownStyle = ""): string {
   return `<!doctype html>

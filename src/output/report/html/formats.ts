@@ -1,7 +1,7 @@
 /** The tables that the headline rests on. */
 
 import { digits, figure, percent } from "../../../support/text.js";
-import { tag } from "../../html.js";
+import { table, tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
 import { type FormatRow, firstOverflowSentence } from "../evidence.js";
 import type { ReportView } from "../view.js";
@@ -11,16 +11,6 @@ import { countText } from "./count-text.js";
 
 /** An error's bar runs over this many octaves, up to an error of 1. */
 const BAR_OCTAVES = 16;
-
-/** On a narrow screen a cell stands under its row's name, with its heading before it. */
-function table(name: string, headings: string[], rows: { label: string; cells: string[] }[]): string {
-  const top = ["Format", ...headings].map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`);
-  const cell = (content: string, column: number): string =>
-    `<td data-heading="${escapeMarkup(headings[column])}">${content}</td>`;
-  const body = rows.map(({ label, cells }) => `<tr><th scope="row">${label}</th>${cells.map(cell).join("")}</tr>`);
-  return `<div class="scroll"><table class="figures" aria-label="${name}"><thead><tr>${top.join("")}</tr></thead>
-<tbody>${body.join("\n")}</tbody></table></div>`;
-}
 
 function labelOf({ label, cast, rescaled }: FormatRow, { report, rows }: ReportView): string {
   const hasOwnScale = rows.some((row) => row.cast === cast && row.rescaled);
@@ -36,17 +26,15 @@ function barPlace(error: number): string {
 
 function rankingSection(view: ReportView): string {
   const { budget } = view.assessment;
-  const rows = view.ranking.map((row) => ({
-    label: labelOf(row, view),
-    cells: [
-      digits(row.bitsPerValue, 3),
-      figure(row.stats.error?.l2),
-      figure(row.worstError),
-      `<span class="meter" style="--error: ${barPlace(row.worstError)}; --budget: ${barPlace(budget)}"></span>`,
-    ],
-  }));
+  const rows = view.ranking.map((row) => [
+    labelOf(row, view),
+    digits(row.bitsPerValue, 3),
+    figure(row.stats.error?.l2),
+    figure(row.worstError),
+    `<span class="meter" style="--error: ${barPlace(row.worstError)}; --budget: ${barPlace(budget)}"></span>`,
+  ]);
   if (rows.length === 0) return "";
-  const headings = ["Bits per value", "L2 error", "Worst tensor", "Against the budget"];
+  const headings = ["Format", "Bits per value", "L2 error", "Worst tensor", "Against the budget"];
   const note = `Lowest error first. A bar is the worst tensor's L2 error on a log scale, and the line is the ${percent(budget)} budget.`;
   return `<section id="ranking"><h2>Error against bits</h2>${tag("p", note, "note")}
 ${table("Error against bits", headings, rows)}</section>`;
@@ -57,10 +45,7 @@ export function formatSections(view: ReportView): string {
   if (formats.length === 0) return "";
   const rows = formats.map((row) => {
     const [verdict, ...cells] = figureCells(row.stats, row.nonzero, countText);
-    return {
-      label: labelOf(row, view),
-      cells: [tag("span", verdict, `verdict ${verdict}`), ...cells.map(escapeMarkup)],
-    };
+    return [labelOf(row, view), tag("span", verdict, `verdict ${verdict}`), ...cells.map(escapeMarkup)];
   });
   const overflows = formats.flatMap(({ misfits, cast }) => firstOverflowSentence(misfits, cast.id) ?? []);
   const worst = report.tensors.length > 1 ? `A verdict is the worst ${tensorNoun(report)}'s. ` : "";
@@ -68,6 +53,6 @@ export function formatSections(view: ReportView): string {
   const notes = [...new Set(overflows), ...rowNotes, footer.plan];
   return `<section id="formats"><h2>Formats</h2>
 ${tag("p", `${worst}Shares are of the non-zero values, and errors are relative.${finite}`, "note")}
-${table("Formats", FIGURE_HEADINGS, rows)}${notes.map((note) => tag("p", note, "note")).join("")}</section>
+${table("Formats", ["Format", ...FIGURE_HEADINGS], rows)}${notes.map((note) => tag("p", note, "note")).join("")}</section>
 ${rankingSection(view)}`;
 }

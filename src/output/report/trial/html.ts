@@ -7,7 +7,7 @@ import { isOfTheOutput } from "../../../report/trial/modules.js";
 import type { Trial, TriedRecipe } from "../../../report/trial/schema.js";
 import { errorText } from "../../../report/trial/wording.js";
 import { builtFile } from "../../../support/package.js";
-import { folded, list, tag } from "../../html.js";
+import { folded, list, table, tag } from "../../html.js";
 import { escapeMarkup } from "../../markup.js";
 import { alongChart } from "./along-chart.js";
 import { aloneText, sourceText } from "./causes.js";
@@ -39,15 +39,6 @@ function bar({ error, fix, faults }: TriedRecipe, limit: number): string {
   const places = `--error: ${barPlace(error ?? fault?.found ?? null)}; --budget: ${barPlace(fault?.allowed || limit)}`;
   const mended = fix ? `<i style="left: ${barPlace(fix.error)}"></i>` : "";
   return `<span class="meter${fault ? " over" : ""}" style="${places}">${mended}</span>`;
-}
-
-function table(name: string, headings: string[], rows: string[][]): string {
-  const top = headings.map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`);
-  const cell = (content: string, column: number): string =>
-    `<td data-heading="${escapeMarkup(headings[column + 1])}">${content}</td>`;
-  const body = rows.map(([label, ...cells]) => `<tr><th scope="row">${label}</th>${cells.map(cell).join("")}</tr>`);
-  return `<div class="scroll"><table class="figures" aria-label="${name}"><thead><tr>${top.join("")}</tr></thead>
-<tbody>${body.join("\n")}</tbody></table></div>`;
 }
 
 function recipesTable({ headings, rows }: ModuleView, trial: Trial, limit: number): string {
