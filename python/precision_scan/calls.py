@@ -65,6 +65,42 @@ class _Thread(threading.local):
     in_heard_call = False
 
 
+class _Unpickled(functools.partial[Any]):
+    """cloudpickle saves a script's class with its methods, and the copy must not need the recorder."""
+
+    def __reduce__(self) -> tuple[Any, tuple[()]]:
+        return bool, ()
+
+
+class _ClassWatch:
+    """Gives one class a `__call__`, which passes a call that may be no training to `around`."""
+
+    def __init__(self, kind: Any, around: Function) -> None:
+        own: Function | None = vars(kind).get("__call__")
+        watcher: Any = _Unpickled(around)
+
+        def original(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            return super(kind, module).__call__(*args, **kwargs) if own is None else own(module, *args, **kwargs)
+
+        def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or (module.training and torch.is_grad_enabled()) or not watcher:
+                return original(module, *args, **kwargs)
+            return watcher(original, module, *args, **kwargs)
+
+        self._kind = kind
+        self._own = own
+        self._call = call
+        kind.__call__ = call
+
+    def remove(self) -> None:
+        if vars(self._kind).get("__call__") is not self._call:
+            return
+        if self._own is None:
+            del self._kind.__call__
+        else:
+            self._kind.__call__ = self._own
+
+
 class Calls:
     def __init__(self, host: Host, listener: Listener | None) -> None:
         self._host = host
@@ -72,33 +108,19 @@ class Calls:
         self._thread = _Thread()
         self._every_call = Patch(nn.Module, "__call__", self._call)
         self._mode_changes = Patch(nn.Module, "train", self._change_mode)
-        self._watched: dict[type, tuple[Function, Function | None]] = {}
-        """The outermost modules' classes, each with our `__call__` and its own."""
+        self._watched: dict[type, _ClassWatch] = {}
+        """By the outermost modules' classes."""
 
     def switch(self, *, is_open: bool, sees_all: bool) -> None:
         self._every_call.switch(sees_all or (is_open and self._listener is not None))
         self._mode_changes.switch(is_open)
         while self._watched and not is_open:
-            kind, (ours, own) = self._watched.popitem()
-            if vars(kind).get("__call__") is ours:
-                delattr(kind, "__call__") if own is None else setattr(kind, "__call__", own)  # noqa: B010
+            self._watched.popitem()[1].remove()
 
     def watch(self, kind: type[nn.Module]) -> None:
         """Lets an evaluation be seen on any step, for one more Python call in each pass."""
-        if kind in self._watched:
-            return
-        own: Function | None = vars(kind).get("__call__")
-
-        def original(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return super(kind, module).__call__(*args, **kwargs) if own is None else own(module, *args, **kwargs)  # type: ignore[misc]
-
-        def __call__(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or (module.training and torch.is_grad_enabled()):
-                return original(module, *args, **kwargs)
-            return self._call(original, module, *args, **kwargs)
-
-        self._watched[kind] = (__call__, own)
-        setattr(kind, "__call__", __call__)  # noqa: B010
+        if kind not in self._watched:
+            self._watched[kind] = _ClassWatch(kind, self._call)
 
     def _change_mode(self, original: Function, module: nn.Module, /, mode: bool = True) -> Any:
         """An evaluation may start with a module that no step has called: DDP's own model, say."""

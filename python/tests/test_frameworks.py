@@ -157,6 +157,18 @@ def test_compiled_training_goes_on_around_its_evaluations(recording, style):
     assert (list(recording.evaluations), compiler.graphs, compiler.runs) == expected
 
 
+@pytest.mark.parametrize("style", ["module", "function"])
+def test_a_model_can_be_compiled_after_its_first_steps(recording, style):
+    model = planted("healthy", layers=1)
+    optimizer = torch.optim.SGD(model.parameters())
+    compiler = CountingCompiler()
+    with precision_scan.record(recording.folder, steps=[1]):
+        for loss in [lambda tokens: loss_of(model, tokens), *[compiled_loss(style, model, compiler)] * 3]:
+            loss(batch()).backward()
+            optimizer.step()
+    assert (compiler.graphs, compiler.runs) == (1, 3)
+
+
 @pytest.mark.parametrize(("style", "compiled_runs"), [("module", 4), ("in place", 4), ("function", 0)])
 def test_compiled_inference_keeps_count(recording, style, compiled_runs):
     compiler = CountingCompiler()

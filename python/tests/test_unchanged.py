@@ -1,8 +1,11 @@
 """Recording changes neither a program's results nor its random state, and costs nothing between recorded steps."""
 
 import contextlib
+import io
+import pickle
 import random
 
+import cloudpickle
 import pytest
 import torch
 import torch.nn.functional as F
@@ -90,6 +93,25 @@ def test_nothing_watches_the_passes_of_other_steps_or_stays_afterwards(recording
     assert hooks() == untouched
     assert not _global_optimizer_post_hooks
     assert "__call__" not in vars(type(model))
+
+
+def test_a_class_that_is_pickled_by_value_needs_nothing_of_ours(recording):
+    class Local(nn.Linear):
+        pass
+
+    model = Local(2, 2)
+    optimizer = torch.optim.SGD(model.parameters())
+    with precision_scan.record(recording.folder, steps=[1]):
+        model(torch.ones(2)).sum().backward()
+        optimizer.step()
+        pickled = cloudpickle.dumps(model)
+
+    class Elsewhere(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("precision_scan")
+            return super().find_class(module, name)
+
+    assert torch.equal(Elsewhere(io.BytesIO(pickled)).load().eval()(torch.ones(2)), model(torch.ones(2)))
 
 
 def test_the_program_s_own_dispatch_mode_may_open_and_close_within_a_step(recording):

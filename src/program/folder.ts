@@ -106,18 +106,25 @@ export async function endFiles(folder: string, earlier: Headers, scratch: string
 /** The recorder does this with its first step, unless that was also its last. */
 export function removeStaleRanks(folder: string, files: readonly string[]): void {
   const headers = headersIn(folder);
-  const { worldSize } = fieldsOf(textAt(files[0], "start").split("\n")[0]);
+  const { worldSize } = headerOf(files[0]);
   for (const name of headers.keys()) {
     const isBeyond = typeof worldSize === "number" && Number(/\d+/.exec(name)) >= worldSize;
     if (isBeyond && !files.includes(join(folder, name))) rmSync(join(folder, name), { force: true });
   }
 }
 
-/** Waits a little for the ranks that ran elsewhere, if it can see that they are under way. */
+function headerOf(path: string): Record<string, unknown> {
+  return fieldsOf(textAt(path, "start").split("\n")[0]);
+}
+
+/** Waits a little for the ranks that ran elsewhere to write their ends. */
 export async function awaitOtherMachines(folder: string, earlier: Headers, scratch: string): Promise<void> {
   const isElsewhere = (path: string): boolean => !existsSync(join(scratch, `${basename(path)}.claimed`));
-  const isUnderWay = (path: string): boolean =>
-    isElsewhere(path) && fieldsOf(textAt(path, "start").split("\n")[0]).run !== undefined && !endOf(path);
-  for (let waited = 0; waited < OTHER_MACHINES_MS && filesOfRun(folder, earlier).some(isUnderWay); waited += POLL_MS)
+  const isUnderWay = (path: string): boolean => isElsewhere(path) && "run" in headerOf(path) && !endOf(path);
+  for (let waited = 0; waited < OTHER_MACHINES_MS; waited += POLL_MS) {
+    const files = filesOfRun(folder, earlier);
+    const lacksRanks = files.length > 0 && files.length < Number(headerOf(files[0]).worldSize);
+    if (!lacksRanks && !files.some(isUnderWay)) return;
     await sleep(POLL_MS);
+  }
 }

@@ -86,7 +86,7 @@ export async function recordRun(run: Run, parent: Parent): Promise<Recording> {
   const folder = await endFiles(run.folder, earlier, scratch, failure).catch((error) => {
     throw systemError(error, action);
   });
-  if (!failure) await awaitOtherMachines(folder, earlier, scratch);
+  if (!failure && !folder.startsWith(scratch)) await awaitOtherMachines(folder, earlier, scratch);
   const files = filesOfRun(folder, earlier);
   if (files.length === 0) {
     const lead = failure ? `the program ${failure}, and nothing was recorded` : "nothing was recorded of the program";

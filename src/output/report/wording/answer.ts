@@ -185,12 +185,18 @@ function aboutARun(assessment: Assessment): Lead {
   });
   const spoilt = [...new Set(updateFaults.map(({ cast }) => castLabel(cast.id)))];
   let clause = casts.length === 1 ? headroomClause(casts[0], deciding, assessment) : "";
-  if (spoilt.length > 0) clause = `, but the optimizer's step fails in ${listed(spoilt)}`;
+  const others = scores.filter(({ qualifies }) => !qualifies);
+  if (others.length > 0)
+    clause = `, but not for ${listed(
+      others.map(({ cast }) => castLabel(cast.id)),
+      4,
+    )}`;
+  else if (spoilt.length > 0) clause = `, but the optimizer's step fails in ${listed(spoilt)}`;
   // Someone who tries a scale wants to know about that one too.
   const atGivenScale = inRange.filter(({ lossScaled }) => lossScaled && assessment.scale !== 1);
   const details = [
     ...atGivenScale.map(({ cast }) => `${verdictOf(cast, deciding, assessment).statement}.`),
-    ...scores.filter(({ qualifies }) => !qualifies).map((score) => whyNot(score, assessment)),
+    ...others.map((score) => whyNot(score, assessment)),
   ];
   const range = `Every result is in range for ${listed(labels, 4)}`;
   const fault = leadingFault(assessment);
@@ -275,6 +281,7 @@ export function answerOf({ report, assessment }: Assessed): Answer {
   const isQualified = alarms.length > 0 || outOfRange.tensors.length > 0 || report.gate?.passed === false;
   const tone = lead.tone === "good" && isQualified ? "warning" : lead.tone;
   const details = [...cautions, ...lead.details, ...windowSentences(report, assessment)];
+  if (best && report.recordings) details.push('Range is not accuracy: "precision-scan trial" measures the outputs.');
   return {
     ...withUnread({ tone, headline: lead.headline, details }, assessment),
     alarm: alarms.join(" ") || undefined,

@@ -117,10 +117,9 @@ export function notCoveredSentence({ report, assessment }: Assessed): string | u
     const wide = censusOf(assessment).keptWide;
     if (wide > 0) gaps.push(`the ${counted(wide, "result")} kept in float32`);
     gaps.push("the insides of fused and custom kernels");
-    return `Not covered: ${listed(gaps, Infinity)}. Range is not accuracy: "precision-scan trial" measures what the outputs lose.`;
   }
   if (gaps.length === 0) return undefined;
-  const hint = canRecord(assessment.tensors) ? ' For more: "precision-scan trial".' : "";
+  const hint = !report.recordings && canRecord(assessment.tensors) ? ' For more: "precision-scan trial".' : "";
   return `Not covered: ${listed(gaps, Infinity)}.${hint}`;
 }
 
