@@ -72,25 +72,28 @@ class _Unpickled(functools.partial[Any]):
         return bool, ()
 
 
+def _watching_call(kind: Any, own: Function | None, around: Function) -> Function:
+    watcher: Any = _Unpickled(around)
+
+    def original(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        return super(kind, module).__call__(*args, **kwargs) if own is None else own(module, *args, **kwargs)
+
+    def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or (module.training and torch.is_grad_enabled()) or not watcher:
+            return original(module, *args, **kwargs)
+        return watcher(original, module, *args, **kwargs)
+
+    return call
+
+
 class _ClassWatch:
     """Gives one class a `__call__`, which passes a call that may be no training to `around`."""
 
     def __init__(self, kind: Any, around: Function) -> None:
-        own: Function | None = vars(kind).get("__call__")
-        watcher: Any = _Unpickled(around)
-
-        def original(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            return super(kind, module).__call__(*args, **kwargs) if own is None else own(module, *args, **kwargs)
-
-        def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or (module.training and torch.is_grad_enabled()) or not watcher:
-                return original(module, *args, **kwargs)
-            return watcher(original, module, *args, **kwargs)
-
         self._kind = kind
-        self._own = own
-        self._call = call
-        kind.__call__ = call
+        self._own: Function | None = vars(kind).get("__call__")
+        self._call = _watching_call(kind, self._own, around)
+        kind.__call__ = self._call
 
     def remove(self) -> None:
         if vars(self._kind).get("__call__") is not self._call:
