@@ -210,6 +210,24 @@ def test_a_fix_does_not_chase_what_is_spread():
     assert 0.01 < error_of(result["fix"]) < error_of(result) / 10
 
 
+def test_one_token_s_logits_are_enough_to_find_the_head():
+    model, _ = built(Offset)
+    calls = (tried(model, torch.tensor([[token]]), recipes=["bf16:autocast"]) for token in range(30))
+    results = [call["bf16:autocast"] for call in calls if error_of(call["bf16:autocast"]) > 0.1]
+    assert len(results) > 5
+    assert all(result["blame"][0]["name"] == "head/mm" for result in results)
+    assert all(result["fix"]["modules"] == ["head"] for result in results)
+
+
+def test_a_product_is_blamed_although_a_cast_changes_its_operator():
+    model, (tokens,) = built(Offset)
+    model.head.register_forward_pre_hook(lambda _, args: args[0][:, -3:])
+    with torch.no_grad():
+        result = tried(model.requires_grad_(False), tokens, recipes=["bf16:autocast"])["bf16:autocast"]
+    assert [source["name"] for source in result["blame"]] == ["head/mm"]
+    assert_close(result["blame"][0]["error"], error_of(result))
+
+
 def test_a_spread_error_has_no_source_and_no_fix():
     model = nn.Sequential(*(layer for _ in range(12) for layer in (nn.Linear(32, 32, bias=False), nn.Tanh())))
     result = tried(model, torch.randn(64, 32), limits={**LIMITS, "error": 0.002, "blame": 0.002})["bf16:autocast"]

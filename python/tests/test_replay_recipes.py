@@ -12,7 +12,7 @@ from torch import nn
 
 from precision_scan.replay import cuda_autocast
 from precision_scan.replay.device_asserts import check_operands
-from precision_scan.replay.rounding import to_tf32
+from precision_scan.replay.rounding import once_for_a_batch, to_tf32
 
 SIXTEEN_BIT = ["fp16:autocast", "fp16:whole", "bf16:autocast", "bf16:whole"]
 
@@ -96,6 +96,13 @@ def test_a_large_weight_gives_the_same_in_pieces():
     rounded = [each.bfloat16().float() for each in (x, model.weight, model.bias)]
     expected = relative_error(F.linear(*rounded).bfloat16(), model(x))
     assert error_of(tried(model, x, recipes=["bf16:whole"])["bf16:whole"]) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_weight_that_is_expanded_to_the_batch_is_rounded_once():
+    expanded = torch.randn(8, 8).expand(4, 8, 8)
+    rounded = once_for_a_batch(to_tf32, expanded)
+    assert rounded.untyped_storage().nbytes() == 8 * 8 * 4
+    assert torch.equal(rounded, to_tf32(expanded))
 
 
 def test_fp8_rounds_both_operands_by_row():

@@ -12,7 +12,7 @@ from ..tensors import storage_of
 from .device_asserts import check_operands
 from .modes import Args, Kwargs, Mode, factors_of, is_attention, is_product, map_tensors, written_by
 from .recipes import NARROW, Recipe
-from .rounding import to_e4m3, to_tf32
+from .rounding import once_for_a_batch, to_e4m3, to_tf32
 from .switches import allow_tf32, has_tf32_cores, uses_tf32
 
 # CUDA has no 16-bit kernels for these either, so the error that a CPU raises is the answer.
@@ -99,7 +99,7 @@ def tf32_factors(name: str, args: Args) -> tuple[int, ...]:
 
 def with_tf32_factors(name: str, args: Args) -> Args:
     factors = tf32_factors(name, args)
-    return tuple(to_tf32(arg) if at in factors else arg for at, arg in enumerate(args))
+    return tuple(once_for_a_batch(to_tf32, arg) if at in factors else arg for at, arg in enumerate(args))
 
 
 def with_fp8_factors(name: str, args: Args) -> Args:
@@ -114,7 +114,7 @@ def _is_of_one_type(name: str, args: Args) -> bool:
 
 
 def _widen(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.dtype in NARROW else tensor
+    return once_for_a_batch(Tensor.float, tensor) if tensor.dtype in NARROW else tensor
 
 
 def _in_fp32(func: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -8,6 +8,8 @@ from .sources import Source, Values
 
 _LEADING_SHARE = 0.4
 """Errors add as squares. With no source above this share of the whole there are at least seven, and it is spread."""
+_LUCK = 3
+"""Parts that fall short of the whole by more than this factor do not explain it."""
 _NEARLY_ALL = 0.97
 _LITTLE = 0.3
 
@@ -54,10 +56,12 @@ class Blame:
             parts.append(self._measure(rest) if parts else _Part(rest, total))
         found: list[Blamed] = []
         while parts and len(found) < depth.most_sources:
+            whole = _whole(total, [*(each.error for each in parts), *(each.error for each in found)])
+            if found:
+                # Code that clamps its overflows has a finite error, where an FP32 replay rounds to infinity.
+                whole = max(whole, found[0].error)
             part = max(parts, key=lambda each: each.error)
             parts.remove(part)
-            # Code that clamps its overflows has a finite error, where an FP32 replay rounds to infinity.
-            whole = max(total, found[0].error) if found else total
             if part.error == 0 or part.error < whole * (depth.least_share if found else _LEADING_SHARE):
                 break
             if len(part.sources) > 1:
@@ -84,3 +88,8 @@ class Blame:
         if part.is_measured and part.error * _NEARLY_ALL <= first.error <= part.error / _NEARLY_ALL < math.inf:
             return [first, _Part(second, math.sqrt(max(part.error**2 - first.error**2, 0.0)))]
         return [first, self._measure(second)]
+
+
+def _whole(total: float, errors: list[float]) -> float:
+    """The parts are judged against each other: with one token's logits, say, all may round luckily in FP32."""
+    return min(total, max(math.hypot(*errors), total / _LUCK))

@@ -14,7 +14,7 @@ from .sources import Source, Survey, stored_sources
 
 _MOST_REPLAYS = 18
 _MOST_ROUNDS = 3
-_MOST_WEIGHTS = 0.5
+_MOST_WEIGHTS = 0.6
 """A fix that keeps more than this share wide is hardly the recipe any longer."""
 _ABOUT_EQUAL = 1.25
 _WORTH_MORE = 3
@@ -120,7 +120,7 @@ class FixSearch:
         yield inputs | Keep(modules=frozenset(patterns | callers))
 
     def _last_resorts(self, sources: list[Source]) -> Iterator[Keep]:
-        """What costs little to keep wide: the norms, and the outermost code."""
+        """The usual suspects: the last layer, the norms, and the outermost code."""
         layers = self._layers
         inputs, patterns = self._holders(sources)
         norms = set()
@@ -128,6 +128,9 @@ class FixSearch:
             weights = layers.weights(path).values()
             if weights and all(weight.dim() < 2 for weight in weights) and not layers.modules[path]._modules:
                 norms.add(layers.patterns[path])
+        ran = [source.pattern for source in self._survey.operations]
+        last = [pattern for pattern in ran if layers.weights(layers.members[pattern][0])][-1:]
+        yield inputs | _with_wide_results(self._keep({*patterns, *last}))
         yield inputs | self._keep(patterns | norms)
         yield inputs | _with_wide_results(self._keep(patterns)) | self._keep(norms)
         yield _with_wide_results(self._keep(patterns | {layers.patterns[self._call.path]})) | self._keep(norms)

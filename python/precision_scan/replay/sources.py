@@ -18,8 +18,9 @@ from ..tensors import storage_of
 from .arithmetic import LINEAR_PRODUCTS, tf32_factors, with_fp8_factors, with_tf32_factors
 from .call import Call
 from .layers import join
-from .modes import Args, Kwargs, Mode, is_attention, map_tensors
+from .modes import Args, Kwargs, Mode, factors_of, is_attention, map_tensors
 from .recipes import FP32, NARROW, Recipe
+from .rounding import once_for_a_batch
 from .sites import current_site
 from .stage import Stage, casts
 
@@ -153,6 +154,20 @@ class Survey(Mode):
         if key is not None and key not in map(id, layers.weights(self._stage.path).values()):
             self.lenders[source.pattern].add(layers.patterns[self._call.owners[key][0]])
 
+    def counterpart(self, source: Source) -> tuple[Source, dict[int, Source]]:
+        """What an operation of an FP32 replay was here, with its narrowed operands.
+
+        A cast makes a slice contiguous, so one line's product may be an `mm` here and a `bmm` there.
+        """
+        places = factors_of(source.part)
+        if places and source not in self.operations:
+            for other in self.operations:
+                if factors_of(other.part) and (other.pattern, other.site) == (source.pattern, source.site):
+                    operands = self.narrowed_operands.get(other, {})
+                    pairs = zip(places, factors_of(other.part), strict=False)
+                    return other, {place: operands[at] for place, at in pairs if at in operands}
+        return source, self.narrowed_operands.get(source, {})
+
     def sources(self) -> list[Source]:
         """Those of one module are together, and the modules are in the order in which they ran."""
         stored = stored_sources(self._call).values() if self._recipe.style == "whole" else ()
@@ -184,11 +199,11 @@ class Rounding(Mode):
         return self._round(values)
 
     def apply(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
-        source = _operation(self._call, self.stage, name)
+        source, operands = self._survey.counterpart(_operation(self._call, self.stage, name))
         is_chosen = source in self._chosen
         if is_chosen and self._recipe.style == "tf32":
             args = with_tf32_factors(name, args)
-        places = {at for at, cast in self._survey.narrowed_operands.get(source, {}).items() if cast in self._chosen}
+        places = {at for at, cast in operands.items() if cast in self._chosen}
         if places:
             args = self._round_operands(args, places, changes_first=name.endswith("_"))
         if is_chosen and self._recipe.has_fp8_products and name in LINEAR_PRODUCTS:
@@ -222,7 +237,7 @@ class Rounding(Mode):
     def _round(self, values: Tensor) -> Tensor:
         if not values.is_floating_point() or values.numel() == 0:
             return values
-        rounded = values.to(self._recipe.dtype).to(values.dtype)
+        rounded = once_for_a_batch(lambda each: each.to(self._recipe.dtype).to(each.dtype), values)
         return torch.where(values < _MASK, values, rounded) if float(values.amin()) < _MASK else rounded
 
     def _describe(self, values: Tensor) -> None:
