@@ -37,6 +37,12 @@ def _start(settings: dict[str, Any]) -> None:
         print(f"precision-scan: recording needs PyTorch 2.6 or later, not {torch.__version__}.", file=sys.stderr)
         return
 
+    if "plan" in settings:
+        from .planning.keeper import Keeper
+
+        Keeper(settings["plan"]["address"], Path(settings["scratch"])).open()
+        return
+
     from .session import Session
     from .writer import Command, Writer
 

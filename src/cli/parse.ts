@@ -69,6 +69,10 @@ export function parse(words: string[], width: number): Parsed {
     .helpOption("-h, --help", "show this help")
     .version(packageVersion(), "-V, --version", "show the version");
 
+  if (spec.takesProgram) command.usage(`${command.usage()} [-- <command...>]`);
+  const dashes = spec.takesProgram ? rest.indexOf("--") : -1;
+  if (dashes >= 0) command.setOptionValue("program", rest.splice(dashes).slice(1));
+
   const guard = (word: string): string =>
     spec.takesNumbers && word[0] === "-" && parseNumber(word) !== undefined ? NOT_A_FLAG + word : word;
   try {

@@ -5,7 +5,7 @@ import { COMPARE } from "./compare/command.js";
 import { EXPLAIN } from "./explain/command.js";
 import { FORMATS } from "./formats/command.js";
 import { MATMUL } from "./matmul/command.js";
-import { PLAN } from "./plan/command.js";
+import { planCommand } from "./plan/command.js";
 import { RECORD } from "./record/command.js";
 import { REPORT } from "./report/command.js";
 import { SCAN } from "./scan/command.js";
@@ -13,6 +13,8 @@ import type { CommandSpec } from "./spec.js";
 import { TEXTURE } from "./texture/command.js";
 import { TRIAL } from "./trial/command.js";
 import { UPDATES } from "./updates/command.js";
+
+const PLAN = planCommand(CAST);
 
 export const QUESTIONS: { question: string; commands: CommandSpec[] }[] = [
   {

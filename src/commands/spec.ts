@@ -22,6 +22,8 @@ export interface CommandSpec {
   arguments: [syntax: string, description: string][];
   /** Whether an argument may be a negative number, which would pass for a flag. */
   takesNumbers?: boolean;
+  /** Whether a program may follow its arguments, after `--`. It is then the option `program`. */
+  takesProgram?: boolean;
   summary: string;
   flags(): Option[][];
   examples: string[];

@@ -30,3 +30,16 @@ export function withoutModelKey(name: string): string {
 export function withoutCommonStart(name: string): string {
   return withoutWrappers(name).replace(/^((model|state_dict)\.)+(?=.+\.)/, "");
 }
+
+/** Whether one name is the other under a prefix, as a task's head or a wrapper adds. */
+export function isSameName(left: string, right: string): boolean {
+  const [one, other] = [left, right].map((name) => `.${withoutWrappers(name)}`);
+  return one.endsWith(other) || other.endsWith(one);
+}
+
+/** A whole number that is the larger the more alike two names are. Renaming tends to keep the end, and the layer's number. */
+export function nameLikeness(left: string, right: string): number {
+  const [one, other] = [left, right].map((name) => withoutWrappers(name).split(".").reverse());
+  const inPlace = one.filter((word, place) => word === other[place]).length;
+  return inPlace + one.filter((word) => other.includes(word)).length;
+}

@@ -58,6 +58,25 @@ export function parseWhole(value: unknown, label: string, least: number): number
   return whole;
 }
 
+const BYTE_PREFIXES = ["", "k", "m", "g", "t"];
+
+/** Reads 70MiB, 4GB or 1500000. */
+export function parseBytes(value: string, label: string): number {
+  const [, amount, prefix = "", binary, unit] =
+    /^\s*([\d.]+(?:e\+?\d+)?)\s*(?:([kmgt])(i)?)?(b)?\s*$/i.exec(value) ?? [];
+  if (prefix && !binary && !unit) {
+    const start = `${amount}${prefix.toUpperCase()}`;
+    throw new InputError(
+      `${label} ${start} is ambiguous.\nWrite ${start}B for powers of 1000, or ${start}iB for 1024.`,
+    );
+  }
+  const exact = Number(amount) * (binary ? 1024 : 1000) ** BYTE_PREFIXES.indexOf(prefix.toLowerCase());
+  // 4.1 times 1e9 falls just short of a whole number.
+  const bytes = Math.floor(Number(exact.toPrecision(15)));
+  if (!(bytes >= 1 && Number.isSafeInteger(bytes))) throw refuse(label, value, "a size, such as 70MiB or 4GB");
+  return bytes;
+}
+
 /** Reads 64,128 or 64x128 or (64, 128). */
 export function parseShape(value: unknown, label: string): number[] {
   const sizes =

@@ -4,6 +4,7 @@ import type { Warning } from "../support/errors.js";
 import { counted, grouped } from "../support/text.js";
 import { bullets, table as markdownTable, plain } from "./markdown-text.js";
 import { warningText } from "./report/wording/summary.js";
+import { shellLine, shellLines } from "./shell.js";
 import { headline, INDENT, type Style, sections, type Tone, table, titled, wrapped } from "./terminal/layout.js";
 
 export interface Listing {
@@ -25,6 +26,8 @@ export interface View extends Answer {
   title: string;
   facts: string;
   listings: Listing[];
+  /** Lines to paste, each with what it does. */
+  commands?: { title: string; words: string[] }[];
   /** Absent without a gate. */
   violations?: string[];
   /** What the answer covers and rests on. */
@@ -78,6 +81,7 @@ export function terminalOf(view: View, style: Style): Iterable<string> {
     answerWith(fitting),
     ...view.listings.map((listing) => listingLines(listing, style)),
     view.details.slice(fitting).flatMap(linesOf),
+    (view.commands ?? []).flatMap(({ title, words }) => [...linesOf(`${title}:`), ...shellLines(words, style.width)]),
     gateLines(view, style),
     view.notes.flatMap(linesOf).map(style.paint.dim),
   );
@@ -96,6 +100,7 @@ export function markdownOf<Result extends { warnings: Warning[] }>(result: Resul
     `**${plain(view.headline)}** ${view.details.map(plain).join(" ")}`.trim(),
     ...(view.violations ? [`**${gateSentence(view.violations)}**`, someOf(view.violations)] : []),
     ...view.listings.flatMap(listingBlocks),
+    ...(view.commands ?? []).flatMap(({ title, words }) => [`${plain(title)}:`, `    ${shellLine(words)}`]),
     someOf(result.warnings.map((warning) => `Warning: ${warningText(warning)}`)),
     [`${view.facts}.`, ...view.notes].flatMap((text) => (text ? plain(text) : [])).join(" "),
   ];

@@ -42,18 +42,27 @@ export interface Recording {
   hasLostStep: boolean;
 }
 
-function environmentOf({ folder, scratch, schedule, trial }: Run, { env }: Parent): Parent["env"] {
+export function environmentWith(settings: object, { env }: Parent): Parent["env"] {
   const boot = packageFile("python/boot");
   return {
     ...env,
     PYTHONPATH: env.PYTHONPATH ? `${boot}${delimiter}${env.PYTHONPATH}` : boot,
-    PRECISION_SCAN_RECORD: JSON.stringify({ folder: resolve(folder), scratch, run: randomUUID(), ...schedule, trial }),
+    PRECISION_SCAN_RECORD: JSON.stringify(settings),
   };
 }
 
 function noteIn(scratch: string, stage: "python" | "torch" | "steps" | "lost"): string | undefined {
   const path = join(scratch, stage);
   return existsSync(path) ? readFileSync(path, "utf8") : undefined;
+}
+
+/** Undefined if the program came as far as importing PyTorch. */
+export function whyNotEntered(scratch: string): string | undefined {
+  if (noteIn(scratch, "torch") !== undefined) return undefined;
+  if (noteIn(scratch, "python") !== undefined) {
+    return "it did not import PyTorch.\nIs PyTorch installed for that Python? Activate its environment, or give its full path.";
+  }
+  return "it started no Python that the recorder could enter.\nThat takes Python 3.10 or later, on this machine, with PYTHONPATH left in effect (no -E, -I or -S).";
 }
 
 function whyNothing(scratch: string): string {
@@ -64,13 +73,10 @@ function whyNothing(scratch: string): string {
   if (steps !== undefined) {
     return `it ended after ${counted(Number(steps), "step")}, with none of those to record saved.\nChoose earlier ones with --steps.`;
   }
-  if (torch !== undefined) {
-    return `it finished no step.\nA step starts with a call of a torch.nn.Module, in PyTorch 2.6 or later; this is ${printable(torch)}.`;
-  }
-  if (noteIn(scratch, "python") !== undefined) {
-    return "it did not import PyTorch.\nIs PyTorch installed for that Python? Activate its environment, or give its full path.";
-  }
-  return "it started no Python that the recorder could enter.\nThat takes Python 3.10 or later, on this machine, with PYTHONPATH left in effect (no -E, -I or -S).";
+  return (
+    whyNotEntered(scratch) ??
+    `it finished no step.\nA step starts with a call of a torch.nn.Module, in PyTorch 2.6 or later; this is ${printable(torch ?? "")}.`
+  );
 }
 
 export async function recordRun(run: Run, parent: Parent): Promise<Recording> {
@@ -81,8 +87,9 @@ export async function recordRun(run: Run, parent: Parent): Promise<Recording> {
     accessSync(run.folder, constants.W_OK);
     return headersIn(run.folder);
   });
+  const settings = { folder: resolve(run.folder), scratch, run: randomUUID(), ...run.schedule, trial: run.trial };
   const stopFollowing = run.onStatus && followProgress(scratch, run.onStatus);
-  const failure = await runProgram({ ...run, env: environmentOf(run, parent) }, parent).finally(stopFollowing);
+  const failure = await runProgram({ ...run, env: environmentWith(settings, parent) }, parent).finally(stopFollowing);
   const folder = await endFiles(run.folder, earlier, scratch, failure).catch((error) => {
     throw systemError(error, action);
   });

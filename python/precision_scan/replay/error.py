@@ -97,6 +97,23 @@ class Expected:
         # Nothing is relative to zero, so any other value is wholly wrong.
         return OutputError("float", distance / self._norm if self._norm > 0 else float(distance > 0))
 
+    def direction(self, generator: torch.Generator) -> Tensor:
+        """Random, and scaled so that its product with a small change of the output is, in rms, that change's error."""
+        noise = torch.randint(2, self.values.shape, generator=generator, device="cpu").to(self.values).mul_(2).sub_(1)
+        if self.counted is not None:
+            noise *= self.counted
+        if self.kind == "logits":
+            values = self.values if self.counted is None else self.values.masked_fill(~self.counted, -1e30)
+            probability = values.softmax(-1)
+            noise *= probability.sqrt()
+            noise -= probability * noise.sum(-1, keepdim=True)
+            noise /= math.sqrt(values.numel() / values.size(-1))
+        else:
+            noise /= self._norm
+        if self._kept_rows is None:
+            return noise
+        return noise.new_zeros(self.shape).index_put_((self._kept_rows.to(noise.device),), noise)
+
     def _log_probability_error(self, found: Tensor) -> float:
         classes = self.values.size(-1)
         rows = max(1, _PIECE // classes)

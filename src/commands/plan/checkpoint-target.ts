@@ -10,31 +10,47 @@ import { type Model, mixesSchemes, modelIn, takesScheme } from "../../output/che
 import { type LinearLayers, packableLayers } from "../../output/checkpoint/linear-layers.js";
 import { refuseScheme, refuseUnloadable, suitsExperts } from "../../output/checkpoint/loading.js";
 import { holdsShape, isScaled } from "../../output/checkpoint/packing.js";
-import { type Casts, requiredDtype, retiedNames, schemesOf, takes16Bits } from "../../output/checkpoint/storage.js";
+import {
+  type Casts,
+  requiredDtype,
+  retiedNames,
+  schemesOf,
+  takes16Bits,
+  usualDtype,
+} from "../../output/checkpoint/storage.js";
 import { writtenAs } from "../../output/checkpoint/written.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, listedNames } from "../../support/text.js";
 import { denseBytes } from "../../tensor/dense.js";
+import type { Dtype } from "../../tensor/dtypes.js";
 import { countOf } from "../../tensor/values.js";
 import { HOW_TO_SAVE_GRADIENTS } from "./importance.js";
-import type { Request } from "./plan.js";
+import type { Request } from "./request.js";
 import type { Scope } from "./scope.js";
 
 /** Transformers misreads experts in NVFP4, and engines take none in FP8 without its activations. */
 const EXPERT_CASTS = ["int4:group-32", "int8"];
+/** Beside a tensor's name: its ending, type, shape and offsets. */
+const HEADER_ENTRY_BYTES = 90;
 
 export class CheckpointTarget {
   readonly linear: LinearLayers;
   private readonly model: Model;
+  /** Those of the files of weights. A trainer keeps its random state beside them, which is not written. */
+  private readonly entries: FileEntry[];
 
   /** `entries` are the model's, with its aliases. */
   constructor(
-    private readonly entries: readonly FileEntry[],
+    entries: readonly FileEntry[],
     private readonly isUnverified: boolean,
   ) {
     this.model = modelIn(dirname(entries.filter(isTensor)[0].file));
     this.linear = packableLayers(entries, this.model, !isUnverified);
+    const files = new Set(
+      entries.filter(isTensor).flatMap(({ file, values }) => (values.shape.length > 1 ? file : [])),
+    );
+    this.entries = entries.filter(({ file }) => files.has(file));
   }
 
   /** Whether the model loads with some of its layers in this cast. */
@@ -43,7 +59,18 @@ export class CheckpointTarget {
     return !isScaled(cast) || !architecture || architecture.mixes || takesScheme(architecture, cast);
   }
 
-  private bytesUnder(casts: Casts, scope: Scope): number {
+  /** The type that the model runs in, unless its casts force another. */
+  get dtype(): Dtype {
+    return requiredDtype(this.model, new Map()) ?? usualDtype(this.entries.filter(isTensor));
+  }
+
+  /** No less than its files' headers take, in which a packed tensor has three entries. */
+  private headerBytes(scope: Scope): number {
+    const entryBytes = ({ name }: FileEntry): number => name.length + HEADER_ENTRY_BYTES;
+    return sumOf(this.entries, entryBytes) + 2 * sumOf(scope.planned(), entryBytes);
+  }
+
+  private bytesUnder(casts: Casts, scope: Scope, counts = (_: HeldTensor): boolean => true): number {
     const modelDtype = requiredDtype(this.model, casts);
     const retied = retiedNames(this.model, this.entries);
     const byName = new Map(this.entries.map((entry) => [entry.name, entry]));
@@ -51,6 +78,7 @@ export class CheckpointTarget {
       const stored = byName.get(aliasOf ?? name);
       if (!stored?.values || retied.has(name) || skip?.code === "quantisation") return 0;
       const source = stored as HeldTensor;
+      if (!counts(source)) return 0;
       const cast = casts.get(source);
       if (!cast && takes16Bits(source) && scope.kept.get(source) !== "excluded") return 2 * countOf(source.values);
       return sumOf(writtenAs({ name, source, cast, modelDtype }), denseBytes);
@@ -65,7 +93,11 @@ export class CheckpointTarget {
     const hasOneScheme = !isFree && !mixesSchemes(this.model);
     const refused = asked.casts.find((cast) => !this.takes(cast));
     if (architecture && refused && !hasDefaults && !isFree) refuseScheme(architecture, refused);
-    const added = hasDefaults && (isMixture || refused) ? EXPERT_CASTS.map((id) => parseCast(id)) : [];
+    const lacking = EXPERT_CASTS.map((id) => parseCast(id)).filter(
+      ({ id }) => !asked.casts.some((cast) => cast.id === id),
+    );
+    const added = hasDefaults && (isMixture || refused) ? lacking : [];
+    const modelDtype = requiredDtype(this.model, new Map());
     const suits = (cast: Cast, { name }: HeldTensor): boolean => {
       if (isMixture && isExpert(name))
         return isScaled(cast) && suitsExperts(architecture, cast) && (!hasDefaults || isIntegerFormat(cast.format));
@@ -79,7 +111,12 @@ export class CheckpointTarget {
       canStore: (cast, tensor) => holdsShape(cast, tensor.values.shape) && suits(cast, tensor),
       joinsExperts: isMixture,
       hasOneScheme,
-      bytesUnder: (casts) => this.bytesUnder(casts, scope),
+      checkpoint: {
+        bytesOf: (cast, source) => sumOf(writtenAs({ name: source.name, source, cast, modelDtype }), denseBytes),
+        bytesUnder: (casts) => this.bytesUnder(casts, scope),
+        restBytes: () => this.bytesUnder(new Map(), scope, (tensor) => scope.kept.has(tensor) || !isTensor(tensor)),
+        headerBytes: this.headerBytes(scope),
+      },
     };
   }
 

@@ -1,12 +1,17 @@
-/** Spends a budget of bits where each saves the most damage. */
+/** Spends a budget where it saves the most damage. */
 
 import { greatest, sumOf } from "../../support/collections.js";
 
 /** What one cast costs and does. */
 export interface Option {
   bits: number;
+  /** As it is stored, where a scale may take more than `bits` counts. */
+  bytes: number;
   damage: number;
 }
+
+/** What a budget is counted in. */
+export type Unit = "bits" | "bytes";
 
 interface Upgrade<T> {
   /** The place of the menu that it is on. */
@@ -18,26 +23,35 @@ interface Upgrade<T> {
 /** Sums of bits are exact, but a budget is a product with a decimal fraction. */
 const SLACK = 1 + 1e-12;
 
-function savingPerBit(from: Option, to: Option): number {
-  return (from.damage - to.damage) / (to.bits - from.bits);
+function savingOf(from: Option, to: Option, unit: Unit): number {
+  return (from.damage - to.damage) / (to[unit] - from[unit]);
 }
 
-export function narrowestOf<T extends Option>(options: readonly T[]): T {
-  return options.toSorted((left, right) => left.bits - right.bits || left.damage - right.damage)[0];
+export function totalOf(options: readonly Option[]): Option {
+  const sum = (field: keyof Option): number => sumOf(options, (option) => option[field]);
+  return { bits: sum("bits"), bytes: sum("bytes"), damage: sum("damage") };
+}
+
+export function narrowestFirst<T extends Option>(options: readonly T[], unit: Unit): T[] {
+  return options.toSorted((left, right) => left[unit] - right[unit] || left.damage - right.damage);
+}
+
+export function narrowestOf<T extends Option>(menus: readonly T[][], unit: Unit): T[] {
+  return menus.map((options) => narrowestFirst(options, unit)[0]);
 }
 
 /** Each menu's steps along the lower convex hull of its options, with the best buys of all first. */
-function upgradesOf<T extends Option>(menus: readonly T[][]): Upgrade<T>[] {
+function upgradesOf<T extends Option>(menus: readonly T[][], unit: Unit): Upgrade<T>[] {
   const upgrades: (Upgrade<T> & { saving: number })[] = [];
   menus.forEach((options, menu) => {
-    let from = narrowestOf(options);
+    let [from] = narrowestFirst(options, unit);
     let saving = Infinity;
     for (;;) {
-      const better = options.filter(({ bits, damage }) => bits > from.bits && damage < from.damage);
+      const better = options.filter((option) => option[unit] > from[unit] && option.damage < from.damage);
       if (better.length === 0) return;
-      const to = greatest(better, (option) => savingPerBit(from, option));
+      const to = greatest(better, (option) => savingOf(from, option, unit));
       // Rounding must not sort a step before the one that it follows.
-      saving = Math.min(saving, savingPerBit(from, to));
+      saving = Math.min(saving, savingOf(from, to, unit));
       upgrades.push({ menu, from, to, saving });
       from = to;
     }
@@ -45,16 +59,16 @@ function upgradesOf<T extends Option>(menus: readonly T[][]): Upgrade<T>[] {
   return upgrades.sort((left, right) => right.saving - left.saving);
 }
 
-/** From the narrowest choice on, each point is the least damage that its bits allow. */
-export function frontierOf(menus: readonly Option[][]): Option[] {
-  const last = menus.map(narrowestOf);
-  const upgrades = upgradesOf(menus);
+/** From the narrowest choice on, each point is the least damage that its size allows. */
+export function frontierOf(menus: readonly Option[][], unit: Unit): Option[] {
+  const last = narrowestOf(menus, unit);
+  const upgrades = upgradesOf(menus, unit);
   for (const { menu, to } of upgrades) last[menu] = to;
   // From the wide end, since taking large damages from each other would lose the small ones.
-  const points = [{ bits: sumOf(last, ({ bits }) => bits), damage: sumOf(last, ({ damage }) => damage) }];
+  const points = [totalOf(last)];
   for (const { from, to } of upgrades.reverse()) {
-    const { bits, damage } = points[points.length - 1];
-    points.push({ bits: bits - (to.bits - from.bits), damage: damage + (from.damage - to.damage) });
+    const before = (field: keyof Option): number => points[points.length - 1][field] + (from[field] - to[field]);
+    points.push({ bits: before("bits"), bytes: before("bytes"), damage: before("damage") });
   }
   return points.reverse();
 }
@@ -64,11 +78,12 @@ function spend<T extends Option>(
   menus: readonly T[][],
   upgrades: Upgrade<T>[],
   budget: number,
+  unit: Unit,
 ): { chosen: T[]; missed?: Upgrade<T> } {
-  const chosen = menus.map(narrowestOf);
-  let left = budget * SLACK - sumOf(chosen, ({ bits }) => bits);
+  const chosen = narrowestOf(menus, unit);
+  let left = budget * SLACK - totalOf(chosen)[unit];
   const take = (menu: number, option: T): boolean => {
-    const cost = option.bits - chosen[menu].bits;
+    const cost = option[unit] - chosen[menu][unit];
     if (cost > left) return false;
     left -= cost;
     chosen[menu] = option;
@@ -84,16 +99,16 @@ function spend<T extends Option>(
   return { chosen, missed };
 }
 
-/** One option from each menu, within `budget` bits in all, which the narrowest must not exceed. */
-export function choose<T extends Option>(menus: readonly T[][], budget: number): T[] {
-  const upgrades = upgradesOf(menus);
-  const { chosen, missed } = spend(menus, upgrades, budget);
+/** One option from each menu, within `budget` in all, which the narrowest must not exceed. */
+export function choose<T extends Option>(menus: readonly T[][], budget: number, unit: Unit): T[] {
+  const upgrades = upgradesOf(menus, unit);
+  const { chosen, missed } = spend(menus, upgrades, budget, unit);
   if (!missed) return chosen;
   // A tensor as large as an embedding may be worth more than all the small ones that left no room for it.
-  const other = spend(menus, [missed, ...upgrades], budget).chosen;
-  return greatest([chosen, other], (choice) => -sumOf(choice, ({ damage }) => damage));
+  const other = spend(menus, [missed, ...upgrades], budget, unit).chosen;
+  return greatest([chosen, other], (choice) => -totalOf(choice).damage);
 }
 
-export function fitsBudget(menus: readonly Option[][], budget: number): boolean {
-  return sumOf(menus, (options) => narrowestOf(options).bits) <= budget * SLACK;
+export function fitsBudget(menus: readonly Option[][], budget: number, unit: Unit): boolean {
+  return totalOf(narrowestOf(menus, unit))[unit] <= budget * SLACK;
 }

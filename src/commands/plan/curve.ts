@@ -1,48 +1,142 @@
-/** Damage against bits, as SVG. Places are percentages, so that text keeps its size at any width with no script. */
+/** A plan's curve, as SVG. Places are percentages, so that text keeps its size at any width with no script. */
 
+import { castLabel } from "../../numerics/casts.js";
 import { escapeMarkup } from "../../output/markup.js";
-import { percent } from "../../support/text.js";
+import { byteSize, percent } from "../../support/text.js";
+import { limitText } from "./program/view.js";
 import type { Plan } from "./schema.js";
-import { bitsText, type Point } from "./view.js";
+import { bitsText, chosenBits } from "./shares.js";
+
+/** `place` gives a share of the axis, from its low end. */
+interface Axis {
+  place(value: number): number;
+  ticks: [value: number, label: string][];
+}
+
+interface Mark {
+  x: number;
+  y: number;
+  label: string;
+}
+
+interface Chart {
+  label: string;
+  across: Axis & { title: string };
+  up: Axis;
+  line: [x: number, y: number][];
+  chosen?: Mark;
+  others?: Mark[];
+  limit?: number;
+}
 
 /** Below this share the curve is flat to the eye, and drawing on would squeeze the part that is chosen from. */
 const FLAT_BELOW = 0.03;
 const MOST_POINTS = 400;
-const TICK_STEPS = [0.25, 0.5, 1, 2, 4, 8];
-const MOST_TICKS = 9;
+const MOST_STEPS = 7;
+/** Errors more than this many powers of ten below the largest are drawn on the axis. */
+const MOST_DECADES = 4;
+const BYTE_UNITS = ["Bytes", "KiB", "MiB", "GiB", "TiB"];
 
-export function curveChart({ frontier, bits, damage }: Plan): string {
-  const flat = frontier.find((point) => point.damage < FLAT_BELOW && point.bits >= (bits ?? 0));
-  const [first] = frontier;
-  const lastBits = (flat ?? frontier[frontier.length - 1]).bits;
-  const step = TICK_STEPS.find((size) => (lastBits - first.bits) / size < MOST_TICKS - 1) ?? MOST_TICKS;
-  const low = Math.floor(first.bits / step) * step;
-  const high = Math.max(Math.ceil(lastBits / step) * step, low + step);
-  const xOf = (value: number): string => ((100 * (value - low)) / (high - low)).toFixed(2);
-  const yOf = (share: number): string => (100 * (1 - share)).toFixed(2);
+function linearAxis(least: number, most: number): Axis {
+  const rough = (most - least || 1) / MOST_STEPS;
+  const decade = 10 ** Math.floor(Math.log10(rough));
+  const step = decade * ([1, 2, 5].find((size) => size * decade >= rough) ?? 10);
+  const first = Math.floor(least / step);
+  const steps = Math.max(Math.ceil(most / step) - first, 1);
+  const values = Array.from({ length: steps + 1 }, (_, index) => Number(((first + index) * step).toPrecision(12)));
+  return { place: (value) => (value / step - first) / steps, ticks: values.map((value) => [value, String(value)]) };
+}
 
-  const across = [0, 0.25, 0.5, 0.75, 1].map(
-    (share) =>
-      `<line class="grid" x1="0" x2="100%" y1="${yOf(share)}%" y2="${yOf(share)}%"/>` +
-      `<text x="-8" y="${yOf(share)}%" dy="4" text-anchor="end">${100 * share}%</text>`,
-  );
-  const ticks = Array.from({ length: (high - low) / step + 1 }, (_, index) => low + index * step).map(
-    (tick) => `<text x="${xOf(tick)}%" y="100%" dy="18" text-anchor="middle">${tick}</text>`,
-  );
-  const every = Math.ceil(frontier.length / MOST_POINTS);
-  const drawn = frontier.filter((_, index) => index % every === 0 || index === frontier.length - 1);
-  const line = drawn.map((point) => `${xOf(point.bits)},${yOf(point.damage)}`).join(" ");
-  const markOf = (point: Point): string => {
-    const place = { x: `${xOf(point.bits)}%`, y: `${yOf(point.damage)}%` };
-    const side = point.bits < (low + high) / 2 ? 'dx="10"' : 'dx="4" text-anchor="end"';
+function errorAxis(errors: number[]): Axis {
+  const powers = errors.filter((error) => error > 0).map(Math.log10);
+  const top = Math.ceil(powers.length > 0 ? Math.max(...powers) : 0);
+  const decades = Math.min(Math.max(top - Math.floor(Math.min(...powers)), 1), MOST_DECADES);
+  const values = Array.from({ length: decades + 1 }, (_, index) => 10 ** (top - index));
+  return {
+    place: (error) => Math.max(1 - (top - Math.log10(error)) / decades, 0),
+    ticks: values.map((value) => [value, limitText(value)]),
+  };
+}
+
+function thinned<T>(points: T[]): T[] {
+  const every = Math.ceil(points.length / MOST_POINTS);
+  return points.filter((_, index) => index % every === 0 || index === points.length - 1);
+}
+
+function chartMarkup({ label, across, up, line, chosen, others = [], limit }: Chart): string {
+  const xOf = (value: number): string => (100 * across.place(value)).toFixed(2);
+  const yOf = (value: number): string => (100 * (1 - up.place(value))).toFixed(2);
+  const rule = (name: string, y: number): string =>
+    `<line class="${name}" x1="0" x2="100%" y1="${yOf(y)}%" y2="${yOf(y)}%"/>`;
+  /** A falling curve leaves room above a point on its right, and below it on its left. */
+  const markOf = ({ x, y, label: text }: Mark, name: string): string => {
+    const isLeft = across.place(x) < 0.7;
+    const isAbove = name === "chosen" || up.place(y) < 0.1;
+    const side = `dy="${isAbove ? -11 : 18}" ${isLeft ? 'dx="8"' : 'dx="4" text-anchor="end"'}`;
     return (
-      `<line class="recommended" x1="${place.x}" x2="${place.x}" y1="${place.y}" y2="100%"/>` +
-      `<circle class="chosen" cx="${place.x}" cy="${place.y}" r="6"/>` +
-      `<text class="strong" x="${place.x}" y="${place.y}" dy="-11" ${side}>${bitsText(point.bits)} bits: ${escapeMarkup(percent(point.damage))}</text>`
+      `<circle class="${name}" cx="${xOf(x)}%" cy="${yOf(y)}%" r="${name === "chosen" ? 6 : 4}"/>` +
+      `<text class="mark${name === "chosen" ? " strong" : ""}" x="${xOf(x)}%" y="${yOf(y)}%" ${side}>${escapeMarkup(text)}</text>`
     );
   };
-  return `<div class="frontier"><svg role="img" aria-label="The least damage at each average number of bits">${across.join("")}${ticks.join("")}
-<text x="50%" y="100%" dy="38" text-anchor="middle">Bits a value, scales included</text>
-<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${line}"/></svg>
-${bits !== null && damage !== null ? markOf({ bits, damage }) : ""}</svg></div>`;
+  const parts = [
+    ...up.ticks.map(
+      ([y, text]) => `${rule("grid", y)}<text x="-8" y="${yOf(y)}%" dy="4" text-anchor="end">${text}</text>`,
+    ),
+    ...across.ticks.map(([x, text]) => `<text x="${xOf(x)}%" y="100%" dy="18" text-anchor="middle">${text}</text>`),
+    `<text x="50%" y="100%" dy="38" text-anchor="middle">${across.title}</text>`,
+    `<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${line.map(([x, y]) => `${xOf(x)},${yOf(y)}`).join(" ")}"/></svg>`,
+    ...others.map((mark) => markOf(mark, "uniform")),
+  ];
+  if (limit !== undefined)
+    parts.push(rule("limit", limit), `<text x="100%" y="${yOf(limit)}%" dy="-5" text-anchor="end">limit</text>`);
+  if (chosen) parts.push(markOf(chosen, "chosen"));
+  return `<div class="frontier"><svg role="img" aria-label="${label}">${parts.join("\n")}</svg></div>`;
+}
+
+export function damageChart(plan: Plan): string {
+  const { frontier, bits, damage } = plan;
+  const flat = frontier.find((point) => point.damage < FLAT_BELOW && point.bits >= (bits ?? 0));
+  const { bits: lastBits } = flat ?? frontier[frontier.length - 1];
+  return chartMarkup({
+    label: "The least damage at each average number of bits",
+    across: { ...linearAxis(frontier[0].bits, lastBits), title: "Bits a value, scales included" },
+    up: { place: (share) => share, ticks: [0, 0.25, 0.5, 0.75, 1].map((share) => [share, limitText(share)]) },
+    line: thinned(frontier).map((point) => [point.bits, point.damage]),
+    ...(bits !== null &&
+      damage !== null && {
+        chosen: { x: bits, y: damage, label: `${chosenBits(plan) ?? bitsText(bits)} bits: ${percent(damage)}` },
+      }),
+  });
+}
+
+export function errorChart({ frontier, bytes, outputError, maxOutputError, program }: Plan): string {
+  const power = Math.min(Math.floor(Math.log2(frontier[0].bytes ?? 1) / 10), BYTE_UNITS.length - 1);
+  const markOf = (name: string, size: number, error: number): Mark => ({
+    x: size / 1024 ** power,
+    y: error,
+    label: `${name}: ${percent(error)}`,
+  });
+  const line = thinned(frontier).map((point): [number, number] => [
+    (point.bytes ?? 0) / 1024 ** power,
+    point.outputError ?? 0,
+  ]);
+  const others = (program?.uniform ?? []).flatMap((one) =>
+    one.outputError === null ? [] : markOf(castLabel(one.cast), one.bytes, one.outputError),
+  );
+  const measured = outputError?.measured ?? null;
+  const chosen = bytes === null || measured === null ? [] : [markOf(byteSize(bytes), bytes, measured)];
+  const points = [...line, ...[...others, ...chosen].map(({ x, y }) => [x, y])];
+  const sizes = points.map(([x]) => x);
+  return chartMarkup({
+    label: "The output error at each size",
+    across: {
+      ...linearAxis(Math.min(...sizes), Math.max(...sizes)),
+      title: `${BYTE_UNITS[power]} for the whole model`,
+    },
+    up: errorAxis([...points.map(([, y]) => y), maxOutputError ?? 0]),
+    line,
+    chosen: chosen[0],
+    others,
+    limit: maxOutputError,
+  });
 }

@@ -47,7 +47,7 @@ export async function measureDamage(
   casts: Cast[],
   running: Running,
 ): Promise<Map<HeldTensor, Damage>> {
-  const squared = source === "gradients";
+  const squared = source !== "adam";
   const weighted = [...byWeight];
   const bySpan = await runOnPairs(
     WEIGH_ERRORS,

@@ -20,12 +20,13 @@ export interface Importance {
 }
 
 export interface Importances {
-  source: "gradients" | "adam";
+  source: "gradients" | "adam" | "program";
   byWeight: Map<HeldTensor, Importance>;
 }
 
 export const HOW_TO_SAVE_GRADIENTS = [
-  "Save one batch's gradients, on data like that which the model will see, and pass them with --gradients:",
+  "Give a program that runs the model on a few inputs, last: -- python run.py",
+  "Or save one batch's gradients, on data like that which the model will see, and pass them with --gradients:",
   "  model(**batch).loss.backward()",
   '  torch.save({n: p.grad for n, p in model.named_parameters() if p.grad is not None}, "gradients.pt")',
   "Transformers renames some layers as it loads them. To save that dictionary under the names in the model's files:",

@@ -19,6 +19,7 @@ export const KEPT_TEXT = {
   complex: "complex values",
   head: "the head",
   "outside-blocks": "linear layers that are not known to load packed",
+  "not-called": "not in what the program calls",
 };
 
 export type KeptReason = keyof typeof KEPT_TEXT;

@@ -33,3 +33,12 @@ export function sensitivityOf(tensors: readonly PlannedTensor[], plannedCount: n
 export function staysWide({ cast }: PlannedTensor, { casts }: Plan): boolean {
   return casts.some(({ id, bitsPerValue }) => id === cast && bitsPerValue > casts[0].bitsPerValue);
 }
+
+export function bitsText(bits: number): string {
+  return String(Number(bits.toFixed(2)));
+}
+
+/** The value of `--bits` that gives exactly this plan. */
+export function chosenBits({ sizes = [] }: Plan): string | undefined {
+  return sizes.find(({ chosen, flag }) => chosen && flag === "--bits")?.value;
+}

@@ -9,10 +9,13 @@ import { type Answer, firstRows, type Listing, type View } from "../../output/vi
 import { groupBy } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
+import { limitText, measuredSentence, programAnswer, programListing } from "./program/view.js";
 import { KEPT_TEXT } from "./reasons.js";
 import type { Plan, PlannedTensor } from "./schema.js";
 import { ALL_EXPERTS } from "./scope.js";
 import {
+  bitsText,
+  chosenBits,
   chosenDamage,
   countIn,
   narrowestCast,
@@ -22,17 +25,8 @@ import {
   staysWide,
 } from "./shares.js";
 
-export type Point = Plan["frontier"][number];
-
-/** Most of the choice is among the first few bits. */
-const MARKS = [2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 10, 12, 16, 24, 32];
-
 const LONGEST_BAR = 30;
 const CAVEAT = "Damage (squared error times squared gradient) ranks the harm to weights. It is not accuracy.";
-
-export function bitsText(bits: number): string {
-  return String(Number(bits.toFixed(2)));
-}
 
 export function timesText(times: number): string {
   return times < 1 ? times.toFixed(2) : figure(times);
@@ -53,9 +47,13 @@ function factsOf(plan: Plan): string {
   const { tensors, importance } = plan;
   const planned = plannedOf(plan);
   const files = printable(listed(importance.files.map((file) => posix.basename(file))));
-  const source = importance.source === "adam" ? "Adam's second moment" : `the gradients in ${files}`;
+  const sources = {
+    adam: "Adam's second moment",
+    gradients: `the gradients in ${files}`,
+    program: "the program's outputs",
+  };
   const subject = `${grouped(planned.length)} of ${counted(tensors.length, "tensor")} planned`;
-  return `${subject}${plan.for ? ` for ${plan.for}` : ""}, ${counted(countIn(planned), "value")}, weighted by ${source}`;
+  return `${subject}${plan.for ? ` for ${plan.for}` : ""}, ${counted(countIn(planned), "value")}, weighted by ${sources[importance.source]}`;
 }
 
 function answerOf(plan: Plan): Answer {
@@ -76,17 +74,21 @@ function answerOf(plan: Plan): Answer {
     );
   if (tensors.some(({ group }) => group === ALL_EXPERTS))
     details.push("All experts share one cast, so that transformers loads them.");
+  if (plan.gate?.passed === false) {
+    const headline = `No plan fits in ${byteSize(plan.maxBytes ?? 0)}. The nearest has ${narrowest} everywhere.`;
+    return { tone: "bad", headline: headline + covered, details };
+  }
   if (frontier[0].damage === 0)
     return { tone, headline: `There is no damage to plan for: ${narrowest} does none.${covered}`, details };
   if (bits !== null && damage !== null) {
-    const headline = `At ${bitsText(bits)} bits a value, the damage is ${percent(damage)} of what ${narrowest} everywhere does.`;
+    const headline = `At ${chosenBits(plan) ?? bitsText(bits)} bits a value, the damage is ${percent(damage)} of what ${narrowest} everywhere does.`;
     return { tone, headline: headline + covered, details };
   }
-  const half = frontier.find((point) => point.damage <= 0.5);
+  const half = plan.sizes?.find((size) => size.damage <= 0.5);
   const headline = half
-    ? `${bitsText(half.bits)} bits a value leave ${percent(half.damage)} of the damage that ${narrowest} everywhere does at ${bitsText(frontier[0].bits)}.`
+    ? `${half.value} bits a value leave ${percent(half.damage)} of the damage that ${narrowest} everywhere does at ${bitsText(frontier[0].bits)}.`
     : `No other cast halves the damage that ${narrowest} everywhere does.`;
-  return { tone, headline: headline + covered, details: ["Choose a size with --bits.", ...details] };
+  return { tone, headline: headline + covered, details: ["Choose a size with --bits or --size.", ...details] };
 }
 
 /** What each cast holds under the plan. */
@@ -101,21 +103,14 @@ function castsListing(plan: Plan): Listing {
   return { headings: ["Cast", "Tensors", "Values", "Damage"], rows };
 }
 
-/** A few points of the curve, near round numbers of bits, with the chosen one among them. */
-function curveListing({ frontier, bits, damage }: Plan): Listing {
-  const marked = MARKS.flatMap((mark) => frontier.findLast((point) => point.bits <= mark) ?? []);
-  let points = [...new Set([frontier[0], ...marked, frontier[frontier.length - 1]])];
-  const chosen = bits === null || damage === null ? undefined : { bits, damage };
-  if (chosen) {
-    const others = points.filter((point, index) => Math.abs(point.bits - chosen.bits) > (index === 0 ? 0 : 0.2));
-    points = [...others, chosen].sort((left, right) => left.bits - right.bits);
-  }
-  const rows = points.map((point) => [
-    bitsText(point.bits),
-    percent(point.damage),
-    `${"█".repeat(Math.round(point.damage * LONGEST_BAR))}${point === chosen ? " this plan" : ""}`,
+function sizesListing({ sizes = [] }: Plan): Listing {
+  const rows = sizes.map(({ flag, value, bytes, damage, chosen }) => [
+    `${flag} ${value}`,
+    byteSize(bytes),
+    percent(damage),
+    `${"█".repeat(Math.round(damage * LONGEST_BAR))}${chosen ? " this plan" : ""}`.trim(),
   ]);
-  return { headings: ["Bits", "Damage", ""], rows: rows.length > 1 ? rows : [] };
+  return { title: "Damage at each size", headings: ["Plan", "Size", "Damage", ""], rows: rows.length > 1 ? rows : [] };
 }
 
 function sensitiveListing(plan: Plan, most: number): Listing {
@@ -163,12 +158,41 @@ function keptSentences({ tensors, for: target }: Plan, most: number): string[] {
   });
 }
 
+function commandsOf({ commands, bits }: Plan): View["commands"] {
+  if (!commands) return [];
+  const plan = {
+    title: bits === null ? "To choose a size" : "For exactly this plan",
+    words: ["precision-scan", ...commands.plan],
+  };
+  return commands.cast ? [plan, { title: "To write it", words: ["precision-scan", ...commands.cast] }] : [plan];
+}
+
+function violationsOf({ gate }: Plan): View["violations"] {
+  if (!gate || gate.passed) return undefined;
+  return gate.violations.map(({ limit, allowed, found }) =>
+    limit === "size"
+      ? `The smallest plan takes ${counted(found ?? 0, "byte")}, and the limit is ${grouped(allowed)}. A narrower cast in -f may fit.`
+      : `The widest plan's output error is ${found === null ? "not finite" : percent(found)}, and the limit is ${limitText(allowed)}.`,
+  );
+}
+
 export function viewOf(plan: Plan, most: number): View {
+  const { program } = plan;
   return {
     title: titleOf(plan),
     facts: factsOf(plan),
-    ...answerOf(plan),
-    listings: [castsListing(plan), tensorsListing(plan, most), curveListing(plan)],
-    notes: [...keptSentences(plan, Math.floor(most / 3)), skippedSentence(plan), CAVEAT],
+    ...(program ? programAnswer(plan, program) : answerOf(plan)),
+    listings: [
+      program ? programListing(plan, program) : sizesListing(plan),
+      castsListing(plan),
+      tensorsListing(plan, most),
+    ],
+    commands: commandsOf(plan),
+    violations: violationsOf(plan),
+    notes: [
+      ...keptSentences(plan, Math.floor(most / 3)),
+      skippedSentence(plan),
+      program ? measuredSentence(program) : CAVEAT,
+    ],
   };
 }

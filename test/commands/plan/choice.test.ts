@@ -16,7 +16,7 @@ function leastDamage(menus, budget) {
 test("no choice has less damage than a point of the frontier within its bits", () => {
   fc.assert(
     fc.property(anyMenus, (menus) => {
-      const frontier = frontierOf(menus);
+      const frontier = frontierOf(menus, "bits");
       expect(frontier.map(({ damage }) => damage)).toEqual(frontier.map(({ bits }) => leastDamage(menus, bits)));
       expect(frontier.at(-1).damage).toBe(leastDamage(menus, Infinity));
     }),
@@ -26,11 +26,11 @@ test("no choice has less damage than a point of the frontier within its bits", (
 test("a choice keeps to its budget, and is at least as good as the frontier below it", () => {
   fc.assert(
     fc.property(anyMenus, fc.nat(80), (menus, spare) => {
-      const budget = sum(menus.map(narrowestOf), "bits") + spare;
-      const chosen = choose(menus, budget);
+      const budget = sum(narrowestOf(menus, "bits"), "bits") + spare;
+      const chosen = choose(menus, budget, "bits");
       expect(sum(chosen, "bits")).toBeLessThanOrEqual(budget);
       expect(sum(chosen, "damage")).toBeLessThanOrEqual(
-        frontierOf(menus).findLast(({ bits }) => bits <= budget).damage,
+        frontierOf(menus, "bits").findLast(({ bits }) => bits <= budget).damage,
       );
     }),
   );
@@ -41,5 +41,5 @@ test("a small tensor that is the better buy does not crowd out a large one that 
     { bits: size, damage },
     { bits: 2 * size, damage: 0 },
   ];
-  expect(sum(choose([menu(1, 2), menu(100, 100)], 201), "damage")).toBe(2);
+  expect(sum(choose([menu(1, 2), menu(100, 100)], 201, "bits"), "damage")).toBe(2);
 });

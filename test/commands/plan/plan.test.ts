@@ -304,3 +304,36 @@ test("neither --threads nor the order of storage changes a damage", async () => 
   const shared = await planOf(...words, fileWith("g.npy", npy(transposed, shape, { fortran: true })), "--threads", "3");
   expect(shared.tensors).toEqual(plain.tensors);
 });
+
+test.each([
+  ["--bits", "5.5"],
+  ["--size", "13.5kB"],
+])("each size that a plan for %s %s lists, its own too, is what that value gives", async (...limit) => {
+  const words = [CHECKPOINT, ...GRADIENTS, "--for", "compressed-tensors"];
+  const plan = await planOf(...words, ...limit);
+  expect(plan.sizes.filter(({ chosen }) => chosen)).toMatchObject([{ bits: plan.bits, damage: plan.damage }]);
+  expect(plan.sizes.length).toBeGreaterThan(4);
+  for (const { flag, value, bits, bytes, damage } of plan.sizes)
+    expect(await planOf(...words, flag, value)).toMatchObject({ bits, bytes, damage });
+});
+
+test("--size holds the whole file that cast writes, and one below the smallest plan is exit 1", async () => {
+  const words = ["plan", CHECKPOINT, ...GRADIENTS, "--for", "compressed-tensors", "--json", "--size"];
+  const [saved, small] = ["plan.json", "small/"].map((name) => join(folderWith(), name));
+  const { json: plan } = await cli([...words, "13KiB", "-o", saved]);
+  const { json: written } = await cli(["cast", CHECKPOINT, "--plan", saved, "-o", small, "--json"]);
+  expect(plan.bytes).toBe(written.writtenBytes);
+  expect(plan.damage).toBeLessThan(1);
+  expect(readFileSync(join(small, "model.safetensors")).length).toBeLessThanOrEqual(13 * 1024);
+  expect(await cli([...words, "1kB"])).toMatchObject({ status: 1, json: { bits: 4.5, gate: { passed: false } } });
+});
+
+test("on short rows a scale for each row costs more than a scale for each block, and the baseline follows", async () => {
+  const inputs = inputsOf({ w: [[...noise(32, 1)]] }, { w: [Array(32).fill(1)] });
+  const words = [...inputs, "-f", "mxfp8,fp8-e4m3:per-row", "--bits", "9"];
+  expect((await planOf(...words)).casts).toEqual([
+    { id: "mxfp8", bitsPerValue: 8 + 8 / 32 },
+    { id: "fp8-e4m3:per-row", bitsPerValue: 8 + 32 / 32 },
+  ]);
+  expect((await cli(["plan", ...words])).stdout).toContain("of what MXFP8 everywhere does");
+});

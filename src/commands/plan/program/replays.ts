@@ -1,0 +1,131 @@
+/** What is asked of the waiting program: the weights' importance, and the output error under other weights. */
+
+import type { HeldTensor } from "../../../inputs/open-tensors.js";
+import { greatest, groupBy } from "../../../support/collections.js";
+import { countOf, readValues, type Values } from "../../../tensor/values.js";
+import { replayError } from "./failures.js";
+import type { Failure } from "./line.js";
+import type { Session } from "./session.js";
+
+/** The worst over the outputs and the calls. */
+export interface Measured {
+  /** Null if it broke. */
+  error: number | null;
+  output: string | null;
+  broke: string | null;
+  /** The error of each call. */
+  byPart: number[][];
+}
+
+export function brokenBy(cause: string): Measured {
+  return { error: null, output: null, broke: cause, byPart: [] };
+}
+
+interface Replayed {
+  broke: { cause: "nan" | "inf" | "raised"; output: string | null; message: string | null } | null;
+  outputs: { name: string; kind: "logits" | "float" | "integer" | "shape"; error: number }[];
+}
+
+/** Of each part. The rest of its calls are held out. */
+const MOST_LEARNT_FROM = 4;
+const DIRECTIONS = { inAll: 16, mostForOneCall: 8 };
+/** A near tie may flip an integer, or drop a box. */
+const DISCRETE_COUNTS_FROM = 0.5;
+const CHUNK_BYTES = 2 ** 22;
+
+/** The Thue-Morse sequence: it takes every other call on average, and is in step with no cycle of a program's. */
+function isLearntFrom(place: number): boolean {
+  return place.toString(2).replaceAll("0", "").length % 2 === 0;
+}
+
+export class Replays {
+  /** Each with its weight in the mean over its part's calls. */
+  readonly learntFrom: { call: number; share: number }[] = [];
+  readonly measuredOn: number[] = [];
+  readonly isHeldOut: boolean = true;
+
+  constructor(
+    private readonly session: Session,
+    private readonly onReplay: () => void,
+  ) {
+    const { calls } = session.end;
+    for (const own of groupBy(calls.keys(), (call) => String(calls[call])).values()) {
+      const learnt = own.filter((_, place) => isLearntFrom(place)).slice(0, MOST_LEARNT_FROM);
+      const rest = own.filter((call) => !learnt.includes(call));
+      this.learntFrom.push(...learnt.map((call) => ({ call, share: 1 / learnt.length })));
+      this.measuredOn.push(...(rest.length > 0 ? rest : learnt));
+      this.isHeldOut &&= rest.length > 0;
+    }
+  }
+
+  private async ask<Answer>(request: object, sendBytes?: () => Promise<void>): Promise<Answer> {
+    const { line } = this.session;
+    await line.say(request);
+    await sendBytes?.();
+    const answer = await line.hear<Answer & { failure?: Failure }>();
+    if (answer.failure) throw replayError(answer.failure);
+    return answer;
+  }
+
+  /** Later replays have these values in the place of each of the file's tensors. */
+  async load(valuesOf: (tensor: HeldTensor) => Values): Promise<void> {
+    const { line, parts } = this.session;
+    const sent = [...parts.linked()].map((tensor) => {
+      const values = valuesOf(tensor);
+      return { index: parts.indexOf(tensor), values, size: countOf(values) * values.dtype.bytes };
+    });
+    const tensors = sent.map(({ index, values, size }) => [index, values.dtype.name, size]);
+    const chunk = new Uint8Array(CHUNK_BYTES);
+    await this.ask({ kind: "load", tensors }, async () => {
+      for (const { values, size } of sent) {
+        for (let done = 0; done < size; done += CHUNK_BYTES) {
+          const bytes = chunk.subarray(0, Math.min(CHUNK_BYTES, size - done));
+          readValues(values, done / values.dtype.bytes, bytes);
+          await line.send(bytes);
+        }
+      }
+    });
+  }
+
+  /** Has the root of each tensor's importance written to `path`, under its index. */
+  async learn(planned: HeldTensor[], path: string): Promise<void> {
+    const { parts } = this.session;
+    const tensors = planned.map((tensor) => [parts.indexOf(tensor), countOf(tensor.values)]);
+    for (const { call, share } of this.learntFrom) {
+      const directions = Math.min(Math.ceil(DIRECTIONS.inAll * share), DIRECTIONS.mostForOneCall);
+      await this.ask({ kind: "learn", call, share, directions, tensors });
+      this.onReplay();
+    }
+    await this.ask({
+      kind: "write",
+      path,
+      shapes: planned.map((tensor) => [parts.indexOf(tensor), tensor.values.shape]),
+    });
+  }
+
+  /** Makes the outputs under the loaded weights, in FP32, the reference. */
+  async expect(): Promise<void> {
+    for (const call of this.measuredOn) {
+      await this.ask({ kind: "expect", call });
+      this.onReplay();
+    }
+  }
+
+  async measure(dtype: string): Promise<Measured> {
+    const worst: Replayed["outputs"] = [];
+    const byPart = this.session.parts.kept.map((): number[] => []);
+    for (const call of this.measuredOn) {
+      const { broke, outputs } = await this.ask<Replayed>({ kind: "measure", call, dtype });
+      this.onReplay();
+      if (broke) return brokenBy(broke.message ?? `NaN or Inf in ${broke.output}`);
+      const counted = outputs.filter(
+        ({ kind, error }) => kind === "logits" || kind === "float" || error > DISCRETE_COUNTS_FROM,
+      );
+      const own = greatest(counted, ({ error }) => error);
+      worst.push(own);
+      byPart[this.session.end.calls[call]].push(own.error);
+    }
+    const { name, error } = greatest(worst, (output) => output.error);
+    return { error, output: name, broke: null, byPart };
+  }
+}

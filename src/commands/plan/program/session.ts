@@ -1,0 +1,97 @@
+/** Runs the user's program once, and holds it at its end for as long as its calls are being replayed. */
+
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
+import { platform, tmpdir } from "node:os";
+import { basename, join, resolve } from "node:path";
+import { type Parent, runProgram } from "../../../program/program.js";
+import { environmentWith, whyNotEntered } from "../../../program/run.js";
+import { attempt, InputError, systemError } from "../../../support/errors.js";
+import { printable } from "../../../support/text.js";
+import { replayError } from "./failures.js";
+import { type End, HungUp, Line } from "./line.js";
+import type { Parts } from "./parts.js";
+
+export interface Session {
+  line: Line;
+  parts: Parts;
+  end: End;
+  /** A folder of this user's alone, which goes with the session. */
+  scratch: string;
+}
+
+interface Program {
+  command: string[];
+  printsToStderr: boolean;
+  parent: Parent;
+}
+
+/** That of macOS, which has the shortest. */
+const LONGEST_SOCKET_PATH = 103;
+
+function addressIn(scratch: string): string {
+  if (platform() === "win32") return `\\\\.\\pipe\\${basename(scratch)}`;
+  const address = join(scratch, "line");
+  if (Buffer.byteLength(address) <= LONGEST_SOCKET_PATH) return address;
+  throw new InputError(`the path of ${printable(tmpdir())} is too long for a socket.\nSet TMPDIR to a shorter one.`);
+}
+
+/** Throws why no process came to its end with calls to replay. */
+function refuseUnused(heard: { parts: Parts; end?: End }[], scratch: string): never {
+  const { parts, end } = heard.find((own) => own.parts.kept.length > 0) ?? heard[0] ?? {};
+  if (end?.failure) throw replayError(end.failure);
+  parts?.refuseOtherWeights();
+  if (end) throw replayError({ code: "cached", detail: null, site: null });
+  if (parts)
+    throw new InputError("the process that ran the model failed, or was ended, before its calls were replayed.");
+  const noModule =
+    "it called no torch.nn.Module that has parameters.\nRun the model on a few inputs, with PyTorch 2.6 or later.";
+  throw new InputError(`nothing was seen of the program: ${whyNotEntered(scratch) ?? noModule}`);
+}
+
+/** Of several processes, the first that ends with calls is used. A program that fails gives no result. */
+export async function withProgram<T>(
+  { command, printsToStderr, parent }: Program,
+  newParts: () => Parts,
+  use: (session: Session) => Promise<T>,
+): Promise<T> {
+  const scratch = attempt("make a temporary folder", () => resolve(mkdtempSync(join(tmpdir(), "precision-scan-"))));
+  const heard: { line: Line; parts: Parts; end?: End }[] = [];
+  const conversations: Promise<void>[] = [];
+  const errors: unknown[] = [];
+  let used: Promise<T> | undefined;
+
+  const converse = async (line: Line): Promise<void> => {
+    const own: (typeof heard)[number] = { line, parts: newParts() };
+    heard.push(own);
+    own.end = await own.parts.listen(line);
+    if (used || own.end.calls.length === 0) return;
+    used = use({ line, parts: own.parts, end: own.end, scratch });
+    await used;
+  };
+  const server = createServer((socket) => {
+    const line = new Line(socket);
+    const conversation = converse(line).catch((error) => void errors.push(error));
+    conversations.push(conversation.finally(() => line.close()));
+  });
+  try {
+    const address = addressIn(scratch);
+    await once(server.listen(address), "listening").catch((error) => {
+      throw systemError(error, `listen at ${printable(address)}`);
+    });
+    const env = environmentWith({ folder: scratch, scratch, plan: { address } }, parent);
+    const failure = await runProgram({ command, env, printsToStderr, scratch }, parent);
+    for (const { line } of heard) line.close();
+    await Promise.all(conversations);
+    if (failure) throw new InputError(`the program ${failure}, so there is no plan.`);
+    const error = errors.find((thrown) => !(thrown instanceof HungUp));
+    if (error) throw error;
+    return await (used ?? refuseUnused(heard, scratch)).catch(() => {
+      throw new InputError("the process that ran the model was ended before its calls were replayed.");
+    });
+  } finally {
+    server.close();
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
