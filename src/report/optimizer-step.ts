@@ -45,7 +45,7 @@ function isNarrow(total: UpdateTotal, harm: UpdateHarm): boolean {
   return hasNarrowWeights(total) && (harm === "lost" || isSixteenBit(total.stateDtype ?? total.dtype));
 }
 
-/** Each optimizer's worst step for each harm, among the parameters that `counts`. */
+/** Each optimizer's worst step for each harm. Only the parameters that `counts` can suffer it. */
 export function updateLosses(run: Run, cast: Cast, counts = isNarrow): UpdateLoss[] {
   const type = MEASURED_TYPES[cast.name];
   if (!type || cast.scaling) return [];
@@ -54,9 +54,10 @@ export function updateLosses(run: Run, cast: Cast, counts = isNarrow): UpdateLos
   for (const harm of ["nonFinite", "vanished", "lost"] as const) {
     const harmOf = (total: UpdateTotal): number => total[type][harm];
     for (const { step, totals } of run.updates) {
-      const counting = totals.filter((total) => counts(total, harm));
-      for (const own of groupBy(counting, ({ optimizer }) => optimizer).values()) {
-        const whole = sumOf(own, harm === "nonFinite" ? ({ count }) => count : ({ size }) => size);
+      for (const all of groupBy(totals, ({ optimizer }) => optimizer).values()) {
+        const own = all.filter((total) => counts(total, harm));
+        if (own.length === 0) continue;
+        const whole = sumOf(all, harm === "nonFinite" ? ({ count }) => count : ({ size }) => size);
         const share = whole > 0 ? sumOf(own, harmOf) / whole : 0;
         losses.push({ harm, cast, file, step, share, most: greatest(own, harmOf) });
       }

@@ -57,6 +57,13 @@ test.each([
   expect((await checked(folder, "bf16")).status).toBe(status);
 });
 
+test("a small 16-bit part, such as a head beside FP32 adapters, counts by its share of the whole step", async () => {
+  const folder = withUpdates("slow-adam-bf16", (update) => {
+    if (update.name === "0.weight") Object.assign(update, { dtype: "float32", size: 100 * update.size });
+  });
+  expect((await checked(folder, "bf16")).status).toBe(0);
+});
+
 test("a second moment that vanishes fails without any Inf, unless the state is FP32", async () => {
   const finite = (stateDtype) =>
     withUpdates("adam-bf16", (update) => {
