@@ -40,7 +40,8 @@ function overLimitFault(outputs: OutputError[], limits: OutputLimits): Fault | u
   if (!worst) return undefined;
   const allowed = limitOf(worst);
   const subject = isDiscrete(worst) ? "the share of outputs that differ" : "the output error";
-  const message = `${subject}${where(worst.name)} is ${overLimitText(worst.error, allowed)}`;
+  const named = worst.kind === "measure" ? "your measure" : `${subject}${where(worst.name)}`;
+  const message = `${named} is ${overLimitText(worst.error, allowed)}`;
   return { code: isDiscrete(worst) ? "integers" : "over-limit", allowed, found: worst.error, message };
 }
 
