@@ -4,6 +4,7 @@ import { parentPort } from "node:worker_threads";
 import { cutShort, readUpTo, type Source } from "../../bytes/source.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
+import { finishOptimising } from "../../support/optimiser.js";
 import { clipped, grouped, printable, quoted } from "../../support/text.js";
 import { product } from "../../tensor/shape.js";
 import {
@@ -147,6 +148,7 @@ function answer({ opening, source, call, parameters }: Request): Reply {
   } catch (error) {
     current = undefined;
     const spent = ++errors >= MOST_ERRORS || !messageOf(error).startsWith("HDF5-DIAG");
+    if (spent) finishOptimising();
     return { inputError: error instanceof InputError ? error.message : explain(error, source, file.subject), spent };
   }
 }
