@@ -1,7 +1,7 @@
 /** Flags in, text out. */
 
-import { IN_MEMORY } from "../inputs/naming.js";
 import { resolve } from "node:path";
+import { IN_MEMORY } from "../inputs/naming.js";
 import { discardUnfinished, watchUnfinished } from "../output/atomic.js";
 import { renderJson } from "../output/json.js";
 import { warningText } from "../output/report/wording/summary.js";
