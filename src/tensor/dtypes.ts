@@ -95,7 +95,7 @@ export function findDtype(field: "name" | "npy" | "safetensors" | "storage", tex
 }
 
 /** The dtype that stores a format's values packed, if there is one. */
-export function dtypeOfFormat({ name }: Format): Dtype | undefined {
+function dtypeOfFormat({ name }: Format): Dtype | undefined {
   return DTYPES.find(({ kind, format }) => kind === "float" && format?.name === name);
 }
 

@@ -3,9 +3,9 @@ import { gzipSync } from "node:zlib";
 import Ajv from "ajv";
 import { expect, test } from "vitest";
 import { Inputs } from "../../src/inputs/inputs.js";
-import { linesOfKind } from "../../src/read/recording/file.js";
+import { listLines } from "../../src/read/recording/file.js";
 import { resultSchema } from "../../src/read/recording/format.js";
-import { isResult } from "../../src/read/recording/results.js";
+import { isResult, parseLine } from "../../src/read/recording/results.js";
 import { fileWith, folderWith, readJson } from "../support/files.js";
 import { cli, refusal, scan } from "../support/product.js";
 import { activation, END, recordingText, resultOf, runWith, stepLine } from "../support/recordings.js";
@@ -96,7 +96,8 @@ test("a file that grows while it is read gives what it held when opened", async 
   const steps = [];
   for await (const { recording } of (await Inputs.find([path], {})).entries()) {
     appendFileSync(path, `${JSON.stringify(stepLine(2, []))}\n`);
-    steps.push(...linesOfKind(recording, "step"));
+    const lines = listLines(recording).lines.filter(({ kind }) => kind === "step");
+    steps.push(...lines.map(parseLine));
   }
   expect(steps).toEqual([STEP]);
 });

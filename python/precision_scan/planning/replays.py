@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..replay.call import Call
 from ..replay.error import Broke, Measured, Reference
 from ..replay.recipes import FP32, RECIPES, Recipe
+from ..replay.replayer import must_run
 from ..replay.stage import Stage, casts, staged
 from ..replay.unread import UnreadError, as_unread, is_out_of_memory, message_of, raised_at
 from .channel import Channel, Json
@@ -135,7 +136,7 @@ class Replays:
             with torch.enable_grad(), self._staged(call, FP32) as stage:
                 weights = self._follow_weights(stage, request["share"] / request["directions"])
                 with mode():
-                    returned = _must_run(stage)
+                    returned = must_run(stage)
                 followed = followed_outputs(returned, call)
                 if not followed:
                     continue
@@ -178,7 +179,7 @@ class Replays:
     def _expect(self, request: Json) -> Json:
         call = self._call(request["call"])
         with self._staged(call, FP32) as stage:
-            reference = Reference(_must_run(stage), call)
+            reference = Reference(must_run(stage), call)
         if all(output.kind == "integer" or output.is_all_zero for output in reference.outputs.values()):
             raise UnreadError("no-output")
         torch.save(reference, self._reference_file(request["call"]))
@@ -195,10 +196,3 @@ class Replays:
                 measured = Measured(broke=Broke("raised", message=message_of(error), site=raised_at(error)))
         outputs = [{"name": name, **asdict(error)} for name, error in measured.outputs.items()]
         return {"broke": measured.broke and asdict(measured.broke), "outputs": outputs}
-
-
-def _must_run(stage: Stage) -> object:
-    try:
-        return stage.run()
-    except (Exception, SystemExit) as error:
-        raise as_unread(error, "reference-raised") from error

@@ -49,13 +49,13 @@ class Replayer:
 
         on_replay()
         with staged(call, None) as stage:
-            self.own = OwnReplay(call, _must_run(stage))
+            self.own = OwnReplay(call, must_run(stage))
         if not stage.has_autocast:
             call.keep_own_exceptions()
         on_replay()
         with staged(call, FP32) as stage:
             stage.listeners.append(self._along)
-            returned = _must_run(stage, WideOnly())
+            returned = must_run(stage, WideOnly())
             self.reference = Reference(returned, call)
             self._returned = widened(returned) if call.measure else None
             self._gradients = self._gradients_of(stage, returned, FP32)
@@ -166,7 +166,7 @@ def _run(stage: Stage, *observers: Mode) -> object:
         return Broke("raised", message=message_of(error), site=raised_at(error), path=stage.failed_in)
 
 
-def _must_run(stage: Stage, *observers: Mode) -> object:
+def must_run(stage: Stage, *observers: Mode) -> object:
     try:
         return stage.run(*observers)
     except (Exception, SystemExit) as error:

@@ -120,8 +120,3 @@ export function listLines({ header, text }: Recording): Listing {
   const isCut = last !== undefined && last.offset + last.size === text.offset + text.size;
   return { lines: (isCut ? places.slice(0, -1) : places).map(listed), isCut };
 }
-
-export function linesOfKind<Of extends Kind>(recording: Recording, kind: Of): Line<Of>[] {
-  const places = listLines(recording).lines.filter((line) => line.kind === kind);
-  return places.map((place) => checkedLine({ ...place, kind }, parseLine(place)));
-}
