@@ -188,8 +188,10 @@ def _described(module: nn.Module, weights: dict[str, Tensor]) -> Json:
 def _forward_around() -> str | None:
     """The class of a model whose `forward` the program called by name, so that only its layers are seen."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_code.co_name == "forward" and isinstance(frame.f_locals.get("self"), nn.Module):
-            return type(frame.f_locals["self"]).__name__
+        code = frame.f_code
+        owner = frame.f_locals.get(code.co_varnames[0]) if code.co_name == "forward" and code.co_argcount else None
+        if isinstance(owner, nn.Module):
+            return type(owner).__name__
     return None
 
 

@@ -85,10 +85,10 @@ function chartMarkup({ label, across, up, line, chosen, others = [], limit }: Ch
     ...across.ticks.map(([x, text]) => `<text x="${xOf(x)}%" y="100%" dy="18" text-anchor="middle">${text}</text>`),
     `<text x="50%" y="100%" dy="38" text-anchor="middle">${across.title}</text>`,
     `<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${line.map(([x, y]) => `${xOf(x)},${yOf(y)}`).join(" ")}"/></svg>`,
-    ...others.map((mark) => markOf(mark, "uniform")),
   ];
   if (limit !== undefined)
     parts.push(rule("limit", limit), `<text x="100%" y="${yOf(limit)}%" dy="-5" text-anchor="end">limit</text>`);
+  parts.push(...others.map((mark) => markOf(mark, "uniform")));
   if (chosen) parts.push(markOf(chosen, "chosen"));
   return `<div class="frontier"><svg role="img" aria-label="${label}">${parts.join("\n")}</svg></div>`;
 }

@@ -49,7 +49,7 @@ export function planHtml(plan: Plan): string[] {
 <body><main><header>${tag("h1", title)}${tag("p", facts, "note")}</header>
 <section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${tag("p", details.join(" "))}</section>
 <section>${curveMarkup(plan)}</section>
-${listingMarkup({ ...sizes, title: "Other sizes" })}
+<div class="sizes">${listingMarkup({ ...sizes, title: "Other sizes" })}</div>
 ${pasted.join("")}
 ${listingMarkup({ ...casts, title: "Casts" })}
 <section><h2>Sensitivity</h2>

@@ -62,7 +62,8 @@ type Figures = Omit<Plan, "schemaVersion" | "kind" | "tool" | "warnings" | "for"
 export function figuresOf(scope: Scope, { casts, limit }: Request, planning: Planning): Figures {
   const { damages, sizes, chosen, measurement } = planning;
   const whole = sizes.frontier[0].damage;
-  const shareOf = (damage: number): number => (whole === 0 ? 0 : damage / whole);
+  // The frontier adds in another order than a choice does, and the narrowest plan's share must still be 1.
+  const shareOf = (damage: number): number => (whole === 0 ? 0 : Number((damage / whole).toPrecision(13)));
   const pointOf = ({ bits, bytes, damage }: Option): Plan["frontier"][number] => ({
     bits,
     damage: shareOf(damage),

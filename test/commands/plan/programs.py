@@ -106,6 +106,10 @@ def tuned():
     net(INPUT)
 
 
+def by_name():
+    saved_net().forward(INPUT)
+
+
 def raises():
     saved_net()(INPUT)
     return 1 / 0

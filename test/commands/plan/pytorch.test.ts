@@ -83,6 +83,7 @@ describe.skipIf(lacksTorch)("with PyTorch", () => {
 
   test.each([
     ["tuned", /other values than the file for 1 tensor: "2.weight"/],
+    ["by_name", /forward method of "Sequential" by name/],
     ["raises", /ZeroDivisionError.*failed with exit code 1, so there is no plan/s],
   ])("the program %j is refused", async (program, message) => {
     expect(await planWith(program, "net.pt")).toEqual({ code: 2, stderr: expect.stringMatching(message) });
