@@ -58,7 +58,7 @@ test("a plan that misses on the held-out calls gives way to a larger one, which 
 
 test("where the error differs widely between calls, the plan keeps room for one that is worse than all of them", async () => {
   // Two of the four held-out calls have a tenth of the error, so its log is ±ln(10)/2 about its mean.
-  const multiple = Math.exp(-Math.LN10 / 2 + (2.33 * Math.LN10) / Math.sqrt(3));
+  const multiple = Math.exp(-Math.LN10 / 2 + (3.5 * Math.LN10) / Math.sqrt(3));
   const { json: plan } = await planOf(["--max-output-error", "30%"], { spread: 10 });
   expect(plan.program.keepsMargin).toBe(true);
   expect(plan.program.rareError / plan.outputError.predicted / multiple).toBeCloseTo(1, 2);

@@ -158,7 +158,7 @@ async function planIn(session: Session, job: Job): Promise<Planning> {
         heldOut,
         dtype: tried?.dtype ?? (dtype ?? FLOAT32).name,
         floor,
-        rareError: tried && Math.max(...multiples) > 0 ? rareError(tried.damage) : null,
+        rareError: tried && Math.max(...multiples) > 0 ? Math.max(rareError(tried.damage), tried.error ?? 0) : null,
         keepsMargin,
         worstOutput: tried?.output ?? null,
         broke: tried?.broke ?? null,

@@ -11,10 +11,10 @@ export interface Sample {
   predicted: number;
 }
 
-/** One value in a hundred of a normal distribution lies this many deviations above its mean. */
-const DEVIATIONS = 2.33;
+/** The 99% prediction bound from four calls under two casts: Student's t for 6 degrees, 3.14, times √(1 + 1/4). */
+const DEVIATIONS = 3.5;
 /** An error that happens to be near zero says nothing of the large ones. */
-const LEAST_SHARE_OF_WORST = 0.01;
+const LEAST_SHARE_OF_WORST = 0.1;
 
 /** The multiple of the prediction that one input in a hundred reaches, if errors are log-normal. Zero if unknown. */
 export function rareMultiple(samples: readonly Sample[]): number {
