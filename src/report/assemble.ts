@@ -100,6 +100,12 @@ function scaleWarnings(assessment: Assessment): Warning[] {
   return warnings;
 }
 
+function behaviourWarnings({ trial, casts }: Assessment): Warning[] {
+  if (!trial || casts.every(({ id, name }) => id === name)) return [];
+  const message = "--rounding, --ftz and --saturate apply only to the recorded ranges. A replay rounds as a GPU does.";
+  return [{ file: null, code: "behaviour-not-replayed", message }];
+}
+
 export function assemble(evidence: Evidence, judging: Judging): Assessed {
   const { casts, scale, skipped, excluded, recordings } = evidence;
   const runs = withSelectedRecipes(evidence.runs, judging.trial);
@@ -118,6 +124,7 @@ export function assemble(evidence: Evidence, judging: Judging): Assessed {
       ...evidence.warnings,
       ...unmatchedWarnings(assessment.trial ? [...assessment.trial.modules, ...tensors] : tensors, judging),
       ...scaleWarnings(assessment),
+      ...behaviourWarnings(assessment),
       ...gateWarnings,
     ],
     casts: casts.map(summaryOf),

@@ -45,7 +45,7 @@ export function planHtml(plan: Plan): string[] {
   const fused = plan.tensors.some(({ group }) => group) ? ", and fused tensors move together" : "";
   const warnings = plan.warnings.map((warning) => `Warning: ${warningText(warning)}`);
   return [
-    `${head(title, readFileSync(builtFile("plan.css"), "utf8"))}
+    `${head(`${titleOf(plan)}: ${headline}`, readFileSync(builtFile("plan.css"), "utf8"))}
 <body><main><header>${tag("h1", title)}${tag("p", facts, "note")}</header>
 <section class="card ${tone}" aria-label="Answer">${tag("p", headline, "headline")}${tag("p", details.join(" "))}</section>
 <section>${curveMarkup(plan)}</section>

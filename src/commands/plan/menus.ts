@@ -1,14 +1,13 @@
 /** From the weights and their importance to the casts that each can take, with what they cost and do. */
 
 import type { HeldTensor } from "../../inputs/open-tensors.js";
-import { tilesOf, tilingFor } from "../../measure/amax.js";
 import type { Running } from "../../measure/pairs.js";
 import { isExpert } from "../../model/layers.js";
 import type { Cast } from "../../numerics/casts.js";
-import { isPerTensor } from "../../numerics/scaling.js";
+import { bitsOf } from "../../numerics/scaling.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { countOf } from "../../tensor/values.js";
+import { numbersPerElement } from "../../tensor/dtypes.js";
 import type { Option } from "./choice.js";
 import { type Damage, measureDamage } from "./damage.js";
 import { HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
@@ -21,13 +20,8 @@ export type Damages = Map<HeldTensor, Damage>;
 /** `index` is the cast's place in the request. */
 export type CastOption = Option & { index: number };
 
-/** Every scale counts but the one for a whole tensor, which is as small a matter as its name. */
-export function bitsOf(cast: Cast, { values }: HeldTensor): number {
-  const { format, scaling } = cast;
-  const count = countOf(values);
-  const scales =
-    scaling && !isPerTensor(cast) ? scaling.scaleBits * tilesOf(tilingFor(values, scaling), 0, count).after : 0;
-  return format.storageBits * count + scales;
+export function heldBits(cast: Cast, { values }: HeldTensor): number {
+  return bitsOf(cast, values.shape, numbersPerElement(values.dtype));
 }
 
 export function refuseNothingToPlan(scope: Scope): void {
@@ -44,7 +38,7 @@ export function menuOf(group: HeldTensor[], damages: Damages, { casts, canStore,
   return casts.flatMap((cast, index) => {
     const damage = sumOf(group, (tensor) => damages.get(tensor)?.byCast[index] ?? Infinity);
     if (!(damage < Infinity && group.every((tensor) => canStore(cast, tensor)))) return [];
-    const bits = sumOf(group, (tensor) => bitsOf(cast, tensor));
+    const bits = sumOf(group, (tensor) => heldBits(cast, tensor));
     const bytes = checkpoint ? sumOf(group, (tensor) => checkpoint.bytesOf(cast, tensor)) : bits / 8;
     return { index, bits, bytes, damage };
   });

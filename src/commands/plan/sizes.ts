@@ -7,7 +7,7 @@ import type { Casts } from "../../output/checkpoint/storage.js";
 import { greatest, sumOf } from "../../support/collections.js";
 import { countOf, storedBytes } from "../../tensor/values.js";
 import { choose, fitsBudget, frontierOf, narrowestFirst, type Option, totalOf, type Unit } from "./choice.js";
-import { bitsOf, type CastOption, type Damages, menuOf } from "./menus.js";
+import { type CastOption, type Damages, heldBits, menuOf } from "./menus.js";
 import { type Limit, type Request, tooFewBits } from "./request.js";
 import type { Scope } from "./scope.js";
 
@@ -137,7 +137,7 @@ export class Sizes {
   }
 
   bitsPerValue(cast: Cast): number {
-    return sumOf(this.scope.planned(), (tensor) => bitsOf(cast, tensor)) / this.count;
+    return sumOf(this.scope.planned(), (tensor) => heldBits(cast, tensor)) / this.count;
   }
 
   /** A few plans near round numbers of bits, the smallest first, with the chosen one among them. */

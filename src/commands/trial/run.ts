@@ -1,21 +1,14 @@
 import type { Surroundings } from "../../options/common.js";
 import { type RecordOptions, recordAndJudge, scheduleOf } from "../../options/recording.js";
-import { type Settings, settingsOf } from "../../options/scan.js";
+import { settingsOf } from "../../options/scan.js";
 import { replaySettingsOf } from "../../options/trial.js";
 import type { Parent } from "../../program/program.js";
 import type { Schedule } from "../../program/schedule.js";
 import type { Assessed } from "../../report/assemble.js";
 import { trialIn } from "../../report/trial/gate.js";
-import type { Warning } from "../../support/errors.js";
 
 /** The first step alone may show little: a head may start at zero, and Adam's first step is unlike the rest. */
 const FIRST_STEPS: Schedule = { steps: [[1, 3]] };
-
-function behaviourWarnings({ job }: Settings): Warning[] {
-  if (job.casts.every(({ id, name }) => id === name)) return [];
-  const message = "--rounding, --ftz and --saturate apply only to the recorded ranges. A replay rounds as a GPU does.";
-  return [{ file: null, code: "behaviour-not-replayed", message }];
-}
 
 export async function replaySettings(options: RecordOptions): Promise<ReturnType<typeof replaySettingsOf>> {
   return replaySettingsOf((await settingsOf(options)).judging);
@@ -34,6 +27,5 @@ export async function trial(
   if (baseline) trialIn(baseline);
   const replays = { ...replaySettingsOf(settings.judging), stopTraining: !isChosen };
   const plan = { command, schedule: isChosen ? chosen : FIRST_STEPS, trial: replays, onStatus };
-  const warnings = [...settings.warnings, ...behaviourWarnings(settings)];
-  return recordAndJudge(plan, { ...settings, warnings }, options, parent);
+  return recordAndJudge(plan, settings, options, parent);
 }

@@ -229,3 +229,10 @@ test("the frozen trial and its report open whole", async () => {
     expect(trial.recipes.at(-1).fix).toMatchObject(frozen.trial.recipes.at(-1).fix);
   }
 });
+
+test("a saved trial says that a rounding mode does not reach its replays", async () => {
+  const codes = async (...flags) =>
+    (await judged(trialPath("tides"), ...flags)).report.warnings.map(({ code }) => code);
+  expect(await codes("--rounding", "toward-zero")).toContain("behaviour-not-replayed");
+  expect(await codes()).not.toContain("behaviour-not-replayed");
+});
