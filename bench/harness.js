@@ -19,7 +19,8 @@ import { makeRecording } from "./make-recording.js";
 export const FOLDER = process.env.BENCH_FOLDER ?? join(tmpdir(), "precision-scan-bench");
 export const OUTPUTS = process.env.BENCH_OUTPUTS ?? FOLDER;
 const PEERS = "bench/peers";
-const PACKAGES = ["python=3.12", "numpy", "ml_dtypes", "safetensors", "pytorch-cpu"];
+const PACKAGES = ["python=3.12", "numpy", "ml_dtypes", "safetensors", "pytorch-cpu", "pip"];
+const WRITERS = ["gguf", "onnx", "msgpack", "h5py"];
 /** Settings such as NODE_EXTRA_CA_CERTS or a pinned BLAS core would slow one side or the other. */
 const ENV = { PATH: process.env.PATH, HOME: process.env.HOME, TMPDIR: process.env.TMPDIR };
 
@@ -32,6 +33,7 @@ function python() {
     execFileSync("micromamba", ["create", "-y", "-q", "-p", own, "-c", "conda-forge", ...PACKAGES], {
       stdio: ["ignore", 2, 2],
     });
+    execFileSync(join(own, "bin/python"), ["-m", "pip", "install", "-q", ...WRITERS], { stdio: ["ignore", 2, 2] });
   }
   return process.env.BENCH_PYTHON ?? join(own, "bin/python");
 }
