@@ -471,6 +471,22 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(readFileSync(page.output).length / 3000).toBeLessThan(200);
   });
 
+  test("a trial's fix is copied exactly, or selected where the page may not copy", async () => {
+    const page = await open("fixtures/trials/tagger", { formats: "bf16:whole" });
+    const { code } = page.report.trial.recipes[0].fix;
+    const button = page.locator(".paste button").first();
+    await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+    onTestFinished(() => page.context().clearPermissions());
+    await button.click();
+    await page.getByText("Copied", { exact: true }).waitFor();
+    expect(await page.evaluate(() => navigator.clipboard.readText())).toBe(code);
+
+    await page.evaluate(() => Object.defineProperty(navigator, "clipboard", { value: undefined }));
+    await button.click();
+    expect(await button.textContent()).toBe("Selected");
+    expect(await page.evaluate(() => getSelection().getRangeAt(0).toString())).toBe(code);
+  });
+
   test.each([
     ["only zeros and NaN", [0, NaN], {}],
     ["the whole range of float64", [5e-324, 1.7e308], {}],
