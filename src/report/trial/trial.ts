@@ -121,13 +121,14 @@ export function assessTrial(scaled: Scaled, { maxOutputError }: TrialSettings): 
     return usable.find((id) => !doubts.has(id)) ?? usable.find((id) => doubts.get(id) === "first-steps") ?? null;
   };
 
+  const asked = new Map(training ? RECIPE_IDS.map((id) => [id, judgeTraining(id, scaled)]) : []);
   const byModel = groupBy(calls, ({ model }) => model);
   const modules = [...groupBy(calls, ({ module }) => module)].map(([name, own]): TriedModule => {
     const [{ model }] = own;
     const read = own.filter(({ unread }) => !unread);
     const subject = { name, calls: read, modelCalls: byModel.get(model) ?? [] };
     const recipes = RECIPE_IDS.flatMap(
-      (id) => judgeRecipe(id, subject, limits, trained.has(name) ? judgeTraining(id, scaled) : undefined) ?? [],
+      (id) => judgeRecipe(id, subject, limits, trained.has(name) ? asked.get(id) : undefined) ?? [],
     );
     const allZero = read.length > 0 && read.every(({ outputs }) => outputs.every((output) => output.allZero));
     return {
