@@ -6,24 +6,12 @@ import { figure, listed, listedNames, printable } from "../../support/text.js";
 import { type Baseline, type GateSettings, rulesFor } from "../gate/limits.js";
 import type { Gate, Violation } from "../schema.js";
 import { NOTABLE_ERROR } from "./limits.js";
+import { FAULT_LIMITS } from "./modules.js";
 import type { Fault, Trial, TriedRecipe } from "./schema.js";
 import { recipeIn, type TrialAssessment } from "./trial.js";
 import { errorText, keptText } from "./wording.js";
 
 type Breach = Omit<Violation, "file" | "name" | "cast">;
-
-const LIMITS: Record<Fault["code"], Violation["limit"]> = {
-  "non-finite": "outputError",
-  raised: "outputError",
-  "over-limit": "outputError",
-  avoidable: "outputError",
-  "clamped-overflow": "outputError",
-  integers: "outputError",
-  "loss-scale": "lossScale",
-  "lost-updates": "lostUpdates",
-  "vanished-state": "optimizerState",
-  "non-finite-weights": "optimizerState",
-};
 
 function unreadBreach(message: string): Breach {
   return { limit: "unread", allowed: 0, found: null, message };
@@ -44,7 +32,7 @@ export function trialViolations(trial: TrialAssessment, settings: GateSettings):
   for (const { name, recipes } of gated) {
     for (const { id, faults } of recipes)
       for (const { code, ...breach } of faults)
-        violations.push({ file, name, cast: id, limit: LIMITS[code], ...breach });
+        violations.push({ file, name, cast: id, limit: FAULT_LIMITS[code], ...breach });
   }
   for (const { id, module: name } of trial.recipes) {
     if (doubts.get(id) === "step-unmeasured" && !settings.allowUnread)

@@ -13,7 +13,7 @@ export interface OutputLimits {
 /** An error under this is nothing to explain, to avoid, or to hold against a baseline. */
 export const NOTABLE_ERROR = 0.01;
 
-const DEFAULT_LIMITS: OutputLimits = {
+export const DEFAULT_LIMITS: OutputLimits = {
   error: 0.1,
   discrete: 0.5,
   blame: NOTABLE_ERROR,

@@ -3,6 +3,7 @@
 import type { RecipeId } from "../../numerics/recipes.js";
 import type { Replayed, TriedCall } from "../../read/recording/replay.js";
 import { greatest } from "../../support/collections.js";
+import type { Violation } from "../schema.js";
 import type { OutputLimits } from "./limits.js";
 import { isDiscrete, type Judged, judgeMeasured, judgeReplay } from "./outputs.js";
 import type { Fault, Fix, TriedRecipe } from "./schema.js";
@@ -11,18 +12,23 @@ import type { Training } from "./training.js";
 type Attempt = Replayed & Judged & { step: number };
 
 const BREAKING: Fault["code"][] = ["non-finite", "raised", "non-finite-weights"];
-const OF_THE_OUTPUT: Fault["code"][] = [
-  "non-finite",
-  "raised",
-  "over-limit",
-  "avoidable",
-  "clamped-overflow",
-  "integers",
-];
+/** The limit of the gate that each fault breaks. */
+export const FAULT_LIMITS: Record<Fault["code"], Violation["limit"]> = {
+  "non-finite": "outputError",
+  raised: "outputError",
+  "over-limit": "outputError",
+  avoidable: "outputError",
+  "clamped-overflow": "outputError",
+  integers: "outputError",
+  "loss-scale": "lossScale",
+  "lost-updates": "lostUpdates",
+  "vanished-state": "optimizerState",
+  "non-finite-weights": "optimizerState",
+};
 
 /** Only these can be mended by keeping something in FP32. */
 export function isOfTheOutput({ code }: Fault): boolean {
-  return OF_THE_OUTPUT.includes(code);
+  return FAULT_LIMITS[code] === "outputError";
 }
 
 export function holdsWithFix({ faults, fix }: TriedRecipe): boolean {

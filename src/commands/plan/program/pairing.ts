@@ -4,7 +4,7 @@ import type { HeldTensor } from "../../../inputs/open-tensors.js";
 import { nameLikeness } from "../../../model/wrappers.js";
 import { parseCast } from "../../../numerics/casts.js";
 import { round } from "../../../numerics/rounder.js";
-import { greatest, sumOf } from "../../../support/collections.js";
+import { distinct, greatest, sumOf } from "../../../support/collections.js";
 import { product } from "../../../tensor/shape.js";
 import { countOf, readNumbers } from "../../../tensor/values.js";
 import type { Weight } from "./line.js";
@@ -150,7 +150,7 @@ export class Fingerprints {
 }
 
 function distinctShapes(shapes: number[][]): number[][] {
-  return [...new Map(shapes.map((shape) => [String(shape), shape])).values()].filter((shape) => product(shape) > 0);
+  return distinct(shapes).filter((shape) => product(shape) > 0);
 }
 
 export function holdsSeveral(whole: number[], part: number[]): boolean {

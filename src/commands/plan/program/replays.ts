@@ -1,6 +1,9 @@
 /** What is asked of the waiting program: the weights' importance, and the output error under other weights. */
 
 import type { HeldTensor } from "../../../inputs/open-tensors.js";
+import type { OutputError, Measured as Replayed } from "../../../read/recording/replay.js";
+import { DEFAULT_LIMITS } from "../../../report/trial/limits.js";
+import { isDiscrete } from "../../../report/trial/outputs.js";
 import { greatest, groupBy } from "../../../support/collections.js";
 import { countOf, readValues, type Values } from "../../../tensor/values.js";
 import { replayError } from "./failures.js";
@@ -21,16 +24,9 @@ export function brokenBy(cause: string): Measured {
   return { error: null, output: null, broke: cause, byPart: [] };
 }
 
-interface Replayed {
-  broke: { cause: "nan" | "inf" | "raised"; output: string | null; message: string | null } | null;
-  outputs: { name: string; kind: "logits" | "float" | "integer" | "shape"; error: number }[];
-}
-
 /** Of each part. The rest of its calls are held out. */
 const MOST_LEARNT_FROM = 4;
 const DIRECTIONS = { inAll: 16, mostForOneCall: 8 };
-/** A near tie may flip an integer, or drop a box. */
-const DISCRETE_COUNTS_FROM = 0.5;
 const CHUNK_BYTES = 2 ** 22;
 
 /** The Thue-Morse sequence: it takes every other call on average, and is in step with no cycle of a program's. */
@@ -112,15 +108,13 @@ export class Replays {
   }
 
   async measure(dtype: string): Promise<Measured> {
-    const worst: Replayed["outputs"] = [];
+    const worst: OutputError[] = [];
     const byPart = this.session.parts.kept.map((): number[] => []);
     for (const call of this.measuredOn) {
       const { broke, outputs } = await this.ask<Replayed>({ kind: "measure", call, dtype });
       this.onReplay();
-      if (broke) return brokenBy(broke.message ?? `NaN or Inf in ${broke.output}`);
-      const counted = outputs.filter(
-        ({ kind, error }) => kind === "logits" || kind === "float" || error > DISCRETE_COUNTS_FROM,
-      );
+      if (broke) return brokenBy(broke.cause === "raised" ? broke.message : `NaN or Inf in ${broke.output}`);
+      const counted = outputs.filter((output) => !isDiscrete(output) || output.error > DEFAULT_LIMITS.discrete);
       const own = greatest(counted, ({ error }) => error);
       worst.push(own);
       byPart[this.session.end.calls[call]].push(own.error);
