@@ -50,13 +50,13 @@ class Names:
         if parameter not in self._paths:
             # FSDP swaps a module's shards for whole parameters while it runs.
             held = self._modules[user].named_parameters(recurse=False) if user in self._modules else ()
-            own = next((_join(user, name) for name, candidate in held if candidate is parameter), None)
-            self._paths[parameter] = own or self._parameters.next(_join(user, "parameter"))
+            own = next((join(user, name) for name, candidate in held if candidate is parameter), None)
+            self._paths[parameter] = own or self._parameters.next(join(user, "parameter"))
         return str(self._paths[parameter])
 
     def of_part(self, module: nn.Module, name: str) -> str:
         """A parameter that its module holds only while it runs."""
-        return _join(self._paths.get(module, ""), name)
+        return join(self._paths.get(module, ""), name)
 
     def model_of(self, module: nn.Module) -> nn.Module:
         """The whole model of which a module is a part."""
@@ -70,7 +70,7 @@ class Names:
         if not caller and (is_model or type(module) not in self._searched):
             self._searched.add(type(module))
             root = _owner_of(module)
-        prefix = _join(caller, type(_unwrapped(root)).__name__)
+        prefix = join(caller, type(_unwrapped(root)).__name__)
         if is_model or root is not module:
             prefix = self._roots.next(prefix) if self._has_model or caller else ""
             self._has_model = True
@@ -80,7 +80,7 @@ class Names:
             self._models.setdefault(part, weakref.ref(root))
             for name, parameter in part.named_parameters(recurse=False):
                 if parameter not in self._paths:
-                    self._paths[parameter] = self._parameters.next(_join(self._paths[part], name))
+                    self._paths[parameter] = self._parameters.next(join(self._paths[part], name))
 
 
 def has_parameters(module: nn.Module) -> bool:
@@ -108,7 +108,7 @@ def _parts(module: nn.Module, path: str, seen: set[int]) -> Iterator[tuple[str, 
     yield path, module
     for name, child in module.named_children():
         if id(child) not in seen:
-            yield from _parts(child, path if _wraps(module, name) else _join(path, name), seen)
+            yield from _parts(child, path if _wraps(module, name) else join(path, name), seen)
 
 
 def _unwrapped(module: nn.Module) -> nn.Module:
@@ -123,5 +123,5 @@ def _wraps(module: nn.Module, child: str) -> bool:
     return child in _WRAPPED or isinstance(module, _WRAPPERS) or (is_deepspeed and child == "module")
 
 
-def _join(path: str, name: str) -> str:
+def join(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name

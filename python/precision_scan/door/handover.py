@@ -3,7 +3,6 @@
 import array
 import ctypes
 import dataclasses
-import json
 import math
 import numbers
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..tensor_file import header_for
 from .errors import InputError
 
 _PIECE_BYTES = 2**24
@@ -34,14 +34,8 @@ def write_tensors(path: Path, value: object) -> None:
     for name, tensor in _tensors_in(value, ""):
         if tensors.setdefault(name or "tensor", tensor) is not tensor:
             raise InputError(f"two tensors would both be named {name!r}.\nGive one of them another key.")
-    header = {}
-    end = 0
-    for name, (dtype, shape, size, _) in tensors.items():
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end + size]}
-        end += size
-    text = json.dumps(header).encode()
     with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
+        file.write(header_for({name: (each.dtype, each.shape, each.size) for name, each in tensors.items()}))
         for tensor in tensors.values():
             for piece in tensor.pieces:
                 file.write(piece)

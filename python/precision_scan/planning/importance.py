@@ -1,7 +1,6 @@
 """How much each weight's error moves the outputs: the mean squared gradient along random directions."""
 
 import functools
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,11 +10,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ..names import join
 from ..replay.call import Call
 from ..replay.error import Expected, Reference
-from ..replay.layers import join
 from ..replay.outputs import attached_outputs_of
 from ..replay.switches import patched
+from ..tensor_file import header_for
 from .parts import bytes_of
 
 Followed = list[tuple[Tensor, Expected, float]]
@@ -66,13 +66,7 @@ def always_with_gradients() -> Iterator[None]:
 
 def write_roots(path: Path, squares: dict[int, Tensor], shapes: dict[int, list[int]]) -> None:
     """As safetensors, in BF16: the command squares them again, as it does any gradient."""
-    header = {}
-    end = 0
-    for index, square in squares.items():
-        header[index] = {"dtype": "BF16", "shape": shapes[index], "data_offsets": [end, end + 2 * len(square)]}
-        end += 2 * len(square)
-    text = json.dumps(header).encode()
     with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
+        file.write(header_for({str(index): ("BF16", shapes[index], 2 * len(each)) for index, each in squares.items()}))
         for square in squares.values():
             file.write(bytes_of(square.sqrt_().bfloat16()))

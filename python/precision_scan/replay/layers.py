@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from torch import Tensor, nn
 
+from ..names import join
 from ..wrappers import unwrapped
 
 _HOLDERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
@@ -73,10 +74,6 @@ class Layers:
         if not path or name.isdecimal():
             return self.patterns[path]
         return type(self.modules[self.parents[path]]), name, type(self.modules[path])
-
-
-def join(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
 
 
 def is_within(path: str, outer: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import torch
 from torch import Tensor, nn
 
-from .layers import join
+from ..names import join
 
 _CACHES = ("past_key_value", "cache", "mems")
 

@@ -13,11 +13,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from ..names import join
 from ..operations import tensors_in
 from ..tensors import storage_of
 from .arithmetic import LINEAR_PRODUCTS, tf32_factors, with_fp8_factors, with_tf32_factors
 from .call import Call
-from .layers import join
 from .modes import Args, Kwargs, Mode, factors_of, is_attention, map_tensors
 from .recipes import FP32, NARROW, Recipe
 from .rounding import once_for_a_batch

@@ -16,12 +16,12 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import calls
-from ..names import Names, Repeats
+from ..names import Names, Repeats, join
 from ..tensors import is_capturing
 from ..wrappers import unwrapped
 from .attempt import Attempt, Json, Progress
 from .call import Call
-from .layers import Layers, join
+from .layers import Layers
 from .limits import Limits
 from .recipes import RECIPES
 from .search import Findings
