@@ -52,12 +52,12 @@ test.each(PAGES)("the links in %s lead somewhere", (page) => {
   expect(broken.map(([link]) => link)).toEqual([]);
 });
 
-test("every flag is in the page on commands", () => {
-  const flags = new Set(
-    COMMANDS.flatMap((command) => command.flags().flat())
-      .filter(({ hidden }) => !hidden)
-      .map(({ long }) => long),
-  );
+test("every flag is in the page on commands", async () => {
+  const commands = await Promise.all(Object.values(COMMANDS).map((load) => load()));
+  const flags = commands
+    .flatMap((command) => Object.values(command.flags).flatMap(Object.entries))
+    .filter(([, flag]) => flag.kind !== "hidden")
+    .map(([syntax]) => /--\S+/.exec(syntax)[0]);
   const documented = new Set(read("docs/commands.md").match(/--[a-z][a-z\d-]*/g));
-  expect([...flags].filter((flag) => !documented.has(flag))).toEqual([]);
+  expect(flags.filter((flag) => !documented.has(flag))).toEqual([]);
 });

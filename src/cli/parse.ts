@@ -1,10 +1,11 @@
 /** From the words of a command line to a command with its arguments and options. */
 
 import { existsSync } from "node:fs";
-import { Command, CommanderError, type OptionValues } from "commander";
+import { Command, CommanderError, Option, type OptionValues } from "commander";
 import { COMMANDS, QUESTIONS } from "../commands/index.js";
 import type { CommandSpec } from "../commands/spec.js";
 import { parseNumber } from "../numerics/literals.js";
+import type { Flag } from "../options/flags.js";
 import { wrapped } from "../output/terminal/layout.js";
 import { InputError } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
@@ -19,9 +20,9 @@ const DESCRIPTION = "What happens to your gradients and weights in FP16, BF16, T
 const NOT_A_FLAG = "\0";
 
 function overview(width: number): string {
-  const groups = QUESTIONS.map(({ question, commands }) => [
+  const groups = Object.entries(QUESTIONS).map(([question, summaries]) => [
     ...wrapped(question, width, ""),
-    ...commands.flatMap(({ name, summary }) => wrapped(summary, width, `  ${name.padEnd(9)}`)),
+    ...Object.entries(summaries).flatMap(([name, summary]) => wrapped(summary, width, `  ${name.padEnd(9)}`)),
   ]);
   const closing = wrapped(`"${NAME} <command> --help" describes each. What follows is scan's.`, width, "");
   return [wrapped(DESCRIPTION, width, ""), ["Commands, by the question that they answer:"], ...groups, closing]
@@ -29,29 +30,36 @@ function overview(width: number): string {
     .join("\n\n");
 }
 
-function examples(spec: CommandSpec): string {
-  return ["", "Examples:", ...spec.examples.map((example) => `  ${NAME} ${example}`)].join("\n");
+function descriptionOf(name: string): string {
+  const [summary] = Object.values(QUESTIONS).flatMap((summaries) => summaries[name] ?? []);
+  return `${summary[0].toUpperCase()}${summary.slice(1)}.`;
 }
 
-function chooseCommand(words: string[]): { spec: CommandSpec; rest: string[]; isTop: boolean } {
-  const [first = "", ...rest] = words;
-  const spec = COMMANDS.find(({ name }) => name === first);
-  if (spec) return { spec, rest, isTop: false };
-  if (first === "help" && !existsSync(first)) return chooseCommand([...rest.slice(0, 1), "--help"]);
-  const names = COMMANDS.map(({ name }) => name);
-  const meant = /^[a-z]+$/.test(first) && !existsSync(first) && nearest(first, names);
+/** There is no `name` if the words start with the default command's arguments. */
+function chooseCommand(words: string[]): { name?: string; rest: string[] } {
+  const [first, ...rest] = words;
+  if (Object.hasOwn(COMMANDS, first)) return { name: first, rest };
+  if (!/^[a-z]+$/.test(first) || existsSync(first)) return { rest: words };
+  if (first === "help") return chooseCommand([...rest.slice(0, 1), "--help"]);
+  const meant = nearest(first, Object.keys(COMMANDS));
   if (meant) throw new InputError(`there is no command or file named ${quoted(first)}. Did you mean ${meant}?`);
-  return { spec: COMMANDS[0], rest: words, isTop: true };
+  return { rest: words };
 }
 
-export function parse(words: string[], width: number): Parsed {
-  const { spec, rest, isTop } = chooseCommand(words.length > 0 ? words : ["--help"]);
-  const invocation = isTop ? NAME : `${NAME} ${spec.name}`;
+function optionOf(syntax: string, flag: Flag): Option {
+  if (typeof flag === "string") return new Option(syntax, flag);
+  const option = new Option(syntax, flag.help);
+  if (flag.kind === "repeatable") return option.argParser((value, earlier: string[] = []) => [...earlier, value]);
+  return flag.kind === "required" ? option.makeOptionMandatory() : option.hideHelp();
+}
+
+export async function parse(words: string[], width: number): Promise<Parsed> {
+  const { name, rest } = chooseCommand(words.length > 0 ? words : ["--help"]);
+  const spec = await COMMANDS[name ?? "scan"]();
+  const invocation = name ? `${NAME} ${name}` : NAME;
   let text = "";
   const command = new Command(invocation)
-    .configureHelp({
-      commandDescription: () => (isTop ? overview(width) : `${spec.summary[0].toUpperCase()}${spec.summary.slice(1)}.`),
-    })
+    .configureHelp({ commandDescription: () => (name ? descriptionOf(name) : overview(width)) })
     .exitOverride()
     .configureOutput({
       writeOut: (part) => {
@@ -61,9 +69,12 @@ export function parse(words: string[], width: number): Parsed {
       getOutHelpWidth: () => width,
       getOutHasColors: () => false,
     })
-    .addHelpText("after", () => examples(spec));
-  for (const [syntax, description] of spec.arguments) command.argument(syntax, description);
-  for (const option of spec.flags().flat()) command.addOption(option);
+    .addHelpText("after", ["", "Examples:", ...spec.examples.map((example) => `  ${NAME} ${example}`)].join("\n"));
+  for (const [syntax, help] of Object.entries(spec.arguments)) command.argument(syntax, help);
+  for (const [heading, flags] of Object.entries(spec.flags)) {
+    for (const [syntax, flag] of Object.entries(flags))
+      command.addOption(optionOf(syntax, flag).helpGroup(`${heading}:`));
+  }
   command
     .optionsGroup("Other:")
     .helpOption("-h, --help", "show this help")

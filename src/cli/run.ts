@@ -16,7 +16,7 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /** `memoryFile` is given when the caller is our Python side, which wants the answer and, apart from it, a failed gate. */
 async function runCommand(words: string[], terminal: Terminal, memoryFile: string | undefined): Promise<number> {
-  const parsed = parse(words, terminal.width());
+  const parsed = await parse(words, terminal.width());
   if ("text" in parsed) {
     await terminal.print([parsed.text], parsed.isUsage ? "stderr" : "stdout");
     return parsed.isUsage ? EXIT.couldNotRun : EXIT.passed;

@@ -1,7 +1,7 @@
 /** The process's streams. Results go to stdout; progress, warnings and errors go to stderr. */
 
 import type { Readable, Writable } from "node:stream";
-import { Chalk } from "chalk";
+import { styleText } from "node:util";
 import type { Surroundings } from "../options/common.js";
 import { batched } from "../output/buffered.js";
 import { type Style, wrapped } from "../output/terminal/layout.js";
@@ -34,7 +34,7 @@ function withoutLogCommands(text: string): string {
 }
 
 export class Terminal {
-  private progressShown = false;
+  private showsStatus = false;
 
   constructor(private readonly process: Process) {}
 
@@ -50,9 +50,9 @@ export class Terminal {
   }
 
   style(all: boolean, stream: "stdout" | "stderr" = "stdout"): Style {
-    const chalk = this.wantsColour(this.process[stream]) ? new Chalk({ level: 1 }) : undefined;
-    // Chalk would join the extra arguments that `map` passes.
-    const colour = (name: keyof Style["paint"]) => (text: string) => (chalk ? chalk[name](text) : text);
+    const isColoured = this.wantsColour(this.process[stream]);
+    const colour = (name: keyof Style["paint"]) => (text: string) =>
+      isColoured && text !== "" ? styleText(name, text, { validateStream: false }) : text;
     const paint = {
       bold: colour("bold"),
       dim: colour("dim"),
@@ -65,7 +65,7 @@ export class Terminal {
 
   /** Stops quietly if the reader has gone, as `head` does. */
   async print(pieces: Iterable<string>, stream: "stdout" | "stderr" = "stdout"): Promise<void> {
-    this.clearProgress();
+    this.showStatus(undefined);
     const target = this.process[stream];
     // A failure also reaches the callback below. Without a listener it would end the process.
     if (target.listenerCount("error") === 0) target.on("error", () => {});
@@ -90,34 +90,24 @@ export class Terminal {
     await this.print([`${text}\n`], "stderr");
   }
 
-  private clearProgress(): void {
-    if (this.progressShown) this.process.stderr.write(CLEAR_LINE);
-    this.progressShown = false;
+  private showStatus(status: string | undefined): void {
+    // A line that wraps could not be cleared.
+    const line = status ? `${wrapped(status, this.width("stderr") - 1, "")[0]} ` : "";
+    if (status || this.showsStatus) this.process.stderr.write(CLEAR_LINE + line);
+    this.showsStatus = Boolean(status);
   }
 
   surroundings(quiet: boolean): Surroundings & { parent: Parent } {
     const { process } = this;
+    const always = { parent: process, stdin: () => (process.stdin.isTTY ? undefined : process.stdin) };
+    if (quiet || !process.stderr.isTTY || process.env.TERM === "dumb") return always;
     let nextAt = Date.now() + PROGRESS.afterMs;
-    const isWatched = !quiet && Boolean(process.stderr.isTTY) && process.env.TERM !== "dumb";
-    const onStatus = (status: string | undefined): void => {
-      this.clearProgress();
-      if (status === undefined) return;
-      // A line that wraps could not be cleared.
-      process.stderr.write(`${CLEAR_LINE}${wrapped(status, this.width("stderr") - 1, "")[0]} `);
-      this.progressShown = true;
-    };
     const onProgress = (done: number, total: number): void => {
-      if (!isWatched || total === 0 || Date.now() < nextAt) return;
+      if (total === 0 || Date.now() < nextAt) return;
       nextAt = Date.now() + PROGRESS.everyMs;
       const bar = "█".repeat(Math.floor((done / total) * PROGRESS.barLength)).padEnd(PROGRESS.barLength, "░");
-      process.stderr.write(`${CLEAR_LINE}${bar} ${Math.floor((100 * done) / total)}%`);
-      this.progressShown = true;
+      this.showStatus(`${bar} ${Math.floor((100 * done) / total)}%`);
     };
-    return {
-      onProgress,
-      onStatus: isWatched ? onStatus : undefined,
-      parent: process,
-      stdin: () => (process.stdin.isTTY ? undefined : process.stdin),
-    };
+    return { ...always, onProgress, onStatus: (status) => this.showStatus(status) };
   }
 }

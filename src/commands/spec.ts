@@ -1,7 +1,8 @@
-/** What the command line knows of a command, and gets back from it. Only the scan's code loads before it runs. */
+/** What the command line knows of a command, and gets back from it. */
 
-import type { Option, OptionValues } from "commander";
+import type { OptionValues } from "commander";
 import type { Surroundings } from "../options/common.js";
+import type { Flags } from "../options/flags.js";
 import { type Style, sections } from "../output/terminal/layout.js";
 import { gateLines, mostListed, terminalOf, type View, type ViewOf } from "../output/view.js";
 import type { Parent } from "../program/program.js";
@@ -18,14 +19,14 @@ export interface Outcome {
 }
 
 export interface CommandSpec {
-  name: string;
-  arguments: [syntax: string, description: string][];
+  /** What the help says of each, by its syntax. */
+  arguments: Record<string, string>;
   /** Whether an argument may be a negative number, which would pass for a flag. */
   takesNumbers?: boolean;
   /** Whether a program may follow its arguments, after `--`. It is then the option `program`. */
   takesProgram?: boolean;
-  summary: string;
-  flags(): Option[][];
+  /** By their headings in the help. */
+  flags: Record<string, Flags>;
   examples: string[];
   run(args: string[], options: OptionValues, surroundings: Surroundings & { parent: Parent }): Promise<Outcome>;
 }

@@ -5,12 +5,15 @@ import type { ReadOptions } from "../inputs/inputs.js";
 import {
   type Behaviour,
   type Cast,
+  castNames,
   DEFAULT_CASTS,
   lookalikeWarning,
+  parseCast,
   parseCasts,
   ROUNDINGS,
 } from "../numerics/casts.js";
 import { isIntegerFormat } from "../numerics/formats.js";
+import { isRecipeId, RECIPE_IDS } from "../numerics/recipes.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
@@ -44,6 +47,22 @@ export function behaviourOf({ rounding, ftz, saturate }: Pick<Options, keyof Beh
 
 export function castsOf(options: Options, defaults: readonly string[] = DEFAULT_CASTS): Cast[] {
   return parseCasts(options.formats ?? defaults, behaviourOf(options));
+}
+
+function formatName(typed: string): string {
+  const name = typed.trim().toLowerCase();
+  if (isRecipeId(name)) return name;
+  try {
+    return parseCast(name).id;
+  } catch (error) {
+    const hint = name.includes(":") && didYouMean(name, RECIPE_IDS);
+    throw hint ? new InputError(`unknown recipe ${quoted(typed)}.${hint}`) : error;
+  }
+}
+
+/** Each is a recipe's id or a cast's. */
+export function formatNames(formats: string | readonly string[]): string[] {
+  return castNames(formats).map(formatName);
 }
 
 export function castWarnings(casts: readonly Cast[]): Warning[] {

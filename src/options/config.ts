@@ -9,8 +9,8 @@ import { ROUNDINGS } from "../numerics/casts.js";
 import { attempt, InputError, messageOf } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
 import { printable, quoted } from "../support/text.js";
+import { formatNames } from "./common.js";
 import { parseOctaves, parseScale, parseShare } from "./quantities.js";
-import { formatNames } from "./trial.js";
 
 /** A value that is checked by the same code as its flag, and so refused in the same words. */
 function checkedBy<T extends z.ZodType>(schema: T, parse: (value: z.output<T>, label: string) => unknown): T {

@@ -11,7 +11,14 @@ import { counted, printable } from "../support/text.js";
 import { awaitOtherMachines, endFiles, filesOfRun, headersIn, removeStaleRanks } from "./folder.js";
 import { type Parent, runProgram } from "./program.js";
 import { followProgress } from "./progress.js";
-import type { Schedule } from "./schedule.js";
+
+/** With neither `steps` nor `every`, the recorder takes steps 1, 2, 4, 8 and so on. */
+export interface Schedule {
+  steps?: [first: number, last: number][];
+  every?: number;
+  /** Ends the program after the last of `steps`. */
+  stop?: boolean;
+}
 
 /** As python/precision_scan/replay reads them. */
 export interface ReplaySettings {

@@ -4,11 +4,13 @@ import { COMMANDS } from "../../src/commands/index.js";
 import { readJson } from "../support/files.js";
 import { cli, refusal } from "../support/product.js";
 
-test.each(COMMANDS.map(({ name }) => name))("the help of %s ends with examples that parse", async (name) => {
+test.each(Object.keys(COMMANDS))("the help of %s ends with examples that parse", async (name) => {
   const { status, stdout } = await cli([name, "--help"]);
   const examples = stdout.split("Examples:\n")[1].trimEnd().split("\n");
   expect([status, stdout]).toEqual([0, expect.stringContaining("--json")]);
-  for (const example of examples) expect(parse(example.trim().split(" ").slice(1), 80).spec.name).toBe(name);
+  const { flags } = await COMMANDS[name]();
+  for (const example of examples)
+    expect((await parse(example.trim().split(" ").slice(1), 80)).spec.flags).toEqual(flags);
 });
 
 test("with no arguments the help goes to stderr, and the exit code is 2", async () => {

@@ -1,6 +1,6 @@
-import { Chalk } from "chalk";
 import { expect, test } from "vitest";
 import { markdownOf, terminalOf } from "../../src/output/view.js";
+import { NO_PAINT } from "../support/product.js";
 
 const sentence = (word) => `${Array(10).fill(word).join(" ")}.`;
 const VIEW = {
@@ -15,7 +15,7 @@ const VIEW = {
 };
 
 test.each([80, 100])("at %d columns an answer has at most three lines, and the rest follows the table", (width) => {
-  const text = [...terminalOf(VIEW, { width, all: false, paint: new Chalk({ level: 0 }) })].join("");
+  const text = [...terminalOf(VIEW, { width, all: false, paint: NO_PAINT })].join("");
   const [, answer, table] = text.split("\n\n");
   expect(answer.split("\n")).toHaveLength(3);
   expect(table).toMatch(/^ {2}Tensor.*1 more with --all/s);

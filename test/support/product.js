@@ -91,3 +91,6 @@ export function expectStats(actual, expected, tolerance = 1e-4, path = "") {
     expect(Math.abs(actual - expected), `${path}: ${actual} for ${expected}`).toBeLessThanOrEqual(tolerance * expected);
   } else expect(actual, path).toBe(expected);
 }
+
+/** A style's `paint` without colours. */
+export const NO_PAINT = { bold: String, dim: String, red: String, yellow: String, green: String };

@@ -11,7 +11,7 @@ import { FP32 } from "../../numerics/formats.js";
 import { keepsInf } from "../../numerics/rounder.js";
 import { castWarnings } from "../../options/common.js";
 import type { Context } from "../../options/context.js";
-import { judgingOf } from "../../options/judging.js";
+import { judgingOf } from "../../options/settings.js";
 import { checkOutputs, writeWhole } from "../../output/atomic.js";
 import type { Container, OutputTensor } from "../../output/tensor-files/containers.js";
 import { isCastable, layOut, type Placed } from "../../output/tensor-files/layout.js";

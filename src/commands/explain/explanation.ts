@@ -3,12 +3,11 @@
 import type { Cast } from "../../numerics/casts.js";
 import { encode } from "../../numerics/codes.js";
 import { overflows, round, roundToGrid, stepAt } from "../../numerics/rounder.js";
-import type { Warning } from "../../support/errors.js";
 
-/** Strict JSON has no other way to write these. */
-type JsonNumber = number | "NaN" | "Infinity" | "-Infinity";
+/** Strict JSON can hold NaN and the infinities only as strings. */
+export type JsonNumber = number | string;
 
-interface Explained {
+export interface Explained {
   result: JsonNumber;
   outcome: "exact" | "rounded" | "subnormal" | "underflow" | "overflow" | "non-finite";
   /** Sign, exponent and fraction. Null for a NaN in a format that has none. */
@@ -19,16 +18,8 @@ interface Explained {
   error: number | null;
 }
 
-export interface Explanation {
-  scale: number;
-  warnings: Warning[];
-  values: { input: string; value: JsonNumber; casts: Record<string, Explained> }[];
-}
-
 export function jsonNumber(value: number): JsonNumber {
-  if (Number.isFinite(value)) return value;
-  if (Number.isNaN(value)) return "NaN";
-  return value > 0 ? "Infinity" : "-Infinity";
+  return Number.isFinite(value) ? value : String(value);
 }
 
 /** The format's nearest values below and above `x`, not counting `x` itself. Null past the largest. */

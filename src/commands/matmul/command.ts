@@ -1,41 +1,29 @@
-import type { Option } from "commander";
 import * as flags from "../../options/flags.js";
 import type { CommandSpec } from "../spec.js";
 
-function withTwoShapes(flag: Option): Option {
-  if (flag.long !== "--shape") return flag;
-  flag.description += "; give it twice for X's and W's";
-  return flag.argParser((shape: string, earlier: string[] = []) => [...earlier, shape]);
-}
-
 export const MATMUL: CommandSpec = {
-  name: "matmul",
-  arguments: [
-    ["<x>", "shape (..., K); FILE::NAME picks one tensor"],
-    ["<w>", "shape (K, N), of at most 2^27 values"],
-  ],
-  summary: "compute X·W + bias as a GPU's tensor cores do",
-  flags: () => [
-    flags.formatsFlag("fp16:acc16,fp16,bf16,tf32"),
-    flags.ownFlags(
-      "Formats:",
-      ["--gpu <name>", "v100, a100, ada, h100 (default) or b200, or a card such as l40s, rtx4090 or h200"],
-      ["--w-format <format>", "W's format in the FP8 casts, if it is not X's"],
-    ),
-    flags.behaviourFlags(),
-    flags.scaleFlag("multiply X and the bias by a loss scale, and divide Y by it"),
-    flags.ownFlags(
-      "Input:",
-      ["--bias <b>", "shape (N)"],
-      ["--transpose-w", "W has shape (N, K), as a PyTorch Linear weight does"],
-    ),
-    flags.layoutFlags().map(withTwoShapes),
-    flags.ownFlags("Advice:", ["--budget <share>", "the L2 error that the recommendation may spend (default: 0.5%)"]),
-    flags.outputFlags(
-      ["--all", "compute every row, even if that takes over ten seconds"],
-      ["--save <file.npz>", "write each Y as float32 under its cast's id; computes every row"],
-    ),
-  ],
+  arguments: { "<x>": "shape (..., K); FILE::NAME picks one tensor", "<w>": "shape (K, N), of at most 2^27 values" },
+  flags: {
+    Formats: {
+      ...flags.formats("fp16:acc16,fp16,bf16,tf32"),
+      "--gpu <name>": "v100, a100, ada, h100 (default) or b200, or a card such as l40s, rtx4090 or h200",
+      "--w-format <format>": "W's format in the FP8 casts, if it is not X's",
+      ...flags.BEHAVIOUR,
+      ...flags.scale("multiply X and the bias by a loss scale, and divide Y by it"),
+    },
+    Input: {
+      "--bias <b>": "shape (N)",
+      "--transpose-w": "W has shape (N, K), as a PyTorch Linear weight does",
+      ...flags.LAYOUT,
+      "--shape <sizes>": flags.repeatable("a raw dump's shape, such as 64,128; give it twice for X's and W's"),
+    },
+    Advice: { "--budget <share>": "the L2 error that the recommendation may spend (default: 0.5%)" },
+    Output: {
+      "--all": "compute every row, even if that takes over ten seconds",
+      "--save <file.npz>": "write each Y as float32 under its cast's id; computes every row",
+      ...flags.AS_JSON,
+    },
+  },
   examples: [
     "matmul x.npy w.npy --bias b.npy",
     "matmul acts.npz::fc1 model.pt::fc1.weight --transpose-w",

@@ -7,20 +7,16 @@ import type { CommandSpec } from "../spec.js";
 import { scan } from "./run.js";
 
 export const SCAN: CommandSpec = {
-  name: "scan",
-  arguments: [["<input...>", "files, folders, globs, or - for stdin; FILE::NAME picks one tensor"]],
-  summary: "show what each format does to the tensors (the default command)",
-  flags: () => [
-    flags.formatsFlag("fp16,bf16,tf32"),
-    flags.behaviourFlags(),
-    flags.scaleFlag("multiply the gradients by a loss scale before each cast"),
-    flags.filterFlags(),
-    flags.layoutFlags(),
-    flags.threadsFlag(),
-    flags.adviceFlags(),
-    flags.gateFlags(),
-    flags.reportFlags(),
-  ],
+  arguments: { "<input...>": "files, folders, globs, or - for stdin; FILE::NAME picks one tensor" },
+  flags: {
+    Formats: {
+      ...flags.formats(),
+      ...flags.BEHAVIOUR,
+      ...flags.scale("multiply the gradients by a loss scale before each cast"),
+    },
+    Input: { ...flags.filters("scan"), ...flags.LAYOUT, ...flags.THREADS },
+    ...flags.FOR_A_REPORT,
+  },
   examples: [
     "grads.npy",
     "model/ -f fp16 --check",
@@ -29,9 +25,7 @@ export const SCAN: CommandSpec = {
     "dump.bin --dtype bfloat16 --shape 4096,4096",
   ],
   async run(inputs, options, surroundings) {
-    const afterJson = options.json
-      ? inputs.find((input) => /^[^*?]*\.json$/.test(input) && !existsSync(input))
-      : undefined;
+    const afterJson = options.json && inputs.find((input) => /^[^*?]*\.json$/.test(input) && !existsSync(input));
     if (afterJson && inputs.length > 1) {
       const path = printable(afterJson);
       throw new InputError(

@@ -1,7 +1,7 @@
 import { type Input, Inputs } from "../../inputs/inputs.js";
 import { type Options, readOptionsOf, type Surroundings } from "../../options/common.js";
 import { prepareOutputs } from "../../options/outputs.js";
-import { settingsOf } from "../../options/scan.js";
+import { settingsOf } from "../../options/settings.js";
 import { OUTPUT_KINDS } from "../../output/report/kinds.js";
 import type { Assessed } from "../../report/assemble.js";
 import { scanInputs } from "../../report/scan-inputs.js";

@@ -1,11 +1,10 @@
-import { Chalk } from "chalk";
 import { expect, test } from "vitest";
 import { affordableRows, WORK_BUDGET } from "../../../src/commands/matmul/rows.js";
 import { matmul as matmulCommand } from "../../../src/commands/matmul/run.js";
 import { viewOf } from "../../../src/commands/matmul/view.js";
 import { terminalOf } from "../../../src/output/view.js";
 import { contentsOf, fileWith, folderWith, npy } from "../../support/files.js";
-import { cli, noise, refusal } from "../../support/product.js";
+import { cli, NO_PAINT, noise, refusal } from "../../support/product.js";
 
 const RECORDING = "fixtures/hardware/h100-matmul.npz";
 const RECIPES = {
@@ -106,7 +105,7 @@ test("a product too large for ten seconds is estimated from a sample of rows, an
   const run = (options) => matmulCommand([x, json([[0.5]])], options, {}, WORK_BUDGET / 512);
   const result = await run({});
   expect(result.rowsComputed).toBeLessThan(2 ** 10);
-  const text = [...terminalOf(viewOf(result), { width: 100, paint: new Chalk({ level: 0 }) })].join("\n");
+  const text = [...terminalOf(viewOf(result), { width: 100, paint: NO_PAINT })].join("\n");
   expect(text).toMatch(/Estimated from a seeded sample of \d+ of X's 16,384 rows/);
   expect(text).toMatch(/FP16 +∞/);
   expect(await run({ all: true, formats: "fp16" })).toMatchObject({ sampled: false, rowsComputed: 2 ** 14 });

@@ -1,18 +1,28 @@
-/** The settings of the advice and the gate, from the options and the config together. */
+/** The settings of a scan, its advice and its gate, from the options and the config together. */
 
+import { filterOf } from "../inputs/filter.js";
+import { type Cast, DEFAULT_CASTS } from "../numerics/casts.js";
+import { isRecipeId, RECIPES } from "../numerics/recipes.js";
 import { DEFAULT_BUDGET } from "../report/advice.js";
 import type { Judging } from "../report/assemble.js";
+import { commonCasts } from "../report/gate/baseline.js";
 import { LIMIT_NAMES, type Rules } from "../report/gate/limits.js";
 import { parseRoleRule } from "../report/roles.js";
+import type { Scan } from "../report/scan-inputs.js";
 import { InputError } from "../support/errors.js";
 import { globMatcher } from "../support/name-globs.js";
-import { listOf, type Options } from "./common.js";
+import { castsOf, castWarnings, formatNames, listOf, type Options, threadsOf } from "./common.js";
 import type { Config } from "./config.js";
-import { parseOctaves, parseShare } from "./quantities.js";
-import { formatNames } from "./trial.js";
+import { parseOctaves, parseScale, parseShare } from "./quantities.js";
 
 export async function configOf({ config }: Options): Promise<Config> {
   return config === undefined ? {} : (await import("./config.js")).loadConfig(config);
+}
+
+/** A trial's recording is measured in the formats of its recipes. */
+export function rangeCastsOf(options: Options, defaults: readonly string[] = DEFAULT_CASTS): Cast[] {
+  const names = formatNames(options.formats ?? defaults);
+  return castsOf({ ...options, formats: names.map((name) => (isRecipeId(name) ? RECIPES[name].format : name)) });
 }
 
 function rulesOf(limits: Config["limits"], check: boolean | undefined): Rules {
@@ -61,5 +71,34 @@ export async function judgingOf(options: Options, config: Config, defaultBudget 
         path === undefined ? undefined : { path, report: await (await import("../report/saved.js")).openReport(path) },
     },
     roles: await Promise.all(listOf(options.role ?? config.role).map(parseRoleRule)),
+  };
+}
+
+export interface Settings extends Scan {
+  options: Options;
+}
+
+/** All that can be checked without the inputs. */
+export async function settingsOf(given: Options): Promise<Settings> {
+  const config = await configOf(given);
+  const options: Options = {
+    ...config,
+    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
+  };
+  const job = { casts: rangeCastsOf(options), scale: parseScale(options.scale ?? 1, "--scale") };
+  const threads = threadsOf(options);
+  const filter = await filterOf(options);
+  const judging = await judgingOf(options, config);
+  const { baseline } = judging.gate;
+  if (baseline) commonCasts(baseline, job.casts, job.scale);
+  return {
+    options,
+    job,
+    threads,
+    filter,
+    judging,
+    hasScale: options.scale !== undefined,
+    retainsAll: options.all === true,
+    warnings: castWarnings(job.casts),
   };
 }

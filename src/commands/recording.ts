@@ -4,25 +4,25 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join, posix } from "node:path";
 import { Inputs } from "../inputs/inputs.js";
+import type { Options } from "../options/common.js";
+import { prepareOutputs } from "../options/outputs.js";
+import { parseWhole } from "../options/quantities.js";
+import type { Settings } from "../options/settings.js";
 import { OUTPUT_KINDS } from "../output/report/kinds.js";
 import type { Parent } from "../program/program.js";
-import { type Recording, type Run, recordRun } from "../program/run.js";
-import { parseSteps, type Schedule } from "../program/schedule.js";
-import type { Assessed } from "../report/assemble.js";
+import { type Recording, type Run, recordRun, type Schedule } from "../program/run.js";
 import { checkEstimable } from "../report/recording/estimating.js";
 import { scanInputs } from "../report/scan-inputs.js";
 import type { Report } from "../report/schema.js";
 import { attempt, InputError, type Warning } from "../support/errors.js";
-import { counted } from "../support/text.js";
-import type { Options } from "./common.js";
-import { prepareOutputs } from "./outputs.js";
-import { parseWhole } from "./quantities.js";
-import type { Settings } from "./scan.js";
+import { counted, quoted } from "../support/text.js";
+import { reportOutcome } from "./report-outcome.js";
+import type { Outcome } from "./spec.js";
 
-export interface RecordOptions extends Options {
+interface RecordOptions extends Options {
   /** Such as "1,10,100-102". */
   steps?: string;
-  every?: number | string;
+  every?: string;
   stop?: boolean;
   /** The folder in which to keep the recording. */
   save?: string;
@@ -31,9 +31,18 @@ export interface RecordOptions extends Options {
 
 type Plan = Omit<Run, "folder" | "scratch" | "printsToStderr">;
 
+function parseStepRange(text: string): [first: number, last: number] {
+  const [, from, to = from] = /^\s*(\d+)\s*(?:-\s*(\d+)\s*)?$/.exec(text) ?? [];
+  const [first, last] = [from, to].map(Number);
+  if (first >= 1 && first <= last && Number.isSafeInteger(last)) return [first, last];
+  throw new InputError(
+    `--steps has ${quoted(text)}, which is not a step or a rising range.\nSteps count from 1: --steps 1,10,100-102`,
+  );
+}
+
 export function scheduleOf({ steps, every, stop }: RecordOptions): Schedule {
   if (steps !== undefined && every !== undefined) throw new InputError("give --steps or --every, not both.");
-  if (steps !== undefined) return { steps: parseSteps(steps), stop };
+  if (steps !== undefined) return { steps: steps.split(",").map(parseStepRange), stop };
   if (stop) throw new InputError("--stop ends the program after the last listed step.\nList some: --steps 1-3 --stop");
   return every === undefined ? {} : { every: parseWhole(every, "--every", 1) };
 }
@@ -64,12 +73,8 @@ function nothingTried({ failure }: Recording): InputError {
 }
 
 /** A run that was not recorded whole still gets the report on what there is, and an `error` that says so. */
-export async function recordAndJudge(
-  plan: Plan,
-  settings: Settings,
-  options: RecordOptions,
-  parent: Parent,
-): Promise<Assessed & { error?: string }> {
+export async function recordAndJudge(plan: Plan, settings: Settings, parent: Parent): Promise<Outcome> {
+  const options: RecordOptions = settings.options;
   // The program may run for days, so whatever the scan would refuse is refused before it starts.
   const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [settings.judging.gate.baseline?.path]);
   checkEstimable(settings.job.casts);
@@ -85,7 +90,7 @@ export async function recordAndJudge(
     const withoutReplays = plan.trial && nothingTried(recording);
     const assessed = await scanInputs(found, { ...settings, warnings, withoutReplays });
     await writeOutputs(assessed);
-    return { ...assessed, error: errorOf(recording, assessed.report) };
+    return { ...reportOutcome(assessed), error: errorOf(recording, assessed.report) };
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }
