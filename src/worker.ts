@@ -11,6 +11,11 @@ import { MEASURE_SPAN } from "./measure/tensor.js";
 import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
 import { POOL_LINES } from "./report/recording/pooling.js";
 import { InputError } from "./support/errors.js";
+// Values come here ready made, so nothing else loads their decoders.
+import "./tensor/packed/bitmask.js";
+import "./tensor/packed/codebook.js";
+import "./tensor/packed/marlin.js";
+import "./tensor/packed/scaled.js";
 
 const TASKS: Task<never, unknown>[] = [
   FINISH,

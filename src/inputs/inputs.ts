@@ -23,8 +23,7 @@ import { valuesOfArray } from "./in-memory.js";
 import { interpret } from "./interpret.js";
 import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
 import { openInput } from "./open.js";
-import { scalesGuard } from "./quantised/guard.js";
-import { join } from "./quantised/join.js";
+import { join, scalesGuard } from "./quantised/join.js";
 
 export type Input = string | ArrayInput;
 

@@ -74,6 +74,11 @@ export function isScaleName(leaf: string): boolean {
   return SCALES.test(leaf);
 }
 
+export function mayBePart(tensor: Listed): boolean {
+  const leaf = leafOf(tensor.name);
+  return isScaleName(leaf) || isSparseName(leaf) || looksLikeCodes(tensor);
+}
+
 /** Whether decoding a weight in the same layer may need it. */
 export function isPartName(leaf: string): boolean {
   return isScaleName(leaf) || leaf.endsWith("_shape") || leaf === COMFY_PARTS.settings;

@@ -27,3 +27,6 @@ export interface Encoding<Stored> {
   /** For floating codes with scales: the cast that quantises in the same way. */
   cast?(values: Stored): Cast | undefined;
 }
+
+/** By the name that values have as their `encoding`. Those in `packed` are added as they are loaded. */
+export const ENCODINGS: Record<string, Encoding<never>> = {};

@@ -7,11 +7,11 @@ import { CODED, type Coded } from "./coded.js";
 import { decodeInto } from "./decode.js";
 import { DENSE, type Dense, inStorageOrder } from "./dense.js";
 import { numbersPerElement } from "./dtypes.js";
-import type { Encoding, Grain } from "./encoding.js";
-import { BITMASK, type Masked } from "./packed/bitmask.js";
-import { CODEBOOK, type Codebook } from "./packed/codebook.js";
-import { MARLIN, type Marlin } from "./packed/marlin.js";
-import { SCALED, type Scaled } from "./packed/scaled.js";
+import { ENCODINGS, type Encoding, type Grain } from "./encoding.js";
+import type { Masked } from "./packed/bitmask.js";
+import type { Codebook } from "./packed/codebook.js";
+import type { Marlin } from "./packed/marlin.js";
+import type { Scaled } from "./packed/scaled.js";
 import { product } from "./shape.js";
 
 /** Plain data, so that it crosses threads. `dtype` is the type that a read gives, however the numbers are stored. */
@@ -20,17 +20,11 @@ export type Values = Dense | Chunked | Coded | PackedValues;
 /** A weight that a checkpoint stores as several tensors, its `parts`. */
 export type PackedValues = Scaled | Masked | Codebook | Marlin;
 
-const ENCODINGS: Record<NonNullable<Values["encoding"]>, Encoding<Values>> = {
-  chunked: CHUNKED,
-  coded: CODED,
-  scaled: SCALED,
-  bitmask: BITMASK,
-  codebook: CODEBOOK,
-  marlin: MARLIN,
-};
+ENCODINGS.chunked = CHUNKED;
+ENCODINGS.coded = CODED;
 
 function encodingOf({ encoding }: Values): Encoding<Values> {
-  return encoding ? ENCODINGS[encoding] : DENSE;
+  return encoding ? (ENCODINGS[encoding] as Encoding<Values>) : DENSE;
 }
 
 /** How many numbers there are. Every `start` and `count` in a read is in these. */

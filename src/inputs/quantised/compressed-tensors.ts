@@ -4,14 +4,14 @@ import { LUT_PARTS, MARLIN_PARTS, PRUNING, partName } from "../../model/quantise
 import { LIMITS } from "../../support/limits.js";
 import { grouped, shapeText } from "../../support/text.js";
 import { FLOAT32, isInteger } from "../../tensor/dtypes.js";
-import { countKept, type Masked } from "../../tensor/packed/bitmask.js";
-import { type Codebook, ENTRIES, INDEX_BITS, LARGEST_TILE } from "../../tensor/packed/codebook.js";
-import { GROUP_SIZE, type Marlin, TILE } from "../../tensor/packed/marlin.js";
+import { BITMASK, countKept, type Masked } from "../../tensor/packed/bitmask.js";
+import { CODEBOOK, type Codebook, ENTRIES, INDEX_BITS, LARGEST_TILE } from "../../tensor/packed/codebook.js";
+import { GROUP_SIZE, MARLIN, type Marlin, TILE } from "../../tensor/packed/marlin.js";
 import { damagedPart, type Part, type Tile } from "../../tensor/packed/parts.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
 import { readNumbers } from "../../tensor/values.js";
-import { type Candidate, optionalPartAt, partAt, quantisedWith } from "./candidate.js";
-import { tileOf, weightSettings } from "./grid.js";
+import { tileOf, weightSettings } from "./config.js";
+import { type Layer, quantisedWith } from "./layers.js";
 
 /** `needed` follows "and should be". */
 function misfit(part: Part, needed: string): Error {
@@ -34,12 +34,11 @@ function recordedShape(part: Part): number[] {
 }
 
 /** `isRead` is false for a tensor that is only named, which is spared the pass over its mask. */
-export function sparseTensor(candidate: Candidate, isRead: boolean): Masked {
-  const { leaf } = candidate;
-  const kept = partAt(candidate, leaf);
-  const mask = partAt(candidate, partName(leaf, "bitmask"));
-  const recorded = partAt(candidate, partName(leaf, "shape"));
-  const offsets = optionalPartAt(candidate, partName(leaf, "row_offsets"));
+export function sparseTensor(layer: Layer, leaf: string, isRead: boolean): Masked {
+  const kept = layer.part(leaf);
+  const mask = layer.part(partName(leaf, "bitmask"));
+  const recorded = layer.part(partName(leaf, "shape"));
+  const offsets = layer.optionalPart(partName(leaf, "row_offsets"));
   const { dtype, source } = kept.values;
   if (dtype.kind === "complex") throw quantisedWith("complex values");
   const shape = recordedShape(recorded);
@@ -49,7 +48,7 @@ export function sparseTensor(candidate: Candidate, isRead: boolean): Masked {
   // Only in a matrix are the library's offsets those of the rows. It sums along the first axis, and never reads them.
   const rowOffsets = shape.length === 2 ? offsets : undefined;
   return {
-    encoding: "bitmask",
+    encoding: BITMASK,
     dtype,
     shape,
     scheme: kept.values.shape.length === 2 ? PRUNING.twoOfFour : PRUNING.unstructured,
@@ -67,9 +66,9 @@ function lengthOf({ rows, columns }: Tile): number {
 }
 
 /** The tensors give only a tile's area, so its sides must come from the config. */
-function statedLayouts({ config, layer }: Candidate): CodebookLayout[] {
+function statedLayouts({ model, name }: Layer): CodebookLayout[] {
   const layouts = new Map<string, CodebookLayout>();
-  for (const settings of weightSettings(config, layer.prefix.slice(0, -1))) {
+  for (const settings of weightSettings(model.config(), name)) {
     const tile = tileOf(settings.block_structure);
     const block = tileOf(settings.sub_block_structure ?? settings.scale_block_structure ?? settings.block_structure);
     if (settings.type !== "codebook" || !tile || !block) continue;
@@ -79,16 +78,16 @@ function statedLayouts({ config, layer }: Candidate): CodebookLayout[] {
   return [...layouts.values()];
 }
 
-function codebookWeight(candidate: Candidate): Codebook {
-  const indexes = partAt(candidate, candidate.leaf);
-  const entries = partAt(candidate, LUT_PARTS.entries);
-  const scales = partAt(candidate, LUT_PARTS.scales);
+function codebookWeight(layer: Layer, leaf: string): Codebook {
+  const indexes = layer.part(leaf);
+  const entries = layer.part(LUT_PARTS.entries);
+  const scales = layer.part(LUT_PARTS.scales);
   const grid = indexes.values.shape.slice(0, -1);
   if (grid.length < 2) throw misfit(indexes, "a grid of tiles");
   const bytesOf = ({ tile }: CodebookLayout): number => (lengthOf(tile) * INDEX_BITS) / 8;
   const scaleShapeOf = ({ tile, block }: CodebookLayout): number[] =>
     lengthOf(tile) === lengthOf(block) ? grid : [...grid, lengthOf(tile) / lengthOf(block)];
-  const stated = statedLayouts(candidate);
+  const stated = statedLayouts(layer);
   const fitting = stated.filter(
     (layout) => bytesOf(layout) === indexes.values.shape.at(-1) && sameShape(scaleShapeOf(layout), scales.values.shape),
   );
@@ -102,7 +101,7 @@ function codebookWeight(candidate: Candidate): Codebook {
   if (lengthOf(tile) > LARGEST_TILE) throw quantisedWith(`tiles of over ${grouped(LARGEST_TILE)} values`);
   const [down, across] = grid.slice(-2);
   return {
-    encoding: "codebook",
+    encoding: CODEBOOK,
     dtype: FLOAT32,
     shape: [...grid.slice(0, -2), down * tile.rows, across * tile.columns],
     scheme: "compressed-tensors LUT-B",
@@ -111,10 +110,10 @@ function codebookWeight(candidate: Candidate): Codebook {
   };
 }
 
-function marlinWeight(candidate: Candidate): Marlin {
-  const codes = partAt(candidate, candidate.leaf);
-  const scales = partAt(candidate, MARLIN_PARTS.scales);
-  const places = partAt(candidate, MARLIN_PARTS.places);
+function marlinWeight(layer: Layer, leaf: string): Marlin {
+  const codes = layer.part(leaf);
+  const scales = layer.part(MARLIN_PARTS.scales);
+  const places = layer.part(MARLIN_PARTS.places);
   const [groups, rows] = scales.values.shape;
   if (scales.values.shape.length !== 2 || groups * rows === 0 || rows % TILE.rows !== 0)
     throw misfit(scales, `a matrix with rows of ${TILE.rows} scales, or of a multiple`);
@@ -129,7 +128,7 @@ function marlinWeight(candidate: Candidate): Marlin {
   if (groups > 1 && columns % GROUP_SIZE !== 0)
     throw damagedPart(codes, `has rows of ${grouped(columns)} values, which are not whole groups of ${GROUP_SIZE}`);
   return {
-    encoding: "marlin",
+    encoding: MARLIN,
     dtype: FLOAT32,
     shape: [rows, columns],
     scheme: `compressed-tensors Marlin 2:4 INT${bits}`,
@@ -140,9 +139,9 @@ function marlinWeight(candidate: Candidate): Marlin {
 
 /** What decodes the tensor at `leaf`, if it is the codes of LUT-B or of Marlin. */
 export function tiledSchemeOf(
+  { tensors }: Layer,
   leaf: string,
-  layer: ReadonlyMap<string, unknown>,
-): ((candidate: Candidate) => Codebook | Marlin) | undefined {
-  if (leaf === LUT_PARTS.codes && layer.has(LUT_PARTS.entries)) return codebookWeight;
-  return leaf === MARLIN_PARTS.codes && layer.has(MARLIN_PARTS.scales) ? marlinWeight : undefined;
+): typeof codebookWeight | typeof marlinWeight | undefined {
+  if (leaf === LUT_PARTS.codes && tensors.has(LUT_PARTS.entries)) return codebookWeight;
+  return leaf === MARLIN_PARTS.codes && tensors.has(MARLIN_PARTS.scales) ? marlinWeight : undefined;
 }

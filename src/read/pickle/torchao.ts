@@ -2,7 +2,7 @@
 
 import type { Dense } from "../../tensor/dense.js";
 import { FLOAT32, isFloating } from "../../tensor/dtypes.js";
-import { type Scaled, scalingName } from "../../tensor/packed/scaled.js";
+import { SCALED, type Scaled } from "../../tensor/packed/scaled.js";
 import { product, sameShape } from "../../tensor/shape.js";
 import { Global, lastPart, type PyObject, sizesOf } from "./objects.js";
 import { bareTensor, outlineOf, type Wrapper } from "./subclasses.js";
@@ -56,15 +56,13 @@ export function scaledOf({ shape, block, codeType, parts }: Affine, opened: Dens
   const isReal = opened.every(({ dtype }) => dtype.kind !== "complex");
   if (!isCodes || !isReal || codes.strides || codes.negated || !isFloating(scales.dtype)) return undefined;
   return {
-    encoding: "scaled",
+    encoding: SCALED,
     dtype: FLOAT32,
     shape,
     scheme: `torchao ${format ? "FP8" : (codeType ?? "int8").toUpperCase()}`,
-    castId: format && `${format.name}:${scalingName(block, shape)}`,
     parts: opened.map((values, index) => ({ name: `${name}.${parts[index].attribute}`, values })),
     element: { bits: 8, meaning: format ?? "signed" },
-    codes: codes.source,
-    rowBytes: shape[shape.length - 1],
+    codes,
     block,
     scales,
     zeros: zeros && { values: zeros, packed: false },

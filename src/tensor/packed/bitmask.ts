@@ -2,9 +2,8 @@
 
 import { readInto, type Source } from "../../bytes/source.js";
 import { counted, grouped } from "../../support/text.js";
-import type { Encoding } from "../encoding.js";
 import { type Units, unitsOf } from "../units.js";
-import { damagedPart, IN_PARTS, type Packed, type Part, PIECE_LENGTH } from "./parts.js";
+import { damagedPart, definePacked, type Packed, type Part, PIECE_LENGTH } from "./parts.js";
 
 export interface Masked extends Packed {
   encoding: "bitmask";
@@ -22,19 +21,10 @@ const SHORTEST_STRETCH_BYTES = 2 ** 12;
 /** So many bits lie within one 32-bit word, wherever in a byte they start. */
 const BITS_AT_ONCE = 24;
 
-class Buffers {
-  /** A row of one value takes a whole byte, and a word may be read from the last. */
-  readonly mask = new Uint8Array(PIECE_LENGTH + 4);
-  readonly words = new DataView(this.mask.buffer);
-  readonly kept = new Uint8Array(8 * PIECE_LENGTH);
-}
-
-let shared: Buffers | undefined;
-
-function buffers(): Buffers {
-  shared ??= new Buffers();
-  return shared;
-}
+/** A piece of a mask. A row of one value takes a whole byte, and a word may be read from the last. */
+const maskBytes = new Uint8Array(PIECE_LENGTH + 4);
+const maskWords = new DataView(maskBytes.buffer);
+const keptBytes = new Uint8Array(8 * PIECE_LENGTH);
 
 function stretchBytesOf({ size }: Source): number {
   return Math.max(SHORTEST_STRETCH_BYTES, Math.ceil(size / MOST_STRETCHES));
@@ -73,7 +63,6 @@ function offsetChecker(offsets: Part): (row: number, kept: number) => void {
 
 /** The `counts` of a mask, from one pass that also holds it to the kept values and to any row offsets. */
 export function countKept(mask: Part, columns: number, kept: Part, rowOffsets: Part | undefined): Float64Array {
-  const { mask: bytes, words } = buffers();
   const { source } = mask.values;
   const rowBytes = Math.ceil(columns / 8);
   const lastBits = columns - 8 * (rowBytes - 1);
@@ -85,13 +74,13 @@ export function countKept(mask: Part, columns: number, kept: Part, rowOffsets: P
     const at = position % PIECE_LENGTH;
     const inRow = position % rowBytes;
     const inStretch = position % stretchBytes;
-    if (at === 0) readInto(source, position, bytes.subarray(0, Math.min(PIECE_LENGTH, source.size - position)));
+    if (at === 0) readInto(source, position, maskBytes.subarray(0, Math.min(PIECE_LENGTH, source.size - position)));
     if (inRow === 0) checkOffset?.(position / rowBytes, total);
     if (inStretch === 0) counts[position / stretchBytes] = total;
     const length = Math.min(PIECE_LENGTH - at, rowBytes - inRow, stretchBytes - inStretch);
-    total += bitsSetIn(words, at, at + length);
+    total += bitsSetIn(maskWords, at, at + length);
     position += length;
-    if (inRow + length === rowBytes && bytes[at + length - 1] >>> lastBits !== 0)
+    if (inRow + length === rowBytes && maskBytes[at + length - 1] >>> lastBits !== 0)
       throw damagedPart(mask, `has a bit set past the end of row ${grouped(position / rowBytes - 1)}`);
   }
   const stored = kept.values.source.size / kept.values.dtype.bytes;
@@ -100,13 +89,12 @@ export function countKept(mask: Part, columns: number, kept: Part, rowOffsets: P
 }
 
 function keptBeforeByte({ mask, counts }: Masked, byte: number): number {
-  const { mask: bytes, words } = buffers();
   const stretchBytes = stretchBytesOf(mask);
   let count = counts[Math.floor(byte / stretchBytes)];
   for (let position = byte - (byte % stretchBytes); position < byte; position += PIECE_LENGTH) {
     const length = Math.min(PIECE_LENGTH, byte - position);
-    readInto(mask, position, bytes.subarray(0, length));
-    count += bitsSetIn(words, 0, length);
+    readInto(mask, position, maskBytes.subarray(0, length));
+    count += bitsSetIn(maskWords, 0, length);
   }
   return count;
 }
@@ -129,21 +117,20 @@ function spread(words: DataView, columns: number, column: number, kept: Units, i
 }
 
 function readPiece(values: Masked, start: number, into: Uint8Array): void {
-  const { mask, words, kept } = buffers();
   const { bytes } = values.dtype;
   const columns = values.shape[values.shape.length - 1];
   const byteOf = (place: number): number =>
     Math.floor(place / columns) * Math.ceil(columns / 8) + Math.floor((place % columns) / 8);
   const column = start % columns;
   const firstByte = byteOf(start);
-  const maskBytes = byteOf(start + into.length / bytes - 1) + 1 - firstByte;
+  const maskLength = byteOf(start + into.length / bytes - 1) + 1 - firstByte;
   const before = keptBeforeByte(values, firstByte);
-  readInto(values.mask, firstByte, mask.subarray(0, maskBytes));
-  const passed = bitCount(mask[0] & ((1 << (column % 8)) - 1));
+  readInto(values.mask, firstByte, maskBytes.subarray(0, maskLength));
+  const passed = bitCount(maskBytes[0] & ((1 << (column % 8)) - 1));
   // The last byte may mark a few values past the piece. Reading them too does no harm.
-  const keptBytes = Math.min((bitsSetIn(words, 0, maskBytes) - passed) * bytes, into.length);
-  readInto(values.kept, (before + passed) * bytes, kept.subarray(0, keptBytes));
-  spread(words, columns, column, unitsOf(kept, bytes), unitsOf(into.fill(0), bytes));
+  const keptLength = Math.min((bitsSetIn(maskWords, 0, maskLength) - passed) * bytes, into.length);
+  readInto(values.kept, (before + passed) * bytes, keptBytes.subarray(0, keptLength));
+  spread(maskWords, columns, column, unitsOf(keptBytes, bytes), unitsOf(into.fill(0), bytes));
 }
 
 export function readMasked(values: Masked, start: number, into: Uint8Array): void {
@@ -152,4 +139,4 @@ export function readMasked(values: Masked, start: number, into: Uint8Array): voi
     readPiece(values, start + done, into.subarray(done * bytes, (done + PIECE_LENGTH) * bytes));
 }
 
-export const BITMASK: Encoding<Masked> = { ...IN_PARTS, read: readMasked };
+export const BITMASK = definePacked<Masked>("bitmask", { read: readMasked });

@@ -6,9 +6,8 @@
 import { bytesOf, readInto } from "../../bytes/source.js";
 import { grouped } from "../../support/text.js";
 import { valueTable } from "../decode.js";
-import type { Encoding } from "../encoding.js";
 import { codeTable } from "./elements.js";
-import { damagedPart, IN_PARTS, type Packed, type Part, singlesOf } from "./parts.js";
+import { damagedPart, definePacked, type Packed, type Part, singlesOf } from "./parts.js";
 
 export interface Marlin extends Packed {
   encoding: "marlin";
@@ -49,7 +48,7 @@ function codeOrderOf(bits: number): Uint16Array {
   });
 }
 
-const codeOrders: Partial<Record<Marlin["bits"], Uint16Array>> = {};
+const CODE_ORDERS = { 4: codeOrderOf(4), 8: codeOrderOf(8) };
 
 /**
  * Which of a tile's 16-bit words has the places of a row's first 16 columns, in CUTLASS's order. Those of the other 16
@@ -123,8 +122,7 @@ class Window {
     const { dtype, shape } = parts[1].values;
     const scale = valueTable(dtype)[scales[slot * TILE.rows + scalePlaceOf(inTile, shape[0])]];
     const word = (slot * TILE_PLACE_BYTES) / 2 + placesWordOf(inTile);
-    codeOrders[bits] ??= codeOrderOf(bits);
-    const order = codeOrders[bits];
+    const order = CODE_ORDERS[bits];
     const mask = (1 << bits) - 1;
     let nibbles = places[word] | (places[word + 2] << 16);
     for (let kept = 0; kept < KEPT_IN_ROW; kept += 2, nibbles >>= 4) {
@@ -171,9 +169,8 @@ function decode(values: Marlin, of: "values" | "steps", start: number, into: Flo
   }
 }
 
-export const MARLIN: Encoding<Marlin> = {
-  ...IN_PARTS,
+export const MARLIN = definePacked<Marlin>("marlin", {
   read: (values, start, into) => decode(values, "values", start, singlesOf(into)),
   steps: (values, start, into) => decode(values, "steps", start, into),
   grain: ({ shape, parts, bits }) => ({ rows: 1, columns: shape[1] / parts[1].values.shape[0], bits, hasZero: true }),
-};
+});

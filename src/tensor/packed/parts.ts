@@ -1,11 +1,12 @@
 /** What is common to the weights that a checkpoint stores as several tensors. */
 
+import type { Source } from "../../bytes/source.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { quoted } from "../../support/text.js";
 import type { Dense } from "../dense.js";
 import type { Dtype } from "../dtypes.js";
-import type { Encoding } from "../encoding.js";
+import { ENCODINGS, type Encoding } from "../encoding.js";
 
 export interface Part {
   name: string;
@@ -13,6 +14,7 @@ export interface Part {
 }
 
 export interface Packed {
+  encoding: string;
   dtype: Dtype;
   shape: number[];
   scheme: string;
@@ -29,10 +31,15 @@ export interface Tile {
 /** How many values are decoded at a time. This bounds the decoders' buffers. */
 export const PIECE_LENGTH = 2 ** 16;
 
-export const IN_PARTS: Pick<Encoding<Packed>, "sources" | "storedBytes"> = {
-  sources: ({ parts }) => parts.map(({ values }) => values.source),
-  storedBytes: ({ parts }) => sumOf(parts, ({ values }) => values.source.size),
-};
+/** Gives the name back for values to be made with, so that a decoder is loaded just when an input needs it. */
+export function definePacked<Stored extends Packed>(
+  name: Stored["encoding"],
+  decoder: Omit<Encoding<Stored>, "sources" | "storedBytes">,
+): Stored["encoding"] {
+  const sources = ({ parts }: Stored): Source[] => parts.map(({ values }) => values.source);
+  ENCODINGS[name] = { ...decoder, sources, storedBytes: (values) => sumOf(sources(values), ({ size }) => size) };
+  return name;
+}
 
 export function singlesOf({ buffer, byteOffset, length }: Uint8Array): Float32Array {
   return new Float32Array(buffer, byteOffset, length / 4);

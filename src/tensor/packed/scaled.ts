@@ -1,26 +1,24 @@
 /** A weight that is stored as narrow codes in one tensor, and their scales in another: w = (code − zero) × scale. */
 
-import { bytesOf, readInto, type Source } from "../../bytes/source.js";
-import { parseCast } from "../../numerics/casts.js";
+import { bytesOf, readInto } from "../../bytes/source.js";
+import { type Cast, parseCast } from "../../numerics/casts.js";
 import { InputError } from "../../support/errors.js";
 import { decodeInto, valueTable } from "../decode.js";
-import { type Dense, readDense } from "../dense.js";
-import type { Encoding, Grain } from "../encoding.js";
+import { type Dense, denseBytes, readDense } from "../dense.js";
+import type { Grain } from "../encoding.js";
 import { product } from "../shape.js";
 import { type Masked, readMasked } from "./bitmask.js";
 import { bitOffset, codeAt, codeTable, type Element, lookUpGroups, scaleBytes, scaleNibbles } from "./elements.js";
-import { IN_PARTS, type Packed, PIECE_LENGTH, singlesOf, type Tile } from "./parts.js";
+import { definePacked, type Packed, PIECE_LENGTH, singlesOf, type Tile } from "./parts.js";
 
 /** It is float32, and has at least two axes. */
 export interface Scaled extends Packed {
   encoding: "scaled";
-  /** For floating codes, the cast that quantises as the scheme does. */
-  castId?: string;
+  /** For a format that always has the same blocks, such as NVFP4. */
+  blockFormat?: string;
   element: Element;
-  /** Bytes, which may be those of a sparse tensor. */
-  codes: Source | Masked;
-  /** Each row of codes starts on a byte of its own. */
-  rowBytes: number;
+  /** Taken as bytes. Each row of codes starts on one of its own. */
+  codes: Dense | Masked;
   /** The values that share a scale. Blocks at the edges are short. */
   block: Tile;
   /** One for each block in C order, or one for all. */
@@ -40,28 +38,29 @@ const MOST_SCALES = 3 * PIECE_LENGTH;
 /** A row of one code can take a whole word. */
 const MOST_CODE_BYTES = 4 * PIECE_LENGTH + 8;
 
-/** No cast has oblong tiles. For floating codes, groups of their width have the same error. */
-export function scalingName({ rows, columns }: Tile, shape: number[]): string {
-  const wholeRows = columns >= shape[shape.length - 1];
-  if (wholeRows && rows >= shape[shape.length - 2]) return "per-tensor";
-  if (wholeRows && rows === 1) return "per-row";
-  return rows === columns ? `block-${rows}` : `group-${columns}`;
+const buffers = {
+  codes: new Uint8Array(MOST_CODE_BYTES),
+  unpacked: new Uint8Array(PIECE_LENGTH),
+  stored: new Uint8Array(8 * MOST_SCALES),
+  scales: new Float32Array(MOST_SCALES),
+  zeros: new Float32Array(MOST_SCALES),
+  columnBlocks: new Float32Array(LONGEST_DEALT_ROW),
+};
+
+function readCodes({ codes }: Scaled, firstByte: number, into: Uint8Array): void {
+  if (codes.encoding) readMasked(codes, firstByte, into);
+  else readInto(codes.source, firstByte, into);
 }
 
-class Buffers {
-  readonly codes = new Uint8Array(MOST_CODE_BYTES);
-  readonly unpacked = new Uint8Array(PIECE_LENGTH);
-  readonly stored = new Uint8Array(8 * MOST_SCALES);
-  readonly scales = new Float32Array(MOST_SCALES);
-  readonly zeros = new Float32Array(MOST_SCALES);
-  readonly columnBlocks = new Float32Array(LONGEST_DEALT_ROW);
+function readSingles(values: Dense, start: number, into: Float32Array): void {
+  const stored = buffers.stored.subarray(0, into.length * values.dtype.bytes);
+  readDense(values, start, stored);
+  decodeInto(stored, values.dtype, into);
 }
-
-let shared: Buffers | undefined;
 
 /** One read of a scaled tensor. Its rows are counted through all of its matrices. */
 class Decoding {
-  private readonly buffers: Buffers;
+  private readonly rowBytes: number;
   private readonly table: Float32Array;
   private readonly matrixRows: number;
   private readonly columns: number;
@@ -72,8 +71,7 @@ class Decoding {
     private readonly values: Scaled,
     private readonly of: "values" | "steps",
   ) {
-    shared ??= new Buffers();
-    this.buffers = shared;
+    this.rowBytes = denseBytes(values.codes) / product(values.shape.slice(0, -1));
     this.table = codeTable(values.element, of);
     [this.matrixRows, this.columns] = values.shape.slice(-2);
     this.gridColumns = Math.ceil(this.columns / values.block.columns);
@@ -104,28 +102,16 @@ class Decoding {
 
   private lookUpPiece(start: number, into: Float32Array): void {
     const { scales, block } = this.values;
-    const words = new Int32Array(this.buffers.codes.buffer, 0, into.length / 8);
-    const scaleCodes = this.buffers.stored.subarray(0, into.length / block.columns);
-    this.readCodes(start / 2, bytesOf(words));
+    const words = new Int32Array(buffers.codes.buffer, 0, into.length / 8);
+    const scaleCodes = buffers.stored.subarray(0, into.length / block.columns);
+    readCodes(this.values, start / 2, bytesOf(words));
     readDense(scales, start / block.columns, scaleCodes);
     lookUpGroups(words, scaleCodes, productsOf(this.values), new Int32Array(into.buffer, into.byteOffset, into.length));
   }
 
-  private readCodes(firstByte: number, into: Uint8Array): void {
-    const { codes } = this.values;
-    if ("mask" in codes) readMasked(codes, firstByte, into);
-    else readInto(codes, firstByte, into);
-  }
-
-  private readSingles(values: Dense, start: number, into: Float32Array): void {
-    const stored = this.buffers.stored.subarray(0, into.length * values.dtype.bytes);
-    readDense(values, start, stored);
-    decodeInto(stored, values.dtype, into);
-  }
-
   private readColumnBlocks(values: Dense): void {
-    const blocks = this.buffers.columnBlocks.subarray(0, this.columns);
-    this.readSingles(values, 0, blocks);
+    const blocks = buffers.columnBlocks.subarray(0, this.columns);
+    readSingles(values, 0, blocks);
     if (blocks.every((block) => block >= 0 && block < this.gridColumns)) return;
     throw new InputError(`${values.source.label} is damaged: a weight_g_idx names a group that has no scale.`);
   }
@@ -141,18 +127,18 @@ class Decoding {
 
   private readScales(first: number, count: number): void {
     const { global, zeros } = this.values;
-    const scales = this.buffers.scales.subarray(0, count);
-    this.readSingles(this.values.scales, first, scales);
+    const scales = buffers.scales.subarray(0, count);
+    readSingles(this.values.scales, first, scales);
     if (global) applyGlobal(scales, global);
     if (this.of === "steps") for (let index = 0; index < count; index++) scales[index] = Math.abs(scales[index]);
     else if (zeros?.packed) this.readPackedZeros(zeros.values, first, count);
-    else if (zeros) this.readSingles(zeros.values, first, this.buffers.zeros.subarray(0, count));
+    else if (zeros) readSingles(zeros.values, first, buffers.zeros.subarray(0, count));
   }
 
   private readPackedZeros({ source, shape }: Dense, first: number, count: number): void {
     const { gridColumns, matrixRows, table } = this;
     const { element } = this.values;
-    const { stored, zeros } = this.buffers;
+    const { stored, zeros } = buffers;
     const words = new Uint32Array(stored.buffer);
     for (let done = 0; done < count; ) {
       const row = Math.floor((first + done) / gridColumns);
@@ -174,8 +160,8 @@ class Decoding {
   }
 
   private readPiece(start: number, into: Float32Array): void {
-    const { columns } = this;
-    const { element, rowBytes, block, columnBlocks } = this.values;
+    const { columns, rowBytes } = this;
+    const { element, block, columnBlocks } = this.values;
     const firstRow = Math.floor(start / columns);
     const lastRow = Math.floor((start + into.length - 1) / columns);
     const firstColumn = start % columns;
@@ -183,7 +169,7 @@ class Decoding {
 
     const firstByte = firstRow * rowBytes + Math.floor(bitOffset(element, firstColumn) / 8);
     const endByte = lastRow * rowBytes + Math.ceil((bitOffset(element, lastColumn) + element.bits) / 8);
-    this.readCodes(firstByte, this.buffers.codes.subarray(0, endByte - firstByte));
+    readCodes(this.values, firstByte, buffers.codes.subarray(0, endByte - firstByte));
 
     const wholeRows = lastRow > firstRow || columnBlocks !== undefined;
     const firstScale = this.scaleRowStart(firstRow) + (wholeRows ? 0 : Math.floor(firstColumn / block.columns));
@@ -207,7 +193,7 @@ class Decoding {
     to: number,
     end: number,
   ): void {
-    const { table, buffers } = this;
+    const { table } = this;
     const { scales, zeros } = buffers;
     const { element, block, columnBlocks } = this.values;
     const { bits } = element;
@@ -260,10 +246,22 @@ function grainOfScaled({ element, block, scales, columnBlocks }: Scaled): Grain 
   return { rows: block.rows, columns: columnBlocks ? Infinity : block.columns, ...codes };
 }
 
-export const SCALED: Encoding<Scaled> = {
-  ...IN_PARTS,
+/** No cast has oblong tiles. For floating codes, groups of their width have the same error. */
+function scalingName({ rows, columns }: Tile, shape: number[]): string {
+  const wholeRows = columns >= shape[shape.length - 1];
+  if (wholeRows && rows >= shape[shape.length - 2]) return "per-tensor";
+  if (wholeRows && rows === 1) return "per-row";
+  return rows === columns ? `block-${rows}` : `group-${columns}`;
+}
+
+function castOf({ element: { meaning }, blockFormat, block, shape }: Scaled): Cast | undefined {
+  if (typeof meaning === "string") return undefined;
+  return parseCast(blockFormat ?? `${meaning.name}:${scalingName(block, shape)}`);
+}
+
+export const SCALED = definePacked<Scaled>("scaled", {
   read: (values, start, into) => new Decoding(values, "values").read(start, singlesOf(into)),
   steps: (values, start, into) => new Decoding(values, "steps").read(start, into),
   grain: grainOfScaled,
-  cast: ({ castId }) => (castId === undefined ? undefined : parseCast(castId)),
-};
+  cast: castOf,
+});
