@@ -3,16 +3,34 @@
  * and every kind of report read it.
  */
 
+import { pool } from "../measure/pooling.js";
+import type { Stats } from "../measure/stats.js";
 import { type Choice, choose } from "./choice.js";
 import { type ConstantLosses, constantLosses } from "./constants.js";
-import { type GateSettings, hasGate } from "./gate/limits.js";
-import { passingLog2Scale } from "./gate/passing.js";
-import { type Scaled, withLog2Recommended, withWindows } from "./loss-scale.js";
+import { type GateSettings, hasGate, wouldPass } from "./gate/limits.js";
+import { type Scaled, widthOf, withLog2Recommended, withWindows } from "./loss-scale.js";
+import { takesLossScale } from "./roles.js";
 import { type Facts, select } from "./selection.js";
-import type { TrialSettings } from "./trial/selecting.js";
-import { assessTrial, type TrialAssessment } from "./trial/trial.js";
+import type { TrialAssessment } from "./trial/trial.js";
 
-export type Assessment = Scaled & Choice & ConstantLosses & { readonly trial?: TrialAssessment };
+export interface Assessment extends Scaled, Choice, ConstantLosses {
+  /** Over all the tensors. What it does not have, none of them needs to be searched for. */
+  readonly total: Stats;
+  readonly trial?: TrialAssessment;
+}
+
+/** The recommended scale or, where the gate's limits leave that no room, the middle of those that pass. */
+export function passingLog2Scale(scaled: Scaled, settings: GateSettings): number | undefined {
+  const { window, windowApplies, hasFp16 } = scaled;
+  if (!window || !windowApplies || !hasFp16 || widthOf(window) < 0) return undefined;
+  const { cast, log2Min, log2Max, log2Recommended } = window;
+  const tensors = scaled.tensors.filter((tensor) => takesLossScale(tensor) && !tensor.scaleUnknown);
+  const passes = (k: number): boolean => tensors.every((tensor) => wouldPass(tensor, cast, scaled, settings, 2 ** k));
+  // The errors are estimates, so a scale counts only if the one below it passes too.
+  if (passes(log2Recommended) && passes(log2Recommended - 1)) return log2Recommended;
+  const passing = Array.from({ length: log2Max - log2Min + 1 }, (_, index) => log2Min + index).filter(passes);
+  return passing[passing.length >> 1];
+}
 
 /** Advice that the gate would fail is no advice, so the gate may move the recommended loss scale. */
 export function assessLossScale(facts: Facts, gate: GateSettings): Scaled {
@@ -21,9 +39,9 @@ export function assessLossScale(facts: Facts, gate: GateSettings): Scaled {
   return passing === undefined ? scaled : withLog2Recommended(scaled, passing);
 }
 
-export function assess(facts: Facts, gate: GateSettings, settings: TrialSettings): Assessment {
+export function assess(facts: Facts, gate: GateSettings): Assessment {
   const scaled = assessLossScale(facts, gate);
+  const total = pool(scaled.sorted, facts.casts);
   const choice = choose(scaled);
-  const trial = assessTrial(scaled, settings);
-  return { ...scaled, ...choice, trial, ...constantLosses(scaled, choice.ranked.at(0)?.cast ?? facts.casts[0]) };
+  return { ...scaled, ...choice, total, ...constantLosses(scaled, total, choice.ranked.at(0)?.cast ?? facts.casts[0]) };
 }

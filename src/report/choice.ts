@@ -6,10 +6,9 @@ import { keepsInf } from "../numerics/rounder.js";
 import { bitsPerValueIn, unreadShare } from "./coverage.js";
 import { estimatedStats } from "./estimates.js";
 import { recommendedLog2Scale, type Scaled } from "./loss-scale.js";
-import { hasOverflowed } from "./noise.js";
 import { type UpdateLoss, updateFaultsOf } from "./optimizer-step.js";
 import type { Tensor } from "./schema.js";
-import { decidingFor, followsLossScale, hasNonFinite, isJudged, scaleOf } from "./selection.js";
+import { decidingFor, followsLossScale, hasNonFinite, isJudged, isNoise, scaleOf } from "./selection.js";
 
 /** How a cast does on some tensors. */
 export interface CastScore {
@@ -58,7 +57,7 @@ export function turnsInfToNan(cast: Cast, { inf }: Tensor): boolean {
 }
 
 function scoreOf(cast: Cast, tensors: readonly Tensor[], scaled: Scaled): CastScore {
-  const { usableWindow: window, overflowOnly, budget, scale } = scaled;
+  const { usableWindow: window, budget, scale } = scaled;
   let lossScaled = false;
   let qualifies = true;
   let worstError = 0;
@@ -68,7 +67,7 @@ function scoreOf(cast: Cast, tensors: readonly Tensor[], scaled: Scaled): CastSc
     lossScaled ||= rescaled;
     if (turnsInfToNan(cast, tensor)) qualifies = false;
     const stats = rescaled ? statsAtRecommended(tensor, cast, scaled) : tensor.casts[cast.id];
-    if (overflowOnly.has(tensor) && !hasOverflowed(tensor, stats)) continue;
+    if (isNoise(tensor, stats, scaled)) continue;
     const l2 = stats.error?.l2 ?? Infinity;
     qualifies &&= (rescaled || fits(stats.verdict)) && l2 <= budget;
     if (l2 > worstError) {

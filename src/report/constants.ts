@@ -1,6 +1,6 @@
 /** What the casts do to masks and constants, which need other treatment than the weights. */
 
-import { type CastStats, fits } from "../measure/stats.js";
+import { type CastStats, fits, type Stats } from "../measure/stats.js";
 import type { ConstantKind } from "../model/constants.js";
 import type { Cast } from "../numerics/casts.js";
 import { FP16, FP32 } from "../numerics/formats.js";
@@ -41,11 +41,12 @@ function isChanged({ verdict, overflow }: CastStats, kind: ConstantKind): boolea
   return kind === "literal" ? verdict === "degraded" && overflow === 0 : verdict !== "exact";
 }
 
-export function constantLosses({ tensors, casts, constants }: Selection, cast: Cast): ConstantLosses {
+export function constantLosses({ tensors, casts, constants }: Selection, total: Stats, cast: Cast): ConstantLosses {
+  const overflows = casts.some(({ id }) => total.casts[id].verdict === "overflow");
   const isLost = ({ casts: { [cast.id]: stats } }: Tensor): boolean =>
     !fits(stats.verdict) && overflowsOrVanishes(stats);
   return {
-    masks: tensors.filter((tensor) => isMask(tensor, casts)),
+    masks: overflows ? tensors.filter((tensor) => isMask(tensor, casts)) : [],
     outOfRange: { cast, tensors: [...constants.keys()].filter(isLost) },
     changedConstants: new Map(
       [...constants].filter(([tensor, kind]) => casts.some(({ id }) => isChanged(tensor.casts[id], kind))),

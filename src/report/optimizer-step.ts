@@ -5,6 +5,7 @@ import { greatest, groupBy, sumOf } from "../support/collections.js";
 import { figure, percent } from "../support/text.js";
 import { isSixteenBit } from "../tensor/dtypes.js";
 import type { Run, UpdateTotal } from "./recording/schema.js";
+import type { Violation } from "./schema.js";
 
 /** Some update is always near zero. From this share on, training is changed by what it loses. */
 export const MOST_LOST_SHARE = 0.05;
@@ -35,14 +36,9 @@ export function isInOwnType({ cast, most }: UpdateLoss): boolean {
   return MEASURED_TYPES[cast.name] === most.dtype;
 }
 
-/** FP32 weights, master weights among them, stay so whichever format the passes run in. */
-function hasNarrowWeights({ dtype }: { dtype: string }): boolean {
-  return isSixteenBit(dtype);
-}
-
-/** State that is kept wide beside 16-bit weights loses nothing. */
-function isNarrow(total: UpdateTotal, harm: UpdateHarm): boolean {
-  return hasNarrowWeights(total) && (harm === "lost" || isSixteenBit(total.stateDtype ?? total.dtype));
+/** FP32 weights, master weights among them, lose nothing. Nor does state that is kept wide beside 16-bit weights. */
+function isNarrow({ dtype, stateDtype }: UpdateTotal, harm: UpdateHarm): boolean {
+  return isSixteenBit(dtype) && (harm === "lost" || isSixteenBit(stateDtype ?? dtype));
 }
 
 /** Each optimizer's worst step for each harm. Only the parameters that `counts` can suffer it. */
@@ -81,7 +77,7 @@ export function updateFaultsOf(runs: readonly Run[], casts: readonly Cast[]): Up
 
 /** The optimizers of 16-bit weights whose step could not be measured. */
 export function unjudgedOptimizers(runs: readonly Run[]): Run["unjudged"] {
-  return runs.flatMap(({ unjudged }) => unjudged.filter(hasNarrowWeights));
+  return runs.flatMap(({ unjudged }) => unjudged.filter(({ dtype }) => isSixteenBit(dtype)));
 }
 
 /** It continues "Adam's step". */
@@ -94,4 +90,10 @@ export function harmText({ harm, share, cast, most: { rate, judgedRate, eps } }:
   const losesEpsilon = eps !== null && eps <= cast.format.minSubnormal / 2;
   const cause = losesEpsilon ? `, since its second moment and its epsilon of ${figure(eps)} become zero` : "";
   return `turns ${percent(share)} of the weights to Inf or NaN${cause}`;
+}
+
+/** What a gate's violation and a trial's fault both say of it. */
+export function breachOf(fault: UpdateLoss): Pick<Violation, "allowed" | "found" | "message" | "step"> {
+  const { harm, share, step } = fault;
+  return { allowed: harm === "nonFinite" ? 0 : MOST_LOST_SHARE, found: share, message: harmText(fault), step };
 }

@@ -1,4 +1,4 @@
-import { ROLES, type Role } from "../model/roles.js";
+import { guessRole, ROLES, type Role } from "../model/roles.js";
 import { InputError } from "../support/errors.js";
 import { globMatcher, type Matcher } from "../support/name-globs.js";
 import { didYouMean } from "../support/suggestions.js";
@@ -28,12 +28,15 @@ export async function parseRoleRule(text: string): Promise<RoleRule> {
   return { glob, matches: await globMatcher(glob), role };
 }
 
-/** A rule with a glob wins over one without, and a later rule over an earlier one. */
-export function assignedRole(name: string, rules: readonly RoleRule[]): Role | undefined {
-  return (
-    rules.findLast(({ glob, matches }) => glob !== undefined && matches(name)) ??
-    rules.findLast(({ glob }) => glob === undefined)
-  )?.role;
+/** A rule with a glob wins over one without, a later rule over an earlier one, and any over a tensor's own role. */
+export function roleOf(
+  tensor: { name: string } & ({ role: Role } | { file: string }),
+  rules: readonly RoleRule[],
+): Role {
+  const rule =
+    rules.findLast(({ glob, matches }) => glob !== undefined && matches(tensor.name)) ??
+    rules.findLast(({ glob }) => glob === undefined);
+  return rule?.role ?? ("role" in tensor ? tensor.role : guessRole(tensor));
 }
 
 /** A loss scale multiplies the loss, and so the gradients alone. A tensor of unknown role may be one. */

@@ -7,8 +7,8 @@ import type { Job } from "../measure/tally.js";
 import { Held } from "../read/held.js";
 import type { Warning } from "../support/errors.js";
 import { type Assessed, assemble, type Evidence, type Judging } from "./assemble.js";
-import { isGradient } from "./roles.js";
-import { ScaleByRole } from "./scale-by-role.js";
+import { isGradient, roleOf, takesLossScale } from "./roles.js";
+import type { Tensor } from "./schema.js";
 import { callsOf, refuseTrialSettings } from "./trial/selecting.js";
 
 export interface Scan {
@@ -47,14 +47,29 @@ async function* withoutRecordings(
 
 async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Evidence> {
   const { job, threads, filter, judging } = scan;
-  const byRole = new ScaleByRole(job.scale, judging.roles);
+  // Where there are gradients, a loss scale leaves weights, activations and optimizer state alone.
+  // Inputs are read once, so until a gradient has come, such a tensor is measured both ways.
+  let hasGradients = false;
+  const isSettled = (tensor: Pick<Tensor, "role">): boolean => job.scale === 1 || takesLossScale(tensor);
+  const labelsOf = (entry: FileEntry): Pick<Tensor, "role" | "scale">[] => {
+    const labels = { role: roleOf(entry, judging.roles) };
+    hasGradients ||= isGradient(labels);
+    if (isSettled(labels)) return [labels];
+    const unscaled = { ...labels, scale: 1 };
+    return hasGradients ? [unscaled] : [labels, unscaled];
+  };
+
   const recordings: RecordingEntry[] = [];
   const entries = withoutRecordings(found, recordings, held, scan);
-  const measured = await measureEntries(found, job, threads, entries, (tensor) => byRole.labelsOf(tensor));
+  const measured = await measureEntries(found, job, threads, entries, labelsOf);
   const recorded = found.hasRecordings
     ? await (await import("./recording/runs.js")).readRuns(recordings, found, scan)
     : { tensors: [], skipped: [], warnings: [], runs: [] };
-  const tensors = [...byRole.settle(measured.tensors, recorded.tensors.some(isGradient)), ...recorded.tensors];
+  hasGradients ||= recorded.tensors.some(isGradient);
+  const saved: Tensor[] = measured.tensors.filter(
+    (tensor) => isSettled(tensor) || (tensor.scale === 1) === hasGradients,
+  );
+  const tensors = saved.concat(recorded.tensors);
   const skipped = [...measured.skipped, ...recorded.skipped];
   const isTrial = callsOf(recorded.runs).length > 0;
   if (!isTrial && scan.withoutReplays) throw scan.withoutReplays;

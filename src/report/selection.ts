@@ -1,5 +1,6 @@
 /** Which of the measured tensors count for what. */
 
+import type { CastStats } from "../measure/stats.js";
 import type { Job } from "../measure/tally.js";
 import { type ConstantKind, constantOf } from "../model/constants.js";
 import { secondMomentOf } from "../model/optimizer.js";
@@ -8,7 +9,7 @@ import type { Cast } from "../numerics/casts.js";
 import { byFrequency, sumOf } from "../support/collections.js";
 import { byCodePoint } from "../support/text.js";
 import { quantisedTypeOf } from "./coverage.js";
-import { isSmallResult, negligibleGradients } from "./noise.js";
+import { hasOverflowed, isSmallResult, negligibleGradients } from "./noise.js";
 import { isGradient } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
 
@@ -61,6 +62,14 @@ export function isForward(tensor: Tensor): boolean {
   return tensor.role === "activations" && isJudged(tensor) && !isDerivative(tensor.name);
 }
 
+export function holdsNonFinite({ nan, inf }: Tensor): boolean {
+  return nan + inf > 0;
+}
+
+export function isAllZero({ count, zeros }: Tensor): boolean {
+  return count > 0 && zeros === count;
+}
+
 /** How many values a step's summary counts as NaN or Inf. */
 export function nonFiniteIn(tensors: readonly Tensor[]): number {
   return sumOf(tensors, (tensor) => tensor.nan + (isNarrowed(tensor) ? tensor.inf : 0));
@@ -68,7 +77,7 @@ export function nonFiniteIn(tensors: readonly Tensor[]): number {
 
 /** A NaN spoils a run in any type. Only a step that a GradScaler skipped is meant to have some. */
 export function countsAsNonFinite(tensor: Tensor): boolean {
-  return isJudged(tensor) ? tensor.nan + tensor.inf > 0 : tensor.nan > 0 && !tensor.stepSkipped;
+  return isJudged(tensor) ? holdsNonFinite(tensor) : tensor.nan > 0 && !tensor.stepSkipped;
 }
 
 /** Apart from a mask. In a file an Inf may be one. A recording counts masks apart, so there it is an overflow. */
@@ -104,6 +113,11 @@ export function mayBeWeight({ role }: Tensor): boolean {
 /** A bias, a norm's weight or the like, under however many axes of length 1. */
 export function isWeightVector({ role, shape, estimated }: Tensor): boolean {
   return role === "weights" && !estimated && shape.reduce((axes, length) => axes + Number(length > 1), 0) < 2;
+}
+
+/** Whether what a cast does to the tensor means nothing, as it counts only for an overflow and has none. */
+export function isNoise(tensor: Tensor, stats: CastStats, { overflowOnly }: Selection): boolean {
+  return overflowOnly.has(tensor) && !hasOverflowed(tensor, stats);
 }
 
 /** The tensors that a cast is judged by. */

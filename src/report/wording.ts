@@ -1,6 +1,5 @@
-/** What the findings are worded with. */
+/** What the findings and the warnings are worded with. */
 
-import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { foldByName } from "../support/fold-names.js";
 import { grouped, listed, printable, quoted } from "../support/text.js";
@@ -10,15 +9,8 @@ import type { Tensor } from "./schema.js";
 /** The message, or nothing where the finding does not apply. */
 export type Rule = (assessment: Assessment) => string | false | undefined;
 
-/** One sentence for each of the first casts that has one, and then the suggestion. */
-export function forCasts(
-  casts: readonly Cast[],
-  sentence: (cast: Cast) => string | false,
-  suggestion: string,
-): string | false {
-  const sentences = casts.map(sentence).filter(Boolean).slice(0, 2);
-  return sentences.length > 0 && [...sentences, suggestion].join(" ");
-}
+/** Adds a warning to the report. One without a file is about the run as a whole. */
+export type Warn = (code: string, message: string, file?: string) => void;
 
 export function onRank(rank: number | undefined): string {
   return rank === undefined ? "" : ` on rank ${rank}`;

@@ -6,9 +6,10 @@ import { type Measured, measureEntries } from "../../measure/entries.js";
 import type { Cast } from "../../numerics/casts.js";
 import { parseCast } from "../../numerics/casts.js";
 import { addSquares, emptySum, normRatio } from "../../numerics/square-sum.js";
-import { type Judging, withRole } from "../../report/assemble.js";
+import type { Judging } from "../../report/assemble.js";
 import { chooseFor } from "../../report/choice.js";
 import { withWindows } from "../../report/loss-scale.js";
+import { roleOf } from "../../report/roles.js";
 import { select } from "../../report/selection.js";
 import { groupBy } from "../../support/collections.js";
 import { BFLOAT16, type Dtype } from "../../tensor/dtypes.js";
@@ -44,7 +45,7 @@ export function planAtScaleOne(
   { roles, budget }: Judging,
   allows: (cast: Cast, measured: Measured) => boolean,
 ): (Cast | undefined)[] {
-  const tensors = measurements.map((measured) => withRole(measured, roles));
+  const tensors = measurements.map((measured) => ({ ...measured, role: roleOf(measured, roles) }));
   const selection = select({ listed: tensors, skipped: [], casts, scale: 1, budget });
   const unscaled = { ...withWindows(selection), usableWindow: undefined };
   return tensors.map((tensor) => chooseFor(tensor, (cast) => allows(cast, tensor), unscaled)?.cast);

@@ -11,7 +11,7 @@ import { type Assessed, assemble, type Evidence, type Judging } from "../../repo
 import { hasGate } from "../../report/gate/limits.js";
 import { mergeReports } from "../../report/merge.js";
 import { thinnedTest } from "../../report/recording/census.js";
-import { assignedRole } from "../../report/roles.js";
+import { roleOf } from "../../report/roles.js";
 import { openReport } from "../../report/saved.js";
 import type { Report } from "../../report/schema.js";
 import { InputError } from "../../support/errors.js";
@@ -47,7 +47,7 @@ function configMismatch(config: Config, casts: Cast[], merged: Evidence): string
 /** The steps that a long run's report retains decide for any limit, but not for a baseline or for other roles. */
 function checkJudgeable(evidence: Evidence, { gate, roles }: Judging): void {
   const thinned = evidence.tensors.filter(thinnedTest(evidence));
-  const changesRoles = thinned.some(({ name, role }) => (assignedRole(name, roles) ?? role) !== role);
+  const changesRoles = thinned.some((tensor) => roleOf(tensor, roles) !== tensor.role);
   if (thinned.length === 0 || !(gate.baseline || changesRoles)) return;
   throw new InputError(
     `the report of this long run omits most steps, so it cannot be ${changesRoles ? "judged with other roles" : "compared with a baseline"}.\n` +
@@ -80,7 +80,8 @@ async function report(inputs: readonly string[], options: Options, { stdin }: Su
   // Like the budget, a saved limit goes on giving the verdicts. It gates only if it is given again.
   const [savedLimit, ...otherLimits] = new Set(saved.map(({ report }) => report.trial?.maxOutputError ?? undefined));
   const maxOutputError = judging.trial.maxOutputError ?? (otherLimits.length === 0 ? savedLimit : undefined);
-  const result = assemble(evidence, { ...judging, trial: { ...judging.trial, maxOutputError } });
+  for (const tensor of evidence.tensors) tensor.role = roleOf(tensor, judging.roles);
+  const result = await assemble(evidence, { ...judging, trial: { ...judging.trial, maxOutputError } });
   const failed = saved.find(({ report }) => report.gate?.passed === false);
   if (failed && !result.report.gate) {
     const message = `${printable(failed.path)} failed its gate when it was saved. Pass the same gate flags to apply it here.`;

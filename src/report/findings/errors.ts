@@ -7,6 +7,7 @@ import { sumOf } from "../../support/collections.js";
 import { counted, grouped, listed, printable } from "../../support/text.js";
 import { censusOf } from "../recording/census.js";
 import type { Tensor } from "../schema.js";
+import { holdsNonFinite } from "../selection.js";
 import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 
 /** Below this a gradient's square is zero even in float32, and its step is nothing beside Adam's epsilon. */
@@ -20,13 +21,12 @@ function firstPlace(tensor: Tensor, isOneOfSeveral: boolean): string {
 
 export const ERRORS = {
   "non-finite-input": ({ nonFinite: affected, listed: inOrder, runs }) => {
-    const holdsAny = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
     if (affected.length === 0) return false;
     const census = censusOf({ listed: affected, runs });
     const totals = Object.entries({ NaN: census.nan, Inf: census.inf });
     const amounts = listed(totals.flatMap(([kind, count]) => (count > 0 ? `${grouped(count)} ${kind}` : [])));
     const first = inOrder.find(
-      (tensor) => tensor.estimated && tensor.step === affected[0].step && !tensor.saturates && holdsAny(tensor),
+      (tensor) => tensor.estimated && tensor.step === affected[0].step && !tensor.saturates && holdsNonFinite(tensor),
     );
     if (first) {
       const cause = first.nan === 0 && first.dtype === "float16" ? "overflow" : "NaN or Inf";

@@ -10,6 +10,7 @@ import { findDtype, isInteger } from "../../tensor/dtypes.js";
 import type { Assessment } from "../assessment.js";
 import { isRecordedInFp32, storedBits } from "../coverage.js";
 import type { Tensor } from "../schema.js";
+import { holdsNonFinite } from "../selection.js";
 import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 
 const BLOCK_FORMATS = [
@@ -67,7 +68,7 @@ export const NOTES = {
   "scaler-skipped-step": ({ listed: inOrder, hasGradients }) => {
     const skipped = inOrder.filter(({ stepSkipped }) => stepSkipped);
     if (skipped.length === 0) return false;
-    const first = skipped.find(({ nan, inf }) => nan + inf > 0);
+    const first = skipped.find(holdsNonFinite);
     const cause = first ? `, after an overflow that began in ${placeText({ ...first, step: undefined })}` : "";
     const consequence = hasGradients
       ? "That is how it finds its scale, so those gradients are not judged."

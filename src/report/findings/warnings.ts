@@ -10,8 +10,16 @@ import { octavesOf } from "../estimates.js";
 import { widthOf } from "../loss-scale.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
-import { isAtChosenScale, isJudged, isWeightVector, mayBeWeight, scaledAmax, scaleOf } from "../selection.js";
-import { atSteps, foldedList, forCasts, placeText, type Rule } from "../wording.js";
+import {
+  isAllZero,
+  isAtChosenScale,
+  isJudged,
+  isWeightVector,
+  mayBeWeight,
+  scaledAmax,
+  scaleOf,
+} from "../selection.js";
+import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
 
 /** With fewer powers of two than this below overflow, an ordinary spike reaches it. */
 const THIN_HEADROOM = 2;
@@ -29,8 +37,14 @@ function clusterSize(tensor: Tensor): number {
   return sumOf(octaves.slice(0, Math.max(above, 0)), (octave) => tensor.histogram[octave]);
 }
 
-function isAllZero({ count, zeros }: Tensor): boolean {
-  return count > 0 && zeros === count;
+/** One sentence for each of the first casts that has one, and then the suggestion. */
+function forCasts(
+  casts: readonly Cast[],
+  sentence: (cast: Cast) => string | false,
+  suggestion: string,
+): string | false {
+  const sentences = casts.map(sentence).filter(Boolean).slice(0, 2);
+  return sentences.length > 0 && [...sentences, suggestion].join(" ");
 }
 
 /** No gradient passes back through a layer that starts at zero, such as a LoRA's B, until that has moved. */

@@ -2,57 +2,57 @@
 
 import type { Cast } from "../../numerics/casts.js";
 import { groupBy } from "../../support/collections.js";
-import { InputError, type Warning } from "../../support/errors.js";
+import { InputError } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
 import { floatingBytes, unreadAmong } from "../coverage.js";
-import { type Scaled, widthOf } from "../loss-scale.js";
-import { harmText, MOST_LOST_SHARE } from "../optimizer-step.js";
+import type { Scaled } from "../loss-scale.js";
+import { breachOf, type UpdateLoss } from "../optimizer-step.js";
 import { thinnedTest } from "../recording/census.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
-import { compareTrials, trialRemedy, trialViolations } from "../trial/gate.js";
-import { isUpcast } from "../trial/ranges.js";
-import type { TrialAssessment } from "../trial/trial.js";
+import type { Warn } from "../wording.js";
 import { compareWithBaseline } from "./baseline.js";
-import { asksAnything, breaches, type GateSettings, hasGate, rulesFor, violationKey, violationOf } from "./limits.js";
+import {
+  asksAnything,
+  breaches,
+  type GateSettings,
+  hasGate,
+  outright,
+  rulesFor,
+  violationKey,
+  violationOf,
+} from "./limits.js";
 import { remedyFor } from "./remedy.js";
 
 /** By `violationKey`: how often a violation comes at the steps that a long run's report omits. */
 export type Repeats = ReadonlyMap<string, number>;
 
-function unreadViolations({ skipped, sorted }: Assessment): Violation[] {
-  const unread = unreadAmong(skipped);
+export function unreadViolations({ skipped, sorted }: Assessment, { allowUnread }: GateSettings): Violation[] {
+  const unread = allowUnread ? [] : unreadAmong(skipped);
   const whole = unread.length > 0 ? floatingBytes(sorted, skipped) : 0;
-  return unread.map(({ file, name, reason, bytes }) => ({
-    file,
-    name,
-    cast: null,
-    limit: "unread",
-    allowed: 0,
-    found: bytes === undefined ? null : bytes / (whole || 1),
-    message: `was not read (${reason}${bytes ? `, ${byteSize(bytes)}` : ""})`,
-  }));
+  return unread.map(({ file, name, reason, bytes }) => {
+    const message = `was not read (${reason}${bytes ? `, ${byteSize(bytes)}` : ""})`;
+    return { file, name, cast: null, ...outright("unread", message, bytes && bytes / whole) };
+  });
 }
 
 function nonFiniteViolation(tensor: Tensor): Violation {
   const { nan, inf, count, estimated } = tensor;
   const found = (nan + inf) / count;
   const message = `holds ${grouped(nan)} NaN and ${grouped(inf)} Inf ${estimated ? "in the run" : "before any cast"} (${percent(found)} of its values)`;
-  return violationOf(tensor, null, { limit: "nonFinite", allowed: 0, found, message });
+  return violationOf(tensor, null, outright("nonFinite", message, found));
 }
 
 /** A recording's gradients are gated at a scale of our choosing, so there has to be one. By the tensor to blame. */
-function closedWindows(assessment: Scaled): Map<Tensor, Violation> {
-  const closed = assessment.stepWindows.filter(
-    (window) => assessment.hasFp16 && widthOf(window) < 0 && isAtChosenScale(window.minSetBy),
-  );
-  return new Map(
-    closed.map(({ cast, minSetBy, maxSetBy, log2Min, log2Max }) => {
-      const message = `no loss scale suits the step: this needs at least 2^${log2Min}, and ${quoted(maxSetBy.name)} overflows above 2^${log2Max}`;
-      return [minSetBy, violationOf(minSetBy, cast.id, { limit: "lossScale", allowed: 0, found: null, message })];
-    }),
-  );
+function closedWindows({ stepWindows, hasFp16 }: Scaled): Map<Tensor, Violation> {
+  const closed = new Map<Tensor, Violation>();
+  for (const { cast, minSetBy, maxSetBy, log2Min, log2Max } of hasFp16 ? stepWindows : []) {
+    if (log2Min <= log2Max || !isAtChosenScale(minSetBy)) continue;
+    const message = `no loss scale suits the step: this needs at least 2^${log2Min}, and ${quoted(maxSetBy.name)} overflows above 2^${log2Max}`;
+    closed.set(minSetBy, violationOf(minSetBy, cast.id, outright("lossScale", message)));
+  }
+  return closed;
 }
 
 export function* tensorViolations(
@@ -76,89 +76,51 @@ export function* tensorViolations(
   }
 }
 
-/** Gives a long run's violations their counts, and says so if those are not known. */
-function countRepeats(violations: Violation[], assessment: Assessment, repeats: Repeats): Warning[] {
-  const isThinned = thinnedTest(assessment);
-  const own = violations.filter(
-    (violation) => isThinned(violation) && !["unread", "missing"].includes(violation.limit),
-  );
+/** Gives a long run's violations their counts, and tells whether all of those are known. */
+function countRepeats(violations: Violation[], assessment: Assessment, repeats: Repeats | undefined): boolean {
+  const own = violations.filter(thinnedTest(assessment)).filter(({ limit }) => limit !== "missing");
   let isCounted = true;
   for (const [key, [first]] of groupBy(own, violationKey)) {
-    if (repeats.has(key)) first.repeats = repeats.get(key);
+    if (repeats?.has(key)) first.repeats = repeats.get(key);
     // What a baseline allows differs from step to step, and only the first has the count.
     else isCounted &&= first.limit === "baseline";
   }
-  const message =
-    "the verdict holds for every step, but only the violations at the retained steps are listed. Scan the recording with these limits to count them all.";
-  return isCounted ? [] : [{ file: null, code: "violations-not-counted", message }];
+  return isCounted;
 }
 
-function updateViolations({ updateFaults }: Assessment, settings: GateSettings): Violation[] {
-  const violations = updateFaults.map(
-    (fault): Violation => ({
-      file: fault.file,
-      name: `${fault.most.optimizer}.step`,
-      cast: fault.cast.id,
-      limit: fault.harm === "lost" ? "lostUpdates" : "optimizerState",
-      allowed: fault.harm === "nonFinite" ? 0 : MOST_LOST_SHARE,
-      found: fault.share,
-      message: harmText(fault),
-      step: fault.step,
-    }),
-  );
-  return violations.filter((violation) => rulesFor(violation, settings).check);
-}
-
-/** `--check` asks for the replays' verdicts. A limit on ranges still holds, but for what the code keeps wide. */
-function trialGate(
-  trial: TrialAssessment,
-  assessment: Assessment,
-  settings: GateSettings,
-): { gate: Gate; warnings: Warning[] } {
-  const { baseline, allowUnread, rules } = settings;
-  const comparison = baseline && compareTrials(baseline, trial, settings);
-  const onRanges = { ...settings, rules: { ...rules, check: false } };
-  const violations = [
-    ...(allowUnread ? [] : unreadViolations(assessment)),
-    ...trialViolations(trial, settings),
-    ...tensorViolations(assessment, onRanges, (tensor, cast) => isUpcast(tensor, cast, trial)),
-    ...(comparison?.violations ?? []),
-  ];
-  const remedy = baseline ? undefined : trialRemedy(violations, trial);
-  return {
-    gate: { passed: violations.length === 0, violations, ...(remedy && { remedy }) },
-    warnings: comparison?.warnings ?? [],
-  };
+function updateViolation(fault: UpdateLoss): Violation {
+  const { file, most, cast, harm } = fault;
+  const limit = harm === "lost" ? "lostUpdates" : "optimizerState";
+  return { file, name: `${most.optimizer}.step`, cast: cast.id, limit, ...breachOf(fault) };
 }
 
 /** The gate is null when nothing is asked of the tensors. */
 export function runGate(
   assessment: Assessment,
   settings: GateSettings,
-  repeats: Repeats = new Map(),
-): { gate: Gate | null; warnings: Warning[] } {
-  const gatesOutputs = settings.outputError !== undefined;
-  if (assessment.trial && (gatesOutputs || hasGate(settings))) return trialGate(assessment.trial, assessment, settings);
+  repeats: Repeats | undefined,
+  warn: Warn,
+): Gate | null {
+  const { baseline, outputError } = settings;
   if (!hasGate(settings)) {
-    const message = "limits.outputError is for a trial, so this input has no gate.";
-    return { gate: null, warnings: gatesOutputs ? [{ file: null, code: "output-error-not-measured", message }] : [] };
+    if (outputError !== undefined)
+      warn("output-error-not-measured", "limits.outputError is for a trial, so this input has no gate.");
+    return null;
   }
   if (assessment.tensors.length === 0) {
     throw new InputError(
       "the gate has nothing to judge: every selected result is kept in float32, or is of a skipped step.\nSelect some that the run has in 16 bits.",
     );
   }
-  const { baseline, allowUnread } = settings;
-  const { warnings = [], ...comparison } = baseline
-    ? compareWithBaseline(baseline, assessment, settings)
-    : { violations: [] };
-  const violations = [
-    ...(allowUnread ? [] : unreadViolations(assessment)),
-    ...tensorViolations(assessment, settings),
-    ...comparison.violations,
-  ];
-  warnings.push(...countRepeats(violations, assessment, repeats));
-  violations.push(...updateViolations(assessment, settings));
+  const comparison = baseline && compareWithBaseline(baseline, assessment, settings, warn);
+  const ofTensors = [...tensorViolations(assessment, settings), ...(comparison?.violations ?? [])];
+  if (!countRepeats(ofTensors, assessment, repeats)) {
+    const message =
+      "the verdict holds for every step, but only the violations at the retained steps are listed. Scan the recording with these limits to count them all.";
+    warn("violations-not-counted", message);
+  }
+  const ofUpdates = assessment.updateFaults.map(updateViolation).filter((one) => rulesFor(one, settings).check);
+  const violations = [...unreadViolations(assessment, settings), ...ofTensors, ...ofUpdates];
   const remedy = remedyFor(violations, assessment, settings);
-  return { gate: { passed: violations.length === 0, ...comparison, violations, ...(remedy && { remedy }) }, warnings };
+  return { passed: violations.length === 0, ...comparison, violations, ...(remedy && { remedy }) };
 }

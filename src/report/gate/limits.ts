@@ -6,9 +6,10 @@ import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
 import { counted, figure, overflowText } from "../../support/text.js";
-import { bearsRounding, hasOverflowed } from "../noise.js";
+import { estimatedStats } from "../estimates.js";
+import { bearsRounding } from "../noise.js";
 import type { Report, Tensor, Violation } from "../schema.js";
-import type { Selection } from "../selection.js";
+import { isNoise, type Selection, scaleOf } from "../selection.js";
 
 const COUNTED_LIMITS = ["overflow", "underflow", "subnormal"] as const;
 
@@ -36,18 +37,20 @@ export interface GateSettings {
   baseline?: Baseline;
 }
 
-type Breach = Pick<Violation, "limit" | "allowed" | "found" | "message">;
+export type Breach = Omit<Violation, "file" | "name" | "cast">;
 
-export function violationOf({ file, name, step, site, rank }: Tensor, cast: string | null, breach: Breach): Violation {
-  return {
-    file,
-    name,
-    cast,
-    ...breach,
-    ...(step !== undefined && { step }),
-    ...(site && { site }),
-    ...(rank !== undefined && { rank }),
-  };
+/** A breach of a rule that allows nothing. */
+export function outright(limit: Violation["limit"], message: string, found: number | null = null): Breach {
+  return { limit, allowed: 0, found, message };
+}
+
+export function violationOf(place: Place & Pick<Tensor, "site">, cast: string | null, breach: Breach): Violation {
+  const { file, name, step, site, rank } = place;
+  const violation: Violation = { file, name, cast, ...breach };
+  if (step !== undefined) violation.step = step;
+  if (site) violation.site = site;
+  if (rank !== undefined) violation.rank = rank;
+  return violation;
 }
 
 /** The same for a result that breaks the same limit at another step. */
@@ -103,7 +106,7 @@ export function breaches(subject: CastTensor, rules: Rules, selection: Selection
   }
   const tooNear = rules.headroom === undefined ? undefined : headroomBreach(subject, rules.headroom);
   if (tooNear) all.push(tooNear);
-  if (overflowOnly && !hasOverflowed(tensor, stats)) return all;
+  if (isNoise(tensor, stats, selection)) return all;
   if (rules.l2Error !== undefined && !(l2 !== null && l2 <= rules.l2Error)) {
     const [foundText, allowedText] = apart(l2 ?? Infinity, rules.l2Error);
     const message = `L2 error is ${l2 === null ? "∞, from overflow" : foundText}, over the limit of ${allowedText}`;
@@ -132,4 +135,16 @@ export function rulesFor({ name }: Place, { rules, overrides }: GateSettings): R
   if (overrides.length === 0) return rules;
   const own = overrides.filter(({ matches }) => matches(name)).map((override) => override.rules);
   return Object.assign({}, rules, ...own);
+}
+
+/** By estimate, in another cast or at another loss scale than the tensor was measured in. */
+export function wouldPass(
+  tensor: Tensor,
+  cast: Cast,
+  selection: Selection,
+  settings: GateSettings,
+  scale = scaleOf(tensor, selection),
+): boolean {
+  const stats = estimatedStats(tensor, cast, scale);
+  return breaches({ tensor, cast, scale, stats }, rulesFor(tensor, settings), selection).length === 0;
 }

@@ -2,14 +2,13 @@
 
 import { placeKey } from "../../inputs/matching.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
-import type { Assessment } from "../assessment.js";
+import { type Assessment, passingLog2Scale } from "../assessment.js";
 import { isIncomplete } from "../coverage.js";
 import { updateFaultsOf } from "../optimizer-step.js";
 import { thinnedRuns } from "../recording/census.js";
 import { isGradient, takesLossScale } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
-import type { GateSettings } from "./limits.js";
-import { passingLog2Scale, wouldPass } from "./passing.js";
+import { type GateSettings, wouldPass } from "./limits.js";
 
 function areAllOf(tensors: Iterable<Tensor>, violations: Violation[]): boolean {
   const places = new Set(Array.from(tensors, placeKey));

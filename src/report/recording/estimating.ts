@@ -9,7 +9,7 @@ import type { Judging } from "../assemble.js";
 import { assessLossScale } from "../assessment.js";
 import { estimatedStats } from "../estimates.js";
 import { type Scaled, widthOf } from "../loss-scale.js";
-import { assignedRole, isGradient } from "../roles.js";
+import { isGradient, roleOf } from "../roles.js";
 import type { Tensor } from "../schema.js";
 import type { Pooled } from "./pooling.js";
 import type { Rank } from "./ranks.js";
@@ -63,7 +63,7 @@ export function draftOf(
     name,
     dtype,
     shape,
-    role: assignedRole(name, roles) ?? pooled.role,
+    role: roleOf(pooled, roles),
     step,
     estimated: true,
     count,

@@ -7,7 +7,7 @@ import { checkLimit, LIMITS } from "../../support/limits.js";
 import { grouped } from "../../support/text.js";
 import type { Evidence } from "../assemble.js";
 import type { Scaled } from "../loss-scale.js";
-import { assignedRole, isGradient } from "../roles.js";
+import { isGradient, roleOf } from "../roles.js";
 import type { Tensor } from "../schema.js";
 import { checkEstimable, draftOf, type Estimating, estimateStep, tensorOf } from "./estimating.js";
 import { Journal, type Names } from "./journal.js";
@@ -60,9 +60,8 @@ function namesOf(ranks: readonly Rank[], inputs: Inputs): Names {
 async function findsGradients(runs: FoundRun[], { judging }: Scan, threads: Threads): Promise<boolean> {
   for (const { ranks, names } of runs) {
     for await (const { results } of readSteps(ranks, threads)) {
-      const selected = results.filter(({ name }) => names.admits(name));
-      if (selected.some(({ name, role }) => isGradient({ role: assignedRole(name, judging.roles) ?? role })))
-        return true;
+      const roles = results.filter(({ name }) => names.admits(name)).map((result) => roleOf(result, judging.roles));
+      if (roles.some((role) => isGradient({ role }))) return true;
     }
   }
   return false;

@@ -1,48 +1,48 @@
-/** A trial's part of the gate: the selected recipes as they are, without a fix. */
+/** Judges a trial, whose gate holds the selected recipes as they are, without a fix. No other input loads this. */
 
+import type { Cast } from "../../numerics/casts.js";
 import { RECIPES } from "../../numerics/recipes.js";
-import { InputError, type Warning } from "../../support/errors.js";
+import { InputError } from "../../support/errors.js";
 import { figure, listed, listedNames, printable } from "../../support/text.js";
-import { type Baseline, type GateSettings, rulesFor } from "../gate/limits.js";
-import type { Gate, Violation } from "../schema.js";
+import type { Assessment } from "../assessment.js";
+import { tensorViolations, unreadViolations } from "../gate/gate.js";
+import { type Baseline, type Breach, type GateSettings, hasGate, outright, rulesFor } from "../gate/limits.js";
+import { isGradient } from "../roles.js";
+import type { Gate, Tensor, Violation } from "../schema.js";
+import type { Warn } from "../wording.js";
 import { NOTABLE_ERROR } from "./limits.js";
 import { FAULT_LIMITS } from "./modules.js";
 import type { Fault, Trial, TriedRecipe } from "./schema.js";
-import { recipeIn, type TrialAssessment } from "./trial.js";
+import type { TrialSettings } from "./selecting.js";
+import { assessTrial, recipeIn, type TrialAssessment, withSelectedRecipes } from "./trial.js";
 import { errorText, keptText } from "./wording.js";
 
-type Breach = Omit<Violation, "file" | "name" | "cast">;
-
-function unreadBreach(message: string): Breach {
-  return { limit: "unread", allowed: 0, found: null, message };
+/** A call that could not be replayed is among the report's unread entries already. */
+function* replayViolations(trial: TrialAssessment, settings: GateSettings): Generator<Violation> {
+  const { file, modules, unseen, doubts } = trial;
+  const { allowUnread, outputError } = settings;
+  for (const { name, allZero } of allowUnread ? [] : unseen)
+    if (allZero) yield { file, name, cast: null, ...outright("unread", "gave only zeros, which show nothing") };
+  const gated = modules.filter(({ name }) => outputError !== undefined || rulesFor({ file, name }, settings).check);
+  if (gated.length === 0) return;
+  for (const { id, module: name, faults } of gated.flatMap(({ recipes }) => recipes))
+    for (const { code, ...breach } of faults) yield { file, name, cast: id, limit: FAULT_LIMITS[code], ...breach };
+  const [overflow] = trial.unreplayedOverflows;
+  for (const { id, module } of trial.recipes) {
+    if (doubts.get(id) === "step-unmeasured" && !allowUnread)
+      yield { file, name: module, cast: id, ...outright("unread", "the optimizer's step was not measured") };
+    if (!overflow || RECIPES[id].format !== "fp16") continue;
+    const { name, step, site, maxAbs } = overflow;
+    const message = `it reaches ${figure(maxAbs)} in a call that was not replayed`;
+    yield { file, name, cast: id, ...outright("overflow", message), step, site };
+  }
 }
 
-/** A call that could not be replayed is among the report's unread entries already. */
-export function trialViolations(trial: TrialAssessment, settings: GateSettings): Violation[] {
-  const { file, modules, unseen, doubts, unreplayedOverflows } = trial;
-  const violations: Violation[] = [];
-  for (const { name, allZero } of unseen) {
-    if (allZero && !settings.allowUnread)
-      violations.push({ file, name, cast: null, ...unreadBreach("gave only zeros, which show nothing") });
-  }
-  const gated = modules.filter(
-    ({ name }) => settings.outputError !== undefined || rulesFor({ file, name }, settings).check,
-  );
-  if (gated.length === 0) return violations;
-  for (const { name, recipes } of gated) {
-    for (const { id, faults } of recipes)
-      for (const { code, ...breach } of faults)
-        violations.push({ file, name, cast: id, limit: FAULT_LIMITS[code], ...breach });
-  }
-  for (const { id, module: name } of trial.recipes) {
-    if (doubts.get(id) === "step-unmeasured" && !settings.allowUnread)
-      violations.push({ file, name, cast: id, ...unreadBreach("the optimizer's step was not measured") });
-    for (const { name, step, site, maxAbs } of RECIPES[id].format === "fp16" ? unreplayedOverflows.slice(0, 1) : []) {
-      const message = `it reaches ${figure(maxAbs)} in a call that was not replayed`;
-      violations.push({ file, name, cast: id, limit: "overflow", allowed: 0, found: null, message, step, site });
-    }
-  }
-  return violations;
+/** A forward result that is past the format's range, while every replay in that format stayed finite, was never narrowed. */
+function isUpcast(tensor: Tensor, cast: Cast, { recipes }: Trial): boolean {
+  if (isGradient(tensor) || tensor.casts[cast.id].overflow === 0) return false;
+  const faults = recipes.filter(({ id }) => RECIPES[id].format === cast.name).flatMap((recipe) => recipe.faults);
+  return recipes.length > 0 && !faults.some(({ code }) => code === "non-finite" || code === "clamped-overflow");
 }
 
 export function trialIn({ path, report }: Baseline): Trial {
@@ -67,26 +67,22 @@ function regression(now: TriedRecipe, before: TriedRecipe): Breach | undefined {
   const isNew = ({ code }: Fault): boolean => !before.faults.some((fault) => fault.code === code);
   // An error that creeps over a limit is no clear worsening. A NaN, or a loss-scale window that has closed, is.
   const sudden = now.faults.find((fault) => (fault.allowed === 0 || fault.found === null) && isNew(fault));
-  if (sudden)
-    return { limit: "baseline", allowed: 0, found: null, message: `${sudden.message}, unlike in the baseline` };
+  if (sudden) return outright("baseline", `${sudden.message}, unlike in the baseline`);
   const losesUpdates = now.faults.some(({ code }) => code === "lost-updates");
   return losesUpdates ? doubling("the share of updates lost", now.lostUpdates, before.lostUpdates) : undefined;
 }
 
-export function compareTrials(
-  baseline: Baseline,
-  trial: TrialAssessment,
-  { failOnMissing }: GateSettings,
-): Pick<Gate, "violations"> & { warnings: Warning[] } {
-  const { file } = trial;
+function* regressions(trial: TrialAssessment, settings: GateSettings, warn: Warn): Generator<Violation> {
+  const { file, modules } = trial;
+  const { baseline, failOnMissing } = settings;
+  if (!baseline) return;
   const earlier = trialIn(baseline);
-  const violations: Violation[] = [];
   const lacking: string[] = [];
-  const all = trial.modules.flatMap(({ recipes }) => recipes);
+  const all = modules.flatMap(({ recipes }) => recipes);
   for (const now of all) {
     const before = recipeIn(earlier.modules, now.id).find(({ module }) => module === now.module);
     const worse = before && regression(now, before);
-    if (worse) violations.push({ file, name: now.module, cast: now.id, ...worse });
+    if (worse) yield { file, name: now.module, cast: now.id, ...worse };
     if (!before) lacking.push(`${printable(now.module)} in ${now.id}`);
   }
   if (all.length > 0 && lacking.length === all.length) {
@@ -94,35 +90,63 @@ export function compareTrials(
       `the baseline ${printable(baseline.path)} has no module and recipe in common with this trial: it has ${listedNames(earlier.modules)} in ${earlier.recipes.map(({ id }) => id)}.\nSave a new one.`,
     );
   }
-  const warnings: Warning[] = [];
-  const warn = (code: string, message: string): unknown => warnings.push({ file: baseline.path, code, message });
-  if (lacking.length > 0)
-    warn("baseline-partial", `the baseline has no figures for ${listed(lacking)}, so nothing is compared there.`);
-  const missing = earlier.modules.filter(({ name }) => !trial.modules.some((module) => module.name === name));
+  if (lacking.length > 0) {
+    const message = `the baseline has no figures for ${listed(lacking)}, so nothing is compared there.`;
+    warn("baseline-partial", message, baseline.path);
+  }
+  const missing = earlier.modules.filter(({ name }) => !modules.some((module) => module.name === name));
   if (failOnMissing) {
-    const breach = {
-      limit: "missing",
-      allowed: 0,
-      found: 1,
-      message: "is in the baseline, and was not called",
-    } as const;
-    violations.push(...missing.map(({ name }) => ({ file, name, cast: null, ...breach })));
-  } else if (missing.length > 0)
-    warn(
-      "baseline-missing",
-      `${listedNames(missing)} of the baseline was not called. --fail-on-missing makes that a failure.`,
-    );
-  return { violations, warnings };
+    const breach = outright("missing", "is in the baseline, and was not called", 1);
+    yield* missing.map(({ name }) => ({ file, name, cast: null, ...breach }));
+  } else if (missing.length > 0) {
+    const message = `${listedNames(missing)} of the baseline was not called. --fail-on-missing makes that a failure.`;
+    warn("baseline-missing", message, baseline.path);
+  }
 }
 
-export function trialRemedy(violations: Violation[], trial: TrialAssessment): string | undefined {
-  if (violations.length === 0) return undefined;
+function remedyFor(violations: Violation[], { recipes, recommended, modules }: Trial): string | undefined {
   if (violations.every(({ limit }) => limit === "unread"))
     return "Everything that was replayed passes. To accept the rest unchecked, pass --allow-unread.";
-  if (!violations.every(({ cast }) => trial.recipes.some(({ id }) => id === cast))) return undefined;
-  const passing = trial.recipes.filter(({ id }) => !violations.some(({ cast }) => cast === id));
+  if (!violations.every(({ cast }) => recipes.some(({ id }) => id === cast))) return undefined;
+  const passing = recipes.filter(({ id }) => !violations.some(({ cast }) => cast === id));
   if (passing.length > 0) return `-f ${passing.map(({ id }) => id)} would pass.`;
-  const { recommended, modules } = trial;
   const fix = recommended && recipeIn(modules, recommended).find((recipe) => recipe.fix)?.fix;
   return fix ? `${RECIPES[recommended].label} holds with ${keptText(fix)} in FP32.` : undefined;
+}
+
+/** `--check` asks for the replays' verdicts. A limit on ranges still holds, but for what the code keeps wide. */
+function gateOf(trial: TrialAssessment, ranges: Assessment, settings: GateSettings, warn: Warn): Gate | null {
+  if (settings.outputError === undefined && !hasGate(settings)) return null;
+  const onRanges = { ...settings, rules: { ...settings.rules, check: false } };
+  const violations = [
+    ...unreadViolations(ranges, settings),
+    ...replayViolations(trial, settings),
+    ...tensorViolations(ranges, onRanges, (tensor, cast) => isUpcast(tensor, cast, trial)),
+    ...regressions(trial, settings, warn),
+  ];
+  const passed = violations.length === 0;
+  const remedy = !passed && !settings.baseline && remedyFor(violations, trial);
+  return { passed, violations, ...(remedy && { remedy }) };
+}
+
+/** Adds the replays to what the ranges show. `trial` is as the report has it. */
+export function judgeTrial(
+  ranges: Assessment,
+  { formats, maxOutputError }: TrialSettings,
+  settings: GateSettings,
+  warn: Warn,
+): { assessment: Assessment; trial: Trial; gate: Gate | null } {
+  const runs = formats ? withSelectedRecipes(ranges.runs ?? [], formats) : ranges.runs;
+  const tried = assessTrial({ ...ranges, runs }, maxOutputError ?? null);
+  if (ranges.casts.some(({ id, name }) => id !== name)) {
+    const message =
+      "--rounding, --ftz and --saturate apply only to the recorded ranges. A replay rounds as a GPU does.";
+    warn("behaviour-not-replayed", message);
+  }
+  const { recommended, recipes, modules, training } = tried;
+  return {
+    assessment: { ...ranges, runs, trial: tried },
+    trial: { recommended, recipes, modules, training, maxOutputError: tried.maxOutputError },
+    gate: gateOf(tried, ranges, settings, warn),
+  };
 }

@@ -3,7 +3,7 @@
 import { isRecipeId, RECIPE_IDS, RECIPES, type RecipeId, recipesNamed } from "../../numerics/recipes.js";
 import type { TriedCall } from "../../read/recording/replay.js";
 import { InputError } from "../../support/errors.js";
-import { printable, quoted } from "../../support/text.js";
+import { quoted } from "../../support/text.js";
 import type { Run } from "../recording/schema.js";
 
 export interface TrialSettings {
@@ -39,25 +39,4 @@ export function refuseTrialSettings({ formats = [], isNeeded }: TrialSettings): 
   throw new InputError(
     `${recipe} is a recipe, which only a trial has figures for.\n${instead}. Or run: precision-scan trial -f ${recipe} -- python train.py`,
   );
-}
-
-/** The runs, with the replays of the selected recipes alone. */
-export function withSelectedRecipes(runs: Run[] | undefined, settings: TrialSettings): Run[] | undefined {
-  const { formats } = settings;
-  const calls = callsOf(runs);
-  if (calls.length === 0) refuseTrialSettings(settings);
-  if (calls.length === 0 || !formats) return runs;
-  const replayed = new Set(calls.flatMap(({ recipes }) => recipes.map(({ id }) => id)));
-  const lacking = formats.find((name) => !recipesFor(name).some((id) => replayed.has(id)));
-  if (lacking && replayed.size > 0) {
-    throw new InputError(
-      `this trial has replays in ${[...replayed].join(", ")}, and none in ${printable(lacking)}.\nRun trial again with -f ${printable(lacking)}.`,
-    );
-  }
-  const selected = new Set(formats.flatMap(recipesFor));
-  const narrowed = <Call extends TriedCall>(call: Call): Call => ({
-    ...call,
-    recipes: call.recipes.filter(({ id }) => selected.has(id)),
-  });
-  return runs?.map((run) => (run.replays ? { ...run, replays: run.replays.map(narrowed) } : run));
 }

@@ -5,7 +5,7 @@ import { RECIPES, type RecipeId } from "../../numerics/recipes.js";
 import { greatest } from "../../support/collections.js";
 import { printable, quoted, scaleText } from "../../support/text.js";
 import { type Scaled, type Window, widthOf } from "../loss-scale.js";
-import { faultsAmong, harmText, MOST_LOST_SHARE, type UpdateLoss, updateLosses } from "../optimizer-step.js";
+import { breachOf, faultsAmong, type UpdateLoss, updateLosses } from "../optimizer-step.js";
 import type { Run } from "../recording/schema.js";
 import type { Fault } from "./schema.js";
 
@@ -43,10 +43,8 @@ function scaleFaults({ stepWindows, hasGradients, scale }: Scaled): Fault[] {
 }
 
 function faultOf(loss: UpdateLoss): Fault {
-  const { harm, share, step } = loss;
-  const isShare = harm !== "nonFinite";
-  const message = `${printable(loss.most.optimizer)}'s step ${harmText(loss)}`;
-  return { code: HARMS[harm], allowed: isShare ? MOST_LOST_SHARE : 0, found: share, message, step };
+  const breach = breachOf(loss);
+  return { code: HARMS[loss.harm], ...breach, message: `${printable(loss.most.optimizer)}'s step ${breach.message}` };
 }
 
 /**

@@ -1,5 +1,6 @@
 /** What a trial's replays come to: each module's verdicts, the worst of them, and the recipe to use. */
 
+import { inEvaluation } from "../../model/evaluation.js";
 import { RECIPE_IDS, RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
 import type { TriedCall } from "../../read/recording/replay.js";
 import { greatest, groupBy } from "../../support/collections.js";
@@ -7,12 +8,12 @@ import { InputError } from "../../support/errors.js";
 import { printable } from "../../support/text.js";
 import { isSixteenBit } from "../../tensor/dtypes.js";
 import type { Scaled } from "../loss-scale.js";
+import type { Run } from "../recording/schema.js";
 import type { Tensor } from "../schema.js";
 import { outputLimits } from "./limits.js";
 import { holdsWithFix, judgeRecipe } from "./modules.js";
-import { unreplayedOverflows } from "./ranges.js";
 import type { Trial, TriedModule, TriedRecipe } from "./schema.js";
-import { callsOf, type TrialSettings } from "./selecting.js";
+import { callsOf, recipesFor } from "./selecting.js";
 import { excludes, hasUnseenDecay, judgeTraining } from "./training.js";
 
 /** Why a recipe whose replays hold is not recommended all the same. */
@@ -97,14 +98,40 @@ function refuseOtherInputs({ runs = [], listed }: Scaled): void {
   );
 }
 
+/** Results that overflow only in an evaluation. The replays met smaller values there, so they do not speak for them. */
+function unreplayedOverflows({ tensors, casts }: Scaled): Tensor[] {
+  const half = casts.find(({ name }) => name === "fp16");
+  const overflowing = half ? tensors.filter((tensor) => tensor.casts[half.id].overflow > 0) : [];
+  const inRange = new Set(tensors.map(({ name }) => inEvaluation(name)));
+  for (const { name } of overflowing) inRange.delete(inEvaluation(name));
+  return overflowing.filter(({ name }) => inRange.has(name));
+}
+
 function isTelling({ recipes, allZero }: TriedModule): boolean {
   return recipes.length > 0 && !allZero;
 }
 
-/** Undefined where the input has no replays. */
-export function assessTrial(scaled: Scaled, { maxOutputError }: TrialSettings): TrialAssessment | undefined {
+/** The runs, with the replays of the selected recipes alone. */
+export function withSelectedRecipes(runs: Run[], formats: readonly string[]): Run[] {
+  const replayed = new Set(callsOf(runs).flatMap(({ recipes }) => recipes.map(({ id }) => id)));
+  const lacking = formats.find((name) => !recipesFor(name).some((id) => replayed.has(id)));
+  if (lacking && replayed.size > 0) {
+    throw new InputError(
+      `this trial has replays in ${[...replayed].join(", ")}, and none in ${printable(lacking)}.\nRun trial again with -f ${printable(lacking)}.`,
+    );
+  }
+  const selected = new Set(formats.flatMap(recipesFor));
+  return runs.map((run) => {
+    const replays = run.replays?.map((call) => ({
+      ...call,
+      recipes: call.recipes.filter(({ id }) => selected.has(id)),
+    }));
+    return replays ? { ...run, replays } : run;
+  });
+}
+
+export function assessTrial(scaled: Scaled, maxOutputError: number | null): TrialAssessment {
   const calls = callsOf(scaled.runs);
-  if (calls.length === 0) return undefined;
   refuseOtherInputs(scaled);
   const limits = outputLimits(maxOutputError);
   const trained = trainedModules(calls, scaled);
@@ -151,16 +178,11 @@ export function assessTrial(scaled: Scaled, { maxOutputError }: TrialSettings): 
     recipes: RECIPE_IDS.flatMap((id) => recipeIn(modules, id).sort(byHarm).slice(0, 1)),
     modules,
     training,
-    maxOutputError: maxOutputError ?? null,
+    maxOutputError,
     file: scaled.runs?.at(0)?.ranks.at(0)?.file ?? "",
     calls,
     unseen,
     doubts,
     unreplayedOverflows: overflows,
   };
-}
-
-/** As the report has it. */
-export function trialOf({ recommended, recipes, modules, training, maxOutputError }: TrialAssessment): Trial {
-  return { recommended, recipes, modules, training, maxOutputError };
 }
