@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { linearLayers as layersOf, refuseConv1D } from "../../src/output/checkpoint/linear-layers.js";
+import { Scope } from "../../src/commands/plan/scope.js";
+import { fusedNameOf, layerOf } from "../../src/model/layers.js";
+import { linearLayers as layersOf } from "../../src/output/checkpoint/linear-layers.js";
 import { readJson } from "../support/files.js";
 
 const MODELS = readJson("fixtures/expected/architectures.json");
@@ -16,8 +18,7 @@ function entriesOf(tensors) {
 
 /** As for a model outside the table of architectures. */
 function linearLayers(entries, config = {}) {
-  refuseConv1D(entries);
-  return layersOf(entries, { config });
+  return layersOf(entries, { config }, true);
 }
 
 const keptOf = ({ kept }) => Object.fromEntries([...kept].map(([{ name }, reason]) => [name, reason]));
@@ -41,9 +42,7 @@ test.each([
     const expected = linear.filter(
       (module) => ![...spared, "lm_head", "embed_out"].some((ending) => module.endsWith(ending)),
     );
-    expect(linearLayers(entriesOf(tensors)).layers.map(({ tensor }) => tensor.name.replace(".weight", ""))).toEqual(
-      expected,
-    );
+    expect(linearLayers(entriesOf(tensors)).layers.map(({ name }) => name.replace(".weight", ""))).toEqual(expected);
   },
 );
 
@@ -59,10 +58,13 @@ test("embeddings, routers and 3-D experts stay as stored", () => {
 test("q, k and v are fused, as are gate and up, and all of a layer's experts share a cast", () => {
   const modules = ["a.q_proj", "a.k_proj", "a.v_proj", "a.o_proj", "b.q_proj"];
   modules.push("m.experts.0.gate_proj", "m.experts.0.up_proj", "m.experts.0.down_proj", "m.experts.1.up_proj");
-  const { layers } = linearLayers(entriesOf(Object.fromEntries(modules.map((name) => [`${name}.weight`, [8, 8]]))));
-  const firstWithSame = (key) => layers.map((layer) => layers.findIndex((other) => other[key] === layer[key]));
-  expect(firstWithSame("fused")).toEqual([0, 0, 0, 3, 4, 5, 5, 7, 8]);
-  expect(firstWithSame("group")).toEqual([0, 0, 0, 3, 4, 5, 5, 5, 5]);
+  const tensors = entriesOf(Object.fromEntries(modules.map((name) => [`${name}.weight`, [8, 8]])));
+  const { groups } = new Scope(tensors, { selects: () => true }, linearLayers(tensors));
+  const firstWithSame = (keyOf) => tensors.map((one) => tensors.findIndex((other) => keyOf(other) === keyOf(one)));
+  expect(firstWithSame((tensor) => fusedNameOf(layerOf(tensor)))).toEqual([0, 0, 0, 3, 4, 5, 5, 7, 8]);
+  expect(firstWithSame((tensor) => groups.find((group) => group.tensors.includes(tensor)))).toEqual([
+    0, 0, 0, 3, 4, 5, 5, 5, 5,
+  ]);
 });
 
 test.each([

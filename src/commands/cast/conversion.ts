@@ -1,18 +1,34 @@
-/** Which cast each tensor of a conversion gets, and what that does to it. */
+/** What writing a file and writing a folder share: the job, what each tensor's cast does to it, and the result. */
 
-import type { Inputs } from "../../inputs/inputs.js";
-import type { HeldTensor } from "../../inputs/open-tensors.js";
+import type { Inputs, Skipped } from "../../inputs/inputs.js";
+import type { HeldTensor, Operand } from "../../inputs/open-tensors.js";
 import { type Measured, measureEntries } from "../../measure/entries.js";
+import type { CastStats } from "../../measure/stats.js";
 import type { Cast } from "../../numerics/casts.js";
-import { parseCast } from "../../numerics/casts.js";
 import { addSquares, emptySum, normRatio } from "../../numerics/square-sum.js";
-import type { Judging } from "../../report/assemble.js";
-import { chooseFor } from "../../report/choice.js";
-import { withWindows } from "../../report/loss-scale.js";
-import { roleOf } from "../../report/roles.js";
-import { select } from "../../report/selection.js";
-import { groupBy } from "../../support/collections.js";
-import { BFLOAT16, type Dtype } from "../../tensor/dtypes.js";
+import type { Options } from "../../options/common.js";
+import type { Context } from "../../options/context.js";
+import type { Stored, Written } from "../../output/checkpoint/packing.js";
+import type { Placed } from "../../output/tensor-files/layout.js";
+import { groupBy, sumOf } from "../../support/collections.js";
+import { InputError, type Warning } from "../../support/errors.js";
+import { printable } from "../../support/text.js";
+import { denseBytes } from "../../tensor/dense.js";
+import { storedBytes } from "../../tensor/values.js";
+import type { EngineSupport } from "./checkpoint/engines.js";
+import type { SavedPlan } from "./saved-plan.js";
+
+export type CastOptions = Options & { to?: string; plan?: string; output: string; unverified?: boolean };
+
+/** One cast, the best of several for each tensor, or a plan's. */
+export interface Request {
+  /** Every cast that a tensor may get. */
+  casts: Cast[];
+  isAuto?: boolean;
+  plan?: SavedPlan;
+}
+
+export type Job = Context & Request & { path: string; options: CastOptions };
 
 /** What a tensor is cast to, and what the scan found that this does to it. */
 export interface Choice {
@@ -22,12 +38,45 @@ export interface Choice {
 
 export type Choices = Map<HeldTensor, Choice>;
 
+interface Figures {
+  /** One that is carried as stored has a null `cast`, and no figures. */
+  tensors: (Operand &
+    Partial<CastStats> & { writtenDtype: string; writtenBytes: number; aliasOf?: string; cast: string | null })[];
+  /** Of the values alone, without any header. */
+  storedBytes: number;
+  writtenBytes: number;
+  /** Over the tensors that are cast. Null for an overflow. */
+  l2Error: number | null;
+}
+
+/** With `--json` it is printed as it is. */
+export interface CastResult extends Figures {
+  output: string;
+  /** False when a finite value would have become Inf or NaN. */
+  written: boolean;
+  warnings: Warning[];
+  /** The types that the output holds but does not name. */
+  unrecordedDtypes: string[];
+  notCarried: Skipped[];
+  /** For a folder: how many weights are packed as codes and scales, and the files that are copied as they are. */
+  checkpoint?: {
+    packed: number;
+    copied: string[];
+    engines: EngineSupport[];
+    /** The type that `config.json` has the model run in, and the type that it ran in. */
+    dtype: string;
+    sourceDtype: string;
+    /** False if `--unverified` packed it. */
+    verified: boolean;
+  };
+}
+
+export function nothingToCast({ path }: Job, why: string): InputError {
+  return new InputError(`nothing to cast in ${printable(path)}: ${why}.`);
+}
+
 /** Measures each tensor under its own cast alone. */
-export async function measureChoices(
-  inputs: Inputs,
-  casts: Map<HeldTensor, Cast>,
-  threads: number | undefined,
-): Promise<Choices> {
+export async function measureChoices({ threads }: Job, inputs: Inputs, casts: [HeldTensor, Cast][]): Promise<Choices> {
   const choices: Choices = new Map();
   for (const group of groupBy(casts, ([, { id }]) => id).values()) {
     const [[, cast]] = group;
@@ -36,19 +85,6 @@ export async function measureChoices(
     for (const [index, measured] of measurements.tensors.entries()) choices.set(tensors[index], { cast, measured });
   }
   return choices;
-}
-
-/** A file has nowhere to keep a loss scale, so this is the plan without one. */
-export function planAtScaleOne(
-  measurements: Measured[],
-  casts: Cast[],
-  { roles, budget }: Judging,
-  allows: (cast: Cast, measured: Measured) => boolean,
-): (Cast | undefined)[] {
-  const tensors = measurements.map((measured) => ({ ...measured, role: roleOf(measured, roles) }));
-  const selection = select({ listed: tensors, skipped: [], casts, scale: 1, budget });
-  const unscaled = { ...withWindows(selection), usableWindow: undefined };
-  return tensors.map((tensor) => chooseFor(tensor, (cast) => allows(cast, tensor), unscaled)?.cast);
 }
 
 /** Null if any tensor overflows. */
@@ -64,19 +100,35 @@ export function pooledError(choices: Choices): number | null {
   return normRatio(error, energy);
 }
 
-/** FP16 where a tensor fits it, since it is the finer, and else BF16. One that fits neither stays as stored. */
-export async function chooseFor16Bits(
-  inputs: Inputs,
-  tensors: readonly HeldTensor[],
-  modelDtype: Dtype,
-  threads: number | undefined,
-): Promise<Choices> {
-  const choices: Choices = new Map();
-  for (const id of modelDtype.name === BFLOAT16.name ? ["bf16"] : ["fp16", "bf16"]) {
-    const cast = parseCast(id);
-    const left = tensors.filter((tensor) => !choices.has(tensor));
-    for (const [tensor, choice] of await measureChoices(inputs, new Map(left.map((one) => [one, cast])), threads))
-      if (["exact", "fits"].includes(choice.measured.casts[id].verdict)) choices.set(tensor, choice);
-  }
-  return choices;
+/** `storedAs` gives what an entry becomes in the output, with its values or codes first. */
+export function figuresOf(
+  placed: Placed[],
+  entries: Written[],
+  choices: Choices,
+  storedAs: (entry: Written) => Stored[],
+): Figures {
+  const tensors = entries.map((entry) => {
+    const { name, source } = entry;
+    const choice = entry.cast && choices.get(source);
+    const stored = storedAs(entry);
+    return {
+      file: source.file,
+      name,
+      shape: source.values.shape,
+      dtype: source.values.dtype.name,
+      writtenDtype: stored[0].dtype.name,
+      writtenBytes: sumOf(stored, denseBytes),
+      ...(name !== source.name && { aliasOf: source.name }),
+      cast: choice?.cast.id ?? null,
+      ...choice?.measured.casts[choice.cast.id],
+    };
+  });
+  // A tied tensor is stored once.
+  const sources = new Set(placed.map(({ source }) => source));
+  return {
+    tensors,
+    storedBytes: sumOf([...sources], ({ values }) => storedBytes(values)),
+    writtenBytes: sumOf(tensors, ({ writtenBytes }) => writtenBytes),
+    l2Error: pooledError(choices),
+  };
 }

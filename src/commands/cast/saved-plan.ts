@@ -1,18 +1,21 @@
-/** Opens a saved plan, to apply it. */
+/** Opens a saved plan, and finds the tensors that it is about in the input that it is applied to. */
 
 import { z } from "zod";
 import type { Stdin } from "../../bytes/files.js";
 import { parseDocument } from "../../bytes/json-document.js";
-import { readUpTo, release } from "../../bytes/source.js";
+import { readUpTo, release, type Source } from "../../bytes/source.js";
 import { decodeText } from "../../bytes/text.js";
-import { placeKey } from "../../inputs/matching.js";
+import { matchTensors, placeKey } from "../../inputs/matching.js";
 import { openInput } from "../../inputs/open.js";
+import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
 import { groupBy, isRecord } from "../../support/collections.js";
-import { InputError } from "../../support/errors.js";
+import { InputError, type Warning } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
-import { printable, quoted } from "../../support/text.js";
+import { counted, grouped, listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { sameShape } from "../../tensor/shape.js";
+import { countOf } from "../../tensor/values.js";
 
 const count = z.int().nonnegative();
 
@@ -27,66 +30,93 @@ const entrySchema = z.object({
   kept: z.string().nullish(),
 });
 
-export type PlanEntry = Omit<z.output<typeof entrySchema>, "cast"> & { cast: Cast | null };
-
-export interface SavedPlan {
-  tensors: PlanEntry[];
-  /** Its size then counts on what is not packed taking 16 bits. */
-  isForCheckpoint: boolean;
-}
+type PlanEntry = Omit<z.output<typeof entrySchema>, "cast"> & { cast: Cast | null };
 
 const HOW_TO_SAVE = 'Save one with "precision-scan plan WEIGHTS --bits 5 -o plan.json".';
 
-function notAPlan(label: string, why: string): InputError {
-  return new InputError(`${label} is not a precision-scan plan: ${why}.\n${HOW_TO_SAVE}`);
+function checkSize({ shape, count }: PlanEntry, { name, values }: HeldTensor): void {
+  if (shape && !sameShape(shape, values.shape))
+    throw otherModel(`${quoted(name)} has shape ${shapeText(values.shape)}, and the plan says ${shapeText(shape)}`);
+  if (count !== undefined && count !== countOf(values))
+    throw otherModel(`${quoted(name)} has ${counted(countOf(values), "value")}, and the plan says ${grouped(count)}`);
 }
 
-async function documentAt(path: string, stdin: Stdin | undefined): Promise<{ label: string; data: unknown }> {
-  const source = await openInput(path, stdin, { advance: () => {} });
-  try {
-    const { label, size } = source;
-    if (size > 0 && !/^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256))))
-      throw notAPlan(label, "it does not start with {");
-    checkLimit(label, LIMITS.plan, size);
-    return { label, data: parseDocument(decodeText(readUpTo(source, 0, size)), label) };
-  } finally {
-    release(source);
+function otherModel(fault: string): InputError {
+  return new InputError(`${fault}.\nWas the plan made for another model?`);
+}
+
+export class SavedPlan {
+  constructor(
+    readonly tensors: PlanEntry[],
+    /** Its size then counts on what is not packed taking 16 bits. */
+    readonly isForCheckpoint: boolean,
+  ) {}
+
+  /** The cast of each tensor that the plan narrows and the filters select. */
+  applyTo(
+    tensors: HeldTensor[],
+    selects: (name: string) => boolean,
+  ): { casts: Map<HeldTensor, Cast>; excluded: Set<HeldTensor>; warnings: Warning[] } {
+    const matches = matchTensors(this.tensors, tensors);
+    const missing = this.tensors.filter((entry) => entry.cast && !matches.has(entry) && selects(entry.name));
+    if (missing.length > 0)
+      throw otherModel(
+        `the input lacks ${counted(missing.length, "tensor")} that the plan casts: ${listedNames(missing)}`,
+      );
+    const casts = new Map<HeldTensor, Cast>();
+    const excluded = new Set<HeldTensor>();
+    const unlisted = new Set(tensors.filter(({ name, values }) => values.shape.length > 1 && selects(name)));
+    for (const [entry, tensor] of matches) {
+      unlisted.delete(tensor);
+      if (entry.kept === "excluded") excluded.add(tensor);
+      if (!entry.cast || !selects(tensor.name)) continue;
+      checkSize(entry, tensor);
+      casts.set(tensor, entry.cast);
+    }
+    const message = `the plan does not list ${listedNames([...unlisted])}. What it does not list gets no cast from it.`;
+    return { casts, excluded, warnings: unlisted.size > 0 ? [{ file: null, code: "not-in-plan", message }] : [] };
   }
 }
 
-function castOf(id: string, name: string, label: string): Cast {
-  try {
-    return parseCast(id);
-  } catch (error) {
-    if (!(error instanceof InputError)) throw error;
-    throw new InputError(`${label} has no usable cast for ${quoted(name)}: ${error.message}`);
-  }
-}
-
-export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> {
-  const { label, data } = await documentAt(path, stdin);
+function planIn(source: Source): SavedPlan {
+  const { label, size } = source;
+  const unusable = (fault: string, hint = HOW_TO_SAVE): InputError => new InputError(`${label} ${fault}.\n${hint}`);
+  if (size > 0 && !/^\s*[{/]/.test(decodeText(readUpTo(source, 0, 256))))
+    throw unusable("is not a precision-scan plan: it does not start with {");
+  checkLimit(label, LIMITS.plan, size);
+  const data = parseDocument(decodeText(readUpTo(source, 0, size)), label);
   if (!isRecord(data) || typeof data.schemaVersion !== "number")
-    throw notAPlan(label, 'it needs a "schemaVersion" that is a number');
-  if ("advice" in data) throw new InputError(`${label} is a scan's report, and not a plan.\n${HOW_TO_SAVE}`);
+    throw unusable('is not a precision-scan plan: it needs a "schemaVersion" that is a number');
+  if ("advice" in data) throw unusable("is a scan's report, and not a plan");
   if (data.schemaVersion > PLAN_VERSION) {
-    throw new InputError(
-      `${label} has schema version ${data.schemaVersion}, and this release reads version ${PLAN_VERSION}.\nUpgrade precision-scan.`,
-    );
+    const versions = `has schema version ${data.schemaVersion}, and this release reads version ${PLAN_VERSION}`;
+    throw unusable(versions, "Upgrade precision-scan.");
   }
   const { data: plan, error } = z.object({ tensors: z.array(entrySchema) }).safeParse(data);
   if (!plan) {
-    const [{ path: place, message }] = error.issues;
-    throw new InputError(`${label} is a damaged plan: ${printable(`${place.join(".")}: ${message}`)}.`);
+    const [{ path, message }] = error.issues;
+    throw new InputError(`${label} is a damaged plan: ${printable(`${path.join(".")}: ${message}`)}.`);
   }
   if (plan.tensors.every(({ cast }) => cast === null))
-    throw new InputError(`${label} gives no tensor a cast. A plan chooses only when it has --bits.\n${HOW_TO_SAVE}`);
+    throw unusable("gives no tensor a cast. A plan chooses only when it has --bits");
   const repeated = [...groupBy(plan.tensors, placeKey).values()].find(({ length }) => length > 1);
-  if (repeated) throw new InputError(`${label} lists ${quoted(repeated[0].name)} twice.\nKeep one entry.`);
-  return {
-    isForCheckpoint: data.for === PLAN_TARGET,
-    tensors: plan.tensors.map((tensor) => ({
-      ...tensor,
-      cast: tensor.cast === null ? null : castOf(tensor.cast, tensor.name, label),
-    })),
-  };
+  if (repeated) throw unusable(`lists ${quoted(repeated[0].name)} twice`, "Keep one entry.");
+  const tensors = plan.tensors.map((tensor) => {
+    try {
+      return { ...tensor, cast: tensor.cast === null ? null : parseCast(tensor.cast) };
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      throw new InputError(`${label} has no usable cast for ${quoted(tensor.name)}: ${error.message}`);
+    }
+  });
+  return new SavedPlan(tensors, data.for === PLAN_TARGET);
+}
+
+export async function openPlan(path: string, stdin?: Stdin): Promise<SavedPlan> {
+  const source = await openInput(path, stdin, { advance: () => {} });
+  try {
+    return planIn(source);
+  } finally {
+    release(source);
+  }
 }

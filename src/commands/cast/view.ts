@@ -18,7 +18,7 @@ import {
   quoted,
 } from "../../support/text.js";
 import type { EngineSupport, Obstacle } from "./checkpoint/engines.js";
-import type { CastResult } from "./result.js";
+import type { CastResult } from "./conversion.js";
 
 const OBSTACLES: Record<Obstacle["code"], (cast: string, layer: string) => string> = {
   scheme: (cast) => `no kernel is known for ${cast}`,

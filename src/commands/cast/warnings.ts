@@ -79,6 +79,11 @@ const RULES: Rule[] = [
   },
 ];
 
+/** Nothing if it concerns no tensor. */
+export function warningOn(concerned: unknown[], code: string, message: string): Warning[] {
+  return concerned.length > 0 ? [{ file: null, code, message }] : [];
+}
+
 export function conversionWarnings(choices: Choices): Warning[] {
   return RULES.flatMap(({ code, applies, message }) => {
     const concerned = [...choices.values()].filter(applies);
@@ -86,6 +91,11 @@ export function conversionWarnings(choices: Choices): Warning[] {
     const names = listedNames(concerned.map(({ measured }) => measured));
     return { file: null, code, message: message(names, concerned) };
   });
+}
+
+export function spareWarnings(moments: { name: string }[]): Warning[] {
+  const message = `kept as stored, since some of Adam's second moments would become zero: ${listedNames(moments)}. To cast one, name it with --include.`;
+  return warningOn(moments, "second-moment-underflow", message);
 }
 
 /** Files whose paths differ only in their numbers are one model's shards. */
@@ -101,14 +111,7 @@ export function unreadWarnings(selected: Skipped[], notCarried: Skipped[]): Warn
   const dropped = unreadAmong(notCarried);
   const droppedNames = new Set(dropped.map(({ name }) => name));
   const copied = unreadAmong(selected).filter(({ name }) => !droppedNames.has(name));
-  const warnings: Warning[] = [];
-  if (dropped.length > 0) {
-    const message = `the output lacks data that could not be read: ${listedWithReasons(dropped)}.`;
-    warnings.push({ file: null, code: "unread-not-carried", message });
-  }
-  if (copied.length > 0) {
-    const message = `data that could not be read is copied as stored, and not cast: ${listedWithReasons(copied)}.`;
-    warnings.push({ file: null, code: "unread-not-cast", message });
-  }
-  return warnings;
+  const lacks = `the output lacks data that could not be read: ${listedWithReasons(dropped)}.`;
+  const uncast = `data that could not be read is copied as stored, and not cast: ${listedWithReasons(copied)}.`;
+  return [...warningOn(dropped, "unread-not-carried", lacks), ...warningOn(copied, "unread-not-cast", uncast)];
 }

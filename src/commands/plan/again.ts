@@ -1,7 +1,8 @@
 /** The commands that make a plan again, and that apply it. */
 
 import { listOf } from "../../options/common.js";
-import type { Limit, PlanOptions } from "./request.js";
+import type { Job } from "./plan.js";
+import type { PlanOptions } from "./request.js";
 import type { Plan } from "./schema.js";
 
 type Flag = keyof PlanOptions;
@@ -42,12 +43,7 @@ function withoutSecrets(program: string[]): string[] {
 }
 
 /** With no limit, they are for the first size that halves the damage. */
-export function commandsFor(
-  paths: string[],
-  options: PlanOptions,
-  limit: Limit | undefined,
-  plan: Plan,
-): Plan["commands"] {
+export function commandsFor({ paths, options, limit }: Job, plan: Plan): Plan["commands"] {
   const { sizes = [] } = plan;
   const size = limit ? sizes.find(({ chosen }) => chosen) : (sizes.find(({ damage }) => damage <= 0.5) ?? sizes[0]);
   const chooses = size ? [size.flag, size.value] : [limit?.flag ?? "", limit?.text ?? ""];

@@ -32,6 +32,10 @@ export function totalOf(options: readonly Option[]): Option {
   return { bits: sum("bits"), bytes: sum("bytes"), damage: sum("damage") };
 }
 
+export function leastDamaging<T extends Option>(choices: T[][]): T[] {
+  return greatest(choices, (options) => -totalOf(options).damage);
+}
+
 export function narrowestFirst<T extends Option>(options: readonly T[], unit: Unit): T[] {
   return options.toSorted((left, right) => left[unit] - right[unit] || left.damage - right.damage);
 }
@@ -105,8 +109,7 @@ export function choose<T extends Option>(menus: readonly T[][], budget: number, 
   const { chosen, missed } = spend(menus, upgrades, budget, unit);
   if (!missed) return chosen;
   // A tensor as large as an embedding may be worth more than all the small ones that left no room for it.
-  const other = spend(menus, [missed, ...upgrades], budget, unit).chosen;
-  return greatest([chosen, other], (choice) => -totalOf(choice).damage);
+  return leastDamaging([chosen, spend(menus, [missed, ...upgrades], budget, unit).chosen]);
 }
 
 export function fitsBudget(menus: readonly Option[][], budget: number, unit: Unit): boolean {

@@ -1,15 +1,17 @@
 /** What each weight's squared errors are weighted by: its squared gradients, or Adam's running mean of them. */
 
-import type { AdamState } from "../../inputs/adam/optimizer.js";
-import { underEveryName } from "../../inputs/aliases.js";
-import type { FileEntry } from "../../inputs/inputs.js";
+import { adamStateOf } from "../../inputs/adam/checkpoint.js";
+import type { Contents } from "../../inputs/adam/contents.js";
+import { type Named, underEveryName } from "../../inputs/aliases.js";
+import { type FileEntry, Inputs } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { isMarkedGradient, withoutGradientMark } from "../../model/roles.js";
 import { withoutModelKey } from "../../model/wrappers.js";
+import type { Context } from "../../options/context.js";
 import { greatest, groupBy } from "../../support/collections.js";
-import { InputError } from "../../support/errors.js";
-import { listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { InputError, type Warning } from "../../support/errors.js";
+import { listed, listedNames, printable, quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import { countOf } from "../../tensor/values.js";
 
@@ -22,6 +24,12 @@ export interface Importance {
 export interface Importances {
   source: "gradients" | "adam" | "program";
   byWeight: Map<HeldTensor, Importance>;
+}
+
+export interface Saved extends Importances {
+  /** All that their own files hold. */
+  entries: readonly FileEntry[];
+  warnings: Warning[];
 }
 
 export const HOW_TO_SAVE_GRADIENTS = [
@@ -45,33 +53,28 @@ function checkShape(weight: HeldTensor, weighting: HeldTensor): void {
 /** Each weight's gradient in one file. */
 function gradientsIn(entries: FileEntry[], weightEntries: readonly FileEntry[]): Map<HeldTensor, HeldTensor> {
   const marked = entries.filter(({ name }) => isMarkedGradient(name));
-  const gradients = underEveryName(marked.length > 0 ? marked : entries).map((gradient) => ({
-    ...gradient,
-    name: withoutModelKey(withoutGradientMark(gradient.name)),
-  }));
-  const weights = underEveryName(weightEntries).map((weight) => ({
-    ...weight,
-    name: withoutModelKey(weight.name),
-  }));
-  return new Map(
-    [...matchTensors(weights, gradients)].map(([weight, gradient]) => [weight.original, gradient.original]),
-  );
+  const renamed = (some: readonly FileEntry[]): Named[] =>
+    underEveryName(some).map((one) => ({ ...one, name: withoutModelKey(withoutGradientMark(one.name)) }));
+  const matches = matchTensors(renamed(weightEntries), renamed(marked.length > 0 ? marked : entries));
+  return new Map([...matches].map(([weight, gradient]) => [weight.original, gradient.original]));
 }
 
 /** Each file is a batch, or a shard of one. `wanted` are the weights that need an importance. */
-export function fromGradients(
-  gradientEntries: FileEntry[],
+export async function fromGradients(
+  paths: string[],
   weightEntries: readonly FileEntry[],
-  wanted: readonly HeldTensor[],
-): Importances {
-  const byFile = groupBy(gradientEntries, ({ file }) => file);
+  wanted: HeldTensor[],
+  { holder, reading }: Context,
+): Promise<Saved> {
+  const entries = await holder.entriesOf(await Inputs.find(paths, reading));
+  const byFile = groupBy(entries, ({ file }) => file);
   const files = [...byFile.values()].map((own) => gradientsIn(own, weightEntries));
   const found = wanted
     .map((weight) => ({ weight, tensors: files.flatMap((gradients) => gradients.get(weight) ?? []) }))
     .filter(({ tensors }) => tensors.length > 0);
   if (found.length === 0) {
     throw new InputError(
-      `no gradient has a weight's name: the weights are ${listedNames(wanted)}, and --gradients has ${listedNames(gradientEntries)}.\n` +
+      `no gradient has a weight's name: the weights are ${listedNames(wanted)}, and --gradients has ${listedNames(entries)}.\n` +
         HOW_TO_SAVE_GRADIENTS,
     );
   }
@@ -84,16 +87,26 @@ export function fromGradients(
   }
   // A batch that did not reach a weight, as with an expert, counts as a gradient of zero.
   const batches = greatest(found, ({ tensors }) => tensors.length).tensors.length;
-  return {
-    source: "gradients",
-    byWeight: new Map(found.map(({ weight, tensors }) => [weight, { tensors, factor: tensors.length / batches }])),
-  };
+  const byWeight = new Map(found.map(({ weight, tensors }) => [weight, { tensors, factor: tensors.length / batches }]));
+  return { source: "gradients", byWeight, entries, warnings: [] };
 }
 
-export function fromSecondMoments(states: Map<HeldTensor, AdamState>, wanted: readonly HeldTensor[]): Importances {
+export async function fromAdam(
+  paths: string[],
+  contents: Contents,
+  wanted: HeldTensor[],
+  context: Context,
+): Promise<Saved> {
+  const adam = await adamStateOf(contents, context, "Pass --gradients.");
+  if (!adam) {
+    throw new InputError(
+      `${listed(paths.map(printable))} has no Adam state, and a cast's error alone does not tell how much harm it does.\n` +
+        HOW_TO_SAVE_GRADIENTS,
+    );
+  }
   const byWeight = new Map<HeldTensor, Importance>();
   for (const weight of wanted) {
-    const state = states.get(weight);
+    const state = adam.states.get(weight);
     if (!state) continue;
     const { second, step, beta2 } = state;
     checkShape(weight, second);
@@ -101,5 +114,5 @@ export function fromSecondMoments(states: Map<HeldTensor, AdamState>, wanted: re
     const factor = step && beta2 !== undefined && beta2 < 1 ? 1 / (1 - beta2 ** step) : 1;
     byWeight.set(weight, { tensors: [second], factor });
   }
-  return { source: "adam", byWeight };
+  return { source: "adam", byWeight, entries: adam.beside, warnings: adam.warnings };
 }

@@ -1,21 +1,34 @@
-/** From a choice to the figures that a plan holds. */
+/** From a choice to the plan that is saved. */
 
+import { unreadWarnings } from "../../inputs/adam/checkpoint.js";
+import type { Skipped } from "../../inputs/inputs.js";
 import { type HeldTensor, operandOf } from "../../inputs/open-tensors.js";
+import { bitsOf } from "../../numerics/scaling.js";
+import { castWarnings } from "../../options/common.js";
+import type { Context } from "../../options/context.js";
+import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
+import type { Parent } from "../../program/program.js";
+import { sumOf } from "../../support/collections.js";
 import type { Warning } from "../../support/errors.js";
-import { counted, listedNames } from "../../support/text.js";
+import { packageVersion } from "../../support/package.js";
 import { countOf } from "../../tensor/values.js";
+import type { CommandSpec } from "../spec.js";
 import type { Option } from "./choice.js";
-import type { Importances } from "./importance.js";
-import type { Damages } from "./menus.js";
-import type { KeptReason } from "./reasons.js";
-import type { Limit, Request } from "./request.js";
+import { byBits, type Limit, type PlanOptions } from "./request.js";
 import type { Plan, PlannedTensor } from "./schema.js";
-import type { Scope } from "./scope.js";
-import { type Choice, type Sizes, storedBytesOf } from "./sizes.js";
+import type { Choice, Sizes } from "./sizes.js";
+import { storedBytesOf, type Target } from "./target.js";
+
+export interface Job extends Context, Target {
+  paths: string[];
+  options: PlanOptions;
+  limit?: Limit;
+  parent: Parent;
+  cast: CommandSpec;
+}
 
 export interface Planning {
-  source: Importances["source"];
-  damages: Damages;
+  importance: Plan["importance"];
   sizes: Sizes;
   chosen?: Choice;
   warnings: Warning[];
@@ -23,44 +36,22 @@ export interface Planning {
   measurement?: Required<Pick<Plan, "outputError" | "program">> & { predict(damage: number): number };
 }
 
-const HOW_TO_NAME_GRADIENTS =
-  'If transformers renamed them, save with model.save_pretrained("gradients", state_dict=gradients).';
+type Limits = Pick<Plan, "maxBits" | "maxBytes" | "maxOutputError" | "gate">;
 
-export function keptWarnings(scope: Scope, source: Planning["source"]): Warning[] {
-  const noun = source === "adam" ? "Adam state" : "gradient";
-  const warning = (code: KeptReason, why: string, hint = ""): Warning[] => {
-    const tensors = scope.keptFor(code);
-    const message = `kept as stored, ${why}: ${counted(tensors.length, "tensor")}, ${listedNames(tensors)}.${hint}`;
-    return tensors.length > 0 ? [{ file: null, code, message }] : [];
-  };
-  return [
-    ...warning("not-called", "being in no module that the program calls"),
-    ...warning("no-gradient", `with no ${noun}`, source === "adam" ? "" : ` ${HOW_TO_NAME_GRADIENTS}`),
-    ...warning("zero-gradient", `with an all-zero ${noun}, which says nothing of how much they matter`),
-  ];
-}
-
-function limitsOf(
-  limit: Limit | undefined,
-  { chosen, measurement }: Planning,
-): Pick<Plan, "maxBits" | "maxBytes" | "maxOutputError" | "gate"> {
-  if (!limit || !chosen) return { maxBits: null, gate: null };
+function limitsOf(limit: Limit | undefined, { chosen, measurement }: Planning): Limits {
+  if (!limit || limit.flag === "--bits") return { maxBits: limit?.value ?? null, gate: null };
   const allowed = limit.value;
-  const measured = measurement?.outputError?.measured;
-  const violations: NonNullable<Plan["gate"]>["violations"] = [];
-  if (limit.flag === "--size" && chosen.bytes > allowed)
-    violations.push({ limit: "size", allowed, found: chosen.bytes });
-  if (limit.flag === "--max-output-error" && !(typeof measured === "number" && measured <= allowed))
-    violations.push({ limit: "outputError", allowed, found: measured ?? null });
-  const gate = { passed: violations.length === 0, violations };
-  if (limit.flag === "--bits") return { maxBits: allowed, gate: null };
-  return { maxBits: null, [limit.flag === "--size" ? "maxBytes" : "maxOutputError"]: allowed, gate };
+  const gateOn = (name: "size" | "outputError", found: number | null = null): Plan["gate"] => {
+    const passed = found !== null && found <= allowed;
+    return { passed, violations: passed ? [] : [{ limit: name, allowed, found }] };
+  };
+  if (limit.flag === "--size") return { maxBits: null, maxBytes: allowed, gate: gateOn("size", chosen?.bytes) };
+  return { maxBits: null, maxOutputError: allowed, gate: gateOn("outputError", measurement?.outputError?.measured) };
 }
 
-type Figures = Omit<Plan, "schemaVersion" | "kind" | "tool" | "warnings" | "for" | "importance" | "skipped">;
-
-export function figuresOf(scope: Scope, { casts, limit }: Request, planning: Planning): Figures {
-  const { damages, sizes, chosen, measurement } = planning;
+export function planOf(job: Job, planning: Planning, skipped: Skipped[]): Plan {
+  const { scope, casts } = job;
+  const { importance, sizes, chosen, measurement } = planning;
   const whole = sizes.frontier[0].damage;
   // The frontier adds in another order than a choice does, and the narrowest plan's share must still be 1.
   const shareOf = (damage: number): number => (whole === 0 ? 0 : Number((damage / whole).toPrecision(13)));
@@ -70,25 +61,38 @@ export function figuresOf(scope: Scope, { casts, limit }: Request, planning: Pla
     ...((measurement || sizes.unit === "bytes") && { bytes }),
     ...(measurement && { outputError: measurement.predict(damage) }),
   });
-
-  const groups = scope.groups();
-  const placeOf = new Map(groups.flatMap(({ tensors }, place) => tensors.map((tensor) => [tensor, place])));
+  const placeOf = new Map(scope.groups.flatMap(({ tensors }, place) => tensors.map((tensor) => [tensor, place])));
   const entryOf = (tensor: HeldTensor): PlannedTensor => {
-    const described = { ...operandOf(tensor), count: countOf(tensor.values) };
+    const described = {
+      ...operandOf(tensor),
+      count: countOf(tensor.values),
+      cast: chosen?.casts.get(tensor)?.id ?? null,
+    };
     const place = placeOf.get(tensor);
-    if (place === undefined) return { ...described, cast: null, damage: {}, kept: scope.kept.get(tensor) };
-    const shares = sizes.menus[place].map(({ index }) => [
-      casts[index].id,
-      shareOf(damages.get(tensor)?.byCast[index] ?? 0),
-    ]);
-    const cast = chosen?.casts.get(tensor)?.id ?? null;
-    return { ...described, cast, damage: Object.fromEntries(shares), group: groups[place].name };
+    if (place === undefined) return { ...described, damage: {}, kept: scope.kept.get(tensor) };
+    const shares = sizes.menus[place].map(({ cast, damages }) => [cast.id, shareOf(damages.get(tensor) ?? 0)]);
+    return { ...described, damage: Object.fromEntries(shares), group: scope.groups[place].name };
   };
+  const candidates = casts.map((cast) => {
+    const bits = sumOf(scope.planned(), ({ values }) => bitsOf(cast, values.shape, 1));
+    return { id: cast.id, bitsPerValue: bits / sizes.count };
+  });
+
   return {
-    casts: casts
-      .map((cast) => ({ id: cast.id, bitsPerValue: sizes.bitsPerValue(cast) }))
-      .sort((left, right) => left.bitsPerValue - right.bitsPerValue),
-    ...limitsOf(limit, planning),
+    schemaVersion: PLAN_VERSION,
+    kind: "plan",
+    tool: { name: "precision-scan", version: packageVersion() },
+    warnings: [
+      ...castWarnings(casts),
+      ...job.inputWarnings(),
+      ...unreadWarnings(skipped),
+      ...planning.warnings,
+      ...scope.warnings(importance.source),
+    ],
+    for: job.checkpoint ? PLAN_TARGET : null,
+    importance,
+    casts: byBits(candidates),
+    ...limitsOf(job.limit, planning),
     bits: chosen?.bits ?? null,
     damage: chosen ? shareOf(chosen.damage) : null,
     bytes: chosen?.bytes ?? null,
@@ -103,5 +107,6 @@ export function figuresOf(scope: Scope, { casts, limit }: Request, planning: Pla
     })),
     frontier: sizes.frontier.map(pointOf),
     tensors: scope.tensors.map(entryOf),
+    skipped,
   };
 }

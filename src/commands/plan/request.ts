@@ -1,16 +1,17 @@
 /** What `plan` is asked for. */
 
+import { statOf } from "../../bytes/files.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
 import type { Cast } from "../../numerics/casts.js";
 import { castsOf, type Options } from "../../options/common.js";
 import { parseBytes, parsePositive, parseShare } from "../../options/quantities.js";
-import { checkCast } from "../../output/checkpoint/packing.js";
-import type { Casts } from "../../output/checkpoint/storage.js";
+import { modelIn } from "../../output/checkpoint/model.js";
+import { usualDtype } from "../../output/checkpoint/storage.js";
 import { PLAN_TARGET } from "../../output/plan-file.js";
 import { InputError } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { listed, quoted } from "../../support/text.js";
-import type { Plan } from "./schema.js";
+import { BFLOAT16 } from "../../tensor/dtypes.js";
 
 export type PlanOptions = Options & {
   gradients?: string[];
@@ -29,36 +30,17 @@ export interface Limit {
   value: number;
 }
 
-export interface Request {
-  /** The narrowest first. */
-  casts: Cast[];
-  limit?: Limit;
-  /** Whether the checkpoint that the plan is for can store this tensor in this cast. */
-  canStore(cast: Cast, tensor: HeldTensor): boolean;
-  /** Whether the experts of all layers share one cast. */
-  joinsExperts?: boolean;
-  /** Whether all that is packed must have the same cast. */
-  hasOneScheme?: boolean;
-  /** What is written, where that is not just the planned bits and the rest as stored. */
-  checkpoint?: {
-    bytesOf(cast: Cast, tensor: HeldTensor): number;
-    bytesUnder(casts: Casts): number;
-    /** Of the tensors that are not planned. */
-    restBytes(): number;
-    headerBytes: number;
-  };
-}
-
 const DEFAULT_CASTS = ["nvfp4", "fp8-e4m3:per-row", "bf16"];
 /** INT8 has a third of FP8's error, and NVFP4 beside another scheme would make the model run in BF16. */
 const PACKED_WITH_A_PROGRAM = ["int4:group-32", "int8"];
 const TARGETS = [PLAN_TARGET, "file"];
 
-/** Undefined if none was named. */
-export function targetOf(text: string | undefined): Plan["for"] | undefined {
-  if (text === undefined) return undefined;
-  if (TARGETS.includes(text.toLowerCase())) return text.toLowerCase() === PLAN_TARGET ? PLAN_TARGET : null;
-  throw new InputError(`unknown --for ${quoted(text)}.${didYouMean(text, TARGETS)}\nIt takes ${TARGETS.join(" or ")}.`);
+export function checkProgram(paths: string[], { program, gradients }: PlanOptions): void {
+  if (!program) return;
+  if (program.length === 0) throw new InputError("no program follows --.\nGive it last: -- python run.py");
+  if (gradients) throw new InputError("a program gives the plan its gradients, so --gradients has no use with it.");
+  if (paths.length > 1 || paths[0] === "-")
+    throw new InputError("with a program, the weights are one file or folder, which cast can read again.");
 }
 
 export function limitOf({ bits, size, maxOutputError, program }: PlanOptions): Limit | undefined {
@@ -77,12 +59,11 @@ export function limitOf({ bits, size, maxOutputError, program }: PlanOptions): L
   return limits[0];
 }
 
-export function checkProgram(paths: string[], { program, gradients }: PlanOptions): void {
-  if (!program) return;
-  if (program.length === 0) throw new InputError("no program follows --.\nGive it last: -- python run.py");
-  if (gradients) throw new InputError("a program gives the plan its gradients, so --gradients has no use with it.");
-  if (paths.length > 1 || paths[0] === "-")
-    throw new InputError("with a program, the weights are one file or folder, which cast can read again.");
+export function isForCheckpoint([path]: string[], { for: text, program }: PlanOptions): boolean {
+  // What a program runs from a transformers folder is meant to become such a folder again.
+  if (text === undefined) return Boolean(program && statOf(path)?.isDirectory() && modelIn(path).config.model_type);
+  if (TARGETS.includes(text.toLowerCase())) return text.toLowerCase() === PLAN_TARGET;
+  throw new InputError(`unknown --for ${quoted(text)}.${didYouMean(text, TARGETS)}\nIt takes ${TARGETS.join(" or ")}.`);
 }
 
 /** Rounded up, so that it can be typed back. */
@@ -93,18 +74,16 @@ export function tooFewBits(maxBits: number, least: number, what: string): InputE
   );
 }
 
-/** `sixteenBits` is the cast that loses least of this model. */
-export function requestOf(
-  options: PlanOptions,
-  limit: Limit | undefined,
-  target: Plan["for"],
-  sixteenBits: string,
-): Request {
-  const defaults = options.program ? [...PACKED_WITH_A_PROGRAM, sixteenBits] : DEFAULT_CASTS;
-  const casts = castsOf(options, defaults).sort((left, right) => left.bitsPerValue - right.bitsPerValue);
+export function byBits<T extends { bitsPerValue: number }>(casts: T[]): T[] {
+  return casts.toSorted((left, right) => left.bitsPerValue - right.bitsPerValue);
+}
+
+/** The narrowest first. */
+export function candidatesOf(options: PlanOptions, limit: Limit | undefined, tensors: HeldTensor[]): Cast[] {
+  const sixteenBits = usualDtype(tensors) === BFLOAT16 ? "bf16" : "fp16";
+  const casts = byBits(castsOf(options, options.program ? [...PACKED_WITH_A_PROGRAM, sixteenBits] : DEFAULT_CASTS));
   const [{ id, bitsPerValue }] = casts;
   if (limit?.flag === "--bits" && limit.value < bitsPerValue)
     throw tooFewBits(limit.value, bitsPerValue, `the narrowest cast, ${id}`);
-  if (target) casts.forEach(checkCast);
-  return { casts, limit, canStore: () => true };
+  return casts;
 }

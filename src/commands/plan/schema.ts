@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
-import { KEPT_TEXT, type KeptReason } from "./reasons.js";
+import { KEPT_TEXT, type KeptReason } from "./scope.js";
 
 const KEPT_REASONS = Object.keys(KEPT_TEXT) as KeptReason[];
 

@@ -1,15 +1,22 @@
 /** The plans that can be had, each at a size that can be typed. */
 
-import type { HeldTensor } from "../../inputs/open-tensors.js";
 import type { Cast } from "../../numerics/casts.js";
 import { parseBytes } from "../../options/quantities.js";
-import type { Casts } from "../../output/checkpoint/storage.js";
-import { greatest, sumOf } from "../../support/collections.js";
-import { countOf, storedBytes } from "../../tensor/values.js";
-import { choose, fitsBudget, frontierOf, narrowestFirst, type Option, totalOf, type Unit } from "./choice.js";
-import { type CastOption, type Damages, heldBits, menuOf } from "./menus.js";
-import { type Limit, type Request, tooFewBits } from "./request.js";
-import type { Scope } from "./scope.js";
+import { schemesOf } from "../../output/checkpoint/packing.js";
+import { type Casts, valuesIn } from "../../output/checkpoint/storage.js";
+import {
+  choose,
+  fitsBudget,
+  frontierOf,
+  leastDamaging,
+  narrowestFirst,
+  type Option,
+  totalOf,
+  type Unit,
+} from "./choice.js";
+import type { CastOption } from "./damage.js";
+import { type Limit, tooFewBits } from "./request.js";
+import type { Target } from "./target.js";
 
 /** Its bits are the average for a planned value, and its bytes are the whole model's. */
 export interface Choice extends Option {
@@ -23,11 +30,9 @@ const MARKS = [2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 10, 12, 16, 24, 32];
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 /** The sets of menus to choose among: all of them as they are, or one set for each packed scheme. */
-function alternativesOf(menus: CastOption[][], { casts, hasOneScheme }: Request): CastOption[][][] {
-  if (!hasOneScheme) return [menus];
-  const alternatives = casts
-    .filter(({ scaling }) => scaling)
-    .map((scheme) => menus.map((menu) => menu.filter(({ index }) => !casts[index].scaling || casts[index] === scheme)))
+function alternativesOf(menus: CastOption[][], { casts, hasOneScheme }: Target): CastOption[][][] {
+  const alternatives = (hasOneScheme ? schemesOf(casts) : [])
+    .map((scheme) => menus.map((menu) => menu.filter(({ cast }) => !cast.scaling || cast === scheme)))
     .filter((own) => own.every((menu) => menu.length > 0));
   return alternatives.length > 0 ? alternatives : [menus];
 }
@@ -52,37 +57,31 @@ function sizeAtLeast(bytes: number): string {
   return `${roundedUp(amount, power === 0 ? 0 : 3 - Math.floor(Math.log10(amount)))}${BYTE_UNITS[power]}`;
 }
 
-export function storedBytesOf(tensors: HeldTensor[]): number {
-  return Math.ceil(sumOf(tensors, ({ values }) => storedBytes(values)));
-}
-
 export function isSameChoice(left: Choice, right: Choice): boolean {
   return [...left.casts].every(([tensor, cast]) => right.casts.get(tensor) === cast);
 }
 
 export class Sizes {
-  /** For each of the scope's groups, the narrowest first. */
-  readonly menus: CastOption[][];
   /** As a choice has them, with bytes that are never too few. */
   readonly frontier: Option[];
-  private readonly count: number;
+  /** Of the planned values. */
+  readonly count: number;
   private readonly alternatives: CastOption[][][];
-  /** What the tensors take that are not planned. */
   private readonly restBytes: number;
   private readonly headerBytes: number;
 
   constructor(
-    private readonly scope: Scope,
-    damages: Damages,
-    private readonly request: Request,
+    private readonly target: Target,
+    /** For each of the scope's groups. */
+    readonly menus: CastOption[][],
     readonly unit: Unit,
   ) {
-    this.menus = scope.groups().map(({ tensors }) => narrowestFirst(menuOf(tensors, damages, request), unit));
-    this.count = sumOf(scope.planned(), ({ values }) => countOf(values));
-    this.alternatives = alternativesOf(this.menus, request);
-    this.restBytes = request.checkpoint?.restBytes() ?? storedBytesOf([...scope.kept.keys()]);
-    this.headerBytes = request.checkpoint?.headerBytes ?? 0;
-    const frontiers = this.alternatives.map((menus) => frontierOf(menus, unit));
+    this.menus = menus.map((menu) => narrowestFirst(menu, unit));
+    this.count = valuesIn(target.scope.planned());
+    this.alternatives = alternativesOf(this.menus, target);
+    this.restBytes = target.restBytes();
+    this.headerBytes = target.checkpoint?.headerBytes ?? 0;
+    const frontiers = this.alternatives.map((own) => frontierOf(own, unit));
     this.frontier = envelopeOf(frontiers, unit).map((point) => this.ofWholeModel(point));
   }
 
@@ -90,15 +89,10 @@ export class Sizes {
     return { bits: bits / this.count, bytes: Math.ceil(bytes) + this.restBytes, damage };
   }
 
-  private choiceOf(options: CastOption[]): Choice {
-    const groups = this.scope.groups();
-    const casts: Casts = new Map(
-      options.flatMap(({ index }, place) =>
-        groups[place].tensors.map((tensor) => [tensor, this.request.casts[index]] as const),
-      ),
-    );
+  private choiceOf(options: CastOption[], value?: string): Choice {
+    const casts: Casts = new Map(options.flatMap(({ cast, damages }) => [...damages.keys()].map((own) => [own, cast])));
     const point = this.ofWholeModel(totalOf(options));
-    return { ...point, bytes: this.request.checkpoint?.bytesUnder(casts) ?? point.bytes, casts };
+    return { ...point, bytes: this.target.checkpoint?.bytesUnder(casts) ?? point.bytes, casts, value };
   }
 
   /** The best that a value of the flag allows, or else the smallest. */
@@ -109,10 +103,8 @@ export class Sizes {
       unit === "bits"
         ? Math.max(Number(value), smallest.bits) * this.count
         : Math.max(parseBytes(value, "--size") - this.headerBytes, smallest.bytes) - this.restBytes;
-    const choices = this.alternatives
-      .filter((menus) => fitsBudget(menus, budget, unit))
-      .map((menus) => choose(menus, budget, unit));
-    return { ...this.choiceOf(greatest(choices, (options) => -totalOf(options).damage)), value };
+    const fitting = this.alternatives.filter((menus) => fitsBudget(menus, budget, unit));
+    return this.choiceOf(leastDamaging(fitting.map((menus) => choose(menus, budget, unit))), value);
   }
 
   /** The plan at a point of the frontier, with whatever the rounding of its size buys. */
@@ -132,12 +124,8 @@ export class Sizes {
 
   /** Undefined if some tensor cannot take the cast. */
   uniform(cast: Cast): Choice | undefined {
-    const options = this.menus.flatMap((menu) => menu.filter(({ index }) => this.request.casts[index] === cast));
+    const options = this.menus.flat().filter((option) => option.cast === cast);
     return options.length === this.menus.length ? this.choiceOf(options) : undefined;
-  }
-
-  bitsPerValue(cast: Cast): number {
-    return sumOf(this.scope.planned(), (tensor) => heldBits(cast, tensor)) / this.count;
   }
 
   /** A few plans near round numbers of bits, the smallest first, with the chosen one among them. */

@@ -10,9 +10,8 @@ import { groupBy } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
 import { limitText, measuredSentence, programAnswer, programListing } from "./program/view.js";
-import { KEPT_TEXT } from "./reasons.js";
 import type { Plan, PlannedTensor } from "./schema.js";
-import { ALL_EXPERTS } from "./scope.js";
+import { ALL_EXPERTS, KEPT_TEXT } from "./scope.js";
 import {
   bitsText,
   chosenBits,

@@ -6,104 +6,79 @@
 import type { FileEntry } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import {
-  expertsOf,
-  fusedNameOf,
   isAmongExperts,
   isConv1D,
   isInMultiheadAttention,
   kindOfLayer,
   layerOf,
+  templateOf,
 } from "../../model/layers.js";
-import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { listedNames, quoted } from "../../support/text.js";
-import { countOf } from "../../tensor/values.js";
-import { hasLayer, type Model, tiesHead } from "./architecture.js";
 import { verifiedArchitecture } from "./loading.js";
+import { type Model, tiesHead } from "./model.js";
+import { valuesIn } from "./storage.js";
+import type { Architecture } from "./table-row.js";
 
-/** Why a checkpoint keeps a tensor unpacked. */
 type NotPacked = "embedding" | "head" | "not-linear" | "outside-blocks" | "router" | "tied" | "vector";
 
-export interface LinearLayer {
-  tensor: HeldTensor;
-  /** Layers with the same one become one matrix in an engine, so they also share NVFP4's scale for the tensor. */
-  fused: string;
-  /** Layers with the same one share a cast: those that are fused, and all of a layer's experts. */
-  group: string;
-}
-
 export interface LinearLayers {
-  layers: LinearLayer[];
+  layers: HeldTensor[];
   /** Every other tensor, with why it is not packed. */
   kept: Map<HeldTensor, NotPacked>;
 }
 
-function whyKept(
-  tensor: HeldTensor,
-  model: Model,
-  names: Set<string>,
-  shared: Set<string | undefined>,
-): NotPacked | undefined {
+const WAYS_ON = "Use --to fp16 or bf16, or write the rounded values to one file.";
+
+/** A model that was loaded and saved again may have the new names in its file. */
+function hasLayer({ layers, renamed = {}, prefix }: Architecture, layer: string): boolean {
+  const template = templateOf(layer, prefix);
+  return layers.includes(template) || Object.values(renamed).some((names) => names.includes(template));
+}
+
+function whyKept(tensor: HeldTensor, isTied: boolean, model: Model, names: Set<string>): NotPacked | undefined {
   const { name, values } = tensor;
   const layer = layerOf(tensor);
   const kind = kindOfLayer(layer);
   if (values.shape.length < 2) return "vector";
   if (values.shape.length > 2 || layer === name) return "not-linear";
   if (kind === "router") return "router";
-  if (kind === "head") return shared.has(name) || tiesHead(model) ? "tied" : "head";
+  if (kind === "head") return isTied || tiesHead(model) ? "tied" : "head";
   const looksLinear = kind === "linear" && !isInMultiheadAttention(layer, names);
   const isPackable = model.architecture ? hasLayer(model.architecture, layer) : looksLinear;
-  if (isPackable) return shared.has(name) ? "tied" : undefined;
+  if (isPackable) return isTied ? "tied" : undefined;
   if (looksLinear) return "outside-blocks";
   return kind === "embedding" ? "embedding" : "not-linear";
 }
 
-function linearLayerOf(tensor: HeldTensor): LinearLayer {
-  const layer = layerOf(tensor);
-  const fused = fusedNameOf(layer);
-  return { tensor, fused, group: expertsOf(layer) ?? fused };
-}
+/**
+ * `entries` are the whole model's, with its aliases, which tell what is tied. Refuses a model that cannot be packed
+ * or, unless `isUnverified`, one that is not known to load so.
+ */
+export function linearLayers(entries: readonly FileEntry[], model: Model, isUnverified?: boolean): LinearLayers {
+  const tensors = entries.filter(isTensor);
+  const conv1D = tensors.find(({ name, values }) => isConv1D(name, values.shape));
+  if (conv1D) {
+    throw new InputError(
+      `${quoted(conv1D.name)} belongs to a Conv1D layer, as in GPT-2, and compressed-tensors quantises only linear layers.\n${WAYS_ON}`,
+    );
+  }
+  if (!isUnverified) verifiedArchitecture(model);
 
-function refuseUnknownLayers({ layers, kept }: LinearLayers, { architecture }: Model): void {
-  const unknown = [...kept.keys()].filter(
-    (tensor) => ["not-linear", "outside-blocks"].includes(kept.get(tensor) ?? "") && !isAmongExperts(tensor.name),
-  );
-  const known = sumOf(layers, ({ tensor }) => countOf(tensor.values));
-  if (known > (architecture ? 0 : sumOf(unknown, ({ values }) => countOf(values)))) return;
+  const names = new Set(entries.map(({ name }) => name));
+  const tied = new Set(entries.map(({ aliasOf }) => aliasOf));
+  const kept: LinearLayers["kept"] = new Map();
+  const unknown: HeldTensor[] = [];
+  for (const tensor of tensors) {
+    const reason = whyKept(tensor, tied.has(tensor.name), model, names);
+    if (reason) kept.set(tensor, reason);
+    if ((reason === "not-linear" || reason === "outside-blocks") && !isAmongExperts(tensor.name)) unknown.push(tensor);
+  }
+  const layers = tensors.filter((tensor) => !kept.has(tensor));
+  if (valuesIn(layers) > (model.architecture ? 0 : valuesIn(unknown))) return { layers, kept };
   const found =
     unknown.length > 0 ? `Most of its weights are in tensors such as ${listedNames(unknown)}` : "It has none";
   throw new InputError(
-    `cannot tell this model's linear layers, which are all that a compressed-tensors checkpoint quantises. ${found}.\n` +
-      "Use --to fp16 or bf16, or write the rounded values to one file.",
+    `cannot tell this model's linear layers, which are all that a compressed-tensors checkpoint quantises. ${found}.\n${WAYS_ON}`,
   );
-}
-
-export function refuseConv1D(entries: readonly FileEntry[]): void {
-  const conv1D = entries.filter(isTensor).find(({ name, values }) => isConv1D(name, values.shape));
-  if (!conv1D) return;
-  throw new InputError(
-    `${quoted(conv1D.name)} belongs to a Conv1D layer, as in GPT-2, and compressed-tensors quantises only linear layers.\n` +
-      "Use --to fp16 or bf16, or write the rounded values to one file.",
-  );
-}
-
-/** `entries` are the whole model's, with its aliases, which tell what is tied. */
-export function linearLayers(entries: readonly FileEntry[], model: Model): LinearLayers {
-  const names = new Set(entries.map(({ name }) => name));
-  const shared = new Set(entries.map(({ aliasOf }) => aliasOf));
-  const found: LinearLayers = { layers: [], kept: new Map() };
-  for (const tensor of entries.filter(isTensor)) {
-    const reason = whyKept(tensor, model, names, shared);
-    if (reason) found.kept.set(tensor, reason);
-    else found.layers.push(linearLayerOf(tensor));
-  }
-  refuseUnknownLayers(found, model);
-  return found;
-}
-
-/** Refuses a model that cannot be packed or, if `isVerified`, one that is not known to load so. */
-export function packableLayers(entries: readonly FileEntry[], model: Model, isVerified: boolean): LinearLayers {
-  refuseConv1D(entries);
-  if (isVerified) verifiedArchitecture(model);
-  return linearLayers(entries, model);
 }

@@ -10,8 +10,9 @@ import { isPerRow, isPerTensor } from "../../numerics/scaling.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
 import { listed, printable, quoted } from "../../support/text.js";
-import { type Model, mixesSchemes, rowsOfType, takesScheme, typeOfPart } from "./architecture.js";
-import { type Casts, schemesOf } from "./storage.js";
+import { lookUp, type Model } from "./model.js";
+import { schemesOf } from "./packing.js";
+import type { Casts } from "./storage.js";
 import type { Architecture } from "./table-row.js";
 
 const WAYS_ON =
@@ -31,17 +32,24 @@ export function verifiedArchitecture({ config, architecture }: Model): Architect
   const type = config.model_type;
   if (typeof type !== "string")
     throw unverified("no config.json beside the weights gives a model_type, so we cannot tell that it loads packed.");
-  const keys = Object.keys(rowsOfType(config)[0]?.parts ?? {});
-  const parts = keys.flatMap((key) => typeOfPart(config, key) ?? []).map((part) => quoted(String(part)));
+  const parts = Object.values(lookUp(config).parts).flatMap((part) => (part ? quoted(String(part)) : []));
   const subject = parts.length > 0 ? `${quoted(type)} made of ${listed(parts)}` : quoted(type);
   throw unverified(`${subject} is not among the models that transformers is known to load packed.`);
+}
+
+/**
+ * Transformers can unpack one scheme as it loads. Several it unpacks only when the whole model is first called, which
+ * comes too late for a model that reads its weights earlier, or whose parts are called on their own.
+ */
+export function mixesSchemes({ architecture, isSentenceTransformer }: Model): boolean {
+  return architecture?.mixes !== false && !isSentenceTransformer;
 }
 
 /** Transformers unpacks experts by a path of its own, which knows neither NVFP4's second scale nor FP8's groups. */
 export function suitsExperts(architecture: Architecture | undefined, cast: Cast): boolean {
   const isPlainFp8 = cast.name === FP8_E4M3.name && (isPerRow(cast) || isPerTensor(cast));
   const isUnpacked = isIntegerFormat(cast.format) || cast.name === "mxfp4" || isPlainFp8;
-  return isUnpacked && (!architecture || takesScheme(architecture, cast));
+  return isUnpacked && (!architecture || architecture.schemes.includes(cast.name));
 }
 
 /** It takes one scheme for all of them, and assumes that they are packed if anything is. */
@@ -67,13 +75,13 @@ export function refuseScheme({ type, schemes }: Architecture, cast: Cast): never
 
 /** `tensors` are all the model's. */
 export function refuseUnloadable(model: Model, tensors: readonly HeldTensor[], casts: Casts): void {
-  const architecture = verifiedArchitecture(model);
-  const type = quoted(architecture.type);
   const schemes = schemesOf(casts.values());
+  if (schemes.length === 0) return;
+  const architecture = verifiedArchitecture(model);
   refuseExperts(architecture, tensors, casts);
-  if (schemes.length === 1 && !takesScheme(architecture, schemes[0])) refuseScheme(architecture, schemes[0]);
+  if (schemes.length === 1 && !architecture.schemes.includes(schemes[0].name)) refuseScheme(architecture, schemes[0]);
   if (schemes.length > 1 && !mixesSchemes(model)) {
-    const subject = model.isSentenceTransformer ? "sentence-transformers" : type;
+    const subject = model.isSentenceTransformer ? "sentence-transformers" : quoted(architecture.type);
     throw unverified(
       `a ${subject} model loads with only one packed scheme, and this would have ${labelsOf(schemes)}.`,
       '"precision-scan plan --for compressed-tensors" keeps to one.',

@@ -12,9 +12,8 @@ import {
   templateOf,
 } from "../../../model/layers.js";
 import { isLayerWeight } from "../../../model/parameters.js";
-import type { ModelFolder } from "../../../output/checkpoint/model-folder.js";
-import { formatNameOf, settingsOf } from "../../../output/checkpoint/packing.js";
-import { isPacked, type PackedEntry, type Written } from "../../../output/checkpoint/written.js";
+import type { Model } from "../../../output/checkpoint/model.js";
+import { formatNameOf, isPacked, type Packed, settingsOf, type Written } from "../../../output/checkpoint/packing.js";
 import { groupBy, isRecord } from "../../../support/collections.js";
 
 const KEY = "quantization_config";
@@ -23,17 +22,13 @@ const PART_KEYS = ["model_type", "dtype", "torch_dtype"];
 
 export interface Contents {
   entries: Written[];
-  model: ModelFolder;
+  model: Model;
   /** The type that the model is to run in. */
   dtype: string;
 }
 
-function schemeKey({ cast }: PackedEntry): string {
-  return JSON.stringify(settingsOf(cast));
-}
-
 /** A target is matched with a layer's name in the loaded model, which is not always its name in the file. */
-function targetsOf(group: PackedEntry[], { entries, model }: Contents): string[] {
+function targetsOf(group: Packed[], { entries, model }: Contents): string[] {
   const { prefix, renamed = {} } = model.architecture ?? {};
   const experts = entries.filter(({ name }) => isExpert(name) && isLayerWeight(name));
   const own = new Set<Written>(group);
@@ -52,10 +47,11 @@ function targetsOf(group: PackedEntry[], { entries, model }: Contents): string[]
 
 function quantizationConfig(contents: Contents): object | undefined {
   const { entries } = contents;
-  const groups = [...groupBy(entries.filter(isPacked), schemeKey).values()].map((group) => ({
+  const bySettings = groupBy(entries.filter(isPacked), (entry) => JSON.stringify(settingsOf(entry)));
+  const groups = [...bySettings.values()].map((group) => ({
     targets: targetsOf(group, contents),
     format: formatNameOf(group[0].cast),
-    weights: settingsOf(group[0].cast),
+    weights: settingsOf(group[0]),
     input_activations: null,
     output_activations: null,
   }));

@@ -3,18 +3,10 @@
 import { expertsOf, isExpert, layerOf } from "../../../model/layers.js";
 import { isIntegerFormat } from "../../../numerics/formats.js";
 import { isPerRow, isPerTensor } from "../../../numerics/scaling.js";
-import { groupSizeOf, isBlockFormat, type ScaledCast } from "../../../output/checkpoint/packing.js";
-import { isPacked, type PackedEntry, type Written } from "../../../output/checkpoint/written.js";
+import { groupSizeOf, isBlockFormat, isPacked, type Packed, type Written } from "../../../output/checkpoint/packing.js";
 import { groupBy, sumOf } from "../../../support/collections.js";
 
 type Scheme = "int" | "fp8" | "fp8-block" | "nvfp4" | "mxfp4" | "mxfp6" | "mxfp8";
-
-interface Matrix {
-  scheme: Scheme;
-  /** Of each layer that is fused into it. */
-  rows: number[];
-  columns: number;
-}
 
 interface Engine {
   name: string;
@@ -23,8 +15,8 @@ interface Engine {
   experts: Scheme[];
   /** Where it quantises activations too, on a Blackwell GPU, though the config does not ask for that. */
   activations: { dense: Scheme[]; experts: Scheme[] };
-  /** For a dense layer. */
-  takesShape(matrix: Matrix): boolean;
+  /** For a dense matrix, with the rows of each layer that is fused into it. */
+  takesShape(scheme: Scheme, rows: number[], columns: number): boolean;
 }
 
 const INT_GROUP_SIZES = [32, 64, 128];
@@ -38,7 +30,7 @@ const ENGINES: Engine[] = [
     experts: ["int", "nvfp4", "mxfp4", "mxfp6", "mxfp8"],
     activations: { dense: ["mxfp4", "mxfp8"], experts: ["mxfp8"] },
     // A block must not lie across two fused layers.
-    takesShape: ({ scheme, rows }) => scheme !== "fp8-block" || rows.slice(0, -1).every((n) => n % FP8_BLOCK === 0),
+    takesShape: (scheme, rows) => scheme !== "fp8-block" || rows.slice(0, -1).every((n) => n % FP8_BLOCK === 0),
   },
   {
     name: "SGLang",
@@ -51,7 +43,7 @@ const ENGINES: Engine[] = [
 ];
 
 /** The kernel's tiles are 64 by 128, either way round. SGLang pads FP4 to them, integers only in their rows, and not FP8. */
-function fitsMarlinTiles({ scheme, rows, columns }: Matrix): boolean {
+function fitsMarlinTiles(scheme: Scheme, rows: number[], columns: number): boolean {
   if (scheme !== "int" && scheme !== "fp8") return true;
   const stored = sumOf(rows, (count) => count);
   const height = scheme === "int" ? 64 * Math.ceil(stored / 64) : stored;
@@ -79,7 +71,7 @@ export interface EngineSupport {
 }
 
 /** Undefined where no engine has a kernel. */
-function schemeOf(cast: ScaledCast): Scheme | undefined {
+function schemeOf({ cast }: Packed): Scheme | undefined {
   if (isBlockFormat(cast)) return cast.name as Scheme;
   if (isIntegerFormat(cast.format))
     return isPerRow(cast) || INT_GROUP_SIZES.includes(groupSizeOf(cast) ?? 0) ? "int" : undefined;
@@ -109,18 +101,18 @@ function obstacleIn(layers: Written[], engine: Engine): Obstacle | undefined {
   const first = layers.find(isPacked);
   if (!first) return undefined;
   const place = { layer: layerOf(first), cast: first.cast.id };
-  const scheme = schemeOf(first.cast);
+  const scheme = schemeOf(first);
   const kind = kindOf(first);
   if (new Set(layers.map(layoutOf)).size > 1) return { code: "fused", ...place };
   if (!scheme || !engine[kind].includes(scheme))
     return { code: kind === "dense" ? "scheme" : "expert-scheme", ...place };
   const rows = layers.map(({ source }) => source.values.shape[0]);
-  const matrix = { scheme, rows, columns: first.source.values.shape[1] };
-  return kind === "dense" && !engine.takesShape(matrix) ? { code: "shape", ...place } : undefined;
+  const fits = kind === "experts" || engine.takesShape(scheme, rows, first.source.values.shape[1]);
+  return fits ? undefined : { code: "shape", ...place };
 }
 
-function quantisesActivations(entry: PackedEntry, { activations }: Engine): boolean {
-  return activations[kindOf(entry)].some((scheme) => scheme === schemeOf(entry.cast));
+function quantisesActivations(entry: Packed, { activations }: Engine): boolean {
+  return activations[kindOf(entry)].some((scheme) => scheme === schemeOf(entry));
 }
 
 /** Empty where nothing is packed, since the model is then as any other. */

@@ -15,8 +15,7 @@ import {
   PICKLED_WEIGHTS,
   SETTINGS,
 } from "../../../model/own-files.js";
-import { readText } from "../../../output/checkpoint/architecture.js";
-import type { ModelFolder } from "../../../output/checkpoint/model-folder.js";
+import { readText } from "../../../output/checkpoint/model.js";
 import { isRecord } from "../../../support/collections.js";
 import { byCodePoint, printable } from "../../../support/text.js";
 import { filesNamedByCode, filesOfClasses } from "./remote-code.js";
@@ -112,16 +111,16 @@ function isWithin(name: string): boolean {
 }
 
 /** The files to copy, as paths within the folder, and all that stays behind. A folder that stays whole is named once. */
-export function otherFiles(model: ModelFolder, weightFiles: string[]): { copied: string[]; left: Skipped[] } {
-  const { files, obstacles } = new OwnFiles(model.path);
-  const weights = [model.weights, ...weightFiles].map((path) => relative(model.path, path).replaceAll(sep, "/"));
+export function otherFiles(root: string, weightFiles: string[]): { copied: string[]; left: Skipped[] } {
+  const { files, obstacles } = new OwnFiles(root);
+  const weights = weightFiles.map((path) => relative(root, path).replaceAll(sep, "/"));
   const replaced = new Set([...REWRITTEN, ...weights]);
   const taken = [...files, ...replaced];
 
   function leftIn(folder: string): Skipped[] {
-    return namesIn(join(model.path, folder)).flatMap(({ text }) => {
+    return namesIn(join(root, folder)).flatMap(({ text }) => {
       const name = posix.join(folder, text);
-      const file = join(model.path, name);
+      const file = join(root, name);
       if (taken.includes(name)) return [];
       if (taken.some((path) => path.startsWith(`${name}/`))) return leftIn(name);
       const stats = statOf(file);

@@ -7,7 +7,7 @@ import { round } from "../../../numerics/rounder.js";
 import { distinct, greatest, sumOf } from "../../../support/collections.js";
 import { product } from "../../../tensor/shape.js";
 import { countOf, readNumbers } from "../../../tensor/values.js";
-import type { Weight } from "./line.js";
+import type { Line, Weight } from "./line.js";
 
 /** `count` values in a row. */
 interface Piece<Of> {
@@ -16,7 +16,7 @@ interface Piece<Of> {
   count: number;
 }
 
-export interface Link {
+interface Link {
   weight: Piece<Weight>;
   tensor: Piece<HeldTensor>;
 }
@@ -29,8 +29,8 @@ export interface Pairing {
   foreign: Weight[];
 }
 
-/** Gives the values at some places in each of some weights, with zero for NaN and Inf. */
-export type Sampler = (samples: [name: string, places: number[]][]) => Promise<number[][]>;
+/** Pieces of the file's tensors, by their fingerprints. */
+type Index = Map<string, Piece<HeldTensor>[]>;
 
 const RUNS = 4;
 const RUN_LENGTH = 16;
@@ -53,100 +53,21 @@ function piecesOf<Of>(of: Of, whole: number, count: number): Piece<Of>[] {
   return Array.from({ length: whole / count }, (_, index) => ({ of, start: index * count, count }));
 }
 
+/** The program gives zero for NaN and Inf. */
 function keyOf({ count }: Piece<unknown>, values: number[]): string {
   return `${count}:${values.map((value) => (Number.isFinite(value) ? value : 0))}`;
 }
 
-/** Pieces of the file's tensors, by their fingerprints. */
-class Index {
-  private readonly pieces = new Map<string, Piece<HeldTensor>[]>();
-
-  constructor(pieces: Piece<HeldTensor>[]) {
-    for (const piece of pieces) {
-      const values = runsOf(piece).flatMap(([start, length]) => [
-        ...readNumbers(piece.of.values, start, new Float64Array(length)),
-      ]);
-      const keys = LOADED_AS.map((cast) =>
-        keyOf(
-          piece,
-          values.map((value) => round(value, cast)),
-        ),
-      );
-      for (const key of new Set(keys)) this.pieces.set(key, [...this.get(key), piece]);
-    }
+function indexOf(pieces: Piece<HeldTensor>[]): Index {
+  const index: Index = new Map();
+  for (const piece of pieces) {
+    const runs = runsOf(piece).map(([start, length]) => readNumbers(piece.of.values, start, new Float64Array(length)));
+    const values = runs.flatMap((run) => [...run]);
+    const loaded = LOADED_AS.map((cast) => values.map((value) => round(value, cast)));
+    for (const key of new Set(loaded.map((own) => keyOf(piece, own))))
+      index.set(key, [...(index.get(key) ?? []), piece]);
   }
-
-  get(key: string): Piece<HeldTensor>[] {
-    return this.pieces.get(key) ?? [];
-  }
-}
-
-export class Fingerprints {
-  private readonly tensors: HeldTensor[];
-  private readonly whole: Index;
-
-  constructor(tensors: HeldTensor[]) {
-    this.tensors = tensors.filter(({ values }) => values.dtype.kind === "float" && countOf(values) > 0);
-    this.whole = new Index(this.tensors.map((of) => ({ of, start: 0, count: countOf(of.values) })));
-  }
-
-  async pair(weights: Weight[], sample: Sampler): Promise<Pairing> {
-    const links = new Map<Weight, Link[]>();
-    const found = new Set<HeldTensor>();
-    const taken = new Set<Piece<HeldTensor>>();
-    const match = async (pieces: Piece<Weight>[], index: Index): Promise<void> => {
-      if (pieces.length === 0) return;
-      const placesOf = (piece: Piece<Weight>): number[] =>
-        runsOf(piece).flatMap(([start, length]) => Array.from({ length }, (_, offset) => start + offset));
-      const samples = await sample(pieces.map((piece) => [piece.of.name, placesOf(piece)]));
-      pieces.forEach((weight, at) => {
-        const alike = index.get(keyOf(weight, samples[at]));
-        if (alike.length === 0) return;
-        for (const { of } of alike) found.add(of);
-        // Equal tensors, such as layers that were copied, may get different casts, so each needs its own weight.
-        const tensor = greatest(
-          alike,
-          (piece) => nameLikeness(piece.of.name, weight.of.name) + (taken.has(piece) ? 0 : 0.5),
-        );
-        taken.add(tensor);
-        links.set(weight.of, [...(links.get(weight.of) ?? []), { weight, tensor }]);
-      });
-    };
-    const wholeOf = (of: Weight): Piece<Weight> => ({ of, start: 0, count: product(of.shape) });
-    const matricesLeft = (): Weight[] =>
-      weights.filter((weight) => weight.isParameter && weight.shape.length > 1 && !links.has(weight));
-    const tensorsLeft = (): HeldTensor[] =>
-      this.tensors.filter((tensor) => tensor.values.shape.length > 1 && !found.has(tensor));
-
-    await match(
-      weights.map(wholeOf).filter(({ count }) => count > 0),
-      this.whole,
-    );
-    // A weight that joins several tensors, as all of a layer's experts.
-    for (const shape of distinctShapes(tensorsLeft().map(({ values }) => values.shape))) {
-      const joined = matricesLeft().filter((weight) => holdsSeveral(weight.shape, shape));
-      await match(
-        joined.flatMap((weight) => piecesOf(weight, product(weight.shape), product(shape))),
-        this.whole,
-      );
-    }
-    // A tensor that is split into several weights, as attention's three projections.
-    for (const shape of distinctShapes(matricesLeft().map((weight) => weight.shape))) {
-      const split = tensorsLeft().filter(({ values }) => holdsSeveral(values.shape, shape));
-      if (split.length === 0) continue;
-      const index = new Index(split.flatMap((tensor) => piecesOf(tensor, countOf(tensor.values), product(shape))));
-      await match(
-        matricesLeft()
-          .map(wholeOf)
-          .filter(({ count }) => count === product(shape)),
-        index,
-      );
-    }
-
-    const isForeign = (weight: Weight): boolean =>
-      weight.isParameter && sumOf(links.get(weight) ?? [], (link) => link.weight.count) < product(weight.shape);
-    return { links: [...links.values()].flat(), found, foreign: weights.filter(isForeign) };
-  }
+  return index;
 }
 
 function distinctShapes(shapes: number[][]): number[][] {
@@ -155,4 +76,60 @@ function distinctShapes(shapes: number[][]): number[][] {
 
 export function holdsSeveral(whole: number[], part: number[]): boolean {
   return whole.at(-1) === part.at(-1) && product(whole) > product(part) && product(whole) % product(part) === 0;
+}
+
+export class Fingerprints {
+  private readonly tensors: HeldTensor[];
+  private readonly whole: Index;
+
+  constructor(tensors: HeldTensor[]) {
+    this.tensors = tensors.filter(({ values }) => values.dtype.kind === "float" && countOf(values) > 0);
+    this.whole = indexOf(this.tensors.map((of) => ({ of, start: 0, count: countOf(of.values) })));
+  }
+
+  async pair(weights: Weight[], line: Line): Promise<Pairing> {
+    const links = new Map<Weight, Link[]>();
+    const found = new Set<HeldTensor>();
+    const taken = new Set<Piece<HeldTensor>>();
+    const match = async (pieces: Piece<Weight>[], index = this.whole): Promise<void> => {
+      if (pieces.length === 0) return;
+      const placesOf = (piece: Piece<Weight>): number[] =>
+        runsOf(piece).flatMap(([start, length]) => Array.from({ length }, (_, offset) => start + offset));
+      const samples = pieces.map((piece) => [piece.of.name, placesOf(piece)]);
+      const { values } = await line.ask<{ values: number[][] }>({ kind: "sample", samples });
+      for (const [at, weight] of pieces.entries()) {
+        const alike = index.get(keyOf(weight, values[at]));
+        if (!alike) continue;
+        for (const { of } of alike) found.add(of);
+        // Equal tensors, such as layers that were copied, may get different casts, so each needs its own weight.
+        const tensor = greatest(alike, (one) => nameLikeness(one.of.name, weight.of.name) + (taken.has(one) ? 0 : 0.5));
+        taken.add(tensor);
+        links.set(weight.of, [...(links.get(weight.of) ?? []), { weight, tensor }]);
+      }
+    };
+    const wholeOf = (of: Weight): Piece<Weight> => ({ of, start: 0, count: product(of.shape) });
+    const matricesLeft = (): Weight[] =>
+      weights.filter((weight) => weight.isParameter && weight.shape.length > 1 && !links.has(weight));
+    const tensorsLeft = (): HeldTensor[] =>
+      this.tensors.filter((tensor) => tensor.values.shape.length > 1 && !found.has(tensor));
+
+    await match(weights.map(wholeOf).filter(({ count }) => count > 0));
+    // A weight that joins several tensors, as all of a layer's experts.
+    for (const shape of distinctShapes(tensorsLeft().map(({ values }) => values.shape))) {
+      const joined = matricesLeft().filter((weight) => holdsSeveral(weight.shape, shape));
+      await match(joined.flatMap((weight) => piecesOf(weight, product(weight.shape), product(shape))));
+    }
+    // A tensor that is split into several weights, as attention's three projections.
+    for (const shape of distinctShapes(matricesLeft().map((weight) => weight.shape))) {
+      const split = tensorsLeft().filter(({ values }) => holdsSeveral(values.shape, shape));
+      if (split.length === 0) continue;
+      const index = indexOf(split.flatMap((tensor) => piecesOf(tensor, countOf(tensor.values), product(shape))));
+      const alike = matricesLeft().filter((weight) => product(weight.shape) === product(shape));
+      await match(alike.map(wholeOf), index);
+    }
+
+    const isForeign = (weight: Weight): boolean =>
+      weight.isParameter && sumOf(links.get(weight) ?? [], (link) => link.weight.count) < product(weight.shape);
+    return { links: [...links.values()].flat(), found, foreign: weights.filter(isForeign) };
+  }
 }

@@ -39,10 +39,7 @@ export class Parts {
     for (;;) {
       const message = await line.hear<Offer | End>();
       if (message.kind === "end") return message;
-      const pairing = await this.fingerprints.pair(message.weights, async (samples) => {
-        await line.say({ kind: "sample", samples });
-        return (await line.hear<{ values: number[][] }>()).values;
-      });
+      const pairing = await this.fingerprints.pair(message.weights, line);
       const links = pairing.links.map(({ weight, tensor }) => [
         weight.of.name,
         weight.start,

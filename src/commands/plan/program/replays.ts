@@ -6,8 +6,6 @@ import { DEFAULT_LIMITS } from "../../../report/trial/limits.js";
 import { isDiscrete } from "../../../report/trial/outputs.js";
 import { greatest, groupBy } from "../../../support/collections.js";
 import { countOf, readValues, type Values } from "../../../tensor/values.js";
-import { replayError } from "./failures.js";
-import type { Failure } from "./line.js";
 import type { Session } from "./session.js";
 
 /** The worst over the outputs and the calls. */
@@ -28,6 +26,8 @@ export function brokenBy(cause: string): Measured {
 const MOST_LEARNT_FROM = 4;
 const DIRECTIONS = { inAll: 16, mostForOneCall: 8 };
 const CHUNK_BYTES = 2 ** 22;
+/** The progress bar allows for this many casts being measured. */
+const USUAL_CASTS = 6;
 
 /** The Thue-Morse sequence: it takes every other call on average, and is in step with no cycle of a program's. */
 function isLearntFrom(place: number): boolean {
@@ -39,10 +39,11 @@ export class Replays {
   readonly learntFrom: { call: number; share: number }[] = [];
   readonly measuredOn: number[] = [];
   readonly isHeldOut: boolean = true;
+  private replayed = 0;
 
   constructor(
     private readonly session: Session,
-    private readonly onReplay: () => void,
+    private readonly onProgress?: (done: number, total: number) => void,
   ) {
     const { calls } = session.end;
     for (const own of groupBy(calls.keys(), (call) => String(calls[call])).values()) {
@@ -54,12 +55,10 @@ export class Replays {
     }
   }
 
-  private async ask<Answer>(request: object, sendBytes?: () => Promise<void>): Promise<Answer> {
-    const { line } = this.session;
-    await line.say(request);
-    await sendBytes?.();
-    const answer = await line.hear<Answer & { failure?: Failure }>();
-    if (answer.failure) throw replayError(answer.failure);
+  private async replay<Answer>(request: object): Promise<Answer> {
+    const answer = await this.session.line.ask<Answer>(request);
+    const total = this.learntFrom.length + (1 + USUAL_CASTS) * this.measuredOn.length;
+    this.onProgress?.(++this.replayed, Math.max(total, this.replayed + 1));
     return answer;
   }
 
@@ -72,7 +71,7 @@ export class Replays {
     });
     const tensors = sent.map(({ index, values, size }) => [index, values.dtype.name, size]);
     const chunk = new Uint8Array(CHUNK_BYTES);
-    await this.ask({ kind: "load", tensors }, async () => {
+    await line.ask({ kind: "load", tensors }, async () => {
       for (const { values, size } of sent) {
         for (let done = 0; done < size; done += CHUNK_BYTES) {
           const bytes = chunk.subarray(0, Math.min(CHUNK_BYTES, size - done));
@@ -85,34 +84,26 @@ export class Replays {
 
   /** Has the root of each tensor's importance written to `path`, under its index. */
   async learn(planned: HeldTensor[], path: string): Promise<void> {
-    const { parts } = this.session;
+    const { line, parts } = this.session;
     const tensors = planned.map((tensor) => [parts.indexOf(tensor), countOf(tensor.values)]);
     for (const { call, share } of this.learntFrom) {
       const directions = Math.min(Math.ceil(DIRECTIONS.inAll * share), DIRECTIONS.mostForOneCall);
-      await this.ask({ kind: "learn", call, share, directions, tensors });
-      this.onReplay();
+      await this.replay({ kind: "learn", call, share, directions, tensors });
     }
-    await this.ask({
-      kind: "write",
-      path,
-      shapes: planned.map((tensor) => [parts.indexOf(tensor), tensor.values.shape]),
-    });
+    const shapes = planned.map((tensor) => [parts.indexOf(tensor), tensor.values.shape]);
+    await line.ask({ kind: "write", path, shapes });
   }
 
   /** Makes the outputs under the loaded weights, in FP32, the reference. */
   async expect(): Promise<void> {
-    for (const call of this.measuredOn) {
-      await this.ask({ kind: "expect", call });
-      this.onReplay();
-    }
+    for (const call of this.measuredOn) await this.replay({ kind: "expect", call });
   }
 
   async measure(dtype: string): Promise<Measured> {
     const worst: OutputError[] = [];
     const byPart = this.session.parts.kept.map((): number[] => []);
     for (const call of this.measuredOn) {
-      const { broke, outputs } = await this.ask<Replayed>({ kind: "measure", call, dtype });
-      this.onReplay();
+      const { broke, outputs } = await this.replay<Replayed>({ kind: "measure", call, dtype });
       if (broke) return brokenBy(broke.cause === "raised" ? broke.message : `NaN or Inf in ${broke.output}`);
       const counted = outputs.filter((output) => !isDiscrete(output) || output.error > DEFAULT_LIMITS.discrete);
       const own = greatest(counted, ({ error }) => error);

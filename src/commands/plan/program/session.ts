@@ -5,13 +5,14 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { platform, tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
-import { type Parent, runProgram } from "../../../program/program.js";
+import { runProgram } from "../../../program/program.js";
 import { environmentWith, whyNotEntered } from "../../../program/run.js";
 import { attempt, InputError, systemError } from "../../../support/errors.js";
 import { printable } from "../../../support/text.js";
-import { replayError } from "./failures.js";
-import { type End, HungUp, Line } from "./line.js";
-import type { Parts } from "./parts.js";
+import type { Job } from "../plan.js";
+import { type End, HungUp, Line, replayError } from "./line.js";
+import { Fingerprints } from "./pairing.js";
+import { Parts } from "./parts.js";
 
 export interface Session {
   line: Line;
@@ -19,12 +20,6 @@ export interface Session {
   end: End;
   /** A folder of this user's alone, which goes with the session. */
   scratch: string;
-}
-
-interface Program {
-  command: string[];
-  printsToStderr: boolean;
-  parent: Parent;
 }
 
 /** That of macOS, which has the shortest. */
@@ -51,11 +46,9 @@ function refuseUnused(heard: { parts: Parts; end?: End }[], scratch: string): ne
 }
 
 /** Of several processes, the first that ends with calls is used. A program that fails gives no result. */
-export async function withProgram<T>(
-  { command, printsToStderr, parent }: Program,
-  newParts: () => Parts,
-  use: (session: Session) => Promise<T>,
-): Promise<T> {
+export async function withProgram<T>(job: Job, use: (session: Session) => Promise<T>): Promise<T> {
+  const { scope, filter, options, parent } = job;
+  const fingerprints = new Fingerprints(scope.tensors);
   const scratch = attempt("make a temporary folder", () => resolve(mkdtempSync(join(tmpdir(), "precision-scan-"))));
   const heard: { line: Line; parts: Parts; end?: End }[] = [];
   const conversations: Promise<void>[] = [];
@@ -63,7 +56,7 @@ export async function withProgram<T>(
   let used: Promise<T> | undefined;
 
   const converse = async (line: Line): Promise<void> => {
-    const own: (typeof heard)[number] = { line, parts: newParts() };
+    const own: (typeof heard)[number] = { line, parts: new Parts(scope, filter, fingerprints) };
     heard.push(own);
     own.end = await own.parts.listen(line);
     if (used || own.end.calls.length === 0) return;
@@ -81,7 +74,8 @@ export async function withProgram<T>(
       throw systemError(error, `listen at ${printable(address)}`);
     });
     const env = environmentWith({ folder: scratch, scratch, plan: { address } }, parent);
-    const failure = await runProgram({ command, env, printsToStderr, scratch }, parent);
+    const program = { command: options.program ?? [], env, printsToStderr: Boolean(options.json), scratch };
+    const failure = await runProgram(program, parent);
     for (const { line } of heard) line.close();
     await Promise.all(conversations);
     if (failure) throw new InputError(`the program ${failure}, so there is no plan.`);
