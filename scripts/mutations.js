@@ -14,7 +14,7 @@ const [cases = 200_000, only] = positionals;
 const buffer = new Uint8Array(2 ** 18);
 
 async function read(path) {
-  for await (const { values } of (await Inputs.find([path], {})).members()) {
+  for await (const { values } of (await Inputs.find([path], {})).entries()) {
     const bytes = values ? countOf(values) * values.dtype.bytes : 0;
     for (let done = 0; done < bytes; done += buffer.length)
       readValues(values, done / values.dtype.bytes, buffer.subarray(0, Math.min(bytes - done, buffer.length)));

@@ -3,7 +3,7 @@
 import { Readable } from "node:stream";
 import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";
 import { errorCode, InputError, messageOf } from "../support/errors.js";
-import { CHUNK_BYTES, cutShort, memorySource, type Progress, readUpTo, type Source, trackedChunks } from "./source.js";
+import { CHUNK_BYTES, chunksOf, cutShort, memorySource, type Progress, readUpTo, type Source } from "./source.js";
 import { SMALL_BYTES, spool } from "./spool.js";
 
 /** The magic, "deflate", no flags, no time, no extra flags, unknown system. */
@@ -43,7 +43,7 @@ async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: num
 }
 
 export function gunzip(source: Source, context: Progress): Promise<Source> {
-  return spool(source.label, inflated(source.label, trackedChunks(source, context), Infinity));
+  return spool(source.label, inflated(source.label, chunksOf(source, context), Infinity));
 }
 
 /** Inflates raw deflate data. Dressing it as a gzip stream has zlib check the CRC and the size. */
@@ -53,7 +53,7 @@ export async function inflateChecked(source: Source, crc: number, size: number, 
   trailer.writeUInt32LE(size % 2 ** 32, 4);
   function* dressed(): Generator<Buffer> {
     yield GZIP_HEADER;
-    yield* trackedChunks(source, context);
+    yield* chunksOf(source, context);
     yield trailer;
   }
   if (Math.max(size, source.size) > SMALL_BYTES) return spool(source.label, inflated(source.label, dressed(), size));

@@ -2,8 +2,7 @@
 
 import { InputError, systemError } from "../support/errors.js";
 import { grouped } from "../support/text.js";
-import { closeReopened, hold, letGo, type StoredFile } from "./descriptors.js";
-import { readFile } from "./read-ahead.js";
+import { closeReopened, hold, letGo, readFile, type StoredFile } from "./descriptors.js";
 
 /** Plain data. One that names a file crosses threads; one that holds bytes would be copied whole. */
 export interface Source {
@@ -57,6 +56,11 @@ export function cutShort(label: string, where = ""): InputError {
   return new InputError(`${label} is cut short${where}.\nWas it still being written or downloaded?`);
 }
 
+/** `kind` is what the file should be, such as "zip". */
+export function damaged(label: string, kind: string, why: string, hint = "Save or download it again."): InputError {
+  return new InputError(`${label} is a damaged ${kind}: ${why}.\n${hint}`);
+}
+
 /** Refuses a file that stops before `end`, where `what` ends. */
 export function checkReaches({ label, size }: Source, end: number, what: string): void {
   if (end <= size) return;
@@ -105,8 +109,17 @@ export function readUpTo(source: Source, position: number, length: number): Buff
 
 export const CHUNK_BYTES = 2 ** 18;
 
-export function* chunksOf(source: Source): Generator<Buffer> {
-  for (let position = 0; position < source.size; position += CHUNK_BYTES) yield readUpTo(source, position, CHUNK_BYTES);
+/** Is told of the bytes of a source that have been dealt with. */
+export interface Progress {
+  advance(source: Source, bytes: number): void;
+}
+
+export function* chunksOf(source: Source, progress?: Progress): Generator<Buffer> {
+  for (let position = 0; position < source.size; position += CHUNK_BYTES) {
+    const chunk = readUpTo(source, position, CHUNK_BYTES);
+    progress?.advance(source, chunk.length);
+    yield chunk;
+  }
 }
 
 /** Keeps the source readable until a matching `release`. Whoever opens a file holds it once. */
@@ -114,7 +127,7 @@ export function retain({ store }: Source): void {
   if (isFile(store) && "descriptor" in store) hold(store.descriptor);
 }
 
-export function release({ store }: Pick<Source, "store">): void {
+export function release({ store }: Source): void {
   if (!isFile(store)) return;
   if ("descriptor" in store) letGo(store.descriptor);
   else closeReopened(store.id);
@@ -122,19 +135,6 @@ export function release({ store }: Pick<Source, "store">): void {
 
 export function startsWith(bytes: Buffer, magic: string): boolean {
   return bytes.toString("latin1", 0, magic.length) === magic;
-}
-
-/** Is told of the bytes of a source that have been dealt with. */
-export interface Progress {
-  advance(source: Source, bytes: number): void;
-}
-
-/** The chunks of a source, each counted as dealt with. */
-export function* trackedChunks(source: Source, progress: Progress): Generator<Buffer> {
-  for (const chunk of chunksOf(source)) {
-    progress.advance(source, chunk.length);
-    yield chunk;
-  }
 }
 
 /** Whether a worker can read it without its bytes being copied there. */

@@ -16,11 +16,6 @@ interface Place {
   offset: number;
 }
 
-/** The variable that Node takes the temporary folder from. */
-function folderVariable(): string {
-  return platform() === "win32" ? "TEMP" : "TMPDIR";
-}
-
 /** The file loses its name at once, so no kind of exit can leave it behind. */
 function openNameless(): number {
   const path = join(tmpdir(), `precision-scan-${Math.random().toString(36).slice(2)}`);
@@ -60,7 +55,7 @@ export class Spool {
         written += writeSync(descriptor, unwritten, written, unwritten.length - written, start + written);
       }
     };
-    const hint = `Set ${folderVariable()} to a writable folder with more room.`;
+    const hint = `Set ${platform() === "win32" ? "TEMP" : "TMPDIR"} to a writable folder with more room.`;
     attempt(`keep a temporary copy of ${this.label} in ${tmpdir()}`, write, hint);
   }
 
@@ -79,17 +74,6 @@ export class Spool {
 
   discard(): void {
     if (this.place) letGo(this.place.descriptor);
-  }
-}
-
-export function spoolSync(label: string, fill: (spool: Spool) => void): Source {
-  const copy = new Spool(label);
-  try {
-    fill(copy);
-    return copy.source();
-  } catch (error) {
-    copy.discard();
-    throw error;
   }
 }
 

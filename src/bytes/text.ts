@@ -1,6 +1,6 @@
 /** Text in a source, also as Windows saves it: in UTF-8 or UTF-16, with a byte-order mark. */
 
-import { chunksOf, type Progress, readUpTo, retain, type Source, slice, startsWith, trackedChunks } from "./source.js";
+import { chunksOf, type Progress, readUpTo, retain, type Source, slice, startsWith } from "./source.js";
 import { spool } from "./spool.js";
 
 const UTF8_MARK = "\xef\xbb\xbf";
@@ -27,7 +27,7 @@ export async function asUtf8(source: Source, context: Progress): Promise<Source>
   }
   const decoder = new TextDecoder(encoding);
   function* transcoded(): Generator<Buffer> {
-    for (const chunk of trackedChunks(source, context)) yield Buffer.from(decoder.decode(chunk, { stream: true }));
+    for (const chunk of chunksOf(source, context)) yield Buffer.from(decoder.decode(chunk, { stream: true }));
     yield Buffer.from(decoder.decode());
   }
   return spool(source.label, transcoded());

@@ -4,10 +4,10 @@ import { fromRandomAccessReaderPromise, RandomAccessReader } from "yauzl";
 import { sumOf } from "../support/collections.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { LIMITS, overLimit } from "../support/limits.js";
-import { counted, grouped, printable, quoted } from "../support/text.js";
+import { counted, printable, quoted } from "../support/text.js";
 import { checkCrc } from "./crc.js";
 import { inflateChecked, peekInflated } from "./gzip.js";
-import { cutShort, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
+import { cutShort, damaged, type Progress, readInto, readUpTo, retain, type Source, slice } from "./source.js";
 
 const STORED = 0;
 const DEFLATED = 8;
@@ -27,26 +27,13 @@ export interface ZipMember {
   position: number;
 }
 
-class SourceReader extends RandomAccessReader {
-  constructor(private readonly source: Source) {
-    super();
-  }
-
-  override read(
-    buffer: Buffer,
-    offset: number,
-    length: number,
-    position: number,
-    done: (error: Error | null) => void,
-  ): void {
-    let failure: Error | null = null;
-    try {
-      readInto(this.source, position, buffer.subarray(offset, offset + length));
-    } catch (error) {
-      failure = error as Error;
-    }
-    queueMicrotask(() => done(failure));
-  }
+function readerOf(source: Source): RandomAccessReader {
+  const reader = new (class extends RandomAccessReader {})();
+  reader.read = (buffer, offset, length, position, done) => {
+    const fill = async (): Promise<void> => readInto(source, position, buffer.subarray(offset, offset + length));
+    fill().then(() => done(null), done);
+  };
+  return reader;
 }
 
 export async function listZip(source: Source): Promise<ZipMember[]> {
@@ -54,7 +41,7 @@ export async function listZip(source: Source): Promise<ZipMember[]> {
   try {
     // Names are never used as paths, so they need none of yauzl's checks.
     const options = { lazyEntries: true, decodeStrings: false };
-    const archive = await fromRandomAccessReaderPromise(new SourceReader(source), source.size, options);
+    const archive = await fromRandomAccessReaderPromise(readerOf(source), source.size, options);
     if (archive.entryCount > LIMITS.tensors.most + SPARE_MEMBERS)
       throw overLimit(source.label, LIMITS.tensors, archive.entryCount);
     for await (const entry of archive.eachEntry()) {
@@ -72,15 +59,12 @@ export async function listZip(source: Source): Promise<ZipMember[]> {
     if (error instanceof InputError) throw error;
     if (/end of central directory record signature not found/i.test(messageOf(error)))
       throw cutShort(source.label, ": the zip's directory, at its end, is missing");
-    throw new InputError(`${source.label} is a damaged zip: ${printable(messageOf(error))}.`);
+    throw damaged(source.label, "zip", printable(messageOf(error)));
   }
   // Members that share their bytes would let a small file cost any amount of work.
   const declared = sumOf(members, ({ storedSize }) => storedSize);
-  if (declared > source.size) {
-    throw new InputError(
-      `${source.label} is a damaged zip: its members declare ${counted(declared, "byte")}, and it has ${grouped(source.size)}.`,
-    );
-  }
+  if (declared > source.size)
+    throw damaged(source.label, "zip", `its members declare ${counted(declared, "byte")}, more than it has`);
   return members.filter(({ name }) => !name.endsWith("/"));
 }
 
@@ -88,15 +72,11 @@ function storedBytesOf(archive: Source, member: ZipMember): Source {
   const { method, position, storedSize } = member;
   const label = `${quoted(member.name)} in ${archive.label}`;
   if (member.encrypted) throw new InputError(`${label} is encrypted.\nUnzip it first.`);
-  if (method !== STORED && method !== DEFLATED) {
-    throw new InputError(
-      `${label} is compressed with zip method ${method}, and only deflate is known.\nUnzip it first.`,
-    );
-  }
+  if (method !== STORED && method !== DEFLATED)
+    throw new InputError(`${label} is compressed with zip method ${method}, not deflate.\nUnzip it first.`);
   const header = readUpTo(archive, position, LOCAL_HEADER_BYTES);
-  if (header.length < LOCAL_HEADER_BYTES || header.readUInt32LE(0) !== LOCAL_SIGNATURE) {
-    throw new InputError(`${label} is damaged: it is not where the zip's directory says.`);
-  }
+  if (header.length < LOCAL_HEADER_BYTES || header.readUInt32LE(0) !== LOCAL_SIGNATURE)
+    throw damaged(archive.label, "zip", `${quoted(member.name)} is not where its directory says`);
   const start = position + LOCAL_HEADER_BYTES + header.readUInt16LE(26) + header.readUInt16LE(28);
   if (start + storedSize > archive.size) throw cutShort(label);
   return { ...slice(archive, start, storedSize), label };

@@ -1,10 +1,12 @@
 /** Keeps sources open past their entry's turn. */
 
 import { release, retain, type Source } from "../bytes/source.js";
+import { Spool } from "../bytes/spool.js";
 import { sourcesOf, type Values } from "../tensor/values.js";
 
 export class Held {
   private readonly sources: Source[] = [];
+  private spool?: Spool;
 
   /** Takes over the caller's own hold. */
   adopt(source: Source): Source {
@@ -22,7 +24,16 @@ export class Held {
     return entry;
   }
 
+  /** Room for one entry's temporary copy. It takes the place of the one before. */
+  scratch(label: string): Spool {
+    this.spool?.discard();
+    this.spool = new Spool(label);
+    return this.spool;
+  }
+
   letGo(): void {
+    this.spool?.discard();
+    this.spool = undefined;
     for (const source of this.sources.splice(0)) release(source);
   }
 }

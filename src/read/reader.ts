@@ -71,7 +71,7 @@ export type Entries = AsyncIterable<Entry> | Iterable<Entry>;
 /** What one call of `torch.save`, `pickle.dump` or `np.savez` wrote. */
 export interface SavedRecord {
   length: number;
-  read(context: ReadContext): Entries;
+  read(context: ReadContext, name?: string): Entries;
 }
 
 /** The files that make one container together, by their paths from the folder of the one that was asked. */
@@ -95,4 +95,17 @@ export function dotted(prefix: string, key: string | number): string {
 
 export function aliasEntry(name: string, aliasOf: string): Entry {
   return { name, aliasOf, skip: skip("alias", `alias of ${aliasOf}`) };
+}
+
+/**
+ * A filter can leave out a tensor under its own name. The first of its aliases that is wanted then stands in for it.
+ * The function gives the other name that a wanted alias is read under, or nothing if the alias is that stand-in.
+ */
+export function standIns({ wants }: ReadContext): (alias: string, original: string) => string | undefined {
+  const chosen = new Map<string, string>();
+  return (alias, original) => {
+    const owner = wants(original) ? original : chosen.get(original);
+    if (owner === undefined) chosen.set(original, alias);
+    return owner;
+  };
 }

@@ -1,11 +1,11 @@
 /** safetensors: a JSON header that places each tensor in the bytes that follow it. */
 
-import { checkReaches, cutShort, readUpTo, type Source, slice } from "../bytes/source.js";
+import { checkReaches, cutShort, damaged, readUpTo, type Source, slice } from "../bytes/source.js";
 import type { Listed } from "../model/quantised.js";
 import { isRecord } from "../support/collections.js";
-import { InputError, messageOf } from "../support/errors.js";
-import { checkLimit, LIMITS } from "../support/limits.js";
-import { counted, grouped, printable, quoted } from "../support/text.js";
+import type { InputError } from "../support/errors.js";
+import { checkLimit, LIMITS, overLimit } from "../support/limits.js";
+import { counted, grouped, quoted } from "../support/text.js";
 import { sizeFault } from "../tensor/dense.js";
 import { findDtype } from "../tensor/dtypes.js";
 import { isSize } from "../tensor/shape.js";
@@ -21,60 +21,75 @@ export interface StoredTensor extends Listed {
   source: Source;
 }
 
-function damaged({ label }: Source, why: string): InputError {
-  return new InputError(`${label} has a damaged safetensors header: ${why}.`);
+function damagedHeader({ label }: Source, why: string): InputError {
+  return damaged(label, "safetensors file", why);
 }
 
-/** Checks the nesting, and counts the keys, before `JSON.parse` builds anything or lets a repeated key win. */
-function countKeys(source: Source, header: Buffer): number {
-  let depth = 0;
-  let keys = 0;
-  for (let index = 0; index < header.length; index++) {
-    const byte = header[index];
-    if (byte === 0x22) {
-      for (index++; index < header.length && header[index] !== 0x22; index++) if (header[index] === 0x5c) index++;
-    } else if (byte === 0x7b || byte === 0x5b) checkLimit(source.label, LIMITS.nesting, ++depth);
-    else if (byte === 0x7d || byte === 0x5d) depth--;
-    else if (byte === 0x3a && depth === 1) keys++;
-  }
-  return keys;
-}
-
-function readHeader(source: Source): { header: Record<string, unknown>; names: string[]; data: Source } {
-  const length = Number(readUpTo(source, 0, LENGTH_BYTES).readBigUInt64LE());
-  checkLimit(source.label, LIMITS.safetensorsHeader, length);
-  checkReaches(source, LENGTH_BYTES + length, "its header");
-  const bytes = readUpTo(source, LENGTH_BYTES, length);
-  const keys = countKeys(source, bytes);
-  if (keys - 1 > LIMITS.tensors.most) checkLimit(source.label, LIMITS.tensors, keys);
-  let header: unknown;
+function parseJson(data: Source, text: string): Record<string, unknown> {
   try {
-    header = JSON.parse(bytes.toString("utf8"));
-  } catch (error) {
-    throw damaged(source, `it is not JSON (${printable(messageOf(error))})`);
-  }
-  if (!isRecord(header)) throw damaged(source, "it is not a JSON object");
-  const names = Object.keys(header);
-  if (names.length < keys) throw damaged(source, "it names a tensor twice");
-  return { header, names, data: slice(source, LENGTH_BYTES + length) };
+    const header: unknown = JSON.parse(text);
+    if (isRecord(header)) return header;
+  } catch {}
+  throw damagedHeader(data, "its header is not a JSON object");
 }
 
-function parseEntry(data: Source, name: string, fields: unknown): StoredTensor {
-  const { dtype, shape, data_offsets: offsets } = isRecord(fields) ? fields : ({} as Record<string, unknown>);
-  if (typeof dtype !== "string") throw damaged(data, `${quoted(name)} has no dtype`);
+function tensorOf(
+  data: Source,
+  name: string,
+  { dtype, shape }: Record<string, unknown>,
+  offsets: unknown,
+): StoredTensor {
+  if (typeof dtype !== "string") throw damagedHeader(data, `${quoted(name)} has no dtype`);
   if (!Array.isArray(shape) || !shape.every(isSize))
-    throw damaged(data, `the shape of ${quoted(name)} is not a list of sizes`);
+    throw damagedHeader(data, `the shape of ${quoted(name)} is not a list of sizes`);
   checkLimit(data.label, LIMITS.axes, shape.length);
-  if (!Array.isArray(offsets) || offsets.length !== 2 || !offsets.every(isSize) || offsets[0] > offsets[1]) {
-    throw damaged(data, `the data_offsets of ${quoted(name)} are not a begin and an end`);
-  }
+  if (!Array.isArray(offsets) || offsets.length !== 2 || !offsets.every(isSize) || offsets[0] > offsets[1])
+    throw damagedHeader(data, `the data_offsets of ${quoted(name)} are not a begin and an end`);
   const [begin, end] = offsets;
   // Our Python side hands tensors over in this format, under the names that NumPy and PyTorch give their types.
   const known = findDtype("safetensors", dtype) ?? findDtype("name", dtype);
   const source = slice(data, begin, end - begin);
   const fault = known && sizeFault(name, { dtype: known, shape, source });
-  if (fault) throw damaged(data, fault);
+  if (fault) throw damagedHeader(data, fault);
   return { name, typeName: dtype, dtype: known, shape, source };
+}
+
+/** A member with one after it, as the safetensors library spells a tensor: name, type and shape, begin, end. */
+const USUAL_MEMBER =
+  /(?<=[{,])"([ !#-[\]-~]*)":\{("dtype":"\w+","shape":\[[\d,]{0,99}\]),"data_offsets":\[(0|[1-9]\d*),([1-9]\d*)\]\},(?=")/y;
+
+/**
+ * Checks the nesting, and counts the keys, before `JSON.parse` builds anything or lets a repeated key win. The usual
+ * members are taken out on the way, which halves the time for a long header: `rest` is the header without them.
+ */
+function scanHeader(data: Source, text: string): { tensors: StoredTensor[]; rest: string; keys: number } {
+  const tensors: StoredTensor[] = [];
+  const types = new Map<string, Record<string, unknown>>();
+  let rest = "";
+  let restEnd = 0;
+  let depth = 0;
+  let keys = 0;
+  for (let index = 0; index < text.length && keys <= LIMITS.tensors.most + 1; index++) {
+    const character = text[index];
+    USUAL_MEMBER.lastIndex = index;
+    const usual = character === '"' && depth === 1 && USUAL_MEMBER.exec(text);
+    if (usual && usual[1] !== METADATA_KEY) {
+      const [member, name, spelling, begin, end] = usual;
+      const type = types.get(spelling) ?? parseJson(data, `{${spelling}}`);
+      types.set(spelling, type);
+      tensors.push(tensorOf(data, name, type, [Number(begin), Number(end)]));
+      keys++;
+      rest += text.slice(restEnd, index);
+      restEnd = index + member.length;
+      index = restEnd - 1;
+    } else if (character === '"') {
+      for (index++; index < text.length && text[index] !== '"'; index++) if (text[index] === "\\") index++;
+    } else if (character === "{" || character === "[") checkLimit(data.label, LIMITS.nesting, ++depth);
+    else if (character === "}" || character === "]") depth--;
+    else if (character === ":" && depth === 1) keys++;
+  }
+  if (keys > LIMITS.tensors.most + 1) throw overLimit(data.label, LIMITS.tensors);
+  return { tensors, rest: rest + text.slice(restEnd), keys };
 }
 
 /** The format has no room for a gap or an overlap, so either means damage. */
@@ -85,7 +100,10 @@ function checkLayout(tensors: StoredTensor[], data: Source): void {
     const end = begin + source.size;
     if (begin !== position) {
       const fault = begin < position ? "overlaps the tensor before it" : "leaves a gap before it";
-      throw damaged(data, `${quoted(name)} ${fault}: it starts at byte ${grouped(begin)}, not ${grouped(position)}`);
+      throw damagedHeader(
+        data,
+        `${quoted(name)} ${fault}: it starts at byte ${grouped(begin)}, not ${grouped(position)}`,
+      );
     }
     if (end > data.size) {
       const ends = `${quoted(name)} ends at byte ${grouped(end)} of the data`;
@@ -94,21 +112,25 @@ function checkLayout(tensors: StoredTensor[], data: Source): void {
     position = end;
   }
   if (position < data.size)
-    throw damaged(data, `${counted(data.size - position, "byte")} at the end belong to no tensor`);
+    throw damagedHeader(data, `${counted(data.size - position, "byte")} at the end belong to no tensor`);
 }
 
-interface Contents {
-  /** In the order of their bytes. */
-  tensors: StoredTensor[];
-  metadata: Record<string, unknown>;
-}
-
-export function contentsOf(source: Source): Contents {
-  const { header, names, data } = readHeader(source);
-  const tensors = names
-    .filter((name) => name !== METADATA_KEY)
-    .map((name) => parseEntry(data, name, header[name]))
-    .sort((left, right) => left.source.offset - right.source.offset || left.source.size - right.source.size);
+/** The tensors are in the order of their bytes. */
+export function contentsOf(source: Source): { tensors: StoredTensor[]; metadata: Record<string, unknown> } {
+  const length = Number(readUpTo(source, 0, LENGTH_BYTES).readBigUInt64LE());
+  checkLimit(source.label, LIMITS.safetensorsHeader, length);
+  checkReaches(source, LENGTH_BYTES + length, "its header");
+  const data = slice(source, LENGTH_BYTES + length);
+  const { tensors, rest, keys } = scanHeader(data, readUpTo(source, LENGTH_BYTES, length).toString("utf8"));
+  const header = parseJson(data, rest);
+  const names = new Set(tensors.map(({ name }) => name));
+  for (const name of Object.keys(header)) {
+    names.add(name);
+    const fields = isRecord(header[name]) ? header[name] : {};
+    if (name !== METADATA_KEY) tensors.push(tensorOf(data, name, fields, fields.data_offsets));
+  }
+  if (names.size < keys) throw damagedHeader(data, "it names a tensor twice");
+  tensors.sort((left, right) => left.source.offset - right.source.offset || left.source.size - right.source.size);
   checkLayout(tensors, data);
   const metadata = header[METADATA_KEY];
   return { tensors, metadata: isRecord(metadata) ? metadata : {} };

@@ -1,13 +1,14 @@
 /** Steps through a file's structure in little memory, and over its payloads without reading them. */
 
-import { checkReaches, readUpTo, type Source, slice } from "../bytes/source.js";
-import { InputError } from "../support/errors.js";
-import { checkLimit, LIMITS } from "../support/limits.js";
+import { checkReaches, damaged, readUpTo, type Source, slice } from "../bytes/source.js";
+import type { InputError } from "../support/errors.js";
+import { checkLimit, LIMITS, type Limit } from "../support/limits.js";
 import { quoted } from "../support/text.js";
 import { type Dense, sizeFault } from "../tensor/dense.js";
 import { isSize, product } from "../tensor/shape.js";
 
-const WINDOW_BYTES = 2 ** 14;
+/** A short header takes one small read, and the window doubles for a longer one. */
+const WINDOW_BYTES = { first: 512, most: 2 ** 14 };
 
 export class Walk {
   position = 0;
@@ -22,11 +23,15 @@ export class Walk {
   ) {}
 
   damaged(why: string): InputError {
-    return new InputError(`${this.source.label} is a damaged ${this.kind}: ${why}.\nSave or download it again.`);
+    return damaged(this.source.label, this.kind, why);
   }
 
   need(end: number, what: string): void {
     checkReaches(this.source, end, what);
+  }
+
+  limit(limit: Limit, found: number): void {
+    checkLimit(this.source.label, limit, found);
   }
 
   /** Steps over the next bytes, and gives them as a source. */
@@ -41,7 +46,8 @@ export class Walk {
     const { position } = this;
     if (position < this.windowStart || position + length > this.windowStart + this.window.length) {
       this.need(position + length, `part of the ${this.kind}`);
-      this.window = readUpTo(this.source, position, Math.max(length, WINDOW_BYTES));
+      const usual = Math.min(2 * this.window.length || WINDOW_BYTES.first, WINDOW_BYTES.most);
+      this.window = readUpTo(this.source, position, Math.max(length, usual));
       this.windowStart = position;
     }
     this.position += length;
@@ -74,14 +80,14 @@ export class Walk {
 
   name(length: number): string {
     this.need(this.position + length, "a name");
-    checkLimit(this.source.label, LIMITS.name, length);
+    this.limit(LIMITS.name, length);
     return this.utf8(length);
   }
 
   /** For a name that stays in memory. */
   kept(name: string): string {
     this.characters += name.length;
-    checkLimit(this.source.label, LIMITS.names, this.characters);
+    this.limit(LIMITS.names, this.characters);
     return name;
   }
 

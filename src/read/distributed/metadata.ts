@@ -1,12 +1,12 @@
 /** A distributed checkpoint's `.metadata`: its entries, and the place of each of their chunks. */
 
-import type { Source } from "../../bytes/source.js";
-import { InputError } from "../../support/errors.js";
+import { damaged, type Source } from "../../bytes/source.js";
+import type { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, quoted } from "../../support/text.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
 import { unpickle } from "../pickle/machine.js";
-import { Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "../pickle/objects.js";
+import { lastPart, lookUp, nameOf, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "../pickle/objects.js";
 import type { Parts, Siblings } from "../reader.js";
 import { METADATA_NAMES, RANK_METADATA } from "./file-names.js";
 
@@ -16,10 +16,10 @@ export interface Place {
   offset: number;
   length: number;
   /** What it was passed through, such as `stream.zstd`. */
-  transforms: string[];
+  transform?: string;
 }
 
-export interface Piece {
+interface Piece {
   offsets: number[];
   sizes: number[];
   place: Place;
@@ -32,18 +32,8 @@ export interface Listed {
   pieces: Piece[];
 }
 
-export interface Metadata {
-  entries: Listed[];
-  /** All that the ranks wrote, with the copies and the empty chunks that no entry needs. */
-  places: Place[];
-  /** The tensors that more than one rank saved. */
-  repeated: Set<string>;
-  /** The metadata files of the later ranks. */
-  rankFiles: string[];
-}
-
 export function damagedCheckpoint(label: string, why: string): InputError {
-  return new InputError(`${label} describes a damaged checkpoint: ${why}.`);
+  return damaged(label, "distributed checkpoint", why);
 }
 
 function field(object: Pickled | undefined, name: string): Pickled | undefined {
@@ -74,9 +64,9 @@ function placesOf(root: Pickled, label: string): Map<string, Place> {
     const length = field(info, "length");
     if (name === undefined || !shard || !isSize(offset) || !isSize(length))
       throw damagedCheckpoint(label, "a chunk has no name, file, offset or length");
-    const descriptors = sequenceOf(field(info, "transform_descriptors"))?.slice(0, 4) ?? [];
-    const transforms = descriptors.map((descriptor) => textOf(descriptor) ?? "unknown");
-    places.set(keyOf(name, axesOf(field(index, "offset"), label) ?? []), { shard, offset, length, transforms });
+    const [descriptor] = sequenceOf(field(info, "transform_descriptors")) ?? [];
+    const transform = descriptor === undefined ? undefined : (textOf(descriptor) ?? "unknown");
+    places.set(keyOf(name, axesOf(field(index, "offset"), label) ?? []), { shard, offset, length, transform });
   }
   return places;
 }
@@ -85,8 +75,7 @@ function placesOf(root: Pickled, label: string): Map<string, Place> {
 function dtypeOf(description: Pickled): string | undefined {
   const properties = field(description, "properties");
   const state = properties instanceof PyObject ? properties.state : undefined;
-  const dtype = Array.isArray(state) ? state[0] : lookUp(state, "dtype");
-  return dtype instanceof Global ? lastPart(dtype.name) : undefined;
+  return nameOf(Array.isArray(state) ? state[0] : lookUp(state, "dtype"));
 }
 
 /** Takes each place that it uses out of `places`, so that none serves twice. */
@@ -118,13 +107,28 @@ function entryOf(name: string, description: Pickled, places: Map<string, Place>,
   return { name, tensor: { dtype, shape }, pieces };
 }
 
-class Gathering {
+export class Metadata {
   readonly entries = new Map<string, Listed>();
+  /** All that the ranks wrote, with the copies and the empty chunks that no entry needs. */
   readonly places: Place[] = [];
+  /** The tensors that more than one rank saved. */
   readonly repeated = new Set<string>();
+  /** The metadata files of the later ranks. */
+  readonly rankFiles: string[] = [];
   private readonly taken = new Set<string>();
 
-  add(source: Source): void {
+  constructor(source: Source, { fileName, openSibling }: Siblings) {
+    this.add(source);
+    while (RANK_METADATA.test(fileName)) {
+      const rankFile = `__${this.rankFiles.length + 1}.metadata`;
+      const sibling = openSibling(rankFile);
+      if (!sibling) break;
+      this.add(sibling);
+      this.rankFiles.push(rankFile);
+    }
+  }
+
+  private add(source: Source): void {
     const { label } = source;
     const { root, length } = unpickle(source);
     if (length < source.size)
@@ -132,8 +136,7 @@ class Gathering {
     const places = placesOf(root, label);
     for (const place of places.values()) this.places.push(place);
     for (const [key, description] of pairsOf(field(root, "state_dict_metadata"), label)) {
-      const entry = entryOf(textOf(key) ?? "", description, places, label);
-      this.merge(entry, label);
+      this.merge(entryOf(textOf(key) ?? "", description, places, label), label);
       checkLimit(label, LIMITS.tensors, this.entries.size);
     }
     const [orphan] = places.keys();
@@ -155,27 +158,12 @@ class Gathering {
   }
 }
 
-export function readMetadata(source: Source, { fileName, openSibling }: Siblings): Metadata {
-  const gathering = new Gathering();
-  gathering.add(source);
-  const rankFiles: string[] = [];
-  while (RANK_METADATA.test(fileName)) {
-    const rankFile = `__${rankFiles.length + 1}.metadata`;
-    const sibling = openSibling(rankFile);
-    if (!sibling) break;
-    gathering.add(sibling);
-    rankFiles.push(rankFile);
-  }
-  const { entries, places, repeated } = gathering;
-  return { entries: [...entries.values()], places, repeated, rankFiles };
-}
-
 export function isLaterRank(fileName: string): boolean {
   return RANK_METADATA.test(fileName) && !METADATA_NAMES.includes(fileName);
 }
 
 export function partsOf(source: Source, siblings: Siblings): Parts | undefined {
   if (isLaterRank(siblings.fileName)) return undefined;
-  const { places, rankFiles } = readMetadata(source, siblings);
+  const { places, rankFiles } = new Metadata(source, siblings);
   return { others: [...new Set(places.map(({ shard }) => shard)), ...rankFiles] };
 }

@@ -1,16 +1,20 @@
 /** The files that hold a distributed checkpoint's chunks. */
 
 import { checkReaches, type Source, slice } from "../../bytes/source.js";
+import { listZip } from "../../bytes/zip.js";
 import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { quoted } from "../../support/text.js";
 import { headOf, isSafetensors } from "../magic.js";
 import { trailingBytes } from "../other-data.js";
+import { torchZipMembers } from "../pickle/files.js";
 import type { Entry, ReadContext } from "../reader.js";
 import { contentsOf, plainEntry, type StoredTensor } from "../safetensors.js";
 import { skip, unread } from "../skips.js";
 import { METADATA_NAMES } from "./file-names.js";
 import { damagedCheckpoint, type Place } from "./metadata.js";
+
+export const GATHER_HINT = "Copy the files of every rank into one folder.";
 
 interface Shard {
   source: Source;
@@ -47,22 +51,19 @@ export class Shards {
     private readonly context: ReadContext,
   ) {
     for (const [name, own] of groupBy(places, ({ shard }) => shard)) {
-      const source = this.context.openSibling(name);
-      if (!source) {
-        throw new InputError(
-          `the shard ${quoted(name)}, which ${this.label} names, is missing.\nCopy the files of every rank into one folder.`,
-        );
-      }
-      const shard: Shard = { source };
-      this.shards.set(name, shard);
+      const source = context.openSibling(name);
+      if (!source) throw new InputError(`the shard ${quoted(name)}, which ${label} names, is missing.\n${GATHER_HINT}`);
       own.sort((left, right) => left.offset - right.offset);
       const { offset } = own[own.length - 1];
       if (isSafetensors(headOf(source, offset))) {
-        const { tensors } = contentsOf(slice(source, offset));
-        shard.safetensors = { offset, tensors: new Map(tensors.map((tensor) => [tensor.name, tensor])) };
+        const tensors = new Map(contentsOf(slice(source, offset)).tensors.map((tensor) => [tensor.name, tensor]));
+        this.shards.set(name, { source, safetensors: { offset, tensors } });
         const whole = { offset, length: source.size - offset };
         this.account(name, source, [...own.filter((place) => place.offset < offset), whole]);
-      } else this.account(name, source, own);
+      } else {
+        this.shards.set(name, { source });
+        this.account(name, source, own);
+      }
     }
   }
 
@@ -81,17 +82,15 @@ export class Shards {
       this.leftOver.push(...trailingBytes(rest, name, `the chunks of ${quoted(name)}`, this.context));
   }
 
-  /** Undefined unless the chunk of `name` at this place is in safetensors. */
-  safetensorsChunk(name: string, { shard, offset }: Place): Entry | undefined {
-    const { safetensors } = this.shards.get(shard) as Shard;
-    if (safetensors?.offset !== offset) return undefined;
-    const tensor = safetensors.tensors.get(name);
-    if (!tensor) throw damagedCheckpoint(this.label, `${quoted(shard)} does not hold ${quoted(name)}`);
-    return plainEntry(tensor);
-  }
-
-  bytesAt(name: string, { shard, offset, length }: Place): Source {
-    const { source } = this.shards.get(shard) as Shard;
-    return { ...slice(source, offset, length), label: `${quoted(name)} in ${source.label}` };
+  /** A place holds what `torch.save` wrote of one chunk or one object, unless it is in safetensors. */
+  async *entriesAt(name: string, { shard, offset, length }: Place, context: ReadContext): AsyncGenerator<Entry> {
+    const { source, safetensors } = this.shards.get(shard) as Shard;
+    if (safetensors?.offset === offset) {
+      const tensor = safetensors.tensors.get(name);
+      if (!tensor) throw damagedCheckpoint(this.label, `${quoted(shard)} does not hold ${quoted(name)}`);
+      return yield plainEntry(tensor);
+    }
+    const archive = { ...slice(source, offset, length), label: `${quoted(name)} in ${source.label}` };
+    yield* torchZipMembers(archive, await listZip(archive), name, context);
   }
 }

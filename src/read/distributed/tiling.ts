@@ -1,6 +1,6 @@
 /** Whether boxes cover a grid, each place once. */
 
-export interface Box {
+interface Box {
   offsets: readonly number[];
   sizes: readonly number[];
 }

@@ -1,9 +1,8 @@
 /** The arrays in a tree that `flax.serialization` wrote. */
 
-import { bytesOf, release, type Source, slice } from "../../bytes/source.js";
-import { spoolSync } from "../../bytes/spool.js";
+import { bytesOf, type Source, slice } from "../../bytes/source.js";
 import { CODES_IN } from "../../model/quantised.js";
-import { checkLimit, LIMITS } from "../../support/limits.js";
+import { LIMITS } from "../../support/limits.js";
 import { clipped, quoted } from "../../support/text.js";
 import type { Chunk } from "../../tensor/chunked.js";
 import { type Dtype, FLOAT64, findDtype } from "../../tensor/dtypes.js";
@@ -43,7 +42,7 @@ class Tree extends Tokens {
 
   private shape(name: string, kind: "list" | "map"): number[] {
     const axes = this.lengthOf(kind, `the shape of ${quoted(name)}`);
-    checkLimit(this.source.label, LIMITS.axes, axes);
+    this.limit(LIMITS.axes, axes);
     const shape = Array.from({ length: axes }, () => {
       if (kind === "map") this.key();
       const size = this.next();
@@ -88,7 +87,7 @@ class Tree extends Tokens {
     const shape = this.shape(name, "map");
     if (this.key() !== "chunks") throw mismatch();
     const count = this.lengthOf("map", `the chunks of ${quoted(name)}`);
-    checkLimit(this.source.label, LIMITS.tensors, count);
+    this.limit(LIMITS.tensors, count);
     const byKey = new Map(Array.from({ length: count }, () => [this.key(), this.array(name, this.next())]));
     const typeName = byKey.get("0")?.typeName ?? "";
     const dtype = this.dtypeOf(name, typeName, shape);
@@ -120,22 +119,16 @@ class Tree extends Tokens {
     return hasFloat && numbers === length;
   }
 
-  private *floatList(name: string, length: number): Generator<Entry> {
-    const number = (): number => (this.next() as { value: number }).value;
-    const source = spoolSync(this.source.label, (spool) => {
-      for (let done = 0; done < length; done += BATCH_LENGTH)
-        spool.append(bytesOf(Float64Array.from({ length: Math.min(length - done, BATCH_LENGTH) }, number)));
-    });
-    try {
-      yield { name, values: { dtype: FLOAT64, shape: [length], source } };
-    } finally {
-      release(source);
-    }
-  }
-
   private *list(name: string, length: number, depth: number): Generator<Entry> {
-    if (this.holdsFloats(length)) return yield* this.floatList(name, length);
-    for (let index = 0; index < length; index++) yield* this.entries(dotted(name, index), depth + 1);
+    if (!this.holdsFloats(length)) {
+      for (let index = 0; index < length; index++) yield* this.entries(dotted(name, index), depth + 1);
+      return;
+    }
+    const number = (): number => (this.next() as { value: number }).value;
+    const spool = this.context.held.scratch(this.source.label);
+    for (let done = 0; done < length; done += BATCH_LENGTH)
+      spool.append(bytesOf(Float64Array.from({ length: Math.min(length - done, BATCH_LENGTH) }, number)));
+    yield { name, values: { dtype: FLOAT64, shape: [length], source: spool.source() } };
   }
 
   private *map(name: string, length: number, depth: number): Generator<Entry> {
@@ -147,7 +140,7 @@ class Tree extends Tokens {
   }
 
   *entries(name: string, depth: number): Generator<Entry> {
-    checkLimit(this.source.label, LIMITS.nesting, depth);
+    this.limit(LIMITS.nesting, depth);
     const token = this.next();
     if ("value" in token) {
       if (token.value !== null) this.context.note?.(name, token.value);

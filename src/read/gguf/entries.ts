@@ -5,21 +5,12 @@ import { ggufPartNames } from "../../model/files.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, grouped, quoted } from "../../support/text.js";
-import { FLOAT32 } from "../../tensor/dtypes.js";
 import { trailingBytes } from "../other-data.js";
 import type { Entry, Parts, ReadContext, Siblings } from "../reader.js";
-import { unread } from "../skips.js";
 import { type Header, readHeader } from "./header.js";
-import { TENSOR_TYPES } from "./types.js";
 
-function entriesOf({ tensors, bigEndian, rest }: Header, part: string, context: ReadContext): Entry[] {
-  const entries = tensors.map(({ name, shape, typeNumber, data: source }): Entry => {
-    const { dtype, scheme, name: typeName } = TENSOR_TYPES[typeNumber] ?? { name: `type ${typeNumber}` };
-    if (dtype) return { name, values: { dtype, shape, source, ...(bigEndian && { bigEndian }) } };
-    if (scheme) return { name, values: { encoding: "coded", dtype: FLOAT32, shape, scheme, source, bigEndian } };
-    return { name, skip: unread(`GGUF ${typeName}`, source.size) };
-  });
-  return [...entries, ...trailingBytes(rest, part, "the last tensor", context)];
+function entriesOf({ tensors, rest }: Header, part: string, context: ReadContext): Entry[] {
+  return [...tensors, ...trailingBytes(rest, part, "the last tensor", context)];
 }
 
 function wholeEntries(source: Source, context: ReadContext): Entry[] {

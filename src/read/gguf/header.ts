@@ -2,11 +2,14 @@
 
 import { type Source, slice, startsWith } from "../../bytes/source.js";
 import { InputError } from "../../support/errors.js";
-import { checkLimit, LIMITS } from "../../support/limits.js";
+import { LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
+import { FLOAT32 } from "../../tensor/dtypes.js";
 import { product } from "../../tensor/shape.js";
+import type { Entry } from "../reader.js";
+import { unread } from "../skips.js";
 import { Walk } from "../walk.js";
-import { TENSOR_TYPES } from "./types.js";
+import { TENSOR_TYPES, type TensorType } from "./types.js";
 
 const STRING = 8;
 const ARRAY = 9;
@@ -17,18 +20,19 @@ const KEPT_SETTINGS = ["general.alignment", "split.no", "split.count", "split.te
 
 type Settings = Partial<Record<(typeof KEPT_SETTINGS)[number], number>>;
 
-interface Entry {
+interface Listed {
   name: string;
   /** In C order. The file lists the innermost axis first. */
   shape: number[];
-  typeNumber: number;
+  type: TensorType;
   offset: number;
+  /** Undefined for a type that is newer than our table. */
+  bytes?: number;
 }
 
 export interface Header {
-  bigEndian: boolean;
   settings: Settings;
-  tensors: (Entry & { data: Source })[];
+  tensors: Entry[];
   /** What follows the last tensor and its padding. */
   rest: Source;
 }
@@ -45,7 +49,7 @@ class HeaderWalk extends Walk {
   }
 
   skipSettings(type: number, count: number, depth: number): void {
-    checkLimit(this.source.label, LIMITS.nesting, depth);
+    this.limit(LIMITS.nesting, depth);
     const bytes = SETTING_BYTES[type];
     if (bytes) this.span(count * bytes, "a setting");
     else if (type === STRING) for (let left = count; left > 0; left--) this.span(this.size(), "a setting");
@@ -67,40 +71,28 @@ class HeaderWalk extends Walk {
     return settings;
   }
 
-  entry(): Entry {
+  tensor(): Listed {
     const name = this.kept(this.name(this.size()));
     const axes = this.word();
-    checkLimit(this.source.label, LIMITS.axes, axes);
+    this.limit(LIMITS.axes, axes);
     const shape = Array.from({ length: axes }, () => this.size()).reverse();
     this.checkShape(name, shape);
-    return { name, shape, typeNumber: this.word(), offset: this.size() };
+    const typeNumber = this.word();
+    const offset = this.size();
+    const type = TENSOR_TYPES[typeNumber];
+    if (!type) return { name, shape, offset, type: { name: `type ${typeNumber}` } };
+    const row = shape.at(-1) ?? 1;
+    if (row % type.length !== 0)
+      throw this.damaged(`${quoted(name)} has rows of ${row} values, and ${type.name} has blocks of ${type.length}`);
+    return { name, shape, offset, type, bytes: (product(shape) / type.length) * type.bytes };
   }
 }
 
-/** Undefined for a type that is newer than our table. */
-function bytesOfEntry(walk: Walk, { name, shape, typeNumber }: Entry): number | undefined {
-  const type = TENSOR_TYPES[typeNumber];
-  if (!type) return undefined;
-  const rowLength = shape.at(-1) ?? 1;
-  if (rowLength % type.length !== 0)
-    throw walk.damaged(
-      `the rows of ${quoted(name)} have ${rowLength} values, and ${type.name} has blocks of ${type.length}`,
-    );
-  return (product(shape) / type.length) * type.bytes;
-}
-
-function place(walk: Walk, entries: Entry[], dataStart: number): Header["tensors"] {
-  const sized = entries.map((entry) => ({ ...entry, bytes: bytesOfEntry(walk, entry) }));
-  sized.sort((left, right) => left.offset - right.offset || (left.bytes ?? 0) - (right.bytes ?? 0));
-  return sized.map(({ bytes: known, ...entry }, index) => {
-    const start = dataStart + entry.offset;
-    const next = sized.at(index + 1);
-    const room = next ? next.offset - entry.offset : Math.max(walk.source.size - start, 0);
-    const bytes = known ?? room;
-    walk.need(start + bytes, quoted(entry.name));
-    if (next && bytes > room) throw walk.damaged(`${quoted(entry.name)} overlaps ${quoted(next.name)}`);
-    return { ...entry, data: slice(walk.source, start, bytes) };
-  });
+function entryOf({ name, shape, type }: Listed, source: Source, bigEndian: boolean): Entry {
+  const { dtype, scheme } = type;
+  if (dtype) return { name, values: { dtype, shape, source, bigEndian } };
+  if (scheme) return { name, values: { encoding: "coded", dtype: FLOAT32, shape, scheme, source, bigEndian } };
+  return { name, skip: unread(`GGUF ${type.name}`, source.size) };
 }
 
 export function readHeader(source: Source): Header {
@@ -111,20 +103,25 @@ export function readHeader(source: Source): Header {
   walk.bigEndian = versionBytes.readUInt16LE() === 0;
   const version = walk.bigEndian ? versionBytes.readUInt32BE() : versionBytes.readUInt32LE();
   if (version !== 2 && version !== 3) {
-    throw new InputError(
-      `${source.label} is of GGUF version ${version}, and versions 2 and 3 are read.\nConvert the model again with llama.cpp.`,
-    );
+    const fact = `${source.label} is of GGUF version ${version}, and versions 2 and 3 are read.`;
+    throw new InputError(`${fact}\nConvert the model again with llama.cpp.`);
   }
   const tensorCount = walk.size();
-  checkLimit(source.label, LIMITS.tensors, tensorCount);
+  walk.limit(LIMITS.tensors, tensorCount);
   const settings = walk.settings(walk.size());
-  const entries = Array.from({ length: tensorCount }, () => walk.entry());
+  const listed = Array.from({ length: tensorCount }, () => walk.tensor());
+  listed.sort((left, right) => left.offset - right.offset || (left.bytes ?? 0) - (right.bytes ?? 0));
   const alignment = settings["general.alignment"] ?? DEFAULT_ALIGNMENT;
   if (!Number.isInteger(Math.log2(alignment))) throw walk.damaged(`its alignment, ${alignment}, is not a power of two`);
-  const aligned = (position: number): number => Math.ceil(position / alignment) * alignment;
-  const dataStart = aligned(walk.position);
-  const tensors = place(walk, entries, dataStart);
-  const end = tensors.reduce((last, { data }) => Math.max(last, data.offset - source.offset + data.size), dataStart);
-  const rest = slice(source, Math.min(aligned(end), source.size));
-  return { bigEndian: walk.bigEndian, settings, tensors, rest };
+  const aligned = (): number => Math.ceil(walk.position / alignment) * alignment;
+  const dataStart = aligned();
+  const tensors = listed.map((tensor, index) => {
+    walk.position = dataStart + tensor.offset;
+    const next = listed.at(index + 1);
+    const room = next ? next.offset - tensor.offset : Math.max(source.size - walk.position, 0);
+    const data = walk.span(tensor.bytes ?? room, quoted(tensor.name));
+    if (next && data.size > room) throw walk.damaged(`${quoted(tensor.name)} overlaps ${quoted(next.name)}`);
+    return entryOf(tensor, data, walk.bigEndian);
+  });
+  return { settings, tensors, rest: slice(source, Math.min(aligned(), source.size)) };
 }

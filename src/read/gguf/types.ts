@@ -4,21 +4,21 @@ import { BLOCKS, type Block, type BlockScheme } from "../../tensor/coded.js";
 import { type Dtype, findDtype } from "../../tensor/dtypes.js";
 
 /** A type with neither `dtype` nor `scheme` is one that we can place but not decode. */
-interface TensorType extends Block {
+export interface TensorType {
   name: string;
   dtype?: Dtype;
   scheme?: BlockScheme;
 }
 
-function plain(name: string): TensorType {
+function plain(name: string): TensorType & Block {
   const dtype = findDtype("safetensors", name) as Dtype;
   return { name, dtype, length: 1, bytes: dtype.bytes };
 }
 
-const coded = (scheme: BlockScheme): TensorType => ({ name: scheme, scheme, ...BLOCKS[scheme] });
-const undecoded = (name: string, length: number, bytes: number): TensorType => ({ name, length, bytes });
+const coded = (scheme: BlockScheme): TensorType & Block => ({ name: scheme, scheme, ...BLOCKS[scheme] });
+const undecoded = (name: string, length: number, bytes: number): TensorType & Block => ({ name, length, bytes });
 
-export const TENSOR_TYPES: Record<number, TensorType | undefined> = {
+export const TENSOR_TYPES: Record<number, (TensorType & Block) | undefined> = {
   0: plain("F32"),
   1: plain("F16"),
   2: coded("Q4_0"),

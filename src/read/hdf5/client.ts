@@ -2,47 +2,38 @@
 
 import { once } from "node:events";
 import type { Worker } from "node:worker_threads";
-import type { Source } from "../../bytes/source.js";
+import { damaged, type Source } from "../../bytes/source.js";
 import { InputError } from "../../support/errors.js";
 import { startWorker } from "../../support/workers.js";
-import { type Calls, damagedText, type Reply, type Request } from "./protocol.js";
+import type { Calls, Reply, Request } from "./thread.js";
 
 let worker: Worker | undefined;
 /** Calls take turns, so that one file's failure is never another's. */
 let lastCall: Promise<unknown> = Promise.resolve();
 let openings = 0;
 
-/** Many times what the densest real file of this size takes. */
-function allowedSeconds({ size }: Source): number {
-  return Math.min(20 + Math.ceil((10 * size) / 2 ** 20), 600);
-}
-
-/** Counts ticks, and not time, so that a process that was suspended is not taken to be stuck. */
-function watch(source: Source): { stuck: Promise<Reply>; stop(): void } {
-  const seconds = allowedSeconds(source);
-  const inputError = damagedText(source, `the HDF5 library was still going round in it after ${seconds} seconds`);
-  let ticks = 0;
-  let timer: NodeJS.Timeout | undefined;
-  const stuck = new Promise<Reply>((resolve) => {
-    timer = setInterval(() => ++ticks >= seconds && resolve({ inputError, spent: true }), 1000);
-  });
-  return { stuck, stop: () => clearInterval(timer) };
-}
-
 async function send(request: Request): Promise<unknown> {
   // What the library prints as it aborts is kept from the terminal.
   worker ??= startWorker("hdf5.mjs", { stdout: true, stderr: true });
   const thread = worker;
-  const { stuck, stop } = watch(request.source);
+  const { label, size } = request.source;
+  // Many times what the densest real file of this size takes.
+  const seconds = Math.min(20 + Math.ceil((10 * size) / 2 ** 20), 600);
+  // Counting ticks, and not time, keeps a process that was suspended from being taken to be stuck.
+  let ticks = 0;
+  const watch = setInterval(() => {
+    const why = `the HDF5 library was still going round in it after ${seconds} seconds`;
+    if (++ticks === seconds) thread.emit("error", damaged(label, "HDF5 file", why));
+  }, 1000);
   let spent = true;
   try {
     thread.postMessage(request);
-    const reply = await Promise.race([once(thread, "message").then(([message]): Reply => message), stuck]);
+    const [reply] = (await once(thread, "message")) as Reply[];
     spent = "spent" in reply && reply.spent;
     if ("result" in reply) return reply.result;
     throw new InputError(reply.inputError);
   } finally {
-    stop();
+    clearInterval(watch);
     thread.unref();
     if (spent) {
       worker = undefined;

@@ -4,7 +4,7 @@ import type { Metadata } from "h5wasm";
 import { clipped } from "../../support/text.js";
 import { BFLOAT16, type Dtype, findDtype } from "../../tensor/dtypes.js";
 import { type Skip, skip, unread } from "../skips.js";
-import type { Dataset, Half } from "./protocol.js";
+import type { Dataset } from "./thread.js";
 
 /** H5T_class_t */
 const CLASS = { integer: 0, float: 1, text: 3, opaque: 5, complex: 11 };
@@ -28,7 +28,7 @@ function isBoolean({ size, enum_type }: Metadata): boolean {
   return size === 1 && Object.keys(enum_type?.members ?? {}).join() === "FALSE,TRUE";
 }
 
-function dtypeOf({ metadata, hasDtypeAttribute }: Dataset, halves: Half[]): Dtype | undefined {
+function dtypeOf({ metadata, hasDtypeAttribute }: Dataset, halves: string[]): Dtype | undefined {
   const { type, size, signed } = metadata;
   if (type === CLASS.integer) return findDtype("npy", `${signed ? "i" : "u"}${size}`);
   if (type === CLASS.opaque) return hasDtypeAttribute && size === 2 ? BFLOAT16 : findDtype("npy", `V${size}`);
@@ -47,24 +47,18 @@ function whyUntyped(metadata: Metadata): Skip {
   return unread(size > 8 ? "long double" : `${8 * size}-bit floats`, size * count);
 }
 
-/** Why a dataset's bytes cannot be had. */
-function obstacleTo({ metadata, filters }: Dataset): string | undefined {
-  // The library would give fill values for the files that it cannot open.
-  if (metadata.virtual_sources) return "virtual dataset";
-  const plugin = filters.find(({ id }) => id > LAST_BUILT_IN_FILTER);
-  return plugin && `compressed with ${clipped(plugin.name, 30) || `filter ${plugin.id}`}`;
-}
-
 /** What stands in the way of integers does not make them unread. */
 export function passOver(dtype: Dtype, why: string, bytes?: number): Skip {
   return ["signed", "unsigned", "bool"].includes(dtype.kind) ? skip("not-floating", dtype.name) : unread(why, bytes);
 }
 
-export function classify(dataset: Dataset, halves: Half[]): Dtype | Skip {
+export function classify(dataset: Dataset, halves: string[]): Dtype | Skip {
   const { metadata } = dataset;
   if (!metadata.shape) return skip("not-floating", "no data");
   const dtype = dtypeOf(dataset, halves);
   if (!dtype) return whyUntyped(metadata);
-  const obstacle = obstacleTo(dataset);
-  return obstacle ? passOver(dtype, obstacle) : dtype;
+  // The library would give fill values for the files that it cannot open.
+  if (metadata.virtual_sources) return passOver(dtype, "virtual dataset");
+  const plugin = dataset.filters.find(({ id }) => id > LAST_BUILT_IN_FILTER);
+  return plugin ? passOver(dtype, `compressed with ${clipped(plugin.name, 30) || `filter ${plugin.id}`}`) : dtype;
 }

@@ -6,7 +6,7 @@ import { CLOSE_LIST, CLOSE_OBJECT, END, OPEN_LIST, OPEN_OBJECT, QUOTE, Scanner }
 
 /** `text` is in UTF-8, without a mark. */
 export function readDocument(text: Source): unknown {
-  const scanner = new Scanner(text, () => {});
+  const scanner = new Scanner(text);
 
   function value(depth: number): unknown {
     checkLimit(text.label, LIMITS.nesting, depth);

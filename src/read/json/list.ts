@@ -1,8 +1,9 @@
-/** Decides what a JSON array is: one tensor, several, or none. */
+/** Decides what a JSON array is, or an object that stands for one: one tensor, several, or none. */
 
 import { checkLimit, LIMITS } from "../../support/limits.js";
+import { FLOAT64 } from "../../tensor/dtypes.js";
 import { product, sameShape } from "../../tensor/shape.js";
-import { type Node, skipped, unreadNode } from "./nodes.js";
+import { type Node, type NumberStore, skipped, unreadNode } from "./nodes.js";
 
 /** Neighbouring items of one shape. A million rows are one run, so memory does not grow with a tensor. */
 interface Run {
@@ -49,15 +50,11 @@ export class List {
   }
 
   /** An item that is neither a number nor a container. */
-  addStray(kind: "string" | "bool", fault: () => string): void {
+  addStray(kind: "string" | "bool", fault: () => string, base64Bytes: number): void {
+    this.base64Bytes += base64Bytes;
     this.firstStray ??= { kind, fault };
     this.strays++;
     this.length++;
-  }
-
-  /** Says that the last stray was this much base64. */
-  addBase64(bytes: number): void {
-    this.base64Bytes += bytes;
   }
 
   addContainer(node: Node | undefined): void {
@@ -98,5 +95,56 @@ export class List {
     // A vocabulary has a few words that happen to be numbers.
     const meantAsNumbers = this.bareNumbers > 0 || this.quotedNumbers >= this.strays;
     return meantAsNumbers ? { kind: "faulty", fault: this.firstStray.fault } : skipped(this.firstStray.kind);
+  }
+}
+
+/** The numbers under the keys "0", "1", ... of an object, which is how JavaScript writes a typed array. */
+export class Indexed {
+  private readonly start: number;
+  private length = 0;
+  private hasNulls = false;
+  private hasFractions = false;
+  private interrupted = false;
+  /** The keys, from the first that was out of order. Writers that sort keys put "10" before "2". */
+  private readonly lateKeys: number[] = [];
+
+  constructor(
+    private readonly store: NumberStore,
+    private readonly label: string,
+  ) {
+    this.start = store.length;
+  }
+
+  add(key: number, value: number | null): void {
+    this.interrupted ||= this.store.length !== this.start + this.length;
+    if (this.lateKeys.length > 0 || key !== this.length)
+      checkLimit(this.label, LIMITS.unorderedKeys, this.lateKeys.push(key));
+    this.store.push(value ?? NaN);
+    this.hasNulls ||= value === null;
+    this.hasFractions ||= value !== null && !Number.isInteger(value);
+    this.length++;
+  }
+
+  /** Appends the numbers to the store again, in order. False if the keys are not each index once. */
+  private sort(): boolean {
+    const { store, lateKeys, length } = this;
+    const inOrder = length - lateKeys.length;
+    if (lateKeys.some((key) => key < inOrder || key >= length) || new Set(lateKeys).size < lateKeys.length)
+      return false;
+    checkLimit(this.label, LIMITS.unorderedKeys, length);
+    const numbers = store.read(this.start, length);
+    for (const [index, value] of numbers.slice(inOrder).entries()) numbers[lateKeys[index]] = value;
+    for (const value of numbers) store.push(value);
+    return true;
+  }
+
+  finish(): Node {
+    const start = this.lateKeys.length > 0 ? this.store.length : this.start;
+    if (this.interrupted || (this.lateKeys.length > 0 && !this.sort())) {
+      // Whole numbers under such keys are a vocabulary or a table of labels.
+      const reason = "numbers whose keys do not count up from 0";
+      return this.hasFractions ? unreadNode(reason, this.length * FLOAT64.bytes) : skipped(reason);
+    }
+    return { kind: "tensor", start, shape: [this.length], hasNulls: this.hasNulls };
   }
 }

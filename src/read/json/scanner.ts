@@ -1,12 +1,12 @@
 /** The tokens of JSON as it is written and typed, read through a window of fixed size. */
 
-import { CHUNK_BYTES, chunksOf, cutShort, readInto, readUpTo, type Source } from "../../bytes/source.js";
+import { CHUNK_BYTES, chunksOf, cutShort, type Progress, readInto, readUpTo, type Source } from "../../bytes/source.js";
 import { ENCODING_HINT } from "../../bytes/text.js";
 import { parseNumber } from "../../numerics/literals.js";
 import { InputError } from "../../support/errors.js";
 import { grouped, quoted } from "../../support/text.js";
+import type { NumberStore } from "./nodes.js";
 import { PADDING_BYTES, readNumberRun } from "./number-run.js";
-import type { NumberStore } from "./number-store.js";
 
 export const END = -1;
 export const [QUOTE, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"[]{}');
@@ -43,8 +43,8 @@ export class Scanner {
   tooLarge?: string;
 
   constructor(
-    private readonly source: Source,
-    private readonly onRead: (bytes: number) => void,
+    readonly source: Source,
+    private readonly progress?: Progress,
   ) {
     this.window = Buffer.alloc(Math.min(source.size, CHUNK_BYTES) + PADDING_BYTES);
     this.words = new DataView(this.window.buffer, this.window.byteOffset, this.window.length);
@@ -63,7 +63,7 @@ export class Scanner {
     this.at = 0;
     readInto(this.source, this.windowStart, this.window.subarray(0, this.windowLength));
     this.window.fill(0, this.windowLength, this.windowLength + PADDING_BYTES);
-    this.onRead(this.windowStart + this.windowLength - read);
+    this.progress?.advance(this.source, this.windowStart + this.windowLength - read);
   }
 
   private current(): number {
@@ -71,7 +71,7 @@ export class Scanner {
     return this.at < this.windowLength ? this.window[this.at] : END;
   }
 
-  private take(): number {
+  take(): number {
     const byte = this.current();
     if (byte !== END) this.at++;
     return byte;
@@ -175,11 +175,6 @@ export class Scanner {
       if (!isLong) this.at = start - this.windowStart;
       return this.fail("a string whose escapes are valid");
     }
-  }
-
-  /** A few characters from `position` on, wherever the window is. */
-  textAt(position: number, length: number): string {
-    return readUpTo(this.source, position, length).toString("latin1");
   }
 
   number(text: string): number | undefined {

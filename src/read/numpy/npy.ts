@@ -1,16 +1,15 @@
 /** NumPy's NPY: a header and one array, or several such records one after another. */
 
-import { cutShort, readUpTo, type Source, slice } from "../../bytes/source.js";
+import { cutShort, type Source, slice } from "../../bytes/source.js";
 import { isRecord } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { checkLimit, LIMITS } from "../../support/limits.js";
+import { LIMITS } from "../../support/limits.js";
 import { counted, grouped, quoted, shapeText } from "../../support/text.js";
 import { fortranStrides, isSize, product } from "../../tensor/shape.js";
 import { headOf, isNpy, NPY_MAGIC } from "../magic.js";
 import { trailingBytes } from "../other-data.js";
-import type { Pickled } from "../pickle/objects.js";
 import { dotted, type Entry, type ReadContext } from "../reader.js";
-import { skip } from "../skips.js";
+import { Walk } from "../walk.js";
 import { type Element, parseDescr, skipOfElement } from "./descr.js";
 
 interface Header {
@@ -19,26 +18,6 @@ interface Header {
   fortranOrder: boolean;
   /** Where the data starts. */
   length: number;
-}
-
-function headerText(source: Source): { text: string; length: number } {
-  const { label } = source;
-  const head = headOf(source);
-  if (head.length >= NPY_MAGIC.length && !isNpy(head)) {
-    throw new InputError(`${label} is not an NPY array: it does not start with \\x93NUMPY.`);
-  }
-  if (head.length < 12) throw cutShort(label, " in its header");
-  const version = head[6];
-  if (version < 1 || version > 3)
-    throw new InputError(`${label} has NPY version ${version}. Versions 1 to 3 are known.`);
-  const sizeBytes = version === 1 ? 2 : 4;
-  const start = 8 + sizeBytes;
-  const size = head.readUIntLE(8, sizeBytes);
-  checkLimit(label, LIMITS.npyHeader, size);
-  const length = start + size;
-  if (length > source.size) throw cutShort(label, " in its header");
-  const bytes = length <= head.length ? head : readUpTo(source, 0, length);
-  return { text: bytes.toString(version === 3 ? "utf8" : "latin1", start, length), length };
 }
 
 /** Where a Python literal differs from JSON: in strings, words, tuples, trailing commas and Python 2's `3L`. */
@@ -60,18 +39,24 @@ function parseLiteral(text: string): unknown {
 }
 
 function readHeader(source: Source): Header {
-  const damaged = (why: string): InputError => new InputError(`${source.label} has a damaged NPY header: ${why}.`);
-  const { text, length } = headerText(source);
-  const fields = parseLiteral(text);
-  if (!isRecord(fields)) throw damaged("it is not a Python dict");
+  const walk = new Walk(source, "NPY file");
+  if (!isNpy(walk.bytes(NPY_MAGIC.length))) throw walk.damaged("it does not start with \\x93NUMPY");
+  const [version] = walk.bytes(2);
+  if (version < 1 || version > 3)
+    throw new InputError(`${source.label} has NPY version ${version}. Versions 1 to 3 are known.`);
+  const size = walk.unsigned(version === 1 ? 2 : 4);
+  walk.limit(LIMITS.npyHeader, size);
+  walk.need(walk.position + size, "its header");
+  const fields = parseLiteral(walk.bytes(size).toString(version === 3 ? "utf8" : "latin1"));
+  if (!isRecord(fields)) throw walk.damaged("its header is not a Python dict");
   const { descr, shape, fortran_order: fortranOrder } = fields;
   const element = parseDescr(descr);
   if (!element)
-    throw damaged(typeof descr === "string" ? `the dtype ${quoted(descr)} is unknown` : "it has no valid descr");
-  if (!Array.isArray(shape) || !shape.every(isSize)) throw damaged("its shape is not a tuple of sizes");
-  if (typeof fortranOrder !== "boolean") throw damaged("its fortran_order is neither True nor False");
-  checkLimit(source.label, LIMITS.axes, shape.length);
-  return { element, shape, fortranOrder, length };
+    throw walk.damaged(typeof descr === "string" ? `the dtype ${quoted(descr)} is unknown` : "it has no valid descr");
+  if (!Array.isArray(shape) || !shape.every(isSize)) throw walk.damaged("its shape is not a tuple of sizes");
+  if (typeof fortranOrder !== "boolean") throw walk.damaged("its fortran_order is neither True nor False");
+  walk.limit(LIMITS.axes, shape.length);
+  return { element, shape, fortranOrder, length: walk.position };
 }
 
 function dataOf(record: Source, { element, shape, length }: Header): Source {
@@ -89,34 +74,18 @@ function arrayEntry(name: string, { element, shape, fortranOrder }: Header, sour
   return { name, values: { dtype, shape, source, strides, bigEndian } };
 }
 
-async function* objectEntries(
-  name: string,
-  root: Pickled,
-  source: Source,
-  context: ReadContext,
-): AsyncGenerator<Entry> {
-  const { pickledEntries } = await import("../pickle/entries.js");
-  let found = false;
-  for await (const entry of pickledEntries(root, name, { source, context })) {
-    found = true;
-    yield entry;
-  }
-  if (!found && name !== "") yield { name, skip: skip("not-floating", "Python objects, without arrays") };
-}
-
 /** The entries of one NPY file, whose lone array is called `name`. Appended arrays are numbered. */
 export async function* read(source: Source, context: ReadContext, name = ""): AsyncGenerator<Entry> {
   let record = source;
   for (let index = 0; ; index++) {
     const header = readHeader(record);
     const body = slice(record, header.length);
-    const isPickle = header.element.isObject;
-    const pickle = isPickle ? (await import("../pickle/machine.js")).unpickle(body) : undefined;
-    const data = pickle ? slice(body, 0, pickle.length) : dataOf(record, header);
+    const objects = header.element.isObject ? (await import("../pickle/entries.js")).objectArray(body) : undefined;
+    const data = objects ? slice(body, 0, objects.length) : dataOf(record, header);
     const rest = slice(record, header.length + data.size);
     const more = isNpy(headOf(rest));
     const recordName = more || index > 0 ? dotted(name, index) : name;
-    if (pickle) yield* objectEntries(recordName, pickle.root, data, context);
+    if (objects) yield* objects.read(context, recordName);
     else yield arrayEntry(recordName, header, data);
     if (!more) return yield* trailingBytes(rest, name, name === "" ? "the array" : quoted(name), context);
     record = rest;

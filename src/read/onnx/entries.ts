@@ -1,11 +1,10 @@
 /** The initializers and constants of an ONNX model, with the files that hold its external data. */
 
-import { release, type Source } from "../../bytes/source.js";
+import type { Source } from "../../bytes/source.js";
 import type { Entry, Parts, ReadContext } from "../reader.js";
 import { type Skip, skip, unread } from "../skips.js";
-import { externalData, unusedExternalData } from "./external.js";
+import { dataOf, unusedExternalData } from "./data.js";
 import { Graph } from "./graph.js";
-import { inlineData } from "./inline.js";
 import { dtypeOf, type Tensor } from "./tensors.js";
 import { Wire } from "./wire.js";
 
@@ -34,20 +33,16 @@ export function* read(model: Source, context: ReadContext): Generator<Entry> {
   const wire = new Wire(model, KIND);
   const graph = new Graph(wire);
   for (const tensor of graph.tensors) {
-    const { name, shape, external } = tensor;
+    const { name, shape } = tensor;
     const dtype = dtypeOf(tensor);
     const passedOver = skipOf(tensor, graph, context);
     if (passedOver || !dtype || !context.wants(name)) {
       yield { name, skip: passedOver };
       continue;
     }
-    const source = external ? externalData(model, name, external, context) : inlineData(wire, tensor, dtype);
-    try {
-      wire.checkBytes(name, { dtype, shape, source });
-      yield { name, values: { dtype, shape, source } };
-    } finally {
-      release(source);
-    }
+    const values = { dtype, shape, source: dataOf(wire, tensor, dtype, context) };
+    wire.checkBytes(name, values);
+    yield { name, values };
   }
   yield* unusedExternalData(graph.externals, context);
 }

@@ -1,6 +1,6 @@
 /** Finds the tensors of an ONNX model: in its graph, in the subgraphs of nodes, and in its functions. */
 
-import { checkLimit, LIMITS } from "../../support/limits.js";
+import { LIMITS } from "../../support/limits.js";
 import { type Node, Quantisation } from "./quantisation.js";
 import { type External, readTensor, type Tensor, typeNameOf } from "./tensors.js";
 import type { Extent, Wire } from "./wire.js";
@@ -11,18 +11,9 @@ const TRAINING = { initialization: 1, algorithm: 2 };
 const FUNCTION = { node: 7 };
 const GRAPH = { node: 1, initializer: 5, sparseInitializer: 15 };
 const NODE = { input: 1, output: 2, type: 4, attribute: 5, domain: 7 };
-const ATTRIBUTE = {
-  name: 1,
-  float: 2,
-  int: 3,
-  tensor: 5,
-  graph: 6,
-  floats: 7,
-  tensors: 10,
-  graphs: 11,
-  sparse: 22,
-  sparses: 23,
-};
+const ATTRIBUTE = { name: 1, float: 2, int: 3, floats: 7 };
+/** An attribute has one field for a single one of these, and another for a list. */
+const HOLDS = { tensors: [5, 10], graphs: [6, 11], sparseTensors: [22, 23] };
 const SPARSE = { values: 1, indices: 2 };
 
 /** From this IR version on, a model must name its operator sets. They are written after the graph. */
@@ -47,8 +38,11 @@ export class Graph {
       hasOperatorSets ||= field.number === MODEL.operatorSets;
       if (field.number === MODEL.version) version = wire.integer(field);
       else if (field.number === MODEL.graph) this.readGraph(field, 1);
-      else if (field.number === MODEL.training) this.readTraining(field);
-      else if (field.number === MODEL.functions) this.readFunction(field);
+      else if (field.number === MODEL.training)
+        for (const graph of wire.fieldsNumbered(field, TRAINING.initialization, TRAINING.algorithm))
+          this.readGraph(graph, 1);
+      else if (field.number === MODEL.functions)
+        for (const node of wire.fieldsNumbered(field, FUNCTION.node)) this.readNode(node, 1);
     }
     if (!hasGraph) throw wire.damaged("it has no graph, so it may be cut short");
     if (!hasOperatorSets && version >= OPERATOR_SETS_FROM)
@@ -59,12 +53,12 @@ export class Graph {
     const tensor = readTensor(this.wire, message);
     if (!tensor.external) return tensor;
     this.wire.kept(tensor.external.location);
-    checkLimit(this.wire.source.label, LIMITS.tensors, this.externals.push(tensor.external));
+    this.wire.limit(LIMITS.tensors, this.externals.push(tensor.external));
     return tensor;
   }
 
   private add(tensor: Tensor, name = tensor.name): void {
-    checkLimit(this.wire.source.label, LIMITS.tensors, this.tensors.push({ ...tensor, name: this.wire.kept(name) }));
+    this.wire.limit(LIMITS.tensors, this.tensors.push({ ...tensor, name: this.wire.kept(name) }));
   }
 
   private addSparse(message: Extent, name?: string): void {
@@ -74,17 +68,8 @@ export class Graph {
     }
   }
 
-  private readTraining(message: Extent): void {
-    for (const field of this.wire.fields(message))
-      if (field.number === TRAINING.initialization || field.number === TRAINING.algorithm) this.readGraph(field, 1);
-  }
-
-  private readFunction(message: Extent): void {
-    for (const field of this.wire.fieldsNumbered(message, FUNCTION.node)) this.readNode(field, 1);
-  }
-
   private readGraph(message: Extent, depth: number): void {
-    checkLimit(this.wire.source.label, LIMITS.nesting, depth);
+    this.wire.limit(LIMITS.nesting, depth);
     for (const field of this.wire.fields(message)) {
       if (field.number === GRAPH.node) this.readNode(field, depth);
       else if (field.number === GRAPH.initializer) this.add(this.tensorAt(field));
@@ -97,7 +82,7 @@ export class Graph {
     const node: Node = { type: "", domain: "", inputs: [], outputs: [] };
     for (const field of wire.fields(message)) {
       if (field.number === NODE.input || field.number === NODE.output) {
-        checkLimit(wire.source.label, LIMITS.graphEdges, ++this.edges);
+        wire.limit(LIMITS.graphEdges, ++this.edges);
         (field.number === NODE.input ? node.inputs : node.outputs).push(wire.kept(wire.text(field)));
       } else if (field.number === NODE.type) node.type = wire.text(field);
       else if (field.number === NODE.domain) node.domain = wire.text(field);
@@ -118,13 +103,13 @@ export class Graph {
     for (const field of wire.fields(message)) {
       const { number } = field;
       if (number === ATTRIBUTE.name && !isConstant) name = `${output}.${wire.text(field)}`;
-      else if (number === ATTRIBUTE.graph || number === ATTRIBUTE.graphs) this.readGraph(field, depth + 1);
-      else if (number === ATTRIBUTE.sparse || number === ATTRIBUTE.sparses) this.addSparse(field, name);
+      else if (HOLDS.graphs.includes(number)) this.readGraph(field, depth + 1);
+      else if (HOLDS.sparseTensors.includes(number)) this.addSparse(field, name);
       else if (number === ATTRIBUTE.floats) floatBytes += field.end - field.start;
       else if (number === ATTRIBUTE.int && node.type === "Cast" && name.endsWith(".to"))
         node.castsTo = typeNameOf(wire.integer(field));
       else if (number === ATTRIBUTE.float && isConstant) addFloats([], number);
-      else if (number === ATTRIBUTE.tensor || number === ATTRIBUTE.tensors) {
+      else if (HOLDS.tensors.includes(number)) {
         const tensor = this.tensorAt(field);
         // The one value that ConstantOfShape repeats is a setting, as the epsilon of a LayerNormalization is.
         if (node.type !== "ConstantOfShape") this.add(tensor, name);

@@ -1,25 +1,14 @@
 /** An ONNX tensor's description. */
 
-import { checkLimit, LIMITS } from "../../support/limits.js";
+import { LIMITS } from "../../support/limits.js";
 import { quoted } from "../../support/text.js";
 import { denseBytes } from "../../tensor/dense.js";
 import { type Dtype, findDtype } from "../../tensor/dtypes.js";
 import type { Extent, Wire } from "./wire.js";
 
-/** The fields of TensorProto. */
-export const TENSOR = {
-  dims: 1,
-  type: 2,
-  floats: 4,
-  int32s: 5,
-  int64s: 7,
-  name: 8,
-  raw: 9,
-  doubles: 10,
-  uint64s: 11,
-  external: 13,
-  location: 14,
-};
+/** The fields of TensorProto, and those of them that are lists of values. */
+const TENSOR = { dims: 1, type: 2, name: 8, raw: 9, external: 13, location: 14 };
+export const LISTS = { floats: 4, int32s: 5, int64s: 7, doubles: 10, uint64s: 11 };
 const EXTERNAL = 1;
 
 /** TensorProto.DataType, in order. */
@@ -52,12 +41,6 @@ export interface Tensor {
   sparse?: boolean;
 }
 
-function readEntry(wire: Wire, entry: Extent): [key: string, value: string] {
-  const texts = ["", ""];
-  for (const field of wire.fields(entry)) if (field.number <= 2) texts[field.number - 1] = wire.text(field);
-  return [texts[0], texts[1]];
-}
-
 function externalOf(wire: Wire, tensor: Tensor, entries: Partial<Record<string, string>>): External {
   const { location, offset = "0", length } = entries;
   const isNumeral = (text: string): boolean => /^\d{1,15}$/.test(text);
@@ -72,7 +55,7 @@ export function readTensor(wire: Wire, message: Extent): Tensor {
   const tensor: Tensor = { name: "", typeName: typeNameOf(0), shape: [], message };
   const entries: Partial<Record<string, string>> = {};
   let isExternal = false;
-  const addAxis = (size: number): void => checkLimit(wire.source.label, LIMITS.axes, tensor.shape.push(size));
+  const addAxis = (size: number): void => wire.limit(LIMITS.axes, tensor.shape.push(size));
   for (const field of wire.fields(message)) {
     const { number } = field;
     if (number === TENSOR.dims) wire.eachVarint(field, addAxis);
@@ -81,7 +64,10 @@ export function readTensor(wire: Wire, message: Extent): Tensor {
     else if (number === TENSOR.raw) tensor.raw = field;
     else if (number === TENSOR.location) isExternal = wire.integer(field) === EXTERNAL;
     else if (number === TENSOR.external) {
-      const [key, value] = readEntry(wire, field);
+      const [key, value] = [1, 2].map((part) => {
+        const [text] = wire.fieldsNumbered(field, part);
+        return text ? wire.text(text) : "";
+      });
       if (["location", "offset", "length"].includes(key)) entries[key] = value;
     }
   }

@@ -61,8 +61,8 @@ export class Wire extends Walk {
     }
   }
 
-  *fieldsNumbered(message: Extent, number: number): Generator<Field> {
-    for (const field of this.fields(message)) if (field.number === number) yield field;
+  *fieldsNumbered(message: Extent, ...numbers: number[]): Generator<Field> {
+    for (const field of this.fields(message)) if (numbers.includes(field.number)) yield field;
   }
 
   text({ start, end }: Extent): string {

@@ -1,66 +1,73 @@
 /** Turns what a pickle holds into entries. */
 
+import { type Source, slice } from "../../bytes/source.js";
 import type { Listed } from "../../model/quantised.js";
 import { findDtype } from "../../tensor/dtypes.js";
-import { dotted, type Entry, type ReadContext } from "../reader.js";
-import { unread } from "../skips.js";
-import { findLeaves, type Leaf } from "./leaves.js";
+import { aliasEntry, dotted, type Entry, type SavedRecord, standIns } from "../reader.js";
+import { skip, unread } from "../skips.js";
+import { type Leaf, Search } from "./leaves.js";
+import { unpickle } from "./machine.js";
 import type { Pickled, PyObject } from "./objects.js";
 import { Opener, type PickleFile } from "./opener.js";
 import { outlineOf } from "./subclasses.js";
 
-type TensorLeaf = Listed & { object: PyObject };
-
-/** The leaves that are tensors, under any of their names. */
-function tensorsAmong(leaves: Leaf[], byName: Map<string, Leaf>): Map<Leaf, TensorLeaf> {
-  const tensors = new Map<Leaf, TensorLeaf>();
-  for (const leaf of leaves) {
-    const original = leaf.kind === "alias" ? byName.get(leaf.of) : leaf;
-    if (original?.kind !== "tensor") continue;
-    const { object } = original;
-    const outline = outlineOf(object);
-    if (outline)
-      tensors.set(leaf, { name: leaf.name, dtype: findDtype("name", outline.dtype), shape: outline.shape, object });
-  }
-  return tensors;
-}
-
-/** When a tensor is left out under its first name, the first alias that is wanted stands in for it. */
-function withStandIns(byName: Map<string, Leaf>, { wants }: ReadContext): (leaf: Leaf) => Leaf {
-  const standIns = new Map<Leaf, string>();
-  return (leaf) => {
-    const { name } = leaf;
-    const original = leaf.kind === "alias" ? byName.get(leaf.of) : undefined;
-    if (!original || wants(original.name) || !wants(name)) return leaf;
-    const standIn = standIns.get(original);
-    if (standIn !== undefined) return { name, kind: "alias", of: standIn };
-    standIns.set(original, name);
-    return { ...original, name };
-  };
-}
-
-export async function* pickledEntries(root: Pickled, name: string, file: PickleFile): AsyncGenerator<Entry> {
-  const { source, context } = file;
-  const isCheckpoint = file.storages !== undefined;
-  const { leaves, storages } = findLeaves(root, name, { label: source.label, context, isCheckpoint });
-  const byName = new Map(leaves.map((leaf) => [leaf.name, leaf]));
-  const resolve = withStandIns(byName, context);
+/** Gives whether there were any. */
+export async function* pickledEntries(root: Pickled, prefix: string, file: PickleFile): AsyncGenerator<Entry, boolean> {
+  const { context } = file;
   const opener = new Opener(file);
+  const search = new Search(opener);
+  search.visit(root, prefix, 0);
+  const { leaves, payloads } = search;
+  const byName = new Map(leaves.map((leaf) => [leaf.name, leaf]));
+  const originalOf = (leaf: Leaf): Leaf => (leaf.aliasOf === undefined ? leaf : (byName.get(leaf.aliasOf) ?? leaf));
+  const readAs = standIns(context);
+
+  function entryOf(leaf: Leaf): Entry | Promise<Entry> {
+    const { name, aliasOf } = leaf;
+    if (!context.wants(name)) return leaf.open ? { name } : leaf;
+    const owner = aliasOf === undefined ? undefined : readAs(name, aliasOf);
+    if (owner !== undefined) return aliasEntry(name, owner);
+    const original = originalOf(leaf);
+    return original.open?.(name) ?? { ...original, name };
+  }
+
+  const tensors = new Map<Leaf, Listed & { tensor: PyObject }>();
+  for (const leaf of leaves) {
+    const { tensor } = originalOf(leaf);
+    const outline = outlineOf(tensor);
+    if (tensor && outline)
+      tensors.set(leaf, { name: leaf.name, dtype: findDtype("name", outline.dtype), shape: outline.shape, tensor });
+  }
   try {
-    const tensors = tensorsAmong(leaves, byName);
-    const open = ({ object, name }: TensorLeaf): Promise<Entry> => opener.part(object, name);
-    const joined = await context.join({ tensors: [...tensors.values()], open }, context);
+    const listed = [...tensors.values()];
+    const joined = await context.join(
+      { tensors: listed, open: ({ tensor, name }) => opener.part(tensor, name) },
+      context,
+    );
     for (const leaf of leaves) {
       const tensor = tensors.get(leaf);
       const entries = tensor && joined.get(tensor);
       if (entries) yield* entries;
-      else yield await opener.open(resolve(leaf));
+      else yield entryOf(leaf);
     }
     for (const [key, bytes] of file.storages?.sizes ?? []) {
-      if (bytes > 0 && !storages.has(key))
-        yield { name: dotted(name, `storage-${key}`), skip: unread("storage that no tensor uses", bytes) };
+      if (bytes > 0 && !payloads.storages.has(key))
+        yield { name: dotted(prefix, `storage-${key}`), skip: unread("storage that no tensor uses", bytes) };
     }
+    return leaves.length > 0;
   } finally {
     opener.close();
   }
+}
+
+/** The data of an NPY array of Python objects, which is a pickle at the start of `body`. */
+export function objectArray(body: Source): SavedRecord {
+  const { root, length } = unpickle(body);
+  return {
+    length,
+    async *read(context, name = "") {
+      const hasArrays = yield* pickledEntries(root, name, { source: slice(body, 0, length), context });
+      if (!hasArrays && name !== "") yield { name, skip: skip("not-floating", "Python objects, without arrays") };
+    },
+  };
 }

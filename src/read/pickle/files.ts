@@ -6,16 +6,18 @@ import { TORCH_PICKLE } from "../magic.js";
 import { dotted, type Entry, type ReadContext, type SavedRecord } from "../reader.js";
 import { skipOfZipMember } from "../zip-members.js";
 import { pickledEntries } from "./entries.js";
-import { isLegacyMagic, readLegacy } from "./legacy.js";
 import { unpickle } from "./machine.js";
 import type { Pickled } from "./objects.js";
 import type { PickleFile } from "./opener.js";
+import { readLegacy } from "./storages.js";
 
 /** What PyTorch keeps beside the pickles and their storages. `extra` holds the user's own files. */
 const OWN_MEMBER =
   /^(\.?\w*(version|byteorder|alignment)$|\.data\/|code\/|traced_inputs|(bytecode|callstack_debug_map|mobile_debug_handles)\.pkl$)/;
 /** TorchScript keeps frozen weights in a second pickle. */
 const PICKLES = ["data", "constants"];
+
+const LEGACY_MAGIC = 0x1950a86a20f9469cfc6cn;
 
 /** Such a dump refers to the earlier ones' objects, and from protocol 4 on nothing marks it. */
 const REUSED_PICKLER = "Did one Pickler write several dumps? Call its clear_memo() between them, or use pickle.dump.";
@@ -68,7 +70,7 @@ function recordOf(root: Pickled, source: Source, storages?: PickleFile["storages
 /** The plain pickle or the legacy checkpoint at the start of `source`. */
 export function pickleRecord(source: Source, isFirst: boolean): SavedRecord {
   const first = unpickle(source, isFirst ? undefined : REUSED_PICKLER);
-  if (!isLegacyMagic(first)) return recordOf(first.root, slice(source, 0, first.length));
+  if (first.root !== LEGACY_MAGIC) return recordOf(first.root, slice(source, 0, first.length));
   const { root, storages, length } = readLegacy(source);
   const sizes = new Map([...storages].map(([key, { size }]) => [key, size]));
   const open = async (key: string): Promise<Source | undefined> => {

@@ -7,39 +7,31 @@ import { sumOf } from "../../support/collections.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { sameShape } from "../../tensor/shape.js";
 import { skipOfElement } from "../numpy/descr.js";
-import { dotted, type ReadContext } from "../reader.js";
+import { aliasEntry, dotted, type Entry, type ReadContext } from "../reader.js";
 import { type Skip, skip, unread } from "../skips.js";
-import { NumberLists } from "./number-lists.js";
+import { flatten, isTensorLike, NumberLists, skipOfNumbers } from "./numbers.js";
 import { numpyArray, numpyScalar, type PickledArray } from "./numpy.js";
 import { Bytes, Float, Global, lastPart, lookUp, type Pickled, PyObject, sequenceOf, textOf } from "./objects.js";
-import { Payloads } from "./payload.js";
-import { isTensorLike, skipOfNumbers } from "./python-numbers.js";
+import type { Opener, PickleFile } from "./opener.js";
+import { Payloads } from "./storages.js";
 import { builtTensor, holdsCodes, outlineOf, type Wrapper, wrapperOf } from "./subclasses.js";
-import { type Affine, affineOf } from "./torchao.js";
+import { decoderOf } from "./torchao.js";
 import { ownerWithin, skipOfBytes, skipOfObject } from "./undecoded.js";
 
-export type Leaf = { name: string } & (
-  | { kind: "tensor"; object: PyObject }
-  | { kind: "affine"; affine: Affine; otherwise: Skip }
-  | { kind: "array"; array: PickledArray }
-  | { kind: "list"; object: PyObject; shape: number[] }
-  | { kind: "alias"; of: string }
-  | { kind: "skipped"; skip: Skip }
-);
+/** An entry as it is, if it is skipped. Otherwise `open` gives the entry, under any name. */
+export interface Leaf extends Entry {
+  open?(name: string): Promise<Entry>;
+  tensor?: PyObject;
+}
 
-const TENSORS = new Set([
-  "_rebuild_tensor",
-  "_rebuild_tensor_v2",
-  "_rebuild_tensor_v3",
-  "persistent",
-  "_load_from_bytes",
-]);
+const TENSORS = /^(_rebuild_tensor(_v[23])?|persistent|_load_from_bytes)$/;
 /** Builders whose first argument is the tensor. */
 const WRAPPERS = /^_rebuild_(parameter|device_tensor_from_)/;
 /** Leaving these out gives a whole module's tensors the names that its state dict would. */
 const MODULE_FIELDS = new Set(["_parameters", "_buffers", "_modules"]);
 /** A tuple this short, of plain values, is cheaper to walk again than to remember. */
 const SHORT_TUPLE = 8;
+const ONE_SHARD = "its DTensors hold only one rank's shards. Scan the files of the other ranks too.";
 
 /** The name of a container, and the range of the leaves that were found in it. */
 interface Visit {
@@ -64,13 +56,7 @@ function isPlain(value: Pickled): boolean {
   return typeof value !== "object" || value === null || value instanceof Float;
 }
 
-interface Origin {
-  label: string;
-  context: ReadContext;
-  isCheckpoint: boolean;
-}
-
-class Search {
+export class Search {
   readonly leaves: Leaf[] = [];
   readonly payloads = new Payloads();
   /** A container is EMPTY while it is being walked. */
@@ -78,21 +64,21 @@ class Search {
   private readonly numberLists: NumberLists;
   /** The unknown class that is being walked, if any. */
   private owner?: string;
-  private readonly label: string;
+  private readonly file: PickleFile;
   private readonly note: ReadContext["note"];
 
-  constructor(private readonly origin: Origin) {
-    this.label = origin.label;
-    this.note = origin.context.note;
-    this.numberLists = new NumberLists(this.label);
+  constructor(private readonly opener: Opener) {
+    this.file = opener.file;
+    this.note = this.file.context.note;
+    this.numberLists = new NumberLists(this.file.source.label);
   }
 
   private found(leaf: Leaf): void {
-    checkLimit(this.label, LIMITS.tensors, this.leaves.push(leaf));
+    checkLimit(this.file.source.label, LIMITS.tensors, this.leaves.push(leaf));
   }
 
   private passOver(name: string, why: Skip | undefined): void {
-    if (why) this.found({ name, kind: "skipped", skip: why });
+    if (why) this.found({ name, skip: why });
   }
 
   private visitBytes(bytes: Source, name: string): void {
@@ -120,8 +106,8 @@ class Search {
     for (const leaf of this.leaves.slice(earlier.first, earlier.end)) {
       const below = leaf.name.slice(earlier.name.length).replace(/^\./, "");
       const again = below === "" ? name : dotted(name, below);
-      const isRepeated = leaf.kind === "alias" || (leaf.kind === "skipped" && leaf.skip.code !== "unread");
-      this.found(isRepeated ? { ...leaf, name: again } : { name: again, kind: "alias", of: leaf.name });
+      const isRepeated = leaf.skip && leaf.skip.code !== "unread";
+      this.found(isRepeated ? { ...leaf, name: again } : aliasEntry(again, leaf.name));
     }
   }
 
@@ -131,7 +117,7 @@ class Search {
       this.repeat(earlier, name);
       return;
     }
-    checkLimit(this.label, LIMITS.nesting, depth + 1);
+    checkLimit(this.file.source.label, LIMITS.nesting, depth + 1);
     this.seen.set(value, EMPTY);
     const first = this.leaves.length;
     if (Array.isArray(value)) this.visitItems(value, name, depth + 1);
@@ -150,8 +136,7 @@ class Search {
     const integers = sumOf(items, (item) => Number(typeof item === "number"));
     const isMany = floats + integers > SHORT_TUPLE || (isList && floats > 1);
     const isData = isMany && !isOptimizerSetting(name);
-    const { isCheckpoint, context } = this.origin;
-    if (isData) this.passOver(name, skipOfNumbers(items, floats, name, isCheckpoint, context.fileName));
+    if (isData) this.passOver(name, skipOfNumbers(items, floats, name, this.file));
     items.forEach((item, index) => {
       if ((this.note && !isData) || !isPlain(item)) this.visit(item, dotted(name, index), depth);
     });
@@ -175,7 +160,7 @@ class Search {
       this.owner = undefined;
       this.visit(shape?.length === 0 ? items[0] : data, name, depth);
     } else if (element && !element.dtype) this.passOver(name, skipOfElement(element, this.payloads.claim(data)));
-    else this.found({ name, kind: "array", array });
+    else this.found({ name, open: (chosen) => this.opener.array(array, chosen) });
   }
 
   private visitArguments(object: PyObject, name: string, depth: number): void {
@@ -199,26 +184,24 @@ class Search {
   /** A file that one rank saved holds that rank's shard, and the layout of the ranks. */
   private visitDistributed({ attributes, shape }: Wrapper, name: string, depth: number): void {
     const local = attributes.get("_local_tensor");
-    if (!sameShape(outlineOf(local)?.shape ?? shape, shape)) {
-      this.origin.context.warn(
-        "one-shard",
-        "its DTensors hold only one rank's shards. Scan the files of the other ranks too.",
-      );
-    }
+    if (!sameShape(outlineOf(local)?.shape ?? shape, shape)) this.file.context.warn("one-shard", ONE_SHARD);
     this.visit(local, name, depth);
     this.payloads.claim(attributes.get("_spec"));
   }
 
   private visitCodes(object: PyObject, wrapper: Wrapper, name: string): void {
     const otherwise = unread(`${lastPart(wrapper.type)}, which is not decoded`, this.payloads.claim(object));
-    const affine = affineOf(wrapper);
-    if (affine) this.found({ name, kind: "affine", affine, otherwise });
-    else this.passOver(name, otherwise);
+    const decode = decoderOf(wrapper);
+    const open = async (chosen: string): Promise<Entry> => {
+      const values = await decode?.(chosen, this.opener.part);
+      return values ? { name: chosen, values } : { name: chosen, skip: otherwise };
+    };
+    this.found(decode ? { name, open } : { name, skip: otherwise });
   }
 
-  private visitList(object: PyObject, shape: number[], name: string): void {
-    if (this.origin.isCheckpoint && !isTensorLike(name, shape)) this.passOver(name, skip("bookkeeping", "Python list"));
-    else this.found({ name, kind: "list", object, shape });
+  private visitList(list: PyObject, shape: number[], name: string): void {
+    if (this.file.storages && !isTensorLike(name, shape)) this.passOver(name, skip("bookkeeping", "Python list"));
+    else this.found({ name, open: (chosen) => this.opener.list(shape, chosen, () => flatten(list, shape)) });
   }
 
   private visitContents(object: PyObject, name: string, depth: number): void {
@@ -238,22 +221,15 @@ class Search {
     const wrapper = wrapperOf(object);
     const numbers = type === "list" ? this.numberLists.describe(object) : undefined;
     if (why) this.passOver(why.lossScale ? name || "scaler" : name, why);
-    else if (TENSORS.has(lastPart(type))) {
+    else if (TENSORS.test(lastPart(type))) {
       this.payloads.claimStorage(type === "persistent" ? object : args[0]);
-      this.found({ name, kind: "tensor", object });
+      this.found({ name, tensor: object, open: (chosen) => this.opener.tensor(object, chosen) });
     } else if (array) this.visitArray(array, name, depth);
     else if (wrapper && lastPart(wrapper.type) === "DTensor") this.visitDistributed(wrapper, name, depth);
-    else if (wrapper && holdsCodes(wrapper) && !this.origin.context.asStored) this.visitCodes(object, wrapper, name);
+    else if (wrapper && holdsCodes(wrapper) && !this.file.context.asStored) this.visitCodes(object, wrapper, name);
     else if (type === "_codecs.encode" && typeof args[0] === "string")
-      this.visitBytes(memorySource(this.label, Buffer.from(args[0], "latin1")), name);
+      this.visitBytes(memorySource(this.file.source.label, Buffer.from(args[0], "latin1")), name);
     else if (numbers?.hasFloats && !isOptimizerSetting(name)) this.visitList(object, numbers.shape, name);
     else this.visitContents(object, name, depth);
   }
-}
-
-/** `storages` has the key of each storage that a leaf stands for. */
-export function findLeaves(root: Pickled, name: string, origin: Origin): { leaves: Leaf[]; storages: Set<string> } {
-  const search = new Search(origin);
-  search.visit(root, name, 0);
-  return { leaves: search.leaves, storages: search.payloads.storages };
 }

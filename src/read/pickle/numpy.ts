@@ -5,8 +5,18 @@ import { isInteger } from "../../tensor/dtypes.js";
 import { fortranStrides, product, unusualStrides } from "../../tensor/shape.js";
 import { readNumbers } from "../../tensor/values.js";
 import { type Element, parseDescr } from "../numpy/descr.js";
-import { plainBytes } from "./byte-strings.js";
-import { Float, Global, lastPart, type Pickled, PyObject, sequenceOf, sizesOf, textOf } from "./objects.js";
+import {
+  Float,
+  Global,
+  lastPart,
+  nameOf,
+  type Pickled,
+  PyObject,
+  plainBytes,
+  sequenceOf,
+  sizesOf,
+  textOf,
+} from "./objects.js";
 
 /** A field is undefined where the pickle is damaged. */
 export interface PickledArray {
@@ -42,7 +52,7 @@ function plainElementOf(dtype: Pickled | undefined): Element | undefined {
   const [, byteOrder] = Array.isArray(dtype.state) ? dtype.state : [];
   const [code] = dtype.args;
   // ml_dtypes passes its class where NumPy passes a code.
-  const descr = code instanceof Global ? lastPart(code.name) : textOf(code);
+  const descr = nameOf(code) ?? textOf(code);
   if (descr === undefined) return { name: "unknown dtype", bytes: 0 };
   const unknown = { name: descr, bytes: 0, withoutFloats: /^u?int\d$/.test(descr) };
   return parseDescr(`${textOf(byteOrder) ?? ""}${descr}`) ?? unknown;
@@ -77,20 +87,16 @@ function arrayOfCall(builder: string, args: Pickled[], state: Pickled | undefine
   const [, shape, dtype, isFortran, data] = Array.isArray(state) ? state : [];
   const stored = elementOf(dtype);
   const masked = { name: "masked array", bytes: 0, withoutFloats: stored?.withoutFloats };
-  return {
-    element: lastPart(builder) === "_reconstruct" ? stored : masked,
-    ...layoutOf(shape, Boolean(isFortran)),
-    data,
-  };
+  const element = lastPart(builder) === "_reconstruct" ? stored : masked;
+  return { element, ...layoutOf(shape, Boolean(isFortran)), data };
 }
 
 export function numpyArray({ type, args, state }: PyObject): PickledArray | undefined {
   if (!/^jax(lib)?\..*\._reconstruct_(device_)?array$/.test(type)) return arrayOfCall(type, args, state);
   // JAX passes on NumPy's builder, its arguments and its state.
   const [builder, builderArgs, builderState] = args;
-  return builder instanceof Global && Array.isArray(builderArgs)
-    ? arrayOfCall(builder.name, builderArgs, builderState)
-    : undefined;
+  if (!(builder instanceof Global) || !Array.isArray(builderArgs)) return undefined;
+  return arrayOfCall(builder.name, builderArgs, builderState);
 }
 
 export function numpyScalar(object: PyObject): number | Float | undefined {

@@ -1,7 +1,6 @@
 /** What a pickle describes, as inert data. Nothing that it names is imported, called or built. */
 
-import { readUpTo, type Source } from "../../bytes/source.js";
-import { InputError } from "../../support/errors.js";
+import { memorySource, readUpTo, type Source } from "../../bytes/source.js";
 import { isSize } from "../../tensor/shape.js";
 
 /** A number is a Python int and an array is a tuple. */
@@ -66,11 +65,30 @@ export function lastPart(name: string): string {
   return name.slice(name.lastIndexOf(".") + 1);
 }
 
+/** The last part of the name of a class, a function or a PyTorch dtype. */
+export function nameOf(value: Pickled | undefined): string | undefined {
+  return value instanceof Global ? lastPart(value.name) : undefined;
+}
+
+/** The arguments of a call of `builder`, from whichever module. None for anything else. */
+export function argsOf(value: Pickled | undefined, builder: string): Pickled[] {
+  return value instanceof PyObject && lastPart(value.type) === builder ? value.args : NO_ARGUMENTS;
+}
+
 export function sizesOf(value: Pickled | undefined): number[] | undefined {
   const sizes = sequenceOf(value);
   return sizes?.every(isSize) ? sizes : undefined;
 }
 
-export function damagedPickle(label: string, why: string, hint?: string): InputError {
-  return new InputError(`${label} has a damaged pickle: ${why}.${hint ? `\n${hint}` : ""}`);
+/** Protocol 2 has no bytes, so Python 3 writes a text with one character for each byte. */
+export function encodedText(value: Pickled | undefined): Pickled | undefined {
+  return value instanceof PyObject && value.type === "_codecs.encode" ? value.args[0] : undefined;
+}
+
+/** The bytes, if they need no temporary copy. */
+export function plainBytes(value: Pickled | undefined, label: string): Source | undefined {
+  if (value instanceof Bytes) return value.source;
+  if (value instanceof PyObject && lastPart(value.type) === "bytes") return memorySource(label, new Uint8Array());
+  const text = encodedText(value);
+  return typeof text === "string" ? memorySource(label, Buffer.from(text, "latin1")) : undefined;
 }

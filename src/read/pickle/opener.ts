@@ -1,22 +1,18 @@
-/** Opens the data of what a pickle holds, one leaf at a time. */
+/** Opens the data of what a pickle holds, one entry at a time. */
 
-import { bytesOf, release, type Source } from "../../bytes/source.js";
+import { StringDecoder } from "node:string_decoder";
+import { bytesOf, chunksOf, damaged, release, type Source } from "../../bytes/source.js";
 import { spool } from "../../bytes/spool.js";
+import { oncePer } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { byteSize, quoted } from "../../support/text.js";
-import { type Dense, denseBytes, sizeFault } from "../../tensor/dense.js";
+import { denseBytes, sizeFault } from "../../tensor/dense.js";
 import { FLOAT64, findDtype } from "../../tensor/dtypes.js";
-import type { Values } from "../../tensor/values.js";
 import { aliasEntry, type Entry, type ReadContext } from "../reader.js";
 import { unread } from "../skips.js";
-import { openBytes } from "./byte-strings.js";
-import type { Leaf } from "./leaves.js";
-import { readLegacy } from "./legacy.js";
-import { flatten } from "./number-lists.js";
 import type { PickledArray } from "./numpy.js";
-import { damagedPickle, lastPart, type Pickled, PyObject } from "./objects.js";
-import { type StorageId, storageId, valuesOfView, viewOf } from "./torch-tensor.js";
-import { type Affine, scaledOf } from "./torchao.js";
+import { argsOf, Bytes, encodedText, type Pickled, type PyObject, plainBytes } from "./objects.js";
+import { readLegacy, storageId, valuesOfView, viewOf } from "./storages.js";
 
 export interface PickleFile {
   source: Source;
@@ -32,7 +28,12 @@ export interface PickleFile {
 const REPEATS = { factor: 16, bytes: 2 ** 30 };
 
 /** What each file may still spend. One file can hold any number of pickles, and they share it, as they share `held`. */
-const budgets = new WeakMap<ReadContext["held"], { bytes: number }>();
+const budgetOf = oncePer((_: ReadContext["held"]) => ({ bytes: REPEATS.bytes }));
+
+function* latin1Chunks(text: Source): Generator<Buffer> {
+  const decoder = new StringDecoder("utf8");
+  for (const chunk of chunksOf(text)) yield Buffer.from(decoder.write(chunk), "latin1");
+}
 
 export class Opener {
   private readonly label: string;
@@ -42,14 +43,13 @@ export class Opener {
   /** Whatever the last entry needed. Views of one storage usually come together, and then share it. */
   private current?: { key?: string; source: Source };
 
-  constructor(private readonly file: PickleFile) {
+  constructor(readonly file: PickleFile) {
     this.label = file.source.label;
-    this.budget = budgets.get(file.context.held) ?? { bytes: REPEATS.bytes };
+    this.budget = budgetOf(file.context.held);
     this.budget.bytes += REPEATS.factor * file.source.size;
-    budgets.set(file.context.held, this.budget);
   }
 
-  private hold(source: Source | undefined, key?: string): Source | undefined {
+  private hold<Opened extends Source | undefined>(source: Opened, key?: string): Opened {
     if (this.current) release(this.current.source);
     this.current = source && { key, source };
     return source;
@@ -64,11 +64,14 @@ export class Opener {
     );
   }
 
-  private async storage({ key }: StorageId, name: string): Promise<Source> {
+  private damaged(why: string): InputError {
+    return damaged(this.label, "pickle", why);
+  }
+
+  private async storage(key: string, name: string): Promise<Source> {
     if (this.current?.key === key) return this.current.source;
     const source = this.hold(await this.file.storages?.open(key), key);
-    if (!source)
-      throw new InputError(`${this.label} is incomplete: storage ${quoted(key)}, of ${quoted(name)}, is missing.`);
+    if (!source) throw this.damaged(`storage ${quoted(key)}, of ${quoted(name)}, is missing`);
     if (!this.storagesSeen.has(key)) this.budget.bytes += REPEATS.factor * source.size;
     else if (source.spooled) this.spend(name, source.size);
     this.storagesSeen.add(key);
@@ -76,44 +79,26 @@ export class Opener {
   }
 
   private async bytes(value: Pickled | undefined, name: string): Promise<Source> {
-    const source = this.hold(await openBytes(value, this.label));
-    if (!source) throw damagedPickle(this.label, `${quoted(name)} has no data`);
+    const [bytes = value] = argsOf(value, "bytearray");
+    const text = encodedText(bytes);
+    const isLong = text instanceof Bytes;
+    const source = isLong
+      ? this.hold(await spool(this.label, latin1Chunks(text.source)))
+      : plainBytes(bytes, this.label);
+    if (!source) throw this.damaged(`${quoted(name)} has no data`);
     this.spend(name, source.size);
     return source;
   }
 
-  /** `pickle.dump` saves a storage as a whole legacy checkpoint, in bytes. Only then is there a `source`. */
-  private async identify(storage: Pickled, name: string): Promise<{ id: StorageId; source?: Source }> {
-    if (!(storage instanceof PyObject && lastPart(storage.type) === "_load_from_bytes"))
-      return { id: storageId(storage, this.label) };
-    const { root, storages } = readLegacy(await this.bytes(storage.args[0], name));
-    const id = storageId(root, this.label);
-    return { id, source: storages.get(id.key) };
-  }
-
-  /** A part of a larger entry, which may be shared with others. It stays open until the file has been read. */
-  async part(tensor: PyObject, name: string): Promise<Entry> {
-    return this.file.context.held.keep(await this.tensor(tensor, name, new Map()));
-  }
-
-  close(): void {
-    this.hold(undefined);
-  }
-
-  private async affine(affine: Affine, name: string): Promise<Values | undefined> {
-    const opened: Dense[] = [];
-    for (const { tensor } of affine.parts) {
-      const { values } = await this.part(tensor, name);
-      if (!values || values.encoding) return undefined;
-      opened.push(values);
-    }
-    return scaledOf(affine, opened, name);
-  }
-
   /** `views` has the names of the views that have come before. */
-  private async tensor(tensor: PyObject, name: string, views: Map<string, string>): Promise<Entry> {
+  async tensor(tensor: PyObject, name: string, views = this.views): Promise<Entry> {
     const view = viewOf(tensor, name, this.label);
-    const { id, source } = await this.identify(view.storage, name);
+    // `pickle.dump` saves a storage as a whole legacy checkpoint, in bytes.
+    const [saved] = argsOf(view.storage, "_load_from_bytes");
+    const legacy = saved === undefined ? undefined : readLegacy(await this.bytes(saved, name));
+    const id = storageId(legacy ? legacy.root : view.storage);
+    if (!id) throw this.damaged(`${quoted(name)} does not name its storage`);
+    const source = legacy?.storages.get(id.key);
     const dtype = view.dtypeName ? findDtype("name", view.dtypeName) : id.dtype;
     if (!dtype) {
       const bytes = source?.size ?? this.file.storages?.sizes.get(id.key);
@@ -125,37 +110,34 @@ export class Opener {
     const twin = views.get(identity);
     if (twin !== undefined) return aliasEntry(name, twin);
     views.set(identity, name);
-    const values = valuesOfView(view, dtype, source ?? (await this.storage(id, name)), name, this.label);
+    const values = valuesOfView(view, dtype, source ?? (await this.storage(id.key, name)), name, this.label);
     this.spend(name, denseBytes(values));
     return { name, values: { ...values, bigEndian: this.file.storages?.bigEndian } };
   }
 
-  private async array({ element, shape, strides, data }: PickledArray, name: string): Promise<Entry> {
-    if (!element?.dtype || !shape) throw damagedPickle(this.label, `${quoted(name)} has no dtype or shape`);
+  /** A part of a larger entry, which may be shared with others. It stays open until the file has been read. */
+  readonly part = async (tensor: PyObject, name: string): Promise<Entry> =>
+    this.file.context.held.keep(await this.tensor(tensor, name, new Map()));
+
+  async array({ element, shape, strides, data }: PickledArray, name: string): Promise<Entry> {
+    if (!element?.dtype || !shape) throw this.damaged(`${quoted(name)} has no dtype or shape`);
     const { dtype, bigEndian } = element;
     const source = await this.bytes(data, name);
     const fault = sizeFault(name, { dtype, shape, source });
-    if (fault) throw damagedPickle(this.label, fault);
+    if (fault) throw this.damaged(fault);
     return { name, values: { dtype, shape, source, strides, bigEndian } };
   }
 
-  private async list(list: PyObject, shape: number[], name: string): Promise<Entry> {
+  /** `numbers` is called only if the file may still spend that much. */
+  async list(shape: number[], name: string, numbers: () => Float64Array): Promise<Entry> {
     this.spend(name, REPEATS.factor * denseBytes({ dtype: FLOAT64, shape }));
-    const source = await spool(this.label, [bytesOf(flatten(list, shape))]);
-    this.hold(source);
-    return { name, values: { dtype: FLOAT64, shape, source } };
+    return {
+      name,
+      values: { dtype: FLOAT64, shape, source: this.hold(await spool(this.label, [bytesOf(numbers())])) },
+    };
   }
 
-  async open(leaf: Leaf): Promise<Entry> {
-    const { name } = leaf;
-    if (leaf.kind === "skipped") return { name, skip: leaf.skip };
-    if (leaf.kind === "alias") return aliasEntry(name, leaf.of);
-    if (!this.file.context.wants(name)) return { name };
-    if (leaf.kind === "tensor") return this.tensor(leaf.object, name, this.views);
-    if (leaf.kind === "affine") {
-      const values = await this.affine(leaf.affine, name);
-      return values ? { name, values } : { name, skip: leaf.otherwise };
-    }
-    return leaf.kind === "array" ? this.array(leaf.array, name) : this.list(leaf.object, leaf.shape, name);
+  close(): void {
+    this.hold(undefined);
   }
 }

@@ -2,10 +2,10 @@
 
 import { findDtype, isFloating } from "../../tensor/dtypes.js";
 import { sameShape } from "../../tensor/shape.js";
-import { Global, lastPart, type Pickled, PyObject, sizesOf, textOf } from "./objects.js";
-import { storageType } from "./payload.js";
+import { Global, lastPart, nameOf, type Pickled, PyObject, sizesOf, textOf } from "./objects.js";
+import { storageId } from "./storages.js";
 
-export interface Outline {
+interface Outline {
   /** PyTorch's name for it. */
   dtype: string;
   shape: number[];
@@ -49,18 +49,13 @@ export function bareTensor(value: Pickled | undefined): PyObject | undefined {
   return undefined;
 }
 
-function dtypeOfStorage(storage: Pickled | undefined): string | undefined {
-  const storageClass = storage instanceof PyObject ? storage.args[1] : undefined;
-  return storageClass instanceof Global ? findDtype("storage", storageType(storageClass))?.name : undefined;
-}
-
 /** Undefined for anything but a strided tensor or a wrapper. The dtype is empty where only the data can tell it. */
 export function outlineOf(value: Pickled | undefined): Outline | undefined {
   const tensor = bareTensor(value);
   const builder = lastPart(tensor?.type ?? "");
   if (!tensor || !/^_rebuild_(tensor(_v\d)?|wrapper_subclass)$/.test(builder)) return undefined;
   const named = tensor.args[builder === "_rebuild_wrapper_subclass" ? 1 : 6];
-  const dtype = named instanceof Global ? lastPart(named.name) : dtypeOfStorage(tensor.args[0]);
+  const dtype = nameOf(named) ?? storageId(tensor.args[0])?.dtype?.name;
   const shape = sizesOf(tensor.args[2]);
   return shape && { dtype: dtype ?? "", shape };
 }
@@ -69,9 +64,8 @@ export function wrapperOf(object: PyObject): Wrapper | undefined {
   const [, type, , state] = object.args;
   const isWrapper = lastPart(builtTensor(object)?.type ?? "") === "_rebuild_wrapper_subclass";
   const outline = isWrapper ? outlineOf(object) : undefined;
-  return outline && type instanceof Global
-    ? { ...outline, type: type.name, attributes: attributesOf(state) }
-    : undefined;
+  if (!outline || !(type instanceof Global)) return undefined;
+  return { ...outline, type: type.name, attributes: attributesOf(state) };
 }
 
 /** Whether a dtype of this name may be a floating one. */

@@ -5,7 +5,7 @@ import { headOf } from "../magic.js";
 import { isText } from "../other-data.js";
 import { type Skip, skip, unread } from "../skips.js";
 import { Float, LONGEST_TEXT, lastPart, lookUp, type Pickled, type PyObject, textOf } from "./objects.js";
-import type { Payloads } from "./payload.js";
+import type { Payloads } from "./storages.js";
 import { mayBeFloating, outlineOf } from "./subclasses.js";
 
 /** Classes that only hold what they are given, so that bytes in them are no more than bytes in a dict. */
@@ -45,25 +45,15 @@ export function skipOfObject(object: PyObject, payloads: Payloads): Skip | undef
     return floating ? unread(reason, bytes) : skip("not-floating", `${reason}, of integers`);
   };
   const isFloatCode = (code: Pickled | undefined): boolean => /^[fdeFD]$/.test(textOf(code) ?? "");
-  switch (object.type === "array.array" ? object.type : lastPart(object.type)) {
-    case "array.array":
-      return stored("Python array", isFloatCode(args[0]));
-    case "_array_reconstructor":
-      return stored("Python array", isFloatCode(args[1]));
-    case "_rebuild_sparse_tensor":
-    case "_rebuild_sparse_csr_tensor":
-      return stored("sparse", hasFloatingPart(args[1]));
-    case "_rebuild_nested_tensor":
-      return stored("nested tensor", hasFloatingPart(args));
-    case "_rebuild_qtensor":
-      return stored("quantized", true);
-    case "_rebuild_meta_tensor_no_storage":
-      return skip("not-floating", "meta tensor, without data");
-    case "_rebuild_wrapper_subclass":
-      return skip("not-floating", "tensor subclass, without data of its own");
-    default:
-      return gradScalerState(object);
-  }
+  const builder = lastPart(object.type);
+  if (object.type === "array.array") return stored("Python array", isFloatCode(args[0]));
+  if (builder === "_array_reconstructor") return stored("Python array", isFloatCode(args[1]));
+  if (/^_rebuild_sparse(_csr)?_tensor$/.test(builder)) return stored("sparse", hasFloatingPart(args[1]));
+  if (builder === "_rebuild_nested_tensor") return stored("nested tensor", hasFloatingPart(args));
+  if (builder === "_rebuild_qtensor") return stored("quantized", true);
+  if (builder === "_rebuild_meta_tensor_no_storage") return skip("not-floating", "meta tensor, without data");
+  if (builder === "_rebuild_wrapper_subclass") return skip("not-floating", "tensor subclass, without data of its own");
+  return gradScalerState(object);
 }
 
 /** Undefined unless this is what a GradScaler's `state_dict` gives. */

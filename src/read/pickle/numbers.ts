@@ -1,16 +1,24 @@
-/** Python lists of numbers, which may nest into a rectangular array. */
+/** A pickle's own numbers, outside any array: lists that nest into a tensor, and those that are about the run. */
 
+import { isRandomState, isTrainerState } from "../../model/bookkeeping.js";
+import { isNamedAsTensor } from "../../model/settings.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { product, sameShape } from "../../tensor/shape.js";
+import { type Skip, skip, unread } from "../skips.js";
 import { numpyScalar } from "./numpy.js";
 import { Float, type Pickled, PyObject } from "./objects.js";
+import type { PickleFile } from "./opener.js";
+
+/** A history may have a few figures for each step. */
+const LONGEST_ROW_OF_HISTORY = 8;
+const PICKLED_FLOAT_BYTES = 9;
 
 interface NumberList {
   shape: number[];
   hasFloats: boolean;
 }
 
-export function numberOf(value: Pickled): number | Float | undefined {
+function numberOf(value: Pickled): number | Float | undefined {
   if (value instanceof PyObject) return numpyScalar(value);
   return typeof value === "number" || value instanceof Float ? value : undefined;
 }
@@ -54,4 +62,21 @@ export function flatten(list: PyObject, shape: number[]): Float64Array {
   };
   add(list);
   return numbers;
+}
+
+/** Beside real tensors, a list of floats is a loss history or a schedule, unless its name or its shape says otherwise. */
+export function isTensorLike(name: string, shape: number[]): boolean {
+  const isMatrix = shape.filter((size) => size > LONGEST_ROW_OF_HISTORY).length > 1;
+  return isMatrix || isNamedAsTensor(name);
+}
+
+/** For items that make no array, of which `floats` are floats. */
+export function skipOfNumbers(items: Pickled[], floats: number, name: string, file: PickleFile): Skip {
+  const { fileName } = file.context;
+  if (floats === 0 && isRandomState(name, fileName)) return skip("bookkeeping", "random state");
+  if (floats === 0) return skip("not-floating", "Python integers");
+  const onlyNumbers = items.every((item) => item === null || numberOf(item) !== undefined);
+  const isHistory = file.storages ? !isNamedAsTensor(name) : isTrainerState(name, fileName);
+  if (!onlyNumbers || isHistory) return skip("bookkeeping", "Python numbers");
+  return unread("Python numbers", floats * PICKLED_FLOAT_BYTES);
 }
