@@ -9,6 +9,7 @@ import { Held } from "../read/held.js";
 import { extensionOf, identify, isReadable, unreadable } from "../read/identify.js";
 import { headOf } from "../read/magic.js";
 import type { Entry, RawLayout, ReadContext } from "../read/reader.js";
+import type { Readable } from "../read/signatures.js";
 import { type Skip, skip } from "../read/skips.js";
 import { sumOf } from "../support/collections.js";
 import { InputError, type Warning } from "../support/errors.js";
@@ -17,8 +18,8 @@ import { didYouMean } from "../support/suggestions.js";
 import { counted, listed, printable, quoted } from "../support/text.js";
 import { isInteger } from "../tensor/dtypes.js";
 import type { ArrayInput } from "./array-input.js";
+import { siblingsOf } from "./files/parts.js";
 import { expandPaths, type InputFile, type Pick } from "./files/paths.js";
-import { siblingsOf } from "./files/siblings.js";
 import { valuesOfArray } from "./in-memory.js";
 import { interpret } from "./interpret.js";
 import { distinctNames, IN_MEMORY, stemOf } from "./naming.js";
@@ -55,10 +56,23 @@ export function isRecording(entry: FileEntry): entry is RecordingEntry {
   return entry.recording !== undefined;
 }
 
-interface Origin {
-  file: string;
-  label: string;
-  picks?: Pick[];
+/** Whether the picks, if there are any, let a tensor through. Those that name it are then known to be there. */
+function isPicked(name: string, picks: Pick[] | undefined): boolean {
+  const own = picks?.filter((pick) => pick.name === name);
+  for (const pick of own ?? []) pick.isFound = true;
+  return own?.length !== 0;
+}
+
+function kindOf(source: Source, extension: string, context: ReadContext): Readable {
+  // A rank that has nothing to save leaves an empty shard.
+  if (source.size === 0 && extension !== SHARD_EXTENSION)
+    throw new InputError(`${source.label} is empty.\nWas it still being written?`);
+  const head = headOf(source);
+  const kind = identify(head, extension, context);
+  if (!isReadable(kind)) throw unreadable(source.label, head, extension, kind);
+  if (kind.id !== "raw" && (context.shape || context.offset !== undefined))
+    context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
+  return kind;
 }
 
 export class Inputs {
@@ -71,8 +85,7 @@ export class Inputs {
   hasRecordings = false;
   readonly totalBytes: number;
   private doneBytes = 0;
-  private counts = { tensors: 0, others: 0, characters: 0 };
-  private readonly picked = new Set<Pick>();
+  private readonly counts = { tensors: 0, others: 0, characters: 0 };
   /** What to say if nothing else is found. */
   private readonly hints: { foreign?: string; dtype?: string } = {};
   private checkLater: ReadContext["checkLater"];
@@ -90,15 +103,9 @@ export class Inputs {
     if (!options.dtype && (options.shape || options.offset !== undefined)) {
       throw new InputError("--shape and --offset describe a raw dump, and need --dtype.");
     }
-    const files = await expandPaths(
-      inputs.filter((input) => typeof input === "string"),
-      options,
-    );
-    return new Inputs(
-      files,
-      inputs.filter((input) => typeof input !== "string"),
-      options,
-    );
+    const paths = inputs.filter((input) => typeof input === "string");
+    const arrays = inputs.filter((input) => typeof input !== "string");
+    return new Inputs(await expandPaths(paths, options), arrays, options);
   }
 
   /** The files that are read, which no output may replace. */
@@ -131,118 +138,81 @@ export class Inputs {
   }
 
   private contextFor(file: string, wants: ReadContext["wants"]): ReadContext {
-    const { dtype, shape, offset, asStored, note } = this.options;
+    const { options, checkLater } = this;
     const held = new Held();
     const warned = new Set<string>();
     const warn = (code: string, message: string): void => {
       if (!warned.has(message)) this.warnings.push({ file, code, message });
       warned.add(message);
     };
-    return {
-      dtype,
-      shape,
-      offset,
-      asStored,
-      note,
-      checkLater: this.checkLater,
-      wants,
-      warn,
-      join,
-      held,
-      ...siblingsOf(file, held, this.options.outputs),
-      advance: (source, bytes) => this.advance(source, bytes),
-    };
+    const siblings = siblingsOf(file, held, options.outputs);
+    return { ...options, ...siblings, checkLater, wants, warn, join, held, advance: this.advance.bind(this) };
   }
 
   exclude(name: string): void {
     if (this.excluded++ < 1000) this.excludedNames.push(name);
   }
 
-  /** Filters an entry, and holds it to the limits. `name` is its own, unless that has come before in its file. */
-  private admit(
-    entry: Entry,
-    name: string,
-    { file, label, picks }: Origin,
-    lone: boolean,
+  /** Gives what filters a file's entries, names them apart, and holds them to the limits. */
+  private admitting(
+    file: string,
     context: ReadContext,
-  ): FileEntry | undefined {
+    picks?: Pick[],
+  ): (entry: Entry, lone: boolean) => FileEntry | undefined {
     const { counts } = this;
-    counts.characters += entry.name.length;
-    checkLimit(label, LIMITS.names, counts.characters);
-    if (!context.wants(entry.name) || picks?.every((pick) => pick.name !== name)) {
-      this.exclude(name);
-      return undefined;
-    }
-    for (const wanted of picks ?? []) if (wanted.name === name) this.picked.add(wanted);
-    if (name !== entry.name)
-      context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
-    const interpreted = interpret(entry, lone, context);
-    checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
-    const stored = interpreted.skip?.code === "not-floating" ? entry.values?.dtype : undefined;
-    if (stored && isInteger(stored) && stored.bytes <= 2)
-      this.hints.dtype = "If those integers are the bits of a float type, pass --dtype.";
-    // A new key after a spread is several times as slow as one before it.
-    return { file, ...interpreted, name };
-  }
-
-  private recordingEntry(
-    recording: RecordingEntry["recording"],
-    { file, picks = [] }: Origin,
-    wants: ReadContext["wants"],
-  ): RecordingEntry {
-    this.hasRecordings = true;
-    const admits = (name: string): boolean => {
-      if (!wants(name)) return false;
-      const own = picks.filter((pick) => pick.name === name);
-      for (const pick of own) this.picked.add(pick);
-      return picks.length === 0 || own.length > 0;
+    const label = printable(file);
+    const distinct = distinctNames();
+    return (entry, lone) => {
+      const name = distinct(entry.name);
+      counts.characters += entry.name.length;
+      checkLimit(label, LIMITS.names, counts.characters);
+      if (!context.wants(entry.name) || !isPicked(name, picks)) {
+        this.exclude(name);
+        return undefined;
+      }
+      if (name !== entry.name)
+        context.warn("repeated-name", "some names come more than once. The later ones end in #2, #3 and so on.");
+      const interpreted = interpret(entry, lone, context);
+      checkLimit("the input", LIMITS.tensors, interpreted.skip ? ++counts.others : ++counts.tensors);
+      const stored = interpreted.skip?.code === "not-floating" ? entry.values?.dtype : undefined;
+      if (stored && isInteger(stored) && stored.bytes <= 2)
+        this.hints.dtype = "If those integers are the bits of a float type, pass --dtype.";
+      // A new key after a spread is several times as slow as one before it.
+      return { file, ...interpreted, name };
     };
-    return { file, name: basename(file), recording, admits };
   }
 
   private async *entriesOf({ path, picks }: InputFile): AsyncGenerator<FileEntry> {
-    const { selects = () => true, dtype, shape, offset } = this.options;
-    const wants = (name: string): boolean => {
-      const full = name || stemOf(path);
-      return (
-        selects(full) && (!picks || picks.some((pick) => [pick.name, pick.name.replace(/#\d+$/, "")].includes(full)))
-      );
-    };
-    const file = this.options.shownAs?.(path) ?? path;
+    const { selects = () => true, shownAs, stdin, dtype } = this.options;
+    const stem = stemOf(path);
+    // A reader knows a repeated name without its number.
+    const picked = picks?.flatMap(({ name }) => [name, name.replace(/#\d+$/, "")]);
+    const wants = (name: string): boolean => selects(name || stem) && (picked?.includes(name || stem) ?? true);
+    const file = shownAs?.(path) ?? path;
     const context = this.contextFor(file, wants);
-    const extension = extensionOf(path);
+    const admit = this.admitting(file, context, picks);
+    const guard = context.asStored ? undefined : scalesGuard();
     try {
-      const source = context.held.adopt(await openInput(path, this.options.stdin, context));
-      // A rank that has nothing to save leaves an empty shard.
-      if (source.size === 0 && extension !== SHARD_EXTENSION)
-        throw new InputError(`${source.label} is empty.\nWas it still being written?`);
-      const head = headOf(source);
-      const kind = identify(head, extension, context);
-      if (!isReadable(kind)) throw unreadable(source.label, head, extension, kind);
-      const raw = kind.id === "raw";
-      if (!raw && (shape || offset !== undefined))
-        context.warn("not-raw", "--shape and --offset are for raw dumps, and this file describes itself.");
-      const distinct = distinctNames();
-      const guard = context.asStored ? undefined : scalesGuard();
-      const origin = { file, label: printable(file), picks };
-      let entries = 0;
-      let retyped = raw;
+      const source = context.held.adopt(await openInput(path, stdin, context));
+      const kind = kindOf(source, extensionOf(path), context);
+      let isEmpty = true;
+      let usesDtype = kind.id === "raw";
       for await (const given of (await kind.load()).read(source, context)) {
-        entries++;
+        isEmpty = false;
         if (given.recording) {
-          yield this.recordingEntry(given.recording, origin, wants);
+          this.hasRecordings = true;
+          const admits = (name: string): boolean => wants(name) && isPicked(name, picks);
+          yield { file, name: basename(file), recording: given.recording, admits } as RecordingEntry;
           continue;
         }
-        const lone = given.name === "" && kind.id === "npy";
         const guarded = guard?.(given) ?? given;
-        const entry = guarded.name ? guarded : { ...guarded, name: stemOf(path) };
-        const admitted = this.admit(entry, distinct(entry.name), origin, lone, context);
-        if (!admitted) continue;
-        retyped ||= admitted.values?.dtype === dtype;
-        yield admitted;
+        const entry = given.name ? admit(guarded, false) : admit({ ...guarded, name: stem }, kind.id === "npy");
+        if (!entry) continue;
+        usesDtype ||= entry.values?.dtype === dtype;
+        yield entry;
       }
-      if (entries === 0) yield { file: path, name: basename(path), skip: skip("other-file", "no tensors in the file") };
-      else if (dtype && !retyped) {
+      if (isEmpty) yield { file: path, name: basename(path), skip: skip("other-file", "no tensors in the file") };
+      else if (dtype && !usesDtype) {
         context.warn(
           "dtype-unused",
           "--dtype changes nothing here: it says how bits are stored. To choose the formats to simulate, use -f.",
@@ -253,19 +223,8 @@ export class Inputs {
     }
   }
 
-  /** The filters choose among tensors, and an unread file stands for some. */
-  private passedOver({ path, name, skip, foreign }: InputFile): FileEntry[] {
-    if (name === undefined) return [{ file: path, name: basename(path), skip }];
-    if (this.options.selects?.(name) === false) {
-      this.exclude(name);
-      return [];
-    }
-    if (foreign?.holdsTensors) this.hints.foreign ??= `${quoted(name)} is ${foreign.kind}. ${foreign.hint}`;
-    return [{ file: path, name, skip }];
-  }
-
   checkPicks(): void {
-    const pick = this.files.flatMap(({ picks }) => picks ?? []).find((wanted) => !this.picked.has(wanted));
+    const pick = this.files.flatMap(({ picks }) => picks ?? []).find(({ isFound }) => !isFound);
     if (!pick) return;
     const { excludedNames: names } = this;
     const has = names.length > 0 ? `\nIt has ${listed(names.map(quoted), 8)}.` : "";
@@ -276,18 +235,23 @@ export class Inputs {
 
   /** An entry's source stays open until the next one is asked for. */
   async *entries(): AsyncGenerator<FileEntry> {
+    const { selects = () => true } = this.options;
     for (const file of this.files) {
-      if (!file.skip) yield* this.entriesOf(file);
-      else if (!file.picks) yield* this.passedOver(file);
+      const { path, name, skip, picks, hint } = file;
+      if (!skip) yield* this.entriesOf(file);
+      else if (picks) continue;
+      // The filters choose among tensors, and an unread file stands for some.
+      else if (name !== undefined && !selects(name)) this.exclude(name);
+      else {
+        this.hints.foreign ??= hint;
+        yield { file: path, name: name ?? basename(path), skip };
+      }
     }
     if (!this.hasRecordings) this.checkPicks();
-    const context = this.contextFor(IN_MEMORY, this.options.selects ?? (() => true));
-    const distinct = distinctNames();
-    const origin = { file: IN_MEMORY, label: IN_MEMORY };
+    const admit = this.admitting(IN_MEMORY, this.contextFor(IN_MEMORY, selects));
     for (const array of this.arrays) {
-      const entry = { values: valuesOfArray(array), name: array.name };
-      const admitted = this.admit(entry, distinct(array.name), origin, this.arrays.length === 1, context);
-      if (admitted) yield admitted;
+      const entry = admit({ values: valuesOfArray(array), name: array.name }, this.arrays.length === 1);
+      if (entry) yield entry;
     }
   }
 

@@ -7,7 +7,8 @@ import { readUpTo, release } from "../../src/bytes/source.js";
 import { spool } from "../../src/bytes/spool.js";
 import { cast } from "../../src/commands/cast/run.js";
 import { scan as scanCommand } from "../../src/commands/scan/run.js";
-import { openSibling } from "../../src/inputs/files/siblings.js";
+import { siblingsOf } from "../../src/inputs/files/parts.js";
+import { Held } from "../../src/read/held.js";
 import { fileWith, folderWith, npy, safetensors } from "../support/files.js";
 import { underLimit } from "../support/limited.js";
 import { scan } from "../support/product.js";
@@ -108,7 +109,7 @@ describe("an input that changes", () => {
 
   test("is noticed in a sibling", () => {
     const path = oldFile("data", "old");
-    const source = held(openSibling(`${path}.onnx`, "data"));
+    const source = held(siblingsOf(`${path}.onnx`, new Held()).openSibling("data"));
     writeFileSync(path, "new");
     expect(() => textOf(source)).toThrow(/data changed while/);
   });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { siblingPath } from "../../src/inputs/files/siblings.js";
+import { siblingPath } from "../../src/inputs/files/parts.js";
 import { matchTensors } from "../../src/inputs/matching.js";
 
 const namesMatched = (left, right) => {

@@ -6,10 +6,10 @@
 import { lstatSync, realpathSync } from "node:fs";
 import nativePaths, { type PlatformPath, posix } from "node:path";
 import { isNeverTensors } from "../../model/files.js";
-import { errorCode, InputError, systemError } from "../../support/errors.js";
+import { InputError } from "../../support/errors.js";
 import { globMatcher, type Matcher } from "../../support/name-globs.js";
 import { byCodePoint, printable } from "../../support/text.js";
-import { checkUtf8, type Name, namesIn, statOfEntry, statThroughLinks } from "./walk.js";
+import { checkUtf8, type Name, nameAt, namesIn, statIfThere } from "./walk.js";
 
 const ANY_DEPTH = "**";
 /** Braces with a comma and no other choice inside them. */
@@ -50,22 +50,11 @@ async function stepOf(part: string): Promise<Step> {
   return (name) => name === part || (name.startsWith(".") === part.startsWith(".") && matches(name));
 }
 
-function exists(path: string): boolean {
-  try {
-    return Boolean(lstatSync(path));
-  } catch (error) {
-    if (["ENOENT", "ENOTDIR"].includes(errorCode(error) ?? "")) return false;
-    throw systemError(error, `read ${printable(path)}`);
-  }
-}
-
-/** A dangling link may have led to a folder of matches. */
-function leadsToFolder(path: string, name?: Name): boolean {
-  const stats = name ? statOfEntry(path, name) : statThroughLinks(path);
-  if (!stats && !isNeverTensors(path))
-    throw new InputError(`cannot read ${printable(path)}: it is a broken link.\nMend or remove it.`);
-  if (name && stats?.isDirectory()) checkUtf8(path, name);
-  return stats?.isDirectory() ?? false;
+function leadsToFolder({ path, bytes }: Name): boolean {
+  const stats = statIfThere(bytes);
+  if (stats || isNeverTensors(path)) return stats?.isDirectory() ?? false;
+  // It may have led to a folder of matches.
+  throw new InputError(`cannot read ${printable(path)}: it is a broken link.\nMend or remove it.`);
 }
 
 function search(root: string, steps: Step[]): string[] {
@@ -74,36 +63,33 @@ function search(root: string, steps: Step[]): string[] {
   // `**` goes into folders itself, and would otherwise give each file again for every folder above it.
   const wantsOnlyFiles = steps.includes(ANY_DEPTH);
 
-  function reach(path: string, depth: number, name?: Name): void {
-    if (depth < steps.length) {
-      if (leadsToFolder(path, name)) enter(`${path}/`, depth);
-      return;
-    }
-    if (name) checkUtf8(path, name);
-    if (!wantsOnlyFiles || (statThroughLinks(path)?.isFile() ?? true)) matches.push(path);
+  function reach(name: Name, depth: number): void {
+    if (depth < steps.length && !leadsToFolder(name)) return;
+    checkUtf8(name);
+    if (depth < steps.length) enter(`${name.path}/`, depth);
+    else if (!wantsOnlyFiles || (statIfThere(name.path)?.isFile() ?? true)) matches.push(name.path);
   }
 
-  /** `prefix` is empty, or a folder as it stands before a name. */
   function enter(prefix: string, depth: number): void {
     const step = steps[depth];
     if (typeof step === "object") {
-      if (exists(prefix + step.name)) reach(prefix + step.name, depth + 1);
+      if (statIfThere(prefix + step.name, lstatSync)) reach(nameAt(prefix, Buffer.from(step.name)), depth + 1);
       return;
     }
     const folder = prefix || ".";
-    const names = namesIn(folder);
+    const names = namesIn(folder, prefix);
     if (step !== ANY_DEPTH) {
-      for (const name of names) if (step(name.text)) reach(prefix + name.text, depth + 1, name);
+      for (const name of names) if (step(name.text)) reach(name, depth + 1);
       return;
     }
     const visit = `${depth}:${realpathSync.native(folder)}`;
     if (visited.has(visit)) return;
     visited.add(visit);
     enter(prefix, depth + 1);
-    for (const name of names) if (!name.text.startsWith(".")) reach(prefix + name.text, depth, name);
+    for (const name of names) if (!name.text.startsWith(".")) reach(name, depth);
   }
 
-  if (steps.length > 0 && statThroughLinks(root || ".")) enter(root, 0);
+  if (steps.length > 0 && statIfThere(root || ".")) enter(root, 0);
   return matches;
 }
 

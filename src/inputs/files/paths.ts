@@ -1,26 +1,25 @@
 /** From what the user typed to the files to read: folders, globs, shard indexes and FILE::NAME. */
 
-import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, sep } from "node:path";
-import { protectInput, STDIN } from "../../bytes/files.js";
+import { STDIN } from "../../bytes/files.js";
 import type { RawLayout } from "../../read/reader.js";
 import { skip } from "../../read/skips.js";
+import { sumOf } from "../../support/collections.js";
 import { attempt, errorCode, InputError } from "../../support/errors.js";
 import { didYouMean } from "../../support/suggestions.js";
 import { byCodePoint, printable, quoted } from "../../support/text.js";
-import { expandGlob } from "./globs.js";
-import { type Whole, wholeOf, withoutParts } from "./parts.js";
-import { protectFolder } from "./protect.js";
-import { checkShards, metadataOf, shardsOf } from "./shard-index.js";
-import type { Found } from "./sort.js";
+import { checkShards, type Found, metadataOf, shardsOf, wholeOf } from "./parts.js";
 
 /** A FILE::NAME. One can stand for several files, of which any may hold the tensor. */
 export interface Pick {
   file: string;
   name: string;
+  isFound?: boolean;
 }
 
-export interface InputFile extends Whole {
+export interface InputFile extends Found {
+  /** With its parts. */
   size: number;
   /** Set when only these tensors are wanted. */
   picks?: Pick[];
@@ -58,7 +57,7 @@ export async function matchingPaths(path: string): Promise<string[]> {
     );
   }
   if (!/[*?[{]/.test(path)) throw missing(path);
-  const matches = await expandGlob(path);
+  const matches = await (await import("./globs.js")).expandGlob(path);
   if (matches.length === 0) throw new InputError(`no file matches ${quoted(path)}.`);
   return matches;
 }
@@ -66,19 +65,11 @@ export async function matchingPaths(path: string): Promise<string[]> {
 type Layout = RawLayout & { outputs?: readonly string[] };
 
 async function filesAt(path: string, layout: Layout): Promise<Found[]> {
-  const stats = path === STDIN ? undefined : readableStat(path);
-  if (stats?.isDirectory()) {
-    const found = (await import("./folder.js")).listFolder(path, layout);
-    protectFolder(
-      path,
-      found.map((file) => file.path),
-      layout.outputs,
-    );
-    return found;
-  }
+  if (path === STDIN) return [{ path }];
+  if (readableStat(path).isDirectory()) return (await import("./folder.js")).listFolder(path, layout, layout.outputs);
   const metadata = metadataOf(path);
   if (metadata) return [{ path: metadata }, { path }];
-  const shards = stats?.isFile() ? shardsOf(path) : undefined;
+  const shards = shardsOf(path);
   if (!shards) return [{ path }];
   checkShards(path, shards);
   return shards.sort(byCodePoint).map((shard) => ({ path: shard, index: path }));
@@ -92,19 +83,36 @@ function splitPick(input: string): [path: string, name?: string] {
   return mark === undefined ? [input] : [input.slice(0, mark), input.slice(mark + 2)];
 }
 
+/** Leaves out the files that are read through another. */
+function withoutParts(files: InputFile[]): InputFile[] {
+  const realParts = (wholes: InputFile[]): Set<string> =>
+    new Set(wholes.flatMap(({ parts = [] }) => parts.map((part) => realpathSync(part))));
+  const read = realParts(files.filter(({ skip }) => !skip));
+  const all = realParts(files);
+  if (all.size === 0) return files;
+  return files.filter(
+    ({ path, parts, skip }) => parts || !existsSync(path) || !(skip ? all : read).has(realpathSync(path)),
+  );
+}
+
 /** Each file comes once, however many ways it is named. */
 export async function expandPaths(inputs: readonly string[], layout: Layout): Promise<InputFile[]> {
   const files: InputFile[] = [];
   const byIdentity = new Map<string, InputFile>();
-  const add = (whole: Whole, pick: Pick | undefined): void => {
+  // Each of a thousand shards leads to the same metadata, which is parsed once.
+  const wholes = new Map<string, Found | undefined>();
+
+  async function add(found: Found, pick: Pick | undefined): Promise<void> {
+    const mayHaveParts = !found.skip || found.skip.code === "copy";
+    if (mayHaveParts && !wholes.has(found.path)) wholes.set(found.path, await wholeOf(found.path));
+    const whole = mayHaveParts ? { ...found, ...wholes.get(found.path) } : found;
     const path = whole.path.replaceAll(sep, "/");
-    // A folder's index is passed over, but it was read, and the model does not load without it.
-    if (whole.shards) protectInput(path, layout.outputs);
     const stats = whole.skip || path === STDIN ? undefined : readableStat(path);
     const identity = stats?.isFile() ? realpathSync(path) : `${whole.skip?.code}:${path}`;
     const earlier = byIdentity.get(identity);
     if (!earlier) {
-      const file = { ...whole, path, size: stats?.size ?? 0, picks: pick && [pick] };
+      const size = stats ? stats.size + sumOf(whole.parts ?? [], (part) => statSync(part).size) : 0;
+      const file = { ...whole, path, size, picks: pick && [pick] };
       files.push(file);
       byIdentity.set(identity, file);
       return;
@@ -112,20 +120,13 @@ export async function expandPaths(inputs: readonly string[], layout: Layout): Pr
     earlier.picks = pick && earlier.picks && [...earlier.picks, pick];
     if (!pick && earlier.path !== path)
       files.push({ path, size: 0, skip: skip("alias", `the same file as ${earlier.path}`) });
-  };
-  // Each of a thousand shards leads to the same metadata, which is parsed once.
-  const wholes = new Map<string, Whole>();
-  const wholeOnce = async (found: Found): Promise<Whole> => {
-    if (found.skip || found.index) return wholeOf(found);
-    const whole = wholes.get(found.path) ?? (await wholeOf(found));
-    wholes.set(found.path, whole);
-    return whole;
-  };
+  }
+
   for (const input of inputs) {
     const [path, name] = splitPick(input);
     const pick = name === undefined ? undefined : { file: path, name };
     for (const match of await matchingPaths(path))
-      for (const found of await filesAt(match, layout)) add(await wholeOnce(found), pick);
+      for (const found of await filesAt(match, layout)) await add(found, pick);
   }
   return withoutParts(files);
 }

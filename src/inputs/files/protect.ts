@@ -20,25 +20,17 @@ const OUR_REPORTS = [
 /** Room for a title of two long file names. */
 const HEAD_BYTES = 8192;
 
-function isReplaceable(path: string): boolean {
-  const head = withFile(path, (source) => decodeText(readUpTo(source, 0, HEAD_BYTES)));
-  return !head || OUR_REPORTS.some((start) => start.test(head));
-}
-
 /** `files` are those that were found in the folder, of which a link may lead out of it. */
-export function protectFolder(folder: string, files: readonly string[], outputs: readonly string[] = []): void {
-  for (const output of outputs) {
-    const written = statOf(output);
-    if (!written?.isFile()) continue;
-    const home = `${realpathSync(folder)}${sep}`;
-    const liesInside = [dirname(output), output].some((path) => `${realpathSync(path)}${sep}`.startsWith(home));
-    const isWritten = (file: string): boolean => {
-      const stats = statOf(file);
-      return stats?.ino === written.ino && stats.dev === written.dev;
-    };
-    if ((!liesInside && !files.some(isWritten)) || isReplaceable(output)) continue;
-    throw new InputError(
-      `cannot write ${printable(output)}: it is also an input, as a file of ${printable(folder)}, and would be replaced.\nChoose another name.`,
-    );
-  }
+export function protectFolder(folder: string, files: readonly string[], output: string): void {
+  const written = statOf(output);
+  if (!written?.isFile()) return;
+  const home = `${realpathSync(folder)}${sep}`;
+  const liesInside = [dirname(output), output].some((path) => `${realpathSync(path)}${sep}`.startsWith(home));
+  if (!liesInside && !files.map(statOf).some((stats) => stats?.ino === written.ino && stats.dev === written.dev))
+    return;
+  const head = withFile(output, (source) => decodeText(readUpTo(source, 0, HEAD_BYTES)));
+  if (!head || OUR_REPORTS.some((start) => start.test(head))) return;
+  throw new InputError(
+    `cannot write ${printable(output)}: it is also an input, as a file of ${printable(folder)}, and would be replaced.\nChoose another name.`,
+  );
 }
