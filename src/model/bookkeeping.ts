@@ -1,5 +1,7 @@
 /** What a trainer keeps about a run, beside the model. It is told by name, and never by a module's name alone. */
 
+import { matching } from "./words.js";
+
 /** Lightning and Fabric keep these at the top, Composer under `state`, and a file of several saves under a number. */
 const TRAINER_STATE =
   /^(\d+\.)?((state|trainer)\.)?(callbacks|loops|(lr_)?schedulers?(_state(_dict)?)?|MixedPrecision\w*)[./]/;
@@ -16,15 +18,11 @@ export function isTrainerState(name: string, fileName: string): boolean {
 }
 
 /** PyTorch's optimizers keep one for each parameter. */
-export function isStepCounter(name: string): boolean {
-  return /(^|[./])step$/.test(name);
-}
+export const isStepCounter = matching(/(^|[./])step$/);
 
 export function isRandomState(name: string, fileName: string): boolean {
   return RANDOM_STATE.test(name) || RANDOM_STATE.test(fileName);
 }
 
 /** Transformer Engine pickles its history of largest magnitudes under this name. */
-export function isExtraState(name: string): boolean {
-  return /(^|\.)_extra_state(\.|$)/.test(name);
-}
+export const isExtraState = matching(/(^|\.)_extra_state(\.|$)/);

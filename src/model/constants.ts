@@ -45,13 +45,14 @@ const CONSTANTS: [ConstantKind, last: RegExp, rest?: RegExp][] = [
   ["scale", /^((weight|input|output|act|k|v|q|kv)_(global_)?scale(_inv|_2)?|scale_(weight|input))$/],
 ];
 
+const rowsEndingIn = onceForAllLayers((leaf) => CONSTANTS.filter(([, last]) => last.test(leaf)));
+
 /** Undefined for an ordinary tensor. */
-export const constantKind = onceForAllLayers((name): ConstantKind | undefined => {
+export function constantKind(name: string): ConstantKind | undefined {
   const start = Math.max(name.lastIndexOf("."), name.lastIndexOf("/")) + 1;
-  const leaf = name.slice(start);
   const module = name.slice(0, Math.max(start - 1, 0));
-  return CONSTANTS.find(([, last, rest]) => last.test(leaf) && (rest?.test(module) ?? true))?.[0];
-});
+  return rowsEndingIn(name.slice(start)).find(([, , rest]) => rest?.test(module) ?? true)?.[0];
+}
 
 interface Sized {
   file: string;

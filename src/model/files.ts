@@ -1,18 +1,13 @@
 /** What the files of a model's folder are called. */
 
 import { basename, dirname, join } from "node:path";
+import { matching } from "./words.js";
 
 /** transformers' config, and the one that ModelOpt writes beside it. */
 export const CONFIG_FILES = { model: "config.json", modelOpt: "hf_quant_config.json" };
 
 /** As transformers and llama.cpp name a shard: the stem, its number, how many there are, and the extension. */
 const SHARD_NAME = /^(.*)-(\d{1,6})-of-(\d{1,6})(\.\w+)$/s;
-/** What the Hub keeps beside `model*.safetensors` for other frameworks, by the path from that file's folder. */
-const HUB_COPY =
-  /^(pytorch_model[^/]*\.bin|tf_model(-\d+-of-\d+)?\.h5|flax_model(-\d+-of-\d+)?\.msgpack|rust_model\.ot|[^/]*\.(tflite|onnx))$|^(onnx|openvino|coreml|original)\//;
-/** Prose, code, logs and pictures. Any other file is told by its content, so it has to be opened. */
-const NEVER_TENSORS =
-  /\.(txt|md|rst|log|out|err|ya?ml|toml|cfg|ini|lock|py|ipynb|sh|html|pdf|png|jpe?g|svg)$|(^|\/)(README|LICEN[CS]E|NOTICE)$/i;
 
 /** The names of all of a model's shards, from that of one. None if it is not named as a shard. */
 export function shardNames(fileName: string): string[] {
@@ -43,31 +38,26 @@ export function modelOf(path: string): string {
   return join(dirname(path), stem);
 }
 
-export function isHubModel(fileName: string): boolean {
-  return /^model.*\.safetensors$/.test(fileName);
-}
+export const isHubModel = matching(/^model.*\.safetensors$/);
 
-/** `path` is from the folder of a Hub model. */
-export function isHubCopy(path: string): boolean {
-  return HUB_COPY.test(path);
-}
+/** What the Hub keeps beside such a file for other frameworks, by the path from its folder. */
+export const isHubCopy = matching(
+  /^(pytorch_model[^/]*\.bin|tf_model(-\d+-of-\d+)?\.h5|flax_model(-\d+-of-\d+)?\.msgpack|rust_model\.ot)$/,
+  /^[^/]*\.(tflite|onnx)$|^(onnx|openvino|coreml|original)\//,
+);
 
-export function isNeverTensors(path: string): boolean {
-  return NEVER_TENSORS.test(path);
-}
+/** Prose, code, logs and pictures. Any other file is told by its content, so it has to be opened. */
+export const isNeverTensors = matching(
+  /\.(txt|md|rst|log|out|err|ya?ml|toml|cfg|ini|lock|py|ipynb|sh|html|pdf|png|jpe?g|svg)$/i,
+  /(^|\/)(README|LICEN[CS]E|NOTICE)$/i,
+);
 
 /** ONNX, llama.cpp, Keras and Flax. */
-export function isOutsidePytorch(file: string): boolean {
-  return /\.(onnx|gguf|keras|h5|hdf5|msgpack)(\.gz)?$/i.test(file);
-}
+export const isOutsidePytorch = matching(/\.(onnx|gguf|keras|h5|hdf5|msgpack)(\.gz)?$/i);
 
-export function isOnnxFile(file: string): boolean {
-  return /\.onnx(\.gz)?$/i.test(file);
-}
+export const isOnnxFile = matching(/\.onnx(\.gz)?$/i);
 
-export function isPytorchFile(file: string): boolean {
-  return /\.(pth?|bin|ckpt|tar|distcp|metadata)(\.gz)?$/i.test(file);
-}
+export const isPytorchFile = matching(/\.(pth?|bin|ckpt|tar|distcp|metadata)(\.gz)?$/i);
 
 /** PyTorch's distributed checkpoint is opened by its `.metadata`, and known by its folder. */
 export function withoutMetadataFile(path: string): string {

@@ -1,5 +1,7 @@
 /** What a layer's name tells. A file does not record a layer's class, so this is all that it has to go by. */
 
+import { matching } from "./words.js";
+
 /** What transformers adds to a name, or drops from it, by the class that saves or loads a model. */
 const WRAPPERS = ["model", "transformer", "language_model", "vision_model"];
 
@@ -69,14 +71,10 @@ export function expertsOf(layer: string): string | undefined {
 }
 
 /** An expert with tensors of its own in the file, which transformers joins with the others as it loads them. */
-export function isExpert(name: string): boolean {
-  return /\.experts\.\d+\./.test(name);
-}
+export const isExpert = matching(/\.experts\.\d+\./);
 
 /** Also true where a layer's experts are one tensor. */
-export function isAmongExperts(name: string): boolean {
-  return /\bexperts\./.test(name);
-}
+export const isAmongExperts = matching(/\bexperts\./);
 
 export function isConv1D(name: string, shape: readonly number[]): boolean {
   return CONV1D.test(name) && shape.length === 2 && shape[1] > shape[0];

@@ -1,20 +1,22 @@
 /** What optimizers call their state. Every command goes by these tables. */
 
 import { onceForAllLayers } from "../support/fold-names.js";
-import { tellingWords } from "./words.js";
+import { matching, tellingWords } from "./words.js";
 
 /** The key, or the file, under which a trainer saves it all. */
 export const OPTIMIZER_WORDS = /\b(optimi[sz]ers?|optim|opt state|optstate|exp avg)\b/;
 
-const STATE = [
+const isStateName = matching(
   /(^|\.)state\.\d+\./, // PyTorch: anything under a parameter's number
   /(^|[./])((max_)?exp_avg\w*|momentum_buffer)($|[./])/, // PyTorch's Adam and SGD
   /(^|[./])(exp_inf|momentum|square_avg|grad_avg|acc_delta|mu_product|(row|col)_var)$/, // PyTorch's others
   /^((\d+|inner_state)\.)*(mu|nu|trace)\.(?!(\d+\.)?(weight|bias)$)/, // Optax, but no module that is called `mu`
-];
+);
 
 /** DeepSpeed's and Megatron's FP32 copies, which they keep with the optimizer. */
-const MASTER_WEIGHTS = /(^|\.)(single_partition_of_fp32_groups|fp32_(flat_)?groups(_flat)?|fp32_from_fp16)(\.|$)/;
+export const isMasterWeight = matching(
+  /(^|\.)(single_partition_of_fp32_groups|fp32_(flat_)?groups(_flat)?|fp32_from_fp16)(\.|$)/,
+);
 
 /** Adam's moments. PyTorch's end the name of a parameter's state, and Optax's head a tree like the parameters'. */
 export const ADAM = {
@@ -36,12 +38,8 @@ const SECOND_MOMENT = /(?<=^|\.)(exp_avg_sq$|nu(?=\.))/;
 export const STATE_FILES = ["optimizer.pt", "optimizer.bin"];
 
 export const isOptimizerState = onceForAllLayers(
-  (name) => STATE.some((pattern) => pattern.test(name)) || tellingWords(name).some((key) => OPTIMIZER_WORDS.test(key)),
+  (name) => isStateName(name) || tellingWords(name).some((key) => OPTIMIZER_WORDS.test(key)),
 );
-
-export function isMasterWeight(name: string): boolean {
-  return MASTER_WEIGHTS.test(name);
-}
 
 /** The library whose second moment this is, if any. `nu` is one only in what is known to be optimizer state. */
 export function secondMomentOf(name: string, isState: boolean): keyof typeof ADAM | undefined {

@@ -2,18 +2,17 @@
 
 import { isRecord } from "../support/collections.js";
 import { type Dtype, isInteger } from "../tensor/dtypes.js";
-
-const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join("|"));
+import { matching } from "./words.js";
 
 /** The names under which a matrix of integers is a weight's codes. */
-const CODES = anyOf(
+const isCodesName = matching(
   /(weight|packed)$/, // Nearly all, and compressed-tensors
   /(blocks|_proj)$/, // gpt-oss, and fused experts
   /(qdata|_data)$/, // torchao, quanto
   /(W_q|codes|trellis)$/, // HQQ, AQLM, EXL3
 );
 /** Scales, and whatever else is stored only to decode a weight. */
-const SCALES = anyOf(
+export const isScaleName = matching(
   /scale|zero|g_idx|codebook/, // Nearly all
   /absmax|quant_map|quant_state|^(SCB|weight_format)$/, // bitsandbytes
   /^(weight_shape|(weight\.)?(bitmask|row_offsets|shape)|meta)$/, // compressed-tensors
@@ -66,12 +65,8 @@ export function onlyPrunes(scheme: string): boolean {
 /** Any matrix of FP8 may be codes. Integers are, under the names that weights have. */
 export function looksLikeCodes({ name, dtype, shape }: Listed): boolean {
   if (!dtype || shape.length < 2) return false;
-  if (isInteger(dtype)) return dtype.bytes <= 4 && CODES.test(name);
+  if (isInteger(dtype)) return dtype.bytes <= 4 && isCodesName(name);
   return dtype.bytes === 1 && dtype.format !== undefined;
-}
-
-export function isScaleName(leaf: string): boolean {
-  return SCALES.test(leaf);
 }
 
 export function mayBePart(tensor: Listed): boolean {
@@ -93,9 +88,9 @@ export function partByItself({ name, dtype, shape }: Listed): "packed" | "codes"
   return SURE_CODES.test(leaf) ? "packed" : "codes";
 }
 
-export function isActivationScale(leaf: string): boolean {
-  return /^(scale_input|(.*_)?(input|output|activation)_(global_scale|scale|zero_point))$/.test(leaf);
-}
+export const isActivationScale = matching(
+  /^(scale_input|(.*_)?(input|output|activation)_(global_scale|scale|zero_point))$/,
+);
 
 /** Whether a tensor beside the codes at `codesLeaf` says something about their values, if it is none of the known parts. */
 export function altersWeight(leaf: string, codesLeaf: string): boolean {
@@ -167,9 +162,7 @@ export const CODES_IN = {
 };
 
 /** As ONNX Runtime's quantiser names them. */
-export function isOnnxZeroPoint(name: string): boolean {
-  return /zero_?point|[_.]zp$/i.test(name);
-}
+export const isOnnxZeroPoint = matching(/zero_?point|[_.]zp$/i);
 
 /** What a weight that keeps the name of its packed codes would be called once decoded. */
 export function decodedNameOf(name: string): string {

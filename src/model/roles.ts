@@ -3,7 +3,7 @@
 import { posix } from "node:path";
 import { onceForAllLayers } from "../support/fold-names.js";
 import { isMasterWeight, isOptimizerState, OPTIMIZER_WORDS } from "./optimizer.js";
-import { tellingWords, wordsOf } from "./words.js";
+import { matching, tellingWords, wordsOf } from "./words.js";
 
 export const ROLES = [
   "gradients",
@@ -61,16 +61,12 @@ export function guessRole({ file, name }: { file: string; name: string }): Role 
 }
 
 /** Our recorder's name for an activation function's slope, which it works out in the backward pass. */
-export function isDerivative(name: string): boolean {
-  return /\.derivative\b/.test(name);
-}
+export const isDerivative = matching(/\.derivative\b/);
 
 /** The key under which gradients are saved beside the weights, or the ending that each is given. */
 const GRADIENT_MARK = /^((weight|param)_)?grad(s|ients)?[./]|[./]grad$/;
 
-export function isMarkedGradient(name: string): boolean {
-  return GRADIENT_MARK.test(name);
-}
+export const isMarkedGradient = matching(GRADIENT_MARK);
 
 /** The name of the weight whose gradient it is. */
 export function withoutGradientMark(name: string): string {

@@ -1,3 +1,9 @@
+/** A test of a name, which any of the patterns passes. They all have the same flags. */
+export function matching(...patterns: RegExp[]): (name: string) => boolean {
+  const any = new RegExp(patterns.map(({ source }) => source).join("|"), patterns[0].flags);
+  return (name) => any.test(name);
+}
+
 /** "fc1GradsAvg" as fc, 1, grads and avg. A rule matches whole words, since "writer" ends in "iter". */
 export function wordsOf(text: string): string[] {
   return text.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g)?.map((word) => word.toLowerCase()) ?? [];

@@ -11,7 +11,7 @@ import type { Filter } from "../filter.js";
 import { type FileEntry, Inputs, type ReadOptions, type Skipped } from "../inputs.js";
 import { type HeldTensor, type Holder, isTensor } from "../open-tensors.js";
 import { Contents } from "./contents.js";
-import { type AdamState, type Parameter, parameterGroups } from "./optimizer.js";
+import { type AdamState, parameterGroups } from "./optimizer.js";
 import { pairWithWeights } from "./state-pairing.js";
 
 export function weightsAmong(entries: readonly FileEntry[]): HeldTensor[] {
@@ -45,13 +45,10 @@ function stateFileBeside({ entries }: Contents): string | undefined {
   return paths.find((path) => existsSync(path) && !entries.some(({ file }) => join(file) === path));
 }
 
-function statesIn(groups: Parameter[][]): AdamState[] {
-  return groups.flat().flatMap(({ state }) => state ?? []);
-}
-
 /** A tree of moments may have any name, such as `adam.mu`. */
-export function momentsIn(contents: Contents): Set<FileEntry> {
-  return new Set(statesIn(parameterGroups(contents)).flatMap(({ first, second }) => [first, second]));
+export function momentsIn(contents: Contents): Set<HeldTensor> {
+  const parameters = parameterGroups(contents).flat();
+  return new Set(parameters.flatMap(({ state }) => (state ? [state.first, state.second] : [])));
 }
 
 interface PairedState {
@@ -78,16 +75,11 @@ export async function adamStateOf(
   { holder, reading, filter }: Search,
   hint: string,
 ): Promise<PairedState | undefined> {
-  let contents = checkpoint;
-  let groups = parameterGroups(checkpoint);
-  const besidePath = statesIn(groups).length > 0 ? undefined : stateFileBeside(checkpoint);
-  if (besidePath) {
-    contents = await readCheckpoint([besidePath], holder, reading);
-    groups = parameterGroups(contents);
-  }
-  const states = statesIn(groups);
-  if (states.length === 0) return undefined;
-  const moments = new Set(states.flatMap(({ first, second }) => [first, second]));
+  const besidePath = momentsIn(checkpoint).size > 0 ? undefined : stateFileBeside(checkpoint);
+  const contents = besidePath ? await readCheckpoint([besidePath], holder, reading) : checkpoint;
+  const groups = parameterGroups(contents);
+  const moments = momentsIn(contents);
+  if (moments.size === 0) return undefined;
   const momentNames = new Set([...moments].map(({ name }) => name));
   refuseRepeatedNames(contents.entries.filter(isTensor).filter(({ name }) => momentNames.has(name)));
 
@@ -96,25 +88,24 @@ export async function adamStateOf(
   const selected = weights.filter(({ name }) => filter.selects(name));
   let pairing = pairWithWeights(groups, weights);
   // The filters may leave out the frozen or copied weights that stood in the way.
-  if (typeof pairing === "string" && selected.length < weights.length) pairing = pairWithWeights(groups, selected);
-  if (typeof pairing === "string") {
+  if (typeof pairing.pairs === "string" && selected.length < weights.length)
+    pairing = pairWithWeights(groups, selected);
+  const { pairs, ambiguous = new Set() } = pairing;
+  if (typeof pairs === "string") {
     throw new InputError(
-      `cannot pair the ${counted(states.length, "Adam state")} in ${printable(file)} with weights: ${pairing}.\n` +
+      `cannot pair the ${counted(moments.size / 2, "Adam state")} in ${printable(file)} with weights: ${pairs}.\n` +
         `${hint} Or give the optimizer model.named_parameters(), which saves the names. ` +
         "Any frozen or copied weights can be left out with --exclude.",
     );
   }
-  const { ambiguous } = pairing;
+  const states = new Map<HeldTensor, AdamState>();
+  for (const [{ state }, weight] of pairs) if (state && !ambiguous.has(weight)) states.set(weight, state);
   const message =
     "the optimizer does not name its parameters, so its state was paired with the weights by their shapes, " +
     "the weight-decay groups, and the order in which such layers are usually defined." +
     (ambiguous.size > 0 ? ` Left out: ${ambiguous.size} norms and biases that could pair either way.` : "");
-  return {
-    states: pairing.states,
-    ambiguous,
-    beside: besidePath ? contents.entries : [],
-    warnings: pairing.byUsualOrder ? [{ file, code: "paired-by-usual-order", message }] : [],
-  };
+  const warnings = pairing.ambiguous ? [{ file, code: "paired-by-usual-order", message }] : [];
+  return { states, ambiguous, beside: besidePath ? contents.entries : [], warnings };
 }
 
 export function unreadWarnings(skipped: Skipped[]): Warning[] {

@@ -6,7 +6,7 @@ import { groupBy } from "../../support/collections.js";
 import { quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import type { HeldTensor } from "../open-tensors.js";
-import type { AdamState, Parameter } from "./optimizer.js";
+import type { Parameter } from "./optimizer.js";
 import { ambiguousAmong, pairByUsualOrder } from "./usual-order.js";
 
 const ORDER_LOST = "safetensors does not keep the order of the parameters";
@@ -104,30 +104,21 @@ function pairByName(parameters: Parameter[], weights: readonly HeldTensor[]): Pa
   return pairs;
 }
 
-interface StatePairing {
-  states: Map<HeldTensor, AdamState>;
-  ambiguous: Set<HeldTensor>;
-  /** Set when the pairs rest on how such models are usually built, and not on the files alone. */
-  byUsualOrder: boolean;
-}
-
-function pairingOf(pairs: Pairs, ambiguous?: Set<HeldTensor>): StatePairing | string {
-  if (typeof pairs === "string") return pairs;
-  const states = new Map<HeldTensor, AdamState>();
-  for (const [{ state }, weight] of pairs) if (state && !ambiguous?.has(weight)) states.set(weight, state);
-  return { states, ambiguous: ambiguous ?? new Set(), byUsualOrder: ambiguous !== undefined };
-}
-
-export function pairWithWeights(groups: Parameter[][], weights: HeldTensor[]): StatePairing | string {
+/** `ambiguous` is set when the pairs rest on how such models are usually built, and not on the files alone. */
+export function pairWithWeights(
+  groups: Parameter[][],
+  weights: HeldTensor[],
+): { pairs: Pairs; ambiguous?: Set<HeldTensor> } {
   const parameters = groups.flat().filter(({ state }) => state);
-  if (parameters.every(({ name }) => name !== undefined)) return pairingOf(pairByName(parameters, weights));
+  if (parameters.every(({ name }) => name !== undefined)) return { pairs: pairByName(parameters, weights) };
   const learned = weights.filter(({ name }) => !isRunningStatistic(name));
   const unordered = learned.filter((weight) => weight.unordered);
-  if (unordered.length === 0) return pairingOf(pairByOrder(groups, learned));
-  const pairs = pairByShape(parameters, learned);
+  if (unordered.length === 0) return { pairs: pairByOrder(groups, learned) };
+  const byShape = pairByShape(parameters, learned);
   // Trainers save the two apart. Whoever put both in one file had an order of their own.
   const isApart = unordered.every(({ file }) => file !== parameters[0].state?.first.file);
-  if (typeof pairs !== "string" || !isApart) return pairingOf(pairs);
-  const usual = pairByUsualOrder(groups, unordered);
-  return typeof usual === "string" ? `${ORDER_LOST}, and ${usual}` : pairingOf(usual, ambiguousAmong(groups, usual));
+  if (typeof byShape !== "string" || !isApart) return { pairs: byShape };
+  const pairs = pairByUsualOrder(groups, unordered);
+  if (typeof pairs === "string") return { pairs: `${ORDER_LOST}, and ${pairs}` };
+  return { pairs, ambiguous: ambiguousAmong(groups, pairs) };
 }

@@ -4,8 +4,8 @@
  * Only siblings of the same shapes are ordered by their names.
  */
 
+import { hasUsualPlace, usualRank, withoutNumbers } from "../../model/module-order.js";
 import { biasBeside, isBias, isSparedDecay } from "../../model/parameters.js";
-import { hasUsualPlace, usualRank, withoutNumbers } from "../../model/usual-order.js";
 import { groupBy } from "../../support/collections.js";
 import { quoted } from "../../support/text.js";
 import type { HeldTensor } from "../open-tensors.js";
@@ -60,42 +60,40 @@ function doubtIn({ children }: Module): string | undefined {
   return children.map(doubtIn).find((doubt) => doubt !== undefined);
 }
 
-class Search {
-  readonly pairs = new Map<Parameter, HeldTensor>();
-  private triesLeft: number;
-
-  constructor(private readonly groups: Parameter[][]) {
-    this.triesLeft = MOST_TRIES_PER_WEIGHT * groups.flat().length;
-  }
+/** The pairs, if the model's modules can be put in an order that gives the groups' shapes. */
+function search(model: Module, groups: Parameter[][]): Map<Parameter, HeldTensor> | undefined {
+  const pairs = new Map<Parameter, HeldTensor>();
+  let triesLeft = MOST_TRIES_PER_WEIGHT * groups.flat().length;
 
   /** Whether the parameters from `starts` on have the module's shapes, in any order. One without state has any shape. */
-  private hasShapes({ weights }: Module, starts: number[]): boolean {
-    return weights.every((own, group) => {
+  const hasShapes = ({ weights }: Module, starts: number[]): boolean =>
+    weights.every((own, group) => {
       const free = groupBy(own, ({ values }) => String(values.shape));
-      const run = this.groups[group].slice(starts[group], starts[group] + own.length);
+      const run = groups[group].slice(starts[group], starts[group] + own.length);
       return run.every(({ state }) => !state || free.get(String(state.first.values.shape))?.pop());
     });
-  }
 
-  place(module: Module, starts: number[]): boolean {
-    if (this.triesLeft-- <= 0 || !this.hasShapes(module, starts)) return false;
-    if (module.children.length > 0) return this.placeAll(module.children, starts);
-    module.weights.forEach(([weight], group) => {
-      if (weight) this.pairs.set(this.groups[group][starts[group]], weight);
-    });
+  function place(module: Module, starts: number[]): boolean {
+    if (triesLeft-- <= 0 || !hasShapes(module, starts)) return false;
+    if (module.children.length > 0) return placeAll(module.children, starts);
+    for (const [group, [weight]] of module.weights.entries())
+      if (weight) pairs.set(groups[group][starts[group]], weight);
     return true;
   }
 
-  private placeAll(modules: Module[], starts: number[]): boolean {
+  function placeAll(modules: Module[], starts: number[]): boolean {
     if (modules.length === 0) return true;
     const candidates = /^\d+$/.test(modules[0].word) ? [modules[0]] : modules;
     return candidates.some((module) => {
-      if (!this.place(module, starts)) return false;
+      if (!place(module, starts)) return false;
       const rest = modules.filter((other) => other !== module);
       const after = starts.map((start, group) => start + module.weights[group].length);
-      return this.placeAll(rest, after);
+      return placeAll(rest, after);
     });
   }
+
+  const starts = groups.map(() => 0);
+  return place(model, starts) ? pairs : undefined;
 }
 
 /** The ways to deal the weights to groups of these sizes. */
@@ -112,11 +110,10 @@ export function pairByUsualOrder(allGroups: Parameter[][], weights: HeldTensor[]
   const shapes = new Set(groups.flat().map(({ state }) => String(state?.first.values.shape)));
   // A buffer or a frozen weight is not among the parameters.
   const trained = weights.filter(({ values }) => shapes.has(String(values.shape)));
-  const starts = groups.map(() => 0);
   for (const dealt of [...dealings(weights, groups), ...dealings(trained, groups)]) {
     const model = moduleOf([], dealt);
-    const search = new Search(groups);
-    if (search.place(model, starts)) return doubtIn(model) ?? search.pairs;
+    const pairs = search(model, groups);
+    if (pairs) return doubtIn(model) ?? pairs;
   }
   return "no usual order of the weights gives the shapes in the optimizer's groups";
 }
