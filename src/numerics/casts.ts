@@ -6,7 +6,6 @@ import {
   type BlockFormat,
   defineFormat,
   FORMAT_NAMES,
-  FORMATS,
   type Format,
   INTEGER_FORMATS,
   isIntegerFormat,
@@ -110,16 +109,8 @@ export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast
   if (saturate) id.push("saturate");
   if (ftz) id.push("ftz");
   if (scalingOption && scalingOption !== usualScaling) id.push(scalingOption);
-  return {
-    id: id.join(":"),
-    name,
-    format,
-    rounding,
-    ftz,
-    saturate,
-    scaling,
-    bitsPerValue: format.storageBits + (scaling ? scaling.scaleBits / (scaling.rows * scaling.columns) : 0),
-  };
+  const bitsPerValue = format.storageBits + (scaling ? scaling.scaleBits / (scaling.rows * scaling.columns) : 0);
+  return { id: id.join(":"), name, format, rounding, ftz, saturate, scaling, bitsPerValue };
 }
 
 /** The names in a comma-separated string, or in a list of those. */
@@ -136,16 +127,6 @@ export function distinctById<T extends { id: string }>(casts: T[]): T[] {
 
 export function parseCasts(list: string | readonly string[], defaults?: Partial<Behaviour>): Cast[] {
   return distinctById(castNames(list).map((name) => parseCast(name, defaults)));
-}
-
-/** A warning for a bare layout such as `e4m3`, whose range differs from the hardware format of that name. */
-export function lookalikeWarning({ format }: Cast): string | undefined {
-  const hardware = FORMATS.find(({ name }) => name.endsWith(`-${format.name}`));
-  if (!hardware || hardware.max === format.max) return undefined;
-  return (
-    `${format.name} is the IEEE-style layout, which has Inf and stops at ${format.max}. ` +
-    `You probably mean ${hardware.name}, which reaches ${hardware.max}.`
-  );
 }
 
 /** Largest relative error of rounding a value in the normal range. For an integer, the L2 error that fits. */
@@ -167,10 +148,9 @@ export function clamps({ format, rounding, saturate, scaling }: Cast): boolean {
   return saturate || rounding === "toward-zero" || format.specials === "none" || scaling !== null;
 }
 
-export type CastSummary = Behaviour & Pick<Cast, "id" | "bitsPerValue"> & { format: string };
-
 /** A cast as JSON output describes it. */
-export function summaryOf({ id, name, rounding, ftz, saturate, bitsPerValue }: Cast): CastSummary {
+export function summaryOf(cast: Cast): Behaviour & Pick<Cast, "id" | "bitsPerValue"> & { format: string } {
+  const { id, name, rounding, ftz, saturate, bitsPerValue } = cast;
   return { id, format: name, rounding, ftz, saturate, bitsPerValue };
 }
 

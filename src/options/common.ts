@@ -7,12 +7,11 @@ import {
   type Cast,
   castNames,
   DEFAULT_CASTS,
-  lookalikeWarning,
   parseCast,
   parseCasts,
   ROUNDINGS,
 } from "../numerics/casts.js";
-import { isIntegerFormat } from "../numerics/formats.js";
+import { FORMATS, isIntegerFormat } from "../numerics/formats.js";
 import { isRecipeId, RECIPE_IDS } from "../numerics/recipes.js";
 import { InputError, type Warning } from "../support/errors.js";
 import { didYouMean } from "../support/suggestions.js";
@@ -65,10 +64,14 @@ export function formatNames(formats: string | readonly string[]): string[] {
   return castNames(formats).map(formatName);
 }
 
+/** For a bare layout such as `e4m3`, whose range differs from the hardware format of that name. */
 export function castWarnings(casts: readonly Cast[]): Warning[] {
-  return casts
-    .flatMap((cast) => lookalikeWarning(cast) ?? [])
-    .map((message) => ({ file: null, code: "ieee-layout", message }));
+  return casts.flatMap(({ format }) => {
+    const hardware = FORMATS.find(({ name }) => name.endsWith(`-${format.name}`));
+    if (!hardware || hardware.max === format.max) return [];
+    const message = `${format.name} is the IEEE-style layout, which has Inf and stops at ${format.max}. You probably mean ${hardware.name}, which reaches ${hardware.max}.`;
+    return { file: null, code: "ieee-layout", message };
+  });
 }
 
 export function threadsOf({ threads }: Options): number | undefined {

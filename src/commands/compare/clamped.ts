@@ -2,7 +2,6 @@
 
 import { mayBeEpsilon } from "../../model/constants.js";
 import { countOf, readNumbers, type Values } from "../../tensor/values.js";
-import type { Clamped } from "./result.js";
 import type { TensorPair } from "./twins.js";
 
 const CHUNK = 2 ** 16;
@@ -17,6 +16,9 @@ interface Change {
   from: number;
   to: number;
 }
+
+/** A constant that was out of the other type's range, and still does its work. */
+export type Clamped = Change & { kind: "mask" | "epsilon" };
 
 /** Undefined unless one value became another everywhere, and the rest are zeros that stayed so. */
 function onlyChange(reference: Values, other: Values): Change | undefined {
@@ -39,15 +41,10 @@ function isMask({ from, to }: Change): boolean {
   return from >= LEAST_BOUND && to < from && to >= LEAST_MASK;
 }
 
-function isEpsilon({ reference: { file, name, values } }: TensorPair, { from, to }: Change): boolean {
-  return mayBeEpsilon({ file, name, count: countOf(values) }) && from > 0 && from < to && to <= MOST_RAISED;
-}
-
-export function clampedConstant(pair: TensorPair): Clamped | undefined {
-  const { reference, other } = pair;
-  if (other.values.dtype.bytes >= reference.values.dtype.bytes) return undefined;
-  const change = onlyChange(reference.values, other.values);
+export function clampedConstant({ reference: { file, name, values }, other }: TensorPair): Clamped | undefined {
+  const change = other.values.dtype.bytes < values.dtype.bytes && onlyChange(values, other.values);
   if (!change) return undefined;
   if (isMask(change)) return { kind: "mask", ...change };
-  return isEpsilon(pair, change) ? { kind: "epsilon", ...change } : undefined;
+  const isRaised = change.from > 0 && change.from < change.to && change.to <= MOST_RAISED;
+  return isRaised && mayBeEpsilon({ file, name, count: countOf(values) }) ? { kind: "epsilon", ...change } : undefined;
 }

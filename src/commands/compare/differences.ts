@@ -1,18 +1,19 @@
 /** Measures how far a span of one tensor is from the reference's, and how far its type or scheme alone would take it. */
 
 import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../../measure/paired/kernel.js";
-import type { PairSpan } from "../../measure/pairs.js";
+import { type PairSpan, type Running, runOnPairs } from "../../measure/pairs.js";
 import { MEASURE_SPAN } from "../../measure/tensor.js";
 import { defineTask } from "../../measure/threads/task.js";
 import type { Cast } from "../../numerics/casts.js";
 import { floorLog2, powerOfTwo } from "../../numerics/powers.js";
 import { addSquares, addSum, emptySum, type SquareSum } from "../../numerics/square-sum.js";
 import type { Grain } from "../../tensor/encoding.js";
-import { grainOf, hasCodes } from "../../tensor/values.js";
+import { equivalentCast, grainOf, hasCodes } from "../../tensor/values.js";
 import { LEAST_MASK } from "./clamped.js";
-import { Importance, RUN } from "./importance.js";
-import { stepReader } from "./steps.js";
+import { importanceTest, RUN } from "./importance.js";
+import { castWithTiles, stepReader } from "./steps.js";
 import { clampedError, mostError, type Stretch, stretchLength } from "./stretches.js";
+import type { TensorPair } from "./twins.js";
 
 /** Beyond 2^±this, float64 has no room for the square of a small difference. */
 const PLAIN_OCTAVES = 200;
@@ -100,7 +101,7 @@ class Summer {
     private readonly grid: typeof FLOAT64_GRID,
     private readonly hasSteps: boolean,
     private readonly grain: Grain | undefined,
-    private readonly importance: Importance | undefined,
+    private readonly isFitted: ((start: number) => boolean) | undefined,
   ) {}
 
   private isOff(from: number, to: number, error: number, most: number): boolean {
@@ -111,10 +112,10 @@ class Summer {
 
   /** Whether a stretch that is off would pass without its runs that an importance matrix explains. */
   private isOnPurpose(start: number, from: number, to: number, most: number): boolean {
-    if (!this.importance) return false;
+    if (!this.isFitted) return false;
     const [reference, other] = this.blocks.map((block) => block.slice(from, to));
     for (let at = 0; at < other.length; at += RUN)
-      if (this.importance.explains(start + from + at)) other.set(reference.subarray(at, at + RUN), at);
+      if (this.isFitted(start + from + at)) other.set(reference.subarray(at, at + RUN), at);
     const error = reference.reduce((sum, value, index) => sum + (other[index] - value) ** 2, 0);
     return error - clampedError(reference, other) <= most;
   }
@@ -183,8 +184,8 @@ function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan
   if (hasSteps) readers.push(new BlockReader(slots[2], other, end, stepReader(span, grain)));
   // A scale can put a scheme's normal range anywhere. Its floor is half its noise, as a block's amax is often exact.
   const grid = scheme ? { ...FLOAT64_GRID, fractionBits: scheme.format.fractionBits + 1 } : other.dtype.format;
-  const importance = other.encoding === "coded" ? new Importance(span.values, other) : undefined;
-  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps, grain, importance);
+  const isFitted = other.encoding === "coded" ? importanceTest(span.values, other) : undefined;
+  const summer = new Summer(grid ?? FLOAT64_GRID, hasSteps, grain, isFitted);
   const isWide = span.values.dtype.bytes === 8 || other.dtype.bytes === 8;
   for (let start = span.start; start < end; start += PAIR_BLOCK) {
     const count = Math.min(PAIR_BLOCK, end - start);
@@ -197,3 +198,15 @@ function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan
 }
 
 export const FIND_DIFFERENCES = defineTask("differences", differencesOf);
+
+export async function findDifferences(pairs: TensorPair[], running: Running): Promise<Map<TensorPair, Differences>> {
+  const work = pairs.map(({ reference, other }) => {
+    const scheme = equivalentCast(other.values);
+    const grain = grainOf(other.values);
+    const casts = scheme ? [scheme] : [];
+    if (grain) casts.push(castWithTiles(grain));
+    return { values: reference.values, others: [other.values], settings: { scheme }, casts };
+  });
+  const bySpan = await runOnPairs(FIND_DIFFERENCES, work, running);
+  return new Map(pairs.map((pair, index) => [pair, mergeDifferences(bySpan[index])]));
+}

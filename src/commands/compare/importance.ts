@@ -27,11 +27,15 @@ function meanOf(values: Float64Array): number {
   return values.reduce((sum, value) => sum + value, 0) / values.length;
 }
 
+function meanSquareOf(values: Float64Array): number {
+  return meanOf(values.map((value) => value ** 2));
+}
+
 /** How much closer each value is than with the scale and offset of least squares: from −1, to 1 where it is exact. */
 function gainsOf({ reference, other }: Run): Float64Array {
   const [referenceMean, otherMean] = [reference, other].map(meanOf);
   const centred = other.map((value) => value - otherMean);
-  const slope = meanOf(centred.map((value, at) => value * reference[at])) / meanOf(centred.map((value) => value ** 2));
+  const slope = meanOf(centred.map((value, at) => value * reference[at])) / meanSquareOf(centred);
   return reference.map((value, at) => {
     const refitted = Math.abs(referenceMean + slope * centred[at] - value);
     const stored = Math.abs(other[at] - value);
@@ -55,47 +59,31 @@ function importantAmong(runs: Run[]): number[] {
   return columns.filter(({ sum, squares }) => sum > STANDARD_ERRORS * Math.sqrt(squares)).map(({ column }) => column);
 }
 
-export class Importance {
-  /** By the position of the first run that was read for them. */
-  private readonly important = new Map<number, number[]>();
-
-  constructor(
-    private readonly reference: Values,
-    private readonly other: Values,
-  ) {}
-
-  private runAt(start: number): Run {
-    const run = { reference: new Float64Array(RUN), other: new Float64Array(RUN), steps: new Float32Array(RUN) };
-    readNumbers(this.reference, start, run.reference);
-    readNumbers(this.other, start, run.other);
-    readSteps(this.other, start, run.steps);
-    return run;
-  }
-
-  /** Each expert of a stack has importances of its own, so only the rows of the same matrix are read. */
-  private importantAt(start: number): number[] {
-    const [columns, rows = 1] = this.other.shape.toReversed();
-    const row = Math.floor(start / columns) % rows;
-    const length = Math.min(rows, MOST_ROWS);
-    const firstRow = Math.min(row - (row % length), rows - length);
-    const first = start - (row - firstRow) * columns;
-    const found =
-      this.important.get(first) ??
-      importantAmong(Array.from({ length }, (_, index) => this.runAt(first + index * columns)));
-    this.important.set(first, found);
-    return found;
-  }
-
-  /** Whether the run from `start` has its scale fitted to an important column. */
-  explains(start: number): boolean {
-    const run = this.runAt(start);
+/** Gives a test of whether the run from `start` has its scale fitted to an important column. */
+export function importanceTest(original: Values, quantised: Values): (start: number) => boolean {
+  const [columns, rows = 1] = quantised.shape.toReversed();
+  const length = Math.min(rows, MOST_ROWS);
+  const importantByFirstRun = new Map<number, number[]>();
+  const runAt = (start: number): Run => {
+    const steps = new Float32Array(RUN);
+    readSteps(quantised, start, steps);
+    const [reference, other] = [original, quantised].map((values) => readNumbers(values, start, new Float64Array(RUN)));
+    return { reference, other, steps };
+  };
+  return (start) => {
+    const run = runAt(start);
     const { reference, other, steps } = run;
     const errors = reference.map((value, at) => Math.abs(other[at] - value));
-    const meanSquare = (values: Float64Array): number => meanOf(values.map((value) => value ** 2));
-    if (meanSquare(errors) > MOST_ERROR_SHARE * meanSquare(reference)) return false;
+    if (meanSquareOf(errors) > MOST_ERROR_SHARE * meanSquareOf(reference)) return false;
+    // Each expert of a stack has importances of its own, so only the rows of the same matrix are read.
+    const row = Math.floor(start / columns) % rows;
+    const firstRow = Math.min(row - (row % length), rows - length);
+    const first = start - (row - firstRow) * columns;
+    const important =
+      importantByFirstRun.get(first) ??
+      importantAmong(Array.from({ length }, (_, index) => runAt(first + index * columns)));
+    importantByFirstRun.set(first, important);
     const gains = gainsOf(run);
-    return this.importantAt(start).some(
-      (at) => other[at] !== 0 && gains[at] > 0 && errors[at] < KEPT_STEPS * steps[at],
-    );
-  }
+    return important.some((at) => other[at] !== 0 && gains[at] > 0 && errors[at] < KEPT_STEPS * steps[at]);
+  };
 }

@@ -1,14 +1,13 @@
 /** Turns a pair's differences into its figures, and says what is wrong with it, if anything. */
 
-import { operandOf } from "../../inputs/open-tensors.js";
+import { type Operand, operandOf } from "../../inputs/open-tensors.js";
 import { constantKind } from "../../model/constants.js";
 import { normRatio, rootMean, type SquareSum } from "../../numerics/square-sum.js";
 import { counted, figure, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import { countOf, indexAt, quantisationOf, readNumbers, type Values } from "../../tensor/values.js";
-import { clampedConstant } from "./clamped.js";
+import { type Clamped, clampedConstant } from "./clamped.js";
 import type { Differences } from "./differences.js";
-import type { ComparedTensor, Fault } from "./result.js";
 import { STRETCH_FACTOR } from "./stretches.js";
 import type { TensorPair } from "./twins.js";
 
@@ -16,6 +15,29 @@ import type { TensorPair } from "./twins.js";
 export const MOST_TIMES_EXPECTED = 2;
 /** An error of this share of the tensor's rms matters, however coarse the type. */
 const LARGE_SHARE = 0.5;
+
+export interface Fault {
+  limit: "shape" | "nonFinite" | "check" | "l2Error" | "missing" | "unread";
+  /** What follows the tensor's name in a sentence. */
+  message: string;
+}
+
+/** The file, name, dtype and shape are the reference's. The errors are null if the other has another shape. */
+export interface ComparedTensor extends Operand {
+  count: number;
+  other: Operand & { quantised?: string };
+  /** ‖other − reference‖ / ‖reference‖, over the places where both are finite. */
+  l2: number | null;
+  /** What the other's type or scheme alone would give. */
+  expectedL2: number | null;
+  /** The largest difference. */
+  maxAbs: number | null;
+  /** How many of the other's values are newly NaN or Inf. */
+  nonFinite: number;
+  fault?: Fault;
+  /** It passes, and is left out of the total's errors. */
+  clamped?: Clamped;
+}
 
 export function isComparable({ reference, other }: TensorPair): boolean {
   return sameShape(reference.values.shape, other.values.shape) && countOf(reference.values) === countOf(other.values);
@@ -38,12 +60,8 @@ function isAllZero(values: Values): boolean {
   return readNumbers(values, 0, new Float64Array(countOf(values))).every((value) => value === 0);
 }
 
-function faultOf(
-  { reference, other }: TensorPair,
-  found: Differences,
-  storage: string,
-  limit?: number,
-): Fault | undefined {
+function faultOf(pair: TensorPair, found: Differences, storage: string, limit?: number): Fault | undefined {
+  const { reference, other } = pair;
   const placeOf = (flat: number): string => `[${indexAt(reference.values, flat).join(", ")}]`;
   const { nonFinite, firstNonFinite = 0, stretch } = found;
   if (nonFinite > 0) {

@@ -2,15 +2,24 @@
 
 import { underEveryName } from "../../inputs/aliases.js";
 import type { Filter } from "../../inputs/filter.js";
-import { type FileEntry, type Skipped, skippedAmong } from "../../inputs/inputs.js";
+import { type FileEntry, type Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import { decodedNameOf } from "../../model/quantised.js";
 import { unreadAmong } from "../../report/coverage.js";
+import { InputError } from "../../support/errors.js";
+import { listedNames, printable } from "../../support/text.js";
+import { countOf } from "../../tensor/values.js";
 
 export interface TensorPair {
   reference: HeldTensor;
   other: HeldTensor;
+}
+
+export interface Side {
+  path: string;
+  inputs: Inputs;
+  entries: FileEntry[];
 }
 
 export interface Twins {
@@ -19,43 +28,44 @@ export interface Twins {
   onlyInOther: HeldTensor[];
 }
 
-/** A packed weight that cannot be decoded keeps the name of its codes. */
-function asWeight(skip: Skipped): Skipped {
-  return { ...skip, name: decodedNameOf(skip.name) };
+function nothingToCompare({ onlyInReference, onlyInOther }: Twins, reference: Side, other: Side): Error {
+  const empty = [reference, other].find(({ entries }) => !entries.some(isTensor));
+  if (empty) return empty.inputs.nothingToScan(skippedAmong(empty.entries));
+  if (onlyInReference.length === 0) return new InputError("nothing to compare: the selection leaves no values.");
+  return new InputError(
+    `the inputs have no tensor in common: ${printable(reference.path)} has ${listedNames(onlyInReference)}, ` +
+      `and ${printable(other.path)} has ${listedNames(onlyInOther) || "none that is selected"}.\n` +
+      "Tensors pair by name, and GGUF's names are not translated. A name must be in only one file of each input. FILE::NAME picks one from each.",
+  );
 }
 
-/** Without those that the other input has, and that could not be read there: they count as unread. */
-function absentFrom(entries: FileEntry[], tensors: HeldTensor[]): HeldTensor[] {
-  const unread = matchTensors(tensors, unreadAmong(skippedAmong(entries)).map(asWeight));
-  return tensors.filter((tensor) => !unread.has(tensor));
-}
-
-/**
- * The filter goes by the reference's names, which may have a wrapper's prefix that the other's lack.
- * `picked` says that the user named a tensor in each input, and so means them to pair.
- */
-export function findTwins(
-  referenceEntries: FileEntry[],
-  otherEntries: FileEntry[],
-  filter: Filter,
-  picked: boolean,
-): Twins {
-  const references = underEveryName(referenceEntries);
-  const others = underEveryName(otherEntries);
-  const isOnePair = picked && references.length === 1 && others.length === 1;
+/** The filter goes by the reference's names, which may have a wrapper's prefix that the other's lack. */
+export function findTwins(first: Side, second: Side, filter: Filter): Twins {
+  const [references, others] = [first, second].map(({ entries }) => underEveryName(entries));
+  // Tensors that the user picked by name are meant to pair.
+  const isOnePair =
+    [first, second].some(({ path }) => path.includes("::")) && references.length === 1 && others.length === 1;
   const matches = isOnePair ? new Map([[references[0], others[0]]]) : matchTensors(references, others);
-  const paired = new Set([...matches].flat().map(({ original }) => original));
-  const unpaired = (entries: FileEntry[]): HeldTensor[] =>
-    entries.filter(isTensor).filter((tensor) => !paired.has(tensor) && filter.selects(tensor.name));
   const pairs = references.flatMap((reference) => {
     const other = matches.get(reference);
     return other && filter.selects(reference.name) ? { reference, other } : [];
   });
-  return {
-    pairs,
-    onlyInReference: absentFrom(otherEntries, unpaired(referenceEntries)),
-    onlyInOther: absentFrom(referenceEntries, unpaired(otherEntries)),
+  const paired = new Set([...matches].flat().map(({ original }) => original));
+  const onlyIn = (side: Side, opposite: Side): HeldTensor[] => {
+    const unpaired = side.entries
+      .filter(isTensor)
+      .filter((tensor) => !paired.has(tensor) && filter.selects(tensor.name));
+    // What could not be read opposite counts as unread. A packed weight then keeps the name of its codes.
+    const unread = unreadAmong(skippedAmong(opposite.entries)).map((skip) => ({
+      ...skip,
+      name: decodedNameOf(skip.name),
+    }));
+    const unreadOpposite = matchTensors(unpaired, unread);
+    return unpaired.filter((tensor) => !unreadOpposite.has(tensor));
   };
+  const twins = { pairs, onlyInReference: onlyIn(first, second), onlyInOther: onlyIn(second, first) };
+  if (pairs.every(({ reference }) => countOf(reference.values) === 0)) throw nothingToCompare(twins, first, second);
+  return twins;
 }
 
 /** Each once, though it be unread in both inputs. */

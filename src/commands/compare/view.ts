@@ -1,13 +1,30 @@
-/** What is said of a comparison. */
+/** A comparison, and what is said of it. */
 
+import type { Skipped } from "../../inputs/inputs.js";
+import type { Place } from "../../inputs/matching.js";
 import { labeller, skippedSentence } from "../../output/report/wording/summary.js";
 import { type Answer, firstRows, type View } from "../../output/view.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { groupBy } from "../../support/collections.js";
+import type { Warning } from "../../support/errors.js";
 import { foldedText } from "../../support/fold-names.js";
 import { counted, figure, grouped, listed, listedNames, printable } from "../../support/text.js";
-import { MOST_TIMES_EXPECTED, storageOf } from "./judge.js";
-import type { ComparedTensor, Comparison } from "./result.js";
+import { type ComparedTensor, type Fault, MOST_TIMES_EXPECTED, storageOf } from "./judge.js";
+
+/** With `--json` it is printed as it is, and an Infinity as null. */
+export interface Comparison {
+  reference: string;
+  other: string;
+  maxL2Error?: number;
+  warnings: Warning[];
+  /** In the reference's order. */
+  tensors: ComparedTensor[];
+  total: { count: number; l2: number; expectedL2: number; maxAbs: number; nonFinite: number };
+  onlyInReference: string[];
+  onlyInOther: string[];
+  skipped: Skipped[];
+  gate: { passed: boolean; violations: (Place & Fault)[] } | null;
+}
 
 function timesExpected({ l2, expectedL2 }: ComparedTensor): number {
   return l2 ? l2 / (expectedL2 ?? 0) : 0;

@@ -4,20 +4,30 @@ import { unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import type { ProductStats } from "./product.js";
 import type { Recipe } from "./recipes.js";
-import type { MatmulResult } from "./result.js";
 
 /** A suggested scale leaves X, and Y if it is summed in FP16, this many octaves below overflow. */
 const SPARE_OCTAVES = 8;
 /** Half of FP16's range, which leaves room for the sum's own rounding. */
 const SAFE_SUM = 2 ** 15;
 
+export interface Advice {
+  budget: number;
+  recommended: { cast: string } | null;
+  suggestedLog2Scale: number | null;
+  /** The casts that miss the budget more through their sums than through their operands. */
+  failByAccumulation: string[];
+  /** The casts that are within the budget on a sample, but whose FP16 sums could overflow in another row. */
+  mayOverflow: string[];
+}
+
 /** Of the unscaled X, and the largest magnitude seen in the exact Y. */
-export interface Sizes {
+interface Sizes {
   amax: number;
   rms: number;
   outputAmax: number;
   /** The most that a sum could reach in a row that was not computed, or 0. */
   unseenBound: number;
+  scale: number;
 }
 
 /** Narrower operands come first, and then a narrower accumulator. */
@@ -30,13 +40,8 @@ function failsByAccumulation({ error, overflow, accumulatorOverflow }: ProductSt
   return error.l2 > budget && error.accumulation > error.operands;
 }
 
-export function adviseOnProduct(
-  recipes: readonly Recipe[],
-  stats: Record<string, ProductStats>,
-  budget: number,
-  { amax, rms, outputAmax, unseenBound }: Sizes,
-  scale: number,
-): MatmulResult["advice"] {
+export function advise(recipes: Recipe[], stats: Record<string, ProductStats>, budget: number, sizes: Sizes): Advice {
+  const { amax, rms, outputAmax, unseenBound, scale } = sizes;
   const errorOf = ({ id }: Recipe): number => stats[id].error?.l2 ?? Infinity;
   const within = recipes.filter((recipe) => errorOf(recipe) <= budget);
   const mayOverflow = within.filter(({ acc16 }) => acc16 && unseenBound * scale > SAFE_SUM);

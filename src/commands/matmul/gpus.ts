@@ -2,7 +2,6 @@
 import { InputError } from "../../support/errors.js";
 import { quoted } from "../../support/text.js";
 
-export type GpuName = "v100" | "a100" | "ada" | "h100" | "b200";
 export type OperandKind = "fp16" | "bf16" | "tf32" | "fp8";
 
 /** A part of a model that no recording confirms. */
@@ -21,7 +20,7 @@ export interface Adder {
 }
 
 export interface Gpu {
-  name: GpuName;
+  name: string;
   /** Other cards with the same tensor cores. */
   cards: string[];
   /** A kind that is missing here is missing from the GPU. */
@@ -32,6 +31,9 @@ export interface Gpu {
   recorded: "products" | "instructions";
   unconfirmed: Unconfirmed[];
 }
+
+const AMPERE = { fp16: { group: 8, termBits: 24 }, bf16: { group: 8, termBits: 24 }, tf32: { group: 4, termBits: 24 } };
+const HOPPER_16_BITS = { fp16: { group: 16, termBits: 25 }, bf16: { group: 16, termBits: 25 } };
 
 export const GPUS: readonly Gpu[] = [
   {
@@ -46,11 +48,7 @@ export const GPUS: readonly Gpu[] = [
   {
     name: "a100",
     cards: ["a30", "a800"],
-    adders: {
-      fp16: { group: 8, termBits: 24 },
-      bf16: { group: 8, termBits: 24 },
-      tf32: { group: 4, termBits: 24 },
-    },
+    adders: AMPERE,
     lowestExponent: { fp32: -132, fp16: -20 },
     recorded: "instructions",
     unconfirmed: ["lowest-exponent"],
@@ -58,12 +56,7 @@ export const GPUS: readonly Gpu[] = [
   {
     name: "ada",
     cards: ["l4", "l40", "l40s", "rtx4060", "rtx4070", "rtx4080", "rtx4090", "rtx6000ada"],
-    adders: {
-      fp16: { group: 8, termBits: 24 },
-      bf16: { group: 8, termBits: 24 },
-      tf32: { group: 4, termBits: 24 },
-      fp8: { group: 16, termBits: 13, sumBits: 13 },
-    },
+    adders: { ...AMPERE, fp8: { group: 16, termBits: 13, sumBits: 13 } },
     lowestExponent: { fp32: -132, fp16: -20 },
     recorded: "instructions",
     unconfirmed: ["lowest-exponent", "promotion", "epilogue"],
@@ -72,8 +65,7 @@ export const GPUS: readonly Gpu[] = [
     name: "h100",
     cards: ["h200", "h800", "gh200"],
     adders: {
-      fp16: { group: 16, termBits: 25 },
-      bf16: { group: 16, termBits: 25 },
+      ...HOPPER_16_BITS,
       tf32: { group: 8, termBits: 25, wmmaGroup: 4 },
       fp8: { group: 32, termBits: 13, sumBits: 13 },
     },
@@ -84,12 +76,7 @@ export const GPUS: readonly Gpu[] = [
   {
     name: "b200",
     cards: ["b100", "gb200"],
-    adders: {
-      fp16: { group: 16, termBits: 25 },
-      bf16: { group: 16, termBits: 25 },
-      tf32: { group: 8, termBits: 25 },
-      fp8: { group: 32, termBits: 25 },
-    },
+    adders: { ...HOPPER_16_BITS, tf32: { group: 8, termBits: 25 }, fp8: { group: 32, termBits: 25 } },
     lowestExponent: { fp32: -133, fp16: -21 },
     recorded: "instructions",
     unconfirmed: ["lowest-exponent", "tf32-group", "fp8", "epilogue"],

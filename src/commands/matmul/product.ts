@@ -2,16 +2,19 @@
 
 import { bytesOf } from "../../bytes/source.js";
 import { Deviation, type OutputError } from "../../measure/deviation.js";
+import { amaxOf } from "../../numerics/scaling.js";
 import { addSquares, emptySum } from "../../numerics/square-sum.js";
 import type { Unconfirmed } from "./gpus.js";
 import type { Recipe } from "./recipes.js";
-import { type Operands, TensorCore } from "./tensor-core.js";
+import { type Operands, tensorCore } from "./tensor-core.js";
 
 interface Product extends Operands {
   /** X's rows, the same ones each time. */
   rows(): Iterable<Float64Array>;
   /** The first rows of the exact product. It starts empty. */
   exactRows: Float64Array[];
+  /** The largest magnitude in all the exact rows so far. */
+  outputAmax: number;
 }
 
 export interface ProductStats {
@@ -29,7 +32,8 @@ const MOST_KEPT_OUTPUTS = 2 ** 22;
 /** What an array takes besides its values, counted in outputs. */
 const ROW_OVERHEAD = 32;
 
-function exactRow(row: Float64Array, { w, bias }: Product): Float64Array {
+function exactRow(row: Float64Array, product: Product): Float64Array {
+  const { w, bias } = product;
   const sums = new Float64Array(bias.length);
   for (let index = 0; index < row.length; index++) {
     const factor = row[index];
@@ -37,6 +41,7 @@ function exactRow(row: Float64Array, { w, bias }: Product): Float64Array {
     for (let column = 0; column < sums.length; column++) sums[column] += factor * w[start + column];
   }
   for (let column = 0; column < sums.length; column++) sums[column] += bias[column];
+  product.outputAmax = Math.max(product.outputAmax, amaxOf(sums, 0, sums.length));
   return sums;
 }
 
@@ -47,7 +52,7 @@ export function* simulateProduct(
   stats: Record<string, ProductStats>,
 ): Generator<Uint8Array> {
   const { rows, bias, scale, exactRows } = product;
-  const core = new TensorCore(product, recipe);
+  const core = tensorCore(product, recipe);
   const deviation = new Deviation();
   const operands = emptySum();
   const accumulation = emptySum();

@@ -28,18 +28,13 @@ interface RecipeChoices {
   behaviour: Partial<Behaviour>;
 }
 
-const KINDS: Record<string, OperandKind | undefined> = {
-  fp16: "fp16",
-  bf16: "bf16",
-  tf32: "tf32",
-  [FP8_E4M3.name]: "fp8",
-  [FP8_E5M2.name]: "fp8",
-};
 const SUMMING_OPTIONS = ["acc16", "fast"];
+const FP8_NAMES = [FP8_E4M3.name, FP8_E5M2.name];
 
 function kindOf(cast: Cast, text: string): OperandKind {
-  const kind = KINDS[cast.name];
-  if (kind && (!cast.scaling || (kind === "fp8" && (isPerTensor(cast) || isPerRow(cast))))) return kind;
+  const { name, scaling } = cast;
+  if (!scaling && (name === "fp16" || name === "bf16" || name === "tf32")) return name;
+  if (FP8_NAMES.includes(name) && (!scaling || isPerTensor(cast) || isPerRow(cast))) return "fp8";
   throw new InputError(
     `there is no tensor-core model for ${quoted(text)}.\n` +
       "There are fp16, fp16:acc16, bf16 and tf32, and fp8-e4m3 and fp8-e5m2 with :per-tensor or :per-row, and :fast.",
@@ -73,21 +68,14 @@ function parseRecipe(text: string, { gpu, behaviour }: RecipeChoices, wFormat: F
     throw new InputError(`only fp16 has a model with an FP16 accumulator, so ${quoted(text)} has none.`);
   if (fast && kind !== "fp8")
     throw new InputError(`only FP8 has fast accumulation, so ${quoted(text)} does not exist.`);
-  return {
-    id: [cast.id, ...SUMMING_OPTIONS.filter((option) => options.includes(option))].join(":"),
-    gpu,
-    kind,
-    cast,
-    wCast: wFormat && kind === "fp8" ? parseCast(cast.id.replace(cast.name, wFormat.name)) : cast,
-    acc16,
-    fast,
-    adder: adderOf(gpu, kind, cast, text),
-  };
+  const id = [cast.id, ...SUMMING_OPTIONS.filter((option) => options.includes(option))].join(":");
+  const wCast = wFormat && kind === "fp8" ? parseCast(cast.id.replace(cast.name, wFormat.name)) : cast;
+  return { id, gpu, kind, cast, wCast, acc16, fast, adder: adderOf(gpu, kind, cast, text) };
 }
 
 function parseWFormat(text: string): Format {
   const format = namedFormat(text.trim());
-  if (format && KINDS[format.name] === "fp8") return format;
+  if (format && FP8_NAMES.includes(format.name)) return format;
   throw new InputError(
     `--w-format is fp8-e4m3 or fp8-e5m2, and not ${quoted(text)}.\nW takes its scaling and rounding from each cast in -f.`,
   );

@@ -1,7 +1,9 @@
 /** Which rows of X are multiplied: all of them, or a sample if that would take too long. */
+
 import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { BATCH_LENGTH, readFinite } from "../../measure/operands.js";
 import { seededRandom } from "../../numerics/random.js";
+import { countOf } from "../../tensor/values.js";
 
 /** Multiply-adds, over all the casts, that take about ten seconds. A count, and not a clock, keeps the result repeatable. */
 export const WORK_BUDGET = 1.5e9;
@@ -15,7 +17,8 @@ export function affordableRows(k: number, n: number, casts: number, workBudget: 
   return Math.max(Math.floor(workBudget / perRow), FEWEST_SAMPLED_ROWS);
 }
 
-export function* everyRow(x: HeldTensor, k: number, total: number): Generator<Float64Array> {
+export function* everyRow(x: HeldTensor, k: number): Generator<Float64Array> {
+  const total = countOf(x.values) / k;
   const batchRows = Math.ceil(BATCH_LENGTH / k);
   for (let first = 0; first < total; first += batchRows) {
     const batch = readFinite(x, first * k, Math.min(batchRows, total - first) * k);
@@ -24,13 +27,8 @@ export function* everyRow(x: HeldTensor, k: number, total: number): Generator<Fl
 }
 
 /** One row from each of `count` equal stretches, so that every part of a batch has its say. `wanted` is among them. */
-export function* sampledRows(
-  x: HeldTensor,
-  k: number,
-  total: number,
-  count: number,
-  wanted: number,
-): Generator<Float64Array> {
+export function* sampledRows(x: HeldTensor, k: number, count: number, wanted: number): Generator<Float64Array> {
+  const total = countOf(x.values) / k;
   const random = seededRandom(1);
   for (let stretch = 0; stretch < count; stretch++) {
     const first = Math.floor((stretch * total) / count);

@@ -23,6 +23,17 @@ export interface Operands {
   scale: number;
 }
 
+interface TensorCore {
+  /** Computes (row × scale)·W + bias × scale. */
+  multiply(row: Float64Array): void;
+  /** The last row of Y, before it is divided by the loss scale. */
+  outputs: Float64Array;
+  /** The same, with the same terms added in float64. */
+  ideals: Float64Array;
+  /** What the rows so far rest on, and no recording confirms. */
+  unconfirmed(): Unconfirmed[];
+}
+
 /** The kernel keeps outputs in pairs, each pair followed by two more figures about it. */
 function placeOf(column: number): number {
   return 2 * column - (column % 2);
@@ -34,17 +45,14 @@ function rowBytesOf(pairs: number): number {
   return bytes % (8 * CACHE_LINE_BYTES) === 0 ? bytes + CACHE_LINE_BYTES : bytes;
 }
 
-/** A subnormal has the smallest normal exponent: the hardware does not renormalise. A zero has none. */
-function store(
-  number: number,
-  cast: Cast,
-  operands: Float32Array | Float64Array,
-  index: number,
-  toOctave: number,
-): void {
+/**
+ * Stores a value, and its octave `gap` places on. A subnormal has the smallest normal one, since the hardware does not
+ * renormalise. A zero has none.
+ */
+function store(number: number, cast: Cast, operands: Float32Array | Float64Array, index: number, gap: number): void {
   const value = round(number, cast);
   operands[index] = value;
-  operands[index + toOctave] = value === 0 ? 0 : powerOfTwo(Math.max(floorLog2(value), cast.format.minExponent));
+  operands[index + gap] = value === 0 ? 0 : powerOfTwo(Math.max(floorLog2(value), cast.format.minExponent));
 }
 
 /** The scale of a row with this amax. */
@@ -61,134 +69,88 @@ function outputScales(w: Float64Array, n: number, cast: Cast): Float64Array {
   return amaxes.map((amax) => scaleOf(amax, tensorAmax, cast, 1));
 }
 
-export class TensorCore {
-  /** The last row of Y, before it is divided by the loss scale. */
-  readonly outputs: Float64Array;
-  /** The same, with the same terms added in float64. */
-  readonly ideals: Float64Array;
-  private readonly addGroup: (...parameters: (number | boolean)[]) => number;
-  private readonly pairs: number;
-  private readonly rowBytes: number;
-  private readonly x: Float64Array;
-  private readonly w: Float32Array;
-  private readonly wScales: Float64Array;
-  private readonly sums: Float64Array;
-  private readonly initial: Float64Array;
-  private readonly totals: Float32Array;
-  private readonly bias: Float64Array;
-  private readonly promoted: boolean;
-  /** Whether scales and the bias are applied to the finished sum. Otherwise the accumulator starts as the bias. */
-  private readonly hasEpilogue: boolean;
-  private metLowestExponent = false;
+/** The kernel's operands and accumulators, in its own memory. */
+interface Kernel {
+  x: Float64Array;
+  sums: Float64Array;
+  /** Adds the products from `start` to `end` of K to the sums. Says whether a group met the GPU's lowest exponent. */
+  add(start: number, end: number): boolean;
+}
 
-  constructor(
-    private readonly operands: Operands,
-    private readonly recipe: Recipe,
-  ) {
-    const { w, bias, scale } = operands;
-    const n = bias.length;
-    const k = w.length / n;
-    this.pairs = Math.ceil(n / 2);
-    this.rowBytes = rowBytesOf(this.pairs);
-    const { exports, memory } = instantiate("tensor-core.wasm");
-    const sumsBytes = 32 * this.pairs;
-    const wBytes = this.rowBytes * k;
-    memory.grow(Math.ceil((sumsBytes + wBytes + 16 * k) / PAGE_BYTES));
-    this.addGroup = exports.addGroup as TensorCore["addGroup"];
-    this.sums = new Float64Array(memory.buffer, 0, sumsBytes / 8);
-    this.w = new Float32Array(memory.buffer, sumsBytes, wBytes / 4);
-    this.x = new Float64Array(memory.buffer, sumsBytes + wBytes, 2 * k);
-    this.outputs = new Float64Array(n);
-    this.ideals = new Float64Array(n);
-    this.totals = new Float32Array(n);
-
-    this.wScales = outputScales(w, n, recipe.wCast);
-    for (let row = 0; row < k; row++) {
-      for (let column = 0; column < n; column++) {
-        const place = (this.rowBytes / 4) * row + placeOf(column);
-        store(w[row * n + column] / this.wScales[column], recipe.wCast, this.w, place, 2);
-      }
-    }
-
-    this.promoted = recipe.kind === "fp8" && !recipe.fast;
-    this.hasEpilogue = this.promoted || recipe.cast.scaling !== null;
-    const accumulator = parseCast(recipe.acc16 ? "fp16" : "fp32");
-    this.bias = bias.map((value) => round(value * scale, accumulator));
-    this.initial = new Float64Array(this.sums.length);
-    if (this.hasEpilogue) return;
-    this.bias.forEach((value, column) => {
-      this.initial[placeOf(column)] = value;
-      this.initial[placeOf(column) + 2] = value;
-    });
+function kernelWith(weights: Float64Array, wScales: Float64Array, { gpu, wCast, adder, acc16 }: Recipe): Kernel {
+  const n = wScales.length;
+  const k = weights.length / n;
+  const pairs = Math.ceil(n / 2);
+  const rowBytes = rowBytesOf(pairs);
+  const wAt = 32 * pairs;
+  const xAt = wAt + rowBytes * k;
+  const { exports, memory } = instantiate("tensor-core.wasm");
+  memory.grow(Math.ceil((xAt + 16 * k) / PAGE_BYTES));
+  const w = new Float32Array(memory.buffer, wAt, (rowBytes * k) / 4);
+  for (let row = 0; row < k; row++) {
+    for (let column = 0; column < n; column++)
+      store(weights[row * n + column] / wScales[column], wCast, w, (rowBytes / 4) * row + placeOf(column), 2);
   }
 
-  /** Computes (row × scale)·W + bias × scale. */
-  multiply(row: Float64Array): void {
-    const { cast } = this.recipe;
-    const { xAmax, scale } = this.operands;
-    const xScale = cast.scaling ? scaleOf(amaxOf(row, 0, row.length), xAmax, cast, scale) : 1;
-    for (let index = 0; index < row.length; index++) store((row[index] * scale) / xScale, cast, this.x, 2 * index, 1);
-    this.sums.set(this.initial);
-    if (this.promoted) this.addPromoting(row.length);
-    else this.add(0, row.length);
-    this.finish(xScale);
-  }
-
-  /** What the rows so far rest on, and no recording confirms. */
-  unconfirmed(): Unconfirmed[] {
-    const { gpu, kind, cast } = this.recipe;
-    const used: Record<Unconfirmed, boolean> = {
-      "tf32-group": kind === "tf32",
-      fp8: kind === "fp8",
-      promotion: this.promoted,
-      "lowest-exponent": this.metLowestExponent,
-      epilogue: cast.scaling !== null || (this.promoted && this.bias.some((value) => value !== 0)),
-    };
-    return gpu.unconfirmed.filter((part) => used[part]);
-  }
-
-  /** Adds the products from `start` to `end` of K to the accumulators. */
-  private add(start: number, end: number): void {
-    const { x, w, pairs, rowBytes } = this;
-    const { gpu, adder, acc16 } = this.recipe;
-    const { minNormal, fractionBits, max } = acc16 ? FP16 : FP32;
+  const addGroup = exports.addGroup as (...parameters: (number | boolean)[]) => number;
+  const { minNormal, fractionBits, max } = acc16 ? FP16 : FP32;
+  const units = powerOfTwo(adder.termBits);
+  const lowest = powerOfTwo(acc16 ? gpu.lowestExponent.fp16 : gpu.lowestExponent.fp32);
+  const step = powerOfTwo(-(adder.sumBits ?? fractionBits));
+  const add = (start: number, end: number): boolean => {
+    let metLowest = 0;
     for (let first = start; first < end; first += adder.group) {
-      const metLowest = this.addGroup(
-        x.byteOffset + 16 * first,
-        w.byteOffset + rowBytes * first,
-        rowBytes,
-        Math.min(adder.group, end - first),
-        0,
-        pairs,
-        powerOfTwo(adder.termBits),
-        powerOfTwo(acc16 ? gpu.lowestExponent.fp16 : gpu.lowestExponent.fp32),
-        minNormal,
-        powerOfTwo(-(adder.sumBits ?? fractionBits)),
-        max,
-        acc16,
-      );
-      if (metLowest) this.metLowestExponent = true;
+      const length = Math.min(adder.group, end - first);
+      const xGroup = xAt + 16 * first;
+      const wGroup = wAt + rowBytes * first;
+      metLowest |= addGroup(xGroup, wGroup, rowBytes, length, 0, pairs, units, lowest, minNormal, step, max, acc16);
     }
-  }
+    return metLowest !== 0;
+  };
+  return { x: new Float64Array(memory.buffer, xAt, 2 * k), sums: new Float64Array(memory.buffer, 0, wAt / 8), add };
+}
 
-  private addPromoting(k: number): void {
-    const { sums, totals } = this;
+export function tensorCore({ w, bias: exactBias, xAmax, scale }: Operands, recipe: Recipe): TensorCore {
+  const { gpu, kind, cast } = recipe;
+  const n = exactBias.length;
+  const wScales = outputScales(w, n, recipe.wCast);
+  const { x, sums, add } = kernelWith(w, wScales, recipe);
+  const accumulator = parseCast(recipe.acc16 ? "fp16" : "fp32");
+  const bias = exactBias.map((value) => round(value * scale, accumulator));
+  const isPromoted = kind === "fp8" && !recipe.fast;
+  // Whether scales and the bias are applied to the finished sum. Otherwise the accumulator starts as the bias.
+  const hasEpilogue = isPromoted || cast.scaling !== null;
+  const initial = new Float64Array(sums.length);
+  for (let column = 0; column < n && !hasEpilogue; column++) {
+    initial[placeOf(column)] = bias[column];
+    initial[placeOf(column) + 2] = bias[column];
+  }
+  const totals = new Float32Array(n);
+  const outputs = new Float64Array(n);
+  const ideals = new Float64Array(n);
+  let metLowestExponent = false;
+
+  function addPromoting(k: number): void {
     totals.fill(0);
     for (let start = 0; start < k; start += PROMOTION_LENGTH) {
-      this.add(start, Math.min(start + PROMOTION_LENGTH, k));
-      for (let column = 0; column < totals.length; column++) {
+      if (add(start, Math.min(start + PROMOTION_LENGTH, k))) metLowestExponent = true;
+      for (let column = 0; column < n; column++) {
         totals[column] += sums[placeOf(column)];
         sums[placeOf(column)] = 0;
       }
     }
   }
 
-  private finish(xScale: number): void {
-    const { sums, totals, outputs, ideals, wScales, bias } = this;
-    for (let column = 0; column < outputs.length; column++) {
+  function multiply(row: Float64Array): void {
+    const xScale = cast.scaling ? scaleOf(amaxOf(row, 0, row.length), xAmax, cast, scale) : 1;
+    for (let index = 0; index < row.length; index++) store((row[index] * scale) / xScale, cast, x, 2 * index, 1);
+    sums.set(initial);
+    if (isPromoted) addPromoting(row.length);
+    else if (add(0, row.length)) metLowestExponent = true;
+    for (let column = 0; column < n; column++) {
       let ideal = sums[placeOf(column) + 2];
-      let output = this.promoted ? totals[column] : sums[placeOf(column)];
-      if (this.hasEpilogue) {
+      let output = isPromoted ? totals[column] : sums[placeOf(column)];
+      if (hasEpilogue) {
         const factor = xScale * wScales[column];
         ideal = ideal * factor + bias[column];
         output = Math.fround(Math.fround(output * factor) + bias[column]);
@@ -198,4 +160,17 @@ export class TensorCore {
       outputs[column] = Number.isFinite(ideal) ? output : ideal;
     }
   }
+
+  function unconfirmed(): Unconfirmed[] {
+    const used: Record<Unconfirmed, boolean> = {
+      "tf32-group": kind === "tf32",
+      fp8: kind === "fp8",
+      promotion: isPromoted,
+      "lowest-exponent": metLowestExponent,
+      epilogue: cast.scaling !== null || (isPromoted && bias.some((value) => value !== 0)),
+    };
+    return gpu.unconfirmed.filter((part) => used[part]);
+  }
+
+  return { multiply, outputs, ideals, unconfirmed };
 }

@@ -1,13 +1,34 @@
-/** What is said of a product. */
+/** How a product fares, and what is said of it. */
 
+import type { Operand } from "../../inputs/open-tensors.js";
 import { castLabel } from "../../numerics/casts.js";
 import { operandText } from "../../output/operands.js";
 import type { Answer, View } from "../../output/view.js";
+import type { Warning } from "../../support/errors.js";
 import { countAndShare, figure, grouped, listed, percent, scaleText, shapeText } from "../../support/text.js";
 import { product } from "../../tensor/shape.js";
+import type { Advice } from "./advice.js";
 import { parseGpu, type Unconfirmed } from "./gpus.js";
 import type { ProductStats } from "./product.js";
-import type { MatmulResult } from "./result.js";
+
+/** With `--json` it is printed as it is. */
+export interface MatmulResult {
+  model: string;
+  x: Operand;
+  w: Operand;
+  /** W's format in the FP8 casts, if it was given one of its own. */
+  wFormat: string | null;
+  bias: Operand | null;
+  /** Y's. */
+  shape: number[];
+  scale: number;
+  rows: number;
+  rowsComputed: number;
+  sampled: boolean;
+  warnings: Warning[];
+  casts: Record<string, ProductStats>;
+  advice: Advice;
+}
 
 const UNCONFIRMED: Record<Unconfirmed, string> = {
   "tf32-group": "how many TF32 products are added at once",
@@ -16,10 +37,6 @@ const UNCONFIRMED: Record<Unconfirmed, string> = {
   "lowest-exponent": "how the very smallest terms are cut, which this product has",
   epilogue: "how scales or a bias are applied to an FP8 sum",
 };
-
-function hasOption(id: string, option: string): boolean {
-  return id.split(":").includes(option);
-}
 
 function productFailure({ advice, casts, model }: MatmulResult): string {
   const ids = Object.keys(casts);
@@ -34,8 +51,8 @@ function productFailure({ advice, casts, model }: MatmulResult): string {
 }
 
 function accumulationRemedy(id: string): string {
-  if (hasOption(id, "acc16")) return "Accumulate in float32: leave out :acc16.";
-  if (hasOption(id, "fast")) return "Leave out :fast (use_fast_accum=False).";
+  if (id.endsWith(":acc16")) return "Accumulate in float32: leave out :acc16.";
+  if (id.endsWith(":fast")) return "Leave out :fast (use_fast_accum=False).";
   return id.startsWith("fp8")
     ? "16-bit operands are added with more bits."
     : "Add parts of K outside the tensor cores.";

@@ -1,19 +1,10 @@
 /** Samples a table four ways, beside exact interpolation of its stored values. */
 
 import { Deviation, type OutputError } from "../../measure/deviation.js";
-import { parseCast } from "../../numerics/casts.js";
+import type { Cast } from "../../numerics/casts.js";
 import { round } from "../../numerics/rounder.js";
+import type { Table } from "./table.js";
 import { cellAt, cornerWeights, filterInHardware, interpolate } from "./texture-unit.js";
-
-export const TEXEL_FORMATS = ["fp32", "fp16"] as const;
-export type TexelFormat = (typeof TEXEL_FORMATS)[number];
-
-export interface Table {
-  values: Float64Array;
-  /** Without the channels. */
-  shape: number[];
-  channels: number;
-}
 
 export interface ChannelError {
   index: number;
@@ -65,7 +56,7 @@ class FilterErrors {
   }
 }
 
-export interface Filtered {
+interface Filtered {
   hardware: FilterErrors;
   software: FilterErrors;
   /** What the texture unit returns: one row of channels for each point. */
@@ -73,13 +64,8 @@ export interface Filtered {
 }
 
 /** `points` has one row of coordinates for each point. */
-export function filterTable(
-  { values, shape, channels }: Table,
-  points: Float64Array,
-  format: TexelFormat,
-  onPoint: () => void,
-): Filtered {
-  const cast = parseCast(format);
+export function filterTable(table: Table, points: Float64Array, cast: Cast, onPoint: () => void): Filtered {
+  const { values, shape, channels } = table;
   const hardware = new FilterErrors(channels);
   const software = new FilterErrors(channels);
   const samples = new Float32Array((points.length / shape.length) * channels);

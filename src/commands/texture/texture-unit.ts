@@ -5,7 +5,7 @@ import { round } from "../../numerics/rounder.js";
 const WEIGHT_LEVELS = 256;
 
 /** The texels around a point, in C order, and how far the point is toward the far one on each axis. */
-export interface Cell {
+interface Cell {
   corners: number[];
   fractions: number[];
 }

@@ -1,11 +1,29 @@
-/** What is said of a texture. */
+/** How a texture fares, and what is said of it. */
 
+import type { Operand } from "../../inputs/open-tensors.js";
 import { castLabel } from "../../numerics/casts.js";
 import { operandText } from "../../output/operands.js";
 import type { Answer, View } from "../../output/view.js";
+import type { Warning } from "../../support/errors.js";
 import { byteSize, countAndShare, counted, figure } from "../../support/text.js";
-import type { TextureResult } from "./result.js";
-import type { FilterStats } from "./sampling.js";
+import type { ChannelError, FilterStats } from "./sampling.js";
+
+export type Cause = "texels" | "weights";
+
+/** With `--json` it is printed as it is. */
+export interface TextureResult {
+  model: "h100";
+  table: Operand;
+  channels: number;
+  points: number;
+  seeded: boolean;
+  warnings: Warning[];
+  texels: Record<"fp32" | "fp16", { bytes: number; hardware: FilterStats; software: FilterStats }>;
+  /** What causes more of the error of an FP16 texture that is filtered in hardware. Null if there is none. */
+  dominant: Cause | null;
+  /** The channel that fares worst in such a texture. Null if there is only one, and after an overflow. */
+  worstChannel: (ChannelError & { dominant: Cause | null }) | null;
+}
 
 /** A channel gets a line of its own when its error is this many times the pooled one. */
 const FAR_WORSE = 4;

@@ -1,5 +1,101 @@
+import { type Checkpoint, readCheckpoint, type Search, unreadWarnings } from "../../inputs/adam/checkpoint.js";
+import { operandOf } from "../../inputs/open-tensors.js";
+import type { Cast } from "../../numerics/casts.js";
+import { castsOf, castWarnings, type Options, refuseScaled } from "../../options/common.js";
+import { type Context, withContext } from "../../options/context.js";
 import * as flags from "../../options/flags.js";
-import type { CommandSpec } from "../spec.js";
+import { parsePositive } from "../../options/quantities.js";
+import { sumOf } from "../../support/collections.js";
+import { InputError } from "../../support/errors.js";
+import { counted, grouped, printable } from "../../support/text.js";
+import { countOf } from "../../tensor/values.js";
+import { type CommandSpec, outcomeOf } from "../spec.js";
+import { betweenCheckpoints } from "./from-checkpoints.js";
+import { fromMoments, refuseStateless } from "./from-moments.js";
+import { doubtAbout, gateOf } from "./gate.js";
+import { countUpdates, type UpdateCounts } from "./lost.js";
+import type { FoundUpdates, LostUpdates, UpdatesResult } from "./result.js";
+import { viewOf } from "./view.js";
+
+type UpdatesOptions = Options & { lr?: string; oneUpdate?: boolean };
+
+async function findUpdates(
+  paths: string[],
+  { lr, oneUpdate = false }: UpdatesOptions,
+  search: Search,
+): Promise<FoundUpdates> {
+  const rate = lr === undefined ? undefined : parsePositive(lr, "--lr");
+  if (rate && paths.length > 1)
+    throw new InputError("--lr is for one checkpoint with Adam state. With two, the update is their difference.");
+  if (oneUpdate && paths.length === 1) throw new InputError("--one-update is for two checkpoints.");
+  const checkpoints: Checkpoint[] = [];
+  for (const path of paths)
+    checkpoints.push({ path, contents: await readCheckpoint([path], search.holder, search.reading) });
+  const [earlier, later] = checkpoints;
+  if (!later) return (await fromMoments(earlier, rate, search)) ?? refuseStateless(earlier, search.filter);
+
+  const difference = betweenCheckpoints(earlier, later, search.filter, oneUpdate);
+  const doubt = difference.cannotTell;
+  if (!doubt) return difference;
+  // The earlier checkpoint's state serves where the later has none, or a schedule has ended at a rate of 0.
+  for (const checkpoint of [later, earlier]) {
+    try {
+      const step = await fromMoments(checkpoint, undefined, search);
+      const why = `The step is from Adam's state in ${printable(checkpoint.path)}, since ${doubt.reason}.`;
+      if (step) return { ...step, assumed: [why, ...step.assumed], apart: difference.apart };
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      doubt.stateFault ??= error.message.split("\n")[0];
+    }
+  }
+  return difference;
+}
+
+function pooledByCast(counts: UpdateCounts[], casts: Cast[]): Record<string, LostUpdates> {
+  const updates = sumOf(counts, (own) => own.updates);
+  return Object.fromEntries(
+    casts.map(({ id }, index) => {
+      const lost = sumOf(counts, (own) => own.casts[index].lost);
+      const overflow = sumOf(counts, (own) => own.casts[index].overflow);
+      return [id, { updates, lost, ...(overflow > 0 && { overflow }) }];
+    }),
+  );
+}
+
+async function updates(paths: string[], options: UpdatesOptions, context: Context): Promise<UpdatesResult> {
+  const casts = castsOf(options);
+  refuseScaled(casts);
+  const { weights, warnings, skipped, leftOut, ...origin } = await findUpdates(paths, options, context);
+  const counts = await countUpdates(weights, casts, context);
+  const tensors = weights.map((weight, index) => ({
+    ...operandOf(weight),
+    count: countOf(weight.values),
+    casts: pooledByCast([counts[index]], casts),
+  }));
+  const nonFinite = sumOf(counts, (own) => own.nonFinite);
+  const count = sumOf(tensors, (tensor) => tensor.count);
+  const moved = sumOf(counts, (own) => own.updates);
+  if (nonFinite > 0 && moved === 0) {
+    throw new InputError(
+      `there is no finite update to count: ${grouped(nonFinite)} of ${counted(count, "weight")} or their updates are NaN or Inf.\n` +
+        "Pass a checkpoint from before the run diverged.",
+    );
+  }
+  if (nonFinite > 0) {
+    const message = `${counted(nonFinite, "weight")} or their updates are NaN or Inf, and are not counted.`;
+    warnings.push({ file: null, code: "non-finite-input", message });
+  }
+  const total = { count, unmoved: count - nonFinite - moved, nonFinite, leftOut, casts: pooledByCast(counts, casts) };
+  const result = {
+    ...origin,
+    cannotTell: doubtAbout(total, origin.cannotTell),
+    warnings: [...castWarnings(casts), ...context.inputWarnings(), ...unreadWarnings(skipped), ...warnings],
+    tensors,
+    total,
+    skipped,
+  };
+  return { ...result, gate: options.check ? gateOf(result, options.allowUnread === true) : null };
+}
 
 export const UPDATES: CommandSpec = {
   arguments: {
@@ -26,5 +122,6 @@ export const UPDATES: CommandSpec = {
     "updates checkpoint.pt --lr 1e-5 -f bf16 --check",
     "updates base/ merged/ --one-update",
   ],
-  run: async (...given) => (await import("./run.js")).run(...given),
+  run: async (paths, options, surroundings) =>
+    outcomeOf(await withContext(options, surroundings, (context) => updates(paths, options, context)), viewOf),
 };

@@ -1,21 +1,70 @@
-/** Each weight's update as its change from one checkpoint to a later one. */
+/** Each weight's update as its change from one checkpoint to a later one, and why that may not be one update. */
 
 import { type Checkpoint, momentsIn, refuseRepeatedNames } from "../../inputs/adam/checkpoint.js";
+import type { Contents } from "../../inputs/adam/contents.js";
 import type { Filter } from "../../inputs/filter.js";
-import { type Skipped, skippedAmong } from "../../inputs/inputs.js";
+import { skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import { isOptimizerState } from "../../model/optimizer.js";
+import { COUNTER_KEYS, stepsOfPaths } from "../../model/steps.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
-import { listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { counted, listedNames, printable, quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
-import { countOf } from "../../tensor/values.js";
-import { distanceBetween, distanceDoubt, narrowDoubt } from "./doubts.js";
-import type { FoundUpdates } from "./result.js";
+import { countOf, hasCodes, quantisationOf, readNumbers, type Values } from "../../tensor/values.js";
+import { type Distance, type Doubt, type FoundUpdates, passedOver } from "./result.js";
 
-function passedOver(tensors: readonly HeldTensor[], code: string, reason: string): Skipped[] {
-  return tensors.map(({ file, name }) => ({ file, name, code, reason }));
+const SAMPLE = 1024;
+/** Fewer distinct values may all be round by design, as those of a mask or a fresh norm are. */
+const FEWEST_DISTINCT = 64;
+/** The bits of a float32's fraction that are zero in every FP16 and BF16 value. */
+const BELOW_16_BITS = 2 ** 13 - 1;
+
+function counterOf(contents: Contents, pattern: RegExp): number {
+  const name = [...contents.notes.keys()].find((key) => pattern.test(key)) ?? contents.matching(pattern)[0]?.input;
+  return name === undefined ? Number.NaN : Number(contents.number(name) ?? contents.notes.get(name));
+}
+
+function distanceBetween(earlier: Contents, later: Contents): Distance | undefined {
+  const known = COUNTER_KEYS.map(([unit, pattern]) => ({
+    unit,
+    count: Math.abs(counterOf(later, pattern) - counterOf(earlier, pattern)),
+  })).filter(({ count }) => count > 0);
+  const { steps, unit } = stepsOfPaths([earlier.entries[0].file, later.entries[0].file]);
+  const [first, second] = steps.values();
+  if (second !== undefined) known.push({ unit, count: Math.abs(second - first) });
+  return known.find(({ unit }) => unit === "step") ?? known[0];
+}
+
+function wasWidened(values: Values): boolean {
+  const sample = new Float64Array(Math.min(countOf(values), SAMPLE));
+  readNumbers(values, 0, sample);
+  const distinct = new Set(new Uint32Array(Float32Array.from(sample).buffer));
+  return distinct.size >= FEWEST_DISTINCT && [...distinct].every((bits) => (bits & BELOW_16_BITS) === 0);
+}
+
+/** Such as "bfloat16". Undefined for a tensor that has all of float32's precision. */
+function narrowStorageOf(values: Values): string | undefined {
+  if (values.dtype.bytes <= 2 || hasCodes(values)) return quantisationOf(values)?.quantised ?? values.dtype.name;
+  return wasWidened(values) ? `16-bit values in ${values.dtype.name}` : undefined;
+}
+
+/** Only the later weights need be wide: a BF16 base and its merge in FP32 differ by just the update. */
+function narrowDoubt(later: HeldTensor[]): Doubt | undefined {
+  for (const { name, values } of later) {
+    const storage = narrowStorageOf(values);
+    if (!storage) continue;
+    const reason = `${quoted(name)} is stored as ${storage}, where a lost update leaves no trace`;
+    return { code: "already-narrow", reason };
+  }
+  return undefined;
+}
+
+function distanceDoubt(apart: Distance | undefined): Doubt | undefined {
+  if (!apart) return { code: "distance-unknown", reason: "the checkpoints do not say how many steps apart they are" };
+  if (apart.count === 1 && apart.unit === "step") return undefined;
+  return { code: "steps-apart", reason: `the checkpoints are ${counted(apart.count, apart.unit)} apart` };
 }
 
 function partsOf({ contents }: Checkpoint, filter: Filter): { weights: HeldTensor[]; state: HeldTensor[] } {
@@ -70,9 +119,9 @@ export function betweenCheckpoints(
     leftOut: 0,
     skipped: [
       ...[...skippedAmong(earlier.contents.entries), ...unreadLater].filter(({ name }) => filter.selects(name)),
-      ...passedOver(state, "optimizer-state", "optimizer state"),
-      ...passedOver(onlyBefore, "missing", "only in the earlier checkpoint"),
-      ...passedOver(onlyAfter, "unpaired", "only in the later checkpoint"),
+      ...state.map((tensor) => passedOver(tensor, "optimizer-state", "optimizer state")),
+      ...onlyBefore.map((tensor) => passedOver(tensor, "missing", "only in the earlier checkpoint")),
+      ...onlyAfter.map((tensor) => passedOver(tensor, "unpaired", "only in the later checkpoint")),
     ],
   };
 }

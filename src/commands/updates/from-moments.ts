@@ -4,19 +4,23 @@ import { adamStateOf, type Checkpoint, type Search, weightsAmong } from "../../i
 import type { AdamState } from "../../inputs/adam/optimizer.js";
 import type { Filter } from "../../inputs/filter.js";
 import { type FileEntry, type Skipped, skippedAmong } from "../../inputs/inputs.js";
+import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { isStepCounter } from "../../model/bookkeeping.js";
 import { unreadAmong } from "../../report/coverage.js";
+import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { listed, listedNames, printable, quoted } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
-import type { MomentStep } from "./lost.js";
-import type { FoundUpdates } from "./result.js";
+import type { MomentStep, UpdateSource } from "./lost.js";
+import { type FoundUpdates, passedOver } from "./result.js";
 
 /** PyTorch's defaults. After endlessly many steps the moments need no correction. */
 const DEFAULTS = { beta1: 0.9, beta2: 0.999, eps: 1e-8, step: Infinity };
 const TWO_CHECKPOINTS = "Pass two checkpoints from consecutive steps.";
 /** Until its moving average is this long, RAdam does not trust the second moment, and steps by the first alone. */
 const RADAM_TRUSTS_FROM = 5;
+
+type Update = HeldTensor & UpdateSource & { state: AdamState; lr: number };
 
 function stepOf(state: AdamState, lr: number): MomentStep {
   const { beta1 = DEFAULTS.beta1, beta2 = DEFAULTS.beta2, eps = DEFAULTS.eps } = state;
@@ -32,8 +36,10 @@ function stepOf(state: AdamState, lr: number): MomentStep {
   return { rate: rate * Math.sqrt(rectifier * secondCorrection), rootFactor: 1, eps };
 }
 
-function checkState({ first, second, largestSecond = second, optimizer }: AdamState, label: string): void {
-  if (optimizer === "NAdam") {
+/** `given` is the rate that takes the place of the state's own. */
+function updateOf(weight: HeldTensor, state: AdamState, given: number | undefined, label: string): Update {
+  const { first, second, largestSecond = second } = state;
+  if (state.optimizer === "NAdam") {
     throw new InputError(
       `${label} holds NAdam's state. Its step also takes the last gradient, which is not saved.\n${TWO_CHECKPOINTS}`,
     );
@@ -43,10 +49,8 @@ function checkState({ first, second, largestSecond = second, optimizer }: AdamSt
       `${quoted(largestSecond.name)} in ${label} does not have the shape of its first moment, so this is not Adam's state.\n${TWO_CHECKPOINTS}`,
     );
   }
-}
-
-function rateOf({ lr }: AdamState, label: string): number {
-  if (lr) return lr;
+  const lr = given ?? state.lr;
+  if (lr) return { ...weight, others: [first.values, largestSecond.values], step: stepOf(state, lr), state, lr };
   const fault =
     lr === 0 ? "has a learning rate of 0, as at the end of a schedule" : "does not record the learning rate";
   throw new InputError(`${label} ${fault}.\nPass one with --lr.`);
@@ -64,9 +68,9 @@ function skippedIn(entries: readonly FileEntry[], filter: Filter): Skipped[] {
   );
 }
 
-export function noStateError({ path, contents }: Checkpoint, filter: Filter): InputError {
+export function refuseStateless({ path, contents }: Checkpoint, filter: Filter): never {
   const unread = unreadAmong(skippedIn(contents.entries, filter));
-  return new InputError(
+  throw new InputError(
     `${printable(path)} has no Adam state (exp_avg and exp_avg_sq)${unread.length > 0 ? ` that can be read: ${listedNames(unread)} cannot be` : ""}.\n` +
       "Save optimizer.state_dict() with the weights, or pass a later checkpoint as well.",
   );
@@ -82,27 +86,18 @@ export async function fromMoments(
   const { filter } = search;
   const paired = await adamStateOf(checkpoint, search, TWO_CHECKPOINTS);
   if (!paired) return undefined;
-  const skipped = skippedIn([...checkpoint.entries, ...paired.beside], filter);
-  let leftOut = 0;
-  const weights: FoundUpdates["weights"] = [];
-  const states: AdamState[] = [];
-  for (const weight of weightsAmong(checkpoint.entries).filter(({ name }) => filter.selects(name))) {
+  const selected = weightsAmong(checkpoint.entries).filter(({ name }) => filter.selects(name));
+  const weights = selected.flatMap((weight) => {
     const state = paired.states.get(weight);
-    if (paired.ambiguous.has(weight)) {
-      skipped.push({ file: weight.file, name: weight.name, code: "ambiguous", reason: "could pair either way" });
-      leftOut += countOf(weight.values);
-      continue;
-    }
-    if (!state) {
-      skipped.push({ file: weight.file, name: weight.name, code: "unpaired", reason: "no Adam state" });
-      continue;
-    }
-    checkState(state, label);
-    const others = [state.first.values, (state.largestSecond ?? state.second).values];
-    weights.push({ ...weight, others, step: stepOf(state, rate ?? rateOf(state, label)) });
-    states.push(state);
-  }
+    return state ? updateOf(weight, state, rate, label) : [];
+  });
   if (weights.length === 0) throw new InputError(`the filters leave no weight of ${label} that has Adam state.`);
+  const states = weights.map(({ state }) => state);
+  const stateless = selected.filter((weight) => !paired.states.has(weight));
+  const skipOf = (weight: HeldTensor): Skipped =>
+    paired.ambiguous.has(weight)
+      ? passedOver(weight, "ambiguous", "could pair either way")
+      : passedOver(weight, "unpaired", "no Adam state");
 
   const assumed = ["The update is the last step, made again from the stored moments, without weight decay."];
   if (states.some(({ optimizer }) => !optimizer))
@@ -118,11 +113,11 @@ export async function fromMoments(
   return {
     source: "adam",
     optimizers: [...new Set(states.map(({ optimizer = "Adam" }) => optimizer))],
-    learningRates: [...new Set(states.map((state) => rate ?? rateOf(state, label)))],
+    learningRates: [...new Set(weights.map(({ lr }) => lr))],
     assumed,
     warnings,
     weights,
-    leftOut,
-    skipped,
+    leftOut: sumOf(stateless, (weight) => (paired.ambiguous.has(weight) ? countOf(weight.values) : 0)),
+    skipped: [...skippedIn([...checkpoint.entries, ...paired.beside], filter), ...stateless.map(skipOf)],
   };
 }

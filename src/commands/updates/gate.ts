@@ -28,23 +28,18 @@ export function doubtAbout(total: Counted["total"], found: Doubt | undefined): D
 
 export function gateOf({ total, cannotTell, skipped }: Counted, allowUnread: boolean): UpdatesResult["gate"] {
   const violations: Violation[] = [];
-  for (const [cast, own] of Object.entries(total.casts)) {
-    if (shareOf(own) >= MOST_LOST_SHARE) {
-      const message = `${castLabel(cast)} loses ${percent(shareOf(own))} of the updates, and the limit is ${percent(MOST_LOST_SHARE)}.`;
-      violations.push({ limit: "lostUpdates", cast, message });
-    }
-    if (own.overflow) {
-      const message = `${castLabel(cast)} overflows at ${counted(own.overflow, "weight")}.`;
-      violations.push({ limit: "overflow", cast, message });
-    }
+  const fail = (limit: Violation["limit"], message: string, cast?: string): void =>
+    void violations.push({ limit, cast, message });
+  for (const [id, own] of Object.entries(total.casts)) {
+    const loss = `${castLabel(id)} loses ${percent(shareOf(own))} of the updates, and the limit is ${percent(MOST_LOST_SHARE)}.`;
+    if (shareOf(own) >= MOST_LOST_SHARE) fail("lostUpdates", loss, id);
+    if (own.overflow) fail("overflow", `${castLabel(id)} overflows at ${counted(own.overflow, "weight")}.`, id);
   }
-  if (cannotTell) violations.push({ limit: "cannotTell", message: `Cannot tell: ${cannotTell.reason}.` });
-  if (total.nonFinite > 0)
-    violations.push({ limit: "nonFinite", message: `NaN or Inf is in ${counted(total.nonFinite, "weight")}.` });
+  if (cannotTell) fail("cannotTell", `Cannot tell: ${cannotTell.reason}.`);
+  if (total.nonFinite > 0) fail("nonFinite", `NaN or Inf is in ${counted(total.nonFinite, "weight")}.`);
   const missing = skipped.filter(({ code }) => code === "missing");
-  if (missing.length > 0)
-    violations.push({ limit: "missing", message: `The later checkpoint lacks ${listedNames(missing)}.` });
+  if (missing.length > 0) fail("missing", `The later checkpoint lacks ${listedNames(missing)}.`);
   const unread = allowUnread ? [] : unreadAmong(skipped);
-  if (unread.length > 0) violations.push({ limit: "unread", message: `Could not be read: ${listedNames(unread)}.` });
+  if (unread.length > 0) fail("unread", `Could not be read: ${listedNames(unread)}.`);
   return { passed: violations.length === 0, violations };
 }

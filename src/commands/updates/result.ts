@@ -65,3 +65,7 @@ export interface FoundUpdates extends Omit<UpdatesResult, "tensors" | "total" | 
   weights: (UpdateSource & HeldTensor)[];
   leftOut: number;
 }
+
+export function passedOver({ file, name }: HeldTensor, code: string, reason: string): Skipped {
+  return { file, name, code, reason };
+}

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { parseGpu } from "../../../src/commands/matmul/gpus.js";
 import { recipesOf } from "../../../src/commands/matmul/recipes.js";
-import { TensorCore } from "../../../src/commands/matmul/tensor-core.js";
+import { tensorCore } from "../../../src/commands/matmul/tensor-core.js";
 import { contentsOf, fileWith, folderWith, OUTSIDE } from "../../support/files.js";
 import { cli } from "../../support/product.js";
 
@@ -55,10 +55,7 @@ test.skipIf(!existsSync(PUBLISHED))("so is every published set, FP8 with an FP16
     const n = 50;
     for (let first = 0; first < d.length; first += n) {
       const w = Float64Array.from({ length: k * n }, (_, at) => b[(first + (at % n)) * k + Math.floor(at / n)]);
-      const core = new TensorCore(
-        { w, bias: Float64Array.from(c.slice(first, first + n)), xAmax: 0, scale: 1 },
-        recipe,
-      );
+      const core = tensorCore({ w, bias: Float64Array.from(c.slice(first, first + n)), xAmax: 0, scale: 1 }, recipe);
       for (let row = first; row < first + n; row++) {
         core.multiply(Float64Array.from(a.slice(row * k, (row + 1) * k)));
         outputs.push(core.outputs[row - first]);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { matmul as matmulCommand } from "../../../src/commands/matmul/command.js";
 import { affordableRows, WORK_BUDGET } from "../../../src/commands/matmul/rows.js";
-import { matmul as matmulCommand } from "../../../src/commands/matmul/run.js";
 import { viewOf } from "../../../src/commands/matmul/view.js";
 import { terminalOf } from "../../../src/output/view.js";
 import { contentsOf, fileWith, folderWith, npy } from "../../support/files.js";
@@ -188,4 +188,12 @@ test("a sample does not choose FP16 sums that overflow in a row outside it", asy
   expect((await run(50, true)).casts["fp16:acc16"].overflow).toBe(1);
   expect((await run(50)).advice).toMatchObject({ recommended: { cast: "fp16" }, mayOverflow: ["fp16:acc16"] });
   expect((await run(1)).advice).toMatchObject({ recommended: { cast: "fp16:acc16" }, mayOverflow: [] });
+});
+
+test("a suggested scale leaves room for the largest output, though it be in the last of many rows", async () => {
+  const x = new Float32Array(2 ** 17).fill(1e-7).fill(2 ** -14, -1);
+  const files = [fileWith("x.npy", npy(x, [x.length, 1])), json([[2 ** 10]])];
+  const { advice } = await matmulCommand(files, { formats: "fp16:acc16" }, {});
+  // The last output is 2^-4, and is to stay 8 octaves below FP16's top one.
+  expect(advice.suggestedLog2Scale).toBe(15 + 4 - 8);
 });
