@@ -1,6 +1,6 @@
 /** Inflating: of gzipped files, and of zip entries. */
 
-import { Readable } from "node:stream";
+import { pipeline } from "node:stream";
 import { constants, createGunzip, gunzipSync, inflateRawSync } from "node:zlib";
 import { errorCode, InputError, messageOf } from "../support/errors.js";
 import { CHUNK_BYTES, chunksOf, cutShort, memorySource, type Progress, readUpTo, type Source } from "./source.js";
@@ -25,9 +25,8 @@ function inflateError(label: string, error: unknown): unknown {
 }
 
 async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: number): AsyncGenerator<Buffer> {
-  const input = Readable.from(chunks, { highWaterMark: 1 });
-  const output = createGunzip({ chunkSize: CHUNK_BYTES });
-  input.on("error", (error) => output.destroy(error)).pipe(output);
+  // Any failure also ends the output, and is met in reading that.
+  const output = pipeline(chunks, createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
   let size = 0;
   try {
     for await (const chunk of output) {
@@ -37,8 +36,6 @@ async function* inflated(label: string, chunks: Iterable<Buffer>, mostBytes: num
     }
   } catch (error) {
     throw inflateError(label, error);
-  } finally {
-    input.destroy();
   }
 }
 

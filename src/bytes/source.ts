@@ -123,8 +123,9 @@ export function* chunksOf(source: Source, progress?: Progress): Generator<Buffer
 }
 
 /** Keeps the source readable until a matching `release`. Whoever opens a file holds it once. */
-export function retain({ store }: Source): void {
-  if (isFile(store) && "descriptor" in store) hold(store.descriptor);
+export function retain(source: Source): Source {
+  if (isFile(source.store) && "descriptor" in source.store) hold(source.store.descriptor);
+  return source;
 }
 
 export function release({ store }: Source): void {

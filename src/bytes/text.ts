@@ -21,26 +21,11 @@ export function decodeText(bytes: Buffer): string {
 export async function asUtf8(source: Source, context: Progress): Promise<Source> {
   const head = readUpTo(source, 0, 4);
   const encoding = encodingOf(head);
-  if (encoding === "utf-8") {
-    retain(source);
-    return slice(source, startsWith(head, UTF8_MARK) ? UTF8_MARK.length : 0);
-  }
+  if (encoding === "utf-8") return retain(slice(source, startsWith(head, UTF8_MARK) ? UTF8_MARK.length : 0));
   const decoder = new TextDecoder(encoding);
   function* transcoded(): Generator<Buffer> {
     for (const chunk of chunksOf(source, context)) yield Buffer.from(decoder.decode(chunk, { stream: true }));
     yield Buffer.from(decoder.decode());
   }
   return spool(source.label, transcoded());
-}
-
-export function* linesOf(source: Source): Generator<string> {
-  const decoder = new TextDecoder();
-  let rest = "";
-  for (const chunk of chunksOf(source)) {
-    const lines = decoder.decode(chunk, { stream: true }).split("\n");
-    lines[0] = rest + lines[0];
-    rest = lines.pop() ?? "";
-    yield* lines;
-  }
-  yield rest;
 }

@@ -108,8 +108,7 @@ export async function openMember(archive: Source, member: ZipMember, context: Zi
   const stored = storedBytesOf(archive, member);
   if (member.method === DEFLATED) return inflateChecked(stored, member.crc, member.size, context);
   seeToCrc(stored, member, context);
-  retain(stored);
-  return { ...stored, crcPieces: checked.get(member) };
+  return retain({ ...stored, crcPieces: checked.get(member) });
 }
 
 /** The start of a member, without inflating all of it. */

@@ -15,8 +15,7 @@ export class Held {
   }
 
   keepSource(source: Source): void {
-    retain(source);
-    this.sources.push(source);
+    this.adopt(retain(source));
   }
 
   keep<Kept extends { values?: Values }>(entry: Kept): Kept {

@@ -15,6 +15,8 @@ import { unread } from "./skips.js";
 export const METADATA_KEY = "__metadata__";
 const LENGTH_BYTES = 8;
 
+type Fields = Record<string, unknown>;
+
 export interface StoredTensor extends Listed {
   /** The header's own name for the type. */
   typeName: string;
@@ -25,7 +27,7 @@ function damagedHeader({ label }: Source, why: string): InputError {
   return damaged(label, "safetensors file", why);
 }
 
-function parseJson(data: Source, text: string): Record<string, unknown> {
+function parseJson(data: Source, text: string): Fields {
   try {
     const header: unknown = JSON.parse(text);
     if (isRecord(header)) return header;
@@ -33,12 +35,7 @@ function parseJson(data: Source, text: string): Record<string, unknown> {
   throw damagedHeader(data, "its header is not a JSON object");
 }
 
-function tensorOf(
-  data: Source,
-  name: string,
-  { dtype, shape }: Record<string, unknown>,
-  offsets: unknown,
-): StoredTensor {
+function tensorOf(data: Source, name: string, { dtype, shape }: Fields, offsets: unknown): StoredTensor {
   if (typeof dtype !== "string") throw damagedHeader(data, `${quoted(name)} has no dtype`);
   if (!Array.isArray(shape) || !shape.every(isSize))
     throw damagedHeader(data, `the shape of ${quoted(name)} is not a list of sizes`);
@@ -64,7 +61,7 @@ const USUAL_MEMBER =
  */
 function scanHeader(data: Source, text: string): { tensors: StoredTensor[]; rest: string; keys: number } {
   const tensors: StoredTensor[] = [];
-  const types = new Map<string, Record<string, unknown>>();
+  const types = new Map<string, Fields>();
   let rest = "";
   let restEnd = 0;
   let depth = 0;
@@ -100,10 +97,8 @@ function checkLayout(tensors: StoredTensor[], data: Source): void {
     const end = begin + source.size;
     if (begin !== position) {
       const fault = begin < position ? "overlaps the tensor before it" : "leaves a gap before it";
-      throw damagedHeader(
-        data,
-        `${quoted(name)} ${fault}: it starts at byte ${grouped(begin)}, not ${grouped(position)}`,
-      );
+      const starts = `it starts at byte ${grouped(begin)}, not ${grouped(position)}`;
+      throw damagedHeader(data, `${quoted(name)} ${fault}: ${starts}`);
     }
     if (end > data.size) {
       const ends = `${quoted(name)} ends at byte ${grouped(end)} of the data`;
@@ -116,7 +111,7 @@ function checkLayout(tensors: StoredTensor[], data: Source): void {
 }
 
 /** The tensors are in the order of their bytes. */
-export function contentsOf(source: Source): { tensors: StoredTensor[]; metadata: Record<string, unknown> } {
+export function contentsOf(source: Source): { tensors: StoredTensor[]; metadata: Fields } {
   const length = Number(readUpTo(source, 0, LENGTH_BYTES).readBigUInt64LE());
   checkLimit(source.label, LIMITS.safetensorsHeader, length);
   checkReaches(source, LENGTH_BYTES + length, "its header");

@@ -9,7 +9,7 @@
  * - `copy`: the same model in another framework's file.
  * - `other-file`: a file that holds no tensors.
  */
-export type SkipCode = "unread" | "not-floating" | "bookkeeping" | "quantisation" | "alias" | "copy" | "other-file";
+type SkipCode = "unread" | "not-floating" | "bookkeeping" | "quantisation" | "alias" | "copy" | "other-file";
 
 export interface Skip {
   code: SkipCode;

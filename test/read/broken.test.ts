@@ -11,6 +11,7 @@ const latin1 = (text) => Buffer.from(text, "latin1");
 const fixture = (name) => readFileSync(`fixtures/${name}`);
 const header = (shape) => npyHeader(`{'descr': '<f4', 'fortran_order': False, 'shape': (${shape})}`);
 const entry = (name, shape, offsets) => `"${name}":{"dtype":"F32","shape":[${shape}],"data_offsets":[${offsets}]}`;
+const A = entry("a", 1, "0,4");
 const withData = (entries, bytes) => Buffer.concat([safetensorsHeader(`{${entries}}`), Buffer.alloc(bytes)]);
 
 /** The legacy checkpoint of one view (offset 1, size 3, stride 2 in a storage of 6), with other sizes. */
@@ -38,6 +39,14 @@ test.each([
   ["a shape that differs from its bytes", () => withData(entry("a", 3, "0,8"), 8), /needs 12 bytes/],
   ["overlapping tensors", () => withData([entry("a", 2, "0,8"), entry("b", 1, "4,8")], 8), /"b" overlaps/],
   ["a repeated tensor", () => withData([entry("a", 1, "0,4"), entry("a", 1, "0,4")], 4), /names a tensor twice/],
+  [
+    "a tensor that is repeated before the last",
+    () => withData([A, A, entry("b", 1, "4,8")], 8),
+    /names a tensor twice/,
+  ],
+  ["a comma after the last tensor", () => withData(`${A},`, 4), /not a JSON object/],
+  ["a tensor without a comma before it", () => withData(`"b":{}${A},"c":{}`, 4), /not a JSON object/],
+  ["an offset with a leading zero", () => withData([entry("b", 1, "04,8"), A], 8), /not a JSON object/],
   [
     "400,001 tensors",
     () =>
@@ -76,6 +85,21 @@ test.each([
   ["a list that holds itself", () => latin1("\x80\x02]q\0h\0a."), /no floating-point values/],
 ])("%s is refused", async (_, make, message) => {
   expect(await refusal([fileWith("input", make())])).toMatch(message);
+});
+
+test("a safetensors header gives the same tensors however it is spelled", async () => {
+  const names = ["a", 'say "b"', "é", "d\\", "e"];
+  const members = names.map((name, index) => [
+    name,
+    { dtype: "F32", shape: [1], data_offsets: [4 * index, 4 * index + 4] },
+  ]);
+  const lookalike = ["__metadata__", { inner: members[0][1], text: `{${A},"` }];
+  const fields = Object.fromEntries(members.toSpliced(2, 0, lookalike));
+  const data = Buffer.from(Float32Array.of(1, 2, 3, 4, 5).buffer);
+  for (const text of [JSON.stringify(fields), JSON.stringify(fields, null, 1)]) {
+    const { tensors } = await scan(fileWith("x.safetensors", Buffer.concat([safetensorsHeader(text), data])));
+    expect(tensors.map(({ name, maxAbs }) => [name, maxAbs])).toEqual(names.map((name, index) => [name, index + 1]));
+  }
 });
 
 test("a tuple that doubles is walked once, and refused when its names pass the limit", async () => {

@@ -9,20 +9,6 @@ import { trailingBytes } from "../other-data.js";
 import type { Entry, Parts, ReadContext, Siblings } from "../reader.js";
 import { type Header, readHeader } from "./header.js";
 
-function entriesOf({ tensors, rest }: Header, part: string, context: ReadContext): Entry[] {
-  return [...tensors, ...trailingBytes(rest, part, "the last tensor", context)];
-}
-
-function wholeEntries(source: Source, context: ReadContext): Entry[] {
-  const header = readHeader(source);
-  const { "split.no": index = 0, "split.count": count = 0 } = header.settings;
-  if (count <= 1) return entriesOf(header, "", context);
-  throw new InputError(
-    `${source.label} is part ${index + 1} of ${count} of a model, and its name does not lead to the others.\n` +
-      "Keep the parts in one folder, under their names, which end like -00001-of-00002.gguf.",
-  );
-}
-
 function readPart(part: Source, index: number, count: number): Header {
   const header = readHeader(part);
   const { "split.no": ownIndex = index, "split.count": ownCount } = header.settings;
@@ -33,24 +19,30 @@ function readPart(part: Source, index: number, count: number): Header {
   );
 }
 
+function readWhole(source: Source): Header {
+  const header = readHeader(source);
+  const { "split.no": index = 0, "split.count": count = 0 } = header.settings;
+  if (count <= 1) return header;
+  throw new InputError(
+    `${source.label} is part ${index + 1} of ${count} of a model, and its name does not lead to the others.\n` +
+      "Keep the parts in one folder, under their names, which end like -00001-of-00002.gguf.",
+  );
+}
+
 /** Every part is checked before any tensor is given. */
-function splitEntries(source: Source, names: string[], context: ReadContext): Entry[] {
+function readParts({ label }: Source, names: string[], { openSibling }: Siblings): Header[] {
   const headers = names.map((name, index) => {
-    const part = context.openSibling(name);
+    const part = openSibling(name);
     if (part) return readPart(part, index, names.length);
-    throw new InputError(`the part ${quoted(name)} of ${source.label} is missing.\nDid the download finish?`);
+    throw new InputError(`the part ${quoted(name)} of ${label} is missing.\nDid the download finish?`);
   });
   const found = sumOf(headers, ({ tensors }) => tensors.length);
   const declared = headers
-    .map(({ settings }) => settings["split.tensors.count"] || found)
-    .find((count) => count !== found);
-  if (declared !== undefined) {
-    throw new InputError(
-      `the parts of ${source.label} hold ${counted(found, "tensor")}, and should hold ${grouped(declared)}.\n` +
-        "Are they all of the same model?",
-    );
-  }
-  return headers.flatMap((header, index) => entriesOf(header, names[index], context));
+    .map(({ settings }) => settings["split.tensors.count"])
+    .find((count) => count && count !== found);
+  if (!declared) return headers;
+  const fact = `the parts of ${label} hold ${counted(found, "tensor")}, and should hold ${grouped(declared)}.`;
+  throw new InputError(`${fact}\nAre they all of the same model?`);
 }
 
 export function partsOf(_: Source, { fileName }: Siblings): Parts | undefined {
@@ -60,5 +52,8 @@ export function partsOf(_: Source, { fileName }: Siblings): Parts | undefined {
 
 export function read(source: Source, context: ReadContext): Entry[] {
   const names = ggufPartNames(context.fileName);
-  return names ? splitEntries(source, names, context) : wholeEntries(source, context);
+  const headers = names ? readParts(source, names, context) : [readWhole(source)];
+  return headers.flatMap(({ tensors, rest }, index) =>
+    tensors.concat(trailingBytes(rest, names?.[index] ?? "", "the last tensor", context)),
+  );
 }

@@ -11,6 +11,8 @@ import type { Pickled, PyObject } from "./objects.js";
 import { Opener, type PickleFile } from "./opener.js";
 import { outlineOf } from "./subclasses.js";
 
+type ListedTensor = Listed & { tensor: PyObject };
+
 /** Gives whether there were any. */
 export async function* pickledEntries(root: Pickled, prefix: string, file: PickleFile): AsyncGenerator<Entry, boolean> {
   const { context } = file;
@@ -31,7 +33,7 @@ export async function* pickledEntries(root: Pickled, prefix: string, file: Pickl
     return original.open?.(name) ?? { ...original, name };
   }
 
-  const tensors = new Map<Leaf, Listed & { tensor: PyObject }>();
+  const tensors = new Map<Leaf, ListedTensor>();
   for (const leaf of leaves) {
     const { tensor } = originalOf(leaf);
     const outline = outlineOf(tensor);
@@ -39,20 +41,17 @@ export async function* pickledEntries(root: Pickled, prefix: string, file: Pickl
       tensors.set(leaf, { name: leaf.name, dtype: findDtype("name", outline.dtype), shape: outline.shape, tensor });
   }
   try {
-    const listed = [...tensors.values()];
-    const joined = await context.join(
-      { tensors: listed, open: ({ tensor, name }) => opener.part(tensor, name) },
-      context,
-    );
+    const open = ({ tensor, name }: ListedTensor): Promise<Entry> => opener.part(tensor, name);
+    const joined = await context.join({ tensors: [...tensors.values()], open }, context);
     for (const leaf of leaves) {
       const tensor = tensors.get(leaf);
       const entries = tensor && joined.get(tensor);
       if (entries) yield* entries;
       else yield entryOf(leaf);
     }
-    for (const [key, bytes] of file.storages?.sizes ?? []) {
-      if (bytes > 0 && !payloads.storages.has(key))
-        yield { name: dotted(prefix, `storage-${key}`), skip: unread("storage that no tensor uses", bytes) };
+    for (const [key, { size }] of file.storages ?? []) {
+      if (size > 0 && !payloads.storages.has(key))
+        yield { name: dotted(prefix, `storage-${key}`), skip: unread("storage that no tensor uses", size) };
     }
     return leaves.length > 0;
   } finally {

@@ -7,7 +7,6 @@ import { dotted, type Entry, type ReadContext, type SavedRecord } from "../reade
 import { skipOfZipMember } from "../zip-members.js";
 import { pickledEntries } from "./entries.js";
 import { unpickle } from "./machine.js";
-import type { Pickled } from "./objects.js";
 import type { PickleFile } from "./opener.js";
 import { readLegacy } from "./storages.js";
 
@@ -39,19 +38,16 @@ export async function* torchZipMembers(
     if (!pickleMember) continue;
     others.delete(pickleMember);
     const prefix = `${folder}${part}/`;
-    const sizes = new Map<string, number>();
+    const storages: PickleFile["storages"] = new Map();
     for (const member of members.filter((candidate) => candidate.name.startsWith(prefix))) {
-      sizes.set(member.name.slice(prefix.length), member.size);
+      const open = (): Promise<Source> => openMember(archive, member, context);
+      storages.set(member.name.slice(prefix.length), { size: member.size, open });
       others.delete(member);
     }
-    const open = async (key: string): Promise<Source | undefined> => {
-      const member = byName.get(prefix + key);
-      return member && openMember(archive, member, context);
-    };
     const source = { ...(await openMember(archive, pickleMember, context)), label: archive.label };
     try {
       const partName = part === "data" ? name : dotted(name, part);
-      yield* pickledEntries(unpickle(source).root, partName, { source, context, storages: { open, sizes, bigEndian } });
+      yield* pickledEntries(unpickle(source).root, partName, { source, context, storages, bigEndian });
     } finally {
       release(source);
     }
@@ -63,20 +59,14 @@ export async function* torchZipMembers(
   }
 }
 
-function recordOf(root: Pickled, source: Source, storages?: PickleFile["storages"]): SavedRecord {
-  return { length: source.size, read: (context) => pickledEntries(root, "", { source, context, storages }) };
-}
-
-/** The plain pickle or the legacy checkpoint at the start of `source`. */
-export function pickleRecord(source: Source, isFirst: boolean): SavedRecord {
-  const first = unpickle(source, isFirst ? undefined : REUSED_PICKLER);
-  if (first.root !== LEGACY_MAGIC) return recordOf(first.root, slice(source, 0, first.length));
-  const { root, storages, length } = readLegacy(source);
-  const sizes = new Map([...storages].map(([key, { size }]) => [key, size]));
-  const open = async (key: string): Promise<Source | undefined> => {
-    const storage = storages.get(key);
-    if (storage) retain(storage);
-    return storage;
-  };
-  return recordOf(root, slice(source, 0, length), { open, sizes, bigEndian: false });
+/** The plain pickle or the legacy checkpoint that `rest` starts with. */
+export function pickleRecord(rest: Source, isFirst: boolean): SavedRecord {
+  const first = unpickle(rest, isFirst ? undefined : REUSED_PICKLER);
+  const legacy = first.root === LEGACY_MAGIC ? readLegacy(rest) : undefined;
+  const { root, length } = legacy ?? first;
+  const source = slice(rest, 0, length);
+  const storages: PickleFile["storages"] = legacy && new Map();
+  for (const [key, bytes] of legacy?.storages ?? [])
+    storages?.set(key, { size: bytes.size, open: () => retain(bytes) });
+  return { length, read: (context) => pickledEntries(root, "", { source, context, storages }) };
 }

@@ -17,8 +17,9 @@ import { readLegacy, storageId, valuesOfView, viewOf } from "./storages.js";
 export interface PickleFile {
   source: Source;
   context: ReadContext;
-  /** Given for a PyTorch checkpoint. The caller of `open` releases the source. */
-  storages?: { open(key: string): Promise<Source | undefined>; sizes: Map<string, number>; bigEndian: boolean };
+  /** Given for a PyTorch checkpoint, by their keys. The caller of `open` releases the source. */
+  storages?: Map<string, { size: number; open(): Source | Promise<Source> }>;
+  bigEndian?: boolean;
 }
 
 /**
@@ -70,7 +71,7 @@ export class Opener {
 
   private async storage(key: string, name: string): Promise<Source> {
     if (this.current?.key === key) return this.current.source;
-    const source = this.hold(await this.file.storages?.open(key), key);
+    const source = this.hold(await this.file.storages?.get(key)?.open(), key);
     if (!source) throw this.damaged(`storage ${quoted(key)}, of ${quoted(name)}, is missing`);
     if (!this.storagesSeen.has(key)) this.budget.bytes += REPEATS.factor * source.size;
     else if (source.spooled) this.spend(name, source.size);
@@ -101,7 +102,7 @@ export class Opener {
     const source = legacy?.storages.get(id.key);
     const dtype = view.dtypeName ? findDtype("name", view.dtypeName) : id.dtype;
     if (!dtype) {
-      const bytes = source?.size ?? this.file.storages?.sizes.get(id.key);
+      const bytes = source?.size ?? this.file.storages?.get(id.key)?.size;
       return { name, skip: unread(view.dtypeName ?? "quantized", bytes) };
     }
     view.offset += id.offset;
@@ -112,7 +113,7 @@ export class Opener {
     views.set(identity, name);
     const values = valuesOfView(view, dtype, source ?? (await this.storage(id.key, name)), name, this.label);
     this.spend(name, denseBytes(values));
-    return { name, values: { ...values, bigEndian: this.file.storages?.bigEndian } };
+    return { name, values: { ...values, bigEndian: this.file.bigEndian } };
   }
 
   /** A part of a larger entry, which may be shared with others. It stays open until the file has been read. */
