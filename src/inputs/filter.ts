@@ -1,7 +1,7 @@
 /** `--include` and `--exclude`. */
 
 import type { Warning } from "../support/errors.js";
-import { globMatcher } from "../support/name-globs.js";
+import { globMatcher, type Matcher } from "../support/name-globs.js";
 import { quoted } from "../support/text.js";
 
 export interface Filter {
@@ -12,33 +12,29 @@ export interface Filter {
   unmatched(): Warning[];
 }
 
-export async function filterOf(
-  options: Partial<Record<"include" | "exclude", string | readonly string[]>>,
-): Promise<Filter> {
-  const globsOf = (
-    flag: "include" | "exclude",
-  ): Promise<{ flag: string; glob: string; matches(name: string): boolean }[]> =>
-    Promise.all([options[flag] ?? []].flat().map(async (glob) => ({ flag, glob, matches: await globMatcher(glob) })));
-  const included = await globsOf("include");
-  const excluded = await globsOf("exclude");
-  const unused = new Set([...included, ...excluded]);
+type Flag = "include" | "exclude";
+
+export async function filterOf(options: Partial<Record<Flag, string | readonly string[]>>): Promise<Filter> {
+  const unused = new Map<Matcher, string>();
+  const matchers: Record<Flag, Matcher[]> = { include: [], exclude: [] };
+  for (const flag of ["include", "exclude"] as const) {
+    for (const glob of [options[flag] ?? []].flat()) {
+      const matches = await globMatcher(glob);
+      matchers[flag].push(matches);
+      unused.set(matches, `--${flag} ${quoted(glob)} matches no tensor.`);
+    }
+  }
+  const { include, exclude } = matchers;
   return {
     selects(name) {
-      for (const pattern of unused) if (pattern.matches(name)) unused.delete(pattern);
-      return (
-        (included.length === 0 || included.some(({ matches }) => matches(name))) &&
-        !excluded.some(({ matches }) => matches(name))
-      );
+      for (const matches of unused.keys()) if (matches(name)) unused.delete(matches);
+      const isIncluded = include.length === 0 || include.some((matches) => matches(name));
+      return isIncluded && !exclude.some((matches) => matches(name));
     },
     names(name) {
       const sibling = name.replace(/[^./]*$/, "-");
-      return included.some(({ matches }) => matches(name) && !matches(sibling));
+      return include.some((matches) => matches(name) && !matches(sibling));
     },
-    unmatched: () =>
-      [...unused].map(({ flag, glob }) => ({
-        file: null,
-        code: "filter-unmatched",
-        message: `--${flag} ${quoted(glob)} matches no tensor.`,
-      })),
+    unmatched: () => [...unused.values()].map((message) => ({ file: null, code: "filter-unmatched", message })),
   };
 }

@@ -2,6 +2,7 @@
 
 import { posix } from "node:path";
 import { innermostName } from "../model/wrappers.js";
+import { groupBy } from "../support/collections.js";
 import { isLoneArray } from "./naming.js";
 
 export interface Place {
@@ -35,19 +36,6 @@ const KEYS: ((tensor: Place) => string)[] = [
   ({ name }) => innermostName(name),
 ];
 
-/** The tensors whose key no other has. */
-function uniqueBy<T extends Place>(
-  tensors: readonly T[],
-  keyOf: (tensor: Place) => string,
-): Map<string, T | undefined> {
-  const byKey = new Map<string, T | undefined>();
-  for (const tensor of tensors) {
-    const key = keyOf(tensor);
-    byKey.set(key, byKey.has(key) ? undefined : tensor);
-  }
-  return byKey;
-}
-
 /** Each of `left` that has a twin in `right`, with that twin. Two lone arrays are twins whatever their names. */
 export function matchTensors<L extends Place, R extends Place>(left: readonly L[], right: readonly R[]): Map<L, R> {
   if (left.length === 1 && right.length === 1 && isLoneArray(left[0]) && isLoneArray(right[0]))
@@ -55,10 +43,10 @@ export function matchTensors<L extends Place, R extends Place>(left: readonly L[
   const matches = new Map<L, R>();
   const taken = new Set<R>();
   for (const keyOf of KEYS) {
-    const candidates = uniqueBy(right, keyOf);
-    for (const [key, tensor] of uniqueBy(left, keyOf)) {
-      const twin = candidates.get(key);
-      if (!tensor || !twin || matches.has(tensor) || taken.has(twin)) continue;
+    const candidates = groupBy(right, keyOf);
+    for (const [key, [tensor, rival]] of groupBy(left, keyOf)) {
+      const [twin, twinsRival] = candidates.get(key) ?? [];
+      if (!twin || rival || twinsRival || matches.has(tensor) || taken.has(twin)) continue;
       matches.set(tensor, twin);
       taken.add(twin);
     }

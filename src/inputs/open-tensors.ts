@@ -5,11 +5,23 @@ import { InputError } from "../support/errors.js";
 import { counted, listedNames, printable } from "../support/text.js";
 import { countOf, type Values } from "../tensor/values.js";
 import { type FileEntry, Inputs, type ReadOptions, skippedAmong } from "./inputs.js";
+import { placeKey } from "./matching.js";
 
 export type HeldTensor = FileEntry & { values: Values };
 
 export function isTensor(entry: FileEntry): entry is HeldTensor {
   return entry.values !== undefined && entry.skip === undefined;
+}
+
+export type Named = HeldTensor & { original: HeldTensor };
+
+/** A tied tensor has several names, of which another file may keep any. */
+export function underEveryName(entries: readonly FileEntry[]): Named[] {
+  const tensors = new Map(entries.filter(isTensor).map((tensor) => [placeKey(tensor), tensor]));
+  return entries.flatMap(({ file, name, aliasOf }) => {
+    const original = tensors.get(placeKey({ file, name: aliasOf ?? name }));
+    return original ? { file, name, values: original.values, original } : [];
+  });
 }
 
 /** Keeps the files of everything that it has read open. */

@@ -63,6 +63,11 @@ export function guessRole({ file, name }: { file: string; name: string }): Role 
 /** Our recorder's name for an activation function's slope, which it works out in the backward pass. */
 export const isDerivative = matching(/\.derivative\b/);
 
+/** The name that a step's result has in a recording when an evaluation computes it. */
+export function inEvaluation(name: string): string {
+  return `evaluation:${name}`;
+}
+
 /** The key under which gradients are saved beside the weights, or the ending that each is given. */
 const GRADIENT_MARK = /^((weight|param)_)?grad(s|ients)?[./]|[./]grad$/;
 

@@ -1,10 +1,9 @@
 /** Finds each of the reference's tensors in the other input. */
 
-import { underEveryName } from "../../inputs/aliases.js";
 import type { Filter } from "../../inputs/filter.js";
 import { type FileEntry, type Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
-import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
+import { type HeldTensor, isTensor, underEveryName } from "../../inputs/open-tensors.js";
 import { decodedNameOf } from "../../model/quantised.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";

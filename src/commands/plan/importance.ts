@@ -2,10 +2,9 @@
 
 import { adamStateOf } from "../../inputs/adam/checkpoint.js";
 import type { Contents } from "../../inputs/adam/contents.js";
-import { type Named, underEveryName } from "../../inputs/aliases.js";
 import { type FileEntry, Inputs } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
-import type { HeldTensor } from "../../inputs/open-tensors.js";
+import { type HeldTensor, type Named, underEveryName } from "../../inputs/open-tensors.js";
 import { isMarkedGradient, withoutGradientMark } from "../../model/roles.js";
 import { withoutModelKey } from "../../model/wrappers.js";
 import type { Context } from "../../options/context.js";

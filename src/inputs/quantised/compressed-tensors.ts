@@ -39,7 +39,7 @@ export function sparseTensor(layer: Layer, leaf: string, isRead: boolean): Maske
   const mask = layer.part(partName(leaf, "bitmask"));
   const recorded = layer.part(partName(leaf, "shape"));
   const offsets = layer.optionalPart(partName(leaf, "row_offsets"));
-  const { dtype, source } = kept.values;
+  const { dtype } = kept.values;
   if (dtype.kind === "complex") throw quantisedWith("complex values");
   const shape = recordedShape(recorded);
   const columns = shape[shape.length - 1];
@@ -53,8 +53,6 @@ export function sparseTensor(layer: Layer, leaf: string, isRead: boolean): Maske
     shape,
     scheme: kept.values.shape.length === 2 ? PRUNING.twoOfFour : PRUNING.unstructured,
     parts: [kept, mask, recorded, ...(offsets ? [offsets] : [])],
-    kept: source,
-    mask: mask.values.source,
     counts: isRead ? countKept(mask, columns, kept, rowOffsets) : new Float64Array(),
   };
 }

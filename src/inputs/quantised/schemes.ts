@@ -11,7 +11,7 @@ import { bitOffset, type Element } from "../../tensor/packed/elements.js";
 import type { Part, Tile } from "../../tensor/packed/parts.js";
 import { LONGEST_DEALT_ROW, SCALED, type Scaled } from "../../tensor/packed/scaled.js";
 import { isSize, product, sameShape } from "../../tensor/shape.js";
-import { readNumbers } from "../../tensor/values.js";
+import { readNumbers, sourcesOf } from "../../tensor/values.js";
 import {
   INTEGER_WIDTHS,
   keepsWholeWords,
@@ -142,7 +142,7 @@ function plainCodes(stored: Stored, library: Library): Layout {
     return nvfp4("modelOpt", stored, "scale_2", false);
   if (dtype.name === "int8" && library === "deepseek") return inBlocks(library, "mxfp4", shape);
   if (dtype.name !== "int8" || hasMxScales) throw quantisedWith(`${dtype.name} codes in a layout that is not known`);
-  if (library === "unknown" && holdsTwoCodesPerByte(codes.encoding ? codes.kept : codes.source, stored.config))
+  if (library === "unknown" && holdsTwoCodesPerByte(sourcesOf(codes)[0], stored.config))
     throw quantisedWith("two codes in each byte, in an order that the file does not give");
   const stated = statedWidths(stored.settings);
   const usedBits = stated.length === 1 ? stated[0] : undefined;

@@ -1,6 +1,6 @@
 /** What a trial's replays come to: each module's verdicts, the worst of them, and the recipe to use. */
 
-import { inEvaluation } from "../../model/evaluation.js";
+import { inEvaluation } from "../../model/roles.js";
 import { RECIPE_IDS, RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
 import type { TriedCall } from "../../read/recording/replay.js";
 import { greatest, groupBy } from "../../support/collections.js";

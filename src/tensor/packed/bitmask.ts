@@ -7,10 +7,11 @@ import { damagedPart, definePacked, type Packed, type Part, PIECE_LENGTH } from 
 
 export interface Masked extends Packed {
   encoding: "bitmask";
-  /** The kept values, which are of the tensor's own dtype. */
-  kept: Source;
-  /** From the low bit of each byte. A row starts on a byte of its own, and its spare bits are zero. */
-  mask: Source;
+  /**
+   * The kept values are of the tensor's own dtype. The mask runs from the low bit of each byte. A row starts on a byte
+   * of its own, and its spare bits are zero.
+   */
+  parts: [kept: Part, mask: Part, ...others: Part[]];
   /** How many bits are set before each stretch of the mask, so that a read can start anywhere. */
   counts: Float64Array;
 }
@@ -88,7 +89,7 @@ export function countKept(mask: Part, columns: number, kept: Part, rowOffsets: P
   return counts;
 }
 
-function keptBeforeByte({ mask, counts }: Masked, byte: number): number {
+function keptBeforeByte(mask: Source, counts: Float64Array, byte: number): number {
   const stretchBytes = stretchBytesOf(mask);
   let count = counts[Math.floor(byte / stretchBytes)];
   for (let position = byte - (byte % stretchBytes); position < byte; position += PIECE_LENGTH) {
@@ -117,6 +118,7 @@ function spread(words: DataView, columns: number, column: number, kept: Units, i
 }
 
 function readPiece(values: Masked, start: number, into: Uint8Array): void {
+  const [kept, mask] = values.parts.map((part) => part.values.source);
   const { bytes } = values.dtype;
   const columns = values.shape[values.shape.length - 1];
   const byteOf = (place: number): number =>
@@ -124,12 +126,12 @@ function readPiece(values: Masked, start: number, into: Uint8Array): void {
   const column = start % columns;
   const firstByte = byteOf(start);
   const maskLength = byteOf(start + into.length / bytes - 1) + 1 - firstByte;
-  const before = keptBeforeByte(values, firstByte);
-  readInto(values.mask, firstByte, maskBytes.subarray(0, maskLength));
+  const before = keptBeforeByte(mask, values.counts, firstByte);
+  readInto(mask, firstByte, maskBytes.subarray(0, maskLength));
   const passed = bitCount(maskBytes[0] & ((1 << (column % 8)) - 1));
   // The last byte may mark a few values past the piece. Reading them too does no harm.
   const keptLength = Math.min((bitsSetIn(maskWords, 0, maskLength) - passed) * bytes, into.length);
-  readInto(values.kept, (before + passed) * bytes, keptBytes.subarray(0, keptLength));
+  readInto(kept, (before + passed) * bytes, keptBytes.subarray(0, keptLength));
   spread(maskWords, columns, column, unitsOf(keptBytes, bytes), unitsOf(into.fill(0), bytes));
 }
 

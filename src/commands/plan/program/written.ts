@@ -2,9 +2,8 @@
 
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { underEveryName } from "../../../inputs/aliases.js";
 import { Inputs } from "../../../inputs/inputs.js";
-import { holding } from "../../../inputs/open-tensors.js";
+import { holding, underEveryName } from "../../../inputs/open-tensors.js";
 import { parseCast } from "../../../numerics/casts.js";
 import { weightsIn } from "../../../output/checkpoint/model.js";
 import { type Casts, valuesIn } from "../../../output/checkpoint/storage.js";
