@@ -133,9 +133,7 @@ export async function bundle(root) {
   const page = [
     { in: "src/output/page/main.ts", out: "page" },
     { in: "src/output/page/style.css", out: "page" },
-    { in: "src/output/page/trial.ts", out: "trial" },
-    { in: "src/output/page/trial.css", out: "trial" },
     { in: "src/commands/plan/plan.css", out: "plan" },
   ];
-  await build({ ...common, entryPoints: page, target: "es2022" });
+  await build({ ...common, entryPoints: page, format: "esm", target: "es2022" });
 }

@@ -90,7 +90,7 @@ export async function recordAndJudge(plan: Plan, settings: Settings, parent: Par
     const withoutReplays = plan.trial && nothingTried(recording);
     const assessed = await scanInputs(found, { ...settings, warnings, withoutReplays });
     await writeOutputs(assessed);
-    return { ...reportOutcome(assessed), error: errorOf(recording, assessed.report) };
+    return { ...(await reportOutcome(assessed)), error: errorOf(recording, assessed.report) };
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }

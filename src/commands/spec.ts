@@ -4,7 +4,8 @@ import type { OptionValues } from "commander";
 import type { Surroundings } from "../options/common.js";
 import type { Flags } from "../options/flags.js";
 import { type Style, sections } from "../output/terminal/layout.js";
-import { gateLines, mostListed, terminalOf, type View, type ViewOf } from "../output/view.js";
+import { gateLines, mostListed, terminalOf } from "../output/terminal/view.js";
+import type { View, ViewOf } from "../output/view.js";
 import type { Parent } from "../program/program.js";
 import type { Warning } from "../support/errors.js";
 
@@ -38,6 +39,6 @@ export function outcomeOf<Own extends Result>(data: Own, viewOf: ViewOf<Own>): O
   return {
     data,
     render: (style) => terminalOf(viewIn(style), style),
-    failure: data.gate?.passed === false ? (style) => sections(gateLines(viewIn(style), style)) : undefined,
+    failure: data.gate?.passed === false ? (style) => sections(gateLines(viewIn(style).gate, style)) : undefined,
   };
 }

@@ -2,7 +2,7 @@
 
 import { extname } from "node:path";
 import { checkOutputs, writeWhole } from "../output/atomic.js";
-import type { OutputKinds } from "../output/kinds.js";
+import type { OutputKinds } from "../output/view.js";
 import { InputError } from "../support/errors.js";
 import { listed, printable } from "../support/text.js";
 import { listOf, type Options } from "./common.js";
@@ -14,8 +14,8 @@ export function prepareOutputs<Result>(
   inputs: (string | undefined)[],
 ): (result: Result) => Promise<void> {
   const outputs = [...new Set(listOf(options.output))].map((path) => {
-    const load = kinds[`.${extname(path).slice(1).toLowerCase()}`];
-    if (load) return { path, load };
+    const render = kinds[`.${extname(path).slice(1).toLowerCase()}`];
+    if (render) return { path, render };
     const hint = path === "-" ? "\nFor the report on stdout, use --json." : "";
     throw new InputError(
       `cannot tell what to write to ${printable(path)}: the kinds are ${listed(Object.keys(kinds), 9)}.${hint}`,
@@ -26,5 +26,5 @@ export function prepareOutputs<Result>(
     [...inputs, options.config],
   );
   return (result) =>
-    writeWhole(outputs.map(({ path, load }) => ({ path, content: async (write) => write((await load())(result)) })));
+    writeWhole(outputs.map(({ path, render }) => ({ path, content: async (write) => write(await render(result)) })));
 }

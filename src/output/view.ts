@@ -1,108 +1,108 @@
-/** What a command says of its result, worded once, and laid out here for the terminal or for Markdown. */
+/** What a command says of its result. It is worded once, and laid out for the terminal, Markdown or a page. */
 
-import type { Warning } from "../support/errors.js";
-import { counted, grouped } from "../support/text.js";
-import { bullets, table as markdownTable, plain } from "./markdown-text.js";
-import { warningText } from "./report/wording/summary.js";
-import { shellLine, shellLines } from "./shell.js";
-import { headline, INDENT, type Style, sections, type Tone, table, titled, wrapped } from "./terminal/layout.js";
+import { counted } from "../support/text.js";
+import type { Style, Tone } from "./terminal/layout.js";
 
-export interface Listing {
-  title?: string;
+/** A bar on the page. Each place is a share of its length. */
+export interface Meter {
+  error: number;
+  limit: number;
+  withFix?: number;
+}
+
+export type Cell = string | { text: string; tone?: Tone; isAdvised?: boolean; meter?: Meter };
+
+export interface Table {
   headings: string[];
-  rows: string[][];
+  rows: Cell[][];
+}
+
+export interface Listing extends Table {
+  title?: string;
+  /** The same in ever fewer characters, for a narrow terminal. */
+  briefer?: Table[];
   /** How many rows were left off. */
   rest?: number;
+  /** What a reader needs to know of the table. */
+  notes?: string[];
+  /** What it shows, in sentences. They are said even if it has no rows. */
+  remarks?: string[];
 }
 
 export interface Answer {
+  /** What is already wrong with the input, such as NaN. It comes before everything else. */
+  alarm?: string;
   tone: Tone;
   headline: string;
   /** Sentences, the most useful first. In the terminal those that do not fit the answer's lines follow the tables. */
   details: string[];
+  /** One line of Python. */
+  paste?: string;
+  /** Those that the lines above do not already give. */
+  findings?: { severity: string; message: string }[];
+}
+
+export interface Gate {
+  passed: boolean;
+  headline: string;
+  /** What a pass covered, or what would mend a failure. */
+  lead?: string;
+  violations: string[];
+  /** How many violations those leave out. */
+  rest: number;
+  notes: string[];
+}
+
+/** Python, with what it does. */
+export interface Paste {
+  caption: string;
+  code: string;
 }
 
 export interface View extends Answer {
   title: string;
   facts: string;
+  gate?: Gate;
+  /** What the answer rests on. */
   listings: Listing[];
-  /** Lines to paste, each with what it does. */
+  /** Sentences that follow those, however much room the answer has. */
+  remarks?: string[];
+  /** More evidence. Given a terminal's style, it includes the lines of charts. A page draws its own. */
+  further?(style?: Style): (Listing | string[])[];
   commands?: { title: string; words: string[] }[];
-  /** Absent without a gate. */
-  violations?: string[];
+  pastes?: Paste[];
+  /** The fixes of other recipes, which are shown only on request. */
+  morePastes?: Paste[];
   /** What the answer covers and rests on. */
   notes: (string | undefined)[];
 }
 
-/** `most` is how many rows of a long table there is room for. */
+/** `most` is how many rows of a long table there is room for. With --all it is Infinity. */
 export type ViewOf<Result> = (result: Result, most: number) => View;
 
-const ANSWER_LINES = 3;
-const MOST_LISTED = { terminal: 10, markdown: 20 };
+/** What gives the file for each extension that `-o` takes. It is in pieces, since it can exceed the longest string. */
+export type OutputKinds<Result> = Partial<Record<`.${string}`, (result: Result) => Promise<Iterable<string>>>>;
 
-export function firstRows<T>(items: T[], most: number, rowOf: (item: T) => string[]): Pick<Listing, "rows" | "rest"> {
+export function firstRows<T>(items: T[], most: number, rowOf: (item: T) => Cell[]): Pick<Listing, "rows" | "rest"> {
   return { rows: items.slice(0, most).map(rowOf), rest: Math.max(items.length - most, 0) };
 }
 
-export function mostListed({ all }: Style): number {
-  return all ? Infinity : MOST_LISTED.terminal;
+/** Undefined violations mean that there is no gate. */
+export function gateOf(violations: string[] | undefined, most: number): Gate | undefined {
+  if (!violations) return undefined;
+  const passed = violations.length === 0;
+  const headline = passed ? "Gate passed." : `Gate failed: ${counted(violations.length, "violation")}.`;
+  const shown = violations.slice(0, most);
+  return { passed, headline, violations: shown, rest: violations.length - shown.length, notes: [] };
 }
 
-function gateSentence({ length }: string[]): string {
-  return length === 0 ? "Gate passed." : `Gate failed: ${counted(length, "violation")}.`;
+export function textOf(cell: Cell): string {
+  return typeof cell === "string" ? cell : cell.text;
 }
 
-function restLines(rest: number): string[] {
-  return rest > 0 ? [`${INDENT}${grouped(rest)} more with --all.`] : [];
-}
-
-export function gateLines({ violations }: View, style: Style): string[] {
-  if (!violations) return [];
-  const shown = violations.slice(0, mostListed(style));
-  return headline(gateSentence(violations), violations.length > 0 ? "bad" : "good", style).concat(
-    shown.flatMap((text) => wrapped(text, style.width, `${INDENT}- `)),
-    restLines(violations.length - shown.length),
-  );
-}
-
-function listingLines({ title, headings, rows, rest = 0 }: Listing, style: Style): string[] {
-  if (rows.length === 0) return [];
-  return (title ? wrapped(title, style.width) : []).concat(table(headings, rows, style), restLines(rest));
-}
-
-export function terminalOf(view: View, style: Style): Iterable<string> {
-  const linesOf = (text: string | undefined): string[] => (text ? wrapped(text, style.width) : []);
-  const opening = headline(view.headline, view.tone, style);
-  const answerWith = (count: number): string[] => [...opening, ...linesOf(view.details.slice(0, count).join(" "))];
-  let fitting = 0;
-  while (fitting < view.details.length && answerWith(fitting + 1).length <= ANSWER_LINES) fitting++;
-  return sections(
-    titled(view.title, view.facts, style),
-    answerWith(fitting),
-    ...view.listings.map((listing) => listingLines(listing, style)),
-    view.details.slice(fitting).flatMap(linesOf),
-    (view.commands ?? []).flatMap(({ title, words }) => [...linesOf(`${title}:`), ...shellLines(words, style.width)]),
-    gateLines(view, style),
-    view.notes.flatMap(linesOf).map(style.paint.dim),
-  );
-}
-
-function listingBlocks({ title, headings, rows, rest }: Listing): string[] {
-  return rows.length > 0 ? [title ? `${plain(title)}:` : "", markdownTable(headings, rows), bullets([], rest)] : [];
-}
-
-/** Short enough for a pull-request comment or a model card. */
-export function markdownOf<Result extends { warnings: Warning[] }>(result: Result, viewOf: ViewOf<Result>): string[] {
-  const view = viewOf(result, MOST_LISTED.markdown);
-  const someOf = (texts: string[]): string => bullets(texts.slice(0, MOST_LISTED.markdown), texts.length);
-  const blocks = [
-    `### precision-scan: ${plain(view.title)}`,
-    `**${plain(view.headline)}** ${view.details.map(plain).join(" ")}`.trim(),
-    ...(view.violations ? [`**${gateSentence(view.violations)}**`, someOf(view.violations)] : []),
-    ...view.listings.flatMap(listingBlocks),
-    ...(view.commands ?? []).flatMap(({ title, words }) => [`${plain(title)}:`, `    ${shellLine(words)}`]),
-    someOf(result.warnings.map((warning) => `Warning: ${warningText(warning)}`)),
-    [`${view.facts}.`, ...view.notes].flatMap((text) => (text ? plain(text) : [])).join(" "),
-  ];
-  return [`${blocks.filter((block) => block !== "").join("\n\n")}\n`];
+/** With only the columns in which some cell says something. */
+export function withColumns({ headings, rows }: Table, says: (text: string, column: number) => boolean): Table {
+  const isKept = headings.map((_, column) => rows.some((row) => says(textOf(row[column]), column)));
+  const kept = <T>(row: T[]): T[] => row.filter((_, column) => isKept[column]);
+  return { headings: kept(headings), rows: isKept.includes(false) ? rows.map(kept) : rows };
 }

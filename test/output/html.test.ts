@@ -125,7 +125,7 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(await page.textContent("#formats")).toMatch(/optimizer's.*left out.*"fits" means.*MXFP4.*clamped/s);
     const bits = await page.texts('#ranking [data-heading="Bits per value"]');
     expect(bits.map(Number).map(Math.floor)).toEqual([16, 16, 8, 4, 4]);
-    expect(await page.locator("#tensor-table .verdict.degraded").count()).toBe(0);
+    expect(await page.locator("#tensor-table .verdict.warning").count()).toBe(0);
     expect(await page.texts("#tensor-table small")).toContainEqual(expect.stringContaining("left out"));
   });
 
@@ -159,7 +159,7 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
 
   test("tells gradients that are rounding noise from those that are degraded", async () => {
     const page = await open("fixtures/samples/zero-gradient-biases/weight-grads.npz", { scale: 32, formats: "fp16" });
-    expect(await page.locator("#tensor-table .verdict.degraded").count()).toBe(0);
+    expect(await page.locator("#tensor-table .verdict.warning").count()).toBe(0);
     expect(await page.textContent("#loss-scale .note")).toContain("every gradient fits, apart from 2 that");
     const chip = page.getByRole("button", { name: "noise 2" });
     await chip.click();

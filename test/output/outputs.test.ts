@@ -68,7 +68,7 @@ test("Markdown opens with a failed gate and the answer, and no name makes markup
     .split("\n")
     .filter((line) => line.startsWith("|"))
     .map((line) => line.split(/(?<!\\)\|/).length - 2);
-  expect(new Set(cellCounts)).toEqual(new Set([8, 6]));
+  expect(new Set(cellCounts)).toEqual(new Set([8, 4]));
 });
 
 test("Markdown stays short enough for a comment, however many tensors fail", async () => {

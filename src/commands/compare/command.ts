@@ -9,8 +9,8 @@ import * as flags from "../../options/flags.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { parseShare } from "../../options/quantities.js";
 import { renderJson } from "../../output/json.js";
-import type { OutputKinds } from "../../output/kinds.js";
-import { markdownOf } from "../../output/view.js";
+import { markdownOf } from "../../output/markdown.js";
+import type { OutputKinds } from "../../output/view.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
 import { counted, listedNames } from "../../support/text.js";
@@ -22,8 +22,8 @@ import { findTwins, type TensorPair, unreadInEither } from "./twins.js";
 import { type Comparison, viewOf } from "./view.js";
 
 const COMPARISON_KINDS: OutputKinds<Comparison> = {
-  ".json": async () => renderJson,
-  ".md": async () => (comparison) => markdownOf(comparison, viewOf),
+  ".json": async (comparison) => renderJson(comparison),
+  ".md": async (comparison) => markdownOf(comparison, viewOf, comparison.warnings),
 };
 
 function nonFiniteWarnings(found: Map<TensorPair, Differences>): Warning[] {

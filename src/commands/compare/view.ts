@@ -3,7 +3,7 @@
 import type { Skipped } from "../../inputs/inputs.js";
 import type { Place } from "../../inputs/matching.js";
 import { labeller, skippedSentence } from "../../output/report/wording/summary.js";
-import { type Answer, firstRows, type View } from "../../output/view.js";
+import { type Answer, firstRows, gateOf, type View } from "../../output/view.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { groupBy } from "../../support/collections.js";
 import type { Warning } from "../../support/errors.js";
@@ -128,7 +128,10 @@ export function viewOf(comparison: Comparison, most: number): View {
     facts: `${counted(tensors.length, "tensor")}, ${counted(total.count, "value")}`,
     ...answerOf(comparison),
     listings: [{ title, headings, ...firstRows(telling, most, rowOf) }],
-    violations: gate?.violations.map((violation) => `${labelOf(violation)} ${printable(violation.message)}`),
+    gate: gateOf(
+      gate?.violations.map((violation) => `${labelOf(violation)} ${printable(violation.message)}`),
+      most,
+    ),
     notes: [
       onlyInOther.length > 0 ? `Only in the other: ${namesText(onlyInOther)}.` : undefined,
       skippedSentence({ skipped: [...distinct.values()] }),

@@ -8,8 +8,8 @@ import { type Context, withContext } from "../../options/context.js";
 import { prepareOutputs } from "../../options/outputs.js";
 import { weightsIn } from "../../output/checkpoint/model.js";
 import { renderJson } from "../../output/json.js";
-import type { OutputKinds } from "../../output/kinds.js";
-import { markdownOf } from "../../output/view.js";
+import { markdownOf } from "../../output/markdown.js";
+import type { OutputKinds } from "../../output/view.js";
 import type { Parent } from "../../program/program.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { type CommandSpec, type Outcome, outcomeOf } from "../spec.js";
@@ -26,9 +26,9 @@ import { checkpointTarget, fileTarget } from "./target.js";
 import { viewOf } from "./view.js";
 
 const PLAN_KINDS: OutputKinds<Plan> = {
-  ".json": async () => renderJson,
-  ".html": async () => planHtml,
-  ".md": async () => (plan) => markdownOf(plan, viewOf),
+  ".json": async (plan) => renderJson(plan),
+  ".html": async (plan) => planHtml(plan),
+  ".md": async (plan) => markdownOf(plan, viewOf, plan.warnings),
 };
 
 async function planFromSaved(job: Job, saved: Saved): Promise<Planning> {

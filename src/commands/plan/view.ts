@@ -5,7 +5,7 @@ import { layerOf } from "../../model/layers.js";
 import { withoutCommonStart } from "../../model/wrappers.js";
 import { castLabel } from "../../numerics/casts.js";
 import { skippedSentence, titleOf } from "../../output/report/wording/summary.js";
-import { type Answer, firstRows, type Listing, type View } from "../../output/view.js";
+import { type Answer, firstRows, gateOf, type Listing, type View } from "../../output/view.js";
 import { groupBy } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
 import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
@@ -166,7 +166,7 @@ function commandsOf({ commands, bits }: Plan): View["commands"] {
   return commands.cast ? [plan, { title: "To write it", words: ["precision-scan", ...commands.cast] }] : [plan];
 }
 
-function violationsOf({ gate }: Plan): View["violations"] {
+function violationsOf({ gate }: Plan): string[] | undefined {
   if (!gate || gate.passed) return undefined;
   return gate.violations.map(({ limit, allowed, found }) =>
     limit === "size"
@@ -187,7 +187,7 @@ export function viewOf(plan: Plan, most: number): View {
       tensorsListing(plan, most),
     ],
     commands: commandsOf(plan),
-    violations: violationsOf(plan),
+    gate: gateOf(violationsOf(plan), most),
     notes: [
       ...keptSentences(plan, Math.floor(most / 3)),
       skippedSentence(plan),

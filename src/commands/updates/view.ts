@@ -2,7 +2,7 @@
 
 import { castLabel } from "../../numerics/casts.js";
 import { labeller, skippedSentence, titleOf } from "../../output/report/wording/summary.js";
-import { type Answer, firstRows, type Listing, type View } from "../../output/view.js";
+import { type Answer, firstRows, gateOf, type Listing, type View } from "../../output/view.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { MOST_LOST_SHARE } from "../../report/optimizer-step.js";
 import { countAndShare, counted, figure, grouped, listed, percent } from "../../support/text.js";
@@ -101,7 +101,10 @@ export function viewOf(result: UpdatesResult, most: number): View {
     facts: `${counted(tensors.length, "tensor")}, ${counted(total.count, "weight")}, ${source}`,
     ...answerOf(result, ranking),
     listings: showsCounts ? [castsListing(result), tensorsListing(result, ranking, most)] : [],
-    violations: result.gate?.violations.map(({ message }) => message),
+    gate: gateOf(
+      result.gate?.violations.map(({ message }) => message),
+      most,
+    ),
     notes: [...(showsCounts ? result.assumed : []), skippedSentence(result)],
   };
 }

@@ -1,5 +1,5 @@
 /** What the charts share. They are drawn at their real width, so that text keeps its size on a phone. */
-import { figure } from "../../support/text.js";
+import { clipped, figure } from "../../support/text.js";
 import type { Zones } from "../report/zones.js";
 import { html, svg } from "./dom.js";
 
@@ -59,6 +59,19 @@ export class Plot {
     const column = svg("g", { class: "choosable" }, svg("title", {}, tip), ...this.shapes.splice(-2).reverse());
     column.addEventListener("click", onClick);
     this.shapes.push(column);
+  }
+
+  /** Marks a place, and names it at the top, on the side that has more room. */
+  pointer(x: number, y: number, text: string, tone: string): void {
+    const isLate = x > this.width / 2;
+    this.line(x, 4, x, y, `pointer ${tone}`);
+    this.label(x + (isLate ? -6 : 6), 15, text, isLate ? "end" : "start", tone);
+  }
+
+  /** Names the two ends of the foot. */
+  ends(first: string, last: string): void {
+    this.label(this.left, this.bottom + 17, clipped(first, this.width / 18), "start");
+    this.label(this.right, this.bottom + 17, clipped(last, this.width / 18), "end");
   }
 
   /** A line across the chart, with its value before it. */
@@ -137,17 +150,17 @@ export function zoneLegend(): HTMLElement {
 
 /** Hatching tells the zones apart for someone who cannot use their colours. The stylesheet refers to these. */
 export function hatchings(): SVGElement {
-  const hatching = (name: string, path: string): SVGElement =>
+  const hatching = (name: string, path: string, thickness = 0.7): SVGElement =>
     svg(
       "pattern",
       { id: `${name}-hatching`, width: 6, height: 6, patternUnits: "userSpaceOnUse", class: name },
       svg("rect", { width: 6, height: 6 }),
-      svg("path", { d: path }),
+      svg("path", { d: path, "stroke-width": thickness }),
     );
   const patterns = [
-    hatching("underflow", "M3 3h.01"),
+    hatching("underflow", "M3 3h.01", 1.6),
     hatching("subnormal", "M-1 7 7-1M-1 1 1-1M5 7 7 5"),
     hatching("overflow", "M-1 7 7-1M-1-1 7 7"),
   ];
-  return svg("svg", { class: "patterns", "aria-hidden": "true" }, svg("defs", {}, ...patterns));
+  return svg("svg", { width: 0, height: 0, display: "block", "aria-hidden": "true" }, svg("defs", {}, ...patterns));
 }

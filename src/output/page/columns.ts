@@ -1,103 +1,92 @@
 /** The columns of the table of tensors. A row stands for one tensor, or for several that were folded together. */
 import { greatest, sumOf } from "../../support/collections.js";
-import { figure, grouped } from "../../support/text.js";
-import { countText } from "../report/html/count-text.js";
-import type { Count, PageData, Status } from "../report/html/page-data.js";
+import { briefCount, figure, grouped, percent } from "../../support/text.js";
+import type { Count, Status } from "../report/html/page-data.js";
 import { html } from "./dom.js";
-import type { Tensor } from "./tensors.js";
+import { data, format, resultOf, statusOf, type Tensor, tensors } from "./tensors.js";
 
-export interface Column {
+interface Column {
   heading: string;
   /** Its 0 is a number like any other, and not "none". */
   isOrdinal?: boolean;
   /** It tells what a cast does, which says little of a tensor that is not judged. */
   isOfCast?: boolean;
   /** What it is sorted by. */
-  key(tensors: Tensor[], view: number): number;
-  cell(tensors: Tensor[], view: number): string | Node;
+  key(items: Tensor[]): number;
+  cell(items: Tensor[]): string | Node;
 }
 
-export function statusLabel(status: Status, isLeftOut = false): HTMLElement {
-  const { name, excuse, nonFinite } = status;
-  const tone = nonFinite ? "overflow" : name;
-  return html("span", { class: `verdict ${excuse || isLeftOut ? "aside" : tone}` }, name);
+function stepsOf(kinds: { step?: number }[]): number[] {
+  return [...new Set(kinds.flatMap(({ step }) => step ?? []))].sort((left, right) => left - right);
 }
 
-export function verdictColumn({ statuses }: PageData): Column {
-  // Inf and NaN rank alike, so that the first of them, which caused the rest, stays first.
-  const highest = statuses.findIndex(({ nonFinite }) => nonFinite);
-  return {
-    heading: "Verdict",
-    key([{ result, kind }], view) {
-      const rank = Math.min(result.status, highest);
-      if (kind.failsIn.includes(view)) return rank + statuses.length;
-      return kind.leftOut ? rank - statuses.length : rank;
-    },
-    cell: ([{ result, kind }]) => statusLabel(statuses[result.status], kind.leftOut),
-  };
+export const STEPS = stepsOf(data.kinds);
+
+export function statusLabel({ name, tone }: Status, isLeftOut = false): HTMLElement {
+  return html("span", { class: `verdict ${isLeftOut ? "aside" : tone}` }, name);
 }
 
-function stepColumn(all: number): Column {
-  return {
-    heading: "Step",
-    isOrdinal: true,
-    key: ([{ kind }]) => kind.step ?? -1,
-    cell(tensors) {
-      const steps = [...new Set(tensors.flatMap(({ kind }) => kind.step ?? []))];
-      if (steps.length <= 2) return steps.sort((left, right) => left - right).join(", ");
-      return steps.length === all ? `all ${grouped(all)}` : `${grouped(steps.length)} of ${grouped(all)}`;
-    },
-  };
-}
+const VERDICT: Column = {
+  heading: "Verdict",
+  key([first]) {
+    const { length } = data.statuses;
+    // The last two, Inf and NaN, rank alike, so that the first of them, which caused the rest, stays first.
+    const rank = Math.min(resultOf(first).statusIndex, length - 2);
+    if (first.kind.formats[format].fails) return rank + length;
+    return first.kind.leftOut ? rank - length : rank;
+  },
+  cell: ([first]) => statusLabel(statusOf(first), first.kind.leftOut),
+};
+
+const STEP: Column = {
+  heading: "Step",
+  isOrdinal: true,
+  key: ([{ kind }]) => kind.step ?? -1,
+  cell(items) {
+    const steps = stepsOf(items.map(({ kind }) => kind));
+    if (steps.length <= 2) return steps.join(", ");
+    const all = grouped(STEPS.length);
+    return steps.length === STEPS.length ? `all ${all}` : `${grouped(steps.length)} of ${all}`;
+  },
+};
 
 const NON_FINITE: Column = {
   heading: "NaN or Inf",
-  key: (tensors) => sumOf(tensors, ({ nonFinite }) => nonFinite),
-  cell: (tensors, view) => grouped(NON_FINITE.key(tensors, view)),
+  key: (items) => sumOf(items, ({ nonFinite }) => nonFinite),
+  cell: (items) => grouped(NON_FINITE.key(items)),
 };
 
 /** Where nothing is left but NaN or Inf, a 0 would look like health. */
-function finiteColumn(heading: string, key: Column["key"]): Column {
+function worstColumn(heading: string, figureOf: (tensor: Tensor) => number): Column {
   const isLost = ({ nonzero, nonFinite }: Tensor): boolean => nonzero === 0 && nonFinite > 0;
-  return { heading, key, cell: (tensors, view) => (tensors.every(isLost) ? "–" : figure(key(tensors, view))) };
+  const key = (items: Tensor[]): number => figureOf(greatest(items, figureOf));
+  return { heading, key, cell: (items) => (items.every(isLost) ? "–" : figure(key(items))) };
+}
+
+/** Counts in the millions get fewer digits, so that the table fits the page. */
+function countColumn(field: Count): Column {
+  const countOf = (items: Tensor[]): number => sumOf(items, (tensor) => resultOf(tensor)[field]);
+  const key = (items: Tensor[]): number => countOf(items) / (sumOf(items, ({ nonzero }) => nonzero) || 1);
+  const cell = (items: Tensor[]): string => {
+    const count = countOf(items);
+    return count === 0 ? "0" : `${count < 1e6 ? grouped(count) : briefCount(count)} (${percent(key(items))})`;
+  };
+  return { heading: field[0].toUpperCase() + field.slice(1), key, cell };
 }
 
 /** A count of none, and the error of an exact cast or of one that overflows, are known for certain. */
-function castColumn(column: Column): Column {
-  return {
-    ...column,
-    isOfCast: true,
-    cell(tensors, view) {
-      const key = column.key(tensors, view);
-      const isEstimate = key > 0 && key < Infinity && tensors.some(({ kind }) => kind.estimatedIn.includes(view));
-      return `${isEstimate ? "≈ " : ""}${column.cell(tensors, view)}`;
-    },
-  };
+function castColumn({ heading, key, cell }: Column): Column {
+  const isEstimate = (items: Tensor[]): boolean =>
+    key(items) > 0 && key(items) < Infinity && items.some(({ kind }) => kind.formats[format].estimated);
+  return { heading, key, isOfCast: true, cell: (items) => `${isEstimate(items) ? "≈ " : ""}${cell(items)}` };
 }
 
-function countColumn(field: Count): Column {
-  const count = (tensors: Tensor[]): number => sumOf(tensors, ({ result }) => result[field]);
-  const whole = (tensors: Tensor[]): number => sumOf(tensors, ({ nonzero }) => nonzero);
-  return {
-    heading: field[0].toUpperCase() + field.slice(1),
-    key: (tensors) => count(tensors) / (whole(tensors) || 1),
-    cell: (tensors) => countText(count(tensors), whole(tensors)),
-  };
-}
-
-function worstError(tensors: Tensor[]): number {
-  return tensors.reduce((worst, { result }) => Math.max(worst, result.l2 ?? Infinity), 0);
-}
-
-/** Those after the verdict. A column of zeros would take the room that long names need. */
-export function figureColumns({ kinds, countsInUse }: PageData, all: Tensor[]): Column[] {
-  const columns: Column[] = [];
-  const steps = new Set(kinds.flatMap(({ step }) => step ?? [])).size;
-  if (steps > 1) columns.push(stepColumn(steps));
-  if (all.some(({ nonFinite }) => nonFinite > 0)) columns.push(NON_FINITE);
-  return [
-    ...columns,
-    ...[...countsInUse.map(countColumn), finiteColumn("L2 error", worstError)].map(castColumn),
-    finiteColumn("Largest", (tensors) => greatest(tensors, ({ maxAbs }) => maxAbs).maxAbs),
-  ];
-}
+/** A column of zeros would take the room that long names need. */
+export const COLUMNS: Column[] = [
+  VERDICT,
+  ...(STEPS.length > 1 ? [STEP] : []),
+  ...(tensors.some(({ nonFinite }) => nonFinite > 0) ? [NON_FINITE] : []),
+  ...data.countsInUse.map(countColumn).map(castColumn),
+  castColumn(worstColumn("L2 error", (tensor) => resultOf(tensor).l2 ?? Infinity)),
+  worstColumn("Largest", ({ maxAbs }) => maxAbs),
+];

@@ -27,13 +27,21 @@ export function find<T extends HTMLElement = HTMLElement>(selector: string): T {
   return element;
 }
 
-/** What the report put into a script element of that id. */
-export function embedded<T>(id: string): T {
-  return JSON.parse(find(`#${id}`).textContent ?? "");
+export function button(attributes: Attributes, children: Child[], onClick: () => void): HTMLButtonElement {
+  const element = html("button", { type: "button", ...attributes }, ...children);
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+/** The keyboard's focus passes to the new element that has the old one's id. */
+export function refill(parent: Element, children: Child[]): void {
+  const focused = document.activeElement?.id;
+  parent.replaceChildren(...children);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
 /** A table that is too wide would cut a figure short. It becomes a list, with each row's figures under its name. */
-export function fitTable(table: HTMLTableElement): void {
+export function fitTable(table: Element): void {
   table.classList.remove("stacked");
-  table.classList.toggle("stacked", table.offsetWidth > (table.parentElement?.clientWidth ?? Infinity));
+  table.classList.toggle("stacked", table.clientWidth > (table.parentElement?.clientWidth ?? Infinity));
 }

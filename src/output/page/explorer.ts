@@ -1,150 +1,104 @@
 /** The section on tensors: its controls choose which of them the chart of ranges and the table show. */
 import { grouped } from "../../support/text.js";
-import type { PageData } from "../report/html/page-data.js";
-import { statusLabel } from "./columns.js";
-import { find, html } from "./dom.js";
+import { choices } from "./choices.js";
+import { STEPS, statusLabel } from "./columns.js";
+import { button, find, html, refill } from "./dom.js";
 import { filtered } from "./filter.js";
-import { recall, remember } from "./memory.js";
-import { PAGE_LENGTH } from "./pager.js";
 import { rangeChart } from "./range-chart.js";
-import { TensorTable } from "./tensor-table.js";
-import { FAILS, failsGate, isJudged, switchView, type Tensor, unpackTensors } from "./tensors.js";
-
-/** A button that shows only some of the tensors. */
-interface Chip {
-  name: string;
-  label: HTMLElement;
-  excuse?: string;
-  picks(tensor: Tensor): boolean;
-}
+import { drawTable, openRow, PAGE_LENGTH, setRows } from "./tensor-table.js";
+import { data, FAILS, failsGate, format, isJudged, showFormat, statusOf, type Tensor, tensors } from "./tensors.js";
 
 const ESTIMATES = "≈ marks an estimate from a histogram.";
+const FROM_THE_TOP = { page: 0, unfolded: undefined };
 
-/** The most alarming first. Optimizer state has no verdict's, so that the counts agree with the headline. */
-function chipsOf({ statuses }: PageData): Chip[] {
-  const verdicts = statuses.map((status, index) => ({
-    ...status,
-    label: statusLabel(status),
-    picks: ({ result, kind }: Tensor) => result.status === index && !kind.leftOut,
-  }));
-  const gate = { name: FAILS, label: html("span", { class: "verdict overflow" }, FAILS), picks: failsGate };
-  return [gate, ...verdicts.reverse()];
+/** Each shows only some tensors. Optimizer state is under no verdict, so that the counts agree with the headline. */
+const CHIPS = [
+  { name: FAILS, tone: "bad", excuse: undefined, picks: ({ kind }: Tensor) => failsGate(kind) },
+  ...data.statuses
+    .toReversed()
+    .map((status) => ({ ...status, picks: (tensor: Tensor) => statusOf(tensor) === status && !tensor.kind.leftOut })),
+];
+
+/** It starts at the reader's earlier choice, if it still has that. */
+function menu(id: "format" | "step", options: string[], first: number): HTMLSelectElement {
+  const select = find<HTMLSelectElement>(`#${id}`);
+  for (const option of options) select.add(new Option(option));
+  select.value = options.includes(choices[id]) ? choices[id] : options[first];
+  return offered(select, options.length > 1);
 }
 
-/** A menu keeps its choice if it has no such option. */
-function choose(menu: HTMLSelectElement, value: string): void {
-  if ([...menu.options].some((option) => option.value === value)) menu.value = value;
+function offered<T extends HTMLElement>(control: T, isOfUse: boolean): T {
+  control.closest("label")?.toggleAttribute("hidden", !isOfUse);
+  return control;
 }
 
-export class Explorer {
-  private readonly format = find<HTMLSelectElement>("#format");
-  private readonly step = find<HTMLSelectElement>("#step");
-  private readonly filter = find<HTMLInputElement>("#filter");
-  private readonly fold = find<HTMLInputElement>("#fold");
-  readonly tensors: Tensor[];
-  private readonly table: TensorTable;
-  private readonly chips: Chip[];
-  /** That which is pressed. */
-  private chip?: Chip;
-  private view = this.format.selectedIndex;
-  private matching: Tensor[] = [];
+const canFold = tensors.length > PAGE_LENGTH;
+const formatMenu = menu(
+  "format",
+  data.formats.map(({ label }) => label),
+  data.firstFormat,
+);
+const stepMenu = menu("step", STEPS.length > 1 ? ["all", ...STEPS.map(String)] : ["all"], 0);
+const filter = offered(find<HTMLInputElement>("#filter"), tensors.length > 1);
+const fold = offered(find<HTMLInputElement>("#fold"), canFold);
+let matching: Tensor[] = [];
+let width = 0;
 
-  constructor(
-    private readonly data: PageData,
-    width: number,
-  ) {
-    this.tensors = unpackTensors(data, this.view);
-    this.chips = chipsOf(data);
-    this.table = new TensorTable(data, this.tensors, find("#tensors").dataset.noun ?? "", () => this.remember());
-    this.table.width = width;
-    this.fold.closest("label")?.toggleAttribute("hidden", !this.canFold());
-    find("#tensors").addEventListener("input", () => this.update());
-    this.start();
-  }
-
-  /** Where the reader was, after Back or a reload. */
-  private start(): void {
-    const choices = recall();
-    if (choices) {
-      choose(this.format, choices.format);
-      choose(this.step, choices.step);
-      if (this.tensors.length > 1) this.filter.value = choices.filter;
-      this.fold.checked = choices.fold;
-      this.chip = this.chips.find(({ name }) => name === choices.chip);
-    }
-    this.update();
-    if (choices) this.table.returnTo(choices.table);
-  }
-
-  private remember(): void {
-    const { format, step, filter, fold, chip, table } = this;
-    const controls = { format: format.value, step: step.value, filter: filter.value, fold: fold.checked };
-    remember({ ...controls, chip: chip?.name, table: table.place });
-  }
-
-  private canFold(): boolean {
-    return this.tensors.length > PAGE_LENGTH;
-  }
-
-  resize(width: number): void {
-    this.table.width = width;
-    this.table.draw();
-    this.drawRanges();
-  }
-
-  /** Opens a tensor, and drops any choice that would hide it. */
-  reveal(tensor: Tensor): void {
-    if (!this.matching.includes(tensor)) {
-      this.step.selectedIndex = 0;
-      this.filter.value = "";
-      this.chip = undefined;
-      this.update();
-    }
-    this.table.reveal(tensor);
-  }
-
-  private update(): void {
-    const { data, format, step, filter, fold } = this;
-    const view = format.selectedIndex;
-    if (view !== this.view) switchView(this.tensors, view);
-    this.view = view;
-    let found = filtered(this.tensors, filter.value, data);
-    if (step.selectedIndex > 0) found = found.filter(({ kind }) => String(kind.step) === step.value);
-    this.drawChips(found);
-    this.matching = this.chip ? found.filter(this.chip.picks) : found;
-    this.table.show(this.matching, view, fold.checked && this.canFold());
-    this.drawRanges();
-  }
-
-  private chipButton(chip: Chip, count: number): HTMLElement {
-    const id = `chip-${this.chips.indexOf(chip)}`;
-    const attributes = { id, type: "button", "aria-pressed": String(chip === this.chip) };
-    const button = html("button", attributes, chip.label, ` ${grouped(count)}`);
-    button.addEventListener("click", () => {
-      this.chip = this.chip === chip ? undefined : chip;
-      this.update();
-      document.getElementById(id)?.focus();
+function drawChips(found: Tensor[]): void {
+  const present = CHIPS.map((chip, index) => ({ ...chip, index, count: found.filter(chip.picks).length })).filter(
+    ({ name, count }) => count > 0 || name === choices.chip,
+  );
+  const buttons = present.map((chip) => {
+    const isPressed = chip.name === choices.chip;
+    const attributes = { id: `chip-${chip.index}`, "aria-pressed": String(isPressed) };
+    return button(attributes, [statusLabel(chip), ` ${grouped(chip.count)}`], () => {
+      choices.chip = isPressed ? undefined : chip.name;
+      update();
     });
-    return button;
-  }
-
-  private drawChips(found: Tensor[]): void {
-    const present = this.chips
-      .map((chip) => ({ chip, count: found.filter(chip.picks).length }))
-      .filter(({ chip, count }) => count > 0 || chip === this.chip);
-    const offered = this.tensors.length > 1 || this.chip ? present : [];
-    find("#statuses").replaceChildren(...offered.map(({ chip, count }) => this.chipButton(chip, count)));
-    const notes = present.flatMap(({ chip: { name, excuse } }) => (excuse ? `"${name}": ${excuse}.` : []));
-    if (found.some(({ kind }) => kind.estimatedIn.includes(this.view))) notes.push(ESTIMATES);
-    find("#excuses").replaceChildren(...notes.map((note) => html("p", {}, note)));
-  }
-
-  /** It leaves out what is not judged, which would seem to break limits that do not apply to it. */
-  private drawRanges(): void {
-    const { data, matching, table, view } = this;
-    const judged = matching.filter((tensor) => isJudged(tensor, data));
-    const drawn = judged.length > 0 ? judged : matching;
-    const chart = rangeChart(drawn, view, data.views[view], table.width, (tensor) => this.reveal(tensor));
-    find("#ranges").replaceChildren(...chart);
-  }
+  });
+  refill(find("#statuses"), tensors.length > 1 || choices.chip ? buttons : []);
+  const notes = present.flatMap(({ name, excuse }) => (excuse ? `"${name}": ${excuse}.` : []));
+  if (found.some(({ kind }) => kind.formats[format].estimated)) notes.push(ESTIMATES);
+  find("#excuses").replaceChildren(...notes.map((note) => html("p", {}, note)));
 }
+
+function select(): void {
+  Object.assign(choices, { format: formatMenu.value, step: stepMenu.value, filter: filter.value, fold: fold.checked });
+  showFormat(formatMenu.selectedIndex);
+  let found = filtered(filter.value);
+  if (stepMenu.selectedIndex > 0) found = found.filter(({ kind }) => String(kind.step) === choices.step);
+  drawChips(found);
+  const chip = CHIPS.find(({ name }) => name === choices.chip);
+  matching = chip ? found.filter(chip.picks) : found;
+  setRows(matching, fold.checked && canFold);
+}
+
+export function resize(to: number): void {
+  width = to;
+  drawTable(width);
+  // What is not judged would seem to break limits that do not apply to it.
+  const judged = matching.filter(isJudged);
+  find("#ranges").replaceChildren(...rangeChart(judged.length > 0 ? judged : matching, width, reveal));
+}
+
+function update(): void {
+  Object.assign(choices, FROM_THE_TOP);
+  select();
+  resize(width);
+}
+
+/** Opens a tensor, and drops any choice that would hide it. */
+export function reveal(index: number): void {
+  if (!matching.includes(tensors[index])) {
+    stepMenu.selectedIndex = 0;
+    filter.value = "";
+    choices.chip = undefined;
+    update();
+  }
+  openRow(tensors[index]);
+}
+
+filter.value = tensors.length > 1 ? choices.filter : "";
+fold.checked = choices.fold;
+find("#tensors").addEventListener("input", update);
+select();

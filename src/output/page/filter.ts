@@ -1,6 +1,6 @@
 /** What the reader types into the filter. */
-import type { Kind, PageData } from "../report/html/page-data.js";
-import { FAILS, NOISE, type Tensor } from "./tensors.js";
+import type { Kind } from "../report/html/page-data.js";
+import { data, FAILS, failsGate, NOISE, resultOf, type Tensor, tensors } from "./tensors.js";
 
 /** The layers of a folded row's label, as in `{0-6,8}`. A label that was cut short ends them with `,…`. */
 const RANGES = /\{(\d[\d,-]*…?)\}/;
@@ -44,22 +44,23 @@ function matcherOf(word: string): (text: string) => boolean {
   };
 }
 
-/** What the table says under a name, in any view. */
-function remarksOf({ role, leftOut, noise, failsIn }: Kind): string {
-  return [role, leftOut ? "left out" : "", noise ? NOISE : "", failsIn.length > 0 ? FAILS : ""].join(" ");
+/** What the table says under a name, in any format. */
+function remarksOf(kind: Kind): string {
+  const { role, leftOut, noise } = kind;
+  return [role, leftOut ? "left out" : "", noise ? NOISE : "", failsGate(kind) ? FAILS : ""].join(" ");
 }
 
 /**
  * A word picks by name, verdict and remark. Only one that picks nothing so is tried on files, types and lines of code:
  * otherwise "model" would pick all of model.safetensors.
  */
-function picker(word: string, tensors: Tensor[], data: PageData): (tensor: Tensor) => boolean {
+function picker(word: string): (tensor: Tensor) => boolean {
   const matches = matcherOf(word);
   const hasWord = (text: string): boolean => text.toLowerCase().split(" ").includes(word);
   const statuses = data.statuses.map(({ name }) => hasWord(name));
   const remarked = new Set(data.kinds.filter((kind) => hasWord(remarksOf(kind))));
-  const picks = ({ name, kind, result }: Tensor): boolean =>
-    statuses[result.status] || remarked.has(kind) || matches(name);
+  const picks = (tensor: Tensor): boolean =>
+    statuses[resultOf(tensor).statusIndex] || remarked.has(tensor.kind) || matches(tensor.name);
   if (tensors.some(picks)) return picks;
   const mentions = ({ file, role, type, site = "" }: Kind): boolean =>
     [file, file.slice(file.lastIndexOf("/") + 1), role, type, site].some(matches);
@@ -68,12 +69,12 @@ function picker(word: string, tensors: Tensor[], data: PageData): (tensor: Tenso
 }
 
 /** Every word must hold. The page's sentences put names in quotes, which are copied with them. */
-export function filtered(tensors: Tensor[], filter: string, data: PageData): Tensor[] {
+export function filtered(filter: string): Tensor[] {
   const words = filter
     .toLowerCase()
     .split(/[\s"]+/)
     .filter(Boolean);
   if (words.length === 0) return tensors;
-  const pickers = words.map((word) => picker(word, tensors, data));
+  const pickers = words.map(picker);
   return tensors.filter((tensor) => pickers.every((picks) => picks(tensor)));
 }

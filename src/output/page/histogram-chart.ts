@@ -1,5 +1,5 @@
 import { grouped, percent } from "../../support/text.js";
-import type { PageMagnitudes } from "../report/html/page-data.js";
+import type { Magnitudes } from "../report/html/page-data.js";
 import { axisFor } from "../report/zones.js";
 import { LETTER_WIDTH, Plot, zoneLegend, zoneRanges } from "./chart.js";
 import { html } from "./dom.js";
@@ -9,7 +9,7 @@ const AXIS_HEIGHT = 42;
 const ROW_HEIGHT = 22;
 
 export function histogramChart(
-  { histogram: [lowest, ...counts], zones }: PageMagnitudes,
+  { histogram: [lowest, ...counts], zones }: Magnitudes,
   width: number,
   barsHeight: number,
 ): Element[] {

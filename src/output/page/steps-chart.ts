@@ -1,6 +1,6 @@
 import { greatest } from "../../support/collections.js";
 import { figure, grouped } from "../../support/text.js";
-import type { Charts, PageStep } from "../report/html/page-data.js";
+import type { Steps } from "../report/html/page-data.js";
 import { type Key, LETTER_WIDTH, legend, Plot, type Scale, stroke, swatch } from "./chart.js";
 import { svg } from "./dom.js";
 
@@ -11,11 +11,13 @@ const WIDEST_COLUMN = 72;
 const LABELLED_PITCH = 40;
 const ZONES = { subnormal: "too low", normal: "window", overflow: "overflow" };
 
-function hasWindow(step: PageStep): step is PageStep & { log2Min: number; log2Max: number } {
+type Step = Steps["steps"][number];
+
+function hasWindow(step: Step): step is Step & { log2Min: number; log2Max: number } {
   return step.log2Min !== null && step.log2Max !== null;
 }
 
-function octavesOf(steps: PageStep[]): number[] {
+function octavesOf(steps: Step[]): number[] {
   const ends = steps.filter(hasWindow).flatMap(({ log2Min, log2Max }) => [log2Min, log2Max]);
   if (ends.length > 0) return ends;
   const amaxes = steps.flatMap(({ maxAbs }) => (maxAbs > 0 ? Math.ceil(Math.log2(maxAbs)) : []));
@@ -23,7 +25,7 @@ function octavesOf(steps: PageStep[]): number[] {
 }
 
 /** Each scale takes an octave of height around its own mark, so that a window of one scale can be seen. */
-function drawWindow(plot: Plot, step: PageStep, centre: number, width: number, y: Scale): void {
+function drawWindow(plot: Plot, step: Step, centre: number, width: number, y: Scale): void {
   const isLabelled = width >= LABELLED_PITCH * 0.8;
   if (!hasWindow(step)) {
     if (isLabelled) plot.label(centre, (plot.top + plot.bottom) / 2, "not judged");
@@ -46,13 +48,13 @@ function drawWindow(plot: Plot, step: PageStep, centre: number, width: number, y
   plot.label(centre, isTall ? bottom - 4 : bottom + 13, `2^${log2Min}`, "middle", "strong halo");
 }
 
-function drawAmax(plot: Plot, { maxAbs, text }: PageStep, centre: number, width: number, y: Scale): void {
+function drawAmax(plot: Plot, { maxAbs, text }: Step, centre: number, width: number, y: Scale): void {
   const top = y(Math.log2(maxAbs));
   plot.box(centre - width / 4, top, width / 2, plot.bottom - top, "bar", text);
 }
 
 /** The steps are evenly spaced, since those of a recording double. */
-export function stepsChart({ steps, log2Fixed }: NonNullable<Charts["run"]>, width: number): Element[] {
+export function stepsChart({ steps, log2Fixed }: Steps, width: number): Element[] {
   const showsWindows = steps.some(hasWindow);
   const octaves = octavesOf(steps);
   const low = greatest(octaves, (octave) => -octave) - MARGIN;

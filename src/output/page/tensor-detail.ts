@@ -1,40 +1,31 @@
 /** What opens under a tensor's row. */
 import { figure, scaleText } from "../../support/text.js";
-import type { PageData } from "../report/html/page-data.js";
-import type { Zones } from "../report/zones.js";
+import { type Zones, zonesAt } from "../report/zones.js";
 import { html } from "./dom.js";
 import { histogramChart } from "./histogram-chart.js";
-import { histogramOf, nameAndStep, type Tensor } from "./tensors.js";
+import { data, format, histogramOf, nameAndStep, resultOf, statusOf, type Tensor } from "./tensors.js";
 
-function zonesAt({ subnormal, normal, overflow }: Zones, scale: number): Zones {
-  const shift = Math.log2(scale);
-  return { subnormal: subnormal - shift, normal: normal - shift, overflow: overflow - shift };
-}
-
-function sentencesOf(tensor: Tensor, view: number, { views, statuses }: PageData): string[] {
-  const { kind, nonzero, minAbs, maxAbs, rms, result } = tensor;
-  const { status, firstOverflow } = result;
-  const { name, excuse } = statuses[status];
+function description(tensor: Tensor): string {
+  const { kind, nonzero, minAbs, maxAbs, rms, nonFiniteText } = tensor;
+  const { firstOverflow } = resultOf(tensor);
+  const { name, excuse } = statusOf(tensor);
+  const { scale } = kind.formats[format];
   const sentences = [`${nameAndStep(tensor)} in ${kind.file}: ${kind.type}, ${kind.size}, role ${kind.role}.`];
   if (kind.site) sentences.push(`Computed at ${kind.site}.`);
-  if (tensor.nonFiniteText) sentences.push(`It holds ${tensor.nonFiniteText}.`);
+  if (nonFiniteText) sentences.push(`It holds ${nonFiniteText}.`);
   if (nonzero > 0) sentences.push(`|x| ${figure(minAbs)} to ${figure(maxAbs)}, RMS ${figure(rms)}.`);
-  if (kind.scales[view] !== 1) sentences.push(`Cast at a loss scale of ${scaleText(kind.scales[view])}.`);
-  if (firstOverflow) sentences.push(`The first ${views[view].format} overflow is ${firstOverflow}.`);
+  if (scale !== 1) sentences.push(`Cast at a loss scale of ${scaleText(scale)}.`);
+  if (firstOverflow) sentences.push(`The first ${data.formats[format].name} overflow is ${firstOverflow}.`);
   if (excuse) sentences.push(`It is "${name}": ${excuse}.`);
-  return sentences;
+  return sentences.join(" ");
 }
 
-export function tensorDetail(tensor: Tensor, view: number, data: PageData, width: number): HTMLElement {
+export function tensorDetail(tensor: Tensor, width: number): HTMLElement {
   const zones = new Map<string, Zones>();
-  for (const [index, { format, zones: unscaled }] of data.views.entries()) {
-    const scale = tensor.kind.scales[index];
-    if (unscaled) zones.set(scale === 1 ? format : `${format} at ${scaleText(scale)}`, zonesAt(unscaled, scale));
+  for (const [index, { name, zones: unscaled }] of data.formats.entries()) {
+    const { scale } = tensor.kind.formats[index];
+    if (unscaled) zones.set(scale === 1 ? name : `${name} at ${scaleText(scale)}`, zonesAt(unscaled, scale));
   }
-  return html(
-    "div",
-    { class: "chart" },
-    html("p", { class: "note" }, sentencesOf(tensor, view, data).join(" ")),
-    ...histogramChart({ histogram: histogramOf(tensor), zones: [...zones] }, width, 90),
-  );
+  const chart = histogramChart({ histogram: histogramOf(tensor), zones: [...zones] }, width, 90);
+  return html("div", { class: "chart" }, html("p", { class: "note" }, description(tensor)), ...chart);
 }

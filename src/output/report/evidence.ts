@@ -13,9 +13,8 @@ import { hasOverflowed } from "../../report/noise.js";
 import { thinnedRuns } from "../../report/recording/census.js";
 import type { Tensor } from "../../report/schema.js";
 import { countsAsNonFinite, decidingFor, followsLossScale, isAtChosenScale } from "../../report/selection.js";
-import { oncePer, sumOf } from "../../support/collections.js";
-import { foldByName } from "../../support/fold-names.js";
-import { counted, grouped, listed, percent, quoted, scaleText, valueAt } from "../../support/text.js";
+import { oncePer } from "../../support/collections.js";
+import { counted, grouped, listed, percent, scaleText } from "../../support/text.js";
 
 export interface FormatRow {
   /** Such as "FP16 at 2^19", or "FP16 unscaled" beside it. */
@@ -119,22 +118,6 @@ export function formatRows({ report, assessment }: Assessed): FormatRow[] {
   });
 }
 
-/** The lowest error first. It is for comparing recipes, and for choosing when nothing qualifies; otherwise it is empty. */
-export function rankedRows(all: FormatRow[], { casts, scores, obstacle }: Assessment): FormatRow[] {
-  const undecided = !scores.some(({ qualifies }) => qualifies) && obstacle !== "non-finite";
-  if (casts.length === 1 || (!undecided && !casts.some(({ scaling }) => scaling))) return [];
-  const rows = all.filter(({ superseded }) => !superseded);
-  if (rows.every(({ worstError }) => worstError === Infinity)) return [];
-  return rows.sort((left, right) => left.worstError - right.worstError || left.bitsPerValue - right.bitsPerValue);
-}
-
-/** Where to look, in the first of the tensors that overflows. */
-export function firstOverflowSentence(tensors: readonly Tensor[], id: string): string | undefined {
-  const tensor = tensors.find(({ casts }) => !casts[id].error);
-  const first = tensor?.casts[id].firstOverflow;
-  return first && `The first ${castLabel(id)} overflow in ${quoted(tensor.name)} is ${valueAt(first)}.`;
-}
-
 /** What a list of every tensor says in place of a verdict that would mislead. From least to most alarming. */
 export const STATUSES = ["kept wide", "skipped", "harmless", "noise", ...VERDICTS, "holds Inf", "holds NaN"] as const;
 
@@ -196,21 +179,4 @@ export function formatNotes(rows: FormatRow[], assessment: Assessment): string[]
   }
   if (thinnedRuns(assessment).length > 0) notes.push(RETAINED_NOTE);
   return notes;
-}
-
-/** The worst tensors of a row, with repeated layers and steps folded. A group's error is its worst tensor's. */
-export function worstOf(
-  { label, cast, misfits }: FormatRow,
-  labelOf: (tensor: Tensor) => string,
-  most: number,
-): { title: string; isWhole: boolean; groups: { label: string; stats: CastStats; nonzero: number }[] } {
-  const shown = foldByName(misfits, labelOf, ({ casts }) => casts[cast.id].verdict).slice(0, most);
-  const groups = shown.map(({ label, items }) => {
-    const { casts, nonzero } = poolCasts(items, [cast]);
-    return { label, stats: { ...casts[cast.id], error: items[0].casts[cast.id].error }, nonzero };
-  });
-  const covered = sumOf(shown, ({ items }) => items.length);
-  const isWhole = covered === misfits.length;
-  const part = isWhole ? "" : `: ${grouped(covered)} of the ${grouped(misfits.length)} that do not fit`;
-  return { title: `Worst tensors in ${label}${part}`, isWhole, groups };
 }

@@ -1,18 +1,22 @@
-/** The kinds of file that `-o` writes of a report, by extension. Each is loaded only when it is asked for. */
+/** The ways to show a report. All but a scan's view and JSON are loaded only when they are needed. */
 
 import type { Assessed } from "../../report/assemble.js";
-import type { Report } from "../../report/schema.js";
 import { renderJson } from "../json.js";
-import type { OutputKinds } from "../kinds.js";
+import type { OutputKinds, ViewOf } from "../view.js";
+import { scanView } from "./view.js";
 
-function ofReport(render: (report: Report) => Iterable<string>): (assessed: Assessed) => Iterable<string> {
-  return ({ report }) => render(report);
+/** A trial's tables take the place of a scan's, which only guess at what it measured. */
+export async function viewerOf({ assessment: { trial } }: Assessed): Promise<ViewOf<Assessed>> {
+  if (!trial) return scanView;
+  const { trialView } = await import("./trial/view.js");
+  return (assessed, most) => trialView(assessed, trial, most);
 }
 
 export const OUTPUT_KINDS: OutputKinds<Assessed> = {
-  ".json": async () => ofReport(renderJson),
-  ".html": async () => (await import("./html/document.js")).renderHtml,
-  ".md": async () => (await import("./markdown.js")).renderMarkdown,
-  ".xml": async () => ofReport((await import("./junit.js")).renderJunit),
-  ".csv": async () => ofReport((await import("./csv.js")).renderCsv),
+  ".json": async ({ report }) => renderJson(report),
+  ".html": async (assessed) => (await import("./html/document.js")).renderHtml(assessed),
+  ".md": async (assessed) =>
+    (await import("../markdown.js")).markdownOf(assessed, await viewerOf(assessed), assessed.report.warnings),
+  ".xml": async ({ report }) => (await import("./junit.js")).renderJunit(report),
+  ".csv": async ({ report }) => (await import("./csv.js")).renderCsv(report),
 };

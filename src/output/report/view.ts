@@ -1,66 +1,53 @@
-/** What a report says to a person. It is worked out once here, and the terminal, Markdown and the page lay it out. */
+/** What the report of a scan says to a person. */
 
 import type { Assessed } from "../../report/assemble.js";
-import type { TrialAssessment } from "../../report/trial/trial.js";
-import { type FormatRow, formatNotes, formatRows, rankedRows } from "./evidence.js";
-import { trialAnswer } from "./trial/answer.js";
-import { type TrialView, trialContents, trialTitle, trialViewOf } from "./trial/view.js";
-import { type Answer, answerOf } from "./wording/answer.js";
+import type { Style } from "../terminal/layout.js";
+import type { Listing, View } from "../view.js";
+import { forwardLines, histogramLines } from "./drawings.js";
+import { type FormatRow, formatRows } from "./evidence.js";
+import { everyTensor, formatsListing, rankingListing, stepsListing, worstTensors } from "./listings.js";
+import { answerOf } from "./wording/answer.js";
+import { reportGate } from "./wording/gate-text.js";
 import {
   contentsOf,
   notCoveredSentence,
   planSentence,
   rolesSentence,
   skippedSentence,
+  skippedTexts,
   titleOf,
 } from "./wording/summary.js";
 
-export interface ReportView extends Assessed {
-  title: string;
-  contents: string;
-  answer: Answer;
-  /** The table of formats, and what a reader needs to know of it. */
-  rows: FormatRow[];
-  rowNotes: string[];
-  /** The same rows by their error, where that helps to choose. */
-  ranking: FormatRow[];
-  /** It takes the place of the tables of formats, which only guess at what it measured. */
-  trial?: TrialView;
-  /** The closing sentences. Each is undefined where there is nothing to say. */
-  footer: { plan?: string; notCovered?: string; roles?: string; skipped?: string };
-}
-
-function viewOfTrial(assessed: Assessed, trial: TrialAssessment, all: boolean): ReportView {
-  return {
-    ...assessed,
-    title: trialTitle(trial),
-    contents: trialContents(trial, assessed),
-    answer: trialAnswer(assessed, trial),
-    rows: [],
-    rowNotes: [],
-    ranking: [],
-    trial: trialViewOf(assessed, trial, all),
-    footer: {},
-  };
-}
-
-export function viewOf(assessed: Assessed, all = false): ReportView {
+function furtherEvidence(assessed: Assessed, rows: FormatRow[], most: number, style?: Style): (Listing | string[])[] {
   const { report, assessment } = assessed;
-  if (assessment.trial) return viewOfTrial(assessed, assessment.trial, all);
-  const rows = formatRows(assessed);
+  const all = most === Infinity;
+  const ofTensors = all
+    ? report.casts.map(({ id }) => everyTensor(assessment, id))
+    : rows.filter(({ misfits }) => misfits.length > 0).map((row) => worstTensors(report, row, most));
+  return [
+    rankingListing(assessed, rows),
+    style ? histogramLines(assessed, style) : [],
+    stepsListing(report, all, style),
+    style ? forwardLines(assessment, style) : [],
+    ...ofTensors,
+  ];
+}
+
+export function scanView(assessed: Assessed, most: number, rows: FormatRow[] = formatRows(assessed)): View {
+  const { report } = assessed;
   return {
-    ...assessed,
     title: titleOf(report),
-    contents: contentsOf(report),
-    answer: answerOf(assessed),
-    rows,
-    rowNotes: formatNotes(rows, assessment),
-    ranking: rankedRows(rows, assessment),
-    footer: {
-      plan: planSentence(assessed),
-      notCovered: notCoveredSentence(assessed),
-      roles: rolesSentence(report),
-      skipped: skippedSentence(report),
-    },
+    facts: contentsOf(report),
+    ...answerOf(assessed),
+    gate: reportGate(assessed, most),
+    listings: [formatsListing(assessed, rows)],
+    further: (style) => furtherEvidence(assessed, rows, most, style),
+    notes: [
+      planSentence(assessed),
+      notCoveredSentence(assessed),
+      rolesSentence(report),
+      skippedSentence(report),
+      ...(most === Infinity ? skippedTexts(report.skipped) : []),
+    ],
   };
 }

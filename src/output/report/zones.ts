@@ -1,6 +1,6 @@
 /** Where a cast's underflow, subnormal, normal and overflow zones lie on the axis of stored magnitudes. */
 import type { Cast } from "../../numerics/casts.js";
-import { type Edge, edgesOf } from "../../numerics/rounder.js";
+import { edgesOf } from "../../numerics/rounder.js";
 
 /** Each is the log2 of the magnitude at which that zone begins. */
 export interface Zones {
@@ -9,10 +9,17 @@ export interface Zones {
   overflow: number;
 }
 
+export function zonesAt({ subnormal, normal, overflow }: Zones, scale: number): Zones {
+  const shift = Math.log2(scale);
+  return { subnormal: subnormal - shift, normal: normal - shift, overflow: overflow - shift };
+}
+
 export function zonesOf(cast: Cast, scale: number): Zones {
   const { nonzero, normal, overflow } = edgesOf(cast);
-  const log2Of = ({ at }: Edge): number => Math.log2(at) - Math.log2(scale);
-  return { subnormal: log2Of(nonzero), normal: log2Of(normal), overflow: log2Of(overflow) };
+  return zonesAt(
+    { subnormal: Math.log2(nonzero.at), normal: Math.log2(normal.at), overflow: Math.log2(overflow.at) },
+    scale,
+  );
 }
 
 /** The octaves to draw: those of the data, and any of the zones' edges that is near. */

@@ -17,8 +17,7 @@ export interface Style {
 
 export const INDENT = "  ";
 const GAP = 2;
-const TONES = { good: "green", warning: "yellow", bad: "red" } as const;
-export type Tone = keyof typeof TONES;
+export type Tone = "good" | "warning" | "bad";
 /** A first column is never cut to less. Past that, a table's last columns move to a second table. */
 const NARROWEST_NAME = 24;
 /** cli-table3 takes over 20 s for the 140,000 rows of a large model, even twenty at a time, so long tables are padded. */
@@ -40,16 +39,6 @@ export function wrapped(text: string, width: number, first = INDENT, hanging = "
   return [first + opening, ...(rest === "" ? [] : broken(rest.trimStart(), hanging).map((line) => hanging + line))];
 }
 
-/** A first line: a title in bold, and some facts. */
-export function titled(title: string, facts: string, { width, paint }: Style): string[] {
-  const lines = wrapped(`${title}  ${facts}`, width, "", INDENT);
-  return lines[0].startsWith(title) ? lines.with(0, paint.bold(title) + lines[0].slice(title.length)) : lines;
-}
-
-export function headline(text: string, tone: Tone, { width, paint }: Style): string[] {
-  return wrapped(text, width).map((line) => paint.bold(paint[TONES[tone]](line)));
-}
-
 function laidOut(rows: string[][], widths: number[]): string[] {
   if (rows.length > MOST_TABLE_ROWS) {
     return rows.map((row) =>
@@ -62,16 +51,19 @@ function laidOut(rows: string[][], widths: number[]): string[] {
   return table.toString().split("\n");
 }
 
+function widthsOf(rows: string[][]): number[] {
+  return rows[0].map((_, column) => rows.reduce((widest, row) => Math.max(widest, widthOf(row[column])), 0));
+}
+
 /** Whether the table would be one table, with no name cut. */
 export function fitsWhole(rows: string[][], { width }: Style): boolean {
-  const widths = rows[0].map((_, column) => rows.reduce((widest, row) => Math.max(widest, widthOf(row[column])), 0));
-  return INDENT.length + sumOf(widths, (columnWidth) => columnWidth + GAP) - GAP <= width;
+  return INDENT.length + sumOf(widthsOf(rows), (columnWidth) => columnWidth + GAP) - GAP <= width;
 }
 
 /** The first column names the row. It is cut short if it must be; no other cell is. */
 export function table(headings: string[], body: string[][], style: Style): string[] {
   const rows = [headings, ...body];
-  const widths = headings.map((_, column) => rows.reduce((widest, row) => Math.max(widest, widthOf(row[column])), 0));
+  const widths = widthsOf(rows);
   const roomAfter = (columns: number): number =>
     widths.slice(1, columns).reduce((room, width) => room - width - GAP, style.width - INDENT.length);
   let columns = headings.length;

@@ -208,7 +208,7 @@ test.each(SCHEMES)("a checkpoint in %s passes, and fails with one wrong scale, n
   rewrite(join(folder, "model.safetensors"), scale, (bytes) => bytes.writeFloatLE(4 * bytes.readFloatLE()));
   const { status, stdout } = await cli(["compare", source, folder, "--check"]);
   expect(status).toBe(1);
-  expect(stdout.split("\n\n")[1]).toMatch(new RegExp(`^  ${module}.weight `));
+  expect(stdout.split("\n\n")[2]).toMatch(new RegExp(`^  ${module}.weight `));
   expect(stdout).toContain("Gate failed: 1 violation.");
 });
 

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { matmul as matmulCommand } from "../../../src/commands/matmul/command.js";
 import { affordableRows, WORK_BUDGET } from "../../../src/commands/matmul/rows.js";
 import { viewOf } from "../../../src/commands/matmul/view.js";
-import { terminalOf } from "../../../src/output/view.js";
+import { terminalOf } from "../../../src/output/terminal/view.js";
 import { contentsOf, fileWith, folderWith, npy } from "../../support/files.js";
 import { cli, NO_PAINT, noise, refusal } from "../../support/product.js";
 

@@ -288,7 +288,7 @@ test("-o writes a page with the chosen point and a cell for each tensor, and in 
     "-o",
     markdown,
   ]);
-  const page = readFileSync(html, "utf8");
+  const [page] = readFileSync(html, "utf8").split('<script type="module">');
   expect(readJson(json).bits).toBe(16);
   expect(page.match(/<circle class="chosen"/g)).toHaveLength(1);
   expect(page.match(/<td class="shade-\d wide"/g)).toHaveLength(3);

@@ -74,7 +74,8 @@ test("with one call the error is not held out, and the answer says so within thr
   expect(answer.split("\n").length).toBeLessThanOrEqual(3);
   expect(answer).toContain("the one call that it was planned from");
   expect(table).toMatch(/all INT4:group-16.*this plan.*all INT8.*all FP16/s);
-  expect(readFileSync(page, "utf8")).toMatch(/all INT8<\/th><td>[\d.]+ KiB<\/td><td><\/td><td><\/td><td>[\d.]+%/);
+  const cells = readFileSync(page, "utf8").replace(/ data-heading=".*?"/g, "");
+  expect(cells).toMatch(/all INT8<\/th><td>[\d.]+ KiB<\/td><td><\/td><td><\/td><td>[\d.]+%/);
   expect(readFileSync(page, "utf8").match(/<circle class="(chosen|uniform)"/g)).toHaveLength(4);
 });
 

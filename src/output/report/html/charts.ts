@@ -9,19 +9,19 @@ import { type Window, widthOf } from "../../../report/loss-scale.js";
 import type { Tensor } from "../../../report/schema.js";
 import { followsLossScale, hasNonFinite } from "../../../report/selection.js";
 import { sumOf } from "../../../support/collections.js";
-import { figure, grouped } from "../../../support/text.js";
-import { tag } from "../../html.js";
-import { forwardPassOf, markOf } from "../forward-pass.js";
-import { magnitudesOf } from "../magnitudes.js";
-import { type StepSummary, stepWindowText } from "../steps.js";
-import { packedHistogram } from "./pack.js";
-import type { Charts, ScaleCurve } from "./page-data.js";
+import { figure, grouped, printable } from "../../../support/text.js";
+import { section } from "../../html.js";
+import { forwardPassOf, magnitudesOf, type StepSummary, stepWindowText } from "../charted.js";
+import { packedHistogram, scriptJson } from "./pack.js";
+import type { Chart, ScaleCurve } from "./page-data.js";
 
-interface Chart {
-  id: string;
-  title: string;
-  note: string;
-  data: Charts;
+/** The script draws it from the data that follows it. */
+export function chartMarkup(chart: Chart): string {
+  return `<div class="chart figure"></div><script type="application/json">${scriptJson(chart)}</script>`;
+}
+
+function chartSection(title: string, note: string, chart: Chart): string {
+  return section(chart.kind, title, note, chartMarkup(chart));
 }
 
 /** FP16's window, where a loss scale is in question and the gradients can be taken at their word. */
@@ -38,55 +38,40 @@ function stepText(summary: StepSummary): string {
   return `Step ${step}: ${window && `window ${window}, `}largest ${figure(maxAbs)}${faults}`;
 }
 
-function stepsChart({ report, assessment }: Assessed): Chart | undefined {
-  const { steps = [] } = report.advice;
-  if (steps.length < 2) return undefined;
-  const hasWindows = steps.some(({ log2Min }) => log2Min !== null);
+function stepsChart({ report, assessment }: Assessed): string {
+  const steps = (report.advice.steps ?? []).map((step) => ({ ...step, text: stepText(step) }));
+  if (steps.length < 2) return "";
   const window = trustedWindow(assessment);
   const log2Fixed = window && widthOf(window) >= 0 ? window.log2Recommended : undefined;
-  return {
-    id: "steps",
-    title: hasWindows ? "The window over the steps" : "The largest value over the steps",
-    note: hasWindows
-      ? "The loss scales at which FP16 holds each step's gradients. A GradScaler works its way up to the top."
-      : "The largest magnitude at each step.",
-    data: { run: { steps: steps.map((step) => ({ ...step, text: stepText(step) })), log2Fixed } },
-  };
+  const chart: Chart = { kind: "steps", steps, log2Fixed };
+  if (steps.every(({ log2Min }) => log2Min === null))
+    return chartSection("The largest value over the steps", "The largest magnitude at each step.", chart);
+  const note = "The loss scales at which FP16 holds each step's gradients. A GradScaler works its way up to the top.";
+  return chartSection("The window over the steps", note, chart);
 }
 
-function forwardChart({ assessment }: Assessed): Chart | undefined {
+function forwardChart({ assessment }: Assessed): string {
   const pass = forwardPassOf(assessment);
-  if (!pass) return undefined;
-  const { step, results, cast, firstOverflow } = pass;
-  const among = new Set(results);
-  const mark = { ...markOf(pass), isFault: firstOverflow !== undefined };
-  const order = results[0].estimated ? "judged result, in the order of execution" : "saved activation, in order";
-  const forward = {
-    results: assessment.listed.flatMap((tensor, index) => (among.has(tensor) ? index : [])),
-    spoilt: results.flatMap((tensor, place) => (hasNonFinite(tensor) ? place : [])),
-    format: castLabel(cast.name),
-    largest: cast.format.max,
-    mark,
-  };
-  return {
-    id: "forward",
-    title: "The largest forward value along the model",
-    note: `Each ${order}${step === undefined ? "" : `, at step ${step}`}. ${mark.caption}`,
-    data: { forward },
-  };
+  if (!pass) return "";
+  const { step, cast, mark } = pass;
+  const among = new Set(pass.results);
+  const results = assessment.listed.flatMap((tensor, index) =>
+    among.has(tensor) ? { index, name: printable(tensor.name), amax: hasNonFinite(tensor) ? null : tensor.maxAbs } : [],
+  );
+  const order = pass.results[0].estimated ? "judged result, in the order of execution" : "saved activation, in order";
+  const note = `Each ${order}${step === undefined ? "" : `, at step ${step}`}. ${mark.caption}`;
+  const chart: Chart = { kind: "forward", results, format: castLabel(cast.name), largest: cast.format.max, mark };
+  return chartSection("The largest forward value along the model", note, chart);
 }
 
-function magnitudesChart(assessed: Assessed): Chart | undefined {
+function magnitudesChart(assessed: Assessed): string {
   const magnitudes = magnitudesOf(assessed);
-  if (!magnitudes) return undefined;
-  const { histogram, zones } = magnitudes;
-  const fates = zones.size > 0 ? ", and what each format does to a value of that size" : "";
-  return {
-    id: "magnitudes",
-    title: "Magnitudes",
-    note: `How many non-zero values lie between one power of two and the next${fates}.`,
-    data: { magnitudes: { histogram: packedHistogram(histogram), zones: [...zones] } },
-  };
+  if (!magnitudes) return "";
+  const histogram = packedHistogram(magnitudes.histogram);
+  const zones = [...magnitudes.zones];
+  const fates = zones.length > 0 ? ", and what each format does to a value of that size" : "";
+  const note = `How many non-zero values lie between one power of two and the next${fates}.`;
+  return chartSection("Magnitudes", note, { kind: "magnitudes", histogram, zones });
 }
 
 /** Underflow is an exact sum of octaves. The other two edges are within a thousandth of an octave's. */
@@ -116,10 +101,10 @@ function curvePoints(gradients: Tensor[], { cast, log2Min, log2Max }: Window, gi
   return points;
 }
 
-function lossScaleChart({ assessment }: Assessed): Chart | undefined {
+function lossScaleChart({ assessment }: Assessed): string {
   const { scale } = assessment;
   const window = trustedWindow(assessment);
-  if (!window || assessment.stepWindows.length > 1) return undefined;
+  if (!window || assessment.stepWindows.length > 1) return "";
   const { log2Min, log2Max, log2Recommended } = window;
   const gradients = assessment.tensors.filter((tensor) => followsLossScale(tensor, assessment) && tensor.nonzero > 0);
   const counting = gradients.filter((tensor) => !assessment.overflowOnly.has(tensor));
@@ -129,26 +114,16 @@ function lossScaleChart({ assessment }: Assessed): Chart | undefined {
   const verdict = isOpen
     ? `Inside the shaded window, 2^${log2Min} to 2^${log2Max}, every gradient fits${but}.`
     : "No scale suits every gradient.";
-  const curve = {
+  const note = `The share of the gradients' values that would underflow, be subnormal or overflow in FP16 at each scale. ${verdict}`;
+  return chartSection("Loss scale", note, {
+    kind: "loss-scale",
     points: curvePoints(counting.length > 0 ? counting : gradients, window, Math.log2(scale)),
-    window: isOpen ? { log2Min, log2Max, log2Recommended } : null,
+    window: isOpen ? { log2Min, log2Max, log2Recommended } : undefined,
     log2Given: scale === 1 ? undefined : Math.log2(scale),
-  };
-  return {
-    id: "loss-scale",
-    title: "Loss scale",
-    note: `The share of the gradients' values that would underflow, be subnormal or overflow in FP16 at each scale. ${verdict}`,
-    data: { curve },
-  };
+  });
 }
 
-export function chartsOf(assessed: Assessed): { markup: string; data: Charts } {
-  const charts = [stepsChart, forwardChart, magnitudesChart, lossScaleChart].flatMap(
-    (chartOf) => chartOf(assessed) ?? [],
-  );
-  const sections = charts.map(
-    ({ id, title, note }) =>
-      `<section id="${id}" class="figure">${tag("h2", title)}${tag("p", note, "note")}<div class="chart"></div></section>`,
-  );
-  return { markup: sections.join("\n"), data: Object.assign({}, ...charts.map(({ data }) => data)) };
+/** A chart that would say nothing is left out. */
+export function chartSections(assessed: Assessed): string {
+  return stepsChart(assessed) + forwardChart(assessed) + magnitudesChart(assessed) + lossScaleChart(assessed);
 }

@@ -1,8 +1,9 @@
-/** From a report's tensors to the rows of the page's table. */
+/** From a report's tensors to the data of the page's table. */
 
 import { stepPlaceKey } from "../../../inputs/matching.js";
 import type { CastStats } from "../../../measure/stats.js";
 import { castLabel } from "../../../numerics/casts.js";
+import type { Assessed } from "../../../report/assemble.js";
 import type { Assessment } from "../../../report/assessment.js";
 import { recommendedLog2Scale } from "../../../report/loss-scale.js";
 import { FEWEST_COUNTING_VALUES } from "../../../report/noise.js";
@@ -11,21 +12,42 @@ import { followsLossScale, scaleOf } from "../../../report/selection.js";
 import { groupBy } from "../../../support/collections.js";
 import { counted, grouped, printable, shapeText, valueAt } from "../../../support/text.js";
 import { type FormatRow, STATUSES, statusOf } from "../evidence.js";
-import type { ReportView } from "../view.js";
+import { TONES } from "../wording/answer.js";
 import { labeller } from "../wording/summary.js";
+import { tensorNoun } from "../wording/verdict.js";
 import { zonesOf } from "../zones.js";
 import {
-  type CastRow,
   COUNTS,
   type Kind,
   type PackedHistogram,
   type PageData,
+  type PageTensor,
+  type Result,
   type Status,
-  type TensorRow,
-  unpackResult,
 } from "./page-data.js";
 
-type ViewSource = Pick<FormatRow, "label" | "cast" | "rescaled">;
+const ITEMS_A_LINE = 256;
+
+type Format = Pick<FormatRow, "label" | "cast" | "rescaled">;
+
+/** Inside a script element only `<` can end the data early. */
+export function scriptJson(value: unknown): string {
+  return JSON.stringify(value).replaceAll("<", "\\u003c");
+}
+
+function* dataElement(id: string, items: unknown[]): Generator<string> {
+  yield `<script type="application/json" id="${id}">[`;
+  for (let start = 0; start < items.length; start += ITEMS_A_LINE)
+    yield `${start > 0 ? ",\n" : ""}${scriptJson(items.slice(start, start + ITEMS_A_LINE)).slice(1, -1)}`;
+  yield "]</script>\n";
+}
+
+/** The keys, and then each tensor's values, which with 140,000 tensors the keys would outweigh. The last may be absent. */
+function packed(tensors: Tensor[], recordOf: (tensor: Tensor) => object): unknown[][] {
+  const rows = tensors.map((tensor) => Object.values(recordOf(tensor)));
+  for (const row of rows) if (row.at(-1) === undefined) row.pop();
+  return [Object.keys(recordOf(tensors[0])), ...rows];
+}
 
 export function packedHistogram(histogram: Record<string, number>): PackedHistogram {
   const octaves = Object.keys(histogram).map(Number);
@@ -41,13 +63,8 @@ function brief(value: number): number {
   return Math.min(Number(value.toPrecision(5)), Number.MAX_VALUE);
 }
 
-/** The rows of the table of formats. A run that broke has none, but its results can still be listed. */
-export function viewsOf({ rows, assessment }: ReportView): ViewSource[] {
-  return rows.length > 0 ? rows : assessment.casts.map((cast) => ({ label: castLabel(cast.id), cast }));
-}
-
 /** That which failed the gate, or else that which the headline is about. */
-export function firstView({ report, rows }: ReportView): number {
+function firstFormat(report: Report, rows: FormatRow[]): number {
   const failed = report.gate?.violations.find(({ cast }) => cast !== null)?.cast;
   const places = [
     rows.findIndex(({ cast, rescaled }) => cast.id === failed && !rescaled),
@@ -65,10 +82,11 @@ function statusesOf({ recordings }: Report): Status[] {
     harmless: "it is inside a GELU, whose tanh absorbs an overflow, so it is not judged",
     noise: `${small}a gradient that is only rounding noise, which counts for overflow alone`,
   };
+  const tones: Partial<Record<string, string>> = TONES;
   return STATUSES.map((name) => ({
     name,
+    tone: excuses[name] ? "aside" : (tones[name] ?? "bad"),
     excuse: excuses[name],
-    nonFinite: name === "holds Inf" || name === "holds NaN",
   }));
 }
 
@@ -79,19 +97,7 @@ function labellerByRole(tensors: readonly Tensor[]): (tensor: Tensor) => string 
   return (tensor) => labellers[tensor.role](tensor);
 }
 
-/** The gate judges the figures as they were measured, and not those at an advised scale. */
-function failingViews({ gate }: Report, views: ViewSource[]): (tensor: Tensor) => number[] {
-  if (!gate || gate.passed) return () => [];
-  const violations = groupBy(gate.violations, stepPlaceKey);
-  return (tensor) => {
-    const casts = violations.get(stepPlaceKey(tensor))?.map(({ cast }) => cast) ?? [];
-    const fails = ({ cast, rescaled }: ViewSource): boolean =>
-      casts.includes(null) || (casts.includes(cast.id) && !rescaled?.has(tensor));
-    return views.flatMap((view, index) => (fails(view) ? index : []));
-  };
-}
-
-function statsIn({ cast, rescaled }: ViewSource, tensor: Tensor): CastStats {
+function statsIn({ cast, rescaled }: Format, tensor: Tensor): CastStats {
   return rescaled?.get(tensor) ?? tensor.casts[cast.id];
 }
 
@@ -104,70 +110,83 @@ function nonFiniteText({ nan, inf, firstNan, firstInf }: Tensor): string {
   return [...amount(nan, "NaN", firstNan), ...amount(inf, "Inf", firstInf)].join(", and ");
 }
 
-function castRow(tensor: Tensor, stats: CastStats, assessment: Assessment): CastRow {
-  const { verdict, overflow, underflow, subnormal, error, firstOverflow } = stats;
-  const status = STATUSES.indexOf(statusOf(tensor, verdict, assessment));
-  if (firstOverflow && !error) return [status, overflow, underflow, subnormal, null, valueAt(firstOverflow)];
-  return [status, overflow, underflow, subnormal, error && brief(error.l2)];
+function resultOf(tensor: Tensor, stats: CastStats, assessment: Assessment): Result {
+  const { verdict, overflow, underflow, subnormal, error } = stats;
+  const statusIndex = STATUSES.indexOf(statusOf(tensor, verdict, assessment));
+  const firstOverflow = stats.firstOverflow && !error ? valueAt(stats.firstOverflow) : undefined;
+  return { statusIndex, overflow, underflow, subnormal, l2: error && brief(error.l2), firstOverflow };
 }
 
-export function packTensors(
-  view: ReportView,
-): Omit<PageData, "charts"> & { tensors: TensorRow[]; results: CastRow[][] } {
-  const { report, assessment } = view;
-  const views = viewsOf(view);
-  const labelOf = labellerByRole(report.tensors);
-  const failsIn = failingViews(report, views);
+function kindFinder({ report, assessment }: Assessed, formats: Format[]): (tensor: Tensor) => Kind {
+  const violations = groupBy(report.gate?.violations ?? [], stepPlaceKey);
   const stateDecides = assessment.deciding.some(({ role }) => role === "optimizer-state");
-  const kindOf = (tensor: Tensor): Kind => {
+  return (tensor) => {
     const { file, role, step, site, dtype, quantised, shape, count, masked } = tensor;
-    const masks = masked ? ` and ${counted(masked, "mask value")}` : "";
+    const broken = (violations.size > 0 && violations.get(stepPlaceKey(tensor))) || [];
+    const inFormat = (format: Format): Kind["formats"][number] => {
+      const isRescaled = format.rescaled?.has(tensor);
+      return {
+        scale: isRescaled ? 2 ** recommendedLog2Scale(tensor, assessment) : scaleOf(tensor, assessment),
+        estimated: tensor.estimated || statsIn(format, tensor) !== tensor.casts[format.cast.id],
+        // The gate judges the figures as they were measured, and not those at an advised scale.
+        fails: broken.some(({ cast }) => cast === null || (cast === format.cast.id && !isRescaled)),
+      };
+    };
     return {
       file: printable(file),
       role,
       step,
       site: site && printable(site),
       type: printable(quantised ? `decoded from ${quantised}` : dtype),
-      decoded: quantised ? true : undefined,
-      size: `shape ${shapeText(shape)}, ${counted(count, "value")}${masks}`,
-      leftOut: (role === "optimizer-state" && !stateDecides) || undefined,
-      noise:
-        (assessment.overflowOnly.has(tensor) && followsLossScale(tensor, assessment) && tensor.nonzero > 0) ||
-        undefined,
-      estimatedIn: views.flatMap((source, index) =>
-        tensor.estimated || statsIn(source, tensor) !== tensor.casts[source.cast.id] ? index : [],
-      ),
-      failsIn: failsIn(tensor),
-      scales: views.map(({ rescaled }) =>
-        rescaled?.has(tensor) ? 2 ** recommendedLog2Scale(tensor, assessment) : scaleOf(tensor, assessment),
-      ),
+      decoded: Boolean(quantised),
+      size: `shape ${shapeText(shape)}, ${counted(count, "value")}${masked ? ` and ${counted(masked, "mask value")}` : ""}`,
+      leftOut: role === "optimizer-state" && !stateDecides,
+      noise: assessment.overflowOnly.has(tensor) && followsLossScale(tensor, assessment) && tensor.nonzero > 0,
+      formats: formats.map(inFormat),
     };
   };
-  const kindPlaces = new Map<string, number>();
-  const rowOf = (tensor: Tensor): TensorRow => {
+}
+
+/** The histograms and each format's results are lists of their own, which the script parses only when it must. */
+export function* tensorData(assessed: Assessed, rows: FormatRow[]): Generator<string> {
+  const { report, assessment } = assessed;
+  const { tensors } = report;
+  // A trial and a run that broke have no table of formats, but their results can still be listed.
+  const formats: Format[] =
+    rows.length > 0 ? rows : assessment.casts.map((cast) => ({ label: castLabel(cast.id), cast }));
+  const labelOf = labellerByRole(tensors);
+  const kindOf = kindFinder(assessed, formats);
+  const kindIndexes = new Map<string, number>();
+  const recordOf = (tensor: Tensor): PageTensor => {
     const { nonzero, nan, inf, minAbs, maxAbs, rms } = tensor;
     const kind = JSON.stringify(kindOf(tensor));
-    const place = kindPlaces.get(kind) ?? kindPlaces.size;
-    kindPlaces.set(kind, place);
-    const row: TensorRow = [labelOf(tensor), place, nonzero, nan + inf, brief(minAbs ?? 0), brief(maxAbs), brief(rms)];
-    if (nan + inf > 0) row.push(nonFiniteText(tensor));
-    return row;
+    const kindIndex = kindIndexes.get(kind) ?? kindIndexes.size;
+    kindIndexes.set(kind, kindIndex);
+    const sizes = { minAbs: brief(minAbs ?? 0), maxAbs: brief(maxAbs), rms: brief(rms) };
+    const text = nan + inf > 0 ? nonFiniteText(tensor) : undefined;
+    return { name: labelOf(tensor), kindIndex, nonzero, nonFinite: nan + inf, ...sizes, nonFiniteText: text };
   };
-  const tensors = report.tensors.map(rowOf);
-  const kinds: Kind[] = [...kindPlaces.keys()].map((kind) => JSON.parse(kind));
-  const results = views.map((source) =>
-    report.tensors.map((tensor) => castRow(tensor, statsIn(source, tensor), assessment)),
-  );
-  return {
-    results,
-    countsInUse: COUNTS.filter((count) => results.some((rows) => rows.some((row) => unpackResult(row)[count] > 0))),
+  yield* dataElement("tensor-rows", packed(tensors, recordOf));
+  for (const [index, format] of formats.entries()) {
+    const results = packed(tensors, (tensor) => resultOf(tensor, statsIn(format, tensor), assessment));
+    yield* dataElement(`results-${index}`, results);
+  }
+  const histograms = tensors.map(({ histogram }) => packedHistogram(histogram));
+  yield* dataElement("histograms", histograms);
+  const data: PageData = {
+    noun: tensorNoun(report),
     statuses: statusesOf(report),
-    views: views.map(({ label, cast }) => ({
+    formats: formats.map(({ label, cast }) => ({
       label,
-      format: castLabel(cast.name),
-      zones: cast.scaling ? null : zonesOf(cast, 1),
+      name: castLabel(cast.name),
+      // A scaled cast's range moves with each block.
+      zones: cast.scaling ? undefined : zonesOf(cast, 1),
     })),
-    kinds,
-    tensors,
+    firstFormat: firstFormat(report, rows),
+    countsInUse: COUNTS.filter((count) =>
+      formats.some((format) => tensors.some((one) => statsIn(format, one)[count] > 0)),
+    ),
+    kinds: [...kindIndexes.keys()].map((kind) => JSON.parse(kind)),
   };
+  yield `<script type="application/json" id="data">${scriptJson(data)}</script>\n`;
 }

@@ -11,7 +11,7 @@ import { placeText } from "../../../report/wording.js";
 import { groupBy } from "../../../support/collections.js";
 import { figure, listed, printable } from "../../../support/text.js";
 import { isSixteenBit } from "../../../tensor/dtypes.js";
-import type { Answer } from "../wording/answer.js";
+import type { Answer } from "../../view.js";
 import { windowSentences } from "../wording/scale-advice.js";
 
 /** Two lines of a narrow terminal. What does not fit is in the table. */
@@ -139,7 +139,7 @@ export function trialAnswer(assessed: Assessed, trial: TrialAssessment): Answer 
     headline: `${headlineOf(trial)}${report.runs?.some(isIncomplete) ? " But the recording is partial." : ""}`,
     details: [...details, ...byModuleSentence(trial)],
     alarm: alarms.join(" ") || undefined,
-    notes: findings.filter(({ severity }) => severity !== "error"),
+    findings: findings.filter(({ severity }) => severity !== "error"),
   };
 }
 

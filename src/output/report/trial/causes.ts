@@ -19,7 +19,7 @@ export function sourceText({ kind, name, site }: Source): string {
   return `${kind === "weight" ? "the weight " : ""}${nameText(name)}${site ? ` (${nameText(site)})` : ""}`;
 }
 
-export function aloneText({ error }: Source): string {
+export function aloneText({ error }: Pick<Source, "error">): string {
   return error === null ? "NaN or Inf" : errorText(error);
 }
 

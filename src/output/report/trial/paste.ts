@@ -4,15 +4,11 @@ import { RECIPES, type RecipeId } from "../../../numerics/recipes.js";
 import type { TriedCall } from "../../../read/recording/replay.js";
 import type { Assessment } from "../../../report/assessment.js";
 import type { Fix } from "../../../report/trial/schema.js";
-import { recipeIn, type TrialAssessment } from "../../../report/trial/trial.js";
+import { recipeIn, type TrialAssessment, usableRecipes } from "../../../report/trial/trial.js";
 import { errorText, keptText, nameText } from "../../../report/trial/wording.js";
 import { percent, spelledOut } from "../../../support/text.js";
+import type { Paste, View } from "../../view.js";
 import { scalerLine } from "../wording/scale-advice.js";
-
-export interface Paste {
-  caption: string;
-  code: string;
-}
 
 type Program = TriedCall["program"];
 
@@ -57,7 +53,7 @@ function fixPaste(id: RecipeId, model: string, fix: Fix, code: string, after: st
 }
 
 /** One for each model that needs a fix, and one for all the others. None for FP8, which PyTorch alone cannot run. */
-export function pastesFor(id: RecipeId, trial: TrialAssessment, assessment: Assessment): Paste[] {
+function pastesFor(id: RecipeId, trial: TrialAssessment, assessment: Assessment): Paste[] {
   if (id === "fp8") return [];
   const program = trial.calls.find((call) => call.program !== "plain")?.program ?? "plain";
   const scaler = scalerLines(id, program, assessment);
@@ -77,4 +73,26 @@ export function pastesFor(id: RecipeId, trial: TrialAssessment, assessment: Asse
   // A fix for TF32 turns it on for the whole process.
   if (others.length === 0 || style === "tf32") return pastes;
   return [...pastes, { caption: `For ${others.map(nameText).join(", ")}:`, code: switchLines }];
+}
+
+/** One recipe's lines must not be taken for more of another's. */
+function offered(pastes: Paste[], id: RecipeId, { recommended }: TrialAssessment): Paste[] {
+  const [first, ...rest] = pastes;
+  if (!first || !recommended || id === recommended) return pastes;
+  return [
+    { ...first, caption: `Or, in place of that, ${first.caption[0].toLowerCase()}${first.caption.slice(1)}` },
+    ...rest,
+  ];
+}
+
+/** The recommended recipe and, if that needs no fix, the best one that does: its user may have no other choice. */
+export function pastesOf(trial: TrialAssessment, assessment: Assessment): Pick<View, "pastes" | "morePastes"> {
+  const { modules, recommended, training, doubts } = trial;
+  const usable = usableRecipes(modules, training).filter((id) => !doubts.has(id));
+  const fixed = usable.filter((id) => recipeIn(modules, id).some(({ fix }) => fix));
+  const first = recommended ? [recommended] : [];
+  const other = fixed.find((id) => !recommended || RECIPES[id].format !== RECIPES[recommended].format);
+  if (other && !(recommended && fixed.includes(recommended))) first.push(other);
+  const pastesIn = (id: RecipeId): Paste[] => offered(pastesFor(id, trial, assessment), id, trial);
+  return { pastes: first.flatMap(pastesIn), morePastes: fixed.filter((id) => !first.includes(id)).flatMap(pastesIn) };
 }

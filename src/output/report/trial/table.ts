@@ -1,20 +1,17 @@
 /** A module's table of recipes. A column that would say nothing is left out. */
 
 import { RECIPES } from "../../../numerics/recipes.js";
+import { outputLimits } from "../../../report/trial/limits.js";
 import { isOfTheOutput } from "../../../report/trial/modules.js";
 import type { TriedModule, TriedRecipe } from "../../../report/trial/schema.js";
+import type { TrialAssessment } from "../../../report/trial/trial.js";
 import { errorText } from "../../../report/trial/wording.js";
 import { byteSize } from "../../../support/text.js";
+import type { Cell, Table } from "../../view.js";
 
-type Cost = TriedRecipe["cost"];
-
-export interface RecipeTable {
-  /** After the column that names the recipe. */
-  headings: string[];
-  rows: { label: string; cells: string[]; recipe?: TriedRecipe }[];
-}
-
-export const VERDICT_COLUMN = 1;
+const TONES = { holds: "good", degraded: "warning", breaks: "bad" } as const;
+/** A bar runs over this many powers of ten, up to an error of 1. */
+const BAR_DECADES = 5;
 
 function shareCell(share: number | null | undefined): string {
   return share === null || share === undefined ? "" : errorText(share);
@@ -27,34 +24,44 @@ function errorCell({ error, faults }: TriedRecipe): string {
   return code === "non-finite" ? "NaN or Inf" : "Inf in a step";
 }
 
-function timeCell(cost: Cost): string {
-  if (!cost) return "";
-  return cost.seconds < 1 ? `${Number((cost.seconds * 1000).toPrecision(3))} ms` : `${cost.seconds.toFixed(2)} s`;
-}
-
-const COLUMNS: [heading: string, cell: (recipe: TriedRecipe) => string][] = [
+const COLUMNS: [heading: string, cell: (recipe: TriedRecipe) => Cell][] = [
   ["Output error", errorCell],
-  ["Verdict", ({ verdict }) => verdict],
+  ["Verdict", ({ verdict }) => ({ text: verdict, tone: TONES[verdict] })],
   ["With the fix", ({ fix }) => shareCell(fix?.error)],
   ["Integers", ({ integersDiffer }) => (integersDiffer ? `${errorText(integersDiffer)} differ` : "")],
   ["Gradients", ({ gradientError }) => shareCell(gradientError)],
   ["Updates lost", ({ lostUpdates }) => shareCell(lostUpdates)],
 ];
 
-const COST_COLUMNS: [heading: string, cell: (cost: Cost) => string][] = [
-  ["Time", timeCell],
-  ["Peak memory", (cost) => (cost ? byteSize(cost.peakBytes) : "")],
-];
+function costCells(cost: TriedRecipe["cost"]): string[] {
+  if (!cost) return ["", ""];
+  const { seconds, peakBytes } = cost;
+  const time = seconds < 1 ? `${Number((seconds * 1000).toPrecision(3))} ms` : `${seconds.toFixed(2)} s`;
+  return [time, byteSize(peakBytes)];
+}
 
-export function recipeTable({ recipes, fp32 }: TriedModule): RecipeTable {
+/** Only the page draws it. An avoidable error is held to a lower limit than the rest. */
+function bar({ error, fix, faults }: TriedRecipe, limit: number): Cell {
+  const fault = faults.find(isOfTheOutput);
+  if (error === null && !fault) return "";
+  const placeOf = (share: number | null | undefined): number => 1 + Math.log10(share ?? Infinity) / BAR_DECADES;
+  const meter = {
+    error: placeOf(error ?? fault?.found),
+    limit: placeOf(fault?.allowed || limit),
+    withFix: fix ? placeOf(fix.error) : undefined,
+  };
+  return { text: "", tone: fault && "warning", meter };
+}
+
+export function recipeTable({ recipes, fp32 }: TriedModule, { recommended, maxOutputError }: TrialAssessment): Table {
   const columns = COLUMNS.filter(([, cell]) => recipes.some(cell));
-  const costs = fp32 ? COST_COLUMNS : [];
-  const costCells = (cost: Cost): string[] => costs.map(([, cell]) => cell(cost));
-  const rows: RecipeTable["rows"] = recipes.map((recipe) => ({
-    label: RECIPES[recipe.id].label,
-    cells: [...columns.map(([, cell]) => cell(recipe)), ...costCells(recipe.cost)],
-    recipe,
-  }));
-  if (fp32) rows.unshift({ label: "FP32", cells: [...columns.map(() => ""), ...costCells(fp32)] });
-  return { headings: [...columns, ...costs].map(([heading]) => heading), rows };
+  const rows = recipes.map((recipe) => [
+    { text: RECIPES[recipe.id].label, isAdvised: recipe.id === recommended },
+    ...columns.map(([, cell]) => cell(recipe)),
+    ...(fp32 ? costCells(recipe.cost) : []),
+    bar(recipe, outputLimits(maxOutputError).error),
+  ]);
+  if (fp32) rows.unshift(["FP32", ...columns.map(() => ""), ...costCells(fp32), ""]);
+  const costs = fp32 ? ["Time", "Peak memory"] : [];
+  return { headings: ["Recipe", ...columns.map(([heading]) => heading), ...costs, "Against the limit"], rows };
 }

@@ -15,24 +15,10 @@ import type { Finding } from "../../../report/schema.js";
 import { decidingFor, followsLossScale } from "../../../report/selection.js";
 import { foldedList } from "../../../report/wording.js";
 import { clipped, digits, figure, listed, percent, printable, quoted, scaleText } from "../../../support/text.js";
+import type { Tone } from "../../terminal/layout.js";
+import type { Answer } from "../../view.js";
 import { scalerLine, windowSentences } from "./scale-advice.js";
 import { headroomClause, tensorNoun, valueNoun, verdictOf } from "./verdict.js";
-
-interface Lead {
-  tone: "good" | "warning" | "bad";
-  headline: string;
-  /** The most important first. */
-  details: string[];
-}
-
-export interface Answer extends Lead {
-  /** What is already wrong with the input, such as NaN. It comes before everything else. */
-  alarm?: string;
-  /** A line of PyTorch. */
-  paste?: string;
-  /** The findings that the lines above do not already give. */
-  notes: Finding[];
-}
 
 /** These change what to do with the headline, so they stand with it. */
 const QUALIFYING: FindingCode[] = [
@@ -52,7 +38,7 @@ const REFUSALS: Partial<Record<Obstacle, string>> = {
   "only-state": "No format is recommended: this is all optimizer state, which is best kept as stored.",
   "mostly-unread": "No format is recommended.",
 };
-const TONES: Record<Verdict, Answer["tone"]> = { exact: "good", fits: "good", degraded: "warning", overflow: "bad" };
+export const TONES: Record<Verdict, Tone> = { exact: "good", fits: "good", degraded: "warning", overflow: "bad" };
 
 function leavesOutVectors(cast: Cast, assessment: Assessment): boolean {
   return decidingFor(cast, assessment).length < assessment.deciding.length;
@@ -114,7 +100,7 @@ function refusal(assessment: Assessment): string {
 }
 
 /** With one cast, the question is how that one does. The choice is added only where that does not already tell it. */
-function aboutOneCast(assessment: Assessment): Lead {
+function aboutOneCast(assessment: Assessment): Answer {
   const [cast] = assessment.casts;
   const best = assessment.ranked.at(0);
   const deciding = decidingFor(cast, assessment);
@@ -133,7 +119,7 @@ function aboutOneCast(assessment: Assessment): Lead {
   return { tone: losesMask ? "warning" : TONES[verdict], headline, details };
 }
 
-function aboutTheChoice(assessment: Assessment): Lead {
+function aboutTheChoice(assessment: Assessment): Answer {
   const { scores, ranked, obstacle, deciding, scale } = assessment;
   const best = ranked.at(0);
   const nearest = scores
@@ -147,7 +133,7 @@ function aboutTheChoice(assessment: Assessment): Lead {
 }
 
 /** A model that has its format already: which that is, and what its weights can be decoded to. */
-function aboutAQuantisedModel(assessment: Assessment): Lead {
+function aboutAQuantisedModel(assessment: Assessment): Answer {
   const { casts, storedAs, ranked } = assessment;
   const verdicts = casts.map((cast) => ({ cast, ...verdictOf(cast, decidingFor(cast, assessment), assessment) }));
   // A scaled cast moves its range to the values, so only its error says anything.
@@ -174,7 +160,7 @@ function leadingFault({ updateFaults, scores, ranked, obstacle }: Assessment): U
 }
 
 /** A recording shows ranges, and a program whose results are all in range can still be wrong. So it never says "Use". */
-function aboutARun(assessment: Assessment): Lead {
+function aboutARun(assessment: Assessment): Answer {
   const { scores, casts, deciding, updateFaults, stepWindows } = assessment;
   const inRange = scores.filter(({ qualifies }) => qualifies);
   if (inRange.length === 0) return casts.length === 1 ? aboutOneCast(assessment) : aboutTheChoice(assessment);
@@ -209,7 +195,7 @@ function aboutARun(assessment: Assessment): Lead {
   return { tone: spoilt.length > 0 ? "warning" : "good", headline: `${range}${clause}.`, details: details.slice(0, 2) };
 }
 
-function aboutABrokenRun({ recordings = [], updateFaults }: Assessment): Lead {
+function aboutABrokenRun({ recordings = [], updateFaults }: Assessment): Answer {
   if (!recordings.some(({ products }) => products === "float16"))
     return { tone: "bad", headline: "No format is recommended: the run itself gave NaN or Inf.", details: [] };
   return {
@@ -221,7 +207,7 @@ function aboutABrokenRun({ recordings = [], updateFaults }: Assessment): Lead {
   };
 }
 
-function leadOf(assessment: Assessment): Lead {
+function leadOf(assessment: Assessment): Answer {
   const { obstacle, storedAs, casts } = assessment;
   if (obstacle === "broken-run") return aboutABrokenRun(assessment);
   if (assessment.recordings?.length && !obstacle) return aboutARun(assessment);
@@ -230,7 +216,7 @@ function leadOf(assessment: Assessment): Lead {
 }
 
 /** No verdict may seem to speak for what was not read. */
-function withUnread(lead: Lead, { sorted, skipped, isMostlyUnread, casts, storedAs, runs }: Assessment): Lead {
+function withUnread(lead: Answer, { sorted, skipped, isMostlyUnread, casts, storedAs, runs }: Assessment): Answer {
   const unread = unreadAmong(skipped);
   if (unread.length === 0) return lead;
   const share = unreadShare(sorted, skipped);
@@ -268,11 +254,11 @@ export function answerOf({ report, assessment }: Assessed): Answer {
   const qualifying = new Set<string>(hasGradients ? QUALIFYING : [...QUALIFYING, "scaler-skipped-step"]);
   const alarms: string[] = [];
   const cautions: string[] = [];
-  const notes: Finding[] = [];
+  const findings: Finding[] = [];
   for (const finding of report.advice.findings.filter(({ code }) => !leftOut.has(code))) {
     if (finding.severity === "error") alarms.push(finding.message);
     else if (qualifying.has(finding.code)) cautions.push(finding.message);
-    else notes.push(finding);
+    else findings.push(finding);
   }
   if (best && !best.cast.scaling && !keepsInf(best.cast) && nonFinite.some(({ inf }) => inf > 0))
     cautions.push(`${castLabel(best.cast.id)} does not keep Inf, so leave a mask out of it.`);
@@ -286,6 +272,6 @@ export function answerOf({ report, assessment }: Assessed): Answer {
     ...withUnread({ tone, headline: lead.headline, details }, assessment),
     alarm: alarms.join(" ") || undefined,
     paste: best?.lossScaled ? scalerLine(assessment) : undefined,
-    notes,
+    findings,
   };
 }

@@ -8,42 +8,18 @@ import { isIncomplete, unreadAmong } from "../../../report/coverage.js";
 import { unjudgedOptimizers } from "../../../report/optimizer-step.js";
 import { censusOf } from "../../../report/recording/census.js";
 import type { Violation } from "../../../report/schema.js";
-import type { Trial } from "../../../report/trial/schema.js";
-import { nameText, recipeLabels } from "../../../report/trial/wording.js";
 import { foldedList, onRank } from "../../../report/wording.js";
 import { sumOf } from "../../../support/collections.js";
 import { foldByName } from "../../../support/fold-names.js";
 import { clipped, counted, grouped, listed, printable } from "../../../support/text.js";
+import type { Gate } from "../../view.js";
 import { labeller, withStep } from "./summary.js";
 import { tensorNoun } from "./verdict.js";
 
-export interface GateText {
-  passed: boolean;
-  headline: string;
-  /** What a pass covered, or what would mend a failure. */
-  lead?: string;
-  violations: string[];
-  /** How many violations those leave out. */
-  rest: number;
-  notes: string[];
-}
-
-function trialCoverage({ modules, recipes }: Trial): string {
-  const tried = modules.filter((module) => module.recipes.length > 0);
-  const calls = counted(
-    sumOf(tried, (module) => module.calls - module.unread),
-    "call",
-  );
-  const unread = sumOf(modules, (module) => module.unread);
-  if (tried.length === 0) return "It covered no call.";
-  const names = listed(tried.map(({ name }) => nameText(name)));
-  const labels = listed(recipeLabels(recipes.map(({ id }) => id)), 6);
-  return `It covered ${calls} of ${names} in ${labels}${unread > 0 ? `, and not the ${grouped(unread)} unread` : ""}.`;
-}
+const LONGEST_NAME = 120;
 
 /** A pass says what it covered. */
-function coverage({ report, assessment }: Assessed): string {
-  if (report.trial) return trialCoverage(report.trial);
+function scanCoverage({ report, assessment }: Assessed): string {
   const { tensors, casts } = assessment;
   const census = censusOf(assessment);
   const roles = new Set(tensors.map(({ role }) => role));
@@ -76,12 +52,13 @@ function violationText(violation: Violation, label: string): string {
 }
 
 /** Unless `most` is Infinity, one entry stands for the same fault in repeated layers and at later steps. */
-export function gateTextOf(assessed: Assessed, most: number, longestName = Infinity): GateText | undefined {
+export function reportGate(assessed: Assessed, most: number, coverage = scanCoverage): Gate | undefined {
   const { report } = assessed;
   if (!report.gate) return undefined;
   const { passed, violations, remedy, newTensors = [], missingTensors = [] } = report.gate;
   const labelOf = labeller(passed ? [] : report.tensors);
-  const nameOf = (violation: Violation): string => clipped(labelOf(violation), longestName);
+  const nameOf = (violation: Violation): string =>
+    clipped(labelOf(violation), most === Infinity ? Infinity : LONGEST_NAME);
   const shown =
     most === Infinity
       ? violations.map((violation) => ({ label: "", items: [violation] }))

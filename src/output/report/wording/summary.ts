@@ -1,8 +1,7 @@
-/** Wording and selections that the terminal, Markdown and HTML reports share. */
+/** What a report says of its input, apart from the answer. */
 
 import { posix } from "node:path";
 import type { Place } from "../../../inputs/matching.js";
-import type { CastStats } from "../../../measure/stats.js";
 import { withoutMetadataFile } from "../../../model/files.js";
 import { guessRole, ROLES } from "../../../model/roles.js";
 import { castLabel } from "../../../numerics/casts.js";
@@ -14,7 +13,6 @@ import type { Report, Tensor } from "../../../report/schema.js";
 import { byFrequency, sumOf } from "../../../support/collections.js";
 import {
   byteSize,
-  countAndShare,
   counted,
   figure,
   grouped,
@@ -22,6 +20,7 @@ import {
   listedWithReasons,
   percent,
   printable,
+  quoted,
   scaleText,
 } from "../../../support/text.js";
 import { tensorNoun } from "./verdict.js";
@@ -144,6 +143,10 @@ export function skippedSentence({ skipped, excluded }: Pick<Report, "skipped" | 
   return sentences.join(" ") || undefined;
 }
 
+export function skippedTexts(skipped: Report["skipped"]): string[] {
+  return skipped.map(({ file, name, reason }) => `Skipped ${quoted(name)} in ${printable(`${file}: ${reason}`)}.`);
+}
+
 /** A tensor goes by its name alone, unless another file has that name at the same step. */
 export function labeller(tensors: readonly Place[]): (tensor: Place) => string {
   const seen = new Set<string>();
@@ -157,26 +160,6 @@ export function labeller(tensors: readonly Place[]): (tensor: Place) => string {
 /** For a list in which each step's tensors stand apart. */
 export function withStep(label: string, { step }: Place): string {
   return step === undefined ? label : `${label} at step ${step}`;
-}
-
-export const FIGURE_HEADINGS = [
-  "Verdict",
-  "Overflow",
-  "Underflow",
-  "Subnormal flush",
-  "L2 error",
-  "Mean error",
-  "Max error",
-];
-
-/** One cell for each of FIGURE_HEADINGS. */
-export function figureCells(
-  { verdict, overflow, underflow, subnormal, error }: CastStats,
-  nonzero: number,
-  countText = countAndShare,
-): string[] {
-  const counts = [overflow, underflow, subnormal].map((count) => countText(count, nonzero));
-  return [verdict, ...counts, figure(error?.l2), figure(error?.mean), figure(error?.max)];
 }
 
 export function warningText({ file, message }: Report["warnings"][number]): string {

@@ -3,38 +3,45 @@
  * report of a new scan.
  */
 
-export interface TablePlace {
-  /** Without it, the rows are in the model's own order. */
-  sorting?: { heading: string; reversed: boolean };
-  page: number;
-  /** The folded row that is open, by its first tensor, and the page of its list. */
-  unfolded?: string;
-  entryPage: number;
-  chosen?: string;
-}
-
-export interface Choices {
+interface Choices {
   format: string;
   step: string;
   filter: string;
   fold: boolean;
   chip?: string;
-  table: TablePlace;
+  /** Without it, the rows are in the model's own order. */
+  sorting?: { heading: string; reversed: boolean };
+  page: number;
+  /** The folded row that is open, by its first tensor, and the page of its list. */
+  unfolded?: string;
+  memberPage: number;
+  chosen?: string;
 }
 
 // A sandboxed frame, as in a notebook, may be refused its history, and Safari refuses a page that writes it often.
 // The page then works as ever, and forgets.
 
-export function remember(choices: Choices): void {
+function recall(): Choices | undefined {
   try {
-    history.replaceState({ precisionScan: choices }, "");
-  } catch {}
-}
-
-export function recall(): Choices | undefined {
-  try {
-    return history.state?.precisionScan;
+    return history.state?.choices;
   } catch {
     return undefined;
   }
 }
+
+export function remember(): void {
+  try {
+    history.replaceState({ choices }, "");
+  } catch {}
+}
+
+const sorting = { heading: "Verdict", reversed: false };
+export const choices: Choices = recall() ?? {
+  format: "",
+  step: "",
+  filter: "",
+  fold: true,
+  sorting,
+  page: 0,
+  memberPage: 0,
+};
