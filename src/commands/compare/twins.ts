@@ -15,13 +15,13 @@ export interface TensorPair {
   other: HeldTensor;
 }
 
-export interface Side {
+interface Side {
   path: string;
   inputs: Inputs;
   entries: FileEntry[];
 }
 
-export interface Twins {
+interface Twins {
   pairs: TensorPair[];
   onlyInReference: HeldTensor[];
   onlyInOther: HeldTensor[];
