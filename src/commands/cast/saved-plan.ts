@@ -98,7 +98,7 @@ function planIn(source: Source): SavedPlan {
     throw new InputError(`${label} is a damaged plan: ${printable(`${path.join(".")}: ${message}`)}.`);
   }
   if (plan.tensors.every(({ cast }) => cast === null))
-    throw unusable("gives no tensor a cast. A plan chooses only when it has --bits");
+    throw unusable("gives no tensor a cast. A plan chooses only with --bits, --size or --max-output-error");
   const repeated = [...groupBy(plan.tensors, placeKey).values()].find(({ length }) => length > 1);
   if (repeated) throw unusable(`lists ${quoted(repeated[0].name)} twice`, "Keep one entry.");
   const tensors = plan.tensors.map((tensor) => {

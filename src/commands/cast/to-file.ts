@@ -34,22 +34,26 @@ function isWorthwhile(cast: Cast, measured: Measured): boolean {
   return 8 * writtenDtype(cast).bytes < storedBits(measured) && (measured.inf === 0 || keepsInf(cast));
 }
 
-/** A file has nowhere to keep a loss scale, so this is the scan's choice without one. */
-function chooseAtScaleOne(measurements: Measured[], casts: Cast[], { roles, budget }: Judging): (Cast | undefined)[] {
-  const tensors = measurements.map((measured) => ({ ...measured, role: roleOf(measured, roles) }));
-  const selection = select({ listed: tensors, skipped: [], casts, scale: 1, budget });
-  const unscaled = { ...withWindows(selection), usableWindow: undefined };
-  return tensors.map((tensor) => chooseFor(tensor, (cast) => isWorthwhile(cast, tensor), unscaled)?.cast);
-}
-
-/** Measures the tensors under every cast asked for, and gives each the one that it is to get. */
-async function choose(job: Job, inputs: Inputs, selected: HeldTensor[], judging: Judging): Promise<Choices> {
-  const { casts, isAuto, threads } = job;
-  const { tensors: measurements } = await measureEntries(inputs, { casts, scale: 1 }, threads, selected);
-  const chosen = isAuto ? chooseAtScaleOne(measurements, casts, judging) : selected.map(() => casts[0]);
-  return new Map(
-    chosen.flatMap((cast, index) => (cast ? [[selected[index], { cast, measured: measurements[index] }]] : [])),
-  );
+/** The scan's own choice for each tensor, but without a loss scale, which a file has nowhere to keep. */
+async function chooseAuto(
+  job: Job,
+  inputs: Inputs,
+  selected: HeldTensor[],
+  { roles, budget }: Judging,
+): Promise<Choices> {
+  const { casts, threads } = job;
+  const { tensors } = await measureEntries(inputs, { casts, scale: 1 }, threads, selected);
+  const listed = tensors.map((measured) => ({ ...measured, role: roleOf(measured, roles) }));
+  const unscaled = {
+    ...withWindows(select({ listed, skipped: [], casts, scale: 1, budget })),
+    usableWindow: undefined,
+  };
+  const choices: Choices = new Map();
+  for (const [index, measured] of listed.entries()) {
+    const chosen = chooseFor(measured, (cast) => isWorthwhile(cast, measured), unscaled);
+    if (chosen) choices.set(selected[index], { cast: chosen.cast, measured: tensors[index] });
+  }
+  return choices;
 }
 
 function whyNothingToCast(found: FileEntry[], constants: Placed[]): string | undefined {
@@ -99,9 +103,10 @@ export async function castToFile(job: Job, container: Container): Promise<CastRe
 
   const applied = plan?.applyTo(found.filter(isCastable), filter.selects);
   if (applied?.casts.size === 0) throw nothingToCast(job, "the filters select no tensor that the plan casts");
-  const choices = applied
-    ? await measureChoices(job, inputs, [...applied.casts])
-    : await choose(job, inputs, [...new Set([...toCast].map(({ source }) => source))], judging);
+  const selected = [...new Set([...toCast].map(({ source }) => source))];
+  const choices = job.isAuto
+    ? await chooseAuto(job, inputs, selected, judging)
+    : await measureChoices(job, inputs, applied ? [...applied.casts] : selected.map((tensor) => [tensor, casts[0]]));
   const moments = [...choices].flatMap(([tensor, choice]) =>
     losesSecondMoments(choice) && !isNamed(tensor.name) ? tensor : [],
   );

@@ -3,9 +3,8 @@
 import { castLabel } from "../../numerics/casts.js";
 import { escapeMarkup } from "../../output/markup.js";
 import { byteSize, percent } from "../../support/text.js";
-import { limitText } from "./program/view.js";
 import type { Plan } from "./schema.js";
-import { bitsText, chosenBits } from "./shares.js";
+import { chosenBits, limitText } from "./shares.js";
 
 /** `place` gives a share of the axis, from its low end. */
 interface Axis {
@@ -13,17 +12,14 @@ interface Axis {
   ticks: [value: number, label: string][];
 }
 
-interface Mark {
-  x: number;
-  y: number;
-  label: string;
-}
+type Point = [x: number, y: number];
+type Mark = [...Point, label: string];
 
 interface Chart {
   label: string;
   across: Axis & { title: string };
   up: Axis;
-  line: [x: number, y: number][];
+  line: Point[];
   chosen?: Mark;
   others?: Mark[];
   limit?: number;
@@ -37,14 +33,15 @@ const MOST_STEPS = 7;
 const MOST_DECADES = 4;
 const BYTE_UNITS = ["Bytes", "KiB", "MiB", "GiB", "TiB"];
 
-function linearAxis(least: number, most: number): Axis {
+function linearAxis(title: string, least: number, most: number): Chart["across"] {
   const rough = (most - least || 1) / MOST_STEPS;
   const decade = 10 ** Math.floor(Math.log10(rough));
   const step = decade * ([1, 2, 5].find((size) => size * decade >= rough) ?? 10);
   const first = Math.floor(least / step);
   const steps = Math.max(Math.ceil(most / step) - first, 1);
   const values = Array.from({ length: steps + 1 }, (_, index) => Number(((first + index) * step).toPrecision(12)));
-  return { place: (value) => (value / step - first) / steps, ticks: values.map((value) => [value, String(value)]) };
+  const place = (value: number): number => (value / step - first) / steps;
+  return { title, place, ticks: values.map((value) => [value, String(value)]) };
 }
 
 function errorAxis(errors: number[]): Axis {
@@ -58,7 +55,7 @@ function errorAxis(errors: number[]): Axis {
   };
 }
 
-function thinned<T>(points: T[]): T[] {
+function thinned(points: Point[]): Point[] {
   const every = Math.ceil(points.length / MOST_POINTS);
   return points.filter((_, index) => index % every === 0 || index === points.length - 1);
 }
@@ -69,7 +66,7 @@ function chartMarkup({ label, across, up, line, chosen, others = [], limit }: Ch
   const rule = (name: string, y: number): string =>
     `<line class="${name}" x1="0" x2="100%" y1="${yOf(y)}%" y2="${yOf(y)}%"/>`;
   /** A falling curve leaves room above a point on its right, and below it on its left. */
-  const markOf = ({ x, y, label: text }: Mark, name: string): string => {
+  const markOf = ([x, y, text]: Mark, name: string): string => {
     const isLeft = across.place(x) < 0.7;
     const isAbove = name === "chosen" || up.place(y) < 0.1;
     const side = `dy="${isAbove ? -11 : 18}" ${isLeft ? 'dx="8"' : 'dx="4" text-anchor="end"'}`;
@@ -84,7 +81,11 @@ function chartMarkup({ label, across, up, line, chosen, others = [], limit }: Ch
     ),
     ...across.ticks.map(([x, text]) => `<text x="${xOf(x)}%" y="100%" dy="18" text-anchor="middle">${text}</text>`),
     `<text x="50%" y="100%" dy="38" text-anchor="middle">${across.title}</text>`,
-    `<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${line.map(([x, y]) => `${xOf(x)},${yOf(y)}`).join(" ")}"/></svg>`,
+    `<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${thinned(
+      line,
+    )
+      .map(([x, y]) => `${xOf(x)},${yOf(y)}`)
+      .join(" ")}"/></svg>`,
   ];
   if (limit !== undefined)
     parts.push(rule("limit", limit), `<text x="100%" y="${yOf(limit)}%" dy="-5" text-anchor="end">limit</text>`);
@@ -99,40 +100,28 @@ export function damageChart(plan: Plan): string {
   const { bits: lastBits } = flat ?? frontier[frontier.length - 1];
   return chartMarkup({
     label: "The least damage at each average number of bits",
-    across: { ...linearAxis(frontier[0].bits, lastBits), title: "Bits a value, scales included" },
+    across: linearAxis("Bits a value, scales included", frontier[0].bits, lastBits),
     up: { place: (share) => share, ticks: [0, 0.25, 0.5, 0.75, 1].map((share) => [share, limitText(share)]) },
-    line: thinned(frontier).map((point) => [point.bits, point.damage]),
-    ...(bits !== null &&
-      damage !== null && {
-        chosen: { x: bits, y: damage, label: `${chosenBits(plan) ?? bitsText(bits)} bits: ${percent(damage)}` },
-      }),
+    line: frontier.map((point) => [point.bits, point.damage]),
+    chosen:
+      bits === null || damage === null ? undefined : [bits, damage, `${chosenBits(plan)} bits: ${percent(damage)}`],
   });
 }
 
 export function errorChart({ frontier, bytes, outputError, maxOutputError, program }: Plan): string {
   const power = Math.min(Math.floor(Math.log2(frontier[0].bytes ?? 1) / 10), BYTE_UNITS.length - 1);
-  const markOf = (name: string, size: number, error: number): Mark => ({
-    x: size / 1024 ** power,
-    y: error,
-    label: `${name}: ${percent(error)}`,
-  });
-  const line = thinned(frontier).map((point): [number, number] => [
-    (point.bytes ?? 0) / 1024 ** power,
-    point.outputError ?? 0,
-  ]);
-  const others = (program?.uniform ?? []).flatMap((one) =>
-    one.outputError === null ? [] : markOf(castLabel(one.cast), one.bytes, one.outputError),
-  );
-  const measured = outputError?.measured ?? null;
-  const chosen = bytes === null || measured === null ? [] : [markOf(byteSize(bytes), bytes, measured)];
-  const points = [...line, ...[...others, ...chosen].map(({ x, y }) => [x, y])];
+  const unit = 1024 ** power;
+  /** What broke has no place. */
+  const marksOf = (name: string, size: number, error: number | null): Mark[] =>
+    error === null ? [] : [[size / unit, error, `${name}: ${percent(error)}`]];
+  const line = frontier.map((point): Point => [(point.bytes ?? 0) / unit, point.outputError ?? 0]);
+  const others = (program?.uniform ?? []).flatMap((one) => marksOf(castLabel(one.cast), one.bytes, one.outputError));
+  const chosen = bytes === null ? [] : marksOf(byteSize(bytes), bytes, outputError?.measured ?? null);
+  const points = [...thinned(line), ...others, ...chosen];
   const sizes = points.map(([x]) => x);
   return chartMarkup({
     label: "The output error at each size",
-    across: {
-      ...linearAxis(Math.min(...sizes), Math.max(...sizes)),
-      title: `${BYTE_UNITS[power]} for the whole model`,
-    },
+    across: linearAxis(`${BYTE_UNITS[power]} for the whole model`, Math.min(...sizes), Math.max(...sizes)),
     up: errorAxis([...points.map(([, y]) => y), maxOutputError ?? 0]),
     line,
     chosen: chosen[0],

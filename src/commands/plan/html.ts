@@ -5,7 +5,8 @@ import { shellLine } from "../../output/shell.js";
 import { damageChart, errorChart } from "./curve.js";
 import type { Plan } from "./schema.js";
 import { sensitivityMap } from "./sensitivity-map.js";
-import { narrowestLabel, viewOf } from "./view.js";
+import { narrowestLabel } from "./shares.js";
+import { viewOf } from "./view.js";
 
 const MOST_ROWS = 50;
 

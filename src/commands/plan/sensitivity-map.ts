@@ -7,8 +7,7 @@ import { escapeMarkup } from "../../output/markup.js";
 import { groupBy } from "../../support/collections.js";
 import { counted, listed, percent } from "../../support/text.js";
 import type { Plan, PlannedTensor } from "./schema.js";
-import { countIn, narrowestDamage, plannedOf, sensitivityOf, staysWide } from "./shares.js";
-import { shortName, timesText } from "./view.js";
+import { countIn, narrowestDamage, plannedOf, sensitivityOf, shortName, staysWide, timesText } from "./shares.js";
 
 /** A shade starts at each of these multiples of the average. */
 const SHADES_FROM = [0, 0.25, 0.5, 1, 2, 4];

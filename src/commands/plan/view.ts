@@ -1,45 +1,32 @@
 /** What is said of a plan. */
 
 import { posix } from "node:path";
-import { layerOf } from "../../model/layers.js";
-import { withoutCommonStart } from "../../model/wrappers.js";
 import { castLabel } from "../../numerics/casts.js";
 import { skippedSentence, titleOf } from "../../output/report/wording/summary.js";
-import { type Answer, firstRows, gateOf, type Listing, type View } from "../../output/view.js";
-import { groupBy } from "../../support/collections.js";
+import { firstRows, gateOf, type Listing, type View } from "../../output/view.js";
+import { groupBy, sumOf } from "../../support/collections.js";
 import { foldByName, foldedText } from "../../support/fold-names.js";
-import { byteSize, counted, figure, grouped, listed, percent, printable } from "../../support/text.js";
-import { limitText, measuredSentence, programAnswer, programListing } from "./program/view.js";
+import { byteSize, counted, grouped, listed, percent, printable, quoted } from "../../support/text.js";
+import { answerOf } from "./answer.js";
 import type { Plan, PlannedTensor } from "./schema.js";
-import { ALL_EXPERTS, KEPT_TEXT } from "./scope.js";
+import { KEPT_TEXT } from "./scope.js";
 import {
   bitsText,
-  chosenBits,
-  chosenDamage,
   countIn,
-  narrowestCast,
+  limitText,
   narrowestDamage,
+  narrowestLabel,
   plannedOf,
   sensitivityOf,
+  shortName,
   staysWide,
+  timesText,
 } from "./shares.js";
 
 const LONGEST_BAR = 30;
-const CAVEAT = "Damage (squared error times squared gradient) ranks the harm to weights. It is not accuracy.";
 
-export function timesText(times: number): string {
-  return times < 1 ? times.toFixed(2) : figure(times);
-}
-
-/** Without what nearly every name has, so that a narrow table keeps what tells them apart. */
-export function shortName({ name }: PlannedTensor): string {
-  return layerOf({ name: withoutCommonStart(name) });
-}
-
-/** The cast that the shares of damage are measured in. */
-export function narrowestLabel(plan: Plan): string {
-  const ids = new Set(plannedOf(plan).map(narrowestCast));
-  return ids.size === 1 ? castLabel([...ids][0]) : "the narrowest cast";
+function chosenDamage(tensors: PlannedTensor[]): string {
+  return percent(sumOf(tensors, ({ cast, damage }) => damage[cast ?? ""]));
 }
 
 function factsOf(plan: Plan): string {
@@ -55,41 +42,6 @@ function factsOf(plan: Plan): string {
   return `${subject}${plan.for ? ` for ${plan.for}` : ""}, ${counted(countIn(planned), "value")}, weighted by ${sources[importance.source]}`;
 }
 
-function answerOf(plan: Plan): Answer {
-  const { bits, damage, bytes, storedBytes, frontier, tensors, skipped } = plan;
-  const narrowest = narrowestLabel(plan);
-  const isPartial = skipped.some(({ code }) => code === "unread");
-  const tone = isPartial ? "warning" : "good";
-  const covered = isPartial ? " Some of the input could not be read, and is not in the plan." : "";
-  const details: string[] = [];
-  if (bytes !== null)
-    details.push(
-      `The ${plan.for ? "model then takes" : "tensors then take"} ${byteSize(bytes)}, from ${byteSize(storedBytes)}.`,
-    );
-  const outside = 1 - countIn(plannedOf(plan)) / countIn(tensors);
-  if (outside > 0)
-    details.push(
-      `${percent(outside)} of the values ${plan.for ? "are not packed" : "stay as stored"}, outside the average.`,
-    );
-  if (tensors.some(({ group }) => group === ALL_EXPERTS))
-    details.push("All experts share one cast, so that transformers loads them.");
-  if (plan.gate?.passed === false) {
-    const headline = `No plan fits in ${byteSize(plan.maxBytes ?? 0)}. The nearest has ${narrowest} everywhere.`;
-    return { tone: "bad", headline: headline + covered, details };
-  }
-  if (frontier[0].damage === 0)
-    return { tone, headline: `There is no damage to plan for: ${narrowest} does none.${covered}`, details };
-  if (bits !== null && damage !== null) {
-    const headline = `At ${chosenBits(plan) ?? bitsText(bits)} bits a value, the damage is ${percent(damage)} of what ${narrowest} everywhere does.`;
-    return { tone, headline: headline + covered, details };
-  }
-  const half = plan.sizes?.find((size) => size.damage <= 0.5);
-  const headline = half
-    ? `${half.value} bits a value leave ${percent(half.damage)} of the damage that ${narrowest} everywhere does at ${bitsText(frontier[0].bits)}.`
-    : `No other cast halves the damage that ${narrowest} everywhere does.`;
-  return { tone, headline: headline + covered, details: ["Choose a size with --bits or --size.", ...details] };
-}
-
 /** What each cast holds under the plan. */
 function castsListing(plan: Plan): Listing {
   const planned = plannedOf(plan);
@@ -97,12 +49,12 @@ function castsListing(plan: Plan): Listing {
   const rows = plan.casts.flatMap(({ id }) => {
     const own = byCast.get(id);
     if (!own) return [];
-    return [[castLabel(id), grouped(own.length), percent(countIn(own) / countIn(planned)), percent(chosenDamage(own))]];
+    return [[castLabel(id), grouped(own.length), percent(countIn(own) / countIn(planned)), chosenDamage(own)]];
   });
   return { headings: ["Cast", "Tensors", "Values", "Damage"], rows };
 }
 
-function sizesListing({ sizes = [] }: Plan): Listing {
+function damageListing({ sizes = [] }: Plan): Listing {
   const rows = sizes.map(({ flag, value, bytes, damage, chosen }) => [
     `${flag} ${value}`,
     byteSize(bytes),
@@ -110,6 +62,30 @@ function sizesListing({ sizes = [] }: Plan): Listing {
     `${"█".repeat(Math.round(damage * LONGEST_BAR))}${chosen ? " this plan" : ""}`.trim(),
   ]);
   return { title: "Damage at each size", headings: ["Plan", "Size", "Damage", ""], rows: rows.length > 1 ? rows : [] };
+}
+
+function errorListing({ sizes = [], bits, bytes, outputError, program }: Plan): Listing {
+  const errorText = (error?: number | null): string => (typeof error === "number" ? percent(error) : "breaks");
+  const thisPlan = [errorText(outputError?.measured), "this plan"];
+  const rows: [label: string, bytes: number, ...cells: string[]][] = [];
+  for (const { flag, value, chosen, ...size } of sizes)
+    rows.push([
+      `${flag} ${value}`,
+      size.bytes,
+      bitsText(size.bits),
+      errorText(size.outputError),
+      ...(chosen ? thisPlan : ["", ""]),
+    ]);
+  for (const one of program?.uniform ?? [])
+    rows.push([`all ${castLabel(one.cast)}`, one.bytes, "", "", errorText(one.outputError), ""]);
+  if (bytes !== null && bits !== null && !sizes.some(({ chosen }) => chosen))
+    rows.push(["--max-output-error", bytes, bitsText(bits), errorText(outputError?.predicted), ...thisPlan]);
+  rows.sort((left, right) => left[1] - right[1]);
+  return {
+    title: "Output error at each size",
+    headings: ["Plan", "Size", "Bits", "Predicted", "Measured", ""],
+    rows: rows.map(([label, size, ...cells]) => [label, byteSize(size), ...cells]),
+  };
 }
 
 function sensitiveListing(plan: Plan, most: number): Listing {
@@ -128,7 +104,7 @@ function sensitiveListing(plan: Plan, most: number): Listing {
 
 function choiceRow(label: string, tensors: PlannedTensor[]): string[] {
   const cast = castLabel(tensors[0].cast ?? "");
-  return [printable(label), cast, percent(narrowestDamage(tensors)), percent(chosenDamage(tensors))];
+  return [printable(label), cast, percent(narrowestDamage(tensors)), chosenDamage(tensors)];
 }
 
 /** The tensors that stay wide, or without a choice the most sensitive. */
@@ -157,6 +133,16 @@ function keptSentences({ tensors, for: target }: Plan, most: number): string[] {
   });
 }
 
+/** What the figures rest on. */
+function basisSentence({ program }: Plan): string {
+  if (!program) return "Damage (squared error times squared gradient) ranks the harm to weights. It is not accuracy.";
+  const { modules, measuredOn, learntFrom, heldOut, dtype, worstOutput } = program;
+  const calls = `${counted(measuredOn, "call")}${heldOut ? ` other than the ${learntFrom} that gave the plan` : ""}`;
+  const subject = `${listed([...new Set(modules)].map(printable))}${modules.length > 1 ? ", each part on its own outputs" : ""}`;
+  const worst = worstOutput === null ? "" : ` It is largest in ${quoted(worstOutput)}.`;
+  return `The error is that of ${subject}, run in ${dtype} on what cast writes, against FP32: the worst of ${calls}.${worst}`;
+}
+
 function commandsOf({ commands, bits }: Plan): View["commands"] {
   if (!commands) return [];
   const plan = {
@@ -176,22 +162,13 @@ function violationsOf({ gate }: Plan): string[] | undefined {
 }
 
 export function viewOf(plan: Plan, most: number): View {
-  const { program } = plan;
   return {
     title: titleOf(plan),
     facts: factsOf(plan),
-    ...(program ? programAnswer(plan, program) : answerOf(plan)),
-    listings: [
-      program ? programListing(plan, program) : sizesListing(plan),
-      castsListing(plan),
-      tensorsListing(plan, most),
-    ],
+    ...answerOf(plan),
+    listings: [plan.program ? errorListing(plan) : damageListing(plan), castsListing(plan), tensorsListing(plan, most)],
     commands: commandsOf(plan),
     gate: gateOf(violationsOf(plan), most),
-    notes: [
-      ...keptSentences(plan, Math.floor(most / 3)),
-      skippedSentence(plan),
-      program ? measuredSentence(program) : CAVEAT,
-    ],
+    notes: [...keptSentences(plan, Math.floor(most / 3)), skippedSentence(plan), basisSentence(plan)],
   };
 }
