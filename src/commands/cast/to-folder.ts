@@ -43,11 +43,12 @@ interface Selection {
 
 /** Takes out of `casts` the linear layers that a plan packs and a checkpoint does not. Any other tensor is refused. */
 function unpackOthers(casts: storage.Casts, { kept }: LinearLayers): Warning[] {
-  const others = [...casts].flatMap(([tensor, { scaling }]) => (scaling && kept.has(tensor) ? tensor : []));
+  const isOther = (tensor: HeldTensor): boolean => kept.has(tensor) || countOf(tensor.values) === 0;
+  const others = [...casts].flatMap(([tensor, { scaling }]) => (scaling && isOther(tensor) ? tensor : []));
   const misfits = others.filter((tensor) => !["head", "outside-blocks"].includes(kept.get(tensor) ?? ""));
   if (misfits.length > 0) {
     throw new InputError(
-      `the plan quantises ${listedNames(misfits)}, and a checkpoint packs only linear layers that are not tied.\n` +
+      `the plan quantises ${listedNames(misfits)}, and a checkpoint packs only linear layers that are not tied or empty.\n` +
         "Make the plan with --for compressed-tensors, or keep those as stored with --exclude.",
     );
   }

@@ -38,15 +38,17 @@ export interface Planning {
 
 type Limits = Pick<Plan, "maxBits" | "maxBytes" | "maxOutputError" | "gate">;
 
-function limitsOf(limit: Limit | undefined, { chosen, measurement }: Planning): Limits {
+function limitsOf({ limit, checkpoint }: Job, { chosen, measurement }: Planning): Limits {
   if (!limit || limit.flag === "--bits") return { maxBits: limit?.value ?? null, gate: null };
   const allowed = limit.value;
   const gateOn = (name: "size" | "outputError", found: number | null = null): Plan["gate"] => {
     const passed = found !== null && found <= allowed;
     return { passed, violations: passed ? [] : [{ limit: name, allowed, found }] };
   };
-  if (limit.flag === "--size") return { maxBits: null, maxBytes: allowed, gate: gateOn("size", chosen?.bytes) };
-  return { maxBits: null, maxOutputError: allowed, gate: gateOn("outputError", measurement?.outputError?.measured) };
+  if (limit.flag === "--max-output-error")
+    return { maxBits: null, maxOutputError: allowed, gate: gateOn("outputError", measurement?.outputError?.measured) };
+  const bytes = chosen && (checkpoint?.fileBytesUnder(chosen.casts) ?? chosen.bytes);
+  return { maxBits: null, maxBytes: allowed, gate: gateOn("size", bytes) };
 }
 
 export function planOf(job: Job, planning: Planning, skipped: Skipped[]): Plan {
@@ -92,7 +94,7 @@ export function planOf(job: Job, planning: Planning, skipped: Skipped[]): Plan {
     for: job.checkpoint ? PLAN_TARGET : null,
     importance,
     casts: byBits(candidates),
-    ...limitsOf(job.limit, planning),
+    ...limitsOf(job, planning),
     bits: chosen?.bits ?? null,
     damage: chosen ? shareOf(chosen.damage) : null,
     bytes: chosen?.bytes ?? null,

@@ -11,7 +11,7 @@ import { bitsOf } from "../../numerics/scaling.js";
 import { type LinearLayers, linearLayers } from "../../output/checkpoint/linear-layers.js";
 import * as loading from "../../output/checkpoint/loading.js";
 import { type Model, modelIn } from "../../output/checkpoint/model.js";
-import { bytesTaken, checkCast, holdsShape } from "../../output/checkpoint/packing.js";
+import { bytesTaken, checkCast, holdsShape, storedAs, type Written } from "../../output/checkpoint/packing.js";
 import {
   type Casts,
   layOutModel,
@@ -20,8 +20,9 @@ import {
   usualDtype,
   valuesIn,
 } from "../../output/checkpoint/storage.js";
+import { safetensorsLayout } from "../../output/tensor-files/containers.js";
 import type { Placed } from "../../output/tensor-files/layout.js";
-import { sumOf } from "../../support/collections.js";
+import { groupBy, sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, listedNames } from "../../support/text.js";
 import type { Dtype } from "../../tensor/dtypes.js";
@@ -52,6 +53,8 @@ export interface Target extends Candidates {
     headerBytes: number;
     /** Of the whole model, where the casts together may narrow the scales. */
     bytesUnder(casts: Casts): number;
+    /** The same with the headers. */
+    fileBytesUnder(casts: Casts): number;
     /** Refuses a plan that `cast` would. */
     check(casts: Casts): void;
   };
@@ -62,6 +65,7 @@ const EXPERT_CASTS = ["int4:group-32", "int8"].map((id) => parseCast(id));
 const ANY_16_BITS = parseCast("fp16");
 /** Beside a tensor's name: its ending, type, shape and offsets. */
 const HEADER_ENTRY_BYTES = 90;
+const LEAST_METADATA = new Map([["format", "pt"]]);
 
 export function storedBytesOf(tensors: HeldTensor[]): number {
   return Math.ceil(sumOf(tensors, ({ values }) => storedBytes(values)));
@@ -124,28 +128,29 @@ export function checkpointTarget(entries: FileEntry[], asked: Cast[], filter: Fi
   const files = new Set(tensors.flatMap(({ file, values }) => (values.shape.length > 1 ? file : [])));
   const own = entries.filter(({ file }) => files.has(file));
   const { placed } = layOutModel(model, own);
-  const bytesUnder = (casts: Casts, among: Placed[] = placed): number => {
+  const writtenUnder = (casts: Casts, among = placed): Written[] => {
     const modelDtype = requiredDtype(model, casts.values());
     const narrows = (tensor: HeldTensor): boolean => takes16Bits(tensor) && scope.kept.get(tensor) !== "excluded";
     const castOf = (tensor: HeldTensor): Cast | undefined =>
       casts.get(tensor) ?? (narrows(tensor) ? ANY_16_BITS : undefined);
-    return bytesTaken(among.map((entry) => ({ ...entry, cast: castOf(entry.source), modelDtype })));
+    return among.map((entry) => ({ ...entry, cast: castOf(entry.source), modelDtype }));
   };
+  const rest = (): Placed[] => placed.filter(({ source }) => scope.kept.has(source) || !isTensor(source));
   const headerBytesOf = (some: FileEntry[]): number => sumOf(some, ({ name }) => name.length + HEADER_ENTRY_BYTES);
   return {
     scope,
     ...loadableAmong(asked, model, scope, options),
-    bytesOf: (cast, source) => bytesUnder(new Map([[source, cast]]), [{ name: source.name, source }]),
-    restBytes: () =>
-      bytesUnder(
-        new Map(),
-        placed.filter(({ source }) => scope.kept.has(source) || !isTensor(source)),
-      ),
+    bytesOf: (cast, source) => bytesTaken([{ name: source.name, source, cast, modelDtype: requiredDtype(model) }]),
+    restBytes: () => bytesTaken(writtenUnder(new Map(), rest())),
     checkpoint: {
       dtype: requiredDtype(model) ?? usualDtype(own.filter(isTensor)),
       // A packed tensor has three entries.
       headerBytes: headerBytesOf(own) + 2 * headerBytesOf(scope.planned()),
-      bytesUnder,
+      bytesUnder: (casts) => bytesTaken(writtenUnder(casts)),
+      fileBytesUnder(casts) {
+        const shards = [...groupBy(writtenUnder(casts), ({ source }) => source.file).values()];
+        return sumOf(shards, (shard) => safetensorsLayout(shard.flatMap(storedAs), LEAST_METADATA).size);
+      },
       check(casts) {
         if (options.unverified) return;
         refuseMissedLayers(scope);

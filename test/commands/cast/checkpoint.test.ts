@@ -191,6 +191,11 @@ test.each([
   ["a folder with no config", () => ["fixtures/containers/quantised/gpt-oss", "--to", "int8"], "has no config.json"],
   ["a packed embedding", () => [SOURCE, "--plan", planOf({ embed_tokens: "int8" })], "--for compressed-tensors"],
   [
+    "a packed layer with no values",
+    () => [modelWith({ ...layer("fc1", 0, 64), ...layer("fc2", 2, 64) }), "--plan", planOf({ fc1: "int8" })],
+    'the plan quantises "fc1.weight"',
+  ],
+  [
     "another model's names",
     () => [SOURCE, "--plan", planOf({ fc9: "int8" })],
     'lacks 1 tensor that the plan casts: "fc9.weight"',

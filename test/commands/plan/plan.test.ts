@@ -328,6 +328,19 @@ test("--size holds the whole file that cast writes, and one below the smallest p
   expect(await cli([...words, "1kB"])).toMatchObject({ status: 1, json: { bits: 4.5, gate: { passed: false } } });
 });
 
+test("a --size that holds the smallest plan's values, and not its file, is exit 1", async () => {
+  const words = ["plan", CHECKPOINT, ...GRADIENTS, "--for", "compressed-tensors", "--json", "--size"];
+  const [saved, small] = ["plan.json", "small/"].map((name) => join(folderWith(), name));
+  await cli([...words, "1", "-o", saved]);
+  await cli(["cast", CHECKPOINT, "--plan", saved, "-o", small]);
+  const { length } = readFileSync(join(small, "model.safetensors"));
+  expect((await cli([...words, String(length)])).status).toBe(0);
+  expect(await cli([...words, String(length - 1)])).toMatchObject({
+    status: 1,
+    json: { gate: { violations: [{ found: length }] } },
+  });
+});
+
 test("on short rows a scale for each row costs more than a scale for each block, and the baseline follows", async () => {
   const inputs = inputsOf({ w: [[...noise(32, 1)]] }, { w: [Array(32).fill(1)] });
   const words = [...inputs, "-f", "mxfp8,fp8-e4m3:per-row", "--bits", "9"];
