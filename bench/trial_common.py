@@ -8,22 +8,20 @@ from pathlib import Path
 import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
-from precision_scan.replay import recipes  # noqa: E402
 from precision_scan.replay.attempt import Attempt  # noqa: E402
 from precision_scan.replay.call import Call  # noqa: E402
-from precision_scan.replay.limits import Avoidable, Limits  # noqa: E402
 from precision_scan.replay.search import Findings  # noqa: E402
 
 RECIPES = ["tf32", "fp16:autocast", "fp16:whole", "bf16:autocast", "bf16:whole"]
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
-LIMITS = Limits(error=0.1, discrete=0.5, blame=0.01, avoidable=Avoidable(error=0.01, weight_share=0.05, gain=5))
-NO_SEARCH = Limits(error=math.inf, discrete=1, blame=math.inf, avoidable=None)
+LIMITS = {"error": 0.1, "discrete": 0.5, "blame": 0.01, "avoidable": {"error": 0.01, "weightShare": 0.05, "gain": 5}}
+NO_SEARCH = {"error": math.inf, "discrete": 1, "blame": math.inf, "avoidable": None}
 
 
 def tried(model, inputs, *, limits=LIMITS, trains=False, **options):
     """The recording's line, and what the call itself returned."""
-    chosen = [recipes.RECIPES[name] for name in RECIPES]
-    attempt = Attempt(lambda: Call(model, (), inputs), chosen, limits, Findings(), trains=trains, **options)
+    settings = {"recipes": RECIPES, "limits": limits}
+    attempt = Attempt(lambda: Call(model, (), inputs), settings, Findings(), trains=trains, **options)
     returned = model(**inputs)
     line = attempt.finish(returned)
     assert line["unread"] is None, line["unread"]

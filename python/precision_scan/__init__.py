@@ -6,21 +6,15 @@ from typing import TYPE_CHECKING
 __all__ = ["InputError", "Result", "Run", "record", "scan", "trial"]
 
 if TYPE_CHECKING:
-    from .door.errors import InputError
-    from .door.recording import Run, record
+    from .door.command import InputError
+    from .door.functions import Run, record, scan, trial
     from .door.result import Result
-    from .door.scanning import scan
-    from .door.trying import trial
 else:
-    _HOMES = dict(
-        InputError="errors", Result="result", Run="recording", record="recording", scan="scanning", trial="trying"
-    )
-
     # Lazily: every Python process under `precision-scan record` imports this file as it starts.
     def __getattr__(name):
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f".door.{_HOMES[name]}", __name__), name)
+        return getattr(importlib.import_module(".door.functions", __name__), name)
 
     def __dir__():
         return __all__

@@ -5,8 +5,7 @@ import signal
 import subprocess
 import sys
 
-from .door.errors import InputError
-from .door.node import command_line
+from .door.command import InputError, command_line
 
 
 def main() -> int:

@@ -1,23 +1,21 @@
 """Sees the calls of modules, and tells the outermost from those inside them."""
 
 import functools
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import nn
 
-from .dispatch import is_in_operator, set_tap, untapped
-from .patches import Function, Patch
+from .dispatch import IN_OPERATOR, set_tap, untapped
+from .patches import Function, Inside, Patch
 from .trace import Trace, is_in_backward
 from .wrappers import only_passes_on
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
-    """Of an outermost module."""
-
+class OutermostCall:
     step: int
     module: nn.Module
     args: tuple[Any, ...]
@@ -27,26 +25,17 @@ class Call:
     has_optimizer: bool
 
 
-class Listener(Protocol):
-    """Hears of every outermost call, on every step, looking through wrappers such as DDP.
-
-    The modules and operations that it runs are not recorded.
-    """
-
-    def before_call(self, call: Call) -> None: ...
-
-    def after_call(self, call: Call, returned: object) -> None: ...
+Listener = Callable[[OutermostCall], Callable[[object], None]]
+"""Hears of every outermost call before it is made, looking through wrappers such as DDP. The function that it gives
+hears what the call returned. The modules and operations that they run are not recorded."""
 
 
 class Host(Protocol):
-    @property
-    def step(self) -> int: ...
+    step: int
+    has_optimizer: bool
 
     @property
     def is_recorded(self) -> bool: ...
-
-    @property
-    def has_optimizer(self) -> bool: ...
 
     def enclosing_trace(self) -> Trace | None:
         """The trace that this thread is inside."""
@@ -60,11 +49,6 @@ class Host(Protocol):
     def expect_evaluation(self) -> None: ...
 
 
-class _Thread(threading.local):
-    in_unrecorded_call = False
-    in_heard_call = False
-
-
 class _Unpickled(functools.partial[Any]):
     """cloudpickle saves a script's class with its methods, and the copy must not need the recorder."""
 
@@ -72,7 +56,9 @@ class _Unpickled(functools.partial[Any]):
         return bool, ()
 
 
-def _watching_call(kind: Any, own: Function | None, around: Function) -> Function:
+def _watch_class(kind: Any, around: Function) -> Callable[[], None]:
+    """Gives one class a `__call__`, which passes a call that may be no training to `around`. Gives what undoes it."""
+    own: Function | None = vars(kind).get("__call__")
     watcher: Any = _Unpickled(around)
 
     def original(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -83,47 +69,40 @@ def _watching_call(kind: Any, own: Function | None, around: Function) -> Functio
             return original(module, *args, **kwargs)
         return watcher(original, module, *args, **kwargs)
 
-    return call
-
-
-class _ClassWatch:
-    """Gives one class a `__call__`, which passes a call that may be no training to `around`."""
-
-    def __init__(self, kind: Any, around: Function) -> None:
-        self._kind = kind
-        self._own: Function | None = vars(kind).get("__call__")
-        self._call = _watching_call(kind, self._own, around)
-        kind.__call__ = self._call
-
-    def remove(self) -> None:
-        if vars(self._kind).get("__call__") is not self._call:
+    def remove() -> None:
+        if vars(kind).get("__call__") is not call:
             return
-        if self._own is None:
-            del self._kind.__call__
+        if own is None:
+            del kind.__call__
         else:
-            self._kind.__call__ = self._own
+            kind.__call__ = own
+
+    kind.__call__ = call
+    return remove
 
 
 class Calls:
     def __init__(self, host: Host, listener: Listener | None) -> None:
         self._host = host
         self._listener = listener
-        self._thread = _Thread()
+        self._in_unrecorded_call = Inside()
+        self._in_heard_call = Inside()
         self._every_call = Patch(nn.Module, "__call__", self._call)
         self._mode_changes = Patch(nn.Module, "train", self._change_mode)
-        self._watched: dict[type, _ClassWatch] = {}
-        """By the outermost modules' classes."""
+        self._watched: dict[type, Callable[[], None]] = {}
+        """What stops the watch on each outermost module's class."""
 
     def switch(self, *, is_open: bool, sees_all: bool) -> None:
         self._every_call.switch(sees_all or (is_open and self._listener is not None))
         self._mode_changes.switch(is_open)
         while self._watched and not is_open:
-            self._watched.popitem()[1].remove()
+            _, stop_watching = self._watched.popitem()
+            stop_watching()
 
     def watch(self, kind: type[nn.Module]) -> None:
         """Lets an evaluation be seen on any step, for one more Python call in each pass."""
         if kind not in self._watched:
-            self._watched[kind] = _ClassWatch(kind, self._call)
+            self._watched[kind] = _watch_class(kind, self._call)
 
     def _change_mode(self, original: Function, module: nn.Module, /, mode: bool = True) -> Any:
         """An evaluation may start with a module that no step has called: DDP's own model, say."""
@@ -132,11 +111,11 @@ class Calls:
         return original(module, mode)
 
     def _call(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or is_in_operator():
+        if torch.compiler.is_compiling() or IN_OPERATOR:
             return original(module, *args, **kwargs)
-        if self._listener is not None and not self._thread.in_heard_call:
+        if self._listener is not None and not self._in_heard_call:
             original = functools.partial(self._tell, self._listener, original)
-        if self._thread.in_unrecorded_call:
+        if self._in_unrecorded_call:
             return original(module, *args, **kwargs)
         if torch._C._is_tracing():
             with untapped():
@@ -145,37 +124,10 @@ class Calls:
         if trace is not None:
             with trace.inside(module):
                 return original(module, *args, **kwargs)
-        if is_in_backward() or _prepares_data(module):
-            return self._run(None, original, module, args, kwargs)
-        return self._run(self._host.enter(module), original, module, args, kwargs)
-
-    def _tell(self, listener: Listener, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if only_passes_on(module):
-            return original(module, *args, **kwargs)
-        self._thread.in_heard_call = True
-        try:
-            if is_in_operator() or is_in_backward() or _prepares_data(module):
-                return original(module, *args, **kwargs)
-            host = self._host
-            call = Call(host.step, module, args, kwargs, host.is_recorded, host.has_optimizer)
-            with untapped():
-                listener.before_call(call)
-            returned = original(module, *args, **kwargs)
-            with untapped():
-                listener.after_call(call, returned)
-            return returned
-        finally:
-            self._thread.in_heard_call = False
-
-    def _run(
-        self, trace: Trace | None, original: Function, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+        trace = None if is_in_backward() or _prepares_data(module) else self._host.enter(module)
         if trace is None:
-            self._thread.in_unrecorded_call = True
-            try:
+            with self._in_unrecorded_call:
                 return original(module, *args, **kwargs)
-            finally:
-                self._thread.in_unrecorded_call = False
         try:
             with trace.inside(module):
                 trace.paused = False
@@ -183,6 +135,22 @@ class Calls:
                 return original(module, *args, **kwargs)
         finally:
             self._host.leave()
+
+    def _tell(self, listener: Listener, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if only_passes_on(module):
+            return original(module, *args, **kwargs)
+        with self._in_heard_call:
+            if IN_OPERATOR or is_in_backward() or _prepares_data(module):
+                return original(module, *args, **kwargs)
+            host = self._host
+            with untapped():
+                after_call = listener(
+                    OutermostCall(host.step, module, args, kwargs, host.is_recorded, host.has_optimizer)
+                )
+            returned = original(module, *args, **kwargs)
+            with untapped():
+                after_call(returned)
+            return returned
 
 
 def _prepares_data(module: nn.Module) -> bool:

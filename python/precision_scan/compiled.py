@@ -18,7 +18,7 @@ _SET_UP = "_set_compilation_env"
 
 
 class Eagerness:
-    def __init__(self, on_compiled_call: Callable[[bool], None]) -> None:
+    def __init__(self, on_compiled_call: Callable[[bool], None] = lambda _: None) -> None:
         """`on_compiled_call` is told whether the code runs eagerly."""
         self._on_compiled_call = on_compiled_call
         self._wanted = False

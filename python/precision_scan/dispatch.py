@@ -1,6 +1,5 @@
 """The dispatch mode through which every operator passes on a recorded step."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,23 +8,14 @@ import torch
 from torch._C import DispatchKey, _len_torch_dispatch_stack
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
-from .operations import Operation, describe, tensors_in
-from .patches import Function, Patch
+from .operations import Args, Kwargs, Operation, describe, tensors_in
+from .patches import Function, Inside, Patch
 from .tensors import is_plain
 
-Observer = Callable[[Operation, tuple[Any, ...], dict[str, Any], object], None]
+Observer = Callable[[Operation, Args, Kwargs, object], None]
 
-
-class _Thread(threading.local):
-    is_in_operator = False
-
-
-_thread = _Thread()
-
-
-def is_in_operator() -> bool:
-    """A module that an operator calls, as `torch.cond` calls its branches, is no part of the program's own pass."""
-    return _thread.is_in_operator
+IN_OPERATOR = Inside()
+"""A module that an operator calls, as `torch.cond` calls its branches, is no part of the program's own pass."""
 
 
 class Tap(TorchDispatchMode):
@@ -33,25 +23,24 @@ class Tap(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._observe = observe
 
-    def __torch_dispatch__(
-        self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
+    def __torch_dispatch__(self, func: Any, types: object, args: Args = (), kwargs: Kwargs | None = None) -> Any:
         kwargs = kwargs or {}
         operation = describe(func)
         if operation.composite and all(is_plain(tensor) and not tensor.is_nested for tensor in tensors_in(args)):
-            _push_mode(self)
-            try:
-                return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-            finally:
-                _pop_mode()
-        was_in_operator = _thread.is_in_operator
-        _thread.is_in_operator = True
-        try:
+            return run_in_parts(self, func, DispatchKey.CompositeImplicitAutograd, args, kwargs)
+        with IN_OPERATOR:
             returned = func(*args, **kwargs)
-        finally:
-            _thread.is_in_operator = was_in_operator
         self._observe(operation, args, kwargs, returned)
         return returned
+
+
+def run_in_parts(mode: TorchDispatchMode, func: Any, key: DispatchKey, args: Args, kwargs: Kwargs) -> Any:
+    """Runs a kernel that is made of other operators, so that the mode sees those."""
+    _push_mode(mode)
+    try:
+        return func._op_dk(key, *args, **kwargs)
+    finally:
+        _pop_mode()
 
 
 def _dispatch_higher_order(original: Function, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -85,12 +74,10 @@ def set_tap(tap: Tap | None) -> Tap | None:
 def untapped() -> Iterator[None]:
     """Treats the block as the inside of one operator."""
     tap = set_tap(None)
-    was_in_operator = _thread.is_in_operator
-    _thread.is_in_operator = True
     try:
-        yield
+        with IN_OPERATOR:
+            yield
     finally:
-        _thread.is_in_operator = was_in_operator
         set_tap(tap)
 
 

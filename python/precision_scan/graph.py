@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .operations import tensors_in
 from .tensors import storage_of
 
 
@@ -63,17 +64,31 @@ def nodes_behind(outputs: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
             waiting.extend((following, node) for following, _ in node.next_functions if following is not None)
 
 
-class GradientMemory:
-    """Which memory holds gradients while one node runs.
+@dataclass(frozen=True, slots=True)
+class Backward:
+    """One run of the autograd engine."""
+
+    builds_graph: bool
+    is_scaled: bool
+    """False for derivatives that go into the loss, such as a gradient penalty's."""
+
+
+class Node:
+    """The autograd node that is running, and which memory holds gradients meanwhile.
 
     A node also computes values that no loss scale touches: the backward pass of x^2 computes 2x before it
     multiplies by the gradient. Only what descends from an incoming gradient is a gradient.
     """
 
-    def __init__(self, incoming: Iterable[Tensor]) -> None:
-        self._storages = set(map(storage_of, incoming))
+    def __init__(
+        self, origin: Origin, backward: Backward, incoming: Iterable[object], *, is_leaf: bool = False
+    ) -> None:
+        self.origin = origin
+        self.backward = backward
+        self.is_leaf = is_leaf
+        self._storages = set(map(storage_of, tensors_in(incoming)))
 
-    def holds_any(self, tensors: Iterable[Tensor]) -> bool:
+    def has_gradients_in(self, tensors: Iterable[Tensor]) -> bool:
         return not self._storages.isdisjoint(map(storage_of, tensors))
 
     def mark(self, tensors: Iterable[Tensor], *, gradients: bool) -> None:

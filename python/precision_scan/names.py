@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-_Kind = TypeVar("_Kind")
+from .wrappers import is_wrapped_in
 
-_WRAPPED = frozenset({"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"})
-_WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+_Kind = TypeVar("_Kind")
 
 
 class Repeats:
@@ -108,19 +107,14 @@ def _parts(module: nn.Module, path: str, seen: set[int]) -> Iterator[tuple[str, 
     yield path, module
     for name, child in module.named_children():
         if id(child) not in seen:
-            yield from _parts(child, path if _wraps(module, name) else join(path, name), seen)
+            yield from _parts(child, path if is_wrapped_in(module, name) else join(path, name), seen)
 
 
 def _unwrapped(module: nn.Module) -> nn.Module:
     for name, child in module.named_children():
-        if _wraps(module, name):
+        if is_wrapped_in(module, name):
             return _unwrapped(child)
     return module
-
-
-def _wraps(module: nn.Module, child: str) -> bool:
-    is_deepspeed = any(kind.__name__ == "DeepSpeedEngine" for kind in type(module).__mro__)
-    return child in _WRAPPED or isinstance(module, _WRAPPERS) or (is_deepspeed and child == "module")
 
 
 def join(path: str, name: str) -> str:

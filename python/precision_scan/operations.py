@@ -1,12 +1,15 @@
-"""What the recorder needs to know about each of PyTorch's operators."""
+"""What the recorder and the replays need to know about each of PyTorch's operators."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
 _UNINITIALISED = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
 _ZEROS = frozenset({"zeros", "zeros_like", "new_zeros", "zero_", "_efficientzerotensor"})
@@ -36,14 +39,18 @@ class Operation:
     """Made of other operators. Autograd takes these apart, so they only arrive whole in inference mode."""
     first_result_only: bool = False
     """The other results are workspace, parts of which are never written."""
+    returns_nothing: bool = False
     written: tuple[tuple[int, str], ...] = ()
-    """The positions and names of the arguments that hold the results, if it returns none."""
+    """The positions and names of the arguments that it changes."""
 
-    def results(self, returned: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+    def changed(self, args: Args, kwargs: Kwargs) -> list[Any]:
+        return [args[at] if at < len(args) else kwargs.get(name) for at, name in self.written]
+
+    def results(self, returned: object, args: Args, kwargs: Kwargs) -> list[Tensor]:
         if isinstance(returned, Tensor):
             return [returned]
-        if self.written:
-            returned = [args[at] if at < len(args) else kwargs.get(name) for at, name in self.written]
+        if self.returns_nothing:
+            returned = self.changed(args, kwargs)
         results = list(tensors_in([returned]))
         return results[:1] if self.first_result_only else results
 
@@ -70,7 +77,8 @@ def describe(operator: Any) -> Operation:
         may_mask=name not in _MASKLESS_PRODUCTS,
         composite=operator.namespace == "aten" and _is_only_composite(operator),
         first_result_only=is_forward_attention or name == "_ctc_loss",
-        written=() if schema.returns else written,
+        returns_nothing=not schema.returns,
+        written=written,
     )
 
 
@@ -89,3 +97,14 @@ def tensors_in(values: Iterable[object]) -> Iterator[Tensor]:
             yield value
         elif isinstance(value, list | tuple):
             yield from tensors_in(value)
+
+
+def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
+    """For an operator's arguments and results, which are only ever nested in plain tuples, lists and dicts."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if type(value) in (tuple, list):
+        return type(value)(map_tensors(change, item) for item in value)
+    if type(value) is dict:
+        return {key: map_tensors(change, item) for key, item in value.items()}
+    return value

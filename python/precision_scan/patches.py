@@ -2,7 +2,9 @@
 
 import functools
 import importlib.util
+import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -32,6 +34,12 @@ class Patch:
             setattr(self._owner, self._name, self._original)
             self._wrapper = None
 
+    def __enter__(self) -> None:
+        self.switch(True)
+
+    def __exit__(self, *_: object) -> None:
+        self.switch(False)
+
 
 def _wrap(original: Function, around: Function) -> Function:
     @functools.wraps(original)
@@ -39,6 +47,43 @@ def _wrap(original: Function, around: Function) -> Function:
         return around(original, *args, **kwargs)
 
     return wrapper
+
+
+def patched(owner: object, name: str, around: Function) -> Patch:
+    """Only for this thread: the program's others go on with their own work."""
+    thread = threading.get_ident()
+
+    def in_this_thread(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs) if threading.get_ident() == thread else original(*args, **kwargs)
+
+    return Patch(owner, name, in_this_thread)
+
+
+def before_exit_at_once(action: Callable[[int], None]) -> Patch:
+    """A forked process of multiprocessing's ends with `os._exit`, and runs no exit handlers."""
+
+    def exit_at_once(original: Function, status: int) -> None:
+        try:
+            action(status)
+        finally:
+            original(status)
+
+    return Patch(os, "_exit", exit_at_once)
+
+
+class Inside(threading.local):
+    """True while this thread is in a `with` block of it."""
+
+    _depth = 0
+
+    def __bool__(self) -> bool:
+        return self._depth > 0
+
+    def __enter__(self) -> None:
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
 
 
 def after_import(name: str, action: Callable[[], None]) -> None:
@@ -53,16 +98,13 @@ class _ImportWatch:
     def __init__(self, name: str, action: Callable[[], None]) -> None:
         self._name = name
         self._action = action
-        self._searching = False
+        self._searching = Inside()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name != self._name or self._searching:
             return None
-        self._searching = True
-        try:
+        with self._searching:
             spec = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
         # Libraries also look for a module just to learn whether it is installed, so finding it proves nothing yet.
         if spec is not None and spec.loader is not None:
             Patch(spec.loader, "exec_module", self._execute).switch(True)

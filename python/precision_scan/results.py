@@ -9,6 +9,7 @@ from torch import Tensor
 
 from . import summary
 from .masks import NO_MASKS, Masks
+from .sites import HOUSEKEEPING
 from .tensors import UnreadableError, holds_floats, local, name_of, real_values
 
 Role = Literal["activations", "activation-gradients", "weights", "gradients"]
@@ -102,7 +103,7 @@ class Results:
                 entry["product"] = True
             if result.name in self.saturating:
                 entry["saturates"] = True
-            if result.site is not None:
+            if result.site not in (None, HOUSEKEEPING):
                 entry["site"] = result.site
             entries.append(entry)
         unread = [{"name": name, "reason": reason} for name, reason in self._unread.items()]

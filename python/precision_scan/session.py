@@ -18,7 +18,7 @@ from .compiled import Eagerness, is_inside_compiled_function
 from .dispatch import HIGHER_ORDER_OPERATORS, set_tap
 from .evaluation import Evaluation, Evaluations, evaluation_line
 from .names import Names, has_parameters, instances_of
-from .patches import Function, Patch
+from .patches import before_exit_at_once
 from .schedule import Schedule
 from .stepping import Stepping
 from .tensors import is_capturing
@@ -41,6 +41,7 @@ class Session:
     ) -> None:
         """`stop` ends the program after the schedule's last step, and `stop_training` does so if it trains."""
         self.step = 1
+        self.has_optimizer = False
         self.trace: Trace | None = None
         self._schedule = schedule
         self._writer = writer
@@ -51,7 +52,7 @@ class Session:
         self._eagerness = Eagerness(self._ran_compiled_code)
         self._calls = Calls(self, listener)
         self._stepping = Stepping(self, schedule, self._names)
-        self._exits = Patch(os, "_exit", self._exit_at_once)
+        self._exits = before_exit_at_once(self._close_with_status)
         self._evaluations = Evaluations(self._names, self._stepping.optimizers)
 
         self._tracing_thread = threading.get_ident()
@@ -60,7 +61,6 @@ class Session:
         self._has_started = False
         self._has_model = False
         self._model_is_in_compiled_function = False
-        self._has_optimizer = False
         self._trained: set[int] = set()
         """The parameters of optimizers made before the session. A notebook may hold some for other models."""
         self._expects_evaluation = True
@@ -75,10 +75,6 @@ class Session:
     @property
     def is_recorded(self) -> bool:
         return self.is_open and self._schedule.includes(self.step)
-
-    @property
-    def has_optimizer(self) -> bool:
-        return self._has_optimizer
 
     @property
     def has_traced(self) -> bool:
@@ -134,12 +130,8 @@ class Session:
         self._evaluations.current = Evaluation()
         return evaluation.trace
 
-    def _exit_at_once(self, original: Function, status: int) -> None:
-        """A forked process of multiprocessing's ends this way, and runs no exit handlers."""
-        try:
-            self.close(failure=f"failed with exit code {status}" if status else None)
-        finally:
-            original(status)
+    def _close_with_status(self, status: int) -> None:
+        self.close(failure=f"failed with exit code {status}" if status else None)
 
     def _detach(self) -> None:
         Session._current = None
@@ -157,12 +149,12 @@ class Session:
         """Puts in place what this step needs, and no more."""
         is_traced = self.is_recorded or (self.is_open and self._is_evaluating)
         has_more = self.is_open and not self._schedule.ends_before(self.step)
-        counts_calls = has_more and not self._has_optimizer
+        counts_calls = has_more and not self.has_optimizer
         learns_modules = self.is_open and self._expects_evaluation
         # Calls inside a compiled function can only be counted while it runs eagerly. Such steps also end inside it,
         # where that cannot be undone.
         may_miss_calls = self._model_is_in_compiled_function or not self._has_started
-        stays_eager = self._has_listener or (not self._has_optimizer and may_miss_calls)
+        stays_eager = self._has_listener or (not self.has_optimizer and may_miss_calls)
         is_eager = is_traced or (self.is_open and stays_eager)
         self._eagerness.switch(is_eager, listens=learns_modules and not self._has_started)
         self._calls.switch(is_open=self.is_open, sees_all=is_traced or counts_calls or learns_modules)
@@ -182,12 +174,12 @@ class Session:
         )
 
     def found_optimizer(self) -> None:
-        if not self._has_optimizer:
-            self._has_optimizer = True
+        if not self.has_optimizer:
+            self.has_optimizer = True
             self._prepare()
 
     def expect_evaluation(self) -> None:
-        is_in_sight = self._has_optimizer and self._has_started and not self._model_is_in_compiled_function
+        is_in_sight = self.has_optimizer and self._has_started and not self._model_is_in_compiled_function
         if is_in_sight and not self._expects_evaluation and self._evaluations.can_trace:
             self._expects_evaluation = True
             self._prepare()
@@ -199,7 +191,7 @@ class Session:
     def enter(self, module: nn.Module) -> Trace | None:
         if not self.is_open:
             return None
-        if self._trained and not self._has_optimizer and not self._trained.isdisjoint(map(id, module.parameters())):
+        if self._trained and not self.has_optimizer and not self._trained.isdisjoint(map(id, module.parameters())):
             self.found_optimizer()
         if not self._has_started:
             self._has_started = True
@@ -209,13 +201,13 @@ class Session:
         is_model = has_parameters(module)
         if is_model and not self._model_is_in_compiled_function:
             self._calls.watch(type(module))
-        if self._has_optimizer and (trace := self._enter_evaluation(module)) is not None:
+        if self.has_optimizer and (trace := self._enter_evaluation(module)) is not None:
             return trace
 
         # A loss or an activation function may be called any number of times in a pass.
         if id(module) in self._called and (is_model or not self._has_model) and not is_capturing():
             self._called.clear()
-            if not self._has_optimizer:
+            if not self.has_optimizer:
                 self.end_step()
             elif self.trace is not None:
                 self.trace.start_pass()
@@ -274,7 +266,7 @@ class Session:
             for line in self._evaluation_lines(evaluation, self._fetch(evaluation.trace)):
                 self._writer.add(line)
         self.trace = None
-        may_stop = self._stop or (self._stop_training and self._has_optimizer)
+        may_stop = self._stop or (self._stop_training and self.has_optimizer)
         stops = may_stop and self._schedule.ends_before(self.step + 1)
         self._last_was_skipped = True
         if trace is not None and (fetched := self._fetch(trace)):
@@ -289,7 +281,7 @@ class Session:
         self._writer.flush()
 
         self._called.clear()
-        if was_recorded or self.is_recorded or self._expects_evaluation or not self._has_optimizer:
+        if was_recorded or self.is_recorded or self._expects_evaluation or not self.has_optimizer:
             self._expects_evaluation = False
             self._prepare()
         if stops:

@@ -10,9 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer
 
-from .tensors import UnreadableError, local, real_values
-
-NARROW_TYPES = (torch.float16, torch.bfloat16)
+from .tensors import NARROW, UnreadableError, local, real_values
 
 SAMPLE = 2**13
 """Values taken from a parameter. They give its shares to about 1%, and a model's far better."""
@@ -109,7 +107,7 @@ def measure(
     needs_second = gradients.abs() > (epsilon_of(group) or 0)
 
     columns = [size]
-    for dtype in NARROW_TYPES:
+    for dtype in NARROW:
         narrow = weights.to(dtype)
         fits = is_finite & narrow.isfinite() & gradients.to(dtype).isfinite()
         stepped, states = _step(kind, group, samples, narrow.clone(), gradients.to(dtype))

@@ -4,6 +4,9 @@ import functools
 import os
 import re
 import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable
 from types import FrameType
 
 import torch
@@ -18,8 +21,12 @@ _HOUSEKEEPERS = tuple(
 _DEEPSPEED_HOUSEKEEPING = re.compile(
     r"deepspeed.(comm.|runtime.(engine|utils|base_optimizer|bf16_optimizer|fp16.|zero.(stage|partition|parameter)))"
 )
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_PACKAGES = ("site-packages" + os.sep, "dist-packages" + os.sep)
+_STAGE = os.path.join(_OURS, "replay", "stage.py")
 _STARTERS = (_OURS + "calls.py", _OURS + "stepping.py")
 
+FIX_FILE = "<precision-scan fix>"
 HOUSEKEEPING = "(housekeeping)"
 """The site of a framework's own scaling, clipping, averaging and sharding, which are no part of the model."""
 
@@ -30,7 +37,7 @@ def current_site(*, past_housekeeping: bool = False) -> str | None:
     is_direct = not past_housekeeping
     while frame is not None:
         path = frame.f_code.co_filename
-        file = shown_path(path)
+        file = _shown_path(path)
         if file is None:
             is_direct = is_direct and path not in _STARTERS
         elif file is not HOUSEKEEPING:
@@ -41,15 +48,37 @@ def current_site(*, past_housekeeping: bool = False) -> str | None:
     return None
 
 
+def replay_site() -> str | None:
+    return site_in_replay(traceback.walk_stack(sys._getframe(1)))
+
+
+def site_in_replay(frames: Iterable[tuple[FrameType, int]]) -> str | None:
+    """Of the innermost frame outside PyTorch. A model made only of PyTorch's layers has none."""
+    for frame, line in frames:
+        path = frame.f_code.co_filename
+        if path == _STAGE and frame.f_code.co_name == "run":
+            break
+        file = _shown_path(path)
+        if file is not None and file is not HOUSEKEEPING and path != FIX_FILE:
+            return f"{file}:{line}"
+    return None
+
+
 @functools.cache
-def shown_path(path: str) -> str | None:
+def _shown_path(path: str) -> str | None:
     """A short path that says nothing of the machine, or None for a file to look past."""
     if path.startswith(_HOUSEKEEPERS) or _DEEPSPEED_HOUSEKEEPING.search(path):
         return HOUSEKEEPING
     if path.startswith((_TORCH, _OURS)):
         return None
-    for packages in ("site-packages", "dist-packages"):
-        if packages + os.sep in path:
-            return path.rpartition(packages + os.sep)[2]
+    for packages in _PACKAGES:
+        if packages in path:
+            return path.rpartition(packages)[2]
     here = os.getcwd() + os.sep
     return path.removeprefix(here) if path.startswith(here) else os.path.basename(path)
+
+
+@functools.cache
+def is_library(path: str) -> bool:
+    is_installed = any(packages in path for packages in _PACKAGES)
+    return is_installed or path.startswith((_STANDARD_LIBRARY, "<frozen")) or _shown_path(path) is None

@@ -4,7 +4,7 @@ import functools
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 import torch
@@ -12,9 +12,8 @@ from torch._compile import _disable_dynamo
 from torch.amp.grad_scaler import GradScaler
 from torch.autograd import Variable
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
-from torch.utils.hooks import RemovableHandle
 
-from .dispatch import is_in_operator
+from .dispatch import IN_OPERATOR
 from .graph import nodes_made
 from .names import Names
 from .patches import Function, Patch, after_import
@@ -25,14 +24,24 @@ from .trace import Trace, is_in_backward
 from .updates import Updates
 
 _DEEPSPEED = "deepspeed.runtime.engine"
+# Callers give them by position or by name.
+_ENGINE_PARAMETERS = (
+    "tensors",
+    "grad_tensors",
+    "keep_graph",
+    "create_graph",
+    "inputs",
+    "allow_unreachable",
+    "accumulate_grad",
+)
 
 
 class Host(Protocol):
-    @property
-    def step(self) -> int: ...
+    step: int
+    trace: Trace | None
 
     @property
-    def trace(self) -> Trace | None: ...
+    def is_open(self) -> bool: ...
 
     @property
     def has_traced(self) -> bool: ...
@@ -69,46 +78,38 @@ class Stepping:
         self._last_end: tuple[int, int] | None = None
         """The id of the optimizer that ended the last step, and the number of autograd nodes by then."""
 
-        engine = _Engine()
-        self._engines = (Variable._execution_engine, engine)
-        self._always = [
-            Patch(Optimizer, "__init__", self._make_optimizer),
-            Patch(GradScaler, "step", self._step_scaler),
+        self._engine = _Engine()
+        self._when_traced = [
+            Patch(GradScaler, "scale", self._scale),
+            Patch(self._engine, "run_backward", self._run_backward),
         ]
-        self._when_traced = [Patch(GradScaler, "scale", self._scale), Patch(engine, "run_backward", self._run_backward)]
-        self._hooks: list[RemovableHandle] = []
+        self._while_open = ExitStack()
 
     @property
     def has_stepped(self) -> bool:
         return self._last_end is not None
 
     def open(self) -> None:
-        self._hooks = [
-            register_optimizer_step_pre_hook(self._before_update),
-            register_optimizer_step_post_hook(self._after_update),
-        ]
-        Variable._execution_engine = self._engines[1]
-        for patch in self._always:
-            patch.switch(True)
+        stack = self._while_open
+        stack.enter_context(register_optimizer_step_pre_hook(self._before_update))
+        stack.enter_context(register_optimizer_step_post_hook(self._after_update))
+        stack.enter_context(Patch(Optimizer, "__init__", self._make_optimizer))
+        stack.enter_context(Patch(GradScaler, "step", self._step_scaler))
+        stack.callback(setattr, Variable, "_execution_engine", Variable._execution_engine)
+        Variable._execution_engine = self._engine
         after_import(_DEEPSPEED, self._attach_to_deepspeed)
 
     def close(self) -> None:
-        while self._hooks:
-            self._hooks.pop().remove()
-        Variable._execution_engine = self._engines[0]
-        for patch in self._always:
-            patch.switch(False)
+        self._while_open.close()
 
     def switch(self, *, is_traced: bool) -> None:
         for patch in self._when_traced:
             patch.switch(is_traced)
 
     def _attach_to_deepspeed(self) -> None:
-        if self._hooks:
-            self._always.append(
-                Patch(sys.modules[_DEEPSPEED].DeepSpeedEngine, "_take_model_step", self._step_deepspeed)
-            )
-            self._always[-1].switch(True)
+        if self._host.is_open:
+            engine = sys.modules[_DEEPSPEED].DeepSpeedEngine
+            self._while_open.enter_context(Patch(engine, "_take_model_step", self._step_deepspeed))
 
     def _make_optimizer(self, original: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
         original(optimizer, *args, **kwargs)
@@ -116,10 +117,14 @@ class Stepping:
         self._host.found_optimizer()
 
     def _run_backward(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        trace = None if is_in_operator() else self._host.trace_for_backward()
+        trace = None if IN_OPERATOR else self._host.trace_for_backward()
         if trace is None:
             return original(*args, **kwargs)
-        with _backward_in(trace, *args, **kwargs):
+        given = dict(zip(_ENGINE_PARAMETERS, args, strict=False), **kwargs)
+        builds_graph, accumulates = given["create_graph"], given.get("accumulate_grad", False)
+        with trace.backward(
+            given["tensors"], given["grad_tensors"], builds_graph=builds_graph, accumulates=accumulates
+        ):
             returned = original(*args, **kwargs)
         if self._pending_end is not None and not is_in_backward() and not self._in_scaler:
             self._end_step(self._pending_end)
@@ -242,19 +247,3 @@ class Stepping:
             self._host.end_step(skipped=skipped, updates=updates)
         elif updates is not None:
             self._host.add_to_last_step(updates)
-
-
-@contextmanager
-def _backward_in(
-    trace: Trace,
-    tensors: Any,
-    grad_tensors: Any,
-    keep_graph: bool,
-    create_graph: bool,
-    inputs: Any = (),
-    allow_unreachable: bool = False,
-    accumulate_grad: bool = False,
-) -> Iterator[None]:
-    """Its parameters are the engine's, which callers give by position or by name."""
-    with trace.backward(tensors, grad_tensors, builds_graph=create_graph, accumulates=accumulate_grad):
-        yield

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+NARROW = (torch.float16, torch.bfloat16)
 _SUMMARISED = (torch.bfloat16, torch.float32, torch.float16, torch.float64)
 
 
@@ -24,6 +25,10 @@ def is_capturing() -> bool:
 def is_plain(tensor: Tensor) -> bool:
     kind = type(tensor)
     return kind is Tensor or kind is nn.Parameter or kind.__torch_dispatch__ is Tensor.__torch_dispatch__
+
+
+def is_dense(tensor: Tensor) -> bool:
+    return tensor.layout is torch.strided and not tensor.is_nested
 
 
 def local(tensor: Tensor) -> Tensor:

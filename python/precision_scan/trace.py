@@ -5,7 +5,6 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
@@ -14,10 +13,10 @@ from torch import Tensor, nn
 
 from .dispatch import Tap, set_tap, unobserved
 from .gelu import Gelu
-from .graph import GradientMemory, Origin, Origins, nodes_behind
+from .graph import Backward, Node, Origin, Origins, nodes_behind
 from .masks import NO_MASKS, own_limit
 from .names import Names, Repeats
-from .operations import Operation, tensors_in
+from .operations import Args, Kwargs, Operation, tensors_in
 from .results import Results, Role
 from .sharding import is_flat, own_values, parts_of
 from .sites import HOUSEKEEPING, current_site
@@ -27,31 +26,12 @@ from .tensors import UnreadableError, is_capturing, is_plain
 _MODE_SENSITIVE_NODES = frozenset({"CumprodBackward0", "ProdBackward0", "ProdBackward1"})
 
 
-@dataclass(frozen=True, slots=True)
-class _Backward:
-    """One run of the autograd engine."""
-
-    builds_graph: bool
-    is_scaled: bool
-    """False for derivatives that go into the loss, such as a gradient penalty's."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Node:
-    """The autograd node that is running."""
-
-    origin: Origin
-    backward: _Backward
-    gradients: GradientMemory
-    is_leaf: bool
-
-
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.modules: list[str] = []
         self.origins = Origins()
         self.gelu = Gelu()
-        self.node: _Node | None = None
+        self.node: Node | None = None
         self.widened: dict[int, torch.dtype] = {}
         """The last result's former type, under its address, if that result was a gradient's cast."""
 
@@ -128,7 +108,7 @@ class Trace:
     ) -> Iterator[None]:
         thread = self._thread
         self.has_backward = True
-        backward = _Backward(builds_graph, is_scaled=accumulates or not builds_graph)
+        backward = Backward(builds_graph, is_scaled=accumulates or not builds_graph)
         if backward.is_scaled and not is_in_backward():
             self._add_seeds(seeds)
         hooks = []
@@ -179,33 +159,30 @@ class Trace:
             return [(self._names.of_part(module, name), part) for module, name, part in parts_of(parameter, values)]
         return [(self._names.of_parameter(parameter, user), values)]
 
-    def _enter_node(self, origin: Origin, backward: _Backward, incoming: Sequence[Tensor | None]) -> None:
-        self._thread.node = _Node(origin, backward, GradientMemory(tensors_in(incoming)), is_leaf=False)
+    def _enter_node(self, origin: Origin, backward: Backward, incoming: Sequence[Tensor | None]) -> None:
+        self._thread.node = Node(origin, backward, incoming)
 
-    def _leave_untapped(
-        self, origin: Origin, backward: _Backward, outgoing: Sequence[Tensor | None], _: object
-    ) -> None:
-        node = _Node(origin, backward, GradientMemory(tensors_in(outgoing)), is_leaf=False)
+    def _leave_untapped(self, origin: Origin, backward: Backward, outgoing: Sequence[Tensor | None], _: object) -> None:
+        node = Node(origin, backward, outgoing)
         self._thread.node = node
         with unobserved():
             self._add_backward(Operation(origin.name), node, list(tensors_in(outgoing)), is_gradient=True)
         set_tap(self.tap)
 
-    def _enter_leaf(self, origin: Origin, backward: _Backward, leaf: Tensor, incoming: Sequence[Tensor | None]) -> None:
+    def _enter_leaf(self, origin: Origin, backward: Backward, leaf: Tensor, incoming: Sequence[Tensor | None]) -> None:
         """Takes a parameter's gradient as this pass made it: before it is summed, averaged, unscaled or clipped."""
         thread = self._thread
         gradient = incoming[0]
         if gradient is not None and isinstance(leaf, nn.Parameter):
             self._weigh(leaf, origin.path)
-            site = None if origin.site is HOUSEKEEPING else origin.site
             computed_in = thread.widened.get(gradient._cdata)
             with unobserved():
                 for name, part in self._named(leaf, gradient, origin.path):
-                    self.results.add(f"{name}.grad", "gradients", part, site, computed_in=computed_in)
-            origin = Origin(f"{self._names.of_parameter(leaf, origin.path)}/accumulate", origin.path, site)
-        thread.node = _Node(origin, backward, GradientMemory(tensors_in(incoming)), is_leaf=True)
+                    self.results.add(f"{name}.grad", "gradients", part, origin.site, computed_in=computed_in)
+            origin = Origin(f"{self._names.of_parameter(leaf, origin.path)}/accumulate", origin.path, origin.site)
+        thread.node = Node(origin, backward, incoming, is_leaf=True)
 
-    def _observe(self, operation: Operation, args: tuple[Any, ...], kwargs: dict[str, Any], returned: object) -> None:
+    def _observe(self, operation: Operation, args: Args, kwargs: Kwargs, returned: object) -> None:
         # An evaluation's tap stays on between its calls, and until the next step's first.
         if self.paused or (self.is_evaluation and torch.is_grad_enabled() and not self._thread.modules):
             return
@@ -219,14 +196,15 @@ class Trace:
             with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
                 if operation.uninitialised:
                     _clear(results)
+                operands = (*args, *kwargs.values())
                 if node is None:
-                    self._observe_forward(operation, (*args, *kwargs.values()), results)
+                    self._observe_forward(operation, operands, results)
                 else:
-                    self._observe_backward(operation, node, list(tensors_in((*args, *kwargs.values()))), results)
+                    self._observe_backward(operation, node, list(tensors_in(operands)), results)
         except Exception as error:
             self.results.could_not_read(operation.name, error)
 
-    def _new_origin(self, operation: Operation, node: _Node | None) -> Origin:
+    def _new_origin(self, operation: Operation, node: Node | None) -> Origin:
         thread = self._thread
         outside = "" if node is None else node.origin.path
         path = thread.modules[-1] if thread.modules else outside
@@ -236,7 +214,7 @@ class Trace:
             thread.origins.claim_new_nodes(origin)
         return origin
 
-    def _observe_forward(self, operation: Operation, args: tuple[Any, ...], results: list[Tensor]) -> None:
+    def _observe_forward(self, operation: Operation, args: Args, results: list[Tensor]) -> None:
         origin = self._new_origin(operation, None)
         masks = self.results.masks
         if operation.blank and not operation.uninitialised:
@@ -253,18 +231,18 @@ class Trace:
                 masks.follow(operation, args, result, row)
             self.results.saturating.update(self._thread.gelu.follow(operation.name, args, name, result))
 
-    def _observe_backward(self, operation: Operation, node: _Node, inputs: list[Tensor], results: list[Tensor]) -> None:
+    def _observe_backward(self, operation: Operation, node: Node, inputs: list[Tensor], results: list[Tensor]) -> None:
         thread = self._thread
         # Activation checkpointing runs forward code again. Its values are already counted, but its nodes need names.
         if thread.modules or (torch.is_grad_enabled() and not node.backward.builds_graph):
             self._new_origin(operation, node)
-            node.gradients.mark(results, gradients=False)
+            node.mark(results, gradients=False)
             return
         if thread.origins.has_new_nodes():
             thread.origins.claim_new_nodes(Origin(f"{node.origin.name}.derivative", node.origin.path, node.origin.site))
         # A blank buffer counts as a gradient, because a custom kernel may fill it unseen.
-        is_gradient = operation.blank or node.gradients.holds_any(inputs)
-        node.gradients.mark(results, gradients=is_gradient)
+        is_gradient = operation.blank or node.has_gradients_in(inputs)
+        node.mark(results, gradients=is_gradient)
         # At a leaf only the running sum is new. The rest is copying, into DDP's buckets for one.
         if operation.blank or not inputs or (node.is_leaf and operation.name not in ("add_", "add")):
             return
@@ -274,14 +252,13 @@ class Trace:
         is_widening = operation.name == "_to_copy" and inputs[0].itemsize < results[0].itemsize
         thread.widened = {results[0]._cdata: inputs[0].dtype} if is_widening else {}
 
-    def _add_backward(self, operation: Operation, node: _Node, results: list[Tensor], *, is_gradient: bool) -> None:
+    def _add_backward(self, operation: Operation, node: Node, results: list[Tensor], *, is_gradient: bool) -> None:
         is_scaled = is_gradient and node.backward.is_scaled
         role: Role = "activation-gradients" if is_scaled else "activations"
-        site = None if node.origin.site is HOUSEKEEPING else node.origin.site
         for result in results:
             name = self._repeats.next(node.origin.name, ":", ".grad" if is_scaled else ".derivative")
             mask_limit = own_limit(result.dtype) if operation.may_mask and not is_gradient else NO_MASKS
-            self.results.add(name, role, result, site, product=operation.product, mask_limit=mask_limit)
+            self.results.add(name, role, result, node.origin.site, product=operation.product, mask_limit=mask_limit)
 
 
 def _enter_untapped(_: object) -> None:

@@ -14,7 +14,7 @@ from .names import Names
 from .rates import Rates
 from .results import Results, reason_for
 from .sites import current_site
-from .tensors import UnreadableError, local, name_of
+from .tensors import NARROW, UnreadableError, local, name_of
 
 _Entry = dict[str, Any]
 
@@ -58,7 +58,7 @@ class Updates:
         with unobserved():
             for group in optimizer.param_groups:
                 for parameter in group["params"]:
-                    if parameter.dtype in shadow.NARROW_TYPES and _has_update(parameter):
+                    if parameter.dtype in NARROW and _has_update(parameter):
                         name = f"{self._names.of_parameter(parameter, '')}/{type(optimizer).__name__}.step"
                         self._results.add(name, "weights", parameter, site)
 
@@ -115,7 +115,7 @@ def _figures(sums: list[float], factor: float) -> dict[str, Any]:
     largest = torch.finfo(torch.float32).max
     size, *by_type = (float(f"{min(value * factor, largest):.6g}") for value in sums)
     figures: dict[str, Any] = {"size": size}
-    for index, dtype in enumerate(shadow.NARROW_TYPES):
+    for index, dtype in enumerate(NARROW):
         lost, vanished, non_finite = by_type[3 * index : 3 * index + 3]
         figures[name_of(dtype)] = {"lost": lost, "vanished": vanished, "nonFinite": round(non_finite)}
     return figures

@@ -10,14 +10,22 @@ _INNER = {
     "DeepSpeedEngine": "module",
     "_FabricModule": "_forward_module",
 }
+_PREFIXES = frozenset({"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"})
 _SHARDING = frozenset({"FSDPModule", "FullyShardedDataParallel", "DTensor"})
 
 
+def _inner_name(module: nn.Module) -> str | None:
+    return next((_INNER[kind.__name__] for kind in type(module).__mro__ if kind.__name__ in _INNER), None)
+
+
 def wrapped_by(module: nn.Module) -> nn.Module | None:
-    for kind in type(module).__mro__:
-        if kind.__name__ in _INNER:
-            return module._modules.get(_INNER[kind.__name__])
-    return None
+    name = _inner_name(module)
+    return None if name is None else module._modules.get(name)
+
+
+def is_wrapped_in(module: nn.Module, child: str) -> bool:
+    """Whether a child's name is a wrapper's prefix, and no part of the model's own paths."""
+    return child in _PREFIXES or child == _inner_name(module)
 
 
 def unwrapped(module: nn.Module) -> nn.Module:

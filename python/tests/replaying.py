@@ -6,8 +6,6 @@ import torch
 
 from precision_scan.replay.attempt import Attempt
 from precision_scan.replay.call import Call
-from precision_scan.replay.limits import Limits
-from precision_scan.replay.recipes import RECIPES
 from precision_scan.replay.search import Findings
 
 DEFAULT_RECIPES = ["tf32", "fp16:autocast", "fp16:whole", "bf16:autocast", "bf16:whole"]
@@ -18,13 +16,8 @@ DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 def tried(function, *args, recipes=DEFAULT_RECIPES, limits=LIMITS, trains=False, findings=None, **kwargs):
     """Tries a call, makes it as the program would, and gives the line. `returned` is what the program got."""
-    attempt = Attempt(
-        lambda: Call(function, args, kwargs),
-        [RECIPES[name] for name in recipes],
-        Limits.from_json(limits),
-        findings or Findings(),
-        trains=trains,
-    )
+    settings = {"recipes": recipes, "limits": limits}
+    attempt = Attempt(lambda: Call(function, args, kwargs), settings, findings or Findings(), trains=trains)
     returned = function(*args, **kwargs)
     line = json.loads(json.dumps(attempt.finish(returned), allow_nan=False))
     return {**line, **{recipe["id"]: recipe for recipe in line["recipes"]}, "returned": returned}

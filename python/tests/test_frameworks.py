@@ -86,6 +86,18 @@ def test_lightning_with_its_validation(recording, tmp_path, device):
     assert recording.steps[2]["lossScale"] == (2**16 if device == "cuda" else None)
 
 
+def test_the_paths_under_fabric_are_those_of_the_state_dict(recording, device):
+    from lightning import Fabric
+
+    fabric = Fabric(accelerator=device, devices=1)
+    model = planted("healthy")
+    wrapped, optimizer = fabric.setup(model, torch.optim.AdamW(model.parameters()))
+    with precision_scan.record(recording.folder):
+        fabric.backward(loss_of(wrapped, batch().to(device)))
+        optimizer.step()
+    assert_complete(recording, model, [1])
+
+
 def test_generate_takes_a_step_for_each_token(recording, device):
     model = small_llama().to(device, torch.bfloat16)
     prompt = batch()[:1].to(device)

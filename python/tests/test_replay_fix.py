@@ -256,9 +256,9 @@ def test_rounding_at_no_source_gives_the_reference_and_at_all_the_recipe(name, d
     replayer = Replayer(Call(planted("healthy").to(device), (batch().to(device),), {}), trains=False)
     recipe = RECIPES[name]
     survey = replayer.survey(recipe)
-    assert replayer.replay_rounding(recipe, survey, [])[0].worst() == 0
+    assert replayer.replay_rounding(survey, [])[0].worst() == 0
     assert_close(
-        replayer.replay_rounding(recipe, survey, survey.sources())[0].worst(), replayer.replay(recipe).measured.worst()
+        replayer.replay_rounding(survey, survey.sources())[0].worst(), replayer.replay(recipe).measured.worst()
     )
 
 

@@ -11,8 +11,8 @@ from tiny_llama import batch, planted
 from torch import nn
 
 from precision_scan.replay import cuda_autocast
+from precision_scan.replay.arithmetic import once_for_a_batch, to_tf32
 from precision_scan.replay.device_asserts import check_operands
-from precision_scan.replay.rounding import once_for_a_batch, to_tf32
 
 SIXTEEN_BIT = ["fp16:autocast", "fp16:whole", "bf16:autocast", "bf16:whole"]
 

@@ -250,15 +250,12 @@ def test_an_fp16_pass_that_something_unknown_has_scaled_says_so(recording, way, 
 def test_a_listener_hears_of_each_outermost_call_and_may_call_modules_unseen(recording):
     heard = []
 
-    class Listener:
-        def before_call(self, call):
-            call.module(given(100))
-
-        def after_call(self, call, returned):
-            heard.append((call.step, call.is_recorded, call.args[0].item(), returned.item()))
+    def listener(call):
+        call.module(given(100))
+        return lambda returned: heard.append((call.step, call.is_recorded, call.args[0].item(), returned.item()))
 
     model = identity()
-    session = Session(Schedule(), Writer(recording.folder, replace=True), listener=Listener())
+    session = Session(Schedule(), Writer(recording.folder, replace=True), listener=listener)
     session.open(find_optimizers=False)
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
     for step in range(1, 4):

@@ -3,6 +3,7 @@
 import array
 import ctypes
 import dataclasses
+import json
 import math
 import numbers
 import sys
@@ -10,8 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..tensor_file import header_for
-from .errors import InputError
+from .command import InputError
 
 _PIECE_BYTES = 2**24
 """A view, or a tensor on another device, is copied this much at a time."""
@@ -35,10 +35,20 @@ def write_tensors(path: Path, value: object) -> None:
         if tensors.setdefault(name or "tensor", tensor) is not tensor:
             raise InputError(f"two tensors would both be named {name!r}.\nGive one of them another key.")
     with path.open("wb") as file:
-        file.write(header_for({name: (each.dtype, each.shape, each.size) for name, each in tensors.items()}))
+        file.write(_header_for(tensors))
         for tensor in tensors.values():
             for piece in tensor.pieces:
                 file.write(piece)
+
+
+def _header_for(tensors: dict[str, _Tensor]) -> bytes:
+    header = {}
+    end = 0
+    for name, tensor in tensors.items():
+        header[name] = {"dtype": tensor.dtype, "shape": tensor.shape, "data_offsets": [end, end + tensor.size]}
+        end += tensor.size
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text
 
 
 def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, _Tensor]]:

@@ -2,14 +2,13 @@
 
 import html
 import json
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .command import flags_of, run
+from .command import flags_of, run, temporary_folder
 
 _KEPT_FOR_A_LATER_GATE = ("allow_unread", "config")
 
@@ -40,8 +39,8 @@ class Result:
             casts = [cast["id"] for cast in self.report["casts"]]
             formats = self._options.get("formats") if self.report.get("trial") else casts
             flags = flags_of({**options, "formats": formats, "check": True})
-            with tempfile.TemporaryDirectory() as folder:
-                done = run(["report", "-", "--quiet", *flags], Path(folder), json.dumps(self.report))
+            with temporary_folder() as folder:
+                done = run(["report", "-", "--quiet", *flags], folder, json.dumps(self.report))
         return done.stderr.rstrip() if done.returncode != 0 else None
 
     @property

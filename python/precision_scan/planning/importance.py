@@ -1,22 +1,19 @@
 """How much each weight's error moves the outputs: the mean squared gradient along random directions."""
 
-import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..names import join
+from ..patches import patched
 from ..replay.call import Call
 from ..replay.error import Expected, Reference
+from ..replay.gradients import take_gradients
 from ..replay.outputs import attached_outputs_of
-from ..replay.switches import patched
-from ..tensor_file import header_for
-from .parts import bytes_of
 
 Followed = list[tuple[Tensor, Expected, float]]
 """Outputs that have a gradient, each with its share of the squared error."""
@@ -38,15 +35,9 @@ def followed_outputs(returned: object, call: Call) -> Followed:
 def back_propagate(
     followed: Followed, weights: dict[Tensor, Callable[[Tensor], None]], directions: int, seed: int
 ) -> None:
-    """Hands each weight's gradient to its function as soon as it is whole, so that only one is held at a time."""
-
-    def take(use: Callable[[Tensor], None], weight: Tensor) -> None:
-        if weight.grad is not None:
-            use(weight.grad.to_dense() if weight.grad.is_sparse else weight.grad)
-        weight.grad = None
-
+    """Hands each weight's gradients to its function."""
     for weight, use in weights.items():
-        weight.register_post_accumulate_grad_hook(functools.partial(take, use))
+        take_gradients(weight, use)
     generator = torch.Generator().manual_seed(seed)
     outputs = [output for output, _, _ in followed]
     for _ in range(directions):
@@ -62,11 +53,3 @@ def always_with_gradients() -> Iterator[None]:
             for method in ("__enter__", "__exit__"):
                 stack.enter_context(patched(context, method, lambda *_: None))
         yield
-
-
-def write_roots(path: Path, squares: dict[int, Tensor], shapes: dict[int, list[int]]) -> None:
-    """As safetensors, in BF16: the command squares them again, as it does any gradient."""
-    with path.open("wb") as file:
-        file.write(header_for({str(index): ("BF16", shapes[index], 2 * len(each)) for index, each in squares.items()}))
-        for square in squares.values():
-            file.write(bytes_of(square.sqrt_().bfloat16()))

@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +16,17 @@ from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..compiled import Eagerness
-from ..patches import Function, Patch, after_import
+from ..patches import Function, Inside, Patch, after_import, before_exit_at_once
 from ..replay.unread import UnreadError
 from ..tensors import is_capturing, is_plain
 from ..wrappers import is_sharded, only_passes_on, unwrapped
 from .channel import Channel, Json
 from .generation import as_one_call, continues_a_cache, inputs_of_generate
 from .parts import Arguments, Link, Part, weights_of
-from .replays import Replays, failure_of
+from .replays import Replays
 
 _GENERATION = "transformers.generation.utils"
 _LAST_STEP = 3
-
-
-class _Thread(threading.local):
-    is_inside = False
 
 
 class Keeper:
@@ -46,13 +41,13 @@ class Keeper:
         """How often each module that is not the file's has been called."""
         self._failure: Json | None = None
         self._steps = 0
-        self._thread = _Thread()
+        self._in_call = Inside()
         self._one_at_a_time = threading.Lock()
 
     def open(self) -> None:
-        Eagerness(lambda _: None).switch(True)
+        Eagerness().switch(True)
         Patch(nn.Module, "__call__", self._call).switch(True)
-        Patch(os, "_exit", self._exit_at_once).switch(True)
+        before_exit_at_once(lambda status: self._finish(has_failed=status != 0)).switch(True)
         after_import(_GENERATION, self._watch_generate)
         register_optimizer_step_pre_hook(self._before_step)
         if hasattr(os, "register_at_fork"):
@@ -64,20 +59,12 @@ class Keeper:
 
     @property
     def _is_listening(self) -> bool:
-        return self._is_open and not self._thread.is_inside and not torch._C._is_tracing() and not is_capturing()
-
-    @contextlib.contextmanager
-    def _inside(self) -> Iterator[None]:
-        self._thread.is_inside = True
-        try:
-            yield
-        finally:
-            self._thread.is_inside = False
+        return self._is_open and not self._in_call and not torch._C._is_tracing() and not is_capturing()
 
     def _call(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or not self._is_listening or only_passes_on(module):
             return original(module, *args, **kwargs)
-        with self._inside():
+        with self._in_call:
             part = self._part(unwrapped(module))
             if part is not None and not continues_a_cache(kwargs):
                 self._keep(part, (args, kwargs))
@@ -88,7 +75,7 @@ class Keeper:
         part = None if inputs is None else self._part(model)
         if inputs is None or part is None:
             return original(model, *args, **kwargs)
-        with self._inside():
+        with self._in_call:
             generated = original(model, *args, **kwargs)
         arguments = as_one_call(model, inputs, generated)
         if arguments is not None:
@@ -100,7 +87,7 @@ class Keeper:
             try:
                 part.hear(arguments)
             except UnreadError as error:
-                self._failure = failure_of(error)
+                self._failure = error.json
 
     def _part(self, module: nn.Module) -> Part | None:
         with self._one_at_a_time:
@@ -117,7 +104,7 @@ class Keeper:
             return None
         weights = {name: each for name, each in weights_of(module).items() if is_plain(each) and not each.is_meta}
         if is_sharded(module) or any(parameter.is_meta for parameter in parameters):
-            self._failure = failure_of(UnreadError("sharded" if is_sharded(module) else "offloaded"))
+            self._failure = UnreadError("sharded" if is_sharded(module) else "offloaded").json
             weights = {}
         try:
             channel = self._channel = self._channel or Channel(self._address)
@@ -148,13 +135,6 @@ class Keeper:
             self._channel.close()
             self._channel = None
             self._is_open = False
-
-    def _exit_at_once(self, original: Function, status: int) -> None:
-        """A forked process of multiprocessing's ends this way, and runs no exit handlers."""
-        try:
-            self._finish(has_failed=status != 0)
-        finally:
-            original(status)
 
     def _finish(self, *, has_failed: bool) -> None:
         channel, self._channel = self._channel, None

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..replay.copies import Copier
+from ..tensors import is_dense
 
 _MOST_CALLS = 12
 
@@ -58,7 +59,7 @@ def weights_of(module: nn.Module) -> dict[str, Tensor]:
     return {name: each for name, each in named if each.is_floating_point() and each.layout is torch.strided}
 
 
-def bytes_of(values: Tensor) -> bytearray:
+def _bytes_of(values: Tensor) -> bytearray:
     """Without NumPy, which PyTorch does not need."""
     buffer = bytearray(values.numel() * values.element_size())
     if buffer:
@@ -74,9 +75,9 @@ def _snapshot(arguments: Arguments) -> tuple[bytes, Arguments]:
         nonlocal has_tensors
         if is_weight:
             return tensor.data
-        if tensor.layout is torch.strided and not tensor.is_nested:
+        if is_dense(tensor):
             has_tensors = True
-            digest.update(bytes_of(tensor.detach()))
+            digest.update(_bytes_of(tensor.detach()))
         return tensor.detach().clone()
 
     with torch.inference_mode(False), torch.no_grad():

@@ -4,36 +4,22 @@ import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from ..door.handover import write_tensors
 from ..replay.call import Call
-from ..replay.error import Broke, Measured, Reference
+from ..replay.error import Reference
 from ..replay.recipes import FP32, RECIPES, Recipe
-from ..replay.replayer import must_run
 from ..replay.stage import Stage, casts, staged
-from ..replay.unread import UnreadError, as_unread, is_out_of_memory, message_of, raised_at
+from ..replay.unread import UnreadError, as_unread, is_out_of_memory, message_of
 from .channel import Channel, Json
-from .importance import always_with_gradients, back_propagate, followed_outputs, write_roots
+from .importance import always_with_gradients, back_propagate, followed_outputs
 from .parts import Link, Part, weights_of
 
 _RECIPES = {"float32": FP32, "float16": RECIPES["fp16:whole"], "bfloat16": RECIPES["bf16:whole"]}
-
-
-class PlanError(Exception):
-    def __init__(self, code: str, detail: str | None = None, site: str | None = None) -> None:
-        super().__init__(code, detail)
-        self.code = code
-        self.detail = detail
-        self.site = site
-
-
-def failure_of(error: BaseException) -> Json:
-    known = error if isinstance(error, PlanError) else as_unread(error, "failed")
-    return {"code": known.code, "detail": known.detail, "site": known.site}
 
 
 class Replays:
@@ -53,8 +39,8 @@ class Replays:
         try:
             with torch.inference_mode(False):
                 self._find_weights()
-        except (PlanError, RuntimeError) as error:
-            self._calls, failure = [], failure_of(error)
+        except (UnreadError, RuntimeError) as error:
+            self._calls, failure = [], as_unread(error).json
         self._channel.send({"kind": "end", "calls": [number for number, _ in self._calls], "failure": failure})
         while (request := self._channel.receive()) is not None:
             try:
@@ -63,7 +49,7 @@ class Replays:
             except ConnectionError:
                 raise
             except (Exception, SystemExit) as error:
-                self._channel.send({"failure": failure_of(error)})
+                self._channel.send({"failure": as_unread(error).json})
                 return
             self._channel.send(answer)
 
@@ -74,7 +60,7 @@ class Replays:
             for link in part.links:
                 weight = weights.get(link.weight)
                 if weight is None or weight.is_meta or weight.numel() < link.weight_start + link.count:
-                    raise PlanError("changed", link.weight)
+                    raise UnreadError("changed", link.weight)
                 links[weight].append(link)
             self._links.update(links)
         self._values = {weight: weight.detach().to(torch.float32, copy=True).reshape(-1) for weight in self._links}
@@ -136,7 +122,7 @@ class Replays:
             with torch.enable_grad(), self._staged(call, FP32) as stage:
                 weights = self._follow_weights(stage, request["share"] / request["directions"])
                 with mode():
-                    returned = must_run(stage)
+                    returned = stage.must_run()
                 followed = followed_outputs(returned, call)
                 if not followed:
                     continue
@@ -145,13 +131,13 @@ class Replays:
                 except RuntimeError as error:
                     if is_out_of_memory(error):
                         raise
-                    raise PlanError("backward-raised", message_of(error)) from error
+                    raise UnreadError("backward-raised", message_of(error)) from error
                 return {}
-        raise PlanError("no-gradient", type(call.function).__name__)
+        raise UnreadError("no-gradient", type(call.function).__name__)
 
     def _follow_weights(self, stage: Stage, share: float) -> dict[Tensor, Callable[[Tensor], None]]:
         def add_squares(links: list[Link], gradient: Tensor) -> None:
-            flat = gradient.reshape(-1).cpu()
+            flat = gradient.to_dense().reshape(-1).cpu()
             for link in links:
                 piece = link.of_weight(flat)
                 link.of_tensor(self._squares[link.tensor]).addcmul_(piece, piece, value=share)
@@ -166,10 +152,12 @@ class Replays:
         return followed
 
     def _write(self, request: Json) -> Json:
-        squares, self._squares = self._squares, {}
+        """In BF16, and as roots: the command squares them again, as it does any gradient."""
+        squares = self._squares
         if not all(square.isfinite().all() for square in squares.values()):
-            raise PlanError("backward-raised", "its gradients hold NaN or Inf")
-        write_roots(Path(request["path"]), squares, dict(request["shapes"]))
+            raise UnreadError("backward-raised", "its gradients hold NaN or Inf")
+        roots = {index: squares.pop(index).sqrt_().bfloat16().view(shape) for index, shape in request["shapes"]}
+        write_tensors(Path(request["path"]), roots)
         return {}
 
     def _reference_file(self, index: int) -> Path:
@@ -179,7 +167,7 @@ class Replays:
     def _expect(self, request: Json) -> Json:
         call = self._call(request["call"])
         with self._staged(call, FP32) as stage:
-            reference = Reference(must_run(stage), call)
+            reference = Reference(stage.must_run(), call)
         if all(output.kind == "integer" or output.is_all_zero for output in reference.outputs.values()):
             raise UnreadError("no-output")
         torch.save(reference, self._reference_file(request["call"]))
@@ -188,11 +176,4 @@ class Replays:
     def _measure(self, request: Json) -> Json:
         reference: Reference = torch.load(self._reference_file(request["call"]), weights_only=False)
         with self._staged(self._call(request["call"]), _RECIPES[request["dtype"]]) as stage:
-            try:
-                measured = reference.compare(stage.run())
-            except Exception as error:
-                if isinstance(error, UnreadError) or is_out_of_memory(error):
-                    raise
-                measured = Measured(broke=Broke("raised", message=message_of(error), site=raised_at(error)))
-        outputs = [{"name": name, **asdict(error)} for name, error in measured.outputs.items()]
-        return {"broke": measured.broke and asdict(measured.broke), "outputs": outputs}
+            return reference.compare(stage.try_run()).as_json()

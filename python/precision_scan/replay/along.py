@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..tensors import is_dense
 from .call import Call
 from .error import norm_of, spread_of
 from .layers import is_within
@@ -28,7 +29,7 @@ class Along:
             return
         with torch._C._DisableTorchDispatch(), torch._C._DisableAutocast(), torch.no_grad():
             values = first_float_in(outputs)
-            if values is None or values.is_nested or values.layout is not torch.strided or values.numel() == 0:
+            if values is None or not is_dense(values) or values.numel() == 0:
                 return
             self._sketches[path] = sketch_of(values)
             if self._is_reference:

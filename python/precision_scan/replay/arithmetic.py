@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..operations import tensors_in
-from ..tensors import storage_of
+from ..operations import Args, Kwargs, describe, map_tensors, tensors_in
+from ..tensors import NARROW, is_dense, storage_of
 from .device_asserts import check_operands
-from .modes import Args, Kwargs, Mode, factors_of, is_attention, is_product, map_tensors, written_by
-from .recipes import NARROW, Recipe
-from .rounding import once_for_a_batch, to_e4m3, to_tf32
+from .modes import Mode, factors_of, is_attention, is_product
+from .recipes import Recipe
 from .switches import allow_tf32, has_tf32_cores, uses_tf32
 
 # CUDA has no 16-bit kernels for these either, so the error that a CPU raises is the answer.
@@ -21,6 +20,8 @@ _SCATTERS = ("index_copy_", "index_put_")
 LINEAR_PRODUCTS = ("mm", "addmm")
 _WHOLE = 1 << 22
 _PIECE = 1 << 20
+_E4M3_MAX = 448.0
+_TF32_DROPPED_BITS = 13
 
 
 class Arithmetic(Mode):
@@ -104,7 +105,7 @@ def with_tf32_factors(name: str, args: Args) -> Args:
 
 def with_fp8_factors(name: str, args: Args) -> Args:
     left, right = factors_of(name)
-    return (*args[:left], to_e4m3(args[left], 1), to_e4m3(args[right], 0), *args[right + 1 :])
+    return (*args[:left], _to_e4m3(args[left], 1), _to_e4m3(args[right], 0), *args[right + 1 :])
 
 
 def _is_of_one_type(name: str, args: Args) -> bool:
@@ -126,8 +127,8 @@ def _in_fp32(func: Any, args: Args, kwargs: Kwargs) -> Any:
     wide_args = map_tensors(_widen, args)
     wide_kwargs = {**map_tensors(_widen, kwargs), **({"dtype": torch.float32} if asked else {})}
     results = func(*wide_args, **wide_kwargs)
-    for at, key in written_by(func):
-        return (args[at] if at < len(args) else kwargs[key]).copy_(results)
+    if changed := describe(func).changed(args, kwargs):
+        return changed[0].copy_(results)
 
     def narrow(tensor: Tensor) -> Tensor:
         return tensor.to(dtype) if tensor.dtype is torch.float32 else tensor
@@ -148,3 +149,25 @@ def _without_dropout(func: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwarg
     names = [argument.name for argument in func._schema.arguments]
     args = tuple(0.0 if name == "dropout_p" else arg for name, arg in zip(names, args, strict=False))
     return args, {name: 0.0 if name == "dropout_p" else arg for name, arg in kwargs.items()}
+
+
+def to_tf32(values: Tensor) -> Tensor:
+    """To nearest. Adding half of the last kept bit carries into it exactly when the dropped bits are half or more."""
+    if values.dtype is not torch.float32 or values.layout is not torch.strided:
+        return values
+    bits = values.view(torch.int32) + (1 << (_TF32_DROPPED_BITS - 1))
+    return bits.bitwise_and_(-1 << _TF32_DROPPED_BITS).view(torch.float32)
+
+
+def _to_e4m3(values: Tensor, dim: int) -> Tensor:
+    """With one scale for each vector along `dim`."""
+    wide = values.float()
+    scale = wide.abs().amax(dim, keepdim=True).clamp_min(1e-12) / _E4M3_MAX
+    return (wide / scale).clamp_(-_E4M3_MAX, _E4M3_MAX).to(torch.float8_e4m3fn).float().mul_(scale)
+
+
+def once_for_a_batch(convert: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    """`matmul` may expand a weight to the whole batch, which a conversion would then copy for each sample."""
+    if is_dense(values) and values.dim() == 3 and len(values) > 1 and values.stride(0) == 0:
+        return convert(values[:1]).expand_as(values)
+    return convert(values)

@@ -1,29 +1,23 @@
 """Tries one call in each recipe, and gives the figures as the recording holds them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import torch
 
+from ..tensors import name_of
 from .blame import Blamed
 from .call import Call
-from .cost import Cost
-from .error import Measured
-from .fix import Fix
+from .error import Json
 from .fix_code import fix_code
 from .limits import Limits
-from .recipes import FP32, Recipe
-from .replayer import Replayer
-from .search import Findings, Found, Search
-from .unread import UnreadError, as_unread
-
-Json = dict[str, Any]
+from .recipes import FP32, RECIPES, Recipe
+from .replayer import Fix, Replayer
+from .search import Findings, Search
+from .unread import as_unread
 
 _SHOWN_SOURCES = 3
-_LARGEST = 1e30
-"""JSON has no infinity."""
 
 
 @dataclass
@@ -39,48 +33,35 @@ class Attempt:
     def __init__(
         self,
         make_call: Callable[[], Call],
-        recipes: Sequence[Recipe],
-        limits: Limits,
+        settings: Json,
         findings: Findings,
         *,
         trains: bool,
         on_progress: Callable[[Progress], None] = lambda _: None,
     ) -> None:
-        self._limits = limits
+        """`settings` are the command's `recipes` and `limits`."""
+        self._recipes = [RECIPES[name] for name in settings["recipes"]]
+        self._limits = Limits.from_json(settings["limits"])
         self._findings = findings
         self._trains = trains
         self._on_progress = on_progress
         self._progress = Progress()
         self._about: Json = {"device": "cpu", "weights": {"count": 0, "dtype": None}}
-        self._unread: UnreadError | None = None
         try:
-            self._figures = self._measure(make_call(), recipes)
+            self._figures = self._measure(make_call())
         except Exception as error:
-            self._give_up(error)
+            self._figures = _unread(error)
         # The program may need all of the memory.
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()
 
     def finish(self, returned: object) -> Json:
-        if self._unread is None:
+        if self._figures["unread"] is None:
             try:
                 self._own.confirm(returned)
             except Exception as error:
-                self._give_up(error)
-        unread = self._unread
-        return {
-            "training": self._trains,
-            **self._about,
-            "unread": unread and {"code": unread.code, "detail": unread.detail, "site": unread.site},
-            **self._figures,
-            "replays": self._progress.replays,
-        }
-
-    def _give_up(self, error: Exception) -> None:
-        unread = as_unread(error, "failed")
-        # A new one, since a traceback would hold the replay's tensors while the program makes its call.
-        self._unread = UnreadError(unread.code, unread.detail, unread.site)
-        self._figures = {"floor": None, "outputs": [], "fp32": None, "recipes": []}
+                self._figures = _unread(error)
+        return {"training": self._trains, **self._about, **self._figures, "replays": self._progress.replays}
 
     def _count_replay(self) -> None:
         self._progress.replays += 1
@@ -89,8 +70,9 @@ class Attempt:
     def _enter(self, stage: str) -> None:
         self._progress.stage = stage
 
-    def _measure(self, call: Call, recipes: Sequence[Recipe]) -> Json:
-        self._about = _about(call)
+    def _measure(self, call: Call) -> Json:
+        weights = {"count": call.weight_count, "dtype": call.weight_dtype and name_of(call.weight_dtype)}
+        self._about = {"device": call.device.type, "weights": weights}
         replayer = Replayer(call, trains=self._trains, on_replay=self._count_replay)
         self._own = replayer.own
         outputs = [
@@ -98,10 +80,11 @@ class Attempt:
             for name, output in replayer.reference.outputs.items()
         ]
         return {
+            "unread": None,
             "floor": replayer.floor,
             "outputs": outputs,
-            "fp32": _cost(replayer.cost(FP32)),
-            "recipes": [self._try(replayer, recipe) for recipe in recipes],
+            "fp32": replayer.cost(FP32),
+            "recipes": [self._try(replayer, recipe) for recipe in self._recipes],
         }
 
     def _try(self, replayer: Replayer, recipe: Recipe) -> Json:
@@ -111,52 +94,35 @@ class Attempt:
         measured = replayed.measured
         cost = None if measured.broke else replayer.cost(recipe)
         try:
-            found = Search(replayer, recipe, measured, self._limits, self._findings, self._enter).run()
+            blame, fix = Search(replayer, recipe, measured, self._limits, self._findings, self._enter).run()
         except Exception:
             # Without the search, an avoidable error would pass.
             if self._limits.are_met_by(measured) and self._limits.in_doubt(measured):
                 raise
-            found = Found()
+            blame, fix = None, None
         whole_name = type(replayer.call.function).__name__
         return {
             "id": recipe.id,
-            **_measured(measured),
+            **measured.as_json(),
             "gradientError": _finite(replayed.gradient_error),
-            "cost": _cost(cost),
+            "cost": cost,
             "along": [{"name": path or whole_name, "error": _finite(error)} for path, error in replayed.along.items()],
-            "blame": None if found.blame is None else list(map(_source, found.blame[:_SHOWN_SOURCES])),
-            "fix": found.fix and self._fix(replayer.call, recipe, found.fix),
+            "blame": None if blame is None else list(map(_source, blame[:_SHOWN_SOURCES])),
+            "fix": fix and self._fix(replayer.call, recipe, fix),
         }
 
     def _fix(self, call: Call, recipe: Recipe, fix: Fix) -> Json:
         return {
-            **asdict(self._findings.described[recipe.id]),
+            **self._findings.described[recipe.id],
             "weightShare": fix.weight_share,
-            **_measured(fix.measured),
+            **fix.measured.as_json(),
             "code": None if recipe.has_fp8_products else fix_code(call, recipe, fix.keep),
         }
 
 
-def _cost(cost: Cost | None) -> Json | None:
-    return None if cost is None else {"seconds": cost.seconds, "peakBytes": cost.peak_bytes}
-
-
-def _about(call: Call) -> Json:
-    dtype = call.weight_dtype and str(call.weight_dtype).removeprefix("torch.")
-    return {"device": call.device.type, "weights": {"count": call.weight_count, "dtype": dtype}}
-
-
-def _measured(measured: Measured) -> Json:
-    broke = measured.broke
-    how: Json | None = None
-    if broke is not None and broke.cause == "raised":
-        how = {"cause": broke.cause, "message": broke.message, "site": broke.site}
-    elif broke is not None:
-        how = {"cause": broke.cause, "output": broke.output}
-    outputs = [
-        {"name": name, "kind": each.kind, "error": min(_LARGEST, each.error)} for name, each in measured.outputs.items()
-    ]
-    return {"broke": how, "outputs": outputs}
+def _unread(error: Exception) -> Json:
+    """The error itself is not kept: its traceback would hold the replay's tensors while the program makes its call."""
+    return {"unread": as_unread(error).json, "floor": None, "outputs": [], "fp32": None, "recipes": []}
 
 
 def _source(blamed: Blamed) -> Json:

@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..tensors import NARROW
 from .copies import Copier
 from .layers import Layers
-from .measure import Measure
-from .recipes import NARROW
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +30,9 @@ class Call:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         model: nn.Module | None = None,
-        measure: Measure | None = None,
+        measure: Callable[[object, object], float] | None = None,
     ) -> None:
-        """`model` is the whole of which a module is a part."""
+        """`model` is the whole of which a module is a part. `measure` takes the place of the output error."""
         self.function = function
         self.measure = measure
         self.args = args

@@ -22,10 +22,9 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, nn
 
-from ..tensors import is_plain, storage_of
+from ..sites import is_library
+from ..tensors import NARROW, is_plain, storage_of
 from ..wrappers import wrapped_by
-from .recipes import NARROW
-from .sites import is_library
 from .unread import UnreadError
 
 Convert = Callable[[Tensor, bool], Tensor]

@@ -7,14 +7,13 @@ they also reach the operators of which others are made: the norm in `normalize`,
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 
-from ..operations import tensors_in
-from .modes import Args, Kwargs, map_tensors
+from ..operations import Args, Kwargs, map_tensors, tensors_in
 
 _LOWER = """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d convolution
@@ -38,38 +37,27 @@ _FP32 = """
 _FP32_UNLESS_TOLD = "prod softmax log_softmax cumprod cumsum linalg_vector_norm linalg_matrix_norm sum norm"
 _WIDEST = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
 
-Rule = Callable[[Args, Kwargs], torch.dtype | None]
-"""The type to which an operator's operands are cast."""
-
-
-def _lower(_args: Args, _kwargs: Kwargs) -> torch.dtype:
-    return torch.get_autocast_dtype("cpu")
-
-
-def _fp32(_args: Args, _kwargs: Kwargs) -> torch.dtype:
-    return torch.float32
-
-
-def _fp32_unless_told(args: Args, kwargs: Kwargs) -> torch.dtype | None:
-    return None if any(isinstance(arg, torch.dtype) for arg in (*args, *kwargs.values())) else torch.float32
-
-
-def _widest(args: Args, _kwargs: Kwargs) -> torch.dtype | None:
-    has_fp32 = any(tensor.dtype is torch.float32 for tensor in tensors_in(args))
-    return torch.float32 if has_fp32 else None
-
-
-def _banned(_args: Args, _kwargs: Kwargs) -> None:
-    raise RuntimeError("torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.")
-
-
+Rule = Literal["lower", "fp32", "fp32-unless-told", "widest", "banned"]
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(_LOWER.split(), _lower),
-    **dict.fromkeys(_FP32.split(), _fp32),
-    **dict.fromkeys(_FP32_UNLESS_TOLD.split(), _fp32_unless_told),
-    **dict.fromkeys(_WIDEST.split(), _widest),
-    "binary_cross_entropy": _banned,
+    **dict.fromkeys(_LOWER.split(), "lower"),
+    **dict.fromkeys(_FP32.split(), "fp32"),
+    **dict.fromkeys(_FP32_UNLESS_TOLD.split(), "fp32-unless-told"),
+    **dict.fromkeys(_WIDEST.split(), "widest"),
+    "binary_cross_entropy": "banned",
 }
+
+
+def _dtype_for(rule: Rule, args: Args, kwargs: Kwargs) -> torch.dtype | None:
+    """The type to which an operator's operands are cast."""
+    if rule == "banned":
+        raise RuntimeError("torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.")
+    if rule == "lower":
+        return torch.get_autocast_dtype("cpu")
+    if rule == "widest" and not any(tensor.dtype is torch.float32 for tensor in tensors_in(args)):
+        return None
+    if rule == "fp32-unless-told" and any(isinstance(arg, torch.dtype) for arg in (*args, *kwargs.values())):
+        return None
+    return torch.float32
 
 
 def operators_with_a_rule(key: str) -> list[str]:
@@ -84,7 +72,8 @@ def _kernels() -> dict[str, Callable[..., Any]]:
         operators_with_a_rule("AutocastCPU"), torch.library.fallthrough_kernel
     )
     rules = {name: RULES.get(name.partition(".")[0]) for name in operators_with_a_rule("AutocastCUDA")}
-    for name, rule in {**rules, **dict.fromkeys(_RECURRENT, _lower)}.items():
+    rules.update(dict.fromkeys(_RECURRENT, "lower"))
+    for name, rule in rules.items():
         if rule is not None:
             packet, _, overload = name.partition(".")
             operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
@@ -93,7 +82,7 @@ def _kernels() -> dict[str, Callable[..., Any]]:
 
 
 def _run(operator: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
-    dtype = rule(args, kwargs)
+    dtype = _dtype_for(rule, args, kwargs)
 
     def cast(tensor: Tensor) -> Tensor:
         is_eligible = tensor.is_floating_point() and tensor.dtype is not torch.float64

@@ -6,7 +6,7 @@ the program does not: with NaN among its probabilities, or with an index that wa
 
 from torch import Tensor
 
-from .modes import Args
+from ..operations import Args
 
 _ALONG_A_DIMENSION = frozenset(
     {"index_select", "gather", "index_add", "index_copy", "scatter", "scatter_add", "scatter_reduce"}

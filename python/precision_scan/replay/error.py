@@ -1,8 +1,9 @@
 """The output error: how far a replay's outputs are from the reference's."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from .call import Call
 from .outputs import outputs_of
 
+Json = dict[str, Any]
 Kind = Literal["logits", "float", "integer", "shape", "measure"]
 
 _FEW_VALUES = 16
@@ -21,12 +23,18 @@ _PIECE = 1 << 20
 _SAME_ROW = 0.05
 """Two boxes are the same one if they are nearer than this share of the spread of all."""
 _MOST_MATCHED_ROWS = 4096
+_LARGEST = 1e30
+"""JSON has no infinity."""
 
 
 @dataclass(frozen=True, slots=True)
 class OutputError:
     kind: Kind
     error: float
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind in ("integer", "shape")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +46,27 @@ class Broke:
     path: str | None = None
     """Of the module that raised."""
 
+    def as_json(self) -> Json:
+        if self.cause == "raised":
+            return {"cause": self.cause, "message": self.message, "site": self.site}
+        return {"cause": self.cause, "output": self.output}
+
 
 @dataclass(frozen=True, slots=True)
 class Measured:
     outputs: dict[str, OutputError] = field(default_factory=dict)
     broke: Broke | None = None
 
-    def worst(self) -> float:
-        return math.inf if self.broke else max((output.error for output in self.outputs.values()), default=0.0)
+    def worst(self, names: Iterable[str] | None = None) -> float:
+        if self.broke:
+            return math.inf
+        return max((self.outputs[name].error for name in (self.outputs if names is None else names)), default=0.0)
+
+    def as_json(self) -> Json:
+        outputs = [
+            {"name": name, "kind": each.kind, "error": min(_LARGEST, each.error)} for name, each in self.outputs.items()
+        ]
+        return {"broke": self.broke and self.broke.as_json(), "outputs": outputs}
 
 
 class Expected:
@@ -142,6 +163,8 @@ class Reference:
         self.outputs = {name: output for name, output in outputs.items() if not output.is_empty}
 
     def compare(self, returned: object) -> Measured:
+        if isinstance(returned, Broke):
+            return Measured(broke=returned)
         found = outputs_of(returned)
         errors = {name: OutputError("shape", float(name in found and found[name].numel() > 0)) for name in self._absent}
         for name, expected in self.outputs.items():

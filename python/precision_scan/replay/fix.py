@@ -1,15 +1,14 @@
 """Looks for the least that must stay in FP32, starting from what is to blame."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .blame import TO_FIX, Blame, Blamed
 from .error import Measured
 from .keep import Keep, Roles
 from .layers import is_within
-from .limits import Limits, error_in
-from .recipes import Recipe
-from .replayer import Replayer
+from .limits import Limits
+from .replayer import Fix, Replayer
 from .sources import Source, Survey, stored_sources
 
 _MOST_REPLAYS = 18
@@ -24,22 +23,14 @@ _SMALL_MODEL = 1 << 20
 _MOST_OF_A_SMALL_MODEL = 0.9
 
 
-@dataclass(frozen=True, slots=True)
-class Fix:
-    keep: Keep
-    measured: Measured
-    weight_share: float
-
-
 class FixSearch:
     def __init__(
-        self, replayer: Replayer, recipe: Recipe, survey: Survey, limits: Limits, before: Measured, outputs: list[str]
+        self, replayer: Replayer, survey: Survey, limits: Limits, before: Measured, outputs: list[str]
     ) -> None:
         """`outputs` are those whose error it follows."""
         self._replayer = replayer
         self._call = replayer.call
         self._layers = replayer.call.layers
-        self._recipe = recipe
         self._survey = survey
         self._limits = limits
         self._before = before
@@ -75,7 +66,7 @@ class FixSearch:
         return sources
 
     def _error(self, fix: Fix) -> float:
-        return error_in(fix.measured, self._outputs)
+        return fix.measured.worst(self._outputs)
 
     def _size(self, fix: Fix) -> tuple[float, int, float]:
         keep = fix.keep
@@ -94,7 +85,7 @@ class FixSearch:
         share = Roles(self._call, keep).weight_share
         if len(self._tried) >= _MOST_REPLAYS or share >= self._most_weights() or keep == Keep(entries=keep.entries):
             return None
-        self._tried[keep] = Fix(keep, self._replayer.replay_fixed(self._recipe, keep), share)
+        self._tried[keep] = self._replayer.replay_fixed(self._survey.recipe, keep)
         return self._tried[keep]
 
     def _most_weights(self) -> float:

@@ -1,15 +1,15 @@
 """The Python that applies a fix. A replay proves the fix by running that same Python."""
 
 import textwrap
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import torch
 
+from ..sites import FIX_FILE
 from .call import Call
 from .keep import Keep, Roles
 from .layers import is_within
 from .recipes import Recipe
-from .sites import FIX_FILE
 
 _CAST = """
 def cast(values, dtype):
@@ -53,8 +53,15 @@ def tf32(allowed):
 
 _LONGEST_LIST = 40
 
-Statement = Callable[[str], str]
-"""Gives a line of code, from the variable that holds a module."""
+# Statements about one `{module}`.
+_TF32_ON = "{module}.forward = tf32(True)({module}.forward)"
+_TF32_OFF = "{module}.forward = tf32(False)({module}.forward)"
+_AUTOCAST_ON = "{module}.forward = autocast(True)({module}.forward)"
+_AUTOCAST_OFF = "{module}.forward = autocast(False)({module}.forward)"
+_WIDEN_INPUTS = "cast_inputs({module}, torch.float32)"
+_WIDEN_OUTPUTS = "cast_outputs({module}, torch.float32)"
+_NARROW_INPUTS = "cast_inputs({module}, {dtype})"
+_NARROW_OUTPUTS = "cast_outputs({module}, {dtype})"
 
 
 def apply_fix(module: object, call: Call, recipe: Recipe, keep: Keep) -> None:
@@ -64,7 +71,7 @@ def apply_fix(module: object, call: Call, recipe: Recipe, keep: Keep) -> None:
 
 def fix_code(call: Call, recipe: Recipe, keep: Keep, *, root: str = "") -> str:
     """Turns `model`, the module at `root`, into the recipe's. As a function, it hides none of the user's names."""
-    script = _Script(call, root)
+    script = _Script(call, root, recipe.dtype)
     roles = Roles(call, keep)
     if recipe.style == "tf32":
         _write_tf32(script, roles)
@@ -81,8 +88,8 @@ def fix_code(call: Call, recipe: Recipe, keep: Keep, *, root: str = "") -> str:
 def _write_tf32(script: "_Script", roles: Roles) -> None:
     script.helpers.append(_TF32)
     script.lines.append("torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True")
-    script.each(roles.wide - roles.tied, _under("tf32(False)"))
-    script.each(roles.narrow, _under("tf32(True)"))
+    script.each(roles.wide - roles.tied, _TF32_OFF)
+    script.each(roles.narrow, _TF32_ON)
 
 
 def _write_autocast(script: "_Script", roles: Roles, recipe: Recipe) -> None:
@@ -95,10 +102,10 @@ def _write_autocast(script: "_Script", roles: Roles, recipe: Recipe) -> None:
     narrow, narrowed = roles.narrow, roles.narrowed - roles.tied
     if narrow or narrowed:
         script.helpers.append(_CAST_OUTPUTS)
-    script.each(roles.entries, _under("autocast(True)"))
-    script.each(roles.wide - roles.tied, _under("autocast(False)"), _cast_inputs("torch.float32"))
-    script.each(narrow, _under("autocast(True)"), _cast_outputs("torch.float32"))
-    script.each(narrowed, _cast_outputs(recipe.dtype))
+    script.each(roles.entries, _AUTOCAST_ON)
+    script.each(roles.wide - roles.tied, _AUTOCAST_OFF, _WIDEN_INPUTS)
+    script.each(narrow, _AUTOCAST_ON, _WIDEN_OUTPUTS)
+    script.each(narrowed, _NARROW_OUTPUTS)
 
 
 def _write_whole(script: "_Script", roles: Roles, recipe: Recipe, keep: Keep) -> None:
@@ -107,7 +114,7 @@ def _write_whole(script: "_Script", roles: Roles, recipe: Recipe, keep: Keep) ->
         script.helpers.append(_CAST_OUTPUTS)
     if roles.holders:
         script.lines.append("wide = set()")
-        script.each(roles.holders, lambda module: f"wide.update({module}.parameters(False), {module}.buffers(False))")
+        script.each(roles.holders, "wide.update({module}.parameters(False), {module}.buffers(False))")
         script.lines += [
             "for weight in [*model.parameters(), *model.buffers()]:",
             "    if weight.is_floating_point():",
@@ -116,39 +123,28 @@ def _write_whole(script: "_Script", roles: Roles, recipe: Recipe, keep: Keep) ->
     else:
         script.lines.append("model.half()" if recipe.dtype is torch.float16 else "model.bfloat16()")
     with_wide_inputs = roles.entries & {path for path, _, _ in keep.inputs}
-    script.each(roles.entries - with_wide_inputs, _cast_inputs(recipe.dtype))
+    script.each(roles.entries - with_wide_inputs, _NARROW_INPUTS)
     for entry in sorted(with_wide_inputs):
         inputs = sorted(each[1:] for each in keep.inputs if each[0] == entry)
         keys = [key for name_and_position in inputs for key in name_and_position if key is not None]
-        script.each([entry], _cast_inputs(f"{recipe.dtype}, but={keys!a}"))
-    script.each(roles.wide, _cast_inputs("torch.float32"))
-    script.each(roles.narrow, _cast_inputs(recipe.dtype), _cast_outputs("torch.float32"))
-    script.each(roles.narrowed, _cast_outputs(recipe.dtype))
-
-
-def _under(context: str) -> Statement:
-    return lambda module: f"{module}.forward = {context}({module}.forward)"
-
-
-def _cast_inputs(dtype: object) -> Statement:
-    return lambda module: f"cast_inputs({module}, {dtype})"
-
-
-def _cast_outputs(dtype: object) -> Statement:
-    return lambda module: f"cast_outputs({module}, {dtype})"
+        script.each([entry], "cast_inputs({module}, {dtype}, but={keys!a})", keys=keys)
+    script.each(roles.wide, _WIDEN_INPUTS)
+    script.each(roles.narrow, _NARROW_INPUTS, _WIDEN_OUTPUTS)
+    script.each(roles.narrowed, _NARROW_OUTPUTS)
 
 
 class _Script:
     """Names from the model enter it only as string literals, in ASCII."""
 
-    def __init__(self, call: Call, root: str) -> None:
+    def __init__(self, call: Call, root: str, dtype: torch.dtype) -> None:
+        self._dtype = dtype
         self._layers = call.layers
         self._root = root
         self.has_parameters = next(call.layers.modules[root].parameters(), None) is not None
         self.helpers: list[str] = []
         self.lines: list[str] = []
 
-    def each(self, paths: Collection[str], *statements: Statement) -> None:
+    def each(self, paths: Collection[str], *statements: str, **fields: object) -> None:
         by_pattern: dict[str, list[str]] = {}
         for path, pattern in self._layers.patterns.items():
             if path in paths and is_within(path, self._root):
@@ -156,13 +152,13 @@ class _Script:
                 by_pattern.setdefault(pattern, []).append(name)
         items = [item for names in by_pattern.values() for item in _list_items(names)]
         if items == [ascii("")]:
-            self.lines += [statement("model") for statement in statements]
+            self.lines += [statement.format(module="model", dtype=self._dtype, **fields) for statement in statements]
         elif items:
             listed = ", ".join(items)
             if len(listed) > _LONGEST_LIST:
                 listed = "\n" + "".join(f"    {item},\n" for item in items)
             self.lines.append(f"for module in map(model.get_submodule, [{listed}]):")
-            self.lines += [f"    {statement('module')}" for statement in statements]
+            self.lines += ["    " + each.format(module="module", dtype=self._dtype, **fields) for each in statements]
 
 
 def _list_items(names: list[str]) -> list[str]:

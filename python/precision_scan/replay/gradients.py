@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -27,21 +28,30 @@ def gradients_of(stage: Stage, returned: object, *, is_scaled: bool) -> Gradient
         return None
     sketches: Gradients = {}
 
-    def take(index: int, parameter: Tensor) -> None:
-        if parameter.grad is not None:
-            with torch._C._DisableTorchDispatch():
-                sketches[index] = sketch_of(parameter.grad) + sketches.get(index, 0.0)
-        parameter.grad = None
+    def add_sketch(index: int, gradient: Tensor) -> None:
+        with torch._C._DisableTorchDispatch():
+            sketches[index] = sketch_of(gradient) + sketches.get(index, 0.0)
 
     for index, parameter in enumerate(stage.copier.parameters):
         if parameter.requires_grad:
-            parameter.register_post_accumulate_grad_hook(functools.partial(take, index))
+            take_gradients(parameter, functools.partial(add_sketch, index))
     for scale in _LOSS_SCALES if is_scaled else (1.0,):
         sketches.clear()
         run_backward(stage, outputs, [seed * scale for seed in seeds], retains_graph=is_scaled)
         if sketches and math.isfinite(_norm(list(sketches.values()))):
             return {index: sketch / scale for index, sketch in sketches.items()}
     return None
+
+
+def take_gradients(weight: Tensor, use: Callable[[Tensor], None]) -> None:
+    """Hands over each as soon as it is whole, and drops it, so that only one weight's is held at a time."""
+
+    def take(weight: Tensor) -> None:
+        if weight.grad is not None:
+            use(weight.grad)
+        weight.grad = None
+
+    weight.register_post_accumulate_grad_hook(take)
 
 
 def gradient_error(found: Gradients | None, reference: Gradients | None) -> float | None:

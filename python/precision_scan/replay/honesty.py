@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 
-from ..operations import tensors_in
+from ..operations import Args, Kwargs, tensors_in
+from ..sites import replay_site
+from ..tensors import NARROW
 from .call import Call
 from .error import Measured, Reference
-from .modes import Args, Kwargs, Mode, is_product
+from .modes import Mode, is_product
 from .outputs import outputs_of
-from .recipes import NARROW
-from .sites import current_site
 from .switches import autocast
 from .unread import UnreadError
 
@@ -24,7 +24,7 @@ class WideOnly(Mode):
     def apply(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
         is_narrow = is_product(name) and any(tensor.dtype in NARROW for tensor in tensors_in(args))
         if is_narrow or name == "_scaled_mm":
-            raise UnreadError("narrow-reference", name, current_site())
+            raise UnreadError("narrow-reference", name, replay_site())
         return func(*args, **kwargs)
 
 

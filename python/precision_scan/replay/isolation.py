@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from ..operations import tensors_in
+from ..operations import Args, Kwargs, describe, tensors_in
+from ..sites import replay_site
 from ..tensors import storage_of
-from .modes import Args, Kwargs, Mode, written_by
-from .sites import current_site
+from .modes import Mode
 from .unread import UnreadError
 
 _COLLECTIVES = frozenset({"c10d", "_c10d_functional", "c10d_functional", "_c10d_functional_autograd", "_dtensor"})
@@ -123,14 +123,14 @@ class Guard(Mode):
     def apply(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
         # Ranks make different numbers of replays, so one would wait for ever.
         if func.namespace in _COLLECTIVES:
-            raise UnreadError("collective", name.strip("_"), current_site())
+            raise UnreadError("collective", name.strip("_"), replay_site())
         if kwargs.get("generator") is not None:
             self._shared.save_generator(kwargs["generator"])
-        written = written_by(func)
-        for tensor in tensors_in(args[at] if at < len(args) else kwargs.get(key) for at, key in written):
+        changed = describe(func).changed(args, kwargs)
+        for tensor in tensors_in(changed):
             if storage_of(tensor) not in self._own and storage_of(tensor) is not None:
                 self._shared.save(tensor)
         results = func(*args, **kwargs)
-        if not written:
+        if not changed:
             self._own.update(map(storage_of, tensors_in([results])))
         return results

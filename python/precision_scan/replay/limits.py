@@ -1,11 +1,9 @@
 """The command's limits, as far as they steer the search for sources and for a fix."""
 
-import math
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from .error import Kind, Measured
+from .error import Measured
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +33,6 @@ class Limits:
         """The outputs whose verdict a fix could change."""
         return self._over_the_limit(measured) | self._maybe_avoidable(measured)
 
-    def to_blame(self, measured: Measured) -> set[str]:
-        return {name for name, output in measured.outputs.items() if output.error > self.blame}
-
     def is_useful(self, before: Measured, after: Measured, weight_share: float) -> bool:
         if not self.are_met_by(after):
             return False
@@ -51,25 +46,10 @@ class Limits:
 
     def _over_the_limit(self, measured: Measured) -> set[str]:
         outputs = measured.outputs.items()
-        return {
-            name for name, each in outputs if each.error > (self.discrete if is_discrete(each.kind) else self.error)
-        }
+        return {name for name, each in outputs if each.error > (self.discrete if each.is_discrete else self.error)}
 
     def _maybe_avoidable(self, measured: Measured) -> set[str]:
         if self.avoidable is None:
             return set()
         outputs = measured.outputs.items()
         return {name for name, each in outputs if each.kind != "logits" and each.error > self.avoidable.error}
-
-
-def is_discrete(kind: Kind) -> bool:
-    return kind in ("integer", "shape")
-
-
-def error_in(measured: Measured, names: Collection[str]) -> float:
-    return math.inf if measured.broke else max((measured.outputs[name].error for name in names), default=0.0)
-
-
-def steadiest(measured: Measured, names: Collection[str]) -> list[str]:
-    """A search follows floats where it can, since any change at all may flip a near tie."""
-    return [name for name in names if not is_discrete(measured.outputs[name].kind)] or list(names)

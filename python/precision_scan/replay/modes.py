@@ -1,19 +1,16 @@
 """What the dispatch modes of a replay have in common."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode, _push_mode
 
-from ..operations import describe, tensors_in
-
-Args = tuple[Any, ...]
-Kwargs = dict[str, Any]
+from ..dispatch import run_in_parts
+from ..operations import Args, Kwargs, describe, tensors_in
 
 # Where each matrix product or convolution has its two factors.
 _FACTORS = {
@@ -35,18 +32,15 @@ class Mode(TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, func: Any, types: object, args: Args = (), kwargs: Kwargs | None = None) -> Any:
-        name = name_of(func)
+        kwargs = kwargs or {}
+        name = _name_of(func)
         if name is None:
             self.pass_over(func, args)
-            return func(*args, **(kwargs or {}))
+            return func(*args, **kwargs)
         key = _key_of_parts(func)
         if key is None or any(tensor.is_nested for tensor in tensors_in(args)):
-            return self.apply(func, name, args, kwargs or {})
-        _push_mode(self)
-        try:
-            return func._op_dk(key, *args, **(kwargs or {}))
-        finally:
-            _pop_mode()
+            return self.apply(func, name, args, kwargs)
+        return run_in_parts(self, func, key, args, kwargs)
 
     def apply(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
         raise NotImplementedError
@@ -65,18 +59,18 @@ def outside_replay_modes() -> Iterator[None]:
 
 
 @functools.cache
-def name_of(func: Any) -> str | None:
+def _name_of(func: Any) -> str | None:
     """None for an operator that computes nothing itself: a view, or one that calls a function."""
     if not isinstance(func, torch._ops.OpOverload) or func.is_view or func._schema.name == "aten::_unsafe_view":
         return None
-    return str(func._schema.name.partition("::")[2])
+    return describe(func).name
 
 
 @functools.cache
 def _key_of_parts(func: Any) -> DispatchKey | None:
     """The kernel that takes an operator apart, for those that must be."""
     # That of `cdist` calls a matrix product, which a mode would not see.
-    if name_of(func) == "_euclidean_dist" and func.has_kernel_for_dispatch_key(DispatchKey.CompositeExplicitAutograd):
+    if _name_of(func) == "_euclidean_dist" and func.has_kernel_for_dispatch_key(DispatchKey.CompositeExplicitAutograd):
         return DispatchKey.CompositeExplicitAutograd
     return DispatchKey.CompositeImplicitAutograd if describe(func).composite else None
 
@@ -91,21 +85,3 @@ def is_attention(name: str) -> bool:
 
 def is_product(name: str) -> bool:
     return name in _FACTORS or is_attention(name) or name == "_cudnn_rnn"
-
-
-@functools.cache
-def written_by(func: Any) -> tuple[tuple[int, str], ...]:
-    """The positions and names of the arguments that it changes."""
-    arguments = enumerate(func._schema.arguments)
-    return tuple((at, each.name) for at, each in arguments if each.alias_info is not None and each.alias_info.is_write)
-
-
-def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
-    """For an operator's arguments and results, which are only ever nested in plain tuples, lists and dicts."""
-    if isinstance(value, Tensor):
-        return change(value)
-    if type(value) in (tuple, list):
-        return type(value)(map_tensors(change, item) for item in value)
-    if type(value) is dict:
-        return {key: map_tensors(change, item) for key, item in value.items()}
-    return value

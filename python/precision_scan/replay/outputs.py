@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from ..names import join
 
@@ -60,3 +61,13 @@ def _plain(tensor: Tensor) -> Tensor:
     if tensor.layout is not torch.strided:
         return tensor.to_dense()
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor.as_subclass(Tensor)
+
+
+def widened(returned: object) -> object:
+    """A copy in FP32 at least, so that a measure's own arithmetic does not round."""
+
+    def widen(tensor: Tensor) -> Tensor:
+        is_narrow = tensor.is_floating_point() and tensor.itemsize < 4
+        return tensor.detach().to(torch.float32 if is_narrow else tensor.dtype, copy=True)
+
+    return tree_map_only(Tensor, widen, returned)

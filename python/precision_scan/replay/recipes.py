@@ -31,5 +31,3 @@ RECIPES = {
         Recipe("fp8", "autocast", torch.bfloat16, has_fp8_products=True),
     )
 }
-
-NARROW = (torch.float16, torch.bfloat16)

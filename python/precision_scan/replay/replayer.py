@@ -1,27 +1,27 @@
 """The replays of one call."""
 
 import math
+import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 import torch
 
 from ..wrappers import is_sharded
 from .along import Along, landmarks_of
 from .call import Call
-from .cost import Cost, cost_of
-from .error import Broke, Measured, OutputError, Reference
+from .copies import Convert
+from .error import Broke, Json, Measured, OutputError, Reference
 from .fix_code import apply_fix
-from .gradients import Gradients, gradient_error, gradients_of
+from .gradients import Gradients, gradient_error, gradients_of, run_backward, seeds_for
 from .honesty import OwnReplay, WideOnly
 from .keep import Keep, Roles
-from .limits import is_discrete
-from .measure import widened
-from .modes import Mode
+from .outputs import widened
 from .recipes import FP32, Recipe
 from .sources import Rounding, Source, Survey, Values
 from .stage import Stage, casts, staged
-from .unread import UnreadError, as_unread, is_out_of_memory, message_of, raised_at
+from .unread import UnreadError, message_of
 
 _MEASURE = "measure"
 _HIGHEST_FLOOR = 5e-3
@@ -31,8 +31,15 @@ _HIGHEST_FLOOR = 5e-3
 @dataclass(frozen=True, slots=True)
 class Replayed:
     measured: Measured
-    gradient_error: float | None = None
-    along: dict[str, float] = field(default_factory=dict)
+    gradient_error: float | None
+    along: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    keep: Keep
+    measured: Measured
+    weight_share: float
 
 
 class Replayer:
@@ -47,15 +54,13 @@ class Replayer:
         self._along = Along(self._landmarks, is_reference=True)
         self._gradients: Gradients | None = None
 
-        on_replay()
-        with staged(call, None) as stage:
-            self.own = OwnReplay(call, must_run(stage))
+        with self._staged(None) as stage:
+            self.own = OwnReplay(call, stage.must_run())
         if not stage.has_autocast:
             call.keep_own_exceptions()
-        on_replay()
-        with staged(call, FP32) as stage:
-            stage.listeners.append(self._along)
-            returned = must_run(stage, WideOnly())
+        with self._staged(FP32) as stage:
+            stage.listener = self._along
+            returned = stage.must_run(WideOnly())
             self.reference = Reference(returned, call)
             self._returned = widened(returned) if call.measure else None
             self._gradients = self._gradients_of(stage, returned, FP32)
@@ -68,70 +73,67 @@ class Replayer:
         is_exact = self.own.measure(self.reference).worst() == 0
         self.floor = 0.0 if is_exact and not has_drawn else self._measure_floor()
 
-    def _measure_floor(self) -> float:
+    def _staged(self, recipe: Recipe | None, convert: Convert | None = None) -> AbstractContextManager[Stage]:
         self._on_replay()
-        with staged(self.call, FP32) as stage:
-            again = self._compare(_run(stage))
+        return staged(self.call, recipe, convert)
+
+    def _measure_floor(self) -> float:
+        with self._staged(FP32) as stage:
+            again = self._compare(stage.try_run())
         if again.broke:
             raise UnreadError("not-repeatable", again.broke.output or again.broke.message)
-        errors = {name: each.error for name, each in again.outputs.items() if not is_discrete(each.kind)}
+        errors = {name: each.error for name, each in again.outputs.items() if not each.is_discrete}
         for name, error in errors.items():
             if error > _HIGHEST_FLOOR:
                 raise UnreadError("not-repeatable", name)
         return max(errors.values(), default=0.0)
 
     def replay(self, recipe: Recipe) -> Replayed:
-        self._on_replay()
         along = Along(self._landmarks, is_reference=False)
-        with staged(self.call, recipe) as stage:
-            stage.listeners.append(along)
-            returned = _run(stage)
+        with self._staged(recipe) as stage:
+            stage.listener = along
+            returned = stage.try_run()
             measured = self._compare(returned)
             gradients = None if measured.broke else self._gradients_of(stage, returned, recipe)
             return Replayed(measured, gradient_error(gradients, self._gradients), along.errors_from(self._along))
 
-    def cost(self, recipe: Recipe) -> Cost | None:
-        """Only for a recipe that a replay has shown not to break."""
+    def cost(self, recipe: Recipe) -> Json | None:
+        """Its time and memory on a GPU. Only for a recipe that a replay has shown not to break."""
         if self.call.device.type != "cuda" or recipe.has_fp8_products or self._changes_shared_state:
             return None
         self._on_replay()
         try:
-            return cost_of(self.call, recipe, trains=self._trains)
+            return _cost_of(self.call, recipe, trains=self._trains)
         except Exception:
             # It is only shown, so the verdict stands without it.
             return None
 
     def survey(self, recipe: Recipe) -> Survey:
-        self._on_replay()
-        with staged(self.call, recipe) as stage:
+        with self._staged(recipe) as stage:
             survey = Survey(self.call, recipe, stage)
-            stage.listeners.append(survey)
-            _run(stage, survey)
+            stage.listener = survey
+            stage.try_run(survey)
             return survey
 
-    def replay_rounding(
-        self, recipe: Recipe, survey: Survey, chosen: Collection[Source]
-    ) -> tuple[Measured, Values | None]:
+    def replay_rounding(self, survey: Survey, chosen: Collection[Source]) -> tuple[Measured, Values | None]:
         """In FP32, but for the chosen sources."""
-        self._on_replay()
-        rounding = Rounding(self.call, recipe, survey, chosen)
-        with staged(self.call, FP32, rounding.convert) as stage:
+        rounding = Rounding(self.call, survey, chosen)
+        with self._staged(FP32, rounding.convert) as stage:
             rounding.stage = stage
-            return self._compare(_run(stage, rounding)), rounding.values
+            return self._compare(stage.try_run(rounding)), rounding.values
 
-    def replay_fixed(self, recipe: Recipe, keep: Keep) -> Measured:
-        self._on_replay()
+    def replay_fixed(self, recipe: Recipe, keep: Keep) -> Fix:
         roles = Roles(self.call, keep)
-        with staged(self.call, recipe, casts(self.call, recipe, roles.weights | roles.inputs)) as stage:
+        with self._staged(recipe, casts(self.call, recipe, roles.weights | roles.inputs)) as stage:
             try:
                 apply_fix(stage.function, self.call, recipe, keep)
             except (AttributeError, RuntimeError) as error:
                 # TorchScript takes no hooks.
-                return Measured(broke=Broke("raised", message=message_of(error)))
-            return self._compare(_run(stage))
+                return Fix(keep, Measured(broke=Broke("raised", message=message_of(error))), roles.weight_share)
+            return Fix(keep, self._compare(stage.try_run()), roles.weight_share)
 
     def _compare(self, returned: object) -> Measured:
-        measured = Measured(broke=returned) if isinstance(returned, Broke) else self.reference.compare(returned)
+        measured = self.reference.compare(returned)
         if measured.broke or self.call.measure is None:
             return measured
         error = self.call.measure(returned, self._returned)
@@ -156,25 +158,26 @@ class Replayer:
             return None
 
 
-def _run(stage: Stage, *observers: Mode) -> object:
-    """What the call returned, or how it broke."""
-    try:
-        return stage.run(*observers)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, UnreadError) or is_out_of_memory(error):
-            raise
-        return Broke("raised", message=message_of(error), site=raised_at(error), path=stage.failed_in)
-
-
-def must_run(stage: Stage, *observers: Mode) -> object:
-    try:
-        return stage.run(*observers)
-    except (Exception, SystemExit) as error:
-        raise as_unread(error, "reference-raised") from error
-
-
 def _check_weights(call: Call) -> None:
     if isinstance(call.function, torch.nn.Module) and is_sharded(call.function):
         raise UnreadError("sharded")
     if any(device.type == "meta" for device in call.devices):
         raise UnreadError("offloaded")
+
+
+def _cost_of(call: Call, recipe: Recipe, *, trains: bool) -> Json:
+    """It runs with no mode watching, so a watched replay must have gone well, and that one has warmed the kernels."""
+    device = call.device
+    with staged(call, recipe) as stage:
+        stage.unwatch()
+        torch.cuda.synchronize(device)
+        torch.cuda.reset_peak_memory_stats(device)
+        held = torch.cuda.memory_allocated(device)
+        start = time.perf_counter()
+        returned = stage.run()
+        if trains:
+            run_backward(stage, *seeds_for(returned))
+        torch.cuda.synchronize(device)
+        seconds = time.perf_counter() - start
+        weights = call.weight_count * recipe.stored_dtype.itemsize
+        return {"seconds": seconds, "peakBytes": weights + torch.cuda.max_memory_allocated(device) - held}

@@ -9,11 +9,11 @@ from torch import nn
 
 from .blame import TO_FIX, TO_SHOW, Blame, Blamed, Depth
 from .error import Broke, Measured
-from .fix import Fix, FixSearch
+from .fix import FixSearch
 from .keep import Keep, Roles
-from .limits import Limits, error_in, steadiest
+from .limits import Limits
 from .recipes import Recipe
-from .replayer import Replayer
+from .replayer import Fix, Replayer
 from .sources import Source, Survey, Values
 
 _MOST_BLAME_REPLAYS = 40
@@ -28,32 +28,18 @@ _GROWTH = 2
 
 
 @dataclass
-class Described:
-    """A fix, as a user would make it by hand."""
-
-    modules: list[str] = field(default_factory=list)
-    inputs: list[str] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
-
-
-@dataclass
 class Findings:
     """For one model, over all its calls."""
 
     entries: set[str] = field(default_factory=set)
     kept: dict[str, Keep] = field(default_factory=dict)
     """By recipe."""
-    described: dict[str, Described] = field(default_factory=dict)
+    described: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """By recipe: the modules, inputs and lines of its fix, as a user would make it by hand."""
     searched: dict[tuple[str, str], tuple[float, bool]] = field(default_factory=dict)
     """By module and recipe: the error at the last search, and whether that was within the limits."""
     suspects: dict[tuple[str, str], list[Source]] = field(default_factory=dict)
     """By module and style of recipe."""
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    blame: list[Blamed] | None = None
-    fix: Fix | None = None
 
 
 class Search:
@@ -73,23 +59,24 @@ class Search:
         self._limits = limits
         self._findings = findings
         self._on_stage = on_stage
-        self._in_doubt = limits.in_doubt(self._measured)
-        names = self._in_doubt or limits.to_blame(self._measured)
-        self._outputs = steadiest(self._measured, sorted(names))
-        if self._measured.broke:
-            self._outputs = replayer.steady_outputs()
+        self._in_doubt = limits.in_doubt(measured)
+        names = sorted(self._in_doubt or (name for name, each in measured.outputs.items() if each.error > limits.blame))
+        # It follows floats where it can, since any change at all may flip a near tie.
+        floats = [name for name in names if not measured.outputs[name].is_discrete]
+        self._outputs = replayer.steady_outputs() if measured.broke else floats or names
         self._blame = Blame(self._error_of, _MOST_BLAME_REPLAYS)
 
     @functools.cached_property
     def _survey(self) -> Survey:
         return self._replayer.survey(self._recipe)
 
-    def run(self) -> Found:
+    def run(self) -> tuple[list[Blamed] | None, Fix | None]:
+        """The blame is None if none was sought."""
         self._findings.entries.add(self._call.path)
         entries = Keep(entries=frozenset(self._findings.entries))
         known = self._replay_known_fix(entries)
         if not self._is_due(known):
-            return Found(fix=known)
+            return None, known
         self._on_stage("blame")
         is_module = isinstance(self._call.function, nn.Module)
         needs_fix = is_module and self._could_be_fixed()
@@ -97,19 +84,19 @@ class Search:
         limits = self._limits
         if is_module and limits.are_met_by(self._measured) and any(each.error == math.inf for each in blamed):
             # The code clamps an overflow. What that costs depends on the input, so it is worth a fix at any error.
-            limits = replace(limits, error=error_in(self._measured, self._outputs) / _CLAMPED_GAIN)
+            limits = replace(limits, error=self._measured.worst(self._outputs) / _CLAMPED_GAIN)
             needs_fix = True
         is_fixed = known is not None and limits.is_useful(self._measured, known.measured, known.weight_share)
         if is_fixed or not needs_fix:
-            return Found(blamed, known)
+            return blamed, known
         self._on_stage("fix")
-        search = FixSearch(self._replayer, self._recipe, self._survey, limits, self._measured, self._outputs)
+        search = FixSearch(self._replayer, self._survey, limits, self._measured, self._outputs)
         fix = search.find(entries if known is None else known.keep, blamed, self._blame)
         if fix is None:
-            return Found(blamed, known)
+            return blamed, known
         self._findings.kept[self._recipe.id] = fix.keep
         self._describe(fix.keep, Keep() if known is None else known.keep, blamed)
-        return Found(blamed, fix)
+        return blamed, fix
 
     def _could_be_fixed(self) -> bool:
         """An error is not avoidable if too much of it comes from layers that are too heavy to keep wide."""
@@ -122,22 +109,21 @@ class Search:
         patterns = {source.pattern for source in sources}
         shares = {each: Roles(self._call, Keep(forwards=frozenset([each]))).weight_share for each in patterns}
         heavy = [each for each in sources if each.kind != "input" and shares[each.pattern] >= avoidable.weight_share]
-        left, _ = self._replayer.replay_rounding(self._recipe, self._survey, heavy)
+        left, _ = self._replayer.replay_rounding(self._survey, heavy)
         gain = avoidable.gain / _MARGIN
-        return any(error_in(left, [name]) * gain <= error_in(self._measured, [name]) for name in self._in_doubt)
+        return any(left.worst([name]) * gain <= self._measured.worst([name]) for name in self._in_doubt)
 
     def _replay_known_fix(self, entries: Keep) -> Fix | None:
         keep = self._findings.kept.get(self._recipe.id)
         if keep is None:
             return None
         self._on_stage("fix")
-        keep |= entries
-        return Fix(keep, self._replayer.replay_fixed(self._recipe, keep), Roles(self._call, keep).weight_share)
+        return self._replayer.replay_fixed(self._recipe, keep | entries)
 
     def _is_due(self, known: Fix | None) -> bool:
         if not self._outputs:
             return False
-        error = error_in(self._measured, self._outputs)
+        error = self._measured.worst(self._outputs)
         is_within = self._limits.are_met_by(self._measured)
         key = (self._call.path, self._recipe.id)
         if key in self._findings.searched:
@@ -156,7 +142,7 @@ class Search:
             return self._blame_for_raising(broke)
         key = (self._call.path, self._recipe.style)
         suspects = self._findings.suspects.get(key) or next(reversed(self._findings.suspects.values()), [])
-        blamed = self._blame.find(self._survey.sources(), error_in(self._measured, self._outputs), depth, suspects[:2])
+        blamed = self._blame.find(self._survey.sources(), self._measured.worst(self._outputs), depth, suspects[:2])
         if blamed:
             self._findings.suspects[key] = [each.source for each in blamed]
         return blamed
@@ -170,8 +156,8 @@ class Search:
         ]
 
     def _error_of(self, sources: Sequence[Source]) -> tuple[float, Values | None]:
-        measured, values = self._replayer.replay_rounding(self._recipe, self._survey, sources)
-        error = error_in(measured, self._outputs)
+        measured, values = self._replayer.replay_rounding(self._survey, sources)
+        error = measured.worst(self._outputs)
         return math.inf if error > _CLAMPED_INFINITY else error, values
 
     def _describe(self, keep: Keep, known: Keep, blamed: list[Blamed]) -> None:
@@ -189,17 +175,15 @@ class Search:
         if patterns[self._call.path] in keep.forwards | keep.modules:
             inputs |= self._survey.direct_inputs
 
-        earlier = self._findings.described.get(self._recipe.id, Described())
-        self._findings.described[self._recipe.id] = Described(
-            _joined(earlier.modules, (pattern for pattern in patterns.values() if pattern in modules)),
-            _joined(earlier.inputs, (each.name for each in self._call.arguments if each.name in inputs)),
-            _joined(earlier.lines, lines),
-        )
+        parts = {
+            "modules": [pattern for pattern in patterns.values() if pattern in modules],
+            "inputs": [each.name for each in self._call.arguments if each.name in inputs],
+            "lines": lines,
+        }
+        described = self._findings.described.setdefault(self._recipe.id, {})
+        for kind, names in parts.items():
+            described[kind] = list(dict.fromkeys([*described.get(kind, ()), *names]))
 
 
 def _sites(pattern: str, sources: Iterable[Source]) -> list[str]:
     return [source.site for source in sources if source.pattern == pattern and source.site is not None]
-
-
-def _joined(first: Iterable[str], second: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys([*first, *second]))

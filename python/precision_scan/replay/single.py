@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from ..compiled import Eagerness
@@ -12,12 +14,33 @@ from ..wrappers import unwrapped
 from ..writer import header_of
 from .attempt import Attempt
 from .call import Call
-from .limits import Limits
-from .measure import Measure
-from .recipes import RECIPES
+from .outputs import widened
 from .search import Findings
 
-_eagerness = Eagerness(lambda _: None)
+_eagerness = Eagerness()
+
+
+class _Measure:
+    """A user's own measure of error, in place of the output error."""
+
+    def __init__(self, measure: Callable[[Any, Any], Any]) -> None:
+        self._measure = measure
+        self.raised: Exception | None = None
+        """A replay goes on whatever fails in it, but a fault in the measure is for its author to see."""
+
+    def __call__(self, found: object, reference: object) -> float:
+        # A replay's dtypes apply to every module that its thread calls, and a measure may be a network itself.
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(self._error_of, widened(found), widened(reference)).result()
+            except Exception as error:
+                self.raised = error
+                raise
+
+    def _error_of(self, found: object, reference: object) -> float:
+        with torch.no_grad():
+            # A difference of two scores may have either sign.
+            return abs(float(self._measure(found, reference)))
 
 
 def record_one_call(
@@ -30,16 +53,10 @@ def record_one_call(
 ) -> None:
     """Writes a recording that has nothing but the call's replays. What the call or `measure` raises is raised."""
     bare = unwrapped(function) if isinstance(function, nn.Module) else function
-    own_measure = Measure(measure) if measure else None
+    own_measure = _Measure(measure) if measure else None
     _eagerness.switch(True)
     try:
-        attempt = Attempt(
-            lambda: Call(bare, args, kwargs, measure=own_measure),
-            [RECIPES[name] for name in settings["recipes"]],
-            Limits.from_json(settings["limits"]),
-            Findings(),
-            trains=False,
-        )
+        attempt = Attempt(lambda: Call(bare, args, kwargs, measure=own_measure), settings, Findings(), trains=False)
         if own_measure and own_measure.raised:
             raise own_measure.raised
         figures = attempt.finish(function(*args, **kwargs))

@@ -14,14 +14,13 @@ import torch
 from torch import Tensor
 
 from ..names import join
-from ..operations import tensors_in
-from ..tensors import storage_of
-from .arithmetic import LINEAR_PRODUCTS, tf32_factors, with_fp8_factors, with_tf32_factors
+from ..operations import Args, Kwargs, map_tensors, tensors_in
+from ..sites import replay_site
+from ..tensors import NARROW, is_dense, storage_of
+from .arithmetic import LINEAR_PRODUCTS, once_for_a_batch, tf32_factors, with_fp8_factors, with_tf32_factors
 from .call import Call
-from .modes import Args, Kwargs, Mode, factors_of, is_attention, map_tensors
-from .recipes import FP32, NARROW, Recipe
-from .rounding import once_for_a_batch
-from .sites import current_site
+from .modes import Mode, factors_of, is_attention
+from .recipes import FP32, Recipe
 from .stage import Stage, casts
 
 # Their results are some of their operands' values, so they add no error.
@@ -76,7 +75,7 @@ def _operation(call: Call, stage: Stage, name: str) -> Source:
         name = "scaled_dot_product_attention"
     elif "batch_norm" in name:
         name = "batch_norm"
-    return Source("operation", call.layers.patterns.get(stage.path, ""), name.strip("_"), current_site())
+    return Source("operation", call.layers.patterns.get(stage.path, ""), name.strip("_"), replay_site())
 
 
 class Survey(Mode):
@@ -85,7 +84,7 @@ class Survey(Mode):
     def __init__(self, call: Call, recipe: Recipe, stage: Stage) -> None:
         super().__init__()
         self._call = call
-        self._recipe = recipe
+        self.recipe = recipe
         self._stage = stage
         self.operations: dict[Source, None] = {}
         """In the order in which they ran."""
@@ -112,7 +111,7 @@ class Survey(Mode):
         self.failed = name.strip("_")
         returned = func(*args, **kwargs)
         self.failed = None
-        if self._recipe.style == "tf32":
+        if self.recipe.style == "tf32":
             if tf32_factors(name, args) and args[0].dtype is torch.float32:
                 self.operations[_operation(self._call, self._stage, name)] = None
             return returned
@@ -123,12 +122,9 @@ class Survey(Mode):
         return returned
 
     def _note(self, source: Source, operands: list[Tensor], result: Tensor) -> None:
+        is_outermost = self._stage.path == self._call.path
         for at, operand in enumerate(operands):
-            if (
-                self._stage.path == self._call.path
-                and operand.dtype in NARROW
-                and storage_of(operand) in self._stage.inputs
-            ):
+            if is_outermost and operand.dtype in NARROW and storage_of(operand) in self._stage.inputs:
                 self.direct_inputs.add(self._stage.inputs[storage_of(operand)])
             self._note_lender(source, operand)
             cast = self._casts.get(storage_of(operand)) if operand.dtype in NARROW else None
@@ -144,7 +140,7 @@ class Survey(Mode):
             self._casts[storage_of(result)] = replace(source, part="to")
         elif is_cast or source.part not in _EXACT and source.part != "to_copy":
             self.narrow_results.add(source)
-            if result.layout is torch.strided and not result.is_nested and not result.isfinite().all():
+            if is_dense(result) and not result.isfinite().all():
                 self.not_finite.add(source)
             self.operations[source] = None
 
@@ -170,7 +166,7 @@ class Survey(Mode):
 
     def sources(self) -> list[Source]:
         """Those of one module are together, and the modules are in the order in which they ran."""
-        stored = stored_sources(self._call).values() if self._recipe.style == "whole" else ()
+        stored = stored_sources(self._call).values() if self.recipe.style == "whole" else ()
         sources = list(dict.fromkeys([*stored, *self.operations]))
         order = {pattern: at for at, pattern in enumerate(dict.fromkeys(each.pattern for each in self.operations))}
         return sorted(sources, key=lambda each: (each.kind != "input", order.get(each.pattern, -1), each.pattern))
@@ -179,10 +175,10 @@ class Survey(Mode):
 class Rounding(Mode):
     """Rounds an FP32 replay at the chosen sources."""
 
-    def __init__(self, call: Call, recipe: Recipe, survey: Survey, chosen: Collection[Source]) -> None:
+    def __init__(self, call: Call, survey: Survey, chosen: Collection[Source]) -> None:
         super().__init__()
         self._call = call
-        self._recipe = recipe
+        self._recipe = survey.recipe
         self._survey = survey
         self._chosen = frozenset(chosen)
         self._stored = stored_sources(call)

@@ -3,25 +3,25 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..patches import Function
-from ..tensors import storage_of
+from ..patches import Function, patched
+from ..tensors import NARROW, storage_of
 from .arithmetic import Arithmetic
 from .call import Call
 from .copies import Convert, Copier
+from .error import Broke
 from .isolation import Guard, Shared, isolated
 from .modes import Mode
-from .recipes import NARROW, Recipe
-from .switches import autocast, patched, switched_to, without_onednn
+from .recipes import Recipe
+from .switches import autocast, switched_to, without_onednn
+from .unread import UnreadError, as_unread, is_out_of_memory, message_of, raised_at
 
-
-class Listener(Protocol):
-    def __call__(self, path: str, caller: str | None, outputs: object) -> None:
-        """Hears of each module that has returned."""
+Listener = Callable[[str, str | None, object], None]
+"""Hears of each module that has returned: its path, its caller's, and its outputs."""
 
 
 class Stage:
@@ -35,41 +35,57 @@ class Stage:
         self._kwargs = self.copier.copy(call.kwargs)
         modules = call.layers.modules.items()
         self._paths = {id(self.copier.copy(module)): path for path, module in modules if self.copier.knows(module)}
-        self.stack: list[str] = []
+        self._stack: list[str] = []
         """The paths of the modules that are running."""
-        self.failed_in: str | None = None
+        self._failed_in: str | None = None
         self.has_autocast = False
-        self.listeners: list[Listener] = []
+        self.listener: Listener | None = None
         self.inputs = {storage_of(self.copier.copy_of(key)): name for key, name in call.inputs.items()}
         """The name of the argument that holds each storage."""
         self.arithmetic = None if recipe is None else Arithmetic(recipe, call.device, set(self.inputs))
         self.shared = Shared()
-        self.guard: Guard | None = Guard(self.shared, self.copier.storages)
+        self._guard: Guard | None = Guard(self.shared, self.copier.storages)
 
     @property
     def path(self) -> str:
-        return self.stack[-1] if self.stack else self._call.path
+        return self._stack[-1] if self._stack else self._call.path
 
-    def run(self, *observers: Mode) -> object:
+    def run(self, observer: Mode | None = None) -> object:
         with self.computing(), ExitStack() as stack:
             if self._recipe is not None and self._recipe.style == "autocast":
                 stack.enter_context(autocast(self._call.device, self._recipe.dtype))
-            for observer in observers:
+            if observer is not None:
                 stack.enter_context(observer)
             return self.function(*self._args, **self._kwargs)
+
+    def must_run(self, observer: Mode | None = None) -> object:
+        """For a reference, without which nothing can be measured."""
+        try:
+            return self.run(observer)
+        except (Exception, SystemExit) as error:
+            raise as_unread(error, "reference-raised") from error
+
+    def try_run(self, observer: Mode | None = None) -> object:
+        """What the call returned, or how it `Broke`. Code may answer a NaN with `sys.exit`."""
+        try:
+            return self.run(observer)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, UnreadError) or is_out_of_memory(error):
+                raise
+            return Broke("raised", message=message_of(error), site=raised_at(error), path=self._failed_in)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
         """For the call's own operators, and not for those that measure it."""
         with ExitStack() as stack:
-            for mode in (self.arithmetic, self.guard):
+            for mode in (self.arithmetic, self._guard):
                 if mode is not None:
                     stack.enter_context(mode)
             yield
 
     def unwatch(self) -> None:
         self.arithmetic = None
-        self.guard = None
+        self._guard = None
 
     def call_module(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
@@ -89,17 +105,17 @@ class Stage:
         path = self._paths.get(id(module))
         if path is None:
             return module._call_impl(*args, **kwargs)
-        self.stack.append(path)
+        self._stack.append(path)
         try:
             # Not `original`, which leads to the recorder and to compiled code.
             outputs = module._call_impl(*args, **kwargs)
         except Exception:
-            self.failed_in = path if self.failed_in is None else self.failed_in
+            self._failed_in = path if self._failed_in is None else self._failed_in
             raise
         finally:
-            self.stack.pop()
-        for listener in self.listeners:
-            listener(path, self.stack[-1] if self.stack else None, outputs)
+            self._stack.pop()
+        if self.listener is not None:
+            self.listener(path, self._stack[-1] if self._stack else None, outputs)
         return outputs
 
     def log(self, original: Function, /, *args: Any) -> None:

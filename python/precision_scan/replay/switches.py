@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,9 +9,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from ..patches import Function, Patch
+from ..patches import Function, patched
+from ..tensors import NARROW
 from .cuda_autocast import cuda_rules_on_cpu
-from .recipes import NARROW, Recipe
+from .recipes import Recipe
 
 # Since PyTorch 2.9, under `torch.backends`. Each inherits from those before it, so they are read in this order.
 _PRECISION_OWNERS = ("", "cudnn", "cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv")
@@ -38,22 +38,6 @@ def switched_to(recipe: Recipe, device: torch.device) -> Iterator[None]:
             if recipe.style == "autocast":
                 stack.enter_context(cuda_rules_on_cpu())
         yield
-
-
-@contextmanager
-def patched(owner: object, name: str, around: Function) -> Iterator[None]:
-    """Only for this thread: the program's others go on with their own work."""
-    thread = threading.get_ident()
-
-    def in_this_thread(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        return around(original, *args, **kwargs) if threading.get_ident() == thread else original(*args, **kwargs)
-
-    patch = Patch(owner, name, in_this_thread)
-    patch.switch(True)
-    try:
-        yield
-    finally:
-        patch.switch(False)
 
 
 @contextmanager

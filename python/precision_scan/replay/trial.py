@@ -1,6 +1,7 @@
 """Chooses which of a program's calls are tried, and writes a line for each."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -15,15 +16,14 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import calls
+from ..calls import OutermostCall
 from ..names import Names, Repeats, join
 from ..tensors import is_capturing
 from ..wrappers import unwrapped
-from .attempt import Attempt, Json, Progress
+from .attempt import Attempt, Progress
 from .call import Call
+from .error import Json
 from .layers import Layers
-from .limits import Limits
-from .recipes import RECIPES
 from .search import Findings
 
 _FRAMEWORKS = {"transformers.trainer": "trainer", "lightning.pytorch": "lightning", "pytorch_lightning": "lightning"}
@@ -43,16 +43,11 @@ class _Module:
     """The step, and whether it trained: a validation may come before a step's training call."""
 
 
-class _Thread(threading.local):
-    attempt: Attempt | None = None
-
-
 class Trial:
     """Listens to a session."""
 
-    def __init__(self, settings: dict[str, Any], write: Callable[[Json], None], scratch: Path | None = None) -> None:
-        self._recipes = [RECIPES[name] for name in settings["recipes"]]
-        self._limits = Limits.from_json(settings["limits"])
+    def __init__(self, settings: Json, write: Callable[[Json], None], scratch: Path | None = None) -> None:
+        self._settings = settings
         self._write = write
         self._progress_file = scratch and scratch / "progress"
         self._names = Names()
@@ -63,31 +58,29 @@ class Trial:
         """For each first parameter, the models that begin with it."""
         self._weightless: dict[object, _Model] = {}
         self._parts: dict[str, _Module] = {}
-        self._thread = _Thread()
         self._one_at_a_time = threading.Lock()
 
-    def before_call(self, call: calls.Call) -> None:
-        self._thread.attempt = None
-        if self._is_due(call) and not _is_lazy(call.module):
-            self._thread.attempt = self._attempt(call)
+    def __call__(self, call: OutermostCall) -> Callable[[object], None]:
+        attempt = self._attempt(call) if self._is_due(call) else None
+        return functools.partial(self._after_call, call, attempt)
 
-    def after_call(self, call: calls.Call, returned: object) -> None:
-        attempt, self._thread.attempt = self._thread.attempt, None
+    def _after_call(self, call: OutermostCall, attempt: Attempt | None, returned: object) -> None:
         if attempt is not None:
             self._add_line(call, attempt.finish(returned))
-        elif self._is_due(call) and not _is_lazy(call.module):
+        elif self._is_due(call):
             # A lazy module has only now got its weights. Its draws are gone, and then its next call must do.
             figures = self._attempt(call).finish(returned)
             if figures["unread"] is None or figures["unread"]["code"] != "not-repeatable":
                 self._add_line(call, figures)
 
-    def _is_due(self, call: calls.Call) -> bool:
+    def _is_due(self, call: OutermostCall) -> bool:
         if is_capturing() or _is_no_model(call.module):
             return False
         last = self._module(call.module).last_tried
-        return last is None or (call.is_recorded and (call.step, _trains(call)) > last)
+        is_new = last is None or (call.is_recorded and (call.step, _trains(call)) > last)
+        return is_new and not _is_lazy(call.module)
 
-    def _attempt(self, call: calls.Call) -> Attempt:
+    def _attempt(self, call: OutermostCall) -> Attempt:
         module = unwrapped(call.module)
         known = self._module(module)
         # The switches of precision belong to the whole process.
@@ -95,8 +88,7 @@ class Trial:
             try:
                 return Attempt(
                     lambda: Call(module, call.args, call.kwargs, self._names.model_of(module)),
-                    self._recipes,
-                    self._limits,
+                    self._settings,
                     known.model.findings,
                     trains=_trains(call),
                     on_progress=lambda progress: self._show(known.name, call.step, progress),
@@ -104,7 +96,7 @@ class Trial:
             finally:
                 self._clear_progress()
 
-    def _add_line(self, call: calls.Call, figures: Json) -> None:
+    def _add_line(self, call: OutermostCall, figures: Json) -> None:
         known = self._module(call.module)
         known.last_tried = (call.step, _trains(call))
         about = {"module": known.name, "model": known.model.name, "program": _framework(call.module)}
@@ -145,7 +137,7 @@ class Trial:
                 self._progress_file.unlink()
 
 
-def _trains(call: calls.Call) -> bool:
+def _trains(call: OutermostCall) -> bool:
     return call.has_optimizer and torch.is_grad_enabled()
 
 

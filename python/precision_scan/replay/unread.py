@@ -5,7 +5,7 @@ from typing import Literal
 
 import torch
 
-from .sites import site_of
+from ..sites import site_in_replay
 
 Code = Literal[
     "uncopyable",
@@ -18,6 +18,10 @@ Code = Literal[
     "no-output",
     "out-of-memory",
     "failed",
+    # Only in a plan.
+    "changed",
+    "backward-raised",
+    "no-gradient",
 ]
 
 _LONGEST_MESSAGE = 300
@@ -26,12 +30,10 @@ _LONGEST_MESSAGE = 300
 class UnreadError(Exception):
     def __init__(self, code: Code, detail: str | None = None, site: str | None = None) -> None:
         super().__init__(code, detail)
-        self.code = code
-        self.detail = detail
-        self.site = site
+        self.json = {"code": code, "detail": detail, "site": site}
 
 
-def as_unread(error: BaseException, code: Code) -> UnreadError:
+def as_unread(error: BaseException, code: Code = "failed") -> UnreadError:
     if isinstance(error, UnreadError):
         return error
     if is_out_of_memory(error):
@@ -50,4 +52,4 @@ def message_of(error: BaseException) -> str:
 
 
 def raised_at(error: BaseException) -> str | None:
-    return site_of(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return site_in_replay(reversed(list(traceback.walk_tb(error.__traceback__))))

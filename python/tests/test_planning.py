@@ -1,0 +1,38 @@
+"""What the program's side of `plan` answers. The command's own tests run it whole."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import torch
+from torch import nn
+
+from precision_scan.planning.parts import Link, Part
+from precision_scan.planning.replays import Replays
+
+
+def measured_with(weight, model, scratch):
+    """The answer for a model of one weight, which is 1 in the reference."""
+    nn.init.ones_(model.weight)
+    part = Part(model, [Link("weight", 0, 0, 0, 1)])
+    part.hear(((torch.ones(1),), {}))
+    load = {"kind": "load", "tensors": [[0, "float32", 4]]}
+    requests = iter([{"kind": "expect", "call": 0}, load, {"kind": "measure", "call": 0, "dtype": "float32"}, None])
+    answers = []
+    channel = SimpleNamespace(
+        receive=lambda: next(requests),
+        receive_values=lambda *_: torch.tensor([weight]),
+        send=lambda answer: answers.append(json.loads(json.dumps(answer, allow_nan=False))),
+    )
+    Replays({0: part}, channel, scratch).serve(None)
+    return answers[-1]
+
+
+def test_code_that_exits_on_bad_values_only_breaks_those_weights(tmp_path):
+    class Careful(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            return y if y < 100 else sys.exit(1)
+
+    assert measured_with(1.5, Careful(1, 1, bias=False), tmp_path)["outputs"][0]["error"] == 0.5
+    assert measured_with(1000.0, Careful(1, 1, bias=False), tmp_path)["broke"]["message"] == "SystemExit: 1"
