@@ -38,12 +38,11 @@ const NO_HISTOGRAM = {};
 
 export function checkEstimable(casts: Job["casts"]): void {
   const scaled = casts.find(({ scaling }) => scaling);
-  if (scaled) {
-    throw new InputError(
-      `${scaled.id} is a scaled cast, which depends on the values in each block, and a recording keeps only a histogram.\n` +
-        "Save the tensors themselves to scan them with it.",
-    );
-  }
+  if (!scaled) return;
+  throw new InputError(
+    `${scaled.id} is a scaled cast, which depends on the values in each block, and a recording keeps only a histogram.\n` +
+      "Save the tensors themselves to scan them with it.",
+  );
 }
 
 /** Every field is there, so that all drafts have one shape, which V8 reads fastest. */

@@ -10,24 +10,18 @@ import type { Warning } from "../../support/errors.js";
 import { runsOf } from "../../support/fold-names.js";
 import { listed } from "../../support/text.js";
 import { unreadReason } from "../trial/wording.js";
-import type { Rank } from "./ranks.js";
+import type { Names, Rank } from "./ranks.js";
 import type { ReadStep } from "./reading.js";
 import type { Run } from "./schema.js";
 import { Updates } from "./updates.js";
 
-type Lack = Run["partial"][number];
-
-/** The caller's filters. `selects` counts what it leaves out, and `admits` does not. */
-export type Names = Record<"selects" | "admits", (name: string) => boolean>;
-
 function missingAmong(ranks: readonly Rank[]): number[] {
-  const sizes = ranks.map(({ header }) => (header.version === 1 ? 0 : (header.worldSize ?? 0)));
+  const length = ranks.reduce((most, { header }) => Math.max(most, (header.version !== 1 && header.worldSize) || 0), 0);
   const present = new Set(ranks.map(({ header }) => header.rank));
-  const length = sizes.reduce((most, size) => Math.max(most, size));
   return Array.from({ length }, (_, rank) => rank).filter((rank) => !present.has(rank));
 }
 
-function lackText({ code, step, reason }: Lack): string {
+function lackText({ code, step, reason }: Run["partial"][number]): string {
   if (code === "lost") return `step ${step} is not in the recording: ${reason}`;
   return code === "failed" ? `the program ${reason}` : reason;
 }
@@ -117,7 +111,7 @@ export class Journal {
   }
 
   addStep({ step, lines: read }: ReadStep): void {
-    for (const { rank, line, place } of read) this.add(rank, line, place);
+    for (const { line, place } of read) this.add(this.ranks[place.origin], line, place);
     const lines = read.map(({ line }) => line);
     const steps = lines.filter((line) => line.kind === "step");
     if (steps.length > 0) {

@@ -3,8 +3,8 @@
 import type { Threads } from "../../measure/threads/threads.js";
 import { checkedLine, isKnown, type ListedLine } from "../../read/recording/file.js";
 import type { Kind, Line } from "../../read/recording/format.js";
-import { sumOf } from "../../support/collections.js";
-import { mergePooled, POOL_LINES, type Pooled, type PooledLines, type RankLines } from "./pooling.js";
+import { groupBy, sumOf } from "../../support/collections.js";
+import { addPooled, POOL_LINES, type Pooled, type PooledLines } from "./pooling.js";
 import type { Rank } from "./ranks.js";
 
 /** Sums depend on their order, so the number of threads has no say in this. */
@@ -14,54 +14,39 @@ const FEWEST_RANKS_SENT = 4;
 /** How many tasks may be under way, or done and waiting their turn. */
 const TASKS_AHEAD = 6;
 
-interface Part extends RankLines {
-  lines: (ListedLine & { kind: Kind })[];
-}
+/** Where a line of a step lies. `origin` is the place of its file among the run's. */
+type StepLine = ListedLine & { kind: Kind; step: number; origin: number };
 
 export interface ReadStep {
   step: number;
   /** In the order of execution. */
   results: Pooled[];
   /** Without their results. */
-  lines: { rank: Rank; line: Line; place: ListedLine }[];
-}
-
-/** Each step's lines, by rank. */
-function partsByStep(ranks: readonly Rank[]): [step: number, parts: Part[]][] {
-  const steps = new Map<number, Part[]>();
-  for (const [origin, { lines }] of ranks.entries()) {
-    for (const line of lines.filter(isKnown)) {
-      if (line.step === undefined) continue;
-      const parts = steps.get(line.step) ?? [];
-      steps.set(line.step, parts);
-      if (parts.at(-1)?.origin !== origin) parts.push({ origin, lines: [] });
-      parts[parts.length - 1].lines.push(line);
-    }
-  }
-  return [...steps].sort(([left], [right]) => left - right);
+  lines: { line: Line; place: StepLine }[];
 }
 
 interface Submitted {
-  step: number;
-  parts: Part[];
+  places: StepLine[];
   endsStep: boolean;
   result: PooledLines | Promise<PooledLines>;
 }
 
 /** In the order of their steps and ranks, while later ones are already under way. */
 async function* submitted(ranks: readonly Rank[], threads: Threads): AsyncGenerator<Submitted> {
+  const lines = ranks.flatMap(({ lines }, origin) =>
+    lines.filter(isKnown).flatMap(({ step, ...line }) => (step === undefined ? [] : { step, origin, ...line })),
+  );
+  lines.sort((left, right) => left.step - right.step);
   const waiting: Submitted[] = [];
-  for (const [step, all] of partsByStep(ranks)) {
-    for (let start = 0; start < all.length; start += RANKS_PER_TASK) {
-      const parts = all.slice(start, start + RANKS_PER_TASK);
-      const sent = parts.length < FEWEST_RANKS_SENT ? [] : parts.flatMap(({ lines }) => lines.map(({ text }) => text));
-      const { result } = await threads.submitReading(
-        POOL_LINES,
-        parts,
-        sent,
-        sumOf(sent, ({ size }) => size),
-      );
-      waiting.push({ step, parts, endsStep: start + parts.length === all.length, result });
+  for (const ofStep of groupBy(lines, ({ step }) => String(step)).values()) {
+    const byRank = [...groupBy(ofStep, ({ origin }) => String(origin)).values()];
+    while (byRank.length > 0) {
+      const some = byRank.splice(0, RANKS_PER_TASK);
+      const places = some.flat();
+      const sent = some.length < FEWEST_RANKS_SENT ? [] : places.map(({ text }) => text);
+      const bytes = sumOf(sent, ({ size }) => size);
+      const { result } = await threads.submitReading(POOL_LINES, some, sent, bytes);
+      waiting.push({ places, endsStep: byRank.length === 0, result });
       const isUnderWay = waiting.some((task) => task.result instanceof Promise);
       yield* waiting.splice(0, isUnderWay ? Math.max(waiting.length - TASKS_AHEAD, 0) : waiting.length);
     }
@@ -72,15 +57,14 @@ async function* submitted(ranks: readonly Rank[], threads: Threads): AsyncGenera
 export async function* readSteps(ranks: readonly Rank[], threads: Threads): AsyncGenerator<ReadStep> {
   let pooled: PooledLines["results"] | undefined;
   let lines: ReadStep["lines"] = [];
-  for await (const { step, parts, endsStep, result } of submitted(ranks, threads)) {
+  for await (const { places, endsStep, result } of submitted(ranks, threads)) {
     const { results, fields } = await result;
-    const places = parts.flatMap(({ origin, lines }) => lines.map((place) => ({ rank: ranks[origin], place })));
-    lines.push(...places.map(({ rank, place }, index) => ({ rank, place, line: checkedLine(place, fields[index]) })));
-    if (pooled) mergePooled(pooled, results);
+    lines.push(...places.map((place, index) => ({ place, line: checkedLine(place, fields[index]) })));
+    if (pooled) for (const part of results.values()) addPooled(pooled, part);
     else pooled = results;
     if (!endsStep) continue;
     const inOrder = [...pooled.values()].sort((left, right) => left.order - right.order || left.origin - right.origin);
-    yield { step, results: inOrder, lines };
+    yield { step: places[0].step, results: inOrder, lines };
     pooled = undefined;
     lines = [];
   }

@@ -4,26 +4,29 @@
  */
 
 import type { Cast } from "../../numerics/casts.js";
-import { greatest } from "../../support/collections.js";
+import { greatest, groupBy } from "../../support/collections.js";
 import { baselineViolations } from "../gate/baseline.js";
 import { tensorViolations } from "../gate/gate.js";
 import { type GateSettings, hasGate, violationKey } from "../gate/limits.js";
 import { type Scaled, windowSetters } from "../loss-scale.js";
-import { bearsRounding, hasOverflowed } from "../noise.js";
+import { bearsRounding } from "../noise.js";
 import { isGradient } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
 import {
   countsAsNonFinite,
   hasNonFinite,
+  holdsNonFinite,
+  isAllZero,
   isForward,
   isJudged,
   isNarrowed,
+  isNoise,
   nonFiniteIn,
   scaledAmax,
 } from "../selection.js";
 import { countedIn } from "./census.js";
 import type { Draft } from "./estimating.js";
-import type { Census } from "./schema.js";
+import type { Run } from "./schema.js";
 
 /** One result over the steps. */
 interface History {
@@ -31,28 +34,14 @@ interface History {
   last: Tensor;
   /** For each harm, the most so far, and the first tensor that had it. */
   most: number[];
-  worst: (Tensor | undefined)[];
-  /** By cast and limit. */
-  faults?: Map<string, Fault>;
+  worst: Tensor[];
 }
 
+/** One result's breaches of one limit in one cast. */
 interface Fault {
   first: Violation;
-  tensor: Tensor;
   times: number;
 }
-
-export interface Thinned {
-  drafts: Draft[];
-  omitted: Census;
-  /** By step. */
-  omittedNonFinite: Map<number, number>;
-  /** By `violationKey`: how often each violation comes at the steps that are omitted. */
-  repeats: Map<string, number>;
-}
-
-const holdsNonFinite = ({ nan, inf }: Tensor): boolean => nan + inf > 0;
-const isAllZero = ({ count, zeros }: Tensor): boolean => count > 0 && zeros === count;
 
 /** The findings list the steps that have one of these, and name the first. */
 const NOTABLE: ((tensor: Tensor) => boolean | undefined)[] = [
@@ -68,6 +57,7 @@ const NOTABLE: ((tensor: Tensor) => boolean | undefined)[] = [
 function noteHarms({ most, worst }: History, tensor: Tensor, scaled: Scaled): void {
   let place = 0;
   const note = (harm: number): void => {
+    if (place === most.length) most.push(0);
     if (harm > most[place]) {
       most[place] = harm;
       worst[place] = tensor;
@@ -84,7 +74,7 @@ function noteHarms({ most, worst }: History, tensor: Tensor, scaled: Scaled): vo
   const constant = scaled.constants.get(tensor);
   for (const { id } of scaled.casts) {
     const stats = tensor.casts[id];
-    const error = overflowOnly && !hasOverflowed(tensor, stats) ? 0 : (stats.error?.l2 ?? Infinity);
+    const error = isNoise(tensor, stats, scaled) ? 0 : (stats.error?.l2 ?? Infinity);
     note(stats.overflow / tensor.nonzero);
     note(overflowOnly ? 0 : stats.underflow / tensor.nonzero);
     note(overflowOnly ? 0 : stats.subnormal / tensor.nonzero);
@@ -93,17 +83,14 @@ function noteHarms({ most, worst }: History, tensor: Tensor, scaled: Scaled): vo
   }
 }
 
-function harmCount(casts: readonly Cast[]): number {
-  return 5 + 5 * casts.length;
-}
-
 export class Thinning {
   private readonly histories = new Map<string, History>();
-  /** Those that speak for their step. */
-  private readonly ofSteps: Tensor[] = [];
+  /** Those that speak for their step, or had a fault first. */
+  private readonly notable: Tensor[] = [];
   /** The chart of the forward pass shows one step whole: the first to overflow a cast, or that with the largest value. */
   private readonly overflowing = new Map<Cast, readonly Tensor[]>();
   private largest = { maxAbs: -1, forward: [] as readonly Tensor[] };
+  private readonly faults = new Map<string, Fault>();
   private readonly faultsOf = new WeakMap<Tensor, Fault[]>();
   private readonly nonFinite = new Map<number, number>();
   private census = countedIn([]);
@@ -120,15 +107,14 @@ export class Thinning {
     for (const tensor of listed) {
       let history = this.histories.get(tensor.name);
       if (!history) {
-        const length = harmCount(scaled.casts);
-        history = { first: tensor, last: tensor, most: Array(length).fill(0), worst: Array(length).fill(undefined) };
+        history = { first: tensor, last: tensor, most: [], worst: [] };
         this.histories.set(tensor.name, history);
       }
       history.last = tensor;
       noteHarms(history, tensor, scaled);
     }
     const largest = greatest(listed, (tensor) => (isNarrowed(tensor) ? tensor.maxAbs : -1));
-    this.ofSteps.push(largest, ...windowSetters(scaled), ...NOTABLE.flatMap((test) => listed.find(test) ?? []));
+    this.notable.push(largest, ...windowSetters(scaled), ...NOTABLE.flatMap((test) => listed.find(test) ?? []));
     this.addForward(scaled);
     this.addFaults(scaled);
     this.nonFinite.set(step, nonFiniteIn(listed));
@@ -150,37 +136,29 @@ export class Thinning {
     if (!hasGate(gate)) return;
     const regressions = gate.baseline ? baselineViolations(gate.baseline, scaled) : [];
     for (const violation of [...tensorViolations(scaled, gate), ...regressions]) {
-      const history = this.histories.get(violation.name) as History;
-      const { last: tensor } = history;
-      const kind = `${violation.cast}/${violation.limit}`;
-      history.faults ??= new Map();
-      const fault = history.faults.get(kind) ?? { first: violation, tensor, times: 0 };
-      history.faults.set(kind, fault);
-      fault.times++;
+      const { name, cast, limit } = violation;
+      const { last: tensor } = this.histories.get(name) as History;
+      const kind = `${cast}/${limit}/${name}`;
+      const fault = this.faults.get(kind) ?? { first: violation, times: 0 };
+      if (fault.times++ === 0) this.notable.push(tensor);
+      this.faults.set(kind, fault);
       this.faultsOf.set(tensor, [...(this.faultsOf.get(tensor) ?? []), fault]);
     }
   }
 
-  close(): Thinned {
-    const histories = [...this.histories.values()];
-    const faults = histories.flatMap((history) => [...(history.faults?.values() ?? [])]);
-    const retained = new Set([
-      ...histories.flatMap(({ first, last, worst }) => [
-        first,
-        last,
-        ...worst.filter((tensor) => tensor !== undefined),
-      ]),
-      ...faults.map(({ tensor }) => tensor),
-      ...this.ofSteps,
-      ...[this.largest.forward, ...this.overflowing.values()].flat(),
-    ]);
+  /** Gives what is retained. `run` is told what is omitted, and `repeats` how often each violation comes there. */
+  close(run: Run, repeats: Map<string, number>): Draft[] {
+    const ofResults = [...this.histories.values()].flatMap(({ first, last, worst }) => worst.concat(first, last));
+    const retained = new Set([ofResults, this.notable, this.largest.forward, ...this.overflowing.values()].flat());
     const drafts = ([...retained] as Draft[]).sort((left, right) => left.step - right.step || left.place - right.place);
-    const omittedNonFinite = new Map(this.nonFinite);
-    for (const draft of drafts) {
-      omittedNonFinite.set(draft.step, (omittedNonFinite.get(draft.step) ?? 0) - nonFiniteIn([draft]));
-      for (const fault of this.faultsOf.get(draft) ?? []) fault.times--;
+    run.omitted = countedIn(drafts, this.census, -1);
+    const byStep = groupBy(drafts, ({ step }) => String(step));
+    for (const own of run.steps) {
+      const omitted = (this.nonFinite.get(own.step) ?? 0) - nonFiniteIn(byStep.get(String(own.step)) ?? []);
+      if (omitted > 0) own.omittedNonFinite = omitted;
     }
-    const repeats = new Map(faults.map(({ first, times }) => [violationKey(first), times]));
-    return { drafts, omitted: countedIn(drafts, this.census, -1), omittedNonFinite, repeats };
+    for (const fault of drafts.flatMap((draft) => this.faultsOf.get(draft) ?? [])) fault.times--;
+    for (const { first, times } of this.faults.values()) repeats.set(violationKey(first), times);
+    return drafts;
   }
 }
