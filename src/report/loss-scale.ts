@@ -90,13 +90,10 @@ export function commonestScale(windows: readonly Window[]): { log2Scale: number;
   const open = windows.flatMap(({ log2Min, log2Max }) =>
     Array.from({ length: Math.max(log2Max - log2Min + 1, 0) }, (_, index) => log2Min + index),
   );
-  const counts = byFrequency(open);
-  const holdsFor = counts[0]?.[1] ?? 0;
-  const best = counts
-    .filter(([, count]) => count === holdsFor)
-    .map(([k]) => k)
-    .sort((left, right) => left - right);
-  return { log2Scale: best[(best.length - 1) >> 1] ?? 0, holdsFor };
+  const counts = byFrequency(open.sort((left, right) => left - right));
+  const best = counts.filter(([, count]) => count === counts[0][1]);
+  const [log2Scale, holdsFor] = best[(best.length - 1) >> 1] ?? [0, 0];
+  return { log2Scale, holdsFor };
 }
 
 function scalerScaleOf({ tensors, skipped }: Selection): number | undefined {
@@ -132,7 +129,9 @@ export function windowSetters(scaled: Scaled): Tensor[] {
 
 export function withWindows(selection: Selection): Scaled {
   const { sorted, tensors, casts, hasGradients, overflowOnly, roles } = selection;
-  const scalable = tensors.filter((tensor) => (hasGradients ? isScaled(tensor, selection) : tensor.role === "unknown"));
+  const isScalable = (tensor: Tensor): boolean =>
+    hasGradients ? isScaled(tensor, selection) : tensor.role === "unknown";
+  const scalable = hasGradients || roles.has("unknown") ? tensors.filter(isScalable) : [];
   const halves = halvesAmong(casts);
   const hasFp16 = halves.length > 0;
   const candidates = (hasFp16 ? halves : [parseCast("fp16")]).flatMap(
@@ -140,7 +139,7 @@ export function withWindows(selection: Selection): Scaled {
   );
   const window: Window | undefined = greatest(candidates, widthOf);
 
-  const stepped = sorted.filter(({ step }) => step !== undefined);
+  const stepped = sorted.slice(sorted.findLastIndex(({ step }) => step === undefined) + 1);
   const steps = [...groupBy(stepped, ({ step }) => String(step))].map(([step, own]): Step => {
     const scaled = own.filter((tensor) => isScaled(tensor, selection));
     const isWhole = scaled.length === scalable.length;

@@ -27,9 +27,11 @@ export interface Selection extends Facts {
   readonly sorted: readonly Tensor[];
   /** Those of `sorted` that the choice and the gate look at. */
   readonly tensors: readonly Tensor[];
+  /** One of those for each stretch that has the same file, type and role. A large model has few. */
+  readonly kinds: readonly Tensor[];
   /** Those that the choice is made for. Optimizer state and constants take part only if there is nothing else. */
   readonly deciding: readonly Tensor[];
-  /** The same without a model's biases and norms, which nobody quantises. */
+  /** For casts of 8 bits or fewer: the same without a model's biases and norms, which nobody quantises. */
   readonly quantisable: readonly Tensor[];
   /** What is computed from a constant, such as its gradient, is none. */
   readonly constants: ReadonlyMap<Tensor, ConstantKind>;
@@ -120,9 +122,13 @@ export function isNoise(tensor: Tensor, stats: CastStats, { overflowOnly }: Sele
   return overflowOnly.has(tensor) && !hasOverflowed(tensor, stats);
 }
 
+function quantises({ format }: Cast): boolean {
+  return format.storageBits <= 8;
+}
+
 /** The tensors that a cast is judged by. */
-export function decidingFor({ format }: Cast, { deciding, quantisable }: Selection): readonly Tensor[] {
-  return format.storageBits <= 8 ? quantisable : deciding;
+export function decidingFor(cast: Cast, { deciding, quantisable }: Selection): readonly Tensor[] {
+  return quantises(cast) ? quantisable : deciding;
 }
 
 /** Those without a step come first. */
@@ -133,6 +139,10 @@ export function byStep(left: Tensor, right: Tensor): number {
 function inFixedOrder(left: Tensor, right: Tensor): number {
   if (left.step !== right.step) return byStep(left, right);
   return left.file === right.file ? byCodePoint(left.name, right.name) : byCodePoint(left.file, right.file);
+}
+
+function isAlike({ file, dtype, quantised, role }: Tensor, other: Tensor): boolean {
+  return role === other.role && file === other.file && dtype === other.dtype && quantised === other.quantised;
 }
 
 /** All of them, if none would be left. */
@@ -150,6 +160,7 @@ function schemesOf(deciding: Tensor[]): string[] {
 export function select(facts: Facts): Selection {
   const sorted = facts.sorted ?? facts.listed.toSorted(inFixedOrder);
   const tensors: Tensor[] = [];
+  const kinds: Tensor[] = [];
   const nonFinite: Tensor[] = [];
   const secondMoments: Tensor[] = [];
   const small: Tensor[] = [];
@@ -161,12 +172,13 @@ export function select(facts: Facts): Selection {
     if (countsAsNonFinite(tensor)) nonFinite.push(tensor);
     if (!isJudged(tensor)) continue;
     tensors.push(tensor);
+    if (kinds.length === 0 || !isAlike(tensor, kinds[kinds.length - 1])) kinds.push(tensor);
     if (isSmallResult(tensor)) small.push(tensor);
     if (secondMomentOf(tensor.name, tensor.role === "optimizer-state")) secondMoments.push(tensor);
     const kind = mayBeWeight(tensor) && constantOf(tensor);
     if (kind) constants.set(tensor, kind);
   }
-  const hasGradients = tensors.some(isGradient);
+  const hasGradients = kinds.some(isGradient);
   const negligible = negligibleGradients(hasGradients ? tensors : []);
   let deciding = tensors;
   if (roles.has("optimizer-state")) deciding = without(deciding, ({ role }) => role === "optimizer-state");
@@ -175,8 +187,9 @@ export function select(facts: Facts): Selection {
     ...facts,
     sorted,
     tensors,
+    kinds,
     deciding,
-    quantisable: without(deciding, isWeightVector),
+    quantisable: facts.casts.some(quantises) ? without(deciding, isWeightVector) : deciding,
     constants,
     secondMoments,
     negligible,
@@ -185,6 +198,6 @@ export function select(facts: Facts): Selection {
     roles,
     hasGradients,
     isBrokenRun: nonFinite.some(({ estimated }) => estimated),
-    storedAs: schemesOf(deciding),
+    storedAs: kinds.some(quantisedTypeOf) ? schemesOf(deciding) : [],
   };
 }

@@ -26,19 +26,19 @@ export const GAPS = {
     !roles.has("gradients") &&
     "Add the weight gradients to see how high the scale may go.",
 
-  "activations-not-examined": ({ roles, recordings, tensors }) => {
+  "activations-not-examined": ({ roles, recordings, kinds }) => {
     if (roles.has("activations")) return false;
     if (recordings?.length) return "The filters leave out the forward pass, which can overflow by itself.";
     return (
       (roles.has("weights") || roles.has("gradients") || roles.has("activation-gradients")) &&
-      `The forward pass was not examined, and can overflow${recordHint(tensors)}.`
+      `The forward pass was not examined, and can overflow${recordHint(kinds)}.`
     );
   },
 
-  "only-saved-activations": ({ tensors }) =>
-    tensors.some(({ role, estimated }) => role === "activations" && !estimated) &&
+  "only-saved-activations": ({ kinds }) =>
+    kinds.some(({ role, estimated }) => role === "activations" && !estimated) &&
     "Only the saved activations were seen, and what overflows often lies between them, in attention scores, the residual " +
-      `stream or a norm's squares${recordHint(tensors)}.`,
+      `stream or a norm's squares${recordHint(kinds)}.`,
 } satisfies Record<string, Rule>;
 
 /** What that line calls each. */

@@ -65,8 +65,8 @@ function onNarrowGrid(tensors: Tensor[], { casts, negligible }: Assessment): str
 }
 
 export const NOTES = {
-  "scaler-skipped-step": ({ listed: inOrder, hasGradients }) => {
-    const skipped = inOrder.filter(({ stepSkipped }) => stepSkipped);
+  "scaler-skipped-step": ({ listed: inOrder, tensors, hasGradients }) => {
+    const skipped = tensors.length < inOrder.length ? inOrder.filter(({ stepSkipped }) => stepSkipped) : [];
     if (skipped.length === 0) return false;
     const first = skipped.find(holdsNonFinite);
     const cause = first ? `, after an overflow that began in ${placeText({ ...first, step: undefined })}` : "";
@@ -107,6 +107,7 @@ export const NOTES = {
       "gradient of zero does. The advice and the gate pass over that underflow and error.",
 
   "already-narrow": (assessment) => {
+    if (assessment.kinds.every((tensor) => tensor.role === "weights" && !narrowTypeOf(tensor))) return false;
     // A recording is meant to be narrow, and master weights are the FP32 copy.
     const hasMasters = assessment.tensors.some(({ name }) => isMasterWeight(name));
     const tensors = assessment.tensors.filter(

@@ -2,7 +2,7 @@
 
 import { CONSTANT_LABELS } from "../../model/constants.js";
 import { isBias, isLoraA } from "../../model/parameters.js";
-import { type Cast, castLabel, unitRoundoff } from "../../numerics/casts.js";
+import { castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import { greatest, groupBy, sumOf } from "../../support/collections.js";
 import { countAndShare, counted, figure, listed, quoted, scaleText } from "../../support/text.js";
@@ -37,14 +37,9 @@ function clusterSize(tensor: Tensor): number {
   return sumOf(octaves.slice(0, Math.max(above, 0)), (octave) => tensor.histogram[octave]);
 }
 
-/** One sentence for each of the first casts that has one, and then the suggestion. */
-function forCasts(
-  casts: readonly Cast[],
-  sentence: (cast: Cast) => string | false,
-  suggestion: string,
-): string | false {
-  const sentences = casts.map(sentence).filter(Boolean).slice(0, 2);
-  return sentences.length > 0 && [...sentences, suggestion].join(" ");
+/** The sentences on the first casts that have one, and then the suggestion. */
+function withSuggestion(sentences: string[], suggestion: string): string | false {
+  return sentences.length > 0 && [...sentences.slice(0, 2), suggestion].join(" ");
 }
 
 /** No gradient passes back through a layer that starts at zero, such as a LoRA's B, until that has moved. */
@@ -131,36 +126,27 @@ export const WARNINGS = {
 
   "second-moment-underflow": ({ secondMoments: moments, casts }) => {
     const all = sumOf(moments, ({ nonzero }) => nonzero);
-    const sentence = ({ id, ftz }: Cast): string | false => {
+    const sentences = casts.flatMap(({ id, ftz }) => {
       const lost = sumOf(moments, ({ casts: { [id]: stats } }) => stats.underflow + (ftz ? stats.subnormal : 0));
-      return (
-        lost > 0 &&
-        `In ${castLabel(id)}, ${countAndShare(lost, all)} of Adam's second moments (exp_avg_sq) become zero.`
-      );
-    };
-    return forCasts(
-      casts,
-      sentence,
-      "Adam divides by their root, so each one can give a huge step or NaN. Keep optimizer state in FP32.",
-    );
+      if (lost === 0) return [];
+      return `In ${castLabel(id)}, ${countAndShare(lost, all)} of Adam's second moments (exp_avg_sq) become zero.`;
+    });
+    const remedy = "Adam divides by their root, so each one can give a huge step or NaN. Keep optimizer state in FP32.";
+    return withSuggestion(sentences, remedy);
   },
 
-  "vanishing-cluster": ({ tensors, casts }) => {
-    const clusters = tensors
-      .filter(
-        (tensor) => mayBeWeight(tensor) && casts.some(({ id }) => tensor.casts[id].underflow >= FEWEST_IN_A_CLUSTER),
-      )
-      .map((tensor) => ({ tensor, size: clusterSize(tensor) }))
-      .filter(({ size }) => size >= FEWEST_IN_A_CLUSTER);
-    for (const { id } of casts) {
-      // Where most of the rest underflows too, the gap is not the trouble.
-      const lost = clusters.filter(
-        ({ tensor, size }) => tensor.casts[id].underflow >= size && tensor.casts[id].underflow < tensor.nonzero,
-      );
+  "vanishing-cluster": ({ tensors, casts, total }) => {
+    for (const { id } of casts.filter(({ id }) => total.casts[id].underflow > 0)) {
+      const lost = tensors.filter((tensor) => {
+        const { underflow } = tensor.casts[id];
+        // Where all the rest underflows too, the gap is not the trouble.
+        if (underflow < FEWEST_IN_A_CLUSTER || underflow >= tensor.nonzero || !mayBeWeight(tensor)) return false;
+        const size = clusterSize(tensor);
+        return size >= FEWEST_IN_A_CLUSTER && underflow >= size;
+      });
       if (lost.length === 0) continue;
-      const count = sumOf(lost, ({ size }) => size);
       return (
-        `${counted(count, "value")} in ${foldedList(lost.map(({ tensor }) => tensor))} stand ${VANISHING_GAP} or more powers of two ` +
+        `${counted(sumOf(lost, clusterSize), "value")} in ${foldedList(lost)} stand ${VANISHING_GAP} or more powers of two ` +
         `below the rest, as untrained rows or dead channels do, and become zero in ${castLabel(id)}. The L2 error cannot show that. ` +
         "It matters if they are ever normalised or trained."
       );
@@ -175,51 +161,52 @@ export const WARNINGS = {
   },
 
   "thin-headroom": (assessment) => {
-    if (assessment.isBrokenRun) return false;
+    const { tensors, casts, constants, total, scale, recordings, isBrokenRun } = assessment;
     const amaxOf = (tensor: Tensor): number => scaledAmax(tensor, assessment);
-    const leastMax = Math.min(...assessment.casts.map(({ format, scaling }) => (scaling ? Infinity : format.max)));
-    const isNear = (tensor: Tensor, max: number): boolean => amaxOf(tensor) * 2 ** THIN_HEADROOM > max;
-    const large = assessment.tensors.filter(
-      (tensor) => isNear(tensor, leastMax) && !isAtChosenScale(tensor) && !assessment.constants.has(tensor),
-    );
-    const sentence = (cast: Cast): string | false => {
-      if (cast.scaling) return false;
-      const near = large.filter(
-        (tensor) =>
-          tensor.casts[cast.id].overflow === 0 &&
-          isNear(tensor, cast.format.max) &&
-          headroom(amaxOf(tensor), cast) < THIN_HEADROOM,
-      );
-      if (near.length === 0) return false;
+    // A recording's results have scales of their own.
+    const bound = recordings?.length ? Infinity : total.maxAbs * Math.max(scale, 1);
+    const sentences = casts.flatMap((cast) => {
+      const { id, format, scaling } = cast;
+      const isNear = (amax: number): boolean => amax * 2 ** THIN_HEADROOM > format.max;
+      if (isBrokenRun || scaling || !isNear(bound)) return [];
+      const near = tensors.filter((tensor) => {
+        if (!isNear(amaxOf(tensor)) || isAtChosenScale(tensor) || constants.has(tensor)) return false;
+        return tensor.casts[id].overflow === 0 && headroom(amaxOf(tensor), cast) < THIN_HEADROOM;
+      });
+      if (near.length === 0) return [];
       const nearest = greatest(near, amaxOf);
       const reach = `${figure(amaxOf(nearest))}${scaleOf(nearest, assessment) === 1 ? "" : " once scaled"}`;
-      return `${placeText(nearest)} reaches ${reach}, under ${2 ** THIN_HEADROOM}x below ${castLabel(cast.id)}'s largest value, ${figure(cast.format.max)}.`;
-    };
-    return forCasts(assessment.casts, sentence, "Another batch or step could overflow.");
+      return `${placeText(nearest)} reaches ${reach}, under ${2 ** THIN_HEADROOM}x below ${castLabel(id)}'s largest value, ${figure(format.max)}.`;
+    });
+    return withSuggestion(sentences, "Another batch or step could overflow.");
   },
 
-  "flush-matters": ({ tensors, casts, overflowOnly, hasGradients, budget, constants }) => {
+  "flush-matters": ({ tensors, casts, total, overflowOnly, hasGradients, budget, constants }) => {
     const hasMatrices = tensors.some((tensor) => tensor.role === "weights" && !isWeightVector(tensor));
-    const isBiasOrNorm = (tensor: Tensor): boolean => isWeightVector(tensor) && (hasMatrices || isBias(tensor.name));
-    const sentence = (cast: Cast): string | false => {
-      if (cast.scaling) return false;
-      const flushed = (tensor: Tensor): number => tensor.casts[cast.id].error?.l2IfFlushed ?? 0;
-      const bearable = Math.max(unitRoundoff(cast), budget);
-      const hurt = tensors.filter((tensor) => {
-        const { subnormal, error } = tensor.casts[cast.id];
-        if (subnormal === 0 || !error || error.l2IfFlushed <= Math.max(bearable, 2 * error.l2)) return false;
-        // A bias is added, so what it loses is nothing beside the sum. A constant has its own finding.
-        if (isBiasOrNorm(tensor) || constants.has(tensor)) return false;
-        // PyTorch's kernels keep subnormals.
-        return tensor.role !== "optimizer-state" && !tensor.estimated && !overflowOnly.has(tensor);
-      });
-      if (hurt.length === 0) return false;
-      const worst = greatest(hurt, flushed);
-      return `With flush-to-zero, ${castLabel(cast.id)}'s L2 error would be ${figure(flushed(worst))} in ${placeText(worst)}.`;
+    const matters = (tensor: Tensor): boolean => {
+      // A bias is added, so what it loses is nothing beside the sum. A constant has its own finding.
+      if ((isWeightVector(tensor) && (hasMatrices || isBias(tensor.name))) || constants.has(tensor)) return false;
+      // PyTorch's kernels keep subnormals.
+      return tensor.role !== "optimizer-state" && !tensor.estimated && !overflowOnly.has(tensor);
     };
+    const sentences = casts.flatMap((cast) => {
+      const { id, scaling } = cast;
+      let worst: Tensor | undefined;
+      let flushed = Math.max(unitRoundoff(cast), budget);
+      for (const tensor of scaling || total.casts[id].subnormal === 0 ? [] : tensors) {
+        const { subnormal, error } = tensor.casts[id];
+        if (subnormal === 0 || !error || error.l2IfFlushed <= Math.max(flushed, 2 * error.l2) || !matters(tensor))
+          continue;
+        worst = tensor;
+        flushed = error.l2IfFlushed;
+      }
+      return worst
+        ? `With flush-to-zero, ${castLabel(id)}'s L2 error would be ${figure(flushed)} in ${placeText(worst)}.`
+        : [];
+    });
     const remedy = hasGradients
       ? "A loss scale lifts gradients out of the subnormals."
       : "Check whether your kernels flush.";
-    return forCasts(casts, sentence, remedy);
+    return withSuggestion(sentences, remedy);
   },
 } satisfies Record<string, Rule>;
