@@ -52,9 +52,7 @@ export interface RecordingEntry extends FileEntry {
   admits(name: string): boolean;
 }
 
-export function isRecording(entry: FileEntry): entry is RecordingEntry {
-  return entry.recording !== undefined;
-}
+type TakeRecording = (entry: RecordingEntry) => void;
 
 /** Whether the picks, if there are any, let a tensor through. Those that name it are then known to be there. */
 function isPicked(name: string, picks: Pick[] | undefined): boolean {
@@ -182,7 +180,7 @@ export class Inputs {
     };
   }
 
-  private async *entriesOf({ path, picks }: InputFile): AsyncGenerator<FileEntry> {
+  private async *entriesOf({ path, picks }: InputFile, takeRecording: TakeRecording): AsyncGenerator<FileEntry> {
     const { selects = () => true, shownAs, stdin, dtype } = this.options;
     const stem = stemOf(path);
     // A reader knows a repeated name without its number.
@@ -202,7 +200,7 @@ export class Inputs {
         if (given.recording) {
           this.hasRecordings = true;
           const admits = (name: string): boolean => wants(name) && isPicked(name, picks);
-          yield { file, name: basename(file), recording: given.recording, admits } as RecordingEntry;
+          takeRecording({ file, name: basename(file), recording: given.recording, admits });
           continue;
         }
         const guarded = guard?.(given) ?? given;
@@ -233,12 +231,12 @@ export class Inputs {
     );
   }
 
-  /** An entry's source stays open until the next one is asked for. */
-  async *entries(): AsyncGenerator<FileEntry> {
+  /** An entry's source stays open until the next one is asked for. A recording has no values, and comes apart. */
+  async *entries(takeRecording: TakeRecording): AsyncGenerator<FileEntry> {
     const { selects = () => true } = this.options;
     for (const file of this.files) {
       const { path, name, skip, picks, hint } = file;
-      if (!skip) yield* this.entriesOf(file);
+      if (!skip) yield* this.entriesOf(file, takeRecording);
       else if (picks) continue;
       // The filters choose among tensors, and an unread file stands for some.
       else if (name !== undefined && !selects(name)) this.exclude(name);

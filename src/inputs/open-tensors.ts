@@ -35,13 +35,12 @@ export class Holder extends Held {
   async entriesOf(inputs: Inputs): Promise<FileEntry[]> {
     this.inputs.push(inputs);
     const entries: FileEntry[] = [];
-    for await (const entry of inputs.entries()) {
-      if (entry.recording)
-        throw new InputError(
-          `${printable(entry.file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
-        );
-      entries.push(this.keep(entry));
-    }
+    const refuse = ({ file }: FileEntry): never => {
+      throw new InputError(
+        `${printable(file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
+      );
+    };
+    for await (const entry of inputs.entries(refuse)) entries.push(this.keep(entry));
     return entries;
   }
 

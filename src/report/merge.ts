@@ -20,6 +20,7 @@ const ABOUT_JUDGING = [
   "scale-not-power-of-two",
   "non-gradients-scaled",
   "unknown-role-scaled",
+  "behaviour-not-replayed",
   "config-mismatch",
   "output-error-not-measured",
   "saved-gate-not-applied",
@@ -31,29 +32,17 @@ export interface Saved {
   report: Report;
 }
 
-function withSteps(saved: Saved[]): Saved[] {
-  const { steps } = stepsOfPaths(saved.map(({ path }) => path));
-  return saved.map(({ path, report }) => {
-    const step = steps.get(path);
-    const tensors =
-      step === undefined ? report.tensors : report.tensors.map((tensor) => ({ ...tensor, step: tensor.step ?? step }));
-    return { path, report: { ...report, tensors } };
-  });
-}
-
 /** A count holds for as long as its limit is the same, which its key tells. */
 function repeatsIn(reports: Report[]): Map<string, number> {
-  const violations = reports.flatMap(({ gate }) => gate?.violations ?? []);
-  return new Map(
-    violations.flatMap((violation) =>
-      violation.repeats === undefined ? [] : [[violationKey(violation), violation.repeats]],
-    ),
-  );
+  const repeats = new Map<string, number>();
+  for (const violation of reports.flatMap(({ gate }) => gate?.violations ?? []))
+    if (violation.repeats !== undefined) repeats.set(violationKey(violation), violation.repeats);
+  return repeats;
 }
 
-/** The evidence of one scan over all the reports' files. */
-export function mergeReports(saved: Saved[]): Evidence {
-  const reports = withSteps(saved);
+/** The evidence of one scan over all the reports' files. A report's path may tell its tensors' step. */
+export function mergeReports(reports: Saved[]): Evidence {
+  const { steps } = stepsOfPaths(reports.map(({ path }) => path));
   const [first] = reports;
   const idsOf = ({ casts }: Report): string[] => casts.map(({ id }) => id);
   const ids = idsOf(first.report);
@@ -69,7 +58,9 @@ export function mergeReports(saved: Saved[]): Evidence {
     if (String(idsOf(report).sort(byCodePoint)) !== String(ids.toSorted(byCodePoint))) {
       throw refuse(`their casts are ${ids} and ${idsOf(report)}.\nScan both with the same -f.`);
     }
-    for (const { file, name, step, rank } of report.tensors) {
+    for (const tensor of report.tensors) {
+      if (steps.has(path)) tensor.step ??= steps.get(path);
+      const { file, name, step, rank } = tensor;
       const key = stepPlaceKey({ file: posix.normalize(file), name, step, rank });
       const origin = origins.get(key);
       if (origin !== undefined) {

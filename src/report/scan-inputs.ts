@@ -1,48 +1,22 @@
 /** From inputs to their report: each tensor is measured, and then all are judged together. */
 
 import type { Filter } from "../inputs/filter.js";
-import { type FileEntry, type Inputs, isRecording, type RecordingEntry } from "../inputs/inputs.js";
+import type { FileEntry, Inputs, RecordingEntry } from "../inputs/inputs.js";
 import { measureEntries } from "../measure/entries.js";
-import type { Job } from "../measure/tally.js";
 import { Held } from "../read/held.js";
 import type { Warning } from "../support/errors.js";
-import { type Assessed, assemble, type Evidence, type Judging } from "./assemble.js";
+import { type Assessed, assemble, type Evidence } from "./assemble.js";
+import type { RunSettings } from "./recording/estimating.js";
 import { isGradient, roleOf, takesLossScale } from "./roles.js";
 import type { Tensor } from "./schema.js";
 import { callsOf, refuseTrialSettings } from "./trial/selecting.js";
 
-export interface Scan {
-  job: Job;
-  /** Whether the job's scale was asked for. Otherwise a recording's steps each find their own. */
-  hasScale: boolean;
-  /** Whether a long run's report is to retain every step. */
-  retainsAll: boolean;
-  threads: number | undefined;
+export interface Scan extends RunSettings {
   filter: Filter;
-  judging: Judging;
   /** About the settings, and how the inputs were made. */
   warnings: readonly Warning[];
   /** What to throw if the input must be a trial, and is none. */
   withoutReplays?: Error;
-}
-
-/** Takes the recordings out of the entries, and keeps their files open: a run's ranks are read together. */
-async function* withoutRecordings(
-  found: Inputs,
-  recordings: RecordingEntry[],
-  held: Held,
-  { judging }: Scan,
-): AsyncGenerator<FileEntry> {
-  for await (const entry of found.entries()) {
-    if (isRecording(entry)) {
-      held.keepSource(entry.recording.text);
-      recordings.push(entry);
-    } else {
-      // Measuring may take minutes, so what cannot be judged is refused first.
-      if (entry.values) refuseTrialSettings(judging.trial);
-      yield entry;
-    }
-  }
 }
 
 async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Evidence> {
@@ -52,6 +26,8 @@ async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Eviden
   let hasGradients = false;
   const isSettled = (tensor: Pick<Tensor, "role">): boolean => job.scale === 1 || takesLossScale(tensor);
   const labelsOf = (entry: FileEntry): Pick<Tensor, "role" | "scale">[] => {
+    // Measuring may take minutes, so what cannot be judged is refused first.
+    refuseTrialSettings(judging.trial);
     const labels = { role: roleOf(entry, judging.roles) };
     hasGradients ||= isGradient(labels);
     if (isSettled(labels)) return [labels];
@@ -60,7 +36,11 @@ async function evidenceOf(found: Inputs, scan: Scan, held: Held): Promise<Eviden
   };
 
   const recordings: RecordingEntry[] = [];
-  const entries = withoutRecordings(found, recordings, held, scan);
+  // A run's ranks are read together, so their files are kept open.
+  const entries = found.entries((entry) => {
+    held.keepSource(entry.recording.text);
+    recordings.push(entry);
+  });
   const measured = await measureEntries(found, job, threads, entries, labelsOf);
   const recorded = found.hasRecordings
     ? await (await import("./recording/runs.js")).readRuns(recordings, found, scan)

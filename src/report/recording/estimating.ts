@@ -25,11 +25,18 @@ export interface Draft extends Tensor {
   tally: Tally;
 }
 
-export interface Estimating {
+/** What a scan's settings say of a recording. */
+export interface RunSettings {
   job: Job;
   judging: Judging;
-  /** Otherwise each step's gradients are cast at the scale that FP16 would want for that step. */
+  /** Whether the job's scale was asked for. Otherwise each step's gradients get the one that FP16 would want there. */
   hasScale: boolean;
+  /** Whether a long run's report is to retain every step. */
+  retainsAll: boolean;
+  threads: number | undefined;
+}
+
+export interface Estimating extends RunSettings {
   /** Where any recording has gradients, the job's scale is for those alone. */
   hasGradients: boolean;
 }

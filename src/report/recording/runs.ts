@@ -8,7 +8,7 @@ import { grouped } from "../../support/text.js";
 import type { Evidence } from "../assemble.js";
 import type { Scaled } from "../loss-scale.js";
 import { isGradient, roleOf } from "../roles.js";
-import { checkEstimable, draftOf, type Estimating, estimateStep, tensorOf } from "./estimating.js";
+import { checkEstimable, draftOf, type Estimating, estimateStep, type RunSettings, tensorOf } from "./estimating.js";
 import { Journal } from "./journal.js";
 import { type FoundRun, MOST_WHOLE_STEPS, runsAmong } from "./ranks.js";
 import { readSteps } from "./reading.js";
@@ -18,18 +18,13 @@ interface Recorded extends Required<Pick<Evidence, "tensors" | "skipped" | "warn
   repeats: Map<string, number>;
 }
 
-interface Scan extends Omit<Estimating, "hasGradients"> {
-  retainsAll: boolean;
-  threads: number | undefined;
-}
-
-interface Reading extends Estimating, Pick<Scan, "retainsAll"> {
+interface Reading extends Estimating {
   inputs: Inputs;
-  threads: Threads;
+  readers: Threads;
 }
 
 /** The first step nearly always has some. */
-async function findsGradients(runs: FoundRun[], { judging }: Scan, threads: Threads): Promise<boolean> {
+async function findsGradients(runs: FoundRun[], { judging }: RunSettings, threads: Threads): Promise<boolean> {
   for (const { ranks, names } of runs) {
     for await (const { results } of readSteps(ranks, threads)) {
       const roles = results.filter(({ name }) => names.admits(name)).map((result) => roleOf(result, judging.roles));
@@ -40,7 +35,7 @@ async function findsGradients(runs: FoundRun[], { judging }: Scan, threads: Thre
 }
 
 async function readRun({ ranks, names, sampledNames }: FoundRun, reading: Reading, into: Recorded): Promise<void> {
-  const { inputs, threads, judging, retainsAll } = reading;
+  const { inputs, readers, judging, retainsAll } = reading;
   const stepLines = ranks.flatMap(({ lines }) => lines.filter(({ kind }) => kind === "step"));
   const steps = new Set(stepLines.map(({ step }) => step)).size;
   // A run with more results than a report can hold is thinned whatever was asked, and not lost.
@@ -56,7 +51,7 @@ async function readRun({ ranks, names, sampledNames }: FoundRun, reading: Readin
   const journal = new Journal(ranks, names, isThinned);
   const thinning = isThinned ? new Thinning(judging.gate) : undefined;
   let scaled: Scaled | undefined;
-  for await (const read of readSteps(ranks, threads)) {
+  for await (const read of readSteps(ranks, readers)) {
     const { step, results, lines } = read;
     journal.addStep(read);
     for (const { place } of lines) inputs.advance(place.text, place.text.size);
@@ -76,7 +71,11 @@ async function readRun({ ranks, names, sampledNames }: FoundRun, reading: Readin
   into.recordings = into.recordings.concat(ranks.map(({ file, products }) => ({ file, products })));
 }
 
-export async function readRuns(entries: readonly RecordingEntry[], inputs: Inputs, scan: Scan): Promise<Recorded> {
+export async function readRuns(
+  entries: readonly RecordingEntry[],
+  inputs: Inputs,
+  scan: RunSettings,
+): Promise<Recorded> {
   checkEstimable(scan.job.casts);
   const recorded: Recorded = { tensors: [], skipped: [], warnings: [], recordings: [], runs: [], repeats: new Map() };
   const runs = runsAmong(entries, inputs, recorded.warnings);
@@ -85,7 +84,7 @@ export async function readRuns(entries: readonly RecordingEntry[], inputs: Input
     threads.expect(sumOf(entries, ({ recording }) => recording.text.size));
     // At a scale of 1 it makes no difference.
     const hasGradients = scan.job.scale === 1 || (await findsGradients(runs, scan, threads));
-    for (const run of runs) await readRun(run, { ...scan, hasGradients, inputs, threads }, recorded);
+    for (const run of runs) await readRun(run, { ...scan, hasGradients, inputs, readers: threads }, recorded);
   });
   inputs.checkPicks();
   return recorded;

@@ -35,12 +35,6 @@ export function holdsWithFix({ faults, fix }: TriedRecipe): boolean {
   return faults.every((fault) => fix !== null && isOfTheOutput(fault));
 }
 
-function attemptsIn(id: RecipeId, calls: readonly TriedCall[], limits: OutputLimits): Attempt[] {
-  return calls.flatMap(({ step, recipes }) =>
-    recipes.filter((one) => one.id === id).map((replayed) => ({ ...replayed, ...judgeReplay(replayed, limits), step })),
-  );
-}
-
 /** An avoidable error of 2% is a fault, where 3% on another call may be none. */
 function worstOf(attempts: Attempt[]): Attempt | undefined {
   const faulty = attempts.filter(({ fault }) => fault);
@@ -52,8 +46,8 @@ function largest(figures: (number | null)[]): number | null {
 }
 
 /** A model's fix grows from call to call, so the last holds them all. It counts only if it mended every faulty call. */
-function fixOf(own: Attempt[], ofModel: Attempt[], limits: OutputLimits): Fix | null {
-  const last = ofModel.findLast(({ fix }) => fix)?.fix;
+function fixOf(own: Attempt[], modelCalls: readonly TriedCall[], limits: OutputLimits): Fix | null {
+  const last = modelCalls.flatMap(({ recipes }) => recipes).findLast(({ id, fix }) => id === own[0].id && fix)?.fix;
   if (!last || !own.some(({ fault }) => fault) || own.some(({ fault, fix }) => fault && !fix)) return null;
   const replays = own.flatMap(({ fix }) => (fix ? { ...judgeMeasured(fix, limits), share: fix.weightShare } : []));
   if (replays.some(({ fault }) => fault)) return null;
@@ -81,7 +75,9 @@ export function judgeRecipe(
   limits: OutputLimits,
   training: Training | undefined,
 ): TriedRecipe | undefined {
-  const attempts = attemptsIn(id, calls, limits);
+  const attempts = calls.flatMap(({ step, recipes }): Attempt[] =>
+    recipes.filter((one) => one.id === id).map((replayed) => ({ ...replayed, ...judgeReplay(replayed, limits), step })),
+  );
   const worst = worstOf(attempts);
   if (!worst) return undefined;
   const blamed = worstOf(attempts.filter(({ blame }) => blame))?.blame;
@@ -98,7 +94,7 @@ export function judgeRecipe(
     gradientError: largest(attempts.map(({ gradientError }) => gradientError)),
     lostUpdates: training?.lostUpdates ?? null,
     blame: blamed ?? [],
-    fix: fixOf(attempts, attemptsIn(id, modelCalls, limits), limits),
+    fix: fixOf(attempts, modelCalls, limits),
     module: name,
     faults,
     spread: blamed?.length === 0,

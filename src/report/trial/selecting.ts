@@ -28,12 +28,12 @@ export function recipesFor(name: string): RecipeId[] {
 }
 
 /** For an input without replays. A recipe says how code runs, so no tensor can pass for it. */
-export function refuseTrialSettings({ formats = [], isNeeded }: TrialSettings): void {
+export function refuseTrialSettings({ formats, isNeeded }: TrialSettings): void {
   if (isNeeded)
     throw new InputError(
       "--max-output-error needs replays, and only a trial has any.\nRun: precision-scan trial -- python train.py",
     );
-  const recipe = formats.filter(isRecipeId).find((id) => id !== "tf32");
+  const recipe = formats?.filter(isRecipeId).find((id) => id !== "tf32");
   if (!recipe) return;
   const instead = recipe === "fp8" ? "Choose fp8-e4m3 or fp8-e5m2" : `Choose ${RECIPES[recipe].format}`;
   throw new InputError(

@@ -236,3 +236,10 @@ test("a saved trial says that a rounding mode does not reach its replays", async
   expect(await codes("--rounding", "toward-zero")).toContain("behaviour-not-replayed");
   expect(await codes()).not.toContain("behaviour-not-replayed");
 });
+
+test("its report, judged anew, says so once", async () => {
+  const saved = `${folderWith()}/r.json`;
+  await judged(trialPath("tides"), "--rounding", "toward-zero", "-o", saved);
+  const { json } = await cli(["report", saved, "--json"]);
+  expect(json.warnings.filter(({ code }) => code === "behaviour-not-replayed")).toHaveLength(1);
+});
