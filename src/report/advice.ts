@@ -3,7 +3,7 @@
 import { RECIPES } from "../numerics/recipes.js";
 import type { Assessment } from "./assessment.js";
 import { chooseFor } from "./choice.js";
-import { bitsPerValueIn, storedBits } from "./coverage.js";
+import { storedBits } from "./coverage.js";
 import { findingsOf } from "./findings/findings.js";
 import type { Advice, Tensor } from "./schema.js";
 import { isNarrowed, nonFiniteIn } from "./selection.js";
@@ -30,8 +30,8 @@ function summariesOf({ steps, runs = [] }: Assessment): Advice["steps"] {
 }
 
 function planEntry(tensor: Tensor, assessment: Assessment): Advice["plan"][number] {
-  const bits = storedBits(tensor);
-  const best = chooseFor(tensor, (cast) => bitsPerValueIn(cast, [tensor]) <= bits, assessment);
+  const stored = storedBits(tensor);
+  const best = chooseFor(tensor, (_, bits) => bits <= stored, assessment);
   return { file: tensor.file, name: tensor.name, cast: best?.cast.id ?? null, log2LossScale: best?.log2LossScale ?? 0 };
 }
 

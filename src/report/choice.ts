@@ -56,27 +56,42 @@ export function turnsInfToNan(cast: Cast, { inf }: Tensor): boolean {
   return inf > 0 && (cast.scaling !== null || !(keepsInf(cast) || clamps(cast)));
 }
 
-function scoreOf(cast: Cast, tensors: readonly Tensor[], scaled: Scaled): CastScore {
-  const { usableWindow: window, budget, scale } = scaled;
-  let lossScaled = false;
-  let qualifies = true;
-  let worstError = 0;
-  let worst: Tensor | undefined;
-  for (const tensor of tensors) {
-    const rescaled = window?.cast === cast && followsLossScale(tensor, scaled);
-    lossScaled ||= rescaled;
-    if (turnsInfToNan(cast, tensor)) qualifies = false;
-    const stats = rescaled ? statsAtRecommended(tensor, cast, scaled) : tensor.casts[cast.id];
-    if (isNoise(tensor, stats, scaled)) continue;
-    const l2 = stats.error?.l2 ?? Infinity;
-    qualifies &&= (rescaled || fits(stats.verdict)) && l2 <= budget;
-    if (l2 > worstError) {
-      worstError = l2;
-      worst = tensor;
-    }
+type Scoring = { -readonly [Field in keyof CastScore]: CastScore[Field] };
+
+function emptyScore(cast: Cast, bitsPerValue: number, log2LossScale: number): Scoring {
+  return { cast, bitsPerValue, log2LossScale, lossScaled: false, worstError: 0, worst: undefined, qualifies: true };
+}
+
+function addTo(score: Scoring, tensor: Tensor, scaled: Scaled): void {
+  const { cast } = score;
+  const { usableWindow: window, budget } = scaled;
+  const rescaled = window?.cast === cast && followsLossScale(tensor, scaled);
+  if (rescaled) {
+    score.lossScaled = true;
+    score.log2LossScale = window.log2Recommended;
   }
-  const log2LossScale = window && lossScaled ? window.log2Recommended : Math.log2(scale);
-  return { cast, bitsPerValue: bitsPerValueIn(cast, tensors), log2LossScale, lossScaled, worstError, worst, qualifies };
+  if (turnsInfToNan(cast, tensor)) score.qualifies = false;
+  const stats = rescaled ? statsAtRecommended(tensor, cast, scaled) : tensor.casts[cast.id];
+  if (isNoise(tensor, stats, scaled)) return;
+  const l2 = stats.error?.l2 ?? Infinity;
+  score.qualifies &&= (rescaled || fits(stats.verdict)) && l2 <= budget;
+  if (l2 > score.worstError) {
+    score.worstError = l2;
+    score.worst = tensor;
+  }
+}
+
+/** The casts that are judged by the same tensors share one pass over them. */
+function scoresOf(scaled: Scaled): CastScore[] {
+  const { casts, scale, deciding, quantisable } = scaled;
+  const scores = casts.map((cast) =>
+    emptyScore(cast, bitsPerValueIn(cast, decidingFor(cast, scaled)), Math.log2(scale)),
+  );
+  for (const tensors of new Set([deciding, quantisable])) {
+    const own = scores.filter(({ cast }) => decidingFor(cast, scaled) === tensors);
+    for (const tensor of tensors) for (const score of own) addTo(score, tensor, scaled);
+  }
+  return scores;
 }
 
 function byMerit(left: CastScore, right: CastScore): number {
@@ -95,7 +110,7 @@ function obstacleOf(scaled: Scaled, scores: CastScore[], isMostlyUnread: boolean
 }
 
 export function choose(scaled: Scaled): Choice {
-  const scores = scaled.casts.map((cast) => scoreOf(cast, decidingFor(cast, scaled), scaled));
+  const scores = scoresOf(scaled);
   const isMostlyUnread = unreadShare(scaled.sorted, scaled.skipped) > 0.5;
   const obstacle = obstacleOf(scaled, scores, isMostlyUnread);
   const updateFaults = updateFaultsOf(scaled.runs ?? [], scaled.casts);
@@ -107,14 +122,21 @@ export function choose(scaled: Scaled): Choice {
 }
 
 /** The best of the allowed casts for one tensor. Undefined if it should stay as stored. */
-export function chooseFor(tensor: Tensor, allows: (cast: Cast) => boolean, scaled: Scaled): CastScore | undefined {
+export function chooseFor(
+  tensor: Tensor,
+  allows: (cast: Cast, bits: number) => boolean,
+  scaled: Scaled,
+): CastScore | undefined {
   if (tensor.role === "optimizer-state" || tensor.nan > 0 || !isJudged(tensor) || scaled.constants.has(tensor))
     return undefined;
   const alone = [tensor];
+  const log2Scale = Math.log2(scaled.scale);
   let best: CastScore | undefined;
   for (const cast of scaled.casts) {
-    if ((best && bitsPerValueIn(cast, alone) > best.bitsPerValue) || !allows(cast)) continue;
-    const score = scoreOf(cast, alone, scaled);
+    const bits = bitsPerValueIn(cast, alone);
+    if ((best && bits > best.bitsPerValue) || !allows(cast, bits)) continue;
+    const score = emptyScore(cast, bits, log2Scale);
+    addTo(score, tensor, scaled);
     if (score.qualifies && (!best || byMerit(score, best) < 0)) best = score;
   }
   return best;
