@@ -52,7 +52,9 @@ export interface RecordingEntry extends FileEntry {
   admits(name: string): boolean;
 }
 
-type TakeRecording = (entry: RecordingEntry) => void;
+function refuseRecording({ file }: RecordingEntry): void {
+  throw new InputError(`${printable(file)} is a recording, which has summaries and no values.\nOnly scan reads one.`);
+}
 
 /** Whether the picks, if there are any, let a tensor through. Those that name it are then known to be there. */
 function isPicked(name: string, picks: Pick[] | undefined): boolean {
@@ -180,7 +182,7 @@ export class Inputs {
     };
   }
 
-  private async *entriesOf({ path, picks }: InputFile, takeRecording: TakeRecording): AsyncGenerator<FileEntry> {
+  private async *entriesOf({ path, picks }: InputFile, takeRecording = refuseRecording): AsyncGenerator<FileEntry> {
     const { selects = () => true, shownAs, stdin, dtype } = this.options;
     const stem = stemOf(path);
     // A reader knows a repeated name without its number.
@@ -232,7 +234,7 @@ export class Inputs {
   }
 
   /** An entry's source stays open until the next one is asked for. A recording has no values, and comes apart. */
-  async *entries(takeRecording: TakeRecording): AsyncGenerator<FileEntry> {
+  async *entries(takeRecording = refuseRecording): AsyncGenerator<FileEntry> {
     const { selects = () => true } = this.options;
     for (const file of this.files) {
       const { path, name, skip, picks, hint } = file;

@@ -35,12 +35,7 @@ export class Holder extends Held {
   async entriesOf(inputs: Inputs): Promise<FileEntry[]> {
     this.inputs.push(inputs);
     const entries: FileEntry[] = [];
-    const refuse = ({ file }: FileEntry): never => {
-      throw new InputError(
-        `${printable(file)} is a recording, which has summaries and no values.\nOnly scan reads one.`,
-      );
-    };
-    for await (const entry of inputs.entries(refuse)) entries.push(this.keep(entry));
+    for await (const entry of inputs.entries()) entries.push(this.keep(entry));
     return entries;
   }
 

@@ -123,8 +123,11 @@ export function listedWithReasons(skipped: readonly { name: string; reason: stri
   return listed(texts, most);
 }
 
+const SURROGATE = /[\ud800-\udfff]/;
+
 /** Sorts as UTF-8 bytes do. The default order is by UTF-16 unit, which puts emoji before some letters. */
 export function byCodePoint(left: string, right: string): number {
+  if (!SURROGATE.test(left) && !SURROGATE.test(right)) return left < right ? -1 : Number(left > right);
   let index = 0;
   while (index < left.length && left.charCodeAt(index) === right.charCodeAt(index)) index++;
   return (left.codePointAt(index) ?? -1) - (right.codePointAt(index) ?? -1);

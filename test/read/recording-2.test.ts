@@ -94,11 +94,12 @@ test("an older run's ranks are passed over, even if damaged", async () => {
 test("a file that grows while it is read gives what it held when opened", async () => {
   const path = fileWith(NAME, recordingText([STEP]));
   const steps = [];
-  for await (const { recording } of (await Inputs.find([path], {})).entries()) {
+  const take = ({ recording }) => {
     appendFileSync(path, `${JSON.stringify(stepLine(2, []))}\n`);
     const lines = listLines(recording).lines.filter(({ kind }) => kind === "step");
     steps.push(...lines.map(parseLine));
-  }
+  };
+  await (await Inputs.find([path], {})).entries(take).next();
   expect(steps).toEqual([STEP]);
 });
 
