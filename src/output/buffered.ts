@@ -63,19 +63,18 @@ export function writerTo(descriptor: number): Write {
     };
     try {
       for await (const chunk of Symbol.iterator in chunks ? batched(chunks) : chunks) {
-        if (typeof chunk !== "string" && chunk.length >= BUFFER_BYTES / 2) {
+        // A UTF-16 unit takes at most 3 bytes.
+        const mostBytes = typeof chunk === "string" ? 3 * chunk.length : chunk.length;
+        const isLarge = mostBytes >= BUFFER_BYTES / 2;
+        if (isLarge || filled + mostBytes > BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
+        if (isLarge) {
           // Copying it, from shared memory above all, would take longer than waiting for it.
-          await flush();
-          await start(chunk);
+          await start(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
           await writing;
-          continue;
-        }
-        for (let rest = typeof chunk === "string" ? Buffer.from(chunk) : chunk; rest.length > 0; ) {
-          const part = rest.subarray(0, BUFFER_BYTES - filled);
-          buffer.set(part, filled);
-          filled += part.length;
-          rest = rest.subarray(part.length);
-          if (filled === BUFFER_BYTES || Date.now() - flushedAt > TURN_MS) await flush();
+        } else if (typeof chunk === "string") filled += buffer.write(chunk, filled);
+        else {
+          buffer.set(chunk, filled);
+          filled += chunk.length;
         }
       }
       await flush();

@@ -471,6 +471,17 @@ describe.skipIf(!executablePath && !process.env.REQUIRE_BROWSER)("the HTML repor
     expect(readFileSync(page.output).length / 3000).toBeLessThan(200);
   });
 
+  test("draws a trial's error along the model, in each recipe, within a phone's width", async () => {
+    const page = await open("fixtures/trials/tagger", {}, { viewport: { width: 390, height: 800 } });
+    const { recipes } = page.report.trial;
+    expect(await page.locator("#recipes-0 [role=img] .series").count()).toBe(recipes.length);
+    const layers = recipes.at(-1).along.map(({ name }) => name);
+    const tips = await page.texts("#recipes-0 .dot.warning.whole title");
+    expect(tips.map((tip) => /^BF16 whole, (.*): [\d.]+%$/.exec(tip)[1])).toEqual(layers);
+    expect(await page.texts("#recipes-0 text.strong")).toEqual(["head"]);
+    expect(await cutOff(page)).toEqual([]);
+  });
+
   test("a trial's fix is copied exactly, or selected where the page may not copy", async () => {
     const page = await open("fixtures/trials/tagger", { formats: "bf16:whole" });
     const { code } = page.report.trial.recipes[0].fix;

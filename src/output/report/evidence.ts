@@ -48,8 +48,10 @@ function rowOf(cast: Cast, tensors: readonly Tensor[], total: Stats, counts: (in
   const misfits: Tensor[] = [];
   let verdict: Verdict = "exact";
   let worstError = 0;
+  let estimated = false;
   tensors.forEach((tensor, index) => {
     const stats = tensor.casts[id];
+    if (tensor.estimated) estimated = true;
     if (!counts(index) && !hasOverflowed(tensor, stats)) return;
     if (isWorse(stats.verdict, verdict)) verdict = stats.verdict;
     worstError = Math.max(worstError, stats.error?.l2 ?? Infinity);
@@ -62,7 +64,7 @@ function rowOf(cast: Cast, tensors: readonly Tensor[], total: Stats, counts: (in
     stats: { ...total.casts[id], verdict },
     nonzero: total.nonzero,
     worstError,
-    estimated: tensors.some(({ estimated }) => estimated),
+    estimated,
     superseded: false,
     misfits: misfits.sort((left, right) => badness(right, id) - badness(left, id)),
   };
@@ -79,12 +81,11 @@ function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Stats, asses
   const { usableWindow: window, scale, overflowOnly, casts } = assessment;
   const counts = (index: number): boolean => !overflowOnly.has(deciding[index]);
   const measured = rowOf(cast, deciding, total, counts);
+  // A power of two changes nothing in a format with float32's range.
+  if (cast.format.exponentBits >= FP32.exponentBits) return [measured];
   const { label } = measured;
   const gradients = deciding.filter((tensor) => followsLossScale(tensor, assessment));
-  const isAtOwnScales = gradients.length > 0 && gradients.every(isAtChosenScale);
-  // A power of two changes nothing in a format with float32's range.
-  if (isAtOwnScales && cast.format.exponentBits < FP32.exponentBits)
-    return [{ ...measured, label: `${label}, scaled` }];
+  if (gradients.length > 0 && gradients.every(isAtChosenScale)) return [{ ...measured, label: `${label}, scaled` }];
   if (window?.cast !== cast || assessment.scalerScale) return [measured];
   if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
   const rescaled = new Map(gradients.map((tensor) => [tensor, statsAtRecommended(tensor, cast, assessment)]));
@@ -130,7 +131,8 @@ export function statusOf(tensor: Tensor, verdict: Verdict, { overflowOnly }: Ass
   return verdict === "degraded" && overflowOnly.has(tensor) ? "noise" : verdict;
 }
 
-function optimizerNote({ tensors, casts }: Assessment): string[] {
+function optimizerNote({ tensors, casts, roles }: Assessment): string[] {
+  if (!roles.has("optimizer-state")) return [];
   const state = tensors.filter(({ role }) => role === "optimizer-state");
   if (state.length === 0 || state.length === tensors.length) return [];
   const harms = casts.flatMap(({ id }) => {

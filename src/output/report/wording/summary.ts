@@ -78,8 +78,10 @@ export function contentsOf(report: Report): string {
     printable(listed([...new Set(tensors.map(({ dtype, quantised }) => quantised ?? dtype))])),
   ];
   if (minAbs !== null) parts.push(`|x| ${figure(minAbs)} to ${figure(maxAbs)}`);
-  const scaled = tensors.some((tensor) => tensor.scale === 1) ? "gradients cast" : "cast";
-  if (scale !== 1) parts.push(`${scaled} at a scale of ${scaleText(scale)}`);
+  if (scale !== 1) {
+    const scaled = tensors.some((tensor) => tensor.scale === 1) ? "gradients cast" : "cast";
+    parts.push(`${scaled} at a scale of ${scaleText(scale)}`);
+  }
   return parts.join(", ");
 }
 
