@@ -12,11 +12,17 @@ export async function viewerOf({ assessment: { trial } }: Assessed): Promise<Vie
   return (assessed, most) => trialView(assessed, trial, most);
 }
 
+async function markdownReport(assessed: Assessed): Promise<string[]> {
+  const { markdownOf } = await import("../markdown.js");
+  const viewOf = await viewerOf(assessed);
+  // It has a table of tensors for each format, so each gets half the room.
+  return markdownOf(assessed, (_, most) => viewOf(assessed, most / 2), assessed.report.warnings);
+}
+
 export const OUTPUT_KINDS: OutputKinds<Assessed> = {
   ".json": async ({ report }) => renderJson(report),
   ".html": async (assessed) => (await import("./html/document.js")).renderHtml(assessed),
-  ".md": async (assessed) =>
-    (await import("../markdown.js")).markdownOf(assessed, await viewerOf(assessed), assessed.report.warnings),
+  ".md": markdownReport,
   ".xml": async ({ report }) => (await import("./junit.js")).renderJunit(report),
   ".csv": async ({ report }) => (await import("./csv.js")).renderCsv(report),
 };
