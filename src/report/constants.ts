@@ -5,10 +5,9 @@ import type { ConstantKind } from "../model/constants.js";
 import type { Cast } from "../numerics/casts.js";
 import { FP16, FP32 } from "../numerics/formats.js";
 import { octavesOf } from "./estimates.js";
-import { overflowsOrVanishes } from "./noise.js";
 import { isGradient } from "./roles.js";
 import type { Tensor } from "./schema.js";
-import type { Selection } from "./selection.js";
+import { overflowsOrVanishes, type Selection } from "./selection.js";
 
 export interface ConstantLosses {
   /** The tensors whose values that overflow look like a mask's. */

@@ -1,15 +1,16 @@
-/** Which of the measured tensors count for what. */
+/** Which of the measured tensors count for what, and which of their losses mean nothing. */
 
 import type { CastStats } from "../measure/stats.js";
 import type { Job } from "../measure/tally.js";
 import { type ConstantKind, constantOf } from "../model/constants.js";
 import { secondMomentOf } from "../model/optimizer.js";
+import { isBias } from "../model/parameters.js";
 import { isDerivative, type Role } from "../model/roles.js";
 import type { Cast } from "../numerics/casts.js";
 import { byFrequency, sumOf } from "../support/collections.js";
 import { byCodePoint } from "../support/text.js";
+import { product } from "../tensor/shape.js";
 import { quantisedTypeOf } from "./coverage.js";
-import { hasOverflowed, isSmallResult, negligibleGradients } from "./noise.js";
 import { isGradient } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
 
@@ -115,6 +116,44 @@ export function mayBeWeight({ role }: Tensor): boolean {
 /** A bias, a norm's weight or the like, under however many axes of length 1. */
 export function isWeightVector({ role, shape, estimated }: Tensor): boolean {
   return role === "weights" && !estimated && shape.reduce((axes, length) => axes + Number(length > 1), 0) < 2;
+}
+
+/** Float32's rounding noise is near 2^-24 of the terms that cancelled. Real gradients differ by far less than this. */
+const NEGLIGIBLE_SHARE = 2 ** -16;
+
+/** Some biases have a true gradient of zero, such as a key bias or one before BatchNorm. */
+export function negligibleGradients(tensors: readonly Tensor[]): Set<Tensor> {
+  const gradients = tensors.filter((tensor) => isGradient(tensor) && tensor.nonzero > 0);
+  const sizes = Float64Array.from(gradients, ({ maxAbs }) => maxAbs).sort();
+  const median = sizes[(sizes.length - 1) >> 1] / 2 + sizes[sizes.length >> 1] / 2;
+  return new Set(
+    gradients.filter(
+      ({ name, maxAbs, negligible }) => negligible ?? (maxAbs < median * NEGLIGIBLE_SHARE && isBias(name)),
+    ),
+  );
+}
+
+/** An operation's result with fewer values than this is often a sum in which everything cancels. */
+export const FEWEST_COUNTING_VALUES = 1024;
+
+export function isSmallResult({ estimated, role, shape }: Tensor): boolean {
+  const isResult = role === "activations" || role === "activation-gradients";
+  return estimated === true && isResult && product(shape) < FEWEST_COUNTING_VALUES;
+}
+
+/** Whether a tensor that counts for overflow only has one. In a recording even a clamped one counts. */
+export function hasOverflowed({ estimated }: Tensor, { error, overflow }: CastStats): boolean {
+  return error === null || (estimated === true && overflow > 0);
+}
+
+/** Whether a cast takes a value out of range altogether, at either end. */
+export function overflowsOrVanishes({ overflow, error }: CastStats): boolean {
+  return overflow > 0 || !error || error.max >= 1;
+}
+
+/** An epsilon does its job at a few digits. FP16 has 1e-5 only as a subnormal, and every FP16 model runs so. */
+export function bearsRounding(kind: ConstantKind | undefined, stats: CastStats): boolean {
+  return (kind === "epsilon" || kind === "literal") && !overflowsOrVanishes(stats);
 }
 
 /** Whether what a cast does to the tensor means nothing, as it counts only for an overflow and has none. */

@@ -9,10 +9,15 @@ import type { Assessment } from "../../report/assessment.js";
 import { statsAtRecommended } from "../../report/choice.js";
 import { bitsPerValueIn } from "../../report/coverage.js";
 import { widthOf } from "../../report/loss-scale.js";
-import { hasOverflowed } from "../../report/noise.js";
 import { thinnedRuns } from "../../report/recording/census.js";
 import type { Tensor } from "../../report/schema.js";
-import { countsAsNonFinite, decidingFor, followsLossScale, isAtChosenScale } from "../../report/selection.js";
+import {
+  countsAsNonFinite,
+  decidingFor,
+  followsLossScale,
+  hasOverflowed,
+  isAtChosenScale,
+} from "../../report/selection.js";
 import { oncePer } from "../../support/collections.js";
 import { counted, grouped, listed, percent, scaleText } from "../../support/text.js";
 

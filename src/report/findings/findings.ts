@@ -7,21 +7,16 @@ import type { Assessment } from "../assessment.js";
 import type { Finding } from "../schema.js";
 import type { Rule } from "../wording.js";
 import { ERRORS } from "./errors.js";
-import { GAPS } from "./gaps.js";
-import { NOTES } from "./notes.js";
-import { RUN_WARNINGS } from "./runs.js";
+import { GAPS, NOTES } from "./notes.js";
 import { WARNINGS } from "./warnings.js";
 
-const TABLES: [Finding["severity"], Record<string, Rule>][] = [
-  ["error", ERRORS],
-  ["warning", RUN_WARNINGS],
-  ["warning", WARNINGS],
-  ["info", NOTES],
-  ["info", GAPS],
-];
+const TABLES = { error: ERRORS, warning: WARNINGS, info: { ...NOTES, ...GAPS } };
+const RULES = Object.entries(TABLES).flatMap(([severity, rules]) =>
+  Object.entries<Rule>(rules).map(([code, rule]) => ({ code, severity: severity as Finding["severity"], rule })),
+);
 
-export type FindingCode = keyof (typeof ERRORS & typeof RUN_WARNINGS & typeof WARNINGS & typeof NOTES & typeof GAPS);
-export const FINDING_CODES = TABLES.flatMap(([, rules]) => Object.keys(rules));
+export type FindingCode = keyof (typeof ERRORS & typeof WARNINGS & typeof NOTES & typeof GAPS);
+export const FINDING_CODES = RULES.map(({ code }) => code);
 
 /** The others guess from ranges at what a trial has measured. */
 const BESIDE_A_TRIAL: string[] = [
@@ -32,11 +27,9 @@ const BESIDE_A_TRIAL: string[] = [
 ] satisfies FindingCode[];
 
 export function findingsOf(assessment: Assessment): Finding[] {
-  return TABLES.flatMap(([severity, rules]) =>
-    Object.entries(rules).flatMap(([code, rule]) => {
-      if (assessment.trial && !BESIDE_A_TRIAL.includes(code)) return [];
-      const message = rule(assessment);
-      return message ? { code, severity, message } : [];
-    }),
-  );
+  const rules = RULES.filter(({ code }) => !assessment.trial || BESIDE_A_TRIAL.includes(code));
+  return rules.flatMap(({ code, severity, rule }) => {
+    const message = rule(assessment);
+    return message ? { code, severity, message } : [];
+  });
 }

@@ -5,9 +5,10 @@ import { isBias, isLoraA } from "../../model/parameters.js";
 import { castLabel, unitRoundoff } from "../../numerics/casts.js";
 import { headroom } from "../../numerics/rounder.js";
 import { greatest, groupBy, sumOf } from "../../support/collections.js";
-import { countAndShare, counted, figure, listed, quoted, scaleText } from "../../support/text.js";
+import { countAndShare, counted, figure, grouped, listed, printable, quoted, scaleText } from "../../support/text.js";
 import { octavesOf } from "../estimates.js";
 import { widthOf } from "../loss-scale.js";
+import { harmText, isInOwnType, isMeasuredCast, type UpdateLoss, unjudgedOptimizers } from "../optimizer-step.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
 import {
@@ -58,7 +59,54 @@ function stepsWithZeroLayer(sorted: readonly Tensor[]): Set<number | undefined> 
   return steps;
 }
 
+export function faultText(fault: UpdateLoss): string {
+  return `With ${castLabel(fault.cast.id)} weights, ${printable(fault.most.optimizer)}'s step ${harmText(fault)}.`;
+}
+
+export const KEEP_MASTER_WEIGHTS = "Keep the weights in FP32, and run the passes under autocast.";
+
 export const WARNINGS = {
+  "lost-updates": ({ updateFaults }) => {
+    const lost = updateFaults.filter(({ harm }) => harm === "lost");
+    const worst = lost.find(isInOwnType) ?? lost[0];
+    return worst && `${faultText(worst)} ${KEEP_MASTER_WEIGHTS}`;
+  },
+
+  "optimizer-state-vanishes": ({ updateFaults }) => {
+    const fault = updateFaults.find(({ harm }) => harm !== "lost");
+    return fault && `${faultText(fault)} ${KEEP_MASTER_WEIGHTS}`;
+  },
+
+  "optimizer-not-judged": ({ runs = [], casts }) => {
+    const [first] = unjudgedOptimizers(runs);
+    return (
+      first &&
+      casts.some(isMeasuredCast) &&
+      `${printable(first.optimizer)} was not judged: ${printable(first.reason)}. Its weights are 16-bit, which loses small ` +
+        "updates unless it keeps master weights, compensates or rounds stochastically."
+    );
+  },
+
+  "loss-scale-unknown": ({ runs = [] }) => {
+    const scaled = runs.flatMap(({ steps }) => steps.filter(({ scaleUnknown }) => scaleUnknown));
+    return (
+      scaled.length > 0 &&
+      `Something other than a GradScaler or DeepSpeed scaled the backward pass${atSteps(scaled)}, so there is no ` +
+        "loss-scale window. Record it in BF16, unscaled, to get one."
+    );
+  },
+
+  "evaluation-in-part": ({ runs = [] }) => {
+    const cut = runs.flatMap(({ evaluations }) => evaluations.filter((own) => own.recordedPasses < own.passes));
+    if (cut.length === 0) return false;
+    const recorded = sumOf(cut, ({ recordedPasses }) => recordedPasses);
+    const passes = sumOf(cut, (own) => own.passes);
+    return (
+      `The recording has ${grouped(recorded)} of the ${grouped(passes)} passes of the evaluation${atSteps(cut)}. ` +
+      "To record them all, list the step after it in --steps."
+    );
+  },
+
   "gradients-may-be-scaled": ({ window, scalerScale: scale }) => {
     if (!scale || !window) return false;
     const shifted = (by: number): string => `2^${window.log2Min + by} to 2^${window.log2Max + by}`;

@@ -7,10 +7,18 @@ import { greatest, groupBy, oncePer } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
-import { bearsRounding, isSmallResult, negligibleGradients } from "../noise.js";
 import { thinnedTest } from "../recording/census.js";
 import type { Gate, Report, Tensor, Violation } from "../schema.js";
-import { isAllZero, isJudged, isNoise, type Selection, scaleOf } from "../selection.js";
+import {
+  bearsRounding,
+  isAllZero,
+  isJudged,
+  isNoise,
+  isSmallResult,
+  negligibleGradients,
+  type Selection,
+  scaleOf,
+} from "../selection.js";
 import { foldedList, placeText, type Warn } from "../wording.js";
 import { type Baseline, type Breach, type GateSettings, outright, violationOf } from "./limits.js";
 

@@ -7,9 +7,8 @@ import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
 import { counted, figure, overflowText } from "../../support/text.js";
 import { estimatedStats } from "../estimates.js";
-import { bearsRounding } from "../noise.js";
 import type { Report, Tensor, Violation } from "../schema.js";
-import { isNoise, type Selection, scaleOf } from "../selection.js";
+import { bearsRounding, isNoise, type Selection, scaleOf } from "../selection.js";
 
 const COUNTED_LIMITS = ["overflow", "underflow", "subnormal"] as const;
 

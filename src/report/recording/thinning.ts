@@ -9,10 +9,10 @@ import { baselineViolations } from "../gate/baseline.js";
 import { tensorViolations } from "../gate/gate.js";
 import { type GateSettings, hasGate, violationKey } from "../gate/limits.js";
 import { type Scaled, windowSetters } from "../loss-scale.js";
-import { bearsRounding } from "../noise.js";
 import { isGradient } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
 import {
+  bearsRounding,
   countsAsNonFinite,
   hasNonFinite,
   holdsNonFinite,

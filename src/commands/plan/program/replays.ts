@@ -3,7 +3,7 @@
 import type { HeldTensor } from "../../../inputs/open-tensors.js";
 import type { OutputError, Measured as Replayed } from "../../../read/recording/replay.js";
 import { DEFAULT_LIMITS } from "../../../report/trial/limits.js";
-import { isDiscrete } from "../../../report/trial/outputs.js";
+import { isDiscrete } from "../../../report/trial/modules.js";
 import { greatest, groupBy } from "../../../support/collections.js";
 import { countOf, readValues, type Values } from "../../../tensor/values.js";
 import type { Session } from "./session.js";

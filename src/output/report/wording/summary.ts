@@ -7,7 +7,7 @@ import { guessRole, ROLES } from "../../../model/roles.js";
 import { castLabel } from "../../../numerics/casts.js";
 import type { Assessed } from "../../../report/assemble.js";
 import { bitsPerValueIn, storedBits } from "../../../report/coverage.js";
-import { canRecord, GAP_NAMES } from "../../../report/findings/gaps.js";
+import { canRecord, GAP_NAMES } from "../../../report/findings/notes.js";
 import { censusOf, countedIn } from "../../../report/recording/census.js";
 import type { Report, Tensor } from "../../../report/schema.js";
 import { byFrequency, sumOf } from "../../../support/collections.js";
