@@ -66,7 +66,7 @@ export function spansOf(values: Values, casts: readonly Cast[]): Span[] {
 let gathered: Uint8Array | undefined;
 
 /** A strided span as a contiguous one, in a buffer that the next call reuses. Gathering it whole takes the fewest reads. */
-export function contiguous(span: Span): Span {
+function contiguous(span: Span): Span {
   const { values, start, count } = span;
   const { dtype } = values;
   if (!isStrided(values)) return span;

@@ -11,11 +11,10 @@ import { countOf, inAnyOrder, storedBytes, type Values } from "../tensor/values.
 import { tilingFor } from "./amax.js";
 import { FIND_AMAXES, spansWithAmaxes, submitWithAmax } from "./amax-passes.js";
 import { firstNonFinite, firstOverflow } from "./first-overflow.js";
-import { hasFewScales, measureGroups } from "./patterns/groups.js";
-import { isUniform, measurePatterns, tallyPatterns } from "./patterns/uniform.js";
 import { measureScalar } from "./scalar.js";
-import { loadKernel } from "./simd/kernel.js";
-import { measureSimd } from "./simd/measurer.js";
+import { measureBlocks } from "./simd/blocks.js";
+import { countPatterns, hasFewScales, isUniform, measureGroups, measurePatterns } from "./simd/patterns.js";
+import { beginSpan, takeSums } from "./simd/sums.js";
 import { blocksOf, type Span, spansOf } from "./spans.js";
 import { type Stats, statsOf } from "./stats.js";
 import { emptyTally, type Job, merge, type Tally } from "./tally.js";
@@ -84,34 +83,27 @@ function measureSpan({ span, job }: { span: Span; job: Job }): Tally {
 
 /** A cast that has few scales takes a pass of its own. The others share one, unless its counts serve them too. */
 function tallySpan(span: Span, job: Job): Tally {
-  const tally = emptyTally(job.casts.length);
-  if (span.count < GROUPS_FROM || !job.casts.some((cast) => hasFewScales(span, cast))) {
-    tallyTogether(span, job, tally);
-    return tally;
-  }
-  const restOfJob: Job = { ...job, casts: [] };
-  const rest = emptyTally(0);
-  let hasPatterns = false;
-  for (const [index, cast] of job.casts.entries()) {
-    if (hasFewScales(span, cast)) {
-      hasPatterns = measureGroups(span, cast, job.scale, tally.casts[index]);
-      if (hasPatterns) continue;
-    }
-    restOfJob.casts.push(cast);
-    rest.casts.push(tally.casts[index]);
-  }
-  if (hasPatterns && restOfJob.casts.every(isUniform))
-    tallyPatterns(loadKernel().patterns.subarray(0, 2 ** 15), span, restOfJob, rest);
-  else tallyTogether(span, restOfJob, rest);
-  return { ...rest, casts: tally.casts };
-}
-
-function tallyTogether(span: Span, job: Job, tally: Tally): void {
   const { dtype } = span.values;
+  const tally = emptyTally(job.casts.length);
   if (span.count < SIMD_FROM) {
     for (const block of blocksOf(span, job.casts, smallBuffer)) measureScalar(block, dtype, job, tally);
-  } else if (span.count >= PATTERNS_FROM[dtype.bytes] && job.casts.every(isUniform)) measurePatterns(span, job, tally);
-  else measureSimd(span, job, tally);
+    return tally;
+  }
+  beginSpan(job.casts, span.tensorAmax, job.scale);
+  const places: number[] = [];
+  let isCounted = false;
+  for (const [place, cast] of job.casts.entries()) {
+    const isGrouped = span.count >= GROUPS_FROM && hasFewScales(span, cast);
+    if (isGrouped) isCounted = measureGroups(span, cast, place);
+    if (!isGrouped || !isCounted) places.push(place);
+  }
+  if (span.count >= PATTERNS_FROM[dtype.bytes] && places.every((place) => isUniform(job.casts[place]))) {
+    if (!isCounted) countPatterns(span);
+    measurePatterns(span, job, places);
+  } else measureBlocks(span, job, places, tally);
+  takeSums(tally);
+  tally.count = span.count;
+  return tally;
 }
 
 // 3. The main thread merges the tallies.

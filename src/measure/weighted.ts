@@ -5,7 +5,8 @@ import { overflows } from "../numerics/rounder.js";
 import { isStrided, readValues, type Values } from "../tensor/values.js";
 import { dropNonFinite, floatsOf, lanesOf, largestOf } from "./simd/floats.js";
 import { loadKernel, READ_BYTES } from "./simd/kernel.js";
-import { roundBlock } from "./simd/rounding.js";
+import { roundBlock } from "./simd/runs.js";
+import { beginSpan } from "./simd/sums.js";
 import { blocksOf, type Span } from "./spans.js";
 
 const STRIDED_READ_BYTES = 2 ** 22;
@@ -65,6 +66,7 @@ export function weightedErrors(span: Span, casts: readonly Cast[], { tensors, sq
   const result = { errors: casts.map(() => 0), weightSum: 0, nonFiniteValues: 0, invalidWeights: 0 };
   const { dtype } = span.values;
   const readers = tensors.map((tensor) => blockReader(tensor, span));
+  beginSpan(casts, span.tensorAmax);
   for (const block of blocksOf(span, casts, loadKernel().stored)) {
     const count = block.stored.length / dtype.bytes;
     readers.forEach((read, index) => {
@@ -82,7 +84,7 @@ export function weightedErrors(span: Span, casts: readonly Cast[], { tensors, sq
     }
     casts.forEach((cast, index) => {
       if (!clamps(cast) && overflows(largest, cast)) result.errors[index] = Infinity;
-      roundBlock(floats, cast, block);
+      roundBlock(floats, cast, index, block);
       result.errors[index] += lanesOf(floats).weighErrors(floats.byteOffset, count);
     });
   }

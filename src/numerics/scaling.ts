@@ -61,7 +61,7 @@ function mxScale(amax: number, { format, scaling }: Cast): number {
 }
 
 /** The outer of two scales, under which the tensor's amax needs the largest inner one. */
-export function tensorScaleOf(tensorAmax: number, format: Format, scaleFormat: Format): number {
+function tensorScaleOf(tensorAmax: number, format: Format, scaleFormat: Format): number {
   return Math.max(tensorAmax / (scaleFormat.max * format.max), Number.MIN_VALUE);
 }
 
@@ -89,7 +89,7 @@ export function amaxOf(values: Float64Array, start: number, end: number): number
   return amax;
 }
 
-export function lossScaledAmax(amax: number, lossScale: number): number {
+function lossScaledAmax(amax: number, lossScale: number): number {
   return Math.min(amax * lossScale, Number.MAX_VALUE);
 }
 

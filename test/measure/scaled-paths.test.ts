@@ -3,9 +3,8 @@ import { expect, test } from "vitest";
 import { memorySource } from "../../src/bytes/source.js";
 import { encodedChunks, Float32Overflow } from "../../src/commands/cast/encode.js";
 import { spansWithAmaxes } from "../../src/measure/amax-passes.js";
-import { measureGroups } from "../../src/measure/patterns/groups.js";
-import { tallyPatterns } from "../../src/measure/patterns/uniform.js";
-import { loadKernel } from "../../src/measure/simd/kernel.js";
+import { measureGroups, measurePatterns } from "../../src/measure/simd/patterns.js";
+import { beginSpan, takeSums } from "../../src/measure/simd/sums.js";
 import { statsOf } from "../../src/measure/stats.js";
 import { emptyTally } from "../../src/measure/tally.js";
 import { Threads } from "../../src/measure/threads/threads.js";
@@ -123,8 +122,10 @@ test.each(Object.keys(KINDS))(
         const [span] = await spansWithAmaxes(values, [cast], new Threads(1));
         spoilKernels();
         const tally = emptyTally(1);
-        expect(measureGroups(span, cast, scale, tally.casts[0])).toBe(true);
-        tallyPatterns(loadKernel().patterns, span, { casts: [], scale }, tally);
+        beginSpan([cast], span.tensorAmax, scale);
+        expect(measureGroups(span, cast, 0)).toBe(true);
+        measurePatterns(span, { casts: [cast], scale }, []);
+        takeSums(tally);
         const numbers = Array.from(singles, (value) => value * scale);
         expectStats(statsOf(tally, [cast]).casts[cast.id], slowScaledStats(numbers, shape, cast.id), 1e-9, cast.id);
       },

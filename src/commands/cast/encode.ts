@@ -2,7 +2,8 @@
 
 import { type Floats, floatsOf, largestOf } from "../../measure/simd/floats.js";
 import { loadKernel, READ_BYTES } from "../../measure/simd/kernel.js";
-import { roundBlock } from "../../measure/simd/rounding.js";
+import { roundBlock } from "../../measure/simd/runs.js";
+import { beginSpan } from "../../measure/simd/sums.js";
 import { type Block, blocksOf, cutSpan, type Span } from "../../measure/spans.js";
 import { defineTask } from "../../measure/threads/task.js";
 import type { Threads } from "../../measure/threads/threads.js";
@@ -58,15 +59,16 @@ function encodeBlock(block: Block, from: Dtype, cast: Cast): Uint8Array | undefi
   const floats = floatsOf(block.stored, from);
   const written = kernel.codes.subarray(0, floats.length * bytes);
   const isOrdinary = largestOf(floats) <= (cast.scaling ? SAFE_WHEN_SCALED : format.max);
-  roundBlock(floats, cast, block);
+  roundBlock(floats, cast, 0, block);
   kernel.narrow(floats.length);
-  if (bytes < 4) kernel.pack(floats.length, 8 * bytes, format.fractionBits, format.minNormal);
+  if (bytes < 4) kernel.pack(0, floats.length);
   return isOrdinary || mendSpecials(floats, cast, written) ? written : undefined;
 }
 
 /** Fills `into` with the bytes of a span after the cast. False if float32 cannot hold one of its values. */
 function encodeSpan({ span, cast, into }: { span: Span; cast: Cast; into: Uint8Array }): boolean {
   let filled = 0;
+  beginSpan([cast], span.tensorAmax);
   for (const block of blocksOf(span, [cast], loadKernel().stored)) {
     const written = encodeBlock(block, span.values.dtype, cast);
     if (!written) return false;

@@ -1,5 +1,5 @@
 /** A block as float32 or float64 in the kernel's memory. */
-import { decodeInto, valueTable } from "../../tensor/decode.js";
+import { decodeInto } from "../../tensor/decode.js";
 import { BFLOAT16, type Dtype, fitsFloat32 } from "../../tensor/dtypes.js";
 import { type Lanes, loadKernel } from "./kernel.js";
 
@@ -21,7 +21,10 @@ export function floatsOf(stored: Uint8Array, dtype: Dtype): Floats {
   }
   if (dtype.bytes === 4) return new Float32Array(kernel.buffer, from, count);
   if (dtype.name === BFLOAT16.name) kernel.widenBfloat16(from, count);
-  else kernel.lookUp(from, count, valueTable(dtype));
+  else {
+    kernel.tabulate(dtype);
+    kernel.lookUp(from, count, dtype.bytes);
+  }
   return kernel.singles.subarray(0, count);
 }
 
@@ -32,8 +35,7 @@ export function lanesOf(floats: Floats): Lanes {
 
 /** The largest magnitude, which is NaN if any is. */
 export function largestOf(floats: Floats): number {
-  lanesOf(floats).survey(floats.byteOffset, floats.byteLength);
-  return loadKernel().results[1];
+  return lanesOf(floats).survey(floats.byteOffset, floats.byteLength);
 }
 
 /** Counts NaN and Inf and puts zeros in their place, so that no other pass needs to think of them. */

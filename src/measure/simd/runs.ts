@@ -1,7 +1,6 @@
-/** Has the kernel cut a block into runs, the stretches that share a scale, and find their amaxes and scales. */
+/** Has the kernel cut a block into runs, the stretches that share a scale, find their amaxes, and round them. */
 import type { Cast } from "../../numerics/casts.js";
-import { powerOfTwo } from "../../numerics/powers.js";
-import { lossScaledAmax, type Tiles, tensorScaleOf } from "../../numerics/scaling.js";
+import type { ScaleContext, Tiles } from "../../numerics/scaling.js";
 import { forEachRun, type Tiling } from "../../numerics/tiling.js";
 import { type Floats, lanesOf } from "./floats.js";
 import { loadKernel } from "./kernel.js";
@@ -33,16 +32,13 @@ export function findRuns(floats: Floats, start: number, { tiling, known }: Tiles
   return runs;
 }
 
-/** Turns the amaxes of the runs into a scaled cast's scales. */
-export function scaleRuns(runs: number, cast: Cast, tensorAmax: number, lossScale: number): void {
+/** Leaves the results in the kernel. Those of NaN and Inf mean nothing, and an overflow is always clamped. */
+export function roundBlock(floats: Floats, cast: Cast, place: number, block: ScaleContext): void {
   const kernel = loadKernel();
-  const { format, scaling } = cast;
-  if (scaling?.rule !== "amax") {
-    const most = scaling?.rule === "octave-up" ? format.max : Infinity;
-    kernel.scaleByOctave(runs, lossScale, powerOfTwo(format.maxExponent), most);
-  } else if (scaling.scaleFormat) {
-    const { fractionBits, minNormal, minSubnormal, max } = scaling.scaleFormat;
-    const tensorScale = tensorScaleOf(lossScaledAmax(tensorAmax, lossScale), format, scaling.scaleFormat);
-    kernel.scaleInTwoLevels(runs, lossScale, format.max, tensorScale, fractionBits, minNormal, minSubnormal, max);
-  } else kernel.scaleByAmax(runs, lossScale, format.max, cast.rounding === "toward-zero");
+  const count = floats.length;
+  const runs = cast.scaling
+    ? findRuns(floats, block.start, block.tiles[cast.id])
+    : kernel.layRuns(count, count, count, count, count);
+  if (cast.scaling) kernel.scaleRuns(place, runs);
+  lanesOf(floats).roundRuns(place, floats.byteOffset, runs);
 }

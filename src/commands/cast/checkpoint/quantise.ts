@@ -2,18 +2,17 @@
 
 import { writeSync } from "node:fs";
 import { tilesOf, tilingFor } from "../../../measure/amax.js";
-import { type Floats, floatsOf, lanesOf, largestOf } from "../../../measure/simd/floats.js";
+import { floatsOf, lanesOf, largestOf } from "../../../measure/simd/floats.js";
 import { loadKernel } from "../../../measure/simd/kernel.js";
-import { findRuns, scaleRuns } from "../../../measure/simd/runs.js";
+import { findRuns } from "../../../measure/simd/runs.js";
+import { beginSpan, takeSums } from "../../../measure/simd/sums.js";
 import { type Block, blocksOf, type Span } from "../../../measure/spans.js";
 import { emptyTally, type Tally } from "../../../measure/tally.js";
 import { defineTask } from "../../../measure/threads/task.js";
-import { ROUNDINGS } from "../../../numerics/casts.js";
 import { decode, encode } from "../../../numerics/codes.js";
-import { FP32, isIntegerFormat } from "../../../numerics/formats.js";
-import { floorLog2, powerOfTwo } from "../../../numerics/powers.js";
+import { FP32 } from "../../../numerics/formats.js";
+import { floorLog2 } from "../../../numerics/powers.js";
 import { overflows, roundToGrid } from "../../../numerics/rounder.js";
-import { addSquares } from "../../../numerics/square-sum.js";
 import { forEachRun } from "../../../numerics/tiling.js";
 import type { ScaledCast } from "../../../output/checkpoint/packing.js";
 import { attempt } from "../../../support/errors.js";
@@ -102,43 +101,6 @@ class Quantiser {
     return Math.fround(stored / globalScale);
   }
 
-  /** Leaves a byte for each value in the kernel's `codes`, and measures what they lose. */
-  private quantiseRuns(floats: Floats, runs: number): void {
-    const { tally } = this;
-    const { format, rounding, ftz } = this.job.cast;
-    const { fractionBits, minNormal, storageBits } = format;
-    const kernel = loadKernel();
-    const lanes = lanesOf(floats);
-    const lowest = powerOfTwo(format.minExponent);
-    lanes.quantiseRuns(
-      floats.byteOffset,
-      runs,
-      fractionBits,
-      lowest,
-      minNormal,
-      format.max,
-      ROUNDINGS.indexOf(rounding),
-      ftz,
-    );
-    const energy = lanes.sumLosses(floats.byteOffset, runs, minNormal);
-    kernel.narrow(floats.length);
-    if (isIntegerFormat(format)) kernel.packIntegers(floats.length, powerOfTwo(storageBits - 1));
-    else kernel.pack(floats.length, storageBits, fractionBits, minNormal);
-
-    // Weights are within float32's range, where plain sums of squares neither overflow nor vanish.
-    const [squares, flushedSquares, relativeSum, relativeMax, kept, normal, overflow, nonzero] = kernel.results;
-    const result = tally.casts[0];
-    tally.nonzero += nonzero;
-    addSquares(tally.energy, Math.sqrt(energy), 1);
-    result.overflow += overflow;
-    result.underflow += nonzero - kept;
-    result.subnormal += kept - normal;
-    addSquares(result.error, Math.sqrt(squares), 1);
-    addSquares(result.flushedError, Math.sqrt(flushedSquares), 1);
-    result.relativeSum += relativeSum;
-    result.relativeMax = Math.max(result.relativeMax, relativeMax);
-  }
-
   private pack(start: number, count: number): void {
     const { packed, columns } = this;
     const { codes } = loadKernel();
@@ -172,15 +134,18 @@ class Quantiser {
     this.tally.maxAbs = Math.max(this.tally.maxAbs, largest);
     const tiles = block.tiles[cast.id];
     const runs = findRuns(floats, block.start, tiles);
-    scaleRuns(runs, cast, block.tensorAmax, 1);
-    const { runAmaxes, runScales } = loadKernel();
+    const kernel = loadKernel();
+    const { runAmaxes, runScales } = kernel;
+    kernel.scaleRuns(0, runs);
     let run = 0;
     forEachRun(tiles.tiling, block.start, floats.length, (_from, _to, tile) => {
       // Any scale would do for a tile of zeros. A large one would pass for a coarse step, or set a fused layer's scale.
       runScales[run] = this.storeScale(tile, runAmaxes[run] === 0 ? FP32.minNormal : runScales[run]);
       run++;
     });
-    this.quantiseRuns(floats, runs);
+    lanesOf(floats).quantiseRuns(0, floats.byteOffset, runs);
+    kernel.narrow(floats.length);
+    kernel.pack(0, floats.length);
     this.pack(block.start, floats.length);
   }
 
@@ -188,7 +153,9 @@ class Quantiser {
     const { tally, tiles } = this;
     const { span, cast, file, codesAt, scalesAt, scaleDtype } = this.job;
     const { bytes } = scaleDtype;
+    beginSpan([cast], span.tensorAmax);
     for (const block of blocksOf(span, [cast], loadKernel().stored)) this.quantiseBlock(block);
+    takeSums(tally);
     tally.count = span.count;
     if (tally.nan > 0) return tally;
     writeAt(file, codesAt + this.firstByte, this.packed.subarray(0, -1));

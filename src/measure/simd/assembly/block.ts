@@ -1,11 +1,10 @@
 // The passes over a block that do not depend on any cast.
+import { countOctave, countPattern } from "./counts";
 import {
   addBits,
   countOf,
-  countSixteen,
   countTrue,
   exceeds,
-  increment,
   isSingle,
   justBelow,
   larger,
@@ -18,7 +17,8 @@ import {
   sumOf,
   unsignedBits,
 } from "./lanes";
-import { MAGNITUDES, OCTAVES, PATTERNS, RECIPROCALS } from "./layout";
+import { MAGNITUDES, RECIPROCALS } from "./layout";
+import { block, span } from "./records";
 
 /** Two vectors. Blocks are padded with zeros to a multiple of this, so no loop needs a tail. */
 const TURN_BYTES: usize = 32;
@@ -27,8 +27,8 @@ function lower<F>(floor: v128, bits: v128): v128 {
   return isSingle<F>() ? i32x4.min_u(floor, bits) : f64x2.pmin(floor, bits);
 }
 
-/** Copies the magnitudes. Gives the smallest that is not zero, and the largest, which is NaN if any is. */
-export function survey<F>(from: usize, bytes: usize): void {
+/** Copies the magnitudes, and gives the largest, which is NaN if any is. Result: the smallest that is not zero. */
+export function survey<F>(from: usize, bytes: usize): f64 {
   const unsigned = unsignedBits<F>();
   // One less than a zero's bits is a NaN, or the largest unsigned integer: neither is ever the minimum.
   const minusOne = pinned(splatBits<F>(-1));
@@ -49,45 +49,18 @@ export function survey<F>(from: usize, bytes: usize): void {
     floor = inline.always(lower<F>(floor, inline.always(addBits<F>(second, minusOne))));
     if (!isSingle<F>()) nans = v128.or(nans, v128.or(f64x2.ne(first, first), f64x2.ne(second, second)));
   }
-  setResult(0, smallestOf<F>(addBits<F>(floor, splatBits<F>(1))));
-  setResult(1, v128.any_true(nans) ? NaN : largestOf<F>(amax));
+  block.bytes = bytes;
+  block.minAbs = smallestOf<F>(addBits<F>(floor, splatBits<F>(1)));
+  block.maxAbs = v128.any_true(nans) ? NaN : largestOf<F>(amax);
+  setResult(0, block.minAbs);
+  return block.maxAbs;
 }
 
-/** Counts 16-bit patterns, with only the bits of `mask`. */
-export function countPatterns(from: usize, bytes: usize, mask: u32): void {
-  const end = from + bytes;
-  let at = from;
-  for (; at + 32 <= end; at += 32) inline.always(countSixteen(PATTERNS, at, mask));
-  for (; at + 2 <= end; at += 2) countPattern(load<u16>(at) & mask);
-}
-
-function countPattern(pattern: usize): void {
-  store<u32>(pattern << 2, load<u32>(pattern << 2, PATTERNS) + 1, PATTERNS);
-}
-
-/**
- * A magnitude's key is the exponent field of its bits less one, which puts a power of two with the octave below it.
- * Float32's keys are moved to where float64's are.
- */
-export function countOctaves<F>(bytes: usize): void {
+function countOctaves<F>(): void {
+  const bytes = block.bytes;
   for (let at: usize = 0; at < bytes; at += sizeof<F>()) {
-    const key = isSingle<F>()
-      ? ((load<u32>(at, MAGNITUDES) - 1) >> 23) + 1023 - 127
-      : (((load<u64>(at, MAGNITUDES) - 1) >> 52) as u32);
-    inline.always(increment(OCTAVES, key));
+    inline.always(countOctave<F>(load<F>(at, MAGNITUDES), 1));
   }
-}
-
-/** In float32 lanes a block's top octave is moved to 2^55. Sums of squares then neither overflow nor lose a term. */
-const SINGLE_TOP = reinterpret<f64>(((1023 + 55) as u64) << 52);
-const SINGLE_FLOOR = reinterpret<f64>(((1023 - 40) as u64) << 52);
-const MOST_FACTOR = reinterpret<f64>(((1023 + 127) as u64) << 52);
-
-/** What `prepare` must multiply a block of this range by in float32 lanes, or 0 if they cannot hold it. */
-export function singleFactor(minAbs: f64, maxAbs: f64): f64 {
-  const topOctave = reinterpret<f64>(reinterpret<u64>(maxAbs) & reinterpret<u64>(Infinity));
-  const factor = min(SINGLE_TOP / topOctave, MOST_FACTOR);
-  return minAbs >= f32.MIN_NORMAL_VALUE && minAbs * factor >= SINGLE_FLOOR ? factor : 0;
 }
 
 /** Multiplies the magnitudes at `at`, takes their reciprocals, and gives their squares. */
@@ -99,12 +72,13 @@ function prepareVector<F>(at: usize, stored: v128, isNonzero: v128, factors: v12
 }
 
 /**
- * Multiplies the magnitudes and takes their reciprocals. Gives the sum of their squares, and how many are not zero.
+ * Multiplies the magnitudes and takes their reciprocals.
  *
  * Dividing leaves most of the processor idle, so with `countsPairs` float32's octaves are counted meanwhile, in half the
  * increments: keys are bytes, and two neighbours count as one 16-bit pattern.
  */
-export function prepare<F>(bytes: usize, factor: f64, countsPairs: bool): void {
+function prepare<F>(factor: f64, countsPairs: bool): void {
+  const bytes = block.bytes;
   const factors = pinned(splat<F>(factor));
   const ones = pinned(splat<F>(1));
   const zeros = pinned(splat<F>(0));
@@ -133,6 +107,38 @@ export function prepare<F>(bytes: usize, factor: f64, countsPairs: bool): void {
   }
   // A run that is not aligned reads up to a vector too far, and a NaN from an earlier block would survive its mask.
   v128.store(bytes, zeros, RECIPROCALS);
-  setResult(0, sumOf<F>(squares));
-  setResult(1, countOf(nonzero));
+  block.factor = factor;
+  block.squares = sumOf<F>(squares);
+  block.nonzero = countOf(nonzero);
+}
+
+function tallyBlock(): void {
+  span.minAbs = min(span.minAbs, block.minAbs);
+  span.maxAbs = max(span.maxAbs, block.maxAbs);
+  span.energy += block.squares / (block.factor * block.factor);
+  span.nonzero += block.nonzero;
+}
+
+/** In float32 lanes a block's top octave is moved to 2^55. Sums of squares then neither overflow nor lose a term. */
+const SINGLE_TOP = reinterpret<f64>(((1023 + 55) as u64) << 52);
+const SINGLE_FLOOR = reinterpret<f64>(((1023 - 40) as u64) << 52);
+const MOST_FACTOR = reinterpret<f64>(((1023 + 127) as u64) << 52);
+
+/** Prepares and tallies a surveyed block that is not all zeros, or gives false if float32 lanes cannot hold its range. */
+export function prepareSingles(countsPairs: bool): bool {
+  const topOctave = reinterpret<f64>(reinterpret<u64>(block.maxAbs) & reinterpret<u64>(Infinity));
+  const factor = min(SINGLE_TOP / topOctave, MOST_FACTOR);
+  const isInRange = block.maxAbs < Infinity && block.minAbs * factor >= SINGLE_FLOOR;
+  if (!isInRange || block.minAbs < f32.MIN_NORMAL_VALUE) return false;
+  if (!countsPairs) countOctaves<f32>();
+  prepare<f32>(factor, countsPairs);
+  tallyBlock();
+  return true;
+}
+
+/** Float64 lanes hold the loss-scaled magnitudes themselves. */
+export function prepareDoubles(isTallied: bool): void {
+  if (!isTallied) countOctaves<f64>();
+  prepare<f64>(span.lossScale, false);
+  if (!isTallied) tallyBlock();
 }

@@ -1,6 +1,7 @@
 // One cast over a prepared block, in three loops from the fastest to the most general.
 // A tie is as far from one neighbour as from the other, so the errors need not know which way it goes.
 // The counts, which must, come from comparing each magnitude with the format's edges.
+import { prepareSingles, survey } from "./block";
 import {
   addBits,
   countOf,
@@ -8,23 +9,33 @@ import {
   exceeds,
   exponentBits,
   fractionBitsOf,
+  isSingle,
   justBelow,
   larger,
   octaveOf,
   pinned,
   raising,
   roundByAdding,
-  setErrors,
-  setResult,
   splat,
   splatBits,
   unsignedBits,
 } from "./lanes";
-import { MAGNITUDES, RECIPROCALS, SCALES } from "./layout";
+import { BLOCK_LENGTH, MAGNITUDES, RECIPROCALS, SCALES } from "./layout";
+import { block, Cast, span, TOWARD_ZERO, UNSCALED } from "./records";
 
-/** What a magnitude must exceed to be past an edge. A negative edge says that the edge itself is past it. */
+/** Float32 lanes hold magnitudes well inside this range, so a limit beyond it may as well be at it. */
+const LOWEST_LIMIT = reinterpret<f64>(((1023 - 60) as u64) << 52);
+const HIGHEST_LIMIT = reinterpret<f64>(((1023 + 80) as u64) << 52);
+
+/** A lane holds a loss-scaled magnitude times a power of two, so the format's range must move by as much. */
+function inLanes<F>(limit: f64): v128 {
+  if (!isSingle<F>()) return pinned(splat<F>(limit));
+  return pinned(splat<F>(min(max(limit * (block.factor / span.lossScale), LOWEST_LIMIT), HIGHEST_LIMIT)));
+}
+
+/** What a magnitude must exceed to be past an edge. */
 function threshold<F>(edge: f64): v128 {
-  return edge < 0 ? justBelow<F>(splat<F>(-edge)) : splat<F>(edge);
+  return pinned(edge < 0 ? justBelow<F>(inLanes<F>(-edge)) : inLanes<F>(edge));
 }
 
 /**
@@ -35,9 +46,9 @@ function threshold<F>(edge: f64): v128 {
  * + 00000000 0000000000 1000000000000
  * & 11111111 1111111111 0000000000000
  */
-export function castNormal<F>(bytes: usize, fractionBits: i32, towardZero: bool): void {
-  const step = (1 as i64) << (fractionBitsOf<F>() - fractionBits);
-  const half = pinned(splatBits<F>(towardZero ? 0 : step >> 1));
+function castNormal<F>(cast: Cast, bytes: usize): void {
+  const step = (1 as i64) << (fractionBitsOf<F>() - (cast.fractionBits as i32));
+  const half = pinned(splatBits<F>(cast.rounding === TOWARD_ZERO ? 0 : step >> 1));
   const kept = pinned(splatBits<F>(-step));
   const unsigned = unsignedBits<F>();
   let squares = splat<F>(0);
@@ -54,16 +65,16 @@ export function castNormal<F>(bytes: usize, fractionBits: i32, towardZero: bool)
     relativeSum = v128.add<F>(relativeSum, relative);
     relativeMax = inline.always(larger<F>(relativeMax, relative));
   }
-  setErrors<F>(squares, squares, relativeSum, relativeMax);
+  cast.addErrors<F>(squares, squares, relativeSum, relativeMax, block.factor);
 }
 
 /** For rounding to nearest with subnormals, but no overflow. */
-export function castSmall<F>(bytes: usize, fractionBits: i32, minNormal: f64, nonzeroEdge: f64, normalEdge: f64): void {
+function castSmall<F>(cast: Cast, bytes: usize): void {
   const exponent = exponentBits<F>();
-  const lowestOctave = pinned(splat<F>(minNormal));
-  const raise = raising<F>(fractionBits);
-  const nonzeroAbove = pinned(threshold<F>(nonzeroEdge));
-  const normalAbove = pinned(threshold<F>(normalEdge));
+  const lowestOctave = inLanes<F>(cast.lowestOctave);
+  const raise = raising<F>(cast.fractionBits as i32);
+  const nonzeroAbove = threshold<F>(cast.nonzeroEdge);
+  const normalAbove = threshold<F>(cast.normalEdge);
   const unsigned = unsignedBits<F>();
   let squares = splat<F>(0);
   let flushedSquares = squares;
@@ -85,34 +96,24 @@ export function castSmall<F>(bytes: usize, fractionBits: i32, minNormal: f64, no
     relativeSum = v128.add<F>(relativeSum, relative);
     relativeMax = inline.always(larger<F>(relativeMax, relative));
   }
-  setErrors<F>(squares, flushedSquares, relativeSum, relativeMax);
-  setResult(4, countOf(nonzero));
-  setResult(5, countOf(normal));
+  cast.addErrors<F>(squares, flushedSquares, relativeSum, relativeMax, block.factor);
+  cast.addCounts(block.nonzero, countOf(nonzero), countOf(normal));
 }
 
 /** For anything: overflow, which is clamped here, rounding toward zero, flushing, and a scale for each value. */
-export function castAny<F>(
-  bytes: usize,
-  fractionBits: i32,
-  minNormal: f64,
-  nonzeroEdge: f64,
-  normalEdge: f64,
-  overflowEdge: f64,
-  largest: f64,
-  towardZero: bool,
-  ftz: bool,
-  hasScales: bool,
-): void {
+function castAny<F>(cast: Cast, bytes: usize): void {
   // Scales are float64, so the loop for float32 is compiled without them.
-  const scaled = sizeof<F>() === 8 && hasScales;
+  const scaled = !isSingle<F>() && cast.scaleRule !== UNSCALED;
+  const towardZero = cast.rounding === TOWARD_ZERO;
+  const ftz = cast.ftz !== 0;
   const exponent = exponentBits<F>();
-  const lowestOctave = pinned(splat<F>(minNormal));
-  const raise = raising<F>(fractionBits);
-  const stepOfOne = pinned(splat<F>(1 / ((1 << fractionBits) as f64)));
-  const nonzeroAbove = pinned(threshold<F>(nonzeroEdge));
-  const normalAbove = pinned(threshold<F>(normalEdge));
-  const overflowAbove = pinned(threshold<F>(overflowEdge));
-  const ceiling = pinned(splat<F>(largest));
+  const lowestOctave = inLanes<F>(cast.lowestOctave);
+  const raise = raising<F>(cast.fractionBits as i32);
+  const stepOfOne = pinned(splat<F>(1 / ((1 << (cast.fractionBits as i32)) as f64)));
+  const nonzeroAbove = threshold<F>(cast.nonzeroEdge);
+  const normalAbove = threshold<F>(cast.normalEdge);
+  const overflowAbove = threshold<F>(cast.overflowEdge);
+  const ceiling = inLanes<F>(cast.largest);
   const unsigned = unsignedBits<F>();
   let squares = splat<F>(0);
   let flushedSquares = squares;
@@ -144,8 +145,29 @@ export function castAny<F>(
     relativeSum = v128.add<F>(relativeSum, relative);
     relativeMax = inline.always(larger<F>(relativeMax, relative));
   }
-  setErrors<F>(squares, flushedSquares, relativeSum, relativeMax);
-  setResult(4, countOf(nonzero));
-  setResult(5, countOf(normal));
-  setResult(6, countOf(overflowing));
+  cast.addErrors<F>(squares, flushedSquares, relativeSum, relativeMax, block.factor);
+  cast.addCounts(block.nonzero, countOf(nonzero), countOf(normal));
+  cast.overflow += countOf(overflowing);
+}
+
+/** Takes the fastest loop that the block's range allows. A scaled cast must be in float64 lanes, its scales spread. */
+export function castBlock<F>(place: usize): void {
+  const cast = Cast.at(place);
+  const isInRange = cast.scaleRule === UNSCALED && block.maxAbs * span.lossScale <= cast.largest;
+  if (isInRange && block.minAbs * span.lossScale >= cast.minNormal) castNormal<F>(cast, block.bytes);
+  else if (isInRange && cast.rounding !== TOWARD_ZERO && !cast.ftz) castSmall<F>(cast, block.bytes);
+  else castAny<F>(cast, block.bytes);
+}
+
+/**
+ * The common case, many blocks at a call: float32 under unscaled casts. It stops at a block that does not suit float32
+ * lanes, and gives the bytes before it. JavaScript could drive this, but each thread would spend 50 ms on compiling it.
+ */
+export function measurePlainBlocks(from: usize, bytes: usize, casts: usize, countsPairs: bool): usize {
+  for (let done: usize = 0; done < bytes; done += 4 * BLOCK_LENGTH) {
+    if (survey<f32>(from + done, min(bytes - done, 4 * BLOCK_LENGTH)) === 0) continue;
+    if (!prepareSingles(countsPairs)) return done;
+    for (let place: usize = 0; place < casts; place++) castBlock<f32>(place);
+  }
+  return bytes;
 }

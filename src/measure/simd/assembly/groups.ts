@@ -1,7 +1,11 @@
 // BF16 as 16-bit lanes, eight to a vector: its amaxes, and the counts of its magnitudes under each group's scale.
-import { countSixteen, pinned, setResult } from "./lanes";
-import { PATTERNS, RUN_ENDS, SCALE_COUNTS, SCALE_NUMBERS, STORED } from "./layout";
+import { castListed, countSixteen, listCounts } from "./counts";
+import { pinned } from "./lanes";
+import { PATTERNS, RUN_AMAXES, RUN_ENDS, RUN_SCALES, SCALE_COUNTS, SCALE_NUMBERS, SCALES } from "./layout";
+import { scaleRuns } from "./runs";
 
+/** The build leaves room for this many tables of counts. It is every scale that NVFP4 has, and one for empty groups. */
+const MOST_SCALES: usize = 128;
 const MAGNITUDES: usize = 1 << 15;
 /** The spare bytes keep the same magnitude under two scales out of the same cache set. */
 const TABLE_BYTES: usize = 4 * MAGNITUDES + 1088;
@@ -28,11 +32,34 @@ export function amaxOfBfloat16(from: usize, bytes: usize): usize {
   return amaxOfLanes(amaxes);
 }
 
+/** The scales that have come up. They are listed in SCALES. */
+let scaleCount: usize = 0;
+
+export function beginGroups(): void {
+  scaleCount = 0;
+  memory.fill(SCALE_NUMBERS, 0, MAGNITUDES);
+  memory.fill(PATTERNS, 0, 4 << 16);
+}
+
+/** Gives an amax the number of its scale, or 0 if that would be one too many. */
+function numberScale(place: usize, amax: usize): usize {
+  store<f64>(RUN_AMAXES, reinterpret<f32>((amax as u32) << 16) as f64);
+  scaleRuns(place, 1);
+  const scale = load<f64>(RUN_SCALES);
+  let index: usize = 0;
+  while (index < scaleCount && load<f64>(8 * index, SCALES) !== scale) index++;
+  if (index === MOST_SCALES) return 0;
+  store<f64>(8 * index, scale, SCALES);
+  scaleCount = max(scaleCount, index + 1);
+  store<u8>(amax, (index + 1) as u8, SCALE_NUMBERS);
+  return index + 1;
+}
+
 /** Groups are taken this many bytes at a time, which stay in L1 between the two passes over them. */
 const BATCH_BYTES: usize = 8192;
 
-/** Lists in RUN_ENDS the table of each 16 values, and gives where it stopped. */
-function findTables(from: usize, end: usize, groupBytes: usize): usize {
+/** Lists in RUN_ENDS the table of each 16 values. */
+function findTables(place: usize, from: usize, end: usize, groupBytes: usize): bool {
   const unsigned = pinned(i16x8.splat(0x7fff));
   const carry = pinned(i16x8.splat(CARRY));
   for (let group = from; group < end; group += groupBytes) {
@@ -43,49 +70,32 @@ function findTables(from: usize, end: usize, groupBytes: usize): usize {
       amaxes = inline.always(raiseAmaxes(amaxes, group + 48, unsigned, carry));
     }
     const amax = inline.always(amaxOfLanes(amaxes));
-    const number: usize = load<u8>(amax, SCALE_NUMBERS);
-    if (number === 0) {
-      setResult(0, amax as f64);
-      return group;
-    }
+    let number: usize = load<u8>(amax, SCALE_NUMBERS);
+    if (number === 0) number = numberScale(place, amax);
+    if (number === 0) return false;
     const table = (SCALE_COUNTS + (number - 1) * TABLE_BYTES) as u32;
     store<u32>((group - from) >> 3, table, RUN_ENDS);
     store<u32>((group - from) >> 3, table, RUN_ENDS + 4);
   }
-  return end;
+  return true;
 }
 
-/**
- * Counts each group's magnitudes in the table of its amax's scale, and gives where it stopped. That is `end`, unless a
- * amax has no table yet: the first result is then its pattern. A group is 16 or 32 values.
- */
-export function countGroups(from: usize, end: usize, groupBytes: usize): usize {
-  for (let batch = from; batch < end; batch += BATCH_BYTES) {
-    const batchEnd = min(batch + BATCH_BYTES, end);
-    const stop = findTables(batch, batchEnd, groupBytes);
-    for (let at = batch; at < stop; at += 32) {
-      const table = load<u32>((at - batch) >> 3, RUN_ENDS) as usize;
-      inline.always(countSixteen(table, at, 0x7fff));
+/** Counts each group's 16 or 32 magnitudes in the table of its scale. It gives up if the scales are too many. */
+export function countGroups(place: usize, from: usize, bytes: usize, groupBytes: usize): bool {
+  for (let batch = from; batch < from + bytes; batch += BATCH_BYTES) {
+    const end = min(batch + BATCH_BYTES, from + bytes);
+    if (!findTables(place, batch, end, groupBytes)) return false;
+    for (let at = batch; at < end; at += 32) {
+      inline.always(countSixteen(load<u32>((at - batch) >> 3, RUN_ENDS) as usize, at, 0x7fff));
     }
-    if (stop < batchEnd) return stop;
   }
-  return end;
+  return true;
 }
 
-/** Empties a scale's table into PATTERNS. It lists the patterns that it had in STORED, each with its count, and gives how many. */
-export function takeCounts(number: usize): usize {
-  const table = SCALE_COUNTS + (number - 1) * TABLE_BYTES;
-  let listed: usize = 0;
-  for (let first: usize = 0; first < MAGNITUDES; first += 8) {
-    if (!v128.any_true(v128.or(v128.load(table + 4 * first), v128.load(table + 4 * first, 16)))) continue;
-    for (let pattern = first; pattern < first + 8; pattern++) {
-      const count = load<u32>(table + 4 * pattern);
-      if (count === 0) continue;
-      store<u32>(table + 4 * pattern, 0);
-      store<u32>(4 * pattern, load<u32>(4 * pattern, PATTERNS) + count, PATTERNS);
-      store<u32>(8 * listed, pattern as u32, STORED);
-      store<u32>(8 * listed++, count, STORED + 4);
-    }
+/** Empties the scales' tables into PATTERNS. If they are `whole`, the cast gets what it does to their values. */
+export function endGroups(place: usize, whole: bool): void {
+  for (let index: usize = 0; index < scaleCount; index++) {
+    listCounts(SCALE_COUNTS + index * TABLE_BYTES, MAGNITUDES, false, PATTERNS);
+    if (whole) castListed(place, load<f64>(8 * index, SCALES));
   }
-  return listed;
 }

@@ -106,45 +106,6 @@ export function countOf(counts: v128): f64 {
   return (pair + i32x4.extract_lane(counts, 2) + i32x4.extract_lane(counts, 3)) as f64;
 }
 
-export function increment(table: usize, index: usize): void {
-  store<u32>(table + (index << 2), load<u32>(table + (index << 2)) + 1);
-}
-
-function countFour(table: usize, patterns: u64, mask: u32): void {
-  const low = patterns as u32;
-  const high = (patterns >>> 32) as u32;
-  inline.always(increment(table, (low & mask) as usize));
-  inline.always(increment(table, ((low >>> 16) & mask) as usize));
-  inline.always(increment(table, (high & mask) as usize));
-  inline.always(increment(table, ((high >>> 16) & mask) as usize));
-}
-
-/**
- * Counts the 16-bit patterns at `at` in a table. All are loaded before any is counted: cloud machines often keep a load
- * from passing a store whose address is not yet known, and each count would then wait for the one before.
- */
-export function countSixteen(table: usize, at: usize, mask: u32): void {
-  const first = load<u64>(at);
-  const second = load<u64>(at, 8);
-  const third = load<u64>(at, 16);
-  const fourth = load<u64>(at, 24);
-  inline.always(countFour(table, first, mask));
-  inline.always(countFour(table, second, mask));
-  inline.always(countFour(table, third, mask));
-  inline.always(countFour(table, fourth, mask));
-}
-
-export function resultAt(index: usize): f64 {
-  return load<f64>(RESULTS + index * 8);
-}
-
 export function setResult(index: usize, value: f64): void {
   store<f64>(RESULTS + index * 8, value);
-}
-
-export function setErrors<F>(squares: v128, flushedSquares: v128, relativeSum: v128, relativeMax: v128): void {
-  setResult(0, sumOf<F>(squares));
-  setResult(1, sumOf<F>(flushedSquares));
-  setResult(2, sumOf<F>(relativeSum));
-  setResult(3, largestOf<F>(relativeMax));
 }

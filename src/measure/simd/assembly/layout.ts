@@ -26,10 +26,12 @@ export const CODES: usize = ROUNDED + BLOCK_BYTES;
 export const WEIGHTS: usize = CODES + BLOCK_BYTES;
 /** A block that was read outside the kernel. */
 export const COPIED: usize = WEIGHTS + BLOCK_BYTES;
-/** Room for every unscaled cast that there is. */
-export const PLAIN_CASTS: usize = COPIED + BLOCK_BYTES;
+/** The records of `records.ts`. There is room for MOST_CASTS. */
+export const SUMS: usize = COPIED + BLOCK_BYTES;
+export const BLOCK: usize = SUMS + 128;
+export const CASTS: usize = BLOCK + 128;
 /** A 32-bit count for each exponent field of float64, and for zero. */
-export const OCTAVES: usize = PLAIN_CASTS + 65536;
+export const OCTAVES: usize = CASTS + 4096 * 256;
 /** A 32-bit count for each 16-bit pattern. */
 export const PATTERNS: usize = OCTAVES + 4096 * 4;
 /** The float32 value of each code of a narrow type. */

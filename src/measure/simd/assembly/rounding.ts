@@ -1,23 +1,8 @@
 // The rounded values themselves, bit for bit as the scalar rounder gives them, and what is made of them.
-import {
-  before,
-  exponentBits,
-  isSingle,
-  octaveOf,
-  pinned,
-  raising,
-  roundByAdding,
-  setErrors,
-  setResult,
-  sumOf,
-  unsignedBits,
-} from "./lanes";
+import { before, exponentBits, isSingle, octaveOf, pinned, raising, roundByAdding, sumOf, unsignedBits } from "./lanes";
 import { CODES, ROUNDED, RUN_SCALES, WEIGHTS } from "./layout";
+import { Cast, NEAREST_EVEN, span, TOWARD_ZERO, UNSCALED } from "./records";
 import { runEnd } from "./runs";
-
-/** As in ROUNDINGS. */
-const NEAREST_EVEN = 0;
-const TOWARD_ZERO = 2;
 
 /** Two values of type F, as float64. */
 function pairAt<F>(from: usize, index: usize): v128 {
@@ -25,35 +10,26 @@ function pairAt<F>(from: usize, index: usize): v128 {
 }
 
 /** Moves a result of rounding to nearest even to where `rounding` has it. */
-function roundOtherwise(element: v128, result: v128, step: v128, rounding: i32): v128 {
+function roundOtherwise(element: v128, result: v128, step: v128, rounding: f64): v128 {
   if (rounding === NEAREST_EVEN) return result;
   if (rounding === TOWARD_ZERO) return f64x2.sub(result, v128.and(step, f64x2.gt(result, element)));
   const rest = f64x2.sub(element, result);
   return f64x2.add(result, v128.and(step, f64x2.eq(f64x2.add(rest, rest), step)));
 }
 
-/**
- * Rounds finite values of type F, with clamping, to float64 in ROUNDED. What is below `flushBelow` becomes zero.
- * `zero` is added to each result: -0 changes nothing, and 0 takes the sign from a negative zero.
- */
-export function roundRuns<F>(
-  from: usize,
-  runs: usize,
-  scaled: bool,
-  fractionBits: i32,
-  minNormal: f64,
-  largest: f64,
-  rounding: i32,
-  flushBelow: f64,
-  zero: f64,
-): void {
+/** Rounds finite values of type F, with clamping, to float64 in ROUNDED. */
+export function roundRuns<F>(place: usize, from: usize, runs: usize): void {
+  const cast = Cast.at(place);
+  const scaled = cast.scaleRule !== UNSCALED;
+  const rounding = cast.rounding;
+  const flushBelow = cast.ftz ? cast.minNormal : 0;
   const exponent = exponentBits<f64>();
-  const lowestOctave = pinned(f64x2.splat(minNormal));
-  const ceiling = pinned(f64x2.splat(largest));
-  const raise = raising<f64>(fractionBits);
-  const stepOfOne = pinned(f64x2.splat(1 / ((1 << fractionBits) as f64)));
+  const lowestOctave = pinned(f64x2.splat(cast.lowestOctave));
+  const ceiling = pinned(f64x2.splat(cast.largest));
+  const raise = raising<f64>(cast.fractionBits as i32);
+  const stepOfOne = pinned(f64x2.splat(1 / ((1 << (cast.fractionBits as i32)) as f64)));
   const signBit = pinned(f64x2.splat(-0.0));
-  const zeros = pinned(f64x2.splat(zero));
+  const zeros = pinned(f64x2.splat(cast.zero));
   const isPlain = rounding === NEAREST_EVEN && flushBelow === 0;
   let index: usize = 0;
   for (let run: usize = 0; run < runs; run++) {
@@ -78,24 +54,16 @@ export function roundRuns<F>(
   }
 }
 
-/**
- * Like `roundRuns`, but ROUNDED gets the elements, without their scales. It counts those that stay nonzero, stay normal
- * and overflow, and the values that are not zero.
- */
-export function quantiseRuns<F>(
-  from: usize,
-  runs: usize,
-  fractionBits: i32,
-  lowest: f64,
-  minNormal: f64,
-  largest: f64,
-  rounding: i32,
-  ftz: bool,
-): void {
+/** Like `roundRuns`, but ROUNDED gets the elements, without their scales, and the cast gets what they lose. */
+export function quantiseRuns<F>(place: usize, from: usize, runs: usize): void {
+  const cast = Cast.at(place);
+  const fractionBits = cast.fractionBits as i32;
+  const rounding = cast.rounding;
+  const ftz = cast.ftz !== 0;
   const exponent = exponentBits<f64>();
-  const lowestOctave = pinned(f64x2.splat(lowest));
-  const lowestNormal = pinned(f64x2.splat(minNormal));
-  const ceiling = pinned(f64x2.splat(largest));
+  const lowestOctave = pinned(f64x2.splat(cast.lowestOctave));
+  const lowestNormal = pinned(f64x2.splat(cast.minNormal));
+  const ceiling = pinned(f64x2.splat(cast.largest));
   const raise = raising<f64>(fractionBits);
   const zeros = f64x2.splat(0);
   // Two counts share a vector, for want of registers.
@@ -129,19 +97,25 @@ export function quantiseRuns<F>(
     } while (index < end);
     index = end;
   }
-  setCounts(4, nonzeroAndNormal);
-  setCounts(6, overflowingAndPresent);
+  const present = highPairOf(overflowingAndPresent);
+  span.nonzero += present;
+  cast.overflow += lowPairOf(overflowingAndPresent);
+  cast.addCounts(present, lowPairOf(nonzeroAndNormal), highPairOf(nonzeroAndNormal));
+  sumLosses<F>(cast, from, runs);
 }
 
-function setCounts(index: usize, counts: v128): void {
-  setResult(index, (i32x4.extract_lane(counts, 0) + i32x4.extract_lane(counts, 1)) as f64);
-  setResult(index + 1, (i32x4.extract_lane(counts, 2) + i32x4.extract_lane(counts, 3)) as f64);
+function lowPairOf(counts: v128): f64 {
+  return (i32x4.extract_lane(counts, 0) + i32x4.extract_lane(counts, 1)) as f64;
 }
 
-/** The errors of the elements in ROUNDED, which a reader multiplies by their scales in float32. Gives the energy. */
-export function sumLosses<F>(from: usize, runs: usize, minNormal: f64): f64 {
+function highPairOf(counts: v128): f64 {
+  return (i32x4.extract_lane(counts, 2) + i32x4.extract_lane(counts, 3)) as f64;
+}
+
+/** The errors of the elements in ROUNDED, which a reader multiplies by their scales in float32. */
+function sumLosses<F>(cast: Cast, from: usize, runs: usize): void {
   const unsigned = unsignedBits<f64>();
-  const lowestNormal = pinned(f64x2.splat(minNormal));
+  const lowestNormal = pinned(f64x2.splat(cast.minNormal));
   let squares = f64x2.splat(0);
   let flushedSquares = squares;
   let relativeSum = squares;
@@ -171,12 +145,12 @@ export function sumLosses<F>(from: usize, runs: usize, minNormal: f64): f64 {
     } while (index < end);
     index = end;
   }
-  setErrors<f64>(squares, flushedSquares, relativeSum, relativeMax);
-  return sumOf<f64>(energy);
+  cast.addErrors<f64>(squares, flushedSquares, relativeSum, relativeMax, 1);
+  span.energy += sumOf<f64>(energy);
 }
 
 /** Turns the integers in CODES from float32 into bytes, in place, counted from `zero`. */
-export function packIntegers(count: usize, zero: i32): void {
+function packIntegers(count: usize, zero: i32): void {
   const zeros = pinned(i32x4.splat(zero));
   for (let index: usize = 0; index < count; index += 4) {
     const codes = i32x4.add(i32x4.trunc_sat_f32x4_s(v128.load(4 * index, CODES)), zeros);
@@ -199,9 +173,16 @@ export function narrow(count: usize): void {
  * value only loses its low bits and moves to the other bias. A subnormal one counts its steps when it is added to a
  * number whose last bit is one step.
  */
-export function pack(count: usize, codeBits: i32, fractionBits: i32, minNormal: f32): void {
+export function pack(place: usize, count: usize): void {
+  const cast = Cast.at(place);
+  const codeBits = cast.storageBits as i32;
+  const fractionBits = cast.fractionBits as i32;
+  if (cast.isInteger) {
+    packIntegers(count, 1 << (codeBits - 1));
+    return;
+  }
   const unsigned = unsignedBits<f32>();
-  const lowestNormal = pinned(f32x4.splat(minNormal));
+  const lowestNormal = pinned(f32x4.splat(cast.minNormal as f32));
   const rebias = pinned(i32x4.sub(lowestNormal, i32x4.splat(1 << 23)));
   const large = pinned(i32x4.add(lowestNormal, raising<f32>(fractionBits)));
   const signBit = pinned(i32x4.splat(1 << (codeBits - 1)));

@@ -1,6 +1,7 @@
 // A block's runs, the stretches of it that share a scale: where they end, their amaxes and their scales.
 import { before, exponentBits, isSingle, octaveOf, pinned, raising, roundByAdding, unsignedBits } from "./lanes";
 import { RUN_AMAXES, RUN_ENDS, RUN_SCALES, SCALES } from "./layout";
+import { BY_AMAX, Cast, OCTAVE_UP, span, TOWARD_ZERO } from "./records";
 
 /** The range of E8M0, in which MX scales are stored: 2^-127 and 2^127. */
 const LOWEST_MX_SCALE = reinterpret<f64>(((1023 - 127) as u64) << 52);
@@ -64,8 +65,8 @@ export function findRunAmaxes<F>(from: usize, runs: usize): void {
 
 // The three rules of ../../../numerics/scaling.ts, operation for operation, on two runs at a time.
 
-function amaxesAt(at: usize, lossScale: f64): v128 {
-  return f64x2.pmin(f64x2.mul(v128.load(at, RUN_AMAXES), f64x2.splat(lossScale)), f64x2.splat(f64.MAX_VALUE));
+function amaxesAt(at: usize): v128 {
+  return f64x2.pmin(f64x2.mul(v128.load(at, RUN_AMAXES), f64x2.splat(span.lossScale)), f64x2.splat(f64.MAX_VALUE));
 }
 
 function clamped(values: v128, low: f64, high: f64): v128 {
@@ -77,12 +78,12 @@ function setScales(at: usize, amaxes: v128, scales: v128): void {
   v128.store(at, v128.bitselect(f64x2.splat(1), f64x2.pmax(scales, f64x2.splat(f64.MIN_VALUE)), isEmpty), RUN_SCALES);
 }
 
-export function scaleByAmax(runs: usize, lossScale: f64, largest: f64, towardZero: bool): void {
-  const ceiling = pinned(f64x2.splat(largest));
+function scaleByAmax(cast: Cast, runs: usize): void {
+  const ceiling = pinned(f64x2.splat(cast.largest));
   for (let at: usize = 0; at < 8 * runs; at += 16) {
-    const amaxes = inline.always(amaxesAt(at, lossScale));
+    const amaxes = inline.always(amaxesAt(at));
     let scales = f64x2.div(amaxes, ceiling);
-    if (towardZero) {
+    if (cast.rounding === TOWARD_ZERO) {
       const fallsShort = f64x2.lt(f64x2.div(amaxes, scales), ceiling);
       scales = v128.bitselect(f64x2.mul(scales, f64x2.splat(1 - f64.EPSILON)), scales, fallsShort);
     }
@@ -90,40 +91,43 @@ export function scaleByAmax(runs: usize, lossScale: f64, largest: f64, towardZer
   }
 }
 
-/** The scale doubles if the amax is over `most` times it. */
-export function scaleByOctave(runs: usize, lossScale: f64, topOctave: f64, most: f64): void {
-  const lowering = pinned(f64x2.splat(1 / topOctave));
+function scaleByOctave(cast: Cast, runs: usize): void {
+  // The scale doubles if the amax is over this many times it.
+  const most = cast.scaleRule === OCTAVE_UP ? cast.largest : Infinity;
+  const lowering = pinned(f64x2.splat(1 / cast.topOctave));
   for (let at: usize = 0; at < 8 * runs; at += 16) {
-    const amaxes = inline.always(amaxesAt(at, lossScale));
+    const amaxes = inline.always(amaxesAt(at));
     const below = f64x2.mul(v128.and(amaxes, f64x2.splat(Infinity)), lowering);
     const scales = f64x2.add(below, v128.and(below, f64x2.gt(amaxes, f64x2.mul(below, f64x2.splat(most)))));
     inline.always(setScales(at, amaxes, inline.always(clamped(scales, LOWEST_MX_SCALE, HIGHEST_MX_SCALE))));
   }
 }
 
-/** From `fractionBits` on, the limits are those of the scales' own format. */
-export function scaleInTwoLevels(
-  runs: usize,
-  lossScale: f64,
-  largest: f64,
-  tensorScale: f64,
-  fractionBits: i32,
-  minNormal: f64,
-  lowest: f64,
-  highest: f64,
-): void {
-  const outer = pinned(f64x2.splat(tensorScale));
+function scaleInTwoLevels(cast: Cast, runs: usize): void {
+  const largest = cast.largest;
+  const lowest = cast.scaleSmallest;
+  const highest = cast.scaleLargest;
+  const tensorAmax = min(span.tensorAmax * span.lossScale, f64.MAX_VALUE);
+  const outer = pinned(f64x2.splat(max(tensorAmax / (highest * largest), f64.MIN_VALUE)));
   const exponent = exponentBits<f64>();
-  const lowestOctave = pinned(f64x2.splat(minNormal));
-  const raise = raising<f64>(fractionBits);
+  const lowestOctave = pinned(f64x2.splat(cast.scaleMinNormal));
+  const raise = raising<f64>(cast.scaleFractionBits as i32);
   for (let at: usize = 0; at < 8 * runs; at += 16) {
-    const amaxes = inline.always(amaxesAt(at, lossScale));
+    const amaxes = inline.always(amaxesAt(at));
     const exact = f64x2.div(f64x2.div(amaxes, f64x2.splat(largest)), outer);
     const inner = inline.always(
       roundByAdding<f64>(exact, inline.always(octaveOf<f64>(exact, exponent, lowestOctave)), raise),
     );
     inline.always(setScales(at, amaxes, f64x2.mul(outer, inline.always(clamped(inner, lowest, highest)))));
   }
+}
+
+/** Turns the amaxes of the runs into a scaled cast's scales. */
+export function scaleRuns(place: usize, runs: usize): void {
+  const cast = Cast.at(place);
+  if (cast.scaleRule !== BY_AMAX) scaleByOctave(cast, runs);
+  else if (cast.scaleLargest > 0) scaleInTwoLevels(cast, runs);
+  else scaleByAmax(cast, runs);
 }
 
 /** Gives each value its run's scale. A run writes a little over: the next mends that, and the padding lane needs it. */

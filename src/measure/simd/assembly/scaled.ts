@@ -1,18 +1,8 @@
 // A scaled cast over a prepared block of float32 lanes. The errors need the scales only roughly. The counts must be
 // those of dividing in float64, so each run gets the format's edges as float32 magnitudes that give the same answer.
-import {
-  before,
-  countOf,
-  exponentBits,
-  octaveOf,
-  pinned,
-  raising,
-  roundByAdding,
-  setErrors,
-  setResult,
-  unsignedBits,
-} from "./lanes";
+import { before, countOf, exponentBits, octaveOf, pinned, raising, roundByAdding, sumOf, unsignedBits } from "./lanes";
 import { MAGNITUDES, RECIPROCALS, RUN_LIMITS, RUN_SCALES } from "./layout";
+import { BY_AMAX, block, Cast, span } from "./records";
 import { runEnd } from "./runs";
 
 /** Lanes hold 2^-40 to 2^56. Under a scale beyond 2^84 they all underflow, and under one below 2^-100 they overflow. */
@@ -29,7 +19,7 @@ const OVERFLOW_ABOVE = NORMAL_ABOVE + LIST_BYTES;
 
 /**
  * For each run, the largest float32 whose quotient is not past the edge. That is the one nearest to edge × scale, or
- * the one below it. A negative edge says that the edge itself is past it.
+ * the one below it.
  */
 function placeEdge(runs: usize, list: usize, edge: f64): void {
   const edges = pinned(f64x2.splat(abs(edge)));
@@ -64,7 +54,7 @@ function inRun(at: usize, end: usize): v128 {
   return at + 16 > end ? before(end - at, magnitudes) : magnitudes;
 }
 
-function countRuns(runs: usize): void {
+function countRuns(cast: Cast, runs: usize): void {
   let nonzero = i32x4.splat(0);
   let normal = nonzero;
   let overflowing = nonzero;
@@ -83,17 +73,19 @@ function countRuns(runs: usize): void {
     } while (at < end);
     at = end;
   }
-  setResult(4, countOf(nonzero));
-  setResult(5, countOf(normal));
-  setResult(6, countOf(overflowing));
+  cast.addCounts(block.nonzero, countOf(nonzero), countOf(normal));
+  cast.overflow += countOf(overflowing);
 }
 
+/** A scale that is rounded to float32 moves each result by 2^-23. That is 6e-5 of an error of this size. */
+const LEAST_ERROR: f64 = 1 / 512.0;
+
 /** Apart from the counts, because one loop for both would not fit in the registers. */
-function sumErrors(runs: usize, fractionBits: i32, minNormal: f64, largest: f64): void {
+function sumErrors(cast: Cast, runs: usize): bool {
   const exponent = exponentBits<f32>();
-  const lowestOctave = pinned(f32x4.splat(minNormal as f32));
-  const ceiling = pinned(f32x4.splat(largest as f32));
-  const raise = raising<f32>(fractionBits);
+  const lowestOctave = pinned(f32x4.splat(cast.lowestOctave as f32));
+  const ceiling = pinned(f32x4.splat(cast.largest as f32));
+  const raise = raising<f32>(cast.fractionBits as i32);
   const unsigned = unsignedBits<f32>();
   let squares = f32x4.splat(0);
   let flushedSquares = squares;
@@ -122,24 +114,25 @@ function sumErrors(runs: usize, fractionBits: i32, minNormal: f64, largest: f64)
     } while (at < end);
     at = end;
   }
-  setErrors<f32>(squares, flushedSquares, relativeSum, relativeMax);
+  const isSlight =
+    sumOf<f32>(squares) < block.squares * LEAST_ERROR * LEAST_ERROR ||
+    sumOf<f32>(relativeSum) < block.nonzero * LEAST_ERROR;
+  if (isSlight && cast.scaleRule === BY_AMAX) return false;
+  cast.addErrors<f32>(squares, flushedSquares, relativeSum, relativeMax, block.factor);
+  return true;
 }
 
-/** For rounding to nearest without flushing. The limits are the element's own. It uses up the runs' scales. */
-export function castRuns(
-  runs: usize,
-  shift: f64,
-  fractionBits: i32,
-  minNormal: f64,
-  nonzeroEdge: f64,
-  normalEdge: f64,
-  overflowEdge: f64,
-  largest: f64,
-): void {
-  shiftScales(runs, shift);
-  placeEdge(runs, NONZERO_ABOVE, nonzeroEdge);
-  placeEdge(runs, NORMAL_ABOVE, normalEdge);
-  placeEdge(runs, OVERFLOW_ABOVE, overflowEdge);
-  countRuns(runs);
-  sumErrors(runs, fractionBits, minNormal, largest);
+/**
+ * For rounding to nearest without flushing. It uses up the runs' scales. It counts nothing, and gives false, if the
+ * errors are too small to trust in these lanes.
+ */
+export function castRuns(place: usize, runs: usize): bool {
+  const cast = Cast.at(place);
+  shiftScales(runs, block.factor / span.lossScale);
+  placeEdge(runs, NONZERO_ABOVE, cast.nonzeroEdge);
+  placeEdge(runs, NORMAL_ABOVE, cast.normalEdge);
+  placeEdge(runs, OVERFLOW_ABOVE, cast.overflowEdge);
+  if (!sumErrors(cast, runs)) return false;
+  countRuns(cast, runs);
+  return true;
 }
