@@ -20,7 +20,7 @@ const KERNELS = [
   {
     folder: "src/measure/simd/assembly",
     output: "kernel.wasm",
-    pages: 302,
+    pages: 326,
     fixed: true,
     transform: "./scripts/both-widths.js",
   },

@@ -69,7 +69,7 @@ export interface Kernel extends Passes {
 /** Values in a block. Its magnitudes and reciprocals stay in L1, and float32 sums this short lose under 3e-5. */
 export const BLOCK_LENGTH = 4096;
 /** Bytes in one read. They stay in L2. */
-export const READ_BYTES = 2 ** 18;
+export const READ_BYTES = 2 ** 20;
 
 let loaded: Kernel | undefined;
 

@@ -2,7 +2,7 @@
 
 /** The same as in ../kernel.ts. */
 export const BLOCK_LENGTH: usize = 4096;
-const READ_BYTES: usize = 1 << 18;
+const READ_BYTES: usize = 1 << 20;
 
 // The spare bytes hold a block's padding, and keep the arrays from sharing their cache sets.
 const BLOCK_BYTES: usize = BLOCK_LENGTH * 8 + 576;
