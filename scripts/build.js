@@ -24,7 +24,7 @@ const KERNELS = [
     fixed: true,
     transform: "./scripts/both-widths.js",
   },
-  { folder: "src/measure/paired/assembly", output: "pairs.wasm", pages: 110, fixed: true },
+  { folder: "src/measure/paired/assembly", uses: "src/measure", output: "pairs.wasm", pages: 110, fixed: true },
   { folder: "src/tensor/assembly", output: "blocks.wasm", pages: 2, fixed: true },
   { folder: "src/commands/matmul/assembly", output: "tensor-core.wasm", pages: 1 },
 ];
@@ -80,7 +80,7 @@ async function buildAll({ withLibrary }) {
   mkdirSync(join(root, "dist"), { recursive: true });
   await Promise.all([
     withLibrary && step("library", "src", compileLibrary),
-    ...KERNELS.map((kernel) => step(kernel.output, kernel.folder, () => assemble(kernel))),
+    ...KERNELS.map((kernel) => step(kernel.output, kernel.uses ?? kernel.folder, () => assemble(kernel))),
     step("libraries", "bin", async () => (await import("./bundle.js")).bundleLibraries(root)),
     step("bundle", "src", async () => (await import("./bundle.js")).bundle(root)),
   ]);

@@ -74,17 +74,22 @@ export async function spansWithAmaxes(
 }
 
 /**
- * Runs `submit` with the tensor's amax, if the casts need it. It does not wait for workers that are looking for the amax,
- * so that the others can go on to the next tensor.
+ * Has `submit` share out a tensor's spans, and gives their results in order. It resolves when the threads are ready for
+ * the next tensor, and does not wait for those that are looking for this one's amax.
  */
-export async function submitWithAmax<Result>(
+export async function submitSpans<Result>(
   values: Values,
   casts: readonly Cast[],
   threads: Threads,
-  submit: (amax?: number) => Promise<{ result: Result | Promise<Result> }>,
-): Promise<{ result: Result | Promise<Result> }> {
-  if (!casts.some(needsTensorAmax) || countOf(values) === 0) return submit();
+  submit: (span: Span) => Promise<{ result: Result | Promise<Result> }>,
+): Promise<{ results: Promise<Result[]> }> {
+  const submitAll = async (amax?: number): Promise<{ results: Promise<Result[]> }> => {
+    const results: (Result | Promise<Result>)[] = [];
+    for (const span of await spansWithAmaxes(values, casts, threads, amax)) results.push((await submit(span)).result);
+    return { results: awaitedLater(Promise.all(results)) };
+  };
+  if (!casts.some(needsTensorAmax) || countOf(values) === 0) return submitAll();
   const { amaxes } = await submitForAmax(values, threads);
-  if (!(amaxes instanceof Promise)) return submit(amaxes[0]);
-  return { result: awaitedLater(amaxes.then(async ([amax]) => (await submit(amax)).result)) };
+  if (!(amaxes instanceof Promise)) return submitAll(amaxes[0]);
+  return { results: awaitedLater(amaxes.then(async ([amax]) => (await submitAll(amax)).results)) };
 }

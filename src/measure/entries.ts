@@ -74,9 +74,8 @@ export async function measureEntries<Own extends Labels = Labels>(
           if (threads.owesTurn()) await threads.giveTurn();
           continue;
         }
-        const { result } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
-        if (result instanceof Promise) whenMeasured(entry, result, keep);
-        else keep(result);
+        const { stats } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
+        whenMeasured(entry, stats, keep);
       }
     }
   };

@@ -3,10 +3,10 @@
 import type { Cast } from "../numerics/casts.js";
 import { sumOf } from "../support/collections.js";
 import { countOf, hasCodes, type Values } from "../tensor/values.js";
-import { spansWithAmaxes, submitWithAmax } from "./amax-passes.js";
+import { submitSpans } from "./amax-passes.js";
 import type { Span } from "./spans.js";
 import type { Task } from "./threads/task.js";
-import { awaitedLater, withThreads } from "./threads/threads.js";
+import { withThreads } from "./threads/threads.js";
 
 /** The same range of each tensor. */
 export interface PairSpan<Settings> {
@@ -41,20 +41,14 @@ export function runOnPairs<Settings, Result>(
       sumOf(pairs, ({ values, others }) => countOf(values) * sumOf([values, ...others], ({ dtype }) => dtype.bytes)),
     );
     if (pairs.some(({ others }) => others.some(hasCodes))) threads.expectPairedCodes();
-    const submitted: (Result[] | Promise<Result[]>)[] = [];
+    const submitted: Promise<Result[]>[] = [];
     for (const { values, others, settings, casts = [] } of pairs) {
-      const { result } = await submitWithAmax(values, casts, threads, async (amax) => {
-        const results: (Result | Promise<Result>)[] = [];
-        for (const span of await spansWithAmaxes(values, casts, threads, amax)) {
-          results.push(
-            (await threads.submit(task, { span, others, settings }, [values, ...others], span.count)).result,
-          );
-          done += span.count;
-          running.onProgress?.(done, total);
-        }
-        return { result: awaitedLater(Promise.all(results)) };
+      const { results } = await submitSpans(values, casts, threads, (span) => {
+        done += span.count;
+        running.onProgress?.(done, total);
+        return threads.submit(task, { span, others, settings }, [values, ...others], span.count);
       });
-      submitted.push(result);
+      submitted.push(results);
     }
     return Promise.all(submitted);
   });

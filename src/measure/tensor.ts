@@ -9,7 +9,7 @@ import { PER_TENSOR } from "../numerics/formats.js";
 import { needsTensorAmax } from "../numerics/scaling.js";
 import { countOf, inAnyOrder, storedBytes, type Values } from "../tensor/values.js";
 import { tilingFor } from "./amax.js";
-import { FIND_AMAXES, spansWithAmaxes, submitWithAmax } from "./amax-passes.js";
+import { FIND_AMAXES, submitSpans } from "./amax-passes.js";
 import { firstNonFinite, firstOverflow } from "./first-overflow.js";
 import { measureScalar } from "./scalar.js";
 import { measureBlocks } from "./simd/blocks.js";
@@ -33,24 +33,20 @@ const smallBuffer = new Uint8Array(SIMD_FROM * 8);
 // 1. The main thread cuts the tensor into spans, and shares them out.
 
 /** Resolves when the threads are ready for the next tensor. The figures may come later. */
-export function measureTensor(
+export async function measureTensor(
   values: Values,
   job: Job,
   threads: Threads,
   onBytes: (bytes: number) => void,
-): Promise<{ result: Stats | Promise<Stats> }> {
-  return submitWithAmax(values, job.casts, threads, async (amax) => {
-    const ordered = inBestOrder(values, job);
-    const spans = await spansWithAmaxes(ordered, job.casts, threads, amax);
-    const results: (Tally | Promise<Tally>)[] = [];
-    for (const span of spans) {
-      results.push((await threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count)).result);
-      onBytes((span.count / countOf(values)) * storedBytes(values));
-    }
-    const finish = (tallies: Tally[]): Stats => statsOfSpans(values, job, spans, tallies);
-    const isPending = results.some((result) => result instanceof Promise);
-    return { result: isPending ? Promise.all(results).then(finish) : finish(results as Tally[]) };
+): Promise<{ stats: Promise<Stats> }> {
+  const ordered = inBestOrder(values, job);
+  const spans: Span[] = [];
+  const { results } = await submitSpans(ordered, job.casts, threads, (span) => {
+    spans.push(span);
+    onBytes((span.count / countOf(values)) * storedBytes(values));
+    return threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count);
   });
+  return { stats: results.then((tallies) => statsOfSpans(values, job, spans, tallies)) };
 }
 
 /** For a tensor of one span that no worker would get. With many of those, promises cost more than the measuring. */
@@ -118,16 +114,13 @@ function statsOfSpans(values: Values, job: Job, spans: Span[], tallies: Tally[])
   const stats = statsOf(tally, casts);
   const spansWith = (countIn: (tally: Tally) => number): Span[] =>
     spans[0].values === values ? spans.filter((_, at) => countIn(tallies[at]) > 0) : spansOf(values, casts);
-  if (tally.nan > 0)
-    stats.firstNan = firstNonFinite(
-      spansWith(({ nan }) => nan),
-      "nan",
+  const firstOf = (kind: "nan" | "inf"): number[] | undefined =>
+    firstNonFinite(
+      spansWith((part) => part[kind]),
+      kind,
     );
-  if (tally.inf > 0)
-    stats.firstInf = firstNonFinite(
-      spansWith(({ inf }) => inf),
-      "inf",
-    );
+  if (tally.nan > 0) stats.firstNan = firstOf("nan");
+  if (tally.inf > 0) stats.firstInf = firstOf("inf");
   casts.forEach((cast, index) => {
     if (tally.casts[index].overflow === 0) return;
     const searched = spansWith((part) => part.casts[index].overflow);

@@ -7,7 +7,7 @@ import { isStrided, readValues, type Values } from "../../tensor/values.js";
 
 /** Values in a block. Three blocks of float64 stay in L1. */
 export const PAIR_BLOCK = 1024;
-/** Bytes in one read of each tensor. Together they stay in L2. */
+/** Bytes in one read of each tensor. */
 const READ_BYTES = 2 ** 19;
 /** Larger, so that a transposed tensor is gathered in few reads. */
 const GATHER_BYTES = 2 ** 21;

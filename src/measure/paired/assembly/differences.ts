@@ -1,5 +1,6 @@
 // How far the second block is from the first, the reference, and how far rounding alone would take it.
-import { constant, largestOf, nearestEven, octaveOf, setResult, shifterFor, sumOf, unsignedBits } from "./doubles";
+import { largestOf, octaveOf, setResult, sumOf, unsignedBits } from "../../simd/assembly/lanes";
+import { constant, nearestEven, shifterFor } from "./doubles";
 import { FIRST, SECOND, THIRD } from "./layout";
 
 /**
@@ -8,7 +9,7 @@ import { FIRST, SECOND, THIRD } from "./layout";
  */
 export function sumDifferences(start: usize, end: usize, fractionBits: i32, minNormal: f64): void {
   const infinity = constant(Infinity);
-  const unsigned = unsignedBits();
+  const unsigned = unsignedBits<f64>();
   const lowest = constant(minNormal);
   // Float64 has no room for the shift, and nothing to round.
   const shifter = fractionBits < 52 ? shifterFor(fractionBits) : constant(0);
@@ -21,7 +22,7 @@ export function sumDifferences(start: usize, end: usize, fractionBits: i32, minN
   for (let at: usize = 8 * start; at < 8 * end; at += 16) {
     const reference = v128.load(at, FIRST);
     const difference = f64x2.sub(v128.load(at, SECOND), reference);
-    const octave = octaveOf(reference, infinity, lowest);
+    const octave = octaveOf<f64>(reference, infinity, lowest);
     const noise = f64x2.pmin(f64x2.mul(octave, noisePerOctave), v128.and(reference, unsigned));
     const castError = f64x2.sub(nearestEven(reference, octave, shifter), reference);
     squares = f64x2.add(squares, f64x2.mul(reference, reference));
@@ -30,11 +31,11 @@ export function sumDifferences(start: usize, end: usize, fractionBits: i32, minN
     castErrors = f64x2.add(castErrors, f64x2.mul(castError, castError));
     largest = f64x2.pmax(largest, v128.and(difference, unsigned));
   }
-  setResult(0, sumOf(squares));
-  setResult(1, sumOf(differences));
-  setResult(2, sumOf(noises));
-  setResult(3, sumOf(castErrors));
-  setResult(4, largestOf(largest));
+  setResult(0, sumOf<f64>(squares));
+  setResult(1, sumOf<f64>(differences));
+  setResult(2, sumOf<f64>(noises));
+  setResult(3, sumOf<f64>(castErrors));
+  setResult(4, largestOf<f64>(largest));
 }
 
 /**
@@ -52,6 +53,6 @@ export function sumStepNoise(start: usize, end: usize, hasZero: bool): f64 {
     squares = f64x2.add(squares, square);
     worst = f64x2.add(worst, f64x2.pmin(f64x2.mul(square, quarter), f64x2.mul(reference, reference)));
   }
-  const noise = sumOf(squares) / 12;
-  return hasZero ? min(noise, sumOf(worst)) : noise;
+  const noise = sumOf<f64>(squares) / 12;
+  return hasZero ? min(noise, sumOf<f64>(worst)) : noise;
 }

@@ -1,10 +1,11 @@
 // Where everything lies in the kernel's memory. Each of the tensors that are read side by side has a slot.
+import { RESULTS } from "../../simd/assembly/layout";
 
 /** The same as in ../kernel.ts. */
 export const BLOCK_LENGTH: usize = 1024;
 const SLOTS: usize = 3;
 
-export const RESULTS: usize = 1024;
+export { RESULTS };
 /** Each slot's block of float64. The spare bytes hold its padding, and keep the blocks from sharing cache sets. */
 export const BLOCK_BYTES: usize = BLOCK_LENGTH * 8 + 320;
 export const BLOCKS: usize = RESULTS + 1024;

@@ -1,6 +1,7 @@
 // Lost updates between two whole blocks of float32, four at a time, for rounding to nearest-even far from overflow.
 // An update is applied if it is over half of the step that the rounded weight has in its direction.
-import { constant, countOf, pinned, setResult, shifterFor } from "./doubles";
+import { countOf, pinned, setResult } from "../../simd/assembly/lanes";
+import { constant, shifterFor } from "./doubles";
 import { BLOCK_LENGTH, FIRST, FORMATS, RESULTS, SECOND, THIRD } from "./layout";
 import { moves } from "./updates";
 

@@ -1,16 +1,7 @@
 // Lost updates. The first block holds the weights, and the second is made to hold their updates.
 // Each step is the float64 operation that the scalar definition takes, so the counts are exact.
-import {
-  constant,
-  countOf,
-  largestOf,
-  nearestEven,
-  octaveOf,
-  pinned,
-  setResult,
-  shifterFor,
-  unsignedBits,
-} from "./doubles";
+import { countOf, largestOf, octaveOf, pinned, setResult, unsignedBits } from "../../simd/assembly/lanes";
+import { constant, nearestEven, shifterFor } from "./doubles";
 import { FIRST, SECOND, THIRD } from "./layout";
 
 /** From the moments in the second and third blocks. */
@@ -31,7 +22,7 @@ export function adamSteps(count: usize, rate: f64, rootFactor: f64, eps: f64): v
 export function prepareUpdates(count: usize, fromLater: bool): void {
   const zero = constant(0);
   const infinity = constant(Infinity);
-  const unsigned = unsignedBits();
+  const unsigned = unsignedBits<f64>();
   const subtracted = pinned(i64x2.splat(fromLater ? -1 : 0));
   let moved = zero;
   let nonFinite = zero;
@@ -49,14 +40,14 @@ export function prepareUpdates(count: usize, fromLater: bool): void {
     amax = f64x2.pmax(amax, v128.and(f64x2.pmax(magnitudes, sizes), finite));
   }
   setResult(0, countOf(moved));
-  setResult(1, largestOf(amax));
+  setResult(1, largestOf<f64>(amax));
   setResult(2, countOf(nonFinite));
 }
 
 export function moves(weights: v128, updates: v128, infinity: v128, lowest: v128, shifter: v128): v128 {
-  const kept = nearestEven(weights, octaveOf(weights, infinity, lowest), shifter);
+  const kept = nearestEven(weights, octaveOf<f64>(weights, infinity, lowest), shifter);
   const sums = f64x2.add(kept, updates);
-  return f64x2.ne(nearestEven(sums, octaveOf(sums, infinity, lowest), shifter), kept);
+  return f64x2.ne(nearestEven(sums, octaveOf<f64>(sums, infinity, lowest), shifter), kept);
 }
 
 /** The weights that move, for rounding to nearest-even far from overflow. */
@@ -98,7 +89,7 @@ export function countAppliedAny(
 ): void {
   const zero = constant(0);
   const infinity = constant(Infinity);
-  const unsigned = unsignedBits();
+  const unsigned = unsignedBits<f64>();
   const lowest = constant(minNormal);
   const highest = constant(largest);
   const stepPerOctave = constant(1 / ((1 << fractionBits) as f64));
@@ -109,10 +100,12 @@ export function countAppliedAny(
     const weights = v128.load(at, FIRST);
     const updates = v128.load(at, SECOND);
     const kept = inline.always(
-      roundAny(weights, octaveOf(weights, infinity, lowest), stepPerOctave, rounding, flushBelow),
+      roundAny(weights, octaveOf<f64>(weights, infinity, lowest), stepPerOctave, rounding, flushBelow),
     );
     const sums = f64x2.add(kept, updates);
-    const next = inline.always(roundAny(sums, octaveOf(sums, infinity, lowest), stepPerOctave, rounding, flushBelow));
+    const next = inline.always(
+      roundAny(sums, octaveOf<f64>(sums, infinity, lowest), stepPerOctave, rounding, flushBelow),
+    );
     const inRange = v128.and(f64x2.le(v128.and(kept, unsigned), highest), f64x2.le(v128.and(next, unsigned), highest));
     applied = i64x2.sub(applied, v128.and(f64x2.ne(next, kept), inRange));
     overflows = i64x2.sub(overflows, v128.andnot(f64x2.ne(updates, zero), inRange));
