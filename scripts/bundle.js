@@ -6,7 +6,7 @@ import { rollup } from "rollup";
 
 /** Each lies in a file of its own, since a plain scan needs none of them. h5wasm is only a module. */
 const APART = { zod: "cjs", yauzl: "cjs", picomatch: "cjs", "jsonc-parser": "cjs", h5wasm: "mjs" };
-/** The tables and the wrapping ask for these only to make colours, and ours come from Node. */
+/** The tables and the wrapping ask for these only to make colours, and ours come from chalk. */
 const NEVER_LOADED = ["@colors/colors", "color-convert"];
 
 const COMMON = { outdir: "dist", bundle: true, minify: true, logLevel: "warning" };

@@ -1,7 +1,7 @@
 /** The process's streams. Results go to stdout; progress, warnings and errors go to stderr. */
 
 import type { Readable, Writable } from "node:stream";
-import { styleText } from "node:util";
+import { Chalk } from "chalk";
 import type { Surroundings } from "../options/common.js";
 import { batched } from "../output/buffered.js";
 import { type Style, wrapped } from "../output/terminal/layout.js";
@@ -50,9 +50,9 @@ export class Terminal {
   }
 
   style(all: boolean, stream: "stdout" | "stderr" = "stdout"): Style {
-    const isColoured = this.wantsColour(this.process[stream]);
-    const colour = (name: keyof Style["paint"]) => (text: string) =>
-      isColoured && text !== "" ? styleText(name, text, { validateStream: false }) : text;
+    const chalk = this.wantsColour(this.process[stream]) ? new Chalk({ level: 1 }) : undefined;
+    // Chalk would join the extra arguments that `map` passes.
+    const colour = (name: keyof Style["paint"]) => (text: string) => (chalk ? chalk[name](text) : text);
     const paint = {
       bold: colour("bold"),
       dim: colour("dim"),
