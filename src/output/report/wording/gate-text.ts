@@ -11,7 +11,8 @@ import type { Violation } from "../../../report/schema.js";
 import { foldedList, onRank } from "../../../report/wording.js";
 import { sumOf } from "../../../support/collections.js";
 import { foldByName } from "../../../support/fold-names.js";
-import { clipped, counted, grouped, listed, printable } from "../../../support/text.js";
+import { counted, grouped, listed, printable } from "../../../support/text.js";
+import { shortened } from "../../terminal/short-names.js";
 import type { Gate } from "../../view.js";
 import { labeller, withStep } from "./summary.js";
 import { tensorNoun } from "./verdict.js";
@@ -58,7 +59,7 @@ export function reportGate(assessed: Assessed, most: number, coverage = scanCove
   const { passed, violations, remedy, newTensors = [], missingTensors = [] } = report.gate;
   const labelOf = labeller(passed ? [] : report.tensors);
   const nameOf = (violation: Violation): string =>
-    clipped(labelOf(violation), most === Infinity ? Infinity : LONGEST_NAME);
+    shortened([labelOf(violation)], most === Infinity ? Infinity : LONGEST_NAME)[0];
   const shown =
     most === Infinity
       ? violations.map((violation) => ({ label: "", items: [violation] }))
