@@ -6,9 +6,12 @@ import { matching, tellingWords } from "./words.js";
 /** The key, or the file, under which a trainer saves it all. */
 export const OPTIMIZER_WORDS = /\b(optimi[sz]ers?|optim|opt state|optstate|exp avg)\b/;
 
-const isStateName = matching(
+const isPytorchState = matching(
   /(^|\.)state\.\d+\./, // PyTorch: anything under a parameter's number
   /(^|[./])((max_)?exp_avg\w*|momentum_buffer)($|[./])/, // PyTorch's Adam and SGD
+);
+/** A model's own tensor may have such a name too. */
+const isLikelyState = matching(
   /(^|[./])(exp_inf|momentum|square_avg|grad_avg|acc_delta|mu_product|(row|col)_var)$/, // PyTorch's others
   /^((\d+|inner_state)\.)*(mu|nu|trace)\.(?!(\d+\.)?(weight|bias)$)/, // Optax, but no module that is called `mu`
 );
@@ -37,9 +40,11 @@ const SECOND_MOMENT = /(?<=^|\.)(exp_avg_sq$|nu(?=\.))/;
 /** What transformers' Trainer and Accelerate call the state that they save beside the model. */
 export const STATE_FILES = ["optimizer.pt", "optimizer.bin"];
 
-export const isOptimizerState = onceForAllLayers(
-  (name) => isStateName(name) || tellingWords(name).some((key) => OPTIMIZER_WORDS.test(key)),
-);
+export function isSurelyState(name: string): boolean {
+  return isPytorchState(name) || tellingWords(name).some((key) => OPTIMIZER_WORDS.test(key));
+}
+
+export const isOptimizerState = onceForAllLayers((name) => isLikelyState(name) || isSurelyState(name));
 
 /** The library whose second moment this is, if any. `nu` is one only in what is known to be optimizer state. */
 export function secondMomentOf(name: string, isState: boolean): keyof typeof ADAM | undefined {

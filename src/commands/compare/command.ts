@@ -98,6 +98,7 @@ async function compare(paths: string[], options: Options, context: Context): Pro
     total,
     onlyInReference: twins.onlyInReference.map(({ name }) => name),
     onlyInOther: twins.onlyInOther.map(({ name }) => name),
+    optimizerState: twins.optimizerState.map(({ name }) => name),
     skipped: [...inReference, ...inOther],
     gate: options.check || maxL2Error !== undefined ? gateOf(tensors, twins.onlyInReference, unread) : null,
   };

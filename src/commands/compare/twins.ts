@@ -4,6 +4,7 @@ import type { Filter } from "../../inputs/filter.js";
 import { type FileEntry, type Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import { type HeldTensor, isTensor, underEveryName } from "../../inputs/open-tensors.js";
+import { isMasterWeight, isSurelyState } from "../../model/optimizer.js";
 import { decodedNameOf } from "../../model/quantised.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
@@ -25,15 +26,18 @@ interface Twins {
   pairs: TensorPair[];
   onlyInReference: HeldTensor[];
   onlyInOther: HeldTensor[];
+  /** The reference's, where the other has none at all: a conversion leaves it behind. */
+  optimizerState: HeldTensor[];
 }
 
-function nothingToCompare({ onlyInReference, onlyInOther }: Twins, reference: Side, other: Side): Error {
+function nothingToCompare(twins: Twins, reference: Side, other: Side): Error {
+  const lacking = [...twins.onlyInReference, ...twins.optimizerState];
   const empty = [reference, other].find(({ entries }) => !entries.some(isTensor));
   if (empty) return empty.inputs.nothingToScan(skippedAmong(empty.entries));
-  if (onlyInReference.length === 0) return new InputError("nothing to compare: the selection leaves no values.");
+  if (lacking.length === 0) return new InputError("nothing to compare: the selection leaves no values.");
   return new InputError(
-    `the inputs have no tensor in common: ${printable(reference.path)} has ${listedNames(onlyInReference)}, ` +
-      `and ${printable(other.path)} has ${listedNames(onlyInOther) || "none that is selected"}.\n` +
+    `the inputs have no tensor in common: ${printable(reference.path)} has ${listedNames(lacking)}, ` +
+      `and ${printable(other.path)} has ${listedNames(twins.onlyInOther) || "none that is selected"}.\n` +
       "Tensors pair by name, and GGUF's names are not translated. A name must be in only one file of each input. FILE::NAME picks one from each.",
   );
 }
@@ -62,7 +66,15 @@ export function findTwins(first: Side, second: Side, filter: Filter): Twins {
     const unreadOpposite = matchTensors(unpaired, unread);
     return unpaired.filter((tensor) => !unreadOpposite.has(tensor));
   };
-  const twins = { pairs, onlyInReference: onlyIn(first, second), onlyInOther: onlyIn(second, first) };
+  const keepsState = others.some(({ name }) => isSurelyState(name));
+  const isLeftBehind = ({ name }: HeldTensor): boolean => !keepsState && isSurelyState(name) && !isMasterWeight(name);
+  const lacking = onlyIn(first, second);
+  const twins = {
+    pairs,
+    onlyInReference: lacking.filter((tensor) => !isLeftBehind(tensor)),
+    onlyInOther: onlyIn(second, first),
+    optimizerState: lacking.filter(isLeftBehind),
+  };
   if (pairs.every(({ reference }) => countOf(reference.values) === 0)) throw nothingToCompare(twins, first, second);
   return twins;
 }

@@ -22,6 +22,8 @@ export interface Comparison {
   total: { count: number; l2: number; expectedL2: number; maxAbs: number; nonFinite: number };
   onlyInReference: string[];
   onlyInOther: string[];
+  /** Passed over, since only the reference has any. */
+  optimizerState: string[];
   skipped: Skipped[];
   gate: { passed: boolean; violations: (Place & Fault)[] } | null;
 }
@@ -64,16 +66,18 @@ function passText({ tensors, total, maxL2Error }: Comparison, every: string): st
 }
 
 function answerOf(comparison: Comparison): Answer {
-  const { tensors } = comparison;
+  const { tensors, optimizerState: state } = comparison;
   const gaps = gapsOf(comparison);
-  const clamped = clampedText(comparison);
+  const excused = clampedText(comparison);
+  if (state.length > 0)
+    excused.push(`Passed over ${counted(state.length, "tensor")} of optimizer state, which only the reference has.`);
   const wrong = tensors.filter(({ fault }) => fault);
   const [first] = wrong;
   if (!first && gaps.length === 0)
-    return { tone: "good", headline: passText(comparison, "Every tensor"), details: clamped };
+    return { tone: "good", headline: passText(comparison, "Every tensor"), details: excused };
   if (!first) {
     const headline = `Not everything was compared. ${passText(comparison, "Each compared tensor")}`;
-    return { tone: "warning", headline, details: [...gaps, ...clamped] };
+    return { tone: "warning", headline, details: [...gaps, ...excused] };
   }
   const details = [...gaps];
   if (wrong.length > 1)
@@ -84,7 +88,7 @@ function answerOf(comparison: Comparison): Answer {
   else if (beyondRounding.some(({ other }) => other.quantised))
     details.push("If it was calibrated, as by GPTQ or AWQ, that may be on purpose: use --max-l2-error.");
   const headline = `${labeller(tensors)(first)} ${printable(first.fault?.message ?? "")}`;
-  return { tone: "bad", headline, details: [...details, ...clamped] };
+  return { tone: "bad", headline, details: [...details, ...excused] };
 }
 
 function figureCells(tensor: ComparedTensor): string[] {

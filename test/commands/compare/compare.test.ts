@@ -90,6 +90,27 @@ test("--check fails on each kind of fault, and not on a tensor that only the oth
   expect(stderr).toContain("broken has 1 new NaN or Inf value; the first is at [1].");
 });
 
+test("a Trainer's checkpoint passes against its own cast, which leaves the optimizer behind", async () => {
+  const [checkpoint, small] = ["fixtures/optimizers/trainer/checkpoint-5", `${folderWith({})}/small/`];
+  await cli(["cast", checkpoint, "--to", "fp8-e4m3:per-row", "-o", small]);
+  const { status, stdout } = await cli(["compare", checkpoint, small, "--check"]);
+  // Adam keeps two moments of each parameter that PyTorch stepped.
+  const moments = 2 * Object.keys(readJson("fixtures/expected/optimizers.json")["trainer/checkpoint-5"]).length;
+  expect(stdout).toContain(`Passed over ${moments} tensors of optimizer state`);
+  expect(status).toBe(0);
+});
+
+test.each([
+  ["a weight", "fc.bias", {}],
+  ["a weight that is named like state", "encoder.momentum", {}],
+  ["a master weight", "optimizer.fp32_from_fp16.0", {}],
+  ["state, where the other has the rest", "optimizer.state.0.exp_avg_sq", { "optimizer.state.0.exp_avg": [1] }],
+])("beside optimizer state, %s is still missing", async (_, name, kept) => {
+  const reference = fileOf({ "fc.weight": [1], "optimizer.state.0.exp_avg": [1], [name]: [1] });
+  const result = await compared(reference, fileOf({ "fc.weight": [1], ...kept }), "--check");
+  expect(limitsOf(result)).toEqual([[name, "missing"]]);
+});
+
 test("--max-l2-error sets a limit in place of the expected error, and the filters narrow the gate", async () => {
   const words = ["compare", fileOf(REFERENCE), fileOf(OTHER), "--include", "{fine,off}", "--check", "--max-l2-error"];
   expect((await cli([...words, "1%"])).status).toBe(0);
