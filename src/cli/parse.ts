@@ -20,9 +20,9 @@ const DESCRIPTION = "What happens to your gradients and weights in FP16, BF16, T
 const NOT_A_FLAG = "\0";
 
 function overview(width: number): string {
-  const groups = Object.entries(QUESTIONS).map(([question, summaries]) => [
+  const groups = Object.entries(QUESTIONS).map(([question, commands]) => [
     ...wrapped(question, width, ""),
-    ...Object.entries(summaries).flatMap(([name, summary]) => wrapped(summary, width, `  ${name.padEnd(9)}`)),
+    ...Object.entries(commands).flatMap(([name, [summary]]) => wrapped(summary, width, `  ${name.padEnd(9)}`)),
   ]);
   const closing = wrapped(`"${NAME} <command> --help" describes each. What follows is scan's.`, width, "");
   return [wrapped(DESCRIPTION, width, ""), ["Commands, by the question that they answer:"], ...groups, closing]
@@ -31,7 +31,7 @@ function overview(width: number): string {
 }
 
 function descriptionOf(name: string): string {
-  const [summary] = Object.values(QUESTIONS).flatMap((summaries) => summaries[name] ?? []);
+  const [summary] = Object.values(QUESTIONS).flatMap((commands) => commands[name]?.[0] ?? []);
   return `${summary[0].toUpperCase()}${summary.slice(1)}.`;
 }
 

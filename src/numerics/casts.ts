@@ -1,4 +1,5 @@
 import { InputError } from "../support/errors.js";
+import { checkLimit, type Limit } from "../support/limits.js";
 import { didYouMean } from "../support/suggestions.js";
 import { quoted } from "../support/text.js";
 import {
@@ -113,10 +114,14 @@ export function parseCast(text: string, defaults: Partial<Behaviour> = {}): Cast
   return { id: id.join(":"), name, format, rounding, ftz, saturate, scaling, bitsPerValue };
 }
 
+/** The SIMD kernel has room for so many. */
+const MOST_CASTS: Limit = { most: 4096, of: "casts", hint: "Scan with fewer at a time." };
+
 /** The names in a comma-separated string, or in a list of those. */
 export function castNames(list: string | readonly string[]): string[] {
   const names = [list].flat().flatMap((text) => text.split(",").filter((name) => name.trim() !== ""));
   if (names.length === 0) throw new InputError("no format is selected. Name some, such as fp16,bf16.");
+  checkLimit("the list of formats", MOST_CASTS, names.length);
   return names;
 }
 

@@ -69,3 +69,11 @@ test("a tensor's peak reaches the largest value, even toward zero", async () => 
     ].error.max,
   ).toBeLessThan(1e-15);
 });
+
+test("the last of 4,096 casts is measured as it is alone, and one more is refused", async () => {
+  const tensor = { name: "x", data: noise(5000, 1) };
+  const formats = Array.from({ length: 4097 }, (_, index) => `int8:group-${index + 2}`);
+  const { casts } = (await scan(tensor, { formats: formats.slice(1) })).total;
+  expect(casts[formats[4096]]).toEqual((await scan(tensor, { formats: formats[4096] })).total.casts[formats[4096]]);
+  await expect(scan(tensor, { formats })).rejects.toThrow("over the limit of 4,096 casts");
+});
