@@ -24,6 +24,7 @@ import { select } from "../../report/selection.js";
 import { InputError } from "../../support/errors.js";
 import { listedNames, listedWithReasons, quoted } from "../../support/text.js";
 import { writtenDtype } from "../../tensor/dtypes.js";
+import { countOf } from "../../tensor/values.js";
 import { Notes, withStoredParts } from "./carried.js";
 import { type CastResult, type Choices, figuresOf, type Job, measureChoices, nothingToCast } from "./conversion.js";
 import { encodedChunks, Float32Overflow, storedChunks } from "./encode.js";
@@ -99,11 +100,11 @@ export async function castToFile(job: Job, container: Container): Promise<CastRe
   const why = toCast.size === 0 && whyNothingToCast(found, castable);
   if (why) throw nothingToCast(job, why);
   if (!options.allowUnread) refuseUnreadData(unreadAmong([...notCarried, ...skipped]));
-  if (toCast.size === 0) throw inputs.nothingToScan(skippedAmong(found));
+  const selected = [...new Set([...toCast].map(({ source }) => source))];
+  if (!selected.some(({ values }) => countOf(values) > 0)) throw inputs.nothingToScan(skippedAmong(found));
 
   const applied = plan?.applyTo(found.filter(isCastable), filter.selects);
   if (applied?.casts.size === 0) throw nothingToCast(job, "the filters select no tensor that the plan casts");
-  const selected = [...new Set([...toCast].map(({ source }) => source))];
   const choices = job.isAuto
     ? await chooseAuto(job, inputs, selected, judging)
     : await measureChoices(job, inputs, applied ? [...applied.casts] : selected.map((tensor) => [tensor, casts[0]]));

@@ -6,6 +6,7 @@ import { rounder } from "../../../src/index.js";
 import { ROUNDINGS } from "../../../src/numerics/casts.js";
 import { contentsOf, fileWith, folderWith, npy, readJson, safetensors } from "../../support/files.js";
 import { cli, noise, refusal, scan } from "../../support/product.js";
+import { storedTensors } from "../../support/writers.js";
 
 /** With the constants and second moments, which otherwise stay as stored. */
 const EVERYTHING = ["--allow-unread", ...["*", "*running_var", "*exp_avg_sq"].map((glob) => `--include=${glob}`)];
@@ -176,4 +177,9 @@ test("it says why there is nothing to cast, and when float32 cannot hold a scale
   expect((await cast(fileWith("x.json", "[1e-200]"), "fp8-e4m3:per-tensor", "out.npy")).stderr).toContain(
     "below the range of float32",
   );
+});
+
+test("when every float tensor is empty, it names what it passed over", async () => {
+  const input = fileWith("x.safetensors", storedTensors({ w: ["F32", [0, 4]], i: ["I32", [2]] }));
+  expect((await cast(input, "bf16", "out.safetensors")).stderr).toContain("Passed over: i (int32)");
 });
