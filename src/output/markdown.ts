@@ -54,7 +54,9 @@ export function markdownOf<Result>(result: Result, viewOf: ViewOf<Result>, warni
   const { gate, paste, commands = [], pastes = [], findings = [] } = view;
   const answer = [paragraph(view.headline, view.details), paste ? fenced(paste) : ""];
   const verdict = gate ? gateBlocks(gate) : [];
-  const listings = [...view.listings, ...(view.further?.() ?? [])].flatMap((part) => (Array.isArray(part) ? [] : part));
+  const listings = [...view.listings, ...(view.further?.() ?? [])]
+    .flatMap((part) => (Array.isArray(part) ? [] : part))
+    .filter(({ rows, remarks = [] }) => rows.length > 0 || remarks.length > 0);
   const blocks = [
     `### precision-scan: ${plain(view.title, MOST.name)}`,
     paragraph(view.alarm),

@@ -80,6 +80,11 @@ test("Markdown stays short enough for a comment, however many tensors fail", asy
   expect(readFileSync(output, "utf8").length).toBeLessThan(6000);
 });
 
+test("Markdown says that the JSON report has more only when it left a table out", async () => {
+  const formats = "fp16,fp4,fp8-e4m3,fp8-e5m2,e3m2,e2m3,e3m3,e3m4";
+  expect(await written(".md", "fixtures/grads.npy", "-f", formats)).not.toContain("The JSON report has more");
+});
+
 test("every output is written, also when the gate fails", async () => {
   const folder = folderWith();
   const names = ["r.csv", "r.html", "r.json", "r.md", "r.xml"];
