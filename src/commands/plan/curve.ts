@@ -75,17 +75,14 @@ function chartMarkup({ label, across, up, line, chosen, others = [], limit }: Ch
       `<text class="mark${name === "chosen" ? " strong" : ""}" x="${xOf(x)}%" y="${yOf(y)}%" ${side}>${escapeMarkup(text)}</text>`
     );
   };
+  const corners = thinned(line).map(([x, y]) => `${xOf(x)},${yOf(y)}`);
   const parts = [
     ...up.ticks.map(
       ([y, text]) => `${rule("grid", y)}<text x="-8" y="${yOf(y)}%" dy="4" text-anchor="end">${text}</text>`,
     ),
     ...across.ticks.map(([x, text]) => `<text x="${xOf(x)}%" y="100%" dy="18" text-anchor="middle">${text}</text>`),
     `<text x="50%" y="100%" dy="38" text-anchor="middle">${across.title}</text>`,
-    `<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${thinned(
-      line,
-    )
-      .map(([x, y]) => `${xOf(x)},${yOf(y)}`)
-      .join(" ")}"/></svg>`,
+    `<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline class="curve good" vector-effect="non-scaling-stroke" points="${corners.join(" ")}"/></svg>`,
   ];
   if (limit !== undefined)
     parts.push(rule("limit", limit), `<text x="100%" y="${yOf(limit)}%" dy="-5" text-anchor="end">limit</text>`);

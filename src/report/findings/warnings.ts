@@ -239,9 +239,10 @@ export const WARNINGS = {
     };
     const sentences = casts.flatMap((cast) => {
       const { id, scaling } = cast;
+      if (scaling || total.casts[id].subnormal === 0) return [];
       let worst: Tensor | undefined;
       let flushed = Math.max(unitRoundoff(cast), budget);
-      for (const tensor of scaling || total.casts[id].subnormal === 0 ? [] : tensors) {
+      for (const tensor of tensors) {
         const { subnormal, error } = tensor.casts[id];
         if (subnormal === 0 || !error || error.l2IfFlushed <= Math.max(flushed, 2 * error.l2) || !matters(tensor))
           continue;
