@@ -16,7 +16,7 @@ const LOW_RATE = 0.2;
 
 export interface Training {
   faults: Fault[];
-  /** Null unless the recipe is whole, and the optimizer's step was measured. */
+  /** Null unless the recipe is whole, and the optimizer's step was measured and stays finite. */
   lostUpdates: number | null;
 }
 
@@ -65,8 +65,10 @@ export function judgeTraining(id: RecipeId, scaled: Scaled): Training {
   const runs = style === "whole" ? (scaled.runs ?? []) : [];
   const losses = runs.flatMap((run) => updateLosses(run, parseCast(format), () => true));
   const lost = losses.filter(({ harm }) => harm === "lost").map(({ share }) => share);
+  // A weight that became Inf did not stay where it was, so the share would make a broken step look good.
+  const breaks = losses.some(({ harm, share }) => harm === "nonFinite" && share > 0);
   return {
     faults: [...faultsAmong(losses).map(faultOf), ...(format === "fp16" ? scaleFaults(scaled) : [])],
-    lostUpdates: lost.length > 0 ? Math.max(...lost) : null,
+    lostUpdates: lost.length > 0 && !breaks ? Math.max(...lost) : null,
   };
 }

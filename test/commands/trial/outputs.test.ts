@@ -100,3 +100,11 @@ test.each(HOSTILE_NAMES.slice(0, 5))("%j from the program stays text", async (na
   expect(md.replace(/````python\n.*?\n````/gs, "")).not.toMatch(/<img|<!--|```|\[click\]\(|@team/);
   expect((await judged(path)).trial.modules[0].name).toBe(name);
 });
+
+test("the page does not blame the whole model for being worse than its pooler", async () => {
+  // BERT's output is its last layer's, and its pooler runs between the two.
+  const errors = { "layer.9": 0.002, "layer.10": 0.005, "layer.11": 0.0144, pooler: 0.001, BertModel: 0.0144 };
+  const along = Object.entries(errors).map(([name, error]) => ({ name, error }));
+  const folder = changed("tagger", (_, recipes) => Object.assign(recipes["bf16:whole"], { along }));
+  expect((await written(folder, "-f", "bf16:whole")).html).toContain("gains most, to 1.4%, in layer.11.");
+});

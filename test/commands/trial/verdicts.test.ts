@@ -134,6 +134,8 @@ describe("in training", () => {
     expect(limitsOf(report)).toEqual(["fp16:whole optimizerState", "fp16:whole lostUpdates", "bf16:whole lostUpdates"]);
     // Weights of up to 0.18 count in steps of up to 2^-10 in BF16, and the rate is 1e-5.
     expect(recipes["bf16:whole"].lostUpdates).toBeGreaterThan(0.95);
+    // Adam's epsilon of 1e-8 is zero in FP16, and a step that gives Inf has no share to lose.
+    expect(recipes["fp16:whole"].lostUpdates).toBeNull();
     expect(recipes["bf16:autocast"]).toMatchObject({ lostUpdates: null, gradientError: expect.any(Number) });
   });
 

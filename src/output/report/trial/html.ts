@@ -18,8 +18,9 @@ function alongChart(all: TriedRecipe[]): string {
   const recipes = all.filter(({ along }) => along.length > 1 && along.some(({ error }) => error !== 0));
   if (recipes.length === 0) return "";
   const { id, along } = greatest(recipes, ({ along }) => along[along.length - 1].error ?? Infinity);
-  // The layer that first gives NaN or Inf, or else adds most to the error.
-  const place = greatest([...along.keys()], (at) => (along[at].error ?? Infinity) - (along[at - 1]?.error ?? 0));
+  // The layer that first gives NaN or Inf, or else adds most. The one before it may be a side branch, such as a pooler.
+  const errors = along.map(({ error }) => error ?? Number.MAX_VALUE);
+  const place = greatest([...errors.keys()], (at) => errors[at] - Math.max(0, ...errors.slice(0, at)));
   const { name, error } = along[place];
   const change = error === null ? "first gives NaN or Inf" : `gains most, to ${errorText(error)},`;
   const caption = `The relative L2 error of each layer's output, in the order in which they ran. ${RECIPES[id].label} ${change} in ${nameText(name)}.`;
