@@ -17,7 +17,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..compiled import Eagerness
 from ..patches import Function, Inside, Patch, after_import, before_exit_at_once
-from ..replay.unread import UnreadError
+from ..replay.unread import UnreadError, as_unread
 from ..tensors import is_capturing, is_plain
 from ..wrappers import is_sharded, only_passes_on, unwrapped
 from .channel import Channel, Json
@@ -86,8 +86,8 @@ class Keeper:
         with self._one_at_a_time:
             try:
                 part.hear(arguments)
-            except UnreadError as error:
-                self._failure = error.json
+            except Exception as error:
+                self._failure = as_unread(error).json
 
     def _part(self, module: nn.Module) -> Part | None:
         with self._one_at_a_time:
