@@ -2,12 +2,14 @@
 
 import { castLabel } from "../../numerics/casts.js";
 import { labeller, skippedSentence, titleOf } from "../../output/report/wording/summary.js";
-import { type Answer, firstRows, gateOf, type Listing, type View } from "../../output/view.js";
+import { type Answer, gateOf, type Listing, type View } from "../../output/view.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { MOST_LOST_SHARE } from "../../report/optimizer-step.js";
+import { sumOf } from "../../support/collections.js";
+import { type Folded, foldByName } from "../../support/fold-names.js";
 import { countAndShare, counted, figure, grouped, listed, percent } from "../../support/text.js";
 import { shareOf } from "./gate.js";
-import type { Doubt, UpdatesResult } from "./result.js";
+import type { Doubt, LostUpdates, UpdatesResult } from "./result.js";
 
 /** The difference is known to be no step. What is lost of it would be read as the answer, and so is not shown. */
 const NO_STEP = new Set<Doubt["code"] | undefined>(["already-narrow", "steps-apart"]);
@@ -70,21 +72,28 @@ function castsListing({ total }: UpdatesResult): Listing {
   return { headings, rows };
 }
 
+function pooled({ items }: Folded<UpdatesResult["tensors"][number]>, id: string): LostUpdates {
+  const all = items.map(({ casts }) => casts[id]);
+  return { updates: sumOf(all, ({ updates }) => updates), lost: sumOf(all, ({ lost }) => lost) };
+}
+
+/** By count, since by share the norms and biases would fill the table. */
 function tensorsListing({ tensors }: UpdatesResult, ranking: string[], most: number): Listing {
   const [worst] = ranking;
   const labelOf = labeller(tensors);
-  const losing = tensors
-    .filter(({ casts }) => casts[worst].lost > 0)
-    .sort((left, right) => shareOf(right.casts[worst]) - shareOf(left.casts[worst]));
-  const shown = most === Infinity ? tensors : losing;
+  const losing = foldByName(tensors, labelOf)
+    .filter((group) => pooled(group, worst).lost > 0)
+    .sort((left, right) => pooled(right, worst).lost - pooled(left, worst).lost);
+  const shown = most === Infinity ? tensors.map((tensor) => ({ label: labelOf(tensor), items: [tensor] })) : losing;
   return {
-    title: most === Infinity ? "Lost in each tensor" : "Tensors that lose the most",
+    title: most === Infinity ? "Lost in each tensor" : "Tensors that lose the most updates",
     headings: ["Tensor", "Updates", ...ranking.map(castLabel)],
-    ...firstRows(tensors.length > 1 ? shown : [], most, (tensor) => [
-      labelOf(tensor),
-      grouped(tensor.casts[worst].updates),
-      ...ranking.map((id) => percent(shareOf(tensor.casts[id]))),
+    rows: (tensors.length > 1 ? shown.slice(0, most) : []).map((group) => [
+      group.label,
+      grouped(pooled(group, worst).updates),
+      ...ranking.map((id) => percent(shareOf(pooled(group, id)))),
     ]),
+    rest: sumOf(shown.slice(most), ({ items }) => items.length),
   };
 }
 

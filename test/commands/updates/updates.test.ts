@@ -297,3 +297,12 @@ test("moments are not weights, whatever their tree is called", async () => {
   const { tensors } = await updatesOf(step(1), step(2), "--one-update");
   expect(tensors.map(({ name }) => name)).toEqual(["params.w"]);
 });
+
+test("the table folds repeated layers, and has the matrices before the norms", async () => {
+  const counts = readJson("fixtures/expected/optimizers.json")["trainer/checkpoint-5"];
+  const [first, second] = [0, 1].map((layer) => counts[`model.layers.${layer}.mlp.up_proj.weight`]);
+  const share = ((100 * (first.lost + second.lost)) / 1024).toFixed(1);
+  const { stdout } = await cli(["updates", "fixtures/optimizers/trainer/checkpoint-5", "-f", "bf16"]);
+  expect(stdout.replace(/ +/g, " ")).toContain(`model.layers.{0-1}.mlp.up_proj.weight 1,024 ${share}%`);
+  expect(stdout).toMatch(/\n {2}Tensor .*\n.*mlp/);
+});
