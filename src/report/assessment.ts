@@ -8,14 +8,17 @@ import type { Stats } from "../measure/stats.js";
 import { type Choice, choose } from "./choice.js";
 import { type ConstantLosses, constantLosses } from "./constants.js";
 import { type GateSettings, hasGate, wouldPass } from "./gate/limits.js";
-import { type Scaled, widthOf, withLog2Recommended, withWindows } from "./loss-scale.js";
+import { type Scaled, THIN_HEADROOM, widthOf, withLog2Recommended, withWindows } from "./loss-scale.js";
 import { takesLossScale } from "./roles.js";
+import type { Tensor } from "./schema.js";
 import { type Facts, select } from "./selection.js";
 import type { TrialAssessment } from "./trial/trial.js";
 
 export interface Assessment extends Scaled, Choice, ConstantLosses {
   /** Over all the tensors. What it does not have, none of them needs to be searched for. */
   readonly total: Stats;
+  /** Whether `--scale` has room at both ends of the window, and passes any gate. The middle is then no better. */
+  readonly keepsScale: boolean;
   readonly trial?: TrialAssessment;
 }
 
@@ -39,9 +42,18 @@ export function assessLossScale(facts: Facts, gate: GateSettings): Scaled {
   return passing === undefined ? scaled : withLog2Recommended(scaled, passing);
 }
 
+function keepsScale(scaled: Scaled, gate: GateSettings): boolean {
+  const { usableWindow: window, scale } = scaled;
+  const k = Math.log2(scale);
+  if (!window || k === 0 || k < window.log2Min + 1 || k > window.log2Max - THIN_HEADROOM) return false;
+  const passes = (tensor: Tensor): boolean => wouldPass(tensor, window.cast, scaled, gate, scale);
+  return !hasGate(gate) || scaled.tensors.filter(takesLossScale).every(passes);
+}
+
 export function assess(facts: Facts, gate: GateSettings): Assessment {
   const scaled = assessLossScale(facts, gate);
   const total = pool(scaled.sorted, facts.casts);
   const choice = choose(scaled);
-  return { ...scaled, ...choice, total, ...constantLosses(scaled, total, choice.ranked.at(0)?.cast ?? facts.casts[0]) };
+  const losses = constantLosses(scaled, total, choice.ranked.at(0)?.cast ?? facts.casts[0]);
+  return { ...scaled, ...choice, ...losses, total, keepsScale: keepsScale(scaled, gate) };
 }

@@ -12,6 +12,8 @@ import { followsLossScale, isJudged, type Selection } from "./selection.js";
 
 /** In real runs the window's top is right, and its bottom is cautious by 3 octaves or more. So this is room enough. */
 export const NARROWEST_USABLE_WINDOW = 2;
+/** With fewer powers of two than this below overflow, an ordinary spike reaches it. */
+export const THIN_HEADROOM = 2;
 /** Where a GradScaler starts, unless it is told otherwise. */
 export const LOG2_DEFAULT_SCALE = 16;
 /**

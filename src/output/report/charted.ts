@@ -11,7 +11,7 @@ import type { Report, Tensor } from "../../report/schema.js";
 import { hasNonFinite, isForward, scaleOf } from "../../report/selection.js";
 import { placeText } from "../../report/wording.js";
 import { greatest } from "../../support/collections.js";
-import { figure } from "../../support/text.js";
+import { figure, scaleText } from "../../support/text.js";
 import { type Zones, zonesOf } from "./zones.js";
 
 /** Fewer make no line. */
@@ -54,12 +54,13 @@ export function magnitudesOf({ report, assessment }: Assessed): Magnitudes | und
   const histogram = isTotal ? report.total.histogram : histogramAt(axisScale, assessment);
   if (Object.keys(histogram).length === 0) return undefined;
   const zones = new Map<string, Zones>();
-  const showsAdvice = deciding.every(isGradient) && scales.size === 1 && !assessment.scalerScale;
+  const showsAdvice =
+    deciding.every(isGradient) && scales.size === 1 && !assessment.scalerScale && !assessment.keepsScale;
   for (const cast of casts.filter(({ scaling }) => !scaling)) {
     const label = castLabel(cast.name);
     if (showsAdvice && window?.cast === cast && 2 ** window.log2Recommended !== axisScale)
       zones.set(`${label} at 2^${window.log2Recommended}`, zonesOf(cast, 2 ** window.log2Recommended));
-    zones.set(label, zonesOf(cast, axisScale));
+    zones.set(axisScale === 1 ? label : `${label} at ${scaleText(axisScale)}`, zonesOf(cast, axisScale));
   }
   return { histogram, zones };
 }

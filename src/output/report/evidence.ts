@@ -91,7 +91,7 @@ function rowsOfCast(cast: Cast, deciding: readonly Tensor[], total: Stats, asses
   const { label } = measured;
   const gradients = deciding.filter((tensor) => followsLossScale(tensor, assessment));
   if (gradients.length > 0 && gradients.every(isAtChosenScale)) return [{ ...measured, label: `${label}, scaled` }];
-  if (window?.cast !== cast || assessment.scalerScale) return [measured];
+  if (window?.cast !== cast || assessment.scalerScale || assessment.keepsScale) return [measured];
   if (2 ** window.log2Recommended === scale && widthOf(window) >= 0) return [measured];
   const rescaled = new Map(gradients.map((tensor) => [tensor, statsAtRecommended(tensor, cast, assessment)]));
   const asAdvised = deciding.map((tensor) => {

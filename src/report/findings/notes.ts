@@ -137,7 +137,7 @@ export const GAPS = {
     hasFp16 &&
     roles.has("gradients") &&
     !roles.has("activation-gradients") &&
-    "Activation gradients are often smaller than these. Add them to see how low the scale may go.",
+    "Activation gradients can narrow the window at both ends. Add them to see how low and high the scale may go.",
 
   "weight-gradients-not-examined": ({ roles, hasFp16 }) =>
     hasFp16 &&

@@ -7,7 +7,7 @@ import { headroom } from "../../numerics/rounder.js";
 import { greatest, groupBy, sumOf } from "../../support/collections.js";
 import { countAndShare, counted, figure, grouped, listed, printable, quoted, scaleText } from "../../support/text.js";
 import { octavesOf } from "../estimates.js";
-import { widthOf } from "../loss-scale.js";
+import { THIN_HEADROOM, widthOf } from "../loss-scale.js";
 import { harmText, isInOwnType, isMeasuredCast, type UpdateLoss, unjudgedOptimizers } from "../optimizer-step.js";
 import { isGradient } from "../roles.js";
 import type { Tensor } from "../schema.js";
@@ -21,9 +21,6 @@ import {
   scaleOf,
 } from "../selection.js";
 import { atSteps, foldedList, placeText, type Rule } from "../wording.js";
-
-/** With fewer powers of two than this below overflow, an ordinary spike reaches it. */
-const THIN_HEADROOM = 2;
 
 const VANISHING_GAP = 16;
 

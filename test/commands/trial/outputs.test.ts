@@ -108,3 +108,7 @@ test("the page does not blame the whole model for being worse than its pooler", 
   const folder = changed("tagger", (_, recipes) => Object.assign(recipes["bf16:whole"], { along }));
   expect((await written(folder, "-f", "bf16:whole")).html).toContain("gains most, to 1.4%, in layer.11.");
 });
+
+test("a given limit is called the limit", async () => {
+  expect(await said(trialPath("tagger"), "--max-output-error", "0.1%")).toContain("and its limit is 0.1%.");
+});

@@ -49,6 +49,36 @@ for (const [title, root, present] of [
   );
 }
 
+describe("char-gpt's gradients, which an H100 held in FP16 at 2^16 and up to 2^20", () => {
+  const [weights, activations] = ["weight", "activation"].map((kind) => `fixtures/samples/char-gpt/${kind}-grads.npz`);
+  const textOf = async (...words) => (await cli(words, { terminal: { columns: 80 } })).stdout;
+
+  test("are not told to leave a scale that has room", async () => {
+    expect(await textOf(weights, "-f", "fp16", "--scale", "65536", "--check")).not.toMatch(/Use FP16|at 2\^(?!16)/);
+    expect(await textOf(weights, "--scale", "65536")).toContain("Use FP16 with this loss scale of 2^16");
+  });
+
+  test("are not told to keep a scale that fails the gate", async () => {
+    const text = await textOf(weights, "--scale", "2", "--max-underflow", "0.001%");
+    expect(text).toMatch(/Gate failed.*Use FP16 with a loss scale of/s);
+  });
+
+  test.each([20, 21])("are told to leave 2^%i, and the chart names that scale", async (log2Scale) => {
+    const text = await textOf(weights, "-f", "fp16", "--scale", `${2 ** log2Scale}`);
+    expect(Number(/Use FP16 with a loss scale of 2\^(\d+)/.exec(text)[1])).toBeLessThanOrEqual(18);
+    expect(text).toMatch(new RegExp(`FP16 at 2\\^${log2Scale} +[·─]*━+!`));
+  });
+
+  test.each([[[]], [["-f", "fp16", "--scale", "65536", "--check"]]])(
+    "get a caution in the answer until the activations' are there too, with %j",
+    async (flags) => {
+      const caution = "activation gradients may overflow sooner";
+      expect((await textOf(weights, ...flags)).split("\n\n")[1]).toContain(caution);
+      expect(await textOf(weights, activations, ...flags)).not.toContain(caution);
+    },
+  );
+});
+
 describe("a bias whose true gradient is zero", () => {
   const path = "fixtures/samples/zero-gradient-biases/weight-grads.npz";
 

@@ -110,7 +110,8 @@ function lossScaleChart({ assessment }: Assessed): string {
   const counting = gradients.filter((tensor) => !assessment.overflowOnly.has(tensor));
   const noisy = gradients.length - counting.length;
   const isOpen = widthOf(window) >= 0;
-  const but = noisy > 0 ? `, apart from ${grouped(noisy)} that may be only rounding noise` : "";
+  const but =
+    noisy > 0 ? `, apart from ${grouped(noisy)} that may be only rounding noise, which the curves leave out` : "";
   const verdict = isOpen
     ? `Inside the shaded window, 2^${log2Min} to 2^${log2Max}, every gradient fits${but}.`
     : "No scale suits every gradient.";

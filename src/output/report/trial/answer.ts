@@ -160,7 +160,7 @@ export function trainingSentences(assessed: Assessed, trial: TrialAssessment): s
 export function groundsOf({ calls, maxOutputError }: TrialAssessment): string[] {
   const read = calls.filter(({ unread }) => !unread);
   if (read.length === 0) return [];
-  const limit = maxOutputError === null ? "" : `, and may be ${errorText(maxOutputError, 6)}`;
+  const limit = maxOutputError === null ? "" : `, and its limit is ${errorText(maxOutputError, 6)}`;
   const isOwn = read.some(({ outputs }) => outputs.some(({ kind }) => kind === "measure"));
   const sentences = [`The error is ${isOwn ? "your measure, " : ""}against FP32 on these inputs${limit}.`];
   if (read.some(({ recipes }) => recipes.some(({ id }) => id === "fp8")))

@@ -82,6 +82,7 @@ function recommendation(best: CastScore, assessment: Assessment): string {
   let clause = `a loss scale of 2^${best.log2LossScale}`;
   if (assessment.scalerScale) clause = "loss scaling";
   else if (assessment.stepWindows.length > 1) clause = "a dynamic loss scale";
+  else if (assessment.keepsScale) clause = `this loss scale of ${scaleText(scale)}`;
   else if (best.log2LossScale === 0) return `Use ${label} with no loss scale.`;
   const next = assessment.ranked.find(({ cast }) => cast.name !== best.cast.name);
   if (!next) return `Use ${label} with ${clause}.`;
@@ -111,7 +112,7 @@ function aboutOneCast(assessment: Assessment): Answer {
   if (changesConstants(cast, assessment)) leftOut.push("the constants");
   if (leavesOutVectors(cast, assessment)) leftOut.push("the vectors");
   const losesMask = fits(verdict) && !cast.scaling && deciding.some((tensor) => turnsInfToNan(cast, tensor));
-  const addsNews = best ? best.lossScaled || !fits(verdict) : fits(verdict);
+  const addsNews = best ? (best.lossScaled && !assessment.keepsScale) || !fits(verdict) : fits(verdict);
   const choice = best ? recommendation(best, assessment) : refusal(assessment);
   const details = addsNews ? [losesMask ? whyNot(assessment.scores[0], assessment) : choice] : [];
   const apart = leftOut.length > 0 ? ` That leaves out ${listed(leftOut)}.` : "";
@@ -167,10 +168,11 @@ function aboutARun(assessment: Assessment): Answer {
   const labels = inRange.map(({ cast, lossScaled, log2LossScale }) => {
     if (!lossScaled) return castLabel(cast.id);
     if (stepWindows.length > 1) return `${castLabel(cast.id)} (with a dynamic loss scale)`;
+    if (assessment.keepsScale) return `${castLabel(cast.id)} (at this loss scale)`;
     return `${castLabel(cast.id)} (${log2LossScale === 0 ? "unscaled" : `at a loss scale of 2^${log2LossScale}`})`;
   });
   const spoilt = [...new Set(updateFaults.map(({ cast }) => castLabel(cast.id)))];
-  let clause = casts.length === 1 ? headroomClause(casts[0], deciding, assessment) : "";
+  let clause = casts.length === 1 ? headroomClause(casts[0], deciding, assessment, "with") : "";
   const others = scores.filter(({ qualifies }) => !qualifies);
   if (others.length > 0)
     clause = `, but not for ${listed(
@@ -247,7 +249,7 @@ function needless(assessment: Assessment): Set<string> {
 }
 
 export function answerOf({ report, assessment }: Assessed): Answer {
-  const { ranked, nonFinite, hasGradients, outOfRange } = assessment;
+  const { ranked, nonFinite, hasGradients, outOfRange, usableWindow, roles } = assessment;
   const best = ranked.at(0);
   const leftOut = needless(assessment);
   // With every step skipped, that is all there is to say of the gradients.
@@ -262,6 +264,8 @@ export function answerOf({ report, assessment }: Assessed): Answer {
   }
   if (best && !best.cast.scaling && !keepsInf(best.cast) && nonFinite.some(({ inf }) => inf > 0))
     cautions.push(`${castLabel(best.cast.id)} does not keep Inf, so leave a mask out of it.`);
+  if (usableWindow && !roles.has("activation-gradients"))
+    cautions.push("If these are weight gradients, activation gradients may overflow sooner.");
 
   const lead = leadOf(assessment);
   const isQualified = alarms.length > 0 || outOfRange.tensors.length > 0 || report.gate?.passed === false;

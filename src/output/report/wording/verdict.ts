@@ -23,15 +23,15 @@ export function tensorNoun({ recordings }: Pick<Report, "recordings">): string {
 }
 
 /** Empty where there is none to speak of. It continues the statement of a verdict. */
-export function headroomClause(cast: Cast, all: readonly Tensor[], assessment: Assessment): string {
+export function headroomClause(cast: Cast, all: readonly Tensor[], assessment: Assessment, joint = "and"): string {
   // The window speaks for those.
   const tensors = all.filter((tensor) => !isAtChosenScale(tensor));
   const amax = tensors.reduce((largest, tensor) => Math.max(largest, scaledAmax(tensor, assessment)), 0);
   if (cast.scaling || amax === 0 || all.some(({ casts }) => !casts[cast.id].error)) return "";
   const log2Room = amax < Infinity ? headroom(amax, cast) : -1;
-  if (log2Room < 0) return ", and no headroom: its largest values are clamped";
+  if (log2Room < 0) return `, ${joint} no headroom: its largest values are clamped`;
   const room = log2Room > 10 ? `2^${log2Room}` : `${2 ** log2Room}x`;
-  return `, and ${log2Room === 0 ? "under 2x" : room} of headroom below overflow`;
+  return `, ${joint} ${log2Room === 0 ? "under 2x" : room} of headroom below overflow`;
 }
 
 /** In a run the first overflow is the cause of the rest. In a file, the largest says how far out of range it is. */
