@@ -1,5 +1,6 @@
 import stringWidth from "string-width";
 import { expect, test, vi } from "vitest";
+import { shortened } from "../../src/output/terminal/short-names.js";
 import { fileWith, npy, safetensors } from "../support/files.js";
 import { hostileFile } from "../support/hostile.js";
 import { cli, noise } from "../support/product.js";
@@ -175,6 +176,22 @@ test("names that differ only in a common component do not shorten to the same", 
   expect(new Set(rows).size).toBe(names.length);
 });
 
+test("a shortened name differs from the others in more than an ellipsis for a dot", () => {
+  const endings = ["output.dense.weight", "attention.output.dense.weight", "attention.self.query.bias"];
+  const names = [...endings, "attention.self.value.bias"].map((ending) => `encoder.layer.{0-11}.${ending}`);
+  expect(shortened(names, 27)[1]).toContain("attention");
+});
+
+test("a shortened name keeps a word beside its number", () => {
+  const names = ["post_attention_layernorm", "mlp"].map((layer) => `model.layers.0.${layer}.weight`);
+  expect(shortened(names, 24)[0]).toContain("layernorm");
+});
+
+test.each([70, 80])("at %i columns the title does not break inside the range", async (columns) => {
+  const { stdout } = await cli(["fixtures/samples/char-gpt/weight-grads.npz"], { terminal: { columns } });
+  expect(stdout).toMatch(/\|x\| \S+ to \S+/);
+});
+
 test("counts in the billions leave the formats one table", async () => {
   const report = (await cli(["fixtures/grads.npy", "-f", "fp16,fp8-e4m3:per-tensor,mxfp4", "--json"])).stdout;
   const counts = /("(?:count|nonzero|overflow|underflow|subnormal|-\d+)":[1-9]\d*)/g;
@@ -207,3 +224,8 @@ test.each([80, 100])(
     expect(gradients.join(" ").replace(/\s+/g, " ")).toMatch(/overflows above 2\^20.*Not covered: the forward pass\./);
   },
 );
+
+test("a run's headroom is a whole sentence", async () => {
+  const { stdout } = await cli(["fixtures/recordings/healthy-bf16", "-f", "fp16"]);
+  expect(stdout.replace(/\s+/g, " ")).toMatch(/Every result is in range for FP16 [^,]*, with \S+ of headroom/);
+});

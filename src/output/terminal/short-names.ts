@@ -38,7 +38,8 @@ function shortenedBy(name: string, width: number, commonness: (part: string) => 
   const ranks = parts.map(commonness);
   const places = [...parts.keys()].sort((left, right) => ranks[right] - ranks[left]);
   let short = name;
-  for (const place of places.slice(0, -1)) {
+  // One word stays, since a number alone names nothing.
+  for (const place of places.filter((at) => ranks[at] > 0).slice(0, -1)) {
     if (widthOf(short) <= width || (ranks[place] <= 1 && place === parts.length - 1)) break;
     parts[place] = "…";
     short = parts.join("").replace(/\u2026+\.?/g, "…");
@@ -53,8 +54,9 @@ export function shortened(names: string[], width: number): string[] {
   // A layer's number tells most, however common it is.
   const commonness = (part: string): number => (/^\W*\d/.test(part) ? 0 : (shares.get(part) ?? 0));
   const shorts = new Map(names.map((name) => [name, shortenedBy(name, width, commonness)]));
-  const lookAlikes = (): string[][] =>
-    [...groupBy(shorts.keys(), (name) => shorts.get(name) ?? name).values()].filter(({ length }) => length > 1);
+  // Nobody tells "a…b" from "a.b".
+  const lookOf = (name: string): string => (shorts.get(name) ?? name).replaceAll("…", ".");
+  const lookAlikes = (): string[][] => [...groupBy(shorts.keys(), lookOf).values()].filter(({ length }) => length > 1);
   // Those that come out the same keep what they differ in or, failing that, their two ends.
   for (const alike of lookAlikes()) {
     const among = sharesOf(alike);

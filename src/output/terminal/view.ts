@@ -4,6 +4,7 @@ import { counted, grouped, printable } from "../../support/text.js";
 import { shellLines } from "../shell.js";
 import { type Cell, type Gate, type Listing, type Table, type View, withColumns } from "../view.js";
 import { fitsWhole, INDENT, type Style, sections, type Tone, table, wrapped } from "./layout.js";
+import { widthOf } from "./width.js";
 
 const MOST = { rows: 10, findings: 4, answerLines: 3 };
 const COLOURS = { good: "green", warning: "yellow", bad: "red" } as const;
@@ -20,8 +21,15 @@ function headline(text: string | undefined, tone: Tone, style: Style, lead = IND
   return sentences([text], style, lead).map((line) => style.paint.bold(style.paint[COLOURS[tone]](line)));
 }
 
+/** A line breaks between two facts rather than inside one. */
 function titleLines({ title, facts }: View, { width, paint }: Style): string[] {
-  const lines = wrapped(`${title}  ${facts}`, width, "", INDENT);
+  const filled = [`${title} `];
+  for (const fact of facts.split(/(?<=,) /)) {
+    const longer = `${filled.at(-1)} ${fact}`;
+    if (widthOf(longer) <= width) filled[filled.length - 1] = longer;
+    else filled.push(INDENT + fact);
+  }
+  const lines = filled.flatMap((line, index) => wrapped(line.trim(), width, index > 0 ? INDENT : "", INDENT));
   return lines[0].startsWith(title) ? lines.with(0, paint.bold(title) + lines[0].slice(title.length)) : lines;
 }
 
