@@ -6,8 +6,13 @@ import type { Listed } from "../model/quantised.js";
 import type { Dtype } from "../tensor/dtypes.js";
 import type { Values } from "../tensor/values.js";
 import type { Held } from "./held.js";
-import type { Recording } from "./recording/file.js";
+import type { Header } from "./recording/format.js";
 import { type Skip, skip } from "./skips.js";
+
+export interface Recording {
+  header: Header;
+  text: Source;
+}
 
 /** One entry of a container. Its source stays open until the next entry is asked for; `retain` keeps it longer. */
 export interface Entry {

@@ -165,7 +165,7 @@ export const SIGNATURES: readonly ((Readable | Foreign) & { sign: Sign })[] = [
     // Anywhere in the head: one that another tool has rewritten must not be scanned as JSON's numbers, and pass.
     sign: text(/"format"\s*:\s*"precision-scan-recording"/),
     isText: true,
-    load: async () => ({ read: (await import("./recording/entries.js")).recordingEntries }),
+    load: () => import("./recording/file.js"),
   },
   {
     sign: text(/^version https:\/\/git-lfs/),

@@ -1,18 +1,15 @@
 /** One rank's recording: its header, and where its lines lie. */
 
 import type { z } from "zod";
-import { CHUNK_BYTES, readInto, readUpTo, type Source, slice } from "../../bytes/source.js";
+import { CHUNK_BYTES, growing, readInto, readUpTo, type Source, slice } from "../../bytes/source.js";
+import { asUtf8 } from "../../bytes/text.js";
 import { isRecord } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { printable, quoted } from "../../support/text.js";
+import type { Entry, ReadContext, Recording } from "../reader.js";
 import { type Header, headerSchema, type Kind, LINES, type Line, RECORDING_VERSION } from "./format.js";
 import { isConsistent, type LinePlace, parseLine } from "./results.js";
-
-export interface Recording {
-  header: Header;
-  text: Source;
-}
 
 export interface ListedLine extends LinePlace {
   kind: string;
@@ -44,8 +41,9 @@ export function isKnown(line: ListedLine): line is ListedLine & { kind: Kind } {
   return Object.hasOwn(LINES, line.kind);
 }
 
-export function checkedLine<Of extends Kind>(place: LinePlace & { kind: Of }, fields: unknown): Line<Of> {
+export function checkedLine<Of extends Kind>(place: ListedLine & { kind: Of }, fields: unknown): Line<Of> {
   const line = validated<Line>(LINES[place.kind], fields, place);
+  if ("step" in line && line.step !== place.step) throw damaged(place, "the step is not the one that the header has");
   const faulty = "results" in line ? line.results.find((result) => !isConsistent(result)) : undefined;
   if (faulty) throw damaged(place, `the figures of ${quoted(faulty.name)} do not agree`);
   return line as Line<Of>;
@@ -76,7 +74,7 @@ function* filledPiecesOf(text: Source): Generator<LinePlace> {
   for (const piece of piecesOf(text)) if (piece.text.size > START_BYTES || startOf(piece).trim() !== "") yield piece;
 }
 
-export function headerOf(text: Source): Header {
+function headerOf(text: Source): Header {
   const [place] = filledPiecesOf(text);
   const fields = parseLine(place);
   if (isRecord(fields) && typeof fields.version === "number" && fields.version > RECORDING_VERSION) {
@@ -85,6 +83,12 @@ export function headerOf(text: Source): Header {
     );
   }
   return validated(headerSchema, fields, place);
+}
+
+/** A recording is one entry, since it is read together with its run's other ranks. */
+export async function* read(source: Source, context: ReadContext): AsyncGenerator<Entry> {
+  const text = context.held.adopt(await asUtf8(growing(source), context));
+  yield { name: "", recording: { header: headerOf(text), text } };
 }
 
 /** Only a short line, or one that another tool has rewritten, has to be parsed for this. */
@@ -102,14 +106,7 @@ function stepLines(places: LinePlace[], steps: number[], label: string): ListedL
     const missing = steps[places.length];
     throw new InputError(`${label} is cut short: step ${missing} is missing.\nCopy it again, or record again.`);
   }
-  return places.map((place, index) => {
-    const usual = /^\{"step":(\d+),/.exec(startOf(place));
-    const fields = usual ? { step: Number(usual[1]) } : parseLine(place);
-    const step = steps.at(index);
-    if (step === undefined || !isRecord(fields) || fields.step !== step)
-      throw damaged(place, "the step is not the one that the header has");
-    return { ...place, kind: "step", step };
-  });
+  return places.map((place, index) => ({ ...place, kind: "step", step: steps.at(index) }));
 }
 
 /** Goes through the file once, for its line breaks. */

@@ -30,7 +30,10 @@ const header = z.object({
   torch: z.string(),
 });
 
-export const headerSchema = z.discriminatedUnion("version", [firstHeader, header]);
+/** Version 1 does not say which run it is of, and is older than any that does. */
+export const headerSchema = z
+  .discriminatedUnion("version", [firstHeader, header])
+  .transform((fields) => ({ run: undefined, started: -Number.MAX_VALUE, worldSize: null, ...fields }));
 
 /** `isResult` asks the same, many times as fast. */
 export const resultSchema = z.object({

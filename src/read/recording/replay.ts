@@ -65,6 +65,7 @@ export const triedCallSchema = z.object({
 });
 
 export type TriedCall = z.infer<typeof triedCallSchema>;
+export type Unread = NonNullable<TriedCall["unread"]>;
 export type Replayed = z.infer<typeof replayed>;
 export type Measured = z.infer<typeof measured>;
 export type OutputError = Measured["outputs"][number];

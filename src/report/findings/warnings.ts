@@ -46,7 +46,7 @@ function stepsWithZeroLayer(sorted: readonly Tensor[]): Set<number | undefined> 
   const zero = new Set<string>();
   const recorded = sorted.filter(({ estimated }) => estimated);
   // A long run does not list every weight at every step.
-  for (const own of groupBy(recorded, ({ step }) => String(step)).values()) {
+  for (const own of groupBy(recorded, ({ step }) => step).values()) {
     for (const weight of own.filter(({ role, name }) => role === "weights" && !isBias(name))) {
       if (isAllZero(weight)) zero.add(weight.name);
       else zero.delete(weight.name);

@@ -13,10 +13,10 @@ import { unreadReason } from "../trial/wording.js";
 import type { Names, Rank } from "./ranks.js";
 import type { ReadStep } from "./reading.js";
 import type { Run } from "./schema.js";
-import { Updates } from "./updates.js";
+import { thinUpdates, type UpdateStep, updatesAt } from "./updates.js";
 
 function missingAmong(ranks: readonly Rank[]): number[] {
-  const length = ranks.reduce((most, { header }) => Math.max(most, (header.version !== 1 && header.worldSize) || 0), 0);
+  const length = ranks.reduce((most, { header }) => Math.max(most, header.worldSize ?? 0), 0);
   const present = new Set(ranks.map(({ header }) => header.rank));
   return Array.from({ length }, (_, rank) => rank).filter((rank) => !present.has(rank));
 }
@@ -29,22 +29,22 @@ function lackText({ code, step, reason }: Run["partial"][number]): string {
 export class Journal {
   readonly warnings: Warning[] = [];
   private readonly unread = new Map<string, Skipped>();
-  private readonly updates: Updates;
+  /** The steps that still have each parameter's update. */
+  private detailed: UpdateStep[] = [];
   private readonly run: Run;
 
   constructor(
     private readonly ranks: readonly Rank[],
     private readonly names: Names,
-    isThinned: boolean,
+    private readonly isThinned: boolean,
   ) {
-    this.updates = new Updates(isThinned);
     this.run = {
       ranks: ranks.map(({ header, file }) => ({ rank: header.rank, file })),
       missingRanks: missingAmong(ranks),
       stepsTaken: null,
       partial: [],
       steps: [],
-      updates: this.updates.steps,
+      updates: [],
       unjudged: [],
       evaluations: [],
     };
@@ -127,10 +127,11 @@ export class Journal {
       this.run.evaluations.push({ step, passes, recordedPasses: sumOf(evaluations, (line) => line.recordedPasses) });
     }
     const updates = lines.flatMap((line) => (line.kind === "update" ? line.updates : []));
-    this.updates.add(
-      step,
-      updates.filter(({ name }) => this.names.admits(name)),
-    );
+    const admitted = updates.filter(({ name }) => this.names.admits(name));
+    if (admitted.length === 0) return;
+    const added = updatesAt(step, admitted);
+    this.run.updates.push(added);
+    if (this.isThinned) this.detailed = thinUpdates([...this.detailed, added]);
   }
 
   /** No filter hides what the recording lacks, since that could hold any name. */

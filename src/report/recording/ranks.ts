@@ -77,20 +77,15 @@ function rankOf({ file, recording }: RecordingEntry, ranks: number, names: Set<s
   return { file, header: recording.header, ...listing, products: prevailing(products.length > 0 ? products : forward) };
 }
 
-/** Version 1 does not say which run it is of, and is older than any that does. */
-function runOf({ recording: { header } }: RecordingEntry): { run?: string; started: number } {
-  return header.version === 1 ? { started: -Number.MAX_VALUE } : header;
-}
-
 /** One folder's files are one run's ranks, apart from those that an older run left there. */
 export function runsAmong(entries: readonly RecordingEntry[], inputs: Inputs, warnings: Warning[]): FoundRun[] {
   const folders = groupBy(entries, ({ file }) => posix.join(file, "..", posix.basename(file).replace(/rank-\d+/, "")));
   return [...folders.values()].map((files) => {
-    const latest = greatest(files.map(runOf), ({ started }) => started);
+    const latest = greatest(files, ({ recording }) => recording.header.started).recording.header;
     const own: RecordingEntry[] = [];
     for (const entry of files) {
       const message = "it is left from an older run than the other ranks, and was passed over.";
-      if (runOf(entry).run === latest.run) own.push(entry);
+      if (entry.recording.header.run === latest.run) own.push(entry);
       else warnings.push({ file: entry.file, code: "stale-rank", message });
     }
     const sampledNames = new Set<string>();

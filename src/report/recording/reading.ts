@@ -38,8 +38,8 @@ async function* submitted(ranks: readonly Rank[], threads: Threads): AsyncGenera
   );
   lines.sort((left, right) => left.step - right.step);
   const waiting: Submitted[] = [];
-  for (const ofStep of groupBy(lines, ({ step }) => String(step)).values()) {
-    const byRank = [...groupBy(ofStep, ({ origin }) => String(origin)).values()];
+  for (const ofStep of groupBy(lines, ({ step }) => step).values()) {
+    const byRank = [...groupBy(ofStep, ({ origin }) => origin).values()];
     while (byRank.length > 0) {
       const some = byRank.splice(0, RANKS_PER_TASK);
       const places = some.flat();

@@ -152,9 +152,9 @@ export class Thinning {
     const retained = new Set([ofResults, this.notable, this.largest.forward, ...this.overflowing.values()].flat());
     const drafts = ([...retained] as Draft[]).sort((left, right) => left.step - right.step || left.place - right.place);
     run.omitted = countedIn(drafts, this.census, -1);
-    const byStep = groupBy(drafts, ({ step }) => String(step));
+    const byStep = groupBy(drafts, ({ step }) => step);
     for (const own of run.steps) {
-      const omitted = (this.nonFinite.get(own.step) ?? 0) - nonFiniteIn(byStep.get(String(own.step)) ?? []);
+      const omitted = (this.nonFinite.get(own.step) ?? 0) - nonFiniteIn(byStep.get(own.step) ?? []);
       if (omitted > 0) own.omittedNonFinite = omitted;
     }
     for (const fault of drafts.flatMap((draft) => this.faultsOf.get(draft) ?? [])) fault.times--;
