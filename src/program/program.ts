@@ -1,7 +1,10 @@
-/** Runs the user's program to its end, as a shell would. */
+/** Runs the user's program to its end, as a shell would, with python/precision_scan/startup.py in it. */
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { delimiter } from "node:path";
 import { errorCode, InputError, systemError } from "../support/errors.js";
+import { packageFile } from "../support/package.js";
 import { quoted } from "../support/text.js";
 
 /** What a program takes from the process that starts it. */
@@ -11,9 +14,10 @@ export interface Parent {
   off?(signal: NodeJS.Signals, listener: (signal: NodeJS.Signals) => void): unknown;
 }
 
-export interface Program {
+interface Program {
   command: readonly string[];
-  env: Parent["env"];
+  /** What the Python side is to do. */
+  settings: object;
   /** Keeps stdout for the report. */
   printsToStderr: boolean;
   /** A temporary folder, to remove if this process is killed. */
@@ -72,6 +76,15 @@ function startError(error: unknown, name: string): unknown {
   return new InputError(`cannot ${action}: there is no such program.\n${hint}`);
 }
 
+function environmentOf({ settings, scratch }: Program, { env }: Parent): Parent["env"] {
+  const boot = packageFile("python/boot");
+  return {
+    ...env,
+    PYTHONPATH: env.PYTHONPATH ? `${boot}${delimiter}${env.PYTHONPATH}` : boot,
+    PRECISION_SCAN_RECORD: JSON.stringify({ ...settings, scratch }),
+  };
+}
+
 /** Says how the program failed, if it did. */
 export async function runProgram(program: Program, parent: Parent): Promise<string | undefined> {
   const [name, ...args] = program.command;
@@ -79,7 +92,7 @@ export async function runProgram(program: Program, parent: Parent): Promise<stri
   const stdout = program.printsToStderr ? STDERR : "inherit";
   let stopRelaying: (() => void) | undefined;
   try {
-    const child = spawn(name, args, { env: program.env, stdio: ["inherit", stdout, "inherit"] });
+    const child = spawn(name, args, { env: environmentOf(program, parent), stdio: ["inherit", stdout, "inherit"] });
     stopRelaying = relaySignals(parent, child, program.scratch);
     const [status, signal] = await once(child, "exit");
     if (signal === "SIGINT") return "was interrupted";

@@ -14,7 +14,7 @@ import type { GateSettings } from "./gate/limits.js";
 import { type RoleRule, takesLossScale } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
 import { byStep, scaleOf } from "./selection.js";
-import { callsOf, refuseTrialSettings, type TrialSettings } from "./trial/selecting.js";
+import { callsOf, refuseTrialSettings, type TrialSettings } from "./trial/settings.js";
 import { foldedList, type Warn } from "./wording.js";
 
 export interface Judging {

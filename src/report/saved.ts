@@ -12,7 +12,7 @@ import { isRecord } from "../support/collections.js";
 import { InputError } from "../support/errors.js";
 import { printable, quoted } from "../support/text.js";
 import { type Report, reportSchema } from "./schema.js";
-import { callsOf } from "./trial/selecting.js";
+import { callsOf } from "./trial/settings.js";
 
 /** What the schema cannot say: that the parts agree. */
 function inconsistency({ casts, tensors, runs }: Report): string | undefined {

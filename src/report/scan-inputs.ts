@@ -9,7 +9,7 @@ import { type Assessed, assemble, type Evidence } from "./assemble.js";
 import type { RunSettings } from "./recording/estimating.js";
 import { isGradient, roleOf, takesLossScale } from "./roles.js";
 import type { Tensor } from "./schema.js";
-import { callsOf, refuseTrialSettings } from "./trial/selecting.js";
+import { callsOf, refuseTrialSettings } from "./trial/settings.js";
 
 export interface Scan extends RunSettings {
   filter: Filter;

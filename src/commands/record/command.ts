@@ -1,6 +1,6 @@
 import * as flags from "../../options/flags.js";
 import { settingsOf } from "../../options/settings.js";
-import { refuseTrialSettings } from "../../report/trial/selecting.js";
+import { refuseTrialSettings } from "../../report/trial/settings.js";
 import { recordAndJudge, scheduleOf } from "../recording.js";
 import { withConfig } from "../report-outcome.js";
 import type { CommandSpec } from "../spec.js";

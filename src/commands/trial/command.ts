@@ -1,22 +1,14 @@
 import { DEFAULT_RECIPES, RECIPE_IDS } from "../../numerics/recipes.js";
 import * as flags from "../../options/flags.js";
 import { settingsOf } from "../../options/settings.js";
-import type { ReplaySettings, Schedule } from "../../program/run.js";
 import { trialIn } from "../../report/trial/gate.js";
-import { outputLimits } from "../../report/trial/limits.js";
-import { recipesFor, type TrialSettings } from "../../report/trial/selecting.js";
-import { recordAndJudge, scheduleOf } from "../recording.js";
+import { outputLimits, recipesFor } from "../../report/trial/settings.js";
+import { recordAndJudge, type Schedule, scheduleOf } from "../recording.js";
 import { withConfig } from "../report-outcome.js";
 import type { CommandSpec } from "../spec.js";
 
 /** The first step alone may show little: a head may start at zero, and Adam's first step is unlike the rest. */
 const FIRST_STEPS: Schedule = { steps: [[1, 3]] };
-
-/** The replays are made for the limits that will judge them. */
-function replaySettingsOf({ formats, maxOutputError }: TrialSettings): ReplaySettings {
-  const selected = formats?.flatMap(recipesFor) ?? DEFAULT_RECIPES;
-  return { recipes: RECIPE_IDS.filter((id) => selected.includes(id)), limits: outputLimits(maxOutputError) };
-}
 
 export const TRIAL: CommandSpec = {
   arguments: { "<command...>": "after --, the command that runs your PyTorch program, which needs no edit" },
@@ -43,7 +35,10 @@ export const TRIAL: CommandSpec = {
   async run(command, options, { parent, onStatus }) {
     const chosen = scheduleOf(options);
     const settings = await settingsOf(withConfig(options));
-    const replays = replaySettingsOf(settings.judging.trial);
+    const { formats, maxOutputError } = settings.judging.trial;
+    const selected = formats?.flatMap(recipesFor) ?? DEFAULT_RECIPES;
+    // The replays are made for the limits that will judge them.
+    const replays = { recipes: RECIPE_IDS.filter((id) => selected.includes(id)), limits: outputLimits(maxOutputError) };
     if (options.replaySettings) return { data: { ...replays, warnings: [] } };
     const { baseline } = settings.judging.gate;
     // Refused now, and not after the program has run.

@@ -10,11 +10,10 @@ import { type Baseline, type Breach, type GateSettings, hasGate, outright, rules
 import { isGradient } from "../roles.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
 import type { Warn } from "../wording.js";
-import { NOTABLE_ERROR } from "./limits.js";
 import { FAULT_LIMITS } from "./modules.js";
 import type { Fault, Trial, TriedRecipe } from "./schema.js";
-import type { TrialSettings } from "./selecting.js";
-import { assessTrial, recipeIn, type TrialAssessment, withSelectedRecipes } from "./trial.js";
+import { NOTABLE_ERROR, type TrialSettings } from "./settings.js";
+import { assessTrial, fixesIn, recipeIn, type TrialAssessment, withSelectedRecipes } from "./trial.js";
 import { errorText, keptText } from "./wording.js";
 
 /** A call that could not be replayed is among the report's unread entries already. */
@@ -110,7 +109,7 @@ function remedyFor(violations: Violation[], { recipes, recommended, modules }: T
   if (!violations.every(({ cast }) => recipes.some(({ id }) => id === cast))) return undefined;
   const passing = recipes.filter(({ id }) => !violations.some(({ cast }) => cast === id));
   if (passing.length > 0) return `-f ${passing.map(({ id }) => id)} would pass.`;
-  const fix = recommended && recipeIn(modules, recommended).find((recipe) => recipe.fix)?.fix;
+  const fix = recommended && fixesIn(recipeIn(modules, recommended)).at(0);
   return fix ? `${RECIPES[recommended].label} holds with ${keptText(fix)} in FP32.` : undefined;
 }
 
@@ -137,7 +136,7 @@ export function judgeTrial(
   warn: Warn,
 ): { assessment: Assessment; trial: Trial; gate: Gate | null } {
   const runs = formats ? withSelectedRecipes(ranges.runs ?? [], formats) : ranges.runs;
-  const tried = assessTrial({ ...ranges, runs }, maxOutputError ?? null);
+  const tried = assessTrial({ ...ranges, runs }, maxOutputError);
   if (ranges.casts.some(({ id, name }) => id !== name)) {
     const message =
       "--rounding, --ftz and --saturate apply only to the recorded ranges. A replay rounds as a GPU does.";

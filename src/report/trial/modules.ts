@@ -4,8 +4,8 @@ import type { RecipeId } from "../../numerics/recipes.js";
 import type { Measured, OutputError, Replayed, TriedCall } from "../../read/recording/replay.js";
 import { greatest } from "../../support/collections.js";
 import type { Violation } from "../schema.js";
-import type { OutputLimits } from "./limits.js";
 import type { Fault, Fix, TriedRecipe } from "./schema.js";
+import type { OutputLimits } from "./settings.js";
 import type { Training } from "./training.js";
 import { errorText, exceptionText, keptText, nameText, overLimitText } from "./wording.js";
 
@@ -15,12 +15,14 @@ interface Judged {
   fault?: Fault;
 }
 
-export function isDiscrete({ kind }: OutputError): boolean {
+function isDiscrete({ kind }: OutputError): boolean {
   return kind === "integer" || kind === "shape";
 }
 
-function worstOf(outputs: OutputError[]): OutputError | undefined {
-  return greatest(outputs, ({ error }) => error);
+/** The one that gives a replay its error. Integers within their limit do so only where there is nothing else. */
+export function worstOutput(outputs: OutputError[], { discrete }: OutputLimits): OutputError {
+  const counting = outputs.filter((output) => !isDiscrete(output) || output.error > discrete);
+  return greatest(counting.length > 0 ? counting : outputs, ({ error }) => error);
 }
 
 /** A bare tensor is called "output". */
@@ -37,11 +39,9 @@ function brokenFault(broke: NonNullable<Measured["broke"]>, { error: allowed }: 
   return { code: "non-finite", allowed, found: null, message };
 }
 
-function overLimitFault(outputs: OutputError[], limits: OutputLimits): Fault | undefined {
-  const limitOf = (output: OutputError): number => (isDiscrete(output) ? limits.discrete : limits.error);
-  const worst = worstOf(outputs.filter((output) => output.error > limitOf(output)));
-  if (!worst) return undefined;
-  const allowed = limitOf(worst);
+function overLimitFault(worst: OutputError, limits: OutputLimits): Fault | undefined {
+  const allowed = isDiscrete(worst) ? limits.discrete : limits.error;
+  if (worst.error <= allowed) return undefined;
   const subject = isDiscrete(worst) ? "the share of outputs that differ" : "the output error";
   const named = worst.kind === "measure" ? "your measure" : `${subject}${where(worst.name)}`;
   const message = `${named} is ${overLimitText(worst.error, allowed)}`;
@@ -51,22 +51,16 @@ function overLimitFault(outputs: OutputError[], limits: OutputLimits): Fault | u
 /** By the limits alone, which is also how a fix is judged. */
 function judgeMeasured({ broke, outputs }: Measured, limits: OutputLimits): Judged {
   if (broke) return { error: Infinity, fault: brokenFault(broke, limits) };
-  const fault = overLimitFault(outputs, limits);
-  // Integers within their limit give the figure only where there is nothing else.
-  const telling = worstOf(outputs.filter((output) => !isDiscrete(output))) ?? worstOf(outputs);
-  return { error: Math.max(telling?.error ?? 0, fault?.found ?? 0), fault };
+  const worst = worstOutput(outputs, limits);
+  return worst ? { error: worst.error, fault: overLimitFault(worst, limits) } : { error: 0 };
 }
 
-function avoidableFault({ outputs, fix }: Replayed, limits: OutputLimits): Fault | undefined {
-  const { avoidable } = limits;
-  if (!avoidable || !fix || fix.weightShare >= avoidable.weightShare || judgeMeasured(fix, limits).fault)
-    return undefined;
+function avoidableFault({ outputs, fix }: Replayed, { avoidable }: OutputLimits): Fault | undefined {
+  if (!avoidable || !fix || fix.weightShare >= avoidable.weightShare) return undefined;
   const after = (name: string): number => fix.outputs.find((output) => output.name === name)?.error ?? Infinity;
-  const worst = worstOf(
-    outputs.filter(
-      ({ name, kind, error }) => kind !== "logits" && error > avoidable.error && after(name) * avoidable.gain <= error,
-    ),
-  );
+  const isAvoidable = ({ name, kind, error }: OutputError): boolean =>
+    kind !== "logits" && error > avoidable.error && after(name) * avoidable.gain <= error;
+  const worst = greatest(outputs.filter(isAvoidable), ({ error }) => error);
   if (!worst) return undefined;
   const message =
     `the output error of ${errorText(worst.error)}${where(worst.name)} is avoidable: ` +
@@ -75,16 +69,18 @@ function avoidableFault({ outputs, fix }: Replayed, limits: OutputLimits): Fault
 }
 
 /** A source that alone gives Inf, in a call that gave none. What the clamp costs depends on the input, so any error counts. */
-function clampedFault({ blame, fix }: Replayed, found: number, limits: OutputLimits): Fault | undefined {
+function clampedFault({ blame }: Replayed, found: number): Fault | undefined {
   const source = blame?.find(({ error }) => error === null);
-  if (!limits.avoidable || !source || !fix || judgeMeasured(fix, limits).fault) return undefined;
+  if (!source) return undefined;
   const message = `${nameText(source.name)} overflows and the code clamps it, which costs ${errorText(found)} on this input`;
   return { code: "clamped-overflow", allowed: 0, found, message };
 }
 
 function judgeReplay(replayed: Replayed, limits: OutputLimits): Judged {
   const judged = judgeMeasured(replayed, limits);
-  const fault = judged.fault ?? clampedFault(replayed, judged.error, limits) ?? avoidableFault(replayed, limits);
+  const isMended = replayed.fix && !judgeMeasured(replayed.fix, limits).fault;
+  if (judged.fault || !limits.avoidable || !isMended) return judged;
+  const fault = clampedFault(replayed, judged.error) ?? avoidableFault(replayed, limits);
   return { error: Math.max(judged.error, fault?.found ?? 0), fault };
 }
 
@@ -140,17 +136,11 @@ function verdictOf(faults: Fault[]): TriedRecipe["verdict"] {
   return faults.length > 0 ? "degraded" : "holds";
 }
 
-interface ModuleCalls {
-  name: string;
-  calls: readonly TriedCall[];
-  /** Those of every part of its model, its own among them. */
-  modelCalls: readonly TriedCall[];
-}
-
-/** Undefined if none of its calls was replayed in the recipe. */
+/** Undefined if none of a module's calls was replayed in the recipe. `modelCalls` are those of every part of its model. */
 export function judgeRecipe(
   id: RecipeId,
-  { name, calls, modelCalls }: ModuleCalls,
+  calls: readonly TriedCall[],
+  modelCalls: readonly TriedCall[],
   limits: OutputLimits,
   training: Training | undefined,
 ): TriedRecipe | undefined {
@@ -174,7 +164,7 @@ export function judgeRecipe(
     lostUpdates: training?.lostUpdates ?? null,
     blame: blamed ?? [],
     fix: fixOf(attempts, modelCalls, limits),
-    module: name,
+    module: calls[0].module,
     faults,
     spread: blamed?.length === 0,
     integersDiffer: largest(attempts.flatMap(({ outputs }) => outputs.filter(isDiscrete).map(({ error }) => error))),

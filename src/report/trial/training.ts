@@ -1,9 +1,10 @@
-/** What training asks of a recipe besides its outputs: a loss scale for FP16, and an optimizer's step that survives. */
+/** What a run asks of a recipe besides its replays: a loss scale for FP16, and an optimizer's step that survives. */
 
 import { parseCast } from "../../numerics/casts.js";
 import { RECIPES, type RecipeId } from "../../numerics/recipes.js";
 import { greatest } from "../../support/collections.js";
 import { printable, quoted, scaleText } from "../../support/text.js";
+import { isSixteenBit } from "../../tensor/dtypes.js";
 import { type Scaled, type Window, widthOf } from "../loss-scale.js";
 import { breachOf, faultsAmong, type UpdateLoss, updateLosses } from "../optimizer-step.js";
 import type { Run } from "../recording/schema.js";
@@ -13,6 +14,9 @@ const HARMS = { lost: "lost-updates", vanished: "vanished-state", nonFinite: "no
 
 /** Most schedules end at a tenth of their highest rate, or lower. */
 const LOW_RATE = 0.2;
+
+/** Why a recipe whose replays hold is not recommended all the same. */
+export type Doubt = "step-unmeasured" | "needs-scaler" | "unreplayed-overflow" | "first-steps";
 
 export interface Training {
   faults: Fault[];
@@ -24,7 +28,7 @@ function scaleFault(window: Window, message: string): Fault {
   return { code: "loss-scale", allowed: 0, found: null, message, step: window.minSetBy.step };
 }
 
-export function excludes({ log2Min, log2Max }: Window, scale: number): boolean {
+function excludes({ log2Min, log2Max }: Window, scale: number): boolean {
   return Math.log2(scale) < log2Min || Math.log2(scale) > log2Max;
 }
 
@@ -51,12 +55,30 @@ function faultOf(loss: UpdateLoss): Fault {
  * Whether the learning rate follows a schedule, of which the tried steps saw only the top. A 16-bit weight loses more of
  * each update as the rate falls, so first steps that lose little say nothing of the last.
  */
-export function hasUnseenDecay({ updates }: Run): boolean {
+function hasUnseenDecay({ updates }: Run): boolean {
   const steps = updates.map(({ totals }) => greatest(totals, ({ size }) => size));
   const [first] = steps;
   if (steps.every(({ rate, judgedRate }) => rate === first.rate && rate === judgedRate)) return false;
   const highest = greatest(steps, ({ judgedRate }) => judgedRate).judgedRate;
   return steps.every(({ judgedRate }) => judgedRate > highest * LOW_RATE);
+}
+
+export function doubtOf(id: RecipeId, scaled: Scaled, training: boolean, overflows: boolean): Doubt | undefined {
+  const { runs = [], stepWindows, hasGradients } = scaled;
+  const { format, style } = RECIPES[id];
+  const isMeasured =
+    runs.some(({ updates }) => updates.length > 0) && runs.every(({ unjudged }) => unjudged.length === 0);
+  const trainsWhole = training && style === "whole";
+  if (trainsWhole && !isMeasured) return "step-unmeasured";
+  if (format === "fp16" && overflows) return "unreplayed-overflow";
+  if (!trainsWhole) return undefined;
+  // A GradScaler refuses FP16 parameters.
+  if (format === "fp16" && hasGradients && stepWindows.some((window) => excludes(window, 1))) return "needs-scaler";
+  // The first steps are a run's largest. Models whose first steps lost under 3% still ended well above FP32's loss.
+  const isWholeAlready = runs.every(({ updates }) =>
+    updates.every(({ totals }) => totals.some(({ dtype }) => isSixteenBit(dtype))),
+  );
+  return !isWholeAlready || runs.some(hasUnseenDecay) ? "first-steps" : undefined;
 }
 
 export function judgeTraining(id: RecipeId, scaled: Scaled): Training {

@@ -6,18 +6,13 @@ import type { TriedCall } from "../../read/recording/replay.js";
 import { greatest, groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { printable } from "../../support/text.js";
-import { isSixteenBit } from "../../tensor/dtypes.js";
 import type { Scaled } from "../loss-scale.js";
 import type { Run } from "../recording/schema.js";
 import type { Tensor } from "../schema.js";
-import { outputLimits } from "./limits.js";
 import { holdsWithFix, judgeRecipe } from "./modules.js";
-import type { Trial, TriedModule, TriedRecipe } from "./schema.js";
-import { callsOf, recipesFor } from "./selecting.js";
-import { excludes, hasUnseenDecay, judgeTraining } from "./training.js";
-
-/** Why a recipe whose replays hold is not recommended all the same. */
-export type Doubt = "step-unmeasured" | "needs-scaler" | "unreplayed-overflow" | "first-steps";
+import type { Fix, Trial, TriedModule, TriedRecipe } from "./schema.js";
+import { callsOf, type OutputLimits, outputLimits, recipesFor } from "./settings.js";
+import { type Doubt, doubtOf, judgeTraining } from "./training.js";
 
 export interface TrialAssessment extends Readonly<Trial> {
   /** The first rank's, which stands for the whole run. */
@@ -25,6 +20,9 @@ export interface TrialAssessment extends Readonly<Trial> {
   readonly calls: readonly TriedCall[];
   /** Modules that matter, and of which no replay showed anything. Nothing is recommended while there are any. */
   readonly unseen: readonly TriedModule[];
+  readonly limits: OutputLimits;
+  /** The recipes that hold in all the modules, with their fixes. The best is first, doubts aside. */
+  readonly usable: readonly RecipeId[];
   readonly doubts: ReadonlyMap<RecipeId, Doubt>;
   readonly unreplayedOverflows: readonly Tensor[];
 }
@@ -37,14 +35,17 @@ function byHarm(left: TriedRecipe, right: TriedRecipe): number {
   return VERDICTS.indexOf(right.verdict) - VERDICTS.indexOf(left.verdict) || (right.error ?? 0) - (left.error ?? 0);
 }
 
-export function recipeIn(modules: readonly Pick<TriedModule, "recipes">[], id: RecipeId): TriedRecipe[] {
+export function fixesIn(recipes: readonly TriedRecipe[]): Fix[] {
+  return recipes.flatMap(({ fix }) => fix ?? []);
+}
+
+export function recipeIn(modules: readonly TriedModule[], id: RecipeId): TriedRecipe[] {
   return modules.flatMap(({ recipes }) => recipes.filter((recipe) => recipe.id === id));
 }
 
-/** The recipes that hold in all the modules, with their fixes. The best is first. */
-export function usableRecipes(modules: readonly Pick<TriedModule, "recipes">[], training: boolean): RecipeId[] {
+function usableAmong(recipes: TriedRecipe[], training: boolean): RecipeId[] {
   const candidates = RECIPE_IDS.flatMap((id) => {
-    const own = recipeIn(modules, id);
+    const own = recipes.filter((recipe) => recipe.id === id);
     if (own.length === 0 || !own.every(holdsWithFix)) return [];
     return {
       id,
@@ -62,24 +63,6 @@ export function usableRecipes(modules: readonly Pick<TriedModule, "recipes">[], 
       left.error - right.error,
   );
   return candidates.map(({ id }) => id);
-}
-
-function doubtOf(id: RecipeId, scaled: Scaled, training: boolean, overflows: boolean): Doubt | undefined {
-  const { runs = [], stepWindows, hasGradients } = scaled;
-  const { format, style } = RECIPES[id];
-  const isMeasured =
-    runs.some(({ updates }) => updates.length > 0) && runs.every(({ unjudged }) => unjudged.length === 0);
-  const trainsWhole = training && style === "whole";
-  if (trainsWhole && !isMeasured) return "step-unmeasured";
-  if (format === "fp16" && overflows) return "unreplayed-overflow";
-  if (!trainsWhole) return undefined;
-  // A GradScaler refuses FP16 parameters.
-  if (format === "fp16" && hasGradients && stepWindows.some((window) => excludes(window, 1))) return "needs-scaler";
-  // The first steps are a run's largest. Models whose first steps lost under 3% still ended well above FP32's loss.
-  const isWholeAlready = runs.every(({ updates }) =>
-    updates.every(({ totals }) => totals.some(({ dtype }) => isSixteenBit(dtype))),
-  );
-  return !isWholeAlready || runs.some(hasUnseenDecay) ? "first-steps" : undefined;
 }
 
 /** The loss scale and the optimizer's step are the run's. They count against the modules whose weights it trains. */
@@ -107,7 +90,7 @@ function unreplayedOverflows({ tensors, casts }: Scaled): Tensor[] {
   return overflowing.filter(({ name }) => inRange.has(name));
 }
 
-function isTelling({ recipes, allZero }: TriedModule): boolean {
+export function isTelling({ recipes, allZero }: TriedModule): boolean {
   return recipes.length > 0 && !allZero;
 }
 
@@ -130,7 +113,7 @@ export function withSelectedRecipes(runs: Run[], formats: readonly string[]): Ru
   });
 }
 
-export function assessTrial(scaled: Scaled, maxOutputError: number | null): TrialAssessment {
+export function assessTrial(scaled: Scaled, maxOutputError: number | undefined): TrialAssessment {
   const calls = callsOf(scaled.runs);
   refuseOtherInputs(scaled);
   const limits = outputLimits(maxOutputError);
@@ -142,27 +125,25 @@ export function assessTrial(scaled: Scaled, maxOutputError: number | null): Tria
     const doubt = doubtOf(id, scaled, training, overflows.length > 0);
     if (doubt) doubts.set(id, doubt);
   }
-  const bestFor = (modules: Pick<TriedModule, "recipes">[]): RecipeId | null => {
-    const usable = usableRecipes(modules, training);
-    // Nothing was seen to go wrong in later steps, so that doubt only puts a recipe last.
-    return usable.find((id) => !doubts.has(id)) ?? usable.find((id) => doubts.get(id) === "first-steps") ?? null;
-  };
+  // Nothing was seen to go wrong in later steps, so that doubt only puts a recipe last.
+  const bestOf = (usable: RecipeId[]): RecipeId | null =>
+    usable.find((id) => !doubts.has(id)) ?? usable.find((id) => doubts.get(id) === "first-steps") ?? null;
 
   const asked = new Map(training ? RECIPE_IDS.map((id) => [id, judgeTraining(id, scaled)]) : []);
   const byModel = groupBy(calls, ({ model }) => model);
   const modules = [...groupBy(calls, ({ module }) => module)].map(([name, own]): TriedModule => {
     const [{ model }] = own;
     const read = own.filter(({ unread }) => !unread);
-    const subject = { name, calls: read, modelCalls: byModel.get(model) ?? [] };
+    const ofModel = byModel.get(model) ?? [];
     const recipes = RECIPE_IDS.flatMap(
-      (id) => judgeRecipe(id, subject, limits, trained.has(name) ? asked.get(id) : undefined) ?? [],
+      (id) => judgeRecipe(id, read, ofModel, limits, trained.has(name) ? asked.get(id) : undefined) ?? [],
     );
     const allZero = read.length > 0 && read.every(({ outputs }) => outputs.every((output) => output.allZero));
     return {
       name,
       calls: own.length,
       recipes,
-      recommended: allZero ? null : bestFor([{ recipes }]),
+      recommended: allZero ? null : bestOf(usableAmong(recipes, training)),
       model,
       weights: greatest(own, ({ weights }) => weights.count).weights.count,
       unread: own.length - read.length,
@@ -173,15 +154,19 @@ export function assessTrial(scaled: Scaled, maxOutputError: number | null): Tria
   // A module without weights, such as a loss, does not keep the model from having an answer.
   const anyTells = modules.some(isTelling);
   const unseen = modules.filter((module) => !isTelling(module) && (module.weights > 0 || !anyTells));
+  const all = modules.flatMap(({ recipes }) => recipes);
+  const usable = usableAmong(all, training);
   return {
-    recommended: unseen.length > 0 ? null : bestFor(modules),
+    recommended: unseen.length > 0 ? null : bestOf(usable),
     recipes: RECIPE_IDS.flatMap((id) => recipeIn(modules, id).sort(byHarm).slice(0, 1)),
     modules,
     training,
-    maxOutputError,
+    maxOutputError: maxOutputError ?? null,
     file: scaled.runs?.at(0)?.ranks.at(0)?.file ?? "",
     calls,
     unseen,
+    limits,
+    usable,
     doubts,
     unreplayedOverflows: overflows,
   };

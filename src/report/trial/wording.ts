@@ -1,7 +1,7 @@
 /** What a trial's figures and names are worded with. */
 
 import { RECIPES, type RecipeId, recipesNamed } from "../../numerics/recipes.js";
-import type { TriedCall } from "../../read/recording/replay.js";
+import type { Unread } from "../../read/recording/replay.js";
 import { clipped, grouped, listed, printable } from "../../support/text.js";
 import type { Fix } from "./schema.js";
 
@@ -51,8 +51,10 @@ export function keptText({ modules, inputs, lines }: Pick<Fix, "modules" | "inpu
   return listed(parts, most);
 }
 
-/** The cause, and a way on. */
-const UNREAD_REASONS: Record<string, [cause: string, hint?: string] | undefined> = {
+/** Why a call cannot be replayed, and a way on. */
+export type Reasons = Record<string, [cause: string, hint?: string]>;
+
+const REASONS: Reasons = {
   uncopyable: ["the module or an argument cannot be copied"],
   offloaded: ["its weights are offloaded", "load the model onto one device"],
   sharded: ["its weights are sharded", "try the model in one process"],
@@ -65,8 +67,9 @@ const UNREAD_REASONS: Record<string, [cause: string, hint?: string] | undefined>
   failed: ["a fault in precision-scan", "please report it"],
 };
 
-export function unreadReason({ code, detail, site }: NonNullable<TriedCall["unread"]>): string {
-  const [cause, hint] = (Object.hasOwn(UNREAD_REASONS, code) && UNREAD_REASONS[code]) || [nameText(code)];
+export function unreadReason({ code, detail, site }: Unread, more?: Reasons): string {
+  const reasons = { ...REASONS, ...more };
+  const [cause, hint] = Object.hasOwn(reasons, code) ? reasons[code] : [nameText(code)];
   const what = detail ? `: ${exceptionText(detail)}` : "";
   const where = site ? `, at ${nameText(site)}` : "";
   return `${cause}${what}${where}${hint ? `; ${hint}` : ""}`;

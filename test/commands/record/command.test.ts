@@ -2,9 +2,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { delimiter, join, resolve } from "node:path";
+import { delimiter, join, relative, resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { folderWith, readJson } from "../../support/files.js";
 import { cli, refusal } from "../../support/product.js";
 
@@ -47,6 +47,14 @@ test("the recorder gets the schedule, and the program keeps its PYTHONPATH", asy
   expect(stop).toBe(true);
   expect(path.split(delimiter)).toEqual([resolve("python/boot"), "mine"]);
   expect(existsSync(scratch)).toBe(false);
+});
+
+test("a relative TMPDIR serves a program that changes its directory", async () => {
+  vi.stubEnv("TMPDIR", relative(".", folderWith()));
+  onTestFinished(vi.unstubAllEnvs);
+  const note = `process.chdir(settings.folder); fs.writeFileSync(path.join(settings.scratch, "steps"), "1")`;
+  const { json } = await cli(["record", "--json", "--steps", "1-2", ...leaving("healthy-bf16", note)]);
+  expect(json.warnings.map(({ code }) => code)).toEqual(["steps-not-reached"]);
 });
 
 test("a program that fails is still reported, in the files too, with exit code 2", async () => {

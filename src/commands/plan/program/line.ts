@@ -2,8 +2,9 @@
 
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
+import type { Unread } from "../../../read/recording/replay.js";
+import { type Reasons, unreadReason } from "../../../report/trial/wording.js";
 import { InputError } from "../../../support/errors.js";
-import { printable } from "../../../support/text.js";
 
 export interface Weight {
   name: string;
@@ -20,49 +21,31 @@ export interface Offer {
   weights: Weight[];
 }
 
-export interface Failure {
-  code: string;
-  detail: string | null;
-  site: string | null;
-}
-
 /** The program has made its calls, and waits. */
 export interface End {
   kind: "end";
   /** For each call that it kept, the number of its part. */
   calls: number[];
   /** Why some module or call could not be kept. */
-  failure: Failure | null;
+  failure: Unread | null;
 }
 
-const SAVED_GRADIENTS = "Or plan from saved gradients, with --gradients and --bits or --size.";
-const ONE_RANK = "Load it whole, on one rank.";
-
-const FAILURES: Record<string, [cause: string, hint: string]> = {
-  uncopyable: ["the model or an argument cannot be copied", "Call it with plain tensors."],
-  offloaded: ["some weights are offloaded", ONE_RANK],
-  sharded: ["the model is sharded", ONE_RANK],
-  collective: ["the model talks to other ranks", ONE_RANK],
-  changed: ["the program has since replaced or freed a weight", "End the program after its calls."],
-  cached: ["each continues from a cache, which hides most of the error", "Call the model on a whole input too."],
-  "reference-raised": ["one raises in FP32, in evaluation mode", "Try a program that only runs the model."],
-  "no-output": ["one returns no floating values that could move", "Return logits or embeddings from forward."],
-  "no-gradient": [
-    "no gradient reaches the weights from the outputs",
-    "Return logits or embeddings from forward, without detach().",
-  ],
-  "backward-raised": ["the backward pass failed", "Try a program that only runs the model."],
-  "out-of-memory": [
-    "memory ran out",
-    "It takes two FP32 copies of the weights, and one call's activations: try shorter inputs.",
-  ],
+/** Those that a trial does not meet, or meets in another way. */
+const REASONS: Reasons = {
+  uncopyable: ["the model or an argument cannot be copied", "call it with plain tensors"],
+  changed: ["the program has since replaced or freed a weight", "end the program after its calls"],
+  cached: ["each call continues from a cache, which hides most of the error", "call the model on a whole input too"],
+  "reference-raised": ["a call raises in FP32, in evaluation mode", "try a program that only runs the model"],
+  "no-output": ["a call returns no floating values that could move", "return logits or embeddings from forward"],
+  "no-gradient": ["no gradient reaches the weights", "return logits or embeddings from forward, without detach()"],
+  "backward-raised": ["the backward pass failed", "try a program that only runs the model"],
+  "out-of-memory": ["memory ran out for two FP32 copies of the weights and one call", "try shorter inputs"],
 };
 
-export function replayError({ code, detail, site }: Failure): InputError {
-  const [cause, hint] = FAILURES[code] ?? ["something failed", "Please report it."];
-  const where = [detail, site].flatMap((text) => (text ? printable(text) : []));
-  const more = where.length > 0 ? ` (${where.join(", at ")})` : "";
-  return new InputError(`the program's calls cannot be replayed: ${cause}${more}.\n${hint} ${SAVED_GRADIENTS}`);
+export function replayError(failure: Unread): InputError {
+  return new InputError(
+    `the program's model cannot be replayed: ${unreadReason(failure, REASONS)}.\nOr plan from saved gradients, with --gradients and --bits or --size.`,
+  );
 }
 
 /** The process is gone. Its exit status tells why. */
@@ -99,7 +82,7 @@ export class Line {
   async ask<Answer>(request: object, sendBytes?: () => Promise<void>): Promise<Answer> {
     await this.say(request);
     await sendBytes?.();
-    const answer = await this.hear<Answer & { failure?: Failure }>();
+    const answer = await this.hear<Answer & { failure?: Unread }>();
     if (answer.failure) throw replayError(answer.failure);
     return answer;
   }

@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { Inputs } from "../../../inputs/inputs.js";
 import { holding, isTensor } from "../../../inputs/open-tensors.js";
+import { withScratch } from "../../../program/scratch.js";
 import { FLOAT32 } from "../../../tensor/dtypes.js";
 import { type CastOption, weigh } from "../damage.js";
 import type { Job, Planning } from "../plan.js";
@@ -76,5 +77,5 @@ async function planIn(session: Session, job: Job): Promise<Planning> {
 }
 
 export function planFromProgram(job: Job): Promise<Planning> {
-  return withProgram(job, (session) => planIn(session, job));
+  return withScratch((scratch) => withProgram(job, scratch, (session) => planIn(session, job)));
 }

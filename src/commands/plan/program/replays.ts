@@ -2,8 +2,8 @@
 
 import type { HeldTensor } from "../../../inputs/open-tensors.js";
 import type { OutputError, Measured as Replayed } from "../../../read/recording/replay.js";
-import { DEFAULT_LIMITS } from "../../../report/trial/limits.js";
-import { isDiscrete } from "../../../report/trial/modules.js";
+import { worstOutput } from "../../../report/trial/modules.js";
+import { outputLimits } from "../../../report/trial/settings.js";
 import { greatest, groupBy } from "../../../support/collections.js";
 import { countOf, readValues, type Values } from "../../../tensor/values.js";
 import type { Session } from "./session.js";
@@ -46,7 +46,7 @@ export class Replays {
     private readonly onProgress?: (done: number, total: number) => void,
   ) {
     const { calls } = session.end;
-    for (const own of groupBy(calls.keys(), (call) => String(calls[call])).values()) {
+    for (const own of groupBy(calls.keys(), (call) => calls[call]).values()) {
       const learnt = own.filter((_, place) => isLearntFrom(place)).slice(0, MOST_LEARNT_FROM);
       const rest = own.filter((call) => !learnt.includes(call));
       this.learntFrom.push(...learnt.map((call) => ({ call, share: 1 / learnt.length })));
@@ -105,8 +105,7 @@ export class Replays {
     for (const call of this.measuredOn) {
       const { broke, outputs } = await this.replay<Replayed>({ kind: "measure", call, dtype });
       if (broke) return brokenBy(broke.cause === "raised" ? broke.message : `NaN or Inf in ${broke.output}`);
-      const counted = outputs.filter((output) => !isDiscrete(output) || output.error > DEFAULT_LIMITS.discrete);
-      const own = greatest(counted, ({ error }) => error);
+      const own = worstOutput(outputs, outputLimits());
       worst.push(own);
       byPart[this.session.end.calls[call]].push(own.error);
     }

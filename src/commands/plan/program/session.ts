@@ -1,13 +1,12 @@
 /** Runs the user's program once, and holds it at its end for as long as its calls are being replayed. */
 
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { platform, tmpdir } from "node:os";
-import { basename, join, resolve } from "node:path";
+import { basename, join } from "node:path";
 import { runProgram } from "../../../program/program.js";
-import { environmentWith, whyNotEntered } from "../../../program/run.js";
-import { attempt, InputError, systemError } from "../../../support/errors.js";
+import { whyNotEntered } from "../../../program/scratch.js";
+import { InputError, systemError } from "../../../support/errors.js";
 import { printable } from "../../../support/text.js";
 import type { Job } from "../plan.js";
 import { type End, HungUp, Line, replayError } from "./line.js";
@@ -18,9 +17,11 @@ export interface Session {
   line: Line;
   parts: Parts;
   end: End;
-  /** A folder of this user's alone, which goes with the session. */
   scratch: string;
 }
+
+/** A process that has called, and whose program may not have ended yet. */
+type Caller = Pick<Session, "line" | "parts"> & { end?: End };
 
 /** That of macOS, which has the shortest. */
 const LONGEST_SOCKET_PATH = 103;
@@ -33,8 +34,8 @@ function addressIn(scratch: string): string {
 }
 
 /** Throws why no process came to its end with calls to replay. */
-function refuseUnused(heard: { parts: Parts; end?: End }[], scratch: string): never {
-  const { parts, end } = heard.find((own) => own.parts.kept.length > 0) ?? heard[0] ?? {};
+function refuseUnused(callers: Caller[], scratch: string): never {
+  const { parts, end } = callers.find((caller) => caller.parts.kept.length > 0) ?? callers[0] ?? {};
   if (end?.failure) throw replayError(end.failure);
   parts?.refuseOtherWeights();
   if (end) throw replayError({ code: "cached", detail: null, site: null });
@@ -46,21 +47,21 @@ function refuseUnused(heard: { parts: Parts; end?: End }[], scratch: string): ne
 }
 
 /** Of several processes, the first that ends with calls is used. A program that fails gives no result. */
-export async function withProgram<T>(job: Job, use: (session: Session) => Promise<T>): Promise<T> {
+export async function withProgram<T>(job: Job, scratch: string, use: (session: Session) => Promise<T>): Promise<T> {
   const { scope, filter, options, parent } = job;
   const fingerprints = new Fingerprints(scope.tensors);
-  const scratch = attempt("make a temporary folder", () => resolve(mkdtempSync(join(tmpdir(), "precision-scan-"))));
-  const heard: { line: Line; parts: Parts; end?: End }[] = [];
+  const address = addressIn(scratch);
+  const callers: Caller[] = [];
   const conversations: Promise<void>[] = [];
   const errors: unknown[] = [];
   let used: Promise<T> | undefined;
 
   const converse = async (line: Line): Promise<void> => {
-    const own: (typeof heard)[number] = { line, parts: new Parts(scope, filter, fingerprints) };
-    heard.push(own);
-    own.end = await own.parts.listen(line);
-    if (used || own.end.calls.length === 0) return;
-    used = use({ line, parts: own.parts, end: own.end, scratch });
+    const caller: Caller = { line, parts: new Parts(scope, filter, fingerprints) };
+    callers.push(caller);
+    caller.end = await caller.parts.listen(line);
+    if (used || caller.end.calls.length === 0) return;
+    used = use({ ...caller, end: caller.end, scratch });
     await used;
   };
   const server = createServer((socket) => {
@@ -69,23 +70,21 @@ export async function withProgram<T>(job: Job, use: (session: Session) => Promis
     conversations.push(conversation.finally(() => line.close()));
   });
   try {
-    const address = addressIn(scratch);
     await once(server.listen(address), "listening").catch((error) => {
       throw systemError(error, `listen at ${printable(address)}`);
     });
-    const env = environmentWith({ folder: scratch, scratch, plan: { address } }, parent);
-    const program = { command: options.program ?? [], env, printsToStderr: Boolean(options.json), scratch };
+    const settings = { folder: scratch, plan: { address } };
+    const program = { command: options.program ?? [], settings, scratch, printsToStderr: Boolean(options.json) };
     const failure = await runProgram(program, parent);
-    for (const { line } of heard) line.close();
+    for (const { line } of callers) line.close();
     await Promise.all(conversations);
     if (failure) throw new InputError(`the program ${failure}, so there is no plan.`);
     const error = errors.find((thrown) => !(thrown instanceof HungUp));
     if (error) throw error;
-    return await (used ?? refuseUnused(heard, scratch)).catch(() => {
+    return await (used ?? refuseUnused(callers, scratch)).catch(() => {
       throw new InputError("the process that ran the model was ended before its calls were replayed.");
     });
   } finally {
     server.close();
-    rmSync(scratch, { recursive: true, force: true });
   }
 }

@@ -3,9 +3,10 @@
 import { RECIPES, type RecipeId } from "../../../numerics/recipes.js";
 import type { Assessed } from "../../../report/assemble.js";
 import { isIncomplete, unreadAmong } from "../../../report/coverage.js";
-import { NOTABLE_ERROR } from "../../../report/trial/limits.js";
 import { holdsWithFix } from "../../../report/trial/modules.js";
-import { type Doubt, recipeIn, type TrialAssessment, usableRecipes } from "../../../report/trial/trial.js";
+import { NOTABLE_ERROR } from "../../../report/trial/settings.js";
+import type { Doubt } from "../../../report/trial/training.js";
+import { fixesIn, recipeIn, type TrialAssessment } from "../../../report/trial/trial.js";
 import { errorText, keptText, nameText, recipeLabels } from "../../../report/trial/wording.js";
 import { placeText } from "../../../report/wording.js";
 import { groupBy } from "../../../support/collections.js";
@@ -19,7 +20,7 @@ const LONGEST_HEADLINE = 150;
 
 /** What all the modules keep in FP32 in a recipe. */
 function keptIn(id: RecipeId, { modules }: TrialAssessment): string {
-  const fixes = recipeIn(modules, id).flatMap(({ fix }) => fix ?? []);
+  const fixes = fixesIn(recipeIn(modules, id));
   const every = (part: "modules" | "inputs" | "lines"): string[] => [...new Set(fixes.flatMap((fix) => fix[part]))];
   return keptText({ modules: every("modules"), inputs: every("inputs"), lines: every("lines") }, 2);
 }
@@ -32,15 +33,13 @@ function recommendation(id: RecipeId, trial: TrialAssessment): string {
   return `Use ${RECIPES[id].label}${needs.length > 0 ? `, with ${needs.join(", and ")}` : ""}.`;
 }
 
-function refusal(trial: TrialAssessment): string {
-  const { unseen, modules, recipes, training } = trial;
+function refusal({ unseen, modules, recipes, usable }: TrialAssessment): string {
   if (unseen.length > 0) {
     const [{ name, allZero }] = unseen;
     const why = allZero ? "gave only zeros" : "could not be replayed";
     return `No recipe is recommended: ${nameText(name)} ${why}.`;
   }
-  if (usableRecipes(modules, training).length > 0)
-    return "No recipe is recommended: the outputs alone do not settle it.";
+  if (usable.length > 0) return "No recipe is recommended: the outputs alone do not settle it.";
   if (recipes.length === 1)
     return `${RECIPES[recipes[0].id].label} ${recipes[0].verdict === "breaks" ? "breaks" : "is degraded"}.`;
   if (modules.every(({ recommended }) => recommended)) return "No one recipe holds for every module.";
@@ -74,9 +73,9 @@ function aboutTheOthers(trial: TrialAssessment): string[] {
 }
 
 function headlineOf(trial: TrialAssessment): string {
-  const { recommended, recipes, unseen } = trial;
-  let headline = recommended ? recommendation(recommended, trial) : refusal(trial);
-  if (!recommended || unseen.length > 0) return headline;
+  const { recommended, recipes } = trial;
+  if (!recommended) return refusal(trial);
+  let headline = recommendation(recommended, trial);
   if (recipes.length > 1 && recipes.every(({ id, verdict }) => verdict === "holds" && !trial.doubts.has(id)))
     return `${headline} Every recipe holds.`;
   for (const sentence of aboutTheOthers(trial)) {
@@ -99,14 +98,6 @@ function doubtSentence(doubt: Doubt, labels: string, { assessment }: Assessed, t
     ? `${nameText(unjudged.optimizer)}: ${printable(unjudged.reason)}`
     : "none was taken in the chosen steps";
   return `The optimizer's step was not measured (${why}), so ${labels} may lose updates.`;
-}
-
-function doubtSentences(assessed: Assessed, trial: TrialAssessment): string[] {
-  const doubted = usableRecipes(trial.modules, trial.training).filter((id) => trial.doubts.has(id));
-  return [...new Set(trial.doubts.values())].flatMap((doubt) => {
-    const ids = doubted.filter((id) => trial.doubts.get(id) === doubt);
-    return ids.length > 0 ? doubtSentence(doubt, listed(recipeLabels(ids)), assessed, trial) : [];
-  });
 }
 
 /** Where a module could do with a cheaper recipe than the others. */
@@ -153,7 +144,10 @@ function lossScaleSentences({ report, assessment }: Assessed): string[] {
 /** What training asks besides the outputs. */
 export function trainingSentences(assessed: Assessed, trial: TrialAssessment): string[] {
   const hasHalf = trial.recipes.some(({ id }) => RECIPES[id].format === "fp16");
-  return [...doubtSentences(assessed, trial), ...(hasHalf ? lossScaleSentences(assessed) : [])];
+  const doubts = [...groupBy(trial.usable, (id) => trial.doubts.get(id))].flatMap(([doubt, ids]) =>
+    doubt ? doubtSentence(doubt, listed(recipeLabels(ids)), assessed, trial) : [],
+  );
+  return [...doubts, ...(hasHalf ? lossScaleSentences(assessed) : [])];
 }
 
 /** What the figures rest on. */

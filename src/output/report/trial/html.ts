@@ -1,7 +1,6 @@
 /** A trial's part of the page. */
 
 import { RECIPES } from "../../../numerics/recipes.js";
-import { outputLimits } from "../../../report/trial/limits.js";
 import type { TriedModule, TriedRecipe } from "../../../report/trial/schema.js";
 import type { TrialAssessment } from "../../../report/trial/trial.js";
 import { errorText, nameText } from "../../../report/trial/wording.js";
@@ -51,7 +50,7 @@ export function trialMarkup(view: View & { modules: TriedModule[] }, trial: Tria
   const { modules, listings, remarks, pastes = [], morePastes = [] } = view;
   const tables = modules.map(({ recipes }, index) => {
     const listing = { ...listings[index], title: listings[index].title ?? "Recipes" };
-    const note = barNote(recipes, outputLimits(trial.maxOutputError).error);
+    const note = barNote(recipes, trial.limits.error);
     return listingSection(`recipes-${index}`, listing, note, sourcesTable(recipes) + alongChart(recipes));
   });
   const code =

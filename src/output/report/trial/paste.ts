@@ -4,8 +4,9 @@ import { RECIPES, type RecipeId } from "../../../numerics/recipes.js";
 import type { TriedCall } from "../../../read/recording/replay.js";
 import type { Assessment } from "../../../report/assessment.js";
 import type { Fix } from "../../../report/trial/schema.js";
-import { recipeIn, type TrialAssessment, usableRecipes } from "../../../report/trial/trial.js";
+import { fixesIn, recipeIn, type TrialAssessment } from "../../../report/trial/trial.js";
 import { errorText, keptText, nameText } from "../../../report/trial/wording.js";
+import { greatest, groupBy } from "../../../support/collections.js";
 import { percent, spelledOut } from "../../../support/text.js";
 import type { Paste, View } from "../../view.js";
 import { scalerLine } from "../wording/scale-advice.js";
@@ -59,10 +60,8 @@ function pastesFor(id: RecipeId, trial: TrialAssessment, assessment: Assessment)
   const scaler = scalerLines(id, program, assessment);
   const pastes: Paste[] = [];
   const others: string[] = [];
-  for (const model of new Set(trial.modules.map((module) => module.model))) {
-    const parts = trial.modules.filter((module) => module.model === model);
-    const fixes = recipeIn(parts, id).flatMap(({ fix }) => fix ?? []);
-    const [fix] = fixes.sort((left, right) => right.error - left.error);
+  for (const [model, parts] of groupBy(trial.modules, (module) => module.model)) {
+    const fix = greatest(fixesIn(recipeIn(parts, id)), ({ error }) => error);
     if (fix?.code) pastes.push(fixPaste(id, model, fix, fix.code, pastes.length === 0 ? scaler : []));
     else if (parts.some(({ weights }) => weights > 0)) others.push(model);
   }
@@ -87,9 +86,8 @@ function offered(pastes: Paste[], id: RecipeId, { recommended }: TrialAssessment
 
 /** The recommended recipe and, if that needs no fix, the best one that does: its user may have no other choice. */
 export function pastesOf(trial: TrialAssessment, assessment: Assessment): Pick<View, "pastes" | "morePastes"> {
-  const { modules, recommended, training, doubts } = trial;
-  const usable = usableRecipes(modules, training).filter((id) => !doubts.has(id));
-  const fixed = usable.filter((id) => recipeIn(modules, id).some(({ fix }) => fix));
+  const { modules, recommended, usable, doubts } = trial;
+  const fixed = usable.filter((id) => !doubts.has(id) && fixesIn(recipeIn(modules, id)).length > 0);
   const first = recommended ? [recommended] : [];
   const other = fixed.find((id) => !recommended || RECIPES[id].format !== RECIPES[recommended].format);
   if (other && !(recommended && fixed.includes(recommended))) first.push(other);

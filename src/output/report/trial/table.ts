@@ -1,7 +1,6 @@
 /** A module's table of recipes. A column that would say nothing is left out. */
 
 import { RECIPES } from "../../../numerics/recipes.js";
-import { outputLimits } from "../../../report/trial/limits.js";
 import { isOfTheOutput } from "../../../report/trial/modules.js";
 import type { TriedModule, TriedRecipe } from "../../../report/trial/schema.js";
 import type { TrialAssessment } from "../../../report/trial/trial.js";
@@ -53,13 +52,13 @@ function bar({ error, fix, faults }: TriedRecipe, limit: number): Cell {
   return { text: "", tone: fault && "warning", meter };
 }
 
-export function recipeTable({ recipes, fp32 }: TriedModule, { recommended, maxOutputError }: TrialAssessment): Table {
+export function recipeTable({ recipes, fp32 }: TriedModule, { recommended, limits }: TrialAssessment): Table {
   const columns = COLUMNS.filter(([, cell]) => recipes.some(cell));
   const rows = recipes.map((recipe) => [
     { text: RECIPES[recipe.id].label, isAdvised: recipe.id === recommended },
     ...columns.map(([, cell]) => cell(recipe)),
     ...(fp32 ? costCells(recipe.cost) : []),
-    bar(recipe, outputLimits(maxOutputError).error),
+    bar(recipe, limits.error),
   ]);
   if (fp32) rows.unshift(["FP32", ...columns.map(() => ""), ...costCells(fp32), ""]);
   const costs = fp32 ? ["Time", "Peak memory"] : [];

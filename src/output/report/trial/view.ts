@@ -2,7 +2,7 @@
 
 import type { Assessed } from "../../../report/assemble.js";
 import type { TriedModule } from "../../../report/trial/schema.js";
-import type { TrialAssessment } from "../../../report/trial/trial.js";
+import { isTelling, type TrialAssessment } from "../../../report/trial/trial.js";
 import { errorText, nameText, recipeLabels } from "../../../report/trial/wording.js";
 import { sumOf } from "../../../support/collections.js";
 import { runsOf } from "../../../support/fold-names.js";
@@ -67,7 +67,7 @@ function restSentence(rest: TriedModule[]): string[] {
 /** `modules` are those that the listings are of. */
 export function trialView(assessed: Assessed, trial: TrialAssessment, most: number): View & { modules: TriedModule[] } {
   const all = most === Infinity;
-  const tried = trial.modules.filter(({ recipes, allZero }) => recipes.length > 0 && !allZero);
+  const tried = trial.modules.filter(isTelling);
   const broken = trial.modules.filter((module) => module.allZero && !isHealthy(module));
   const modules = [...(all ? tried : mostTelling(tried)), ...broken];
   return {

@@ -1,4 +1,4 @@
-/** Which of a trial's recipes are judged. */
+/** Which of a trial's recipes are judged, and by what limits. */
 
 import { isRecipeId, RECIPE_IDS, RECIPES, type RecipeId, recipesNamed } from "../../numerics/recipes.js";
 import type { TriedCall } from "../../read/recording/replay.js";
@@ -13,6 +13,29 @@ export interface TrialSettings {
   maxOutputError?: number;
   /** Whether the limit is from a flag. A config may hold one for its trials, and serve other inputs too. */
   isNeeded?: boolean;
+}
+
+/** What an output may lose. The Python side is given the same limits, to know where to look for a fix. */
+export interface OutputLimits {
+  error: number;
+  /** For integers, and outputs whose shape differs: a near tie may flip them. */
+  discrete: number;
+  /** Sources are sought for an error over this. */
+  blame: number;
+  /** An error over `error` is a fault if a fix that keeps under `weightShare` wide divides it by `gain`. */
+  avoidable: { error: number; weightShare: number; gain: number } | null;
+}
+
+/** An error under this is nothing to explain, to avoid, or to hold against a baseline. */
+export const NOTABLE_ERROR = 0.01;
+const MOST_ERROR = 0.1;
+const MOST_DIFFERING = 0.5;
+
+/** A limit that the user gives takes the place of both default rules. */
+export function outputLimits(given?: number): OutputLimits {
+  const error = given ?? MOST_ERROR;
+  const avoidable = given === undefined ? { error: NOTABLE_ERROR, weightShare: 0.05, gain: 5 } : null;
+  return { error, discrete: Math.max(MOST_DIFFERING, error), blame: Math.min(NOTABLE_ERROR, error), avoidable };
 }
 
 export function callsOf(runs: readonly Run[] = []): TriedCall[] {
