@@ -4,11 +4,11 @@ import { parentPort } from "node:worker_threads";
 import { QUANTISE } from "./commands/cast/checkpoint/quantise.js";
 import { ENCODE_SPAN } from "./commands/cast/encode.js";
 import { FIND_DIFFERENCES } from "./commands/compare/differences.js";
-import { WEIGH_ERRORS } from "./commands/plan/damage.js";
 import { COUNT_LOST } from "./commands/updates/lost.js";
 import { FIND_AMAXES } from "./measure/amax-passes.js";
 import { MEASURE_SPAN } from "./measure/tensor.js";
 import { FINISH, type Reply, type Request, type Task } from "./measure/threads/task.js";
+import { WEIGH_ERRORS } from "./measure/weighted.js";
 import { POOL_LINES } from "./report/recording/pooling.js";
 import { InputError } from "./support/errors.js";
 // Values come here ready made, so nothing else loads their decoders.

@@ -6,7 +6,7 @@ import { countOf, quantisationOf, sourcesOf, storedBytes } from "../tensor/value
 import type { Stats } from "./stats.js";
 import type { Job } from "./tally.js";
 import { measureAtOnce, measureTensor } from "./tensor.js";
-import { SMALLEST_SENT_BYTES, Threads } from "./threads/threads.js";
+import { SMALLEST_SENT_BYTES, type Threads, withThreads } from "./threads/threads.js";
 
 export interface Measured extends Stats {
   file: string;
@@ -33,28 +33,11 @@ export async function measureEntries<Own extends Labels = Labels>(
 ): Promise<{ tensors: (Measured & Own)[]; skipped: Skipped[] }> {
   const tensors: (Measured & Own)[] = [];
   const skipped: Skipped[] = [];
-  const pending = new Set<Promise<void>>();
-  const failures: unknown[] = [];
-  const threads = new Threads(threadCount);
 
-  /** Keeps the tensor's sources open until the workers have given its figures. */
-  const whenMeasured = (entry: FileEntry, stats: Promise<Stats>, keep: (stats: Stats) => void): void => {
-    const held = new Held();
-    held.keep(entry);
-    const done: Promise<void> = stats
-      .then(keep)
-      .catch((error) => void failures.push(error))
-      .finally(() => {
-        held.letGo();
-        pending.delete(done);
-      });
-    pending.add(done);
-  };
-
-  const submitAll = async (): Promise<void> => {
+  const submitAll = async (threads: Threads): Promise<void> => {
     for await (const entry of entries) {
       const { file, name, values, skip } = entry;
-      if (failures.length > 0) break;
+      threads.check();
       if (skip !== undefined || !values) {
         skipped.push({ file, name, ...(skip ?? { code: "not-floating", reason: "no values" }) });
         continue;
@@ -75,20 +58,15 @@ export async function measureEntries<Own extends Labels = Labels>(
           continue;
         }
         const { stats } = await measureTensor(values, ownJob, threads, (bytes) => inputs.advance(source, bytes));
-        whenMeasured(entry, stats, keep);
+        // Its sources stay open until the workers have given its figures.
+        const held = new Held();
+        held.keep(entry);
+        threads.follow(stats.then(keep).finally(() => held.letGo()));
       }
     }
   };
 
-  await inputs.checkingCrcsAfter(async () => {
-    try {
-      await submitAll();
-    } finally {
-      await Promise.all(pending);
-      await threads.close();
-    }
-    if (failures.length > 0) throw failures[0];
-  });
+  await inputs.checkingCrcsAfter(() => withThreads(threadCount, submitAll));
   if (!inputs.hasRecordings && !tensors.some(({ count }) => count > 0)) throw inputs.nothingToScan(skipped);
   return { tensors, skipped };
 }

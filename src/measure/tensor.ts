@@ -41,12 +41,12 @@ export async function measureTensor(
 ): Promise<{ stats: Promise<Stats> }> {
   const ordered = inBestOrder(values, job);
   const spans: Span[] = [];
-  const { results } = await submitSpans(ordered, job.casts, threads, (span) => {
+  const { result } = await submitSpans(ordered, job.casts, threads, (span) => {
     spans.push(span);
     onBytes((span.count / countOf(values)) * storedBytes(values));
     return threads.submit(MEASURE_SPAN, { span, job }, [ordered], span.count);
   });
-  return { stats: results.then((tallies) => statsOfSpans(values, job, spans, tallies)) };
+  return { stats: result.then((tallies) => statsOfSpans(values, job, spans, tallies)) };
 }
 
 /** For a tensor of one span that no worker would get. With many of those, promises cost more than the measuring. */

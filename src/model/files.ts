@@ -6,6 +6,14 @@ import { matching } from "./words.js";
 /** transformers' config, and the one that ModelOpt writes beside it. */
 export const CONFIG_FILES = { model: "config.json", modelOpt: "hf_quant_config.json" };
 
+/** What transformers calls a model's weights when they are one file, in the order in which it looks for them. */
+export const WEIGHT_FILES = { safetensors: "model.safetensors", pickled: "pytorch_model.bin" };
+
+/** The index of the shards that stand in for that one file. */
+export function indexName(whole: string): string {
+  return `${whole}.index.json`;
+}
+
 /** As transformers and llama.cpp name a shard: the stem, its number, how many there are, and the extension. */
 const SHARD_NAME = /^(.*)-(\d{1,6})-of-(\d{1,6})(\.\w+)$/s;
 
@@ -17,6 +25,12 @@ export function shardNames(fileName: string): string[] {
   return Array.from({ length: Number(count) }, (_, index) => nameOf(index));
 }
 
+/** The files that transformers saves a model in, when they are so many. */
+export function savedNames(count: number): string[] {
+  if (count === 1) return [WEIGHT_FILES.safetensors];
+  return shardNames(`model-00001-of-${String(count).padStart(5, "0")}.safetensors`);
+}
+
 /** llama.cpp finds a split model's parts only under five digits. */
 export function ggufPartNames(fileName: string): string[] | undefined {
   const names = /-\d{5}-of-\d{5}\.gguf$/i.test(fileName) ? shardNames(fileName) : [];
@@ -25,8 +39,8 @@ export function ggufPartNames(fileName: string): string[] | undefined {
 
 /** Where the index that names a shard may be: under the shard's own stem, or under transformers' usual one. */
 export function indexNames(shard: string): string[] {
-  const usual = shard.endsWith(".safetensors") ? "model.safetensors" : "pytorch_model.bin";
-  return [...new Set([shard.replace(SHARD_NAME, "$1$4"), usual])].map((whole) => `${whole}.index.json`);
+  const usual = shard.endsWith(".safetensors") ? WEIGHT_FILES.safetensors : WEIGHT_FILES.pickled;
+  return [...new Set([shard.replace(SHARD_NAME, "$1$4"), usual])].map(indexName);
 }
 
 /** `pytorch_model-00001-of-00002.bin` and `model.safetensors` are the same model. */

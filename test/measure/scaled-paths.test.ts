@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { memorySource } from "../../src/bytes/source.js";
-import { encodedChunks, Float32Overflow } from "../../src/commands/cast/encode.js";
+import { chunksOf, Float32Overflow } from "../../src/commands/cast/encode.js";
 import { spansWithAmaxes } from "../../src/measure/amax-passes.js";
 import { measureGroups, measurePatterns } from "../../src/measure/simd/patterns.js";
 import { beginSpan, takeSums } from "../../src/measure/simd/sums.js";
@@ -162,9 +162,9 @@ test.each(Object.keys(KINDS))("what is written is the scalar rounder's result, b
       shape,
       source: memorySource("x", bytesOf(data)),
     };
-    const spans = await spansWithAmaxes(values, [cast], new Threads(1));
+    const [{ tensorAmax }] = await spansWithAmaxes(values, [cast], new Threads(1));
     spoilKernels();
-    const writing = encodedChunks(spans, cast, new Threads(1)).next();
+    const writing = chunksOf({ source: { values }, cast }, new Threads(1), tensorAmax).next();
     const expected = Float32Array.from(slowRounded([...data], shape, cast.id));
     if (cast.scaling && expected.some((value, index) => Number.isFinite(data[index]) && !Number.isFinite(value))) {
       await expect(writing).rejects.toThrow(Float32Overflow);

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { memorySource } from "../../src/bytes/source.js";
 import { spansWithAmaxes } from "../../src/measure/amax-passes.js";
 import { Threads } from "../../src/measure/threads/threads.js";
-import { weightedErrors } from "../../src/measure/weighted.js";
+import { WEIGH_ERRORS } from "../../src/measure/weighted.js";
 import { parseCasts } from "../../src/numerics/casts.js";
 import { FLOAT32, FLOAT64 } from "../../src/tensor/dtypes.js";
 import { noise } from "../support/product.js";
@@ -18,7 +18,7 @@ async function weigh(data, shape, ids, others, squared) {
   const casts = parseCasts(ids);
   const [span] = await spansWithAmaxes(tensorOf(data, shape), casts, new Threads(1));
   spoilKernels();
-  return weightedErrors(span, casts, { tensors: others.map((other) => tensorOf(other, shape)), squared });
+  return WEIGH_ERRORS.run({ span, casts, others: others.map((other) => tensorOf(other, shape)), squared });
 }
 
 test.each([

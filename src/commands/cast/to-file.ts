@@ -2,7 +2,6 @@
 
 import { type FileEntry, Inputs, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
-import { spansWithAmaxes } from "../../measure/amax-passes.js";
 import { type Measured, measureEntries } from "../../measure/entries.js";
 import { type Threads, withThreads } from "../../measure/threads/threads.js";
 import { constantKind } from "../../model/constants.js";
@@ -27,7 +26,7 @@ import { writtenDtype } from "../../tensor/dtypes.js";
 import { countOf } from "../../tensor/values.js";
 import { Notes, withStoredParts } from "./carried.js";
 import { type CastResult, type Choices, figuresOf, type Job, measureChoices, nothingToCast } from "./conversion.js";
-import { encodedChunks, Float32Overflow, storedChunks } from "./encode.js";
+import { chunksOf, Float32Overflow } from "./encode.js";
 import { conversionWarnings, losesSecondMoments, mergeWarnings, spareWarnings, unreadWarnings } from "./warnings.js";
 
 /** Among these `auto` chooses. One that saves no bytes in the file could only lose something. */
@@ -119,10 +118,8 @@ export async function castToFile(job: Job, container: Container): Promise<CastRe
   const entries: Written[] = container.keepsMetadata ? withStoredParts(withCasts) : withCasts;
   const figures = figuresOf(placed, entries, choices, (entry) => [plainlyStored(entry)]);
   let done = 0;
-  async function* chunksOf({ source, cast }: Written, threads: Threads): AsyncGenerator<Uint8Array> {
-    const amax = choices.get(source)?.measured.maxAbs;
-    const spans = await spansWithAmaxes(source.values, cast ? [cast] : [], threads, amax);
-    for await (const piece of cast ? encodedChunks(spans, cast, threads) : storedChunks(spans)) {
+  async function* countedChunks(entry: Written, threads: Threads): AsyncGenerator<Uint8Array> {
+    for await (const piece of chunksOf(entry, threads, choices.get(entry.source)?.measured.maxAbs)) {
       done += piece.length;
       onProgress?.(figures.writtenBytes + 3 * done, 4 * figures.writtenBytes);
       yield piece;
@@ -130,7 +127,7 @@ export async function castToFile(job: Job, container: Container): Promise<CastRe
   }
   /** False, with nothing written, if a scaled value is past the range of float32. */
   async function tryToWrite(threads: Threads): Promise<boolean> {
-    const tensors = entries.map((entry) => ({ ...plainlyStored(entry), chunks: () => chunksOf(entry, threads) }));
+    const tensors = entries.map((entry) => ({ ...plainlyStored(entry), chunks: () => countedChunks(entry, threads) }));
     const chunks = container.chunks(tensors, notes.metadataFor(withCasts));
     try {
       await writeWhole([{ path: output, content: (write) => write(chunks) }]);

@@ -1,7 +1,7 @@
 /** Measures how far a span of one tensor is from the reference's, and how far its type or scheme alone would take it. */
 
 import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../../measure/paired/kernel.js";
-import { type PairSpan, type Running, runOnPairs } from "../../measure/pairs.js";
+import { type Pair, type PairSpan, type Running, runOnPairs } from "../../measure/pairs.js";
 import { MEASURE_SPAN } from "../../measure/tensor.js";
 import { defineTask } from "../../measure/threads/task.js";
 import type { Cast } from "../../numerics/casts.js";
@@ -175,7 +175,7 @@ class Summer {
 }
 
 /** `scheme` is the cast that quantises as the other's scheme does, if there is one. `span` then has its amaxes. */
-function differencesOf({ span, others: [other], settings: { scheme } }: PairSpan<{ scheme?: Cast }>): Differences {
+function differencesOf({ span, others: [other], scheme }: PairSpan<Pair & { scheme?: Cast }>): Differences {
   const { slots } = loadPairKernel();
   const end = span.start + span.count;
   const hasSteps = hasCodes(other);
@@ -205,7 +205,7 @@ export async function findDifferences(pairs: TensorPair[], running: Running): Pr
     const grain = grainOf(other.values);
     const casts = scheme ? [scheme] : [];
     if (grain) casts.push(castWithTiles(grain));
-    return { values: reference.values, others: [other.values], settings: { scheme }, casts };
+    return { values: reference.values, others: [other.values], scheme, casts };
   });
   const bySpan = await runOnPairs(FIND_DIFFERENCES, work, running);
   return new Map(pairs.map((pair, index) => [pair, mergeDifferences(bySpan[index])]));

@@ -1,9 +1,8 @@
 /** From the weights and their importance to the casts that each can take, with the damage: Σ importance · (q − w)². */
 
 import type { HeldTensor } from "../../inputs/open-tensors.js";
-import { type PairSpan, type Running, runOnPairs } from "../../measure/pairs.js";
-import { defineTask } from "../../measure/threads/task.js";
-import { type WeightedErrors, weightedErrors } from "../../measure/weighted.js";
+import { type Running, runOnPairs } from "../../measure/pairs.js";
+import { WEIGH_ERRORS, type WeightedErrors } from "../../measure/weighted.js";
 import { isExpert } from "../../model/layers.js";
 import type { Cast } from "../../numerics/casts.js";
 import { bitsOf } from "../../numerics/scaling.js";
@@ -19,12 +18,6 @@ export interface CastOption extends Option {
   cast: Cast;
   damages: Map<HeldTensor, number>;
 }
-
-export const WEIGH_ERRORS = defineTask(
-  "weighted-errors",
-  ({ span, others, settings }: PairSpan<{ casts: Cast[]; squared: boolean }>) =>
-    weightedErrors(span, settings.casts, { tensors: others, squared: settings.squared }),
-);
 
 function refuseNonFinite(weight: HeldTensor, { tensors }: Importance, parts: WeightedErrors[], squared: boolean): void {
   const inWeight = sumOf(parts, ({ nonFiniteValues }) => nonFiniteValues);
@@ -59,7 +52,7 @@ export async function weigh(
   const weighted = [...byWeight].filter(([weight]) => !scope.kept.has(weight));
   const pairs = weighted.map(([{ values }, { tensors }]) => {
     const others = tensors.map((tensor) => tensor.values);
-    return { values, others, settings: { casts, squared }, casts };
+    return { values, others, casts, squared };
   });
   const bySpan = await runOnPairs(WEIGH_ERRORS, pairs, running);
   /** For each cast. Infinity where it overflows. */

@@ -11,18 +11,10 @@ import { bitsOf } from "../../numerics/scaling.js";
 import { type LinearLayers, linearLayers } from "../../output/checkpoint/linear-layers.js";
 import * as loading from "../../output/checkpoint/loading.js";
 import { type Model, modelIn } from "../../output/checkpoint/model.js";
-import { bytesTaken, checkCast, holdsShape, storedAs, type Written } from "../../output/checkpoint/packing.js";
-import {
-  type Casts,
-  layOutModel,
-  requiredDtype,
-  takes16Bits,
-  usualDtype,
-  valuesIn,
-} from "../../output/checkpoint/storage.js";
-import { safetensorsLayout } from "../../output/tensor-files/containers.js";
+import { bytesTaken, checkCast, holdsShape, type Written } from "../../output/checkpoint/packing.js";
+import * as storage from "../../output/checkpoint/storage.js";
 import type { Placed } from "../../output/tensor-files/layout.js";
-import { groupBy, sumOf } from "../../support/collections.js";
+import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { counted, listedNames } from "../../support/text.js";
 import type { Dtype } from "../../tensor/dtypes.js";
@@ -52,11 +44,11 @@ export interface Target extends Candidates {
     /** No less than its files' headers take. */
     headerBytes: number;
     /** Of the whole model, where the casts together may narrow the scales. */
-    bytesUnder(casts: Casts): number;
+    bytesUnder(casts: storage.Casts): number;
     /** The same with the headers. */
-    fileBytesUnder(casts: Casts): number;
+    fileBytesUnder(casts: storage.Casts): number;
     /** Refuses a plan that `cast` would. */
-    check(casts: Casts): void;
+    check(casts: storage.Casts): void;
   };
 }
 
@@ -65,7 +57,6 @@ const EXPERT_CASTS = ["int4:group-32", "int8"].map((id) => parseCast(id));
 const ANY_16_BITS = parseCast("fp16");
 /** Beside a tensor's name: its ending, type, shape and offsets. */
 const HEADER_ENTRY_BYTES = 90;
-const LEAST_METADATA = new Map([["format", "pt"]]);
 
 export function storedBytesOf(tensors: HeldTensor[]): number {
   return Math.ceil(sumOf(tensors, ({ values }) => storedBytes(values)));
@@ -110,7 +101,8 @@ function loadableAmong(asked: Cast[], model: Model, scope: Scope, { formats, unv
 /** A plan that leaves out most of the model in this way would miss its size by far. */
 function refuseMissedLayers(scope: Scope): void {
   const missed = scope.keptFor("no-gradient");
-  if (!missed.some(({ name }) => isExpert(name)) && valuesIn(missed) <= valuesIn(scope.planned())) return;
+  if (!missed.some(({ name }) => isExpert(name)) && storage.valuesIn(missed) <= storage.valuesIn(scope.planned()))
+    return;
   throw new InputError(
     `no gradient has the name of ${counted(missed.length, "linear layer")}: ${listedNames(missed)}. If they are to stay wide, --exclude them.\n` +
       HOW_TO_SAVE_GRADIENTS,
@@ -127,10 +119,11 @@ export function checkpointTarget(entries: FileEntry[], asked: Cast[], filter: Fi
   // A trainer keeps its random state beside the files of weights, and that is not written.
   const files = new Set(tensors.flatMap(({ file, values }) => (values.shape.length > 1 ? file : [])));
   const own = entries.filter(({ file }) => files.has(file));
-  const { placed } = layOutModel(model, own);
-  const writtenUnder = (casts: Casts, among = placed): Written[] => {
-    const modelDtype = requiredDtype(model, casts.values());
-    const narrows = (tensor: HeldTensor): boolean => takes16Bits(tensor) && scope.kept.get(tensor) !== "excluded";
+  const { placed } = storage.layOutModel(model, own);
+  const writtenUnder = (casts: storage.Casts, among = placed): Written[] => {
+    const modelDtype = storage.requiredDtype(model, casts.values());
+    const narrows = (tensor: HeldTensor): boolean =>
+      storage.takes16Bits(tensor) && scope.kept.get(tensor) !== "excluded";
     const castOf = (tensor: HeldTensor): Cast | undefined =>
       casts.get(tensor) ?? (narrows(tensor) ? ANY_16_BITS : undefined);
     return among.map((entry) => ({ ...entry, cast: castOf(entry.source), modelDtype }));
@@ -140,17 +133,15 @@ export function checkpointTarget(entries: FileEntry[], asked: Cast[], filter: Fi
   return {
     scope,
     ...loadableAmong(asked, model, scope, options),
-    bytesOf: (cast, source) => bytesTaken([{ name: source.name, source, cast, modelDtype: requiredDtype(model) }]),
+    bytesOf: (cast, source) =>
+      bytesTaken([{ name: source.name, source, cast, modelDtype: storage.requiredDtype(model) }]),
     restBytes: () => bytesTaken(writtenUnder(new Map(), rest())),
     checkpoint: {
-      dtype: requiredDtype(model) ?? usualDtype(own.filter(isTensor)),
+      dtype: storage.requiredDtype(model) ?? storage.usualDtype(own.filter(isTensor)),
       // A packed tensor has three entries.
       headerBytes: headerBytesOf(own) + 2 * headerBytesOf(scope.planned()),
       bytesUnder: (casts) => bytesTaken(writtenUnder(casts)),
-      fileBytesUnder(casts) {
-        const shards = [...groupBy(writtenUnder(casts), ({ source }) => source.file).values()];
-        return sumOf(shards, (shard) => safetensorsLayout(shard.flatMap(storedAs), LEAST_METADATA).size);
-      },
+      fileBytesUnder: (casts) => sumOf(storage.shardsOf(writtenUnder(casts)), ({ size }) => size),
       check(casts) {
         if (options.unverified) return;
         refuseMissedLayers(scope);

@@ -66,11 +66,12 @@ async function updates(paths: string[], options: UpdatesOptions, context: Contex
   const casts = castsOf(options);
   refuseScaled(casts);
   const { weights, warnings, skipped, leftOut, ...origin } = await findUpdates(paths, options, context);
-  const counts = await countUpdates(weights, casts, context);
+  const byWeight = await countUpdates(weights, casts, context);
+  const counts = byWeight.flat();
   const tensors = weights.map((weight, index) => ({
     ...operandOf(weight),
     count: countOf(weight.values),
-    casts: pooledByCast([counts[index]], casts),
+    casts: pooledByCast(byWeight[index], casts),
   }));
   const nonFinite = sumOf(counts, (own) => own.nonFinite);
   const count = sumOf(tensors, (tensor) => tensor.count);

@@ -1,10 +1,9 @@
 /** Counts the updates that vanish when weights are kept in a format. */
 
 import { BlockReader, loadPairKernel, PAIR_BLOCK } from "../../measure/paired/kernel.js";
-import { type PairSpan, type Running, runOnPairs } from "../../measure/pairs.js";
+import { type Pair, type PairSpan, type Running, runOnPairs } from "../../measure/pairs.js";
 import { defineTask } from "../../measure/threads/task.js";
 import { type Cast, ROUNDINGS } from "../../numerics/casts.js";
-import { sumOf } from "../../support/collections.js";
 import type { Values } from "../../tensor/values.js";
 
 /** An update from the two moments m and v: −rate · m / (rootFactor · √v + eps). */
@@ -21,10 +20,7 @@ export interface UpdateSource {
   step?: MomentStep;
 }
 
-interface Settings {
-  casts: Cast[];
-  step?: MomentStep;
-}
+type Counting = PairSpan<Pair & UpdateSource>;
 
 export interface UpdateCounts {
   updates: number;
@@ -61,7 +57,7 @@ function countInSingles([before, after]: BlockReader[], start: number, casts: Ca
 }
 
 /** Counts the blocks that have been widened. */
-function countInDoubles(count: number, { casts, step }: Settings, counts: UpdateCounts): void {
+function countInDoubles(count: number, { casts, step }: Counting, counts: UpdateCounts): void {
   const { passes, results, slots } = loadPairKernel();
   if (step) passes.adamSteps(count, step.rate, step.rootFactor, step.eps);
   // With an eps of 0, the step of the padding is 0 / 0.
@@ -84,8 +80,8 @@ function countInDoubles(count: number, { casts, step }: Settings, counts: Update
   });
 }
 
-function countLost({ span, others, settings }: PairSpan<Settings>): UpdateCounts {
-  const { casts, step } = settings;
+function countLost(counting: Counting): UpdateCounts {
+  const { span, others, casts, step } = counting;
   const { slots } = loadPairKernel();
   const end = span.start + span.count;
   const readers = [span.values, ...others].map((values, index) => new BlockReader(slots[index], values, end));
@@ -97,7 +93,7 @@ function countLost({ span, others, settings }: PairSpan<Settings>): UpdateCounts
     if (count === 0) {
       count = Math.min(PAIR_BLOCK, end - start);
       for (const reader of readers) reader.widen(start, count);
-      countInDoubles(count, settings, counts);
+      countInDoubles(count, counting, counts);
     }
     start += count;
   }
@@ -106,20 +102,8 @@ function countLost({ span, others, settings }: PairSpan<Settings>): UpdateCounts
 
 export const COUNT_LOST = defineTask("lost-updates", countLost);
 
-/** The counts of each weight, in their order. */
-export async function countUpdates(
-  sources: readonly UpdateSource[],
-  casts: Cast[],
-  running: Running,
-): Promise<UpdateCounts[]> {
-  const pairs = sources.map(({ values, others, step }) => ({ values, others, settings: { casts, step } }));
-  const bySpan = await runOnPairs(COUNT_LOST, pairs, running);
-  return bySpan.map((parts) => ({
-    updates: sumOf(parts, ({ updates }) => updates),
-    nonFinite: sumOf(parts, ({ nonFinite }) => nonFinite),
-    casts: casts.map((_, index) => ({
-      lost: sumOf(parts, (part) => part.casts[index].lost),
-      overflow: sumOf(parts, (part) => part.casts[index].overflow),
-    })),
-  }));
+/** For each weight, the counts of its spans. */
+export function countUpdates(sources: UpdateSource[], casts: Cast[], running: Running): Promise<UpdateCounts[][]> {
+  const pairs = sources.map(({ values, others, step }) => ({ values, others, casts, step }));
+  return runOnPairs(COUNT_LOST, pairs, running);
 }

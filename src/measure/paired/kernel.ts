@@ -4,6 +4,7 @@ import { instantiate } from "../../support/package.js";
 import { decodeInto, valueTable } from "../../tensor/decode.js";
 import { BFLOAT16, fitsFloat32 } from "../../tensor/dtypes.js";
 import { isStrided, readValues, type Values } from "../../tensor/values.js";
+import { ReadAhead } from "../pairs.js";
 
 /** Values in a block. Three blocks of float64 stay in L1. */
 export const PAIR_BLOCK = 1024;
@@ -73,20 +74,18 @@ export function loadPairKernel(): PairKernel {
 }
 
 /** Reads one tensor into its slot, from the front to `end`. */
-export class BlockReader {
+export class BlockReader extends ReadAhead {
   readonly isSingle: boolean;
   private readonly isBfloat: boolean;
   private readonly passes = loadPairKernel().passes;
-  private heldStart = 0;
-  private heldEnd = 0;
 
-  /** `read` fills its bytes from a position, as `readValues` does. */
   constructor(
     private readonly slot: Slot,
-    private readonly values: Values,
-    private readonly end: number,
-    private readonly read = readValues,
+    values: Values,
+    end: number,
+    read = readValues,
   ) {
+    super(values, end, slot.stored.subarray(0, isStrided(values) ? GATHER_BYTES : READ_BYTES), read);
     const { dtype } = values;
     this.isSingle = dtype.bytes === 4 && fitsFloat32(dtype);
     this.isBfloat = dtype.name === BFLOAT16.name;
@@ -95,33 +94,16 @@ export class BlockReader {
     slot.tabled = dtype.name;
   }
 
-  /** Where `count` stored numbers from `start` on lie in the kernel's memory. */
-  locate(start: number, count: number): number {
-    const { values, slot } = this;
-    const { bytes } = values.dtype;
-    if (start + count > this.heldEnd) {
-      this.heldStart = start;
-      this.heldEnd = Math.min(start + (isStrided(values) ? GATHER_BYTES : READ_BYTES) / bytes, this.end);
-      this.read(values, start, slot.stored.subarray(0, (this.heldEnd - start) * bytes));
-    }
-    return slot.stored.byteOffset + (start - this.heldStart) * bytes;
-  }
-
-  /** How many numbers from `start` on have been read. */
-  heldFrom(start: number): number {
-    return this.heldEnd - start;
-  }
-
-  /** Puts them into the slot's block, as float64. */
+  /** Puts `count` numbers from `start` on into the slot's block, as float64. */
   widen(start: number, count: number): void {
     const { passes } = this;
-    const { block, stored, table } = this.slot;
+    const { block, table } = this.slot;
     const { dtype } = this.values;
     const from = this.locate(start, count);
     if (this.isSingle) passes.widenSingles(from, count, block.byteOffset);
     else if (this.isBfloat) passes.widenBfloats(from, count, block.byteOffset);
     else if (dtype.bytes <= 2) passes.widenCodes(from, count, block.byteOffset, dtype.bytes, table.byteOffset);
-    else decodeInto(new Uint8Array(stored.buffer, from, count * dtype.bytes), dtype, block);
+    else decodeInto(this.stored(start, count), dtype, block);
     block[count] = 0;
   }
 }

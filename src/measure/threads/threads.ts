@@ -32,6 +32,21 @@ export function awaitedLater<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
+/** Work that has been handed out. It is wrapped, so that waiting for room on the threads does not wait for the work. */
+export interface Submitted<Result> {
+  result: Result | Promise<Result>;
+}
+
+/** Hands out each item's work in turn. The results are in the items' order, whichever threads they come from. */
+export async function submitEach<Item, Result>(
+  items: readonly Item[],
+  submit: (item: Item) => Promise<Submitted<Result>>,
+): Promise<{ result: Promise<Result[]> }> {
+  const results: Submitted<Result>["result"][] = [];
+  for (const item of items) results.push((await submit(item)).result);
+  return { result: awaitedLater(Promise.all(results)) };
+}
+
 export class Threads {
   private readonly queues: WorkerQueue[] = [];
   private allowed = 0;
@@ -39,7 +54,8 @@ export class Threads {
   private workerMiB = MEMORY.worker;
   /** The first so many of the workers may gather. */
   private gatherers = 0;
-  private isClosed = false;
+  private readonly followed = new Set<Promise<unknown>>();
+  private readonly failures: unknown[] = [];
   private bytesSeen = 0;
   private lastTurn = Date.now();
 
@@ -66,8 +82,6 @@ export class Threads {
   }
 
   private hasRoomFor(workers: number, gatherers: number): boolean {
-    // After a failure a task may still come, and a worker that started for it would keep the process alive.
-    if (this.isClosed) return false;
     return workers <= this.allowed && workers * this.workerMiB + gatherers * MEMORY.gathering <= this.roomMiB;
   }
 
@@ -114,7 +128,7 @@ export class Threads {
     input: Input,
     tensors: readonly Values[],
     count: number,
-  ): Promise<{ result: Result | Promise<Result> }> {
+  ): Promise<Submitted<Result>> {
     const bytes = count * sumOf(tensors, ({ dtype }) => dtype.bytes);
     return this.submitReading(task, input, tensors.flatMap(sourcesOf), bytes, tensors.some(isStrided));
   }
@@ -126,24 +140,34 @@ export class Threads {
     sources: readonly Source[],
     bytes: number,
     gathers = false,
-  ): Promise<{ result: Result | Promise<Result> }> {
+  ): Promise<Submitted<Result>> {
     const sendable = bytes >= SMALLEST_SENT_BYTES && sources.every(crossesThreads);
     if (!sendable && this.owesTurn()) await this.giveTurn();
     const worker = sendable ? await this.workerWithRoom(bytes, gathers) : undefined;
     return { result: worker ? awaitedLater(worker.run(task, input)) : task.run(input) };
   }
 
+  /** For work that goes on while more is submitted. It ends before the threads close, and its failure is kept. */
+  follow<Result>(work: Promise<Result>): Promise<Result> {
+    work.catch((error) => this.failures.push(error)).then(() => this.followed.delete(work));
+    this.followed.add(work);
+    return work;
+  }
+
+  /** Raises the first failure of the work that is followed, so that no more is started. */
+  check(): void {
+    if (this.failures.length > 0) throw this.failures[0];
+  }
+
   async close(): Promise<void> {
-    this.isClosed = true;
+    await Promise.allSettled(this.followed);
     await Promise.all(this.queues.map((queue) => queue.close()));
   }
 }
 
 export async function withThreads<T>(asked: number | undefined, use: (threads: Threads) => Promise<T>): Promise<T> {
   const threads = new Threads(asked);
-  try {
-    return await use(threads);
-  } finally {
-    await threads.close();
-  }
+  const result = await use(threads).finally(() => threads.close());
+  threads.check();
+  return result;
 }

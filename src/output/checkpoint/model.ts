@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { statOf } from "../../bytes/files.js";
 import { parsePythonJson } from "../../bytes/json-document.js";
 import { decodeText } from "../../bytes/text.js";
-import { CONFIG_FILES } from "../../model/files.js";
+import { CONFIG_FILES, indexName, WEIGHT_FILES } from "../../model/files.js";
 import { isRecord } from "../../support/collections.js";
 import { attempt, InputError } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
@@ -26,8 +26,7 @@ export interface Model {
   isSentenceTransformer: boolean;
 }
 
-/** In the order in which transformers looks for them. */
-const WEIGHTS = ["model.safetensors", "pytorch_model.bin"].flatMap((name) => [name, `${name}.index.json`]);
+const WEIGHTS = Object.values(WEIGHT_FILES).flatMap((name) => [name, indexName(name)]);
 const HOW_TO_SAVE =
   "A checkpoint is made from the folder that save_pretrained writes. Any other input can be cast to one file.";
 

@@ -3,15 +3,16 @@
 import type { FileEntry, Skipped } from "../../inputs/inputs.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { constantKind } from "../../model/constants.js";
+import { savedNames } from "../../model/files.js";
 import { HEAD, layerOf, templateOf } from "../../model/layers.js";
 import type { Cast } from "../../numerics/casts.js";
 import { greatest, groupBy, sumOf } from "../../support/collections.js";
 import { BFLOAT16, type Dtype, FLOAT32, parseDtype } from "../../tensor/dtypes.js";
 import { countOf } from "../../tensor/values.js";
-import { SAFETENSORS } from "../tensor-files/containers.js";
+import { SAFETENSORS, safetensorsLayout } from "../tensor-files/containers.js";
 import { isCastable, layOut, type Placed } from "../tensor-files/layout.js";
 import { type Model, tiesHead } from "./model.js";
-import { isBlockFormat, schemesOf } from "./packing.js";
+import { isBlockFormat, schemesOf, storedAs, type Written } from "./packing.js";
 
 export type Casts = Map<HeldTensor, Cast>;
 
@@ -60,4 +61,16 @@ export function layOutModel(model: Model, entries: FileEntry[]): { placed: Place
   const isSpare = (entry: Placed): boolean =>
     isRetied(model, entry) && (namesOf.get(entry.source.name) ?? []).some((other) => !isRetied(model, other));
   return { placed: placed.filter((entry) => !isSpare(entry)), notCarried };
+}
+
+export type Shard = ReturnType<typeof safetensorsLayout> & { name: string; entries: Written[] };
+
+/** Each file of the input becomes one shard, so that a layer's codes and scales stay together. */
+export function shardsOf(all: Written[], metadata: Iterable<[string, string]> = []): Shard[] {
+  const groups = [...groupBy(all, ({ source }) => source.file).values()];
+  const names = savedNames(groups.length);
+  return groups.map((entries, index) => {
+    const layout = safetensorsLayout(entries.flatMap(storedAs), new Map([...metadata, ["format", "pt"]]));
+    return { name: names[index], entries, ...layout };
+  });
 }

@@ -51,7 +51,7 @@ test.each(FORMATS)("the kernel counts as the scalar rounder does, at ties and at
     for (const sizeOf of [inRange, anywhere]) {
       const weights = Type.from({ length: COUNT }, () => pick([-1, 1]) * nudged(sizeOf()));
       const [before, after] = [weights, weights.map(nudged)].map((data) => valuesOf(data, dtype));
-      const [counts] = await countUpdates([{ values: before, others: [after] }], casts, {});
+      const [[counts]] = await countUpdates([{ values: before, others: [after] }], casts, {});
       expect(counts).toEqual(countedByHand(before, after, casts));
     }
   }
@@ -71,7 +71,7 @@ test.each([
   );
   const casts = parseCasts("fp16,bf16,fp8-e4m3");
   expect(await countUpdates([{ values: before, others: [after] }], casts, {})).toEqual([
-    countedByHand(before, after, casts),
+    [countedByHand(before, after, casts)],
   ]);
 });
 
@@ -90,7 +90,7 @@ test.each(FORMATS)("float32 lanes count as the scalar rounder does, around the p
     );
     const later = weights.map((weight) => moved(weight, [0, 0.12, 0.24, 0.26, 0.49, 0.51, 0.99, 1.01, 3.1, ...ties]));
     const [before, after] = [weights, later].map((data) => valuesOf(data, "float32"));
-    const [counts] = await countUpdates([{ values: before, others: [after] }], casts, {});
+    const [[counts]] = await countUpdates([{ values: before, others: [after] }], casts, {});
     expect(counts).toEqual(countedByHand(before, after, casts));
   }
 });
@@ -102,6 +102,6 @@ test.each([0, 1, 2, 3])("a NaN in block %i leaves the counts of the others right
   later[1024 * block + 1] = NaN;
   const [before, after] = [weights, later].map((data) => valuesOf(data, "float32"));
   const casts = parseCasts("fp16,bf16");
-  const [counts] = await countUpdates([{ values: before, others: [after] }], casts, {});
+  const [[counts]] = await countUpdates([{ values: before, others: [after] }], casts, {});
   expect(counts).toEqual(countedByHand(before, after, casts));
 });

@@ -6,7 +6,7 @@ import { statOf } from "../../../bytes/files.js";
 import { parsePythonJson } from "../../../bytes/json-document.js";
 import { namesIn } from "../../../inputs/files/walk.js";
 import type { Skipped } from "../../../inputs/inputs.js";
-import { CONFIG_FILES } from "../../../model/files.js";
+import { CONFIG_FILES, WEIGHT_FILES } from "../../../model/files.js";
 import {
   HUB_BLOBS,
   MODULE_FILES,
@@ -97,7 +97,7 @@ class OwnFiles {
     if (real === this.root || this.modules.has(real)) return;
     this.modules.add(real);
     this.addMatching(folder, MODULE_FILES);
-    if (!this.files.has(`${folder}/model.safetensors`)) this.addMatching(folder, [PICKLED_WEIGHTS]);
+    if (!this.files.has(`${folder}/${WEIGHT_FILES.safetensors}`)) this.addMatching(folder, [PICKLED_WEIGHTS]);
     // A router has modules of its own. Older ones list them in the config.
     const router = this.jsonOf(`${folder}/router_config.json`) ?? this.jsonOf(`${folder}/${CONFIG_FILES.model}`);
     if (!isRecord(router) || !isRecord(router.types)) return;

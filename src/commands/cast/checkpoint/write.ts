@@ -7,32 +7,31 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { bytesOf } from "../../../bytes/source.js";
-import type { HeldTensor } from "../../../inputs/open-tensors.js";
-import { spansWithAmaxes, submitForAmax } from "../../../measure/amax-passes.js";
-import { cutSpan, spansOf } from "../../../measure/spans.js";
+import { type HeldTensor, operandOf } from "../../../inputs/open-tensors.js";
+import { submitForAmax, submitSpans } from "../../../measure/amax-passes.js";
+import { cutSpan, type Span } from "../../../measure/spans.js";
 import { statsOf } from "../../../measure/stats.js";
 import { emptyTally, merge, type Tally } from "../../../measure/tally.js";
-import { awaitedLater, type Threads, withThreads } from "../../../measure/threads/threads.js";
-import { CONFIG_FILES } from "../../../model/files.js";
+import { type Submitted, submitEach, type Threads, withThreads } from "../../../measure/threads/threads.js";
+import { CONFIG_FILES, indexName, WEIGHT_FILES } from "../../../model/files.js";
 import { FP32, isIntegerFormat } from "../../../numerics/formats.js";
-import { needsTensorAmax } from "../../../numerics/scaling.js";
 import { writeFolderWhole } from "../../../output/atomic.js";
 import {
   bytesTaken,
   isPacked,
   type Packed,
+  plainlyStored,
   scaleDtypeOf,
   storedAs,
   type Written,
 } from "../../../output/checkpoint/packing.js";
-import { valuesIn } from "../../../output/checkpoint/storage.js";
-import { safetensorsLayout } from "../../../output/tensor-files/containers.js";
-import { groupBy } from "../../../support/collections.js";
+import { type Shard, shardsOf, valuesIn } from "../../../output/checkpoint/storage.js";
+import { groupBy, oncePer } from "../../../support/collections.js";
 import { InputError } from "../../../support/errors.js";
 import { counted, printable, quoted } from "../../../support/text.js";
 import { denseBytes } from "../../../tensor/dense.js";
 import type { Choice, Job } from "../conversion.js";
-import { encodedChunks, storedChunks } from "../encode.js";
+import { chunksOf } from "../encode.js";
 import { type Contents, configText } from "./config.js";
 import { type OpenFile, QUANTISE, writeAt } from "./quantise.js";
 
@@ -41,7 +40,7 @@ type Outcome = [HeldTensor, Choice];
 
 /** Values in a task. Each thread holds their codes, and sixteen threads must fit in memory. */
 const PIECE = 2 ** 20;
-const INDEX_FILE = "model.safetensors.index.json";
+const INDEX_FILE = indexName(WEIGHT_FILES.safetensors);
 
 /** The float32 that puts a tensor's amax at the top of both levels of a two-level cast. */
 function globalScaleOf({ format, scaling: { scaleFormat } }: Packed["cast"], amax: number): number {
@@ -55,108 +54,96 @@ function amaxKeyOf({ name, fused = name, cast }: Packed): string {
 }
 
 function outcomeOf({ source, cast }: Packed, tallies: Tally[]): Outcome {
-  const { file, name, values } = source;
   const tally = emptyTally(1);
   for (const part of tallies) merge(tally, part);
   if (tally.nan > 0) {
     throw new InputError(
-      `${quoted(name)} has NaN or Inf in ${counted(tally.nan, "value")}, for which no scale can be found.\nMend the model, or keep the tensor as stored with --exclude.`,
+      `${quoted(source.name)} has NaN or Inf in ${counted(tally.nan, "value")}, for which no scale can be found.\nMend the model, or keep the tensor as stored with --exclude.`,
     );
   }
-  const measured = { file, name, dtype: values.dtype.name, shape: values.shape, ...statsOf(tally, [cast]) };
-  return [source, { cast, measured }];
+  return [source, { cast, measured: { ...operandOf(source), ...statsOf(tally, [cast]) } }];
 }
 
 class ShardWriter {
   private readonly sharingAmax: Map<string, Packed[]>;
-  private readonly amaxes = new Map<string, Promise<number>>();
+  private readonly amaxOf = oncePer((sharing: Packed[]) => {
+    const tensors = sharing.map(({ source }) => source.values);
+    return submitForAmax(tensors, this.threads);
+  });
+  private readonly total: number;
+  private done = 0;
 
   constructor(
     entries: Written[],
     private readonly threads: Threads,
-    private readonly onValues: (count: number) => void,
+    private readonly job: Job,
   ) {
     this.sharingAmax = groupBy(entries.filter(isPacked), amaxKeyOf);
+    this.total = valuesIn(entries.map(({ source }) => source));
   }
 
-  /** Resolves when the threads are ready for more, and the amax may come later. */
-  private async submitForAmax(entry: Packed): Promise<{ amax?: Promise<number> }> {
-    const key = amaxKeyOf(entry);
-    if (needsTensorAmax(entry.cast) && !this.amaxes.has(key)) {
-      const own: (Float64Array | Promise<Float64Array>)[] = [];
-      for (const { source } of this.sharingAmax.get(key) ?? [])
-        own.push((await submitForAmax(source.values, this.threads)).amaxes);
-      this.amaxes.set(key, awaitedLater(Promise.all(own).then((all) => Math.max(...all.map(([amax]) => amax)))));
-    }
-    return { amax: this.amaxes.get(key) };
+  private advance(count: number): void {
+    this.done += count;
+    this.job.onProgress?.(this.done, this.total);
   }
 
-  /** Resolves when the threads are ready for more. `done` resolves when this entry is in the file. */
-  private async writePacked(
-    entry: Packed,
-    file: OpenFile,
-    at: number[],
-    amax?: number,
-  ): Promise<{ done: Promise<Outcome> }> {
+  private submitSpan(entry: Packed, file: OpenFile, at: number[], whole: Span): Promise<Submitted<Tally[]>> {
     const { cast } = entry;
-    const { values } = entry.source;
+    const { values } = whole;
     const [codesAt, scalesAt, extraAt] = at;
-    const spans = await spansWithAmaxes(values, [cast], this.threads, amax);
-    const globalScale = globalScaleOf(cast, spans[0].tensorAmax);
+    const globalScale = globalScaleOf(cast, whole.tensorAmax);
     if (isIntegerFormat(cast.format)) writeAt(file, extraAt, bytesOf(BigInt64Array.from(values.shape, BigInt)));
     if (cast.scaling.scaleFormat) writeAt(file, extraAt, bytesOf(Float32Array.of(globalScale)));
-    const scaleDtype = scaleDtypeOf(entry);
     const rowBytes = denseBytes(storedAs(entry)[0]) / values.shape[0];
-    const results: (Tally | Promise<Tally>)[] = [];
-    for (const span of spans.flatMap((whole) => cutSpan(whole, [cast], PIECE))) {
-      const job = { span, cast, scaleDtype, globalScale, file, codesAt, rowBytes, scalesAt };
-      results.push((await this.threads.submit(QUANTISE, job, [values], span.count)).result);
-      this.onValues(span.count);
-    }
-    return { done: Promise.all(results).then((tallies) => outcomeOf(entry, tallies)) };
+    const quantising = { cast, scaleDtype: scaleDtypeOf(entry), globalScale, file, codesAt, rowBytes, scalesAt };
+    return submitEach(cutSpan(whole, [cast], PIECE), (span) => {
+      this.advance(span.count);
+      return this.threads.submit(QUANTISE, { ...quantising, span }, [values], span.count);
+    });
   }
 
-  private async writePlain({ source: { values }, cast }: Written, file: OpenFile, start: number): Promise<void> {
+  /** The result comes when the entry is in the file. A plain one has no outcome. */
+  private async submit(entry: Written, file: OpenFile, at: number[]): Promise<Submitted<Outcome[]>> {
+    const { threads } = this;
+    threads.check();
+    if (!isPacked(entry)) {
+      await this.writePlain(entry, file, at[0]);
+      return { result: [] };
+    }
+    const { result } = await submitSpans(
+      entry.source.values,
+      [entry.cast],
+      threads,
+      (span) => this.submitSpan(entry, file, at, span),
+      () => this.amaxOf(this.sharingAmax.get(amaxKeyOf(entry)) ?? [entry]),
+    );
+    return { result: threads.follow(result.then((tallies) => [outcomeOf(entry, tallies.flat())])) };
+  }
+
+  private async writePlain(entry: Written, file: OpenFile, start: number): Promise<void> {
+    const { bytes } = plainlyStored(entry).dtype;
     let position = start;
-    for (const span of spansOf(values, [])) {
-      for await (const chunk of cast ? encodedChunks([span], cast, this.threads) : storedChunks([span])) {
-        writeAt(file, position, chunk);
-        position += chunk.length;
-      }
-      this.onValues(span.count);
-      // A signal gets its turn.
-      await new Promise(setImmediate);
+    for await (const chunk of chunksOf(entry, this.threads)) {
+      writeAt(file, position, chunk);
+      position += chunk.length;
+      this.advance(chunk.length / bytes);
+      if (this.threads.owesTurn()) await this.threads.giveTurn();
     }
   }
 
-  async write(path: string, label: string, entries: Written[], metadata: Map<string, string>): Promise<Outcome[]> {
-    const { header, places, size } = safetensorsLayout(entries.flatMap(storedAs), metadata);
-    const file = { descriptor: fs.openSync(path, "wx"), label };
-    const pending: Promise<Outcome>[] = [];
-    const failures: unknown[] = [];
+  async write(folder: string, { name, entries, header, places, size }: Shard): Promise<Outcome[]> {
+    const label = printable(join(this.job.options.output, name));
+    const file = { descriptor: fs.openSync(join(folder, name), "wx"), label };
+    const placesOf = (entry: Written): number[] => storedAs(entry).map((part) => places.get(part.name) ?? 0);
     try {
       fs.ftruncateSync(file.descriptor, size);
       writeAt(file, 0, header);
-      for (const entry of entries) {
-        if (failures.length > 0) throw failures[0];
-        const at = storedAs(entry).map(({ name }) => places.get(name) ?? 0);
-        if (!isPacked(entry)) {
-          await this.writePlain(entry, file, at[0]);
-          continue;
-        }
-        const { amax } = await this.submitForAmax(entry);
-        const { done } = amax
-          ? { done: amax.then(async (found) => (await this.writePacked(entry, file, at, found)).done) }
-          : await this.writePacked(entry, file, at);
-        done.catch((error) => failures.push(error));
-        pending.push(done);
-      }
-      const outcomes = await Promise.all(pending);
+      const { result } = await submitEach(entries, (entry) => this.submit(entry, file, placesOf(entry)));
+      const outcomes = await result;
       fs.fsyncSync(file.descriptor);
-      return outcomes;
+      return outcomes.flat();
     } catch (error) {
       // No thread may write to a descriptor that has been closed, and perhaps given to another file.
-      await Promise.allSettled(pending);
       await this.threads.close();
       throw error;
     } finally {
@@ -165,47 +152,33 @@ class ShardWriter {
   }
 }
 
-/** Each file of the input becomes one shard, so that a layer's codes and scales stay together. */
-function shardsOf(entries: Written[]): [name: string, entries: Written[]][] {
-  const groups = [...groupBy(entries, ({ source }) => source.file).values()];
-  if (groups.length === 1) return [["model.safetensors", entries]];
-  const numbered = (number: number): string => String(number).padStart(5, "0");
-  return groups.map((group, index) => [
-    `model-${numbered(index + 1)}-of-${numbered(groups.length)}.safetensors`,
-    group,
-  ]);
-}
-
-/** `copied` are paths within the model's folder. The outcomes are in the model's order. */
-export async function writeCheckpoint(
-  { options: { output }, threads, onProgress }: Job,
-  checkpoint: Contents & { copied: string[]; metadata: Map<string, string> },
-): Promise<Outcome[]> {
-  const { model, entries, copied } = checkpoint;
-  const shards = shardsOf(entries);
+/** Each tensor's shard. */
+function weightMapOf(shards: Shard[]): Record<string, string> {
   const shardOf = new Map<string, string>();
-  for (const [shard, own] of shards) {
-    for (const { name } of own.flatMap(storedAs)) {
+  for (const shard of shards) {
+    for (const { name } of shard.entries.flatMap(storedAs)) {
       if (shardOf.has(name))
         throw new InputError(
           `the model already has a tensor named ${quoted(name)}, which packing its layer would make.\nRemove it, or --exclude that layer.`,
         );
-      shardOf.set(name, shard);
+      shardOf.set(name, shard.name);
     }
   }
-  const index = { metadata: { total_size: bytesTaken(entries) }, weight_map: Object.fromEntries(shardOf) };
-  const metadata = new Map([...checkpoint.metadata, ["format", "pt"]]);
-  const total = valuesIn(entries.map(({ source }) => source));
-  let done = 0;
-  const onValues = (count: number): void => {
-    done += count;
-    onProgress?.(done, total);
-  };
+  return Object.fromEntries(shardOf);
+}
 
-  const fill = async (folder: string, writer: ShardWriter): Promise<Outcome[]> => {
+/** `copied` are paths within the model's folder. The outcomes are in the model's order. */
+export function writeCheckpoint(
+  job: Job,
+  checkpoint: Contents & { copied: string[]; metadata: Map<string, string> },
+): Promise<Outcome[]> {
+  const { model, entries, copied, metadata } = checkpoint;
+  const shards = shardsOf(entries, metadata);
+  const index = { metadata: { total_size: bytesTaken(entries) }, weight_map: weightMapOf(shards) };
+  const fill = async (folder: string, threads: Threads): Promise<Outcome[]> => {
+    const writer = new ShardWriter(entries, threads, job);
     const outcomes: Outcome[][] = [];
-    for (const [name, own] of shards)
-      outcomes.push(await writer.write(join(folder, name), printable(join(output, name)), own, metadata));
+    for (const shard of shards) outcomes.push(await writer.write(folder, shard));
     const flushed = { flush: true };
     if (shards.length > 1) fs.writeFileSync(join(folder, INDEX_FILE), `${JSON.stringify(index, null, 2)}\n`, flushed);
     fs.writeFileSync(join(folder, CONFIG_FILES.model), configText(checkpoint), flushed);
@@ -217,7 +190,5 @@ export async function writeCheckpoint(
     }
     return outcomes.flat();
   };
-  return writeFolderWhole(output, (folder) =>
-    withThreads(threads, (running) => fill(folder, new ShardWriter(entries, running, onValues))),
-  );
+  return writeFolderWhole(job.options.output, (folder) => withThreads(job.threads, (threads) => fill(folder, threads)));
 }
