@@ -1,6 +1,7 @@
 /** Measures every tensor in the inputs, while the readers go on to the next. */
 
 import type { FileEntry, Inputs, Skipped } from "../inputs/inputs.js";
+import type { Operand } from "../inputs/open-tensors.js";
 import { Held } from "../read/held.js";
 import { countOf, quantisationOf, sourcesOf, storedBytes } from "../tensor/values.js";
 import type { Stats } from "./stats.js";
@@ -8,11 +9,7 @@ import type { Job } from "./tally.js";
 import { measureAtOnce, measureTensor } from "./tensor.js";
 import { SMALLEST_SENT_BYTES, type Threads, withThreads } from "./threads/threads.js";
 
-export interface Measured extends Stats {
-  file: string;
-  name: string;
-  dtype: string;
-  shape: number[];
+export interface Measured extends Operand, Stats {
   quantised?: string;
   storedBytes?: number;
 }

@@ -46,3 +46,8 @@ export interface Warning {
   code: string;
   message: string;
 }
+
+/** About the run as a whole. Nothing if it concerns no tensor. */
+export function warningOn(concerned: unknown[], code: string, message: string): Warning[] {
+  return concerned.length > 0 ? [{ file: null, code, message }] : [];
+}

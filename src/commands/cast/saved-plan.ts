@@ -11,7 +11,7 @@ import type { HeldTensor } from "../../inputs/open-tensors.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { PLAN_TARGET, PLAN_VERSION } from "../../output/plan-file.js";
 import { groupBy, isRecord } from "../../support/collections.js";
-import { InputError, type Warning } from "../../support/errors.js";
+import { InputError, type Warning, warningOn } from "../../support/errors.js";
 import { checkLimit, LIMITS } from "../../support/limits.js";
 import { counted, grouped, listedNames, printable, quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
@@ -74,7 +74,7 @@ export class SavedPlan {
       casts.set(tensor, entry.cast);
     }
     const message = `the plan does not list ${listedNames([...unlisted])}. What it does not list gets no cast from it.`;
-    return { casts, excluded, warnings: unlisted.size > 0 ? [{ file: null, code: "not-in-plan", message }] : [] };
+    return { casts, excluded, warnings: warningOn([...unlisted], "not-in-plan", message) };
   }
 }
 

@@ -4,7 +4,7 @@ import { type FileEntry, Inputs } from "../../inputs/inputs.js";
 import { type HeldTensor, isTensor } from "../../inputs/open-tensors.js";
 import { fusedNameOf, layerOf } from "../../model/layers.js";
 import { COMFY_METADATA, hasSwappedAxes } from "../../model/quantised.js";
-import { castLabel, parseCast } from "../../numerics/casts.js";
+import { type Cast, castLabel, parseCast } from "../../numerics/casts.js";
 import { checkFolderOutput } from "../../output/atomic.js";
 import { type LinearLayers, linearLayers } from "../../output/checkpoint/linear-layers.js";
 import { refuseUnloadable, refuseUnread, unverified } from "../../output/checkpoint/loading.js";
@@ -14,7 +14,7 @@ import * as storage from "../../output/checkpoint/storage.js";
 import { SAFETENSORS } from "../../output/tensor-files/containers.js";
 import { isCastable } from "../../output/tensor-files/layout.js";
 import { groupBy } from "../../support/collections.js";
-import { InputError, type Warning } from "../../support/errors.js";
+import { InputError, type Warning, warningOn } from "../../support/errors.js";
 import { byteSize, counted, listed, listedNames, quoted } from "../../support/text.js";
 import { BFLOAT16, type Dtype, writtenDtype } from "../../tensor/dtypes.js";
 import { countOf, hasCodes, quantisationOf } from "../../tensor/values.js";
@@ -31,7 +31,7 @@ import {
   nothingToCast,
   pooledError,
 } from "./conversion.js";
-import { conversionWarnings, warningOn } from "./warnings.js";
+import { conversionWarnings } from "./warnings.js";
 
 interface Selection {
   casts: storage.Casts;
@@ -130,20 +130,12 @@ function refuseLargerThan16Bits(packed: packing.Packed[]): void {
 
 /** The tensors that are not packed. The rest take FP16 where it fits, since it is the finer, else BF16, or stay. */
 async function measurePlain(job: Job, inputs: Inputs, { casts, rest }: Selection, dtype: Dtype): Promise<Choices> {
-  const choices = await measureChoices(
-    job,
-    inputs,
-    [...casts].filter(([, { scaling }]) => !scaling),
-  );
+  const plain = [...casts].filter(([, { scaling }]) => !scaling);
+  const choices = await measureChoices(job, inputs, plain);
   for (const id of dtype.name === BFLOAT16.name ? ["bf16"] : ["fp16", "bf16"]) {
     const cast = parseCast(id);
-    const left = rest.filter((tensor) => !choices.has(tensor));
-    const tried = await measureChoices(
-      job,
-      inputs,
-      left.map((tensor) => [tensor, cast]),
-    );
-    for (const [tensor, choice] of tried)
+    const left = rest.filter((tensor) => !choices.has(tensor)).map((tensor): [HeldTensor, Cast] => [tensor, cast]);
+    for (const [tensor, choice] of await measureChoices(job, inputs, left))
       if (["exact", "fits"].includes(choice.measured.casts[id].verdict)) choices.set(tensor, choice);
   }
   return choices;

@@ -10,7 +10,7 @@ import { keepsInf, round } from "../../numerics/rounder.js";
 import type { Placed } from "../../output/tensor-files/layout.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
-import type { Warning } from "../../support/errors.js";
+import { type Warning, warningOn } from "../../support/errors.js";
 import { grouped, listed, listedNames, listedWithReasons } from "../../support/text.js";
 import type { Choice, Choices } from "./conversion.js";
 
@@ -78,11 +78,6 @@ const RULES: Rule[] = [
       `${names} has values below the range of float32, in which a scaled cast is written. They lose more than the error shows.`,
   },
 ];
-
-/** Nothing if it concerns no tensor. */
-export function warningOn(concerned: unknown[], code: string, message: string): Warning[] {
-  return concerned.length > 0 ? [{ file: null, code, message }] : [];
-}
 
 export function conversionWarnings(choices: Choices): Warning[] {
   return RULES.flatMap(({ code, applies, message }) => {

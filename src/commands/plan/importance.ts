@@ -1,7 +1,7 @@
 /** What each weight's squared errors are weighted by: its squared gradients, or Adam's running mean of them. */
 
-import { adamStateOf } from "../../inputs/adam/checkpoint.js";
-import type { Contents } from "../../inputs/adam/contents.js";
+import type { Checkpoint } from "../../inputs/adam/checkpoint.js";
+import { adamStateOf } from "../../inputs/adam/state.js";
 import { type FileEntry, Inputs } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
 import { type HeldTensor, type Named, underEveryName } from "../../inputs/open-tensors.js";
@@ -10,7 +10,7 @@ import { withoutModelKey } from "../../model/wrappers.js";
 import type { Context } from "../../options/context.js";
 import { greatest, groupBy } from "../../support/collections.js";
 import { InputError, type Warning } from "../../support/errors.js";
-import { listed, listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { listedNames, printable, quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import { countOf } from "../../tensor/values.js";
 
@@ -90,16 +90,11 @@ export async function fromGradients(
   return { source: "gradients", byWeight, entries, warnings: [] };
 }
 
-export async function fromAdam(
-  paths: string[],
-  contents: Contents,
-  wanted: HeldTensor[],
-  context: Context,
-): Promise<Saved> {
-  const adam = await adamStateOf(contents, context, "Pass --gradients.");
+export async function fromAdam(checkpoint: Checkpoint, wanted: HeldTensor[], context: Context): Promise<Saved> {
+  const adam = await adamStateOf(checkpoint, context, "Pass --gradients.");
   if (!adam) {
     throw new InputError(
-      `${listed(paths.map(printable))} has no Adam state, and a cast's error alone does not tell how much harm it does.\n` +
+      `${checkpoint.label} has no Adam state, and a cast's error alone does not tell how much harm it does.\n` +
         HOW_TO_SAVE_GRADIENTS,
     );
   }

@@ -1,6 +1,6 @@
 /** From a choice to the plan that is saved. */
 
-import { unreadWarnings } from "../../inputs/adam/checkpoint.js";
+import { unreadWarnings } from "../../inputs/adam/state.js";
 import type { Skipped } from "../../inputs/inputs.js";
 import { type HeldTensor, operandOf } from "../../inputs/open-tensors.js";
 import { bitsOf } from "../../numerics/scaling.js";

@@ -1,4 +1,5 @@
-import { readCheckpoint, refuseRepeatedNames } from "../../inputs/adam/checkpoint.js";
+import { readCheckpoint } from "../../inputs/adam/checkpoint.js";
+import { refuseRepeatedNames } from "../../inputs/adam/state.js";
 import { skippedAmong } from "../../inputs/inputs.js";
 import { isTensor } from "../../inputs/open-tensors.js";
 import { isOptimizerState } from "../../model/optimizer.js";
@@ -47,10 +48,10 @@ async function plan(given: Context & Pick<Job, "paths" | "options" | "parent" | 
   const packs = isForCheckpoint(paths, options);
 
   // A folder may hold its weights in several kinds of file, of which `cast` and a loader take one.
-  const contents = await readCheckpoint(packs && program ? [weightsIn(paths[0])] : paths, holder, given.reading);
-  const entries = contents.entries.filter(({ name }) => !isOptimizerState(name) && !isMarkedGradient(name));
+  const input = await readCheckpoint(packs && program ? [weightsIn(paths[0])] : paths, given);
+  const entries = input.entries.filter(({ name }) => !isOptimizerState(name) && !isMarkedGradient(name));
   const tensors = entries.filter(isTensor);
-  if (tensors.length === 0) throw holder.inputs[0].nothingToScan(skippedAmong(contents.entries));
+  if (tensors.length === 0) throw holder.inputs[0].nothingToScan(skippedAmong(input.entries));
   const casts = candidatesOf(options, limit, tensors);
   refuseRepeatedNames(tensors.filter(({ name }) => filter.selects(name)));
   const target = packs ? checkpointTarget(entries, casts, filter, options) : fileTarget(entries, casts, filter);
@@ -58,13 +59,13 @@ async function plan(given: Context & Pick<Job, "paths" | "options" | "parent" | 
 
   let saved: Saved | undefined;
   if (gradients) saved = await fromGradients(gradients, entries, job.scope.planned(), job);
-  else if (!program) saved = await fromAdam(paths, contents, job.scope.planned(), job);
+  else if (!program) saved = await fromAdam(input, job.scope.planned(), job);
   const inputPaths = holder.inputs.flatMap((inputs) => inputs.paths());
   const writeOutputs = prepareOutputs(PLAN_KINDS, options, [...inputPaths, ...(program ?? [])]);
   const planning = await (saved ? planFromSaved(job, saved) : planFromProgram(job));
   job.checkpoint?.check(planning.chosen?.casts ?? new Map());
 
-  const unread = unreadAmong(skippedAmong([...contents.entries, ...(saved?.entries ?? [])]));
+  const unread = unreadAmong(skippedAmong([...input.entries, ...(saved?.entries ?? [])]));
   const passedOver = skippedAmong(entries).filter(({ code }) => code !== "unread");
   const skipped = [...passedOver, ...unread].filter(({ name }) => filter.selects(name));
   const result = planOf(job, planning, skipped);

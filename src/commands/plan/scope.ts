@@ -6,7 +6,7 @@ import { constantKind } from "../../model/constants.js";
 import { expertsOf, fusedNameOf, isExpert, layerOf } from "../../model/layers.js";
 import type { LinearLayers } from "../../output/checkpoint/linear-layers.js";
 import { byFrequency, groupBy } from "../../support/collections.js";
-import { InputError, type Warning } from "../../support/errors.js";
+import { InputError, type Warning, warningOn } from "../../support/errors.js";
 import { counted, grouped, listed, listedNames } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
 import { HOW_TO_SAVE_GRADIENTS, type Importances } from "./importance.js";
@@ -115,7 +115,7 @@ export class Scope {
     const warning = (code: KeptReason, why: string, hint = ""): Warning[] => {
       const tensors = this.keptFor(code);
       const message = `kept as stored, ${why}: ${counted(tensors.length, "tensor")}, ${listedNames(tensors)}.${hint}`;
-      return tensors.length > 0 ? [{ file: null, code, message }] : [];
+      return warningOn(tensors, code, message);
     };
     return [
       ...warning("not-called", "being in no module that the program calls"),

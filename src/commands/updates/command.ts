@@ -1,4 +1,5 @@
-import { type Checkpoint, readCheckpoint, type Search, unreadWarnings } from "../../inputs/adam/checkpoint.js";
+import { type Checkpoint, readCheckpoint, type Search } from "../../inputs/adam/checkpoint.js";
+import { unreadWarnings } from "../../inputs/adam/state.js";
 import { operandOf } from "../../inputs/open-tensors.js";
 import type { Cast } from "../../numerics/casts.js";
 import { castsOf, castWarnings, type Options, refuseScaled } from "../../options/common.js";
@@ -7,7 +8,7 @@ import * as flags from "../../options/flags.js";
 import { parsePositive } from "../../options/quantities.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { counted, grouped, printable } from "../../support/text.js";
+import { counted, grouped } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
 import { type CommandSpec, outcomeOf } from "../spec.js";
 import { betweenCheckpoints } from "./from-checkpoints.js";
@@ -29,8 +30,7 @@ async function findUpdates(
     throw new InputError("--lr is for one checkpoint with Adam state. With two, the update is their difference.");
   if (oneUpdate && paths.length === 1) throw new InputError("--one-update is for two checkpoints.");
   const checkpoints: Checkpoint[] = [];
-  for (const path of paths)
-    checkpoints.push({ path, contents: await readCheckpoint([path], search.holder, search.reading) });
+  for (const path of paths) checkpoints.push(await readCheckpoint([path], search));
   const [earlier, later] = checkpoints;
   if (!later) return (await fromMoments(earlier, rate, search)) ?? refuseStateless(earlier, search.filter);
 
@@ -41,7 +41,7 @@ async function findUpdates(
   for (const checkpoint of [later, earlier]) {
     try {
       const step = await fromMoments(checkpoint, undefined, search);
-      const why = `The step is from Adam's state in ${printable(checkpoint.path)}, since ${doubt.reason}.`;
+      const why = `The step is from Adam's state in ${checkpoint.label}, since ${doubt.reason}.`;
       if (step) return { ...step, assumed: [why, ...step.assumed], apart: difference.apart };
     } catch (error) {
       if (!(error instanceof InputError)) throw error;

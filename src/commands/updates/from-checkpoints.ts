@@ -1,7 +1,7 @@
 /** Each weight's update as its change from one checkpoint to a later one, and why that may not be one update. */
 
-import { type Checkpoint, momentsIn, refuseRepeatedNames } from "../../inputs/adam/checkpoint.js";
-import type { Contents } from "../../inputs/adam/contents.js";
+import type { Checkpoint } from "../../inputs/adam/checkpoint.js";
+import { momentsIn, refuseRepeatedNames } from "../../inputs/adam/state.js";
 import type { Filter } from "../../inputs/filter.js";
 import { skippedAmong } from "../../inputs/inputs.js";
 import { matchTensors } from "../../inputs/matching.js";
@@ -10,7 +10,7 @@ import { isOptimizerState } from "../../model/optimizer.js";
 import { COUNTER_KEYS, stepsOfPaths } from "../../model/steps.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { InputError } from "../../support/errors.js";
-import { counted, listedNames, printable, quoted, shapeText } from "../../support/text.js";
+import { counted, listedNames, quoted, shapeText } from "../../support/text.js";
 import { sameShape } from "../../tensor/shape.js";
 import { countOf, hasCodes, quantisationOf, readNumbers, type Values } from "../../tensor/values.js";
 import { type Distance, type Doubt, type FoundUpdates, passedOver } from "./result.js";
@@ -21,12 +21,12 @@ const FEWEST_DISTINCT = 64;
 /** The bits of a float32's fraction that are zero in every FP16 and BF16 value. */
 const BELOW_16_BITS = 2 ** 13 - 1;
 
-function counterOf(contents: Contents, pattern: RegExp): number {
-  const name = [...contents.notes.keys()].find((key) => pattern.test(key)) ?? contents.matching(pattern)[0]?.input;
-  return name === undefined ? Number.NaN : Number(contents.number(name) ?? contents.notes.get(name));
+function counterOf(checkpoint: Checkpoint, pattern: RegExp): number {
+  const name = [...checkpoint.notes.keys()].find((key) => pattern.test(key)) ?? checkpoint.matching(pattern)[0]?.input;
+  return name === undefined ? Number.NaN : Number(checkpoint.number(name) ?? checkpoint.notes.get(name));
 }
 
-function distanceBetween(earlier: Contents, later: Contents): Distance | undefined {
+function distanceBetween(earlier: Checkpoint, later: Checkpoint): Distance | undefined {
   const known = COUNTER_KEYS.map(([unit, pattern]) => ({
     unit,
     count: Math.abs(counterOf(later, pattern) - counterOf(earlier, pattern)),
@@ -67,10 +67,10 @@ function distanceDoubt(apart: Distance | undefined): Doubt | undefined {
   return { code: "steps-apart", reason: `the checkpoints are ${counted(apart.count, apart.unit)} apart` };
 }
 
-function partsOf({ contents }: Checkpoint, filter: Filter): { weights: HeldTensor[]; state: HeldTensor[] } {
-  const moments = momentsIn(contents);
+function partsOf(checkpoint: Checkpoint, filter: Filter): { weights: HeldTensor[]; state: HeldTensor[] } {
+  const moments = momentsIn(checkpoint);
   const isState = (tensor: HeldTensor): boolean => isOptimizerState(tensor.name) || moments.has(tensor);
-  const tensors = contents.entries.filter(isTensor).filter(({ name }) => filter.selects(name));
+  const tensors = checkpoint.entries.filter(isTensor).filter(({ name }) => filter.selects(name));
   return { weights: tensors.filter((tensor) => !isState(tensor)), state: tensors.filter(isState) };
 }
 
@@ -80,7 +80,6 @@ export function betweenCheckpoints(
   filter: Filter,
   isOneUpdate: boolean,
 ): FoundUpdates {
-  const [earlierPath, laterPath] = [earlier, later].map(({ path }) => printable(path));
   const { weights: before, state } = partsOf(earlier, filter);
   const { weights: after, state: laterState } = partsOf(later, filter);
   refuseRepeatedNames(after);
@@ -89,7 +88,7 @@ export function betweenCheckpoints(
   if (twins.size === 0) {
     const isState = after.length === 0 && laterState.length > 0;
     throw new InputError(
-      `the checkpoints have no weight in common: ${earlierPath} has ${listedNames(before) || "none"}, and ${laterPath} has ${listedNames(after) || "none"}.` +
+      `the checkpoints have no weight in common: ${earlier.label} has ${listedNames(before) || "none"}, and ${later.label} has ${listedNames(after) || "none"}.` +
         (isState ? "\nFor a model and its optimizer, pass the folder that holds both." : ""),
     );
   }
@@ -99,15 +98,15 @@ export function betweenCheckpoints(
     const { name, values } = weight;
     if (sameShape(twin.shape, values.shape) && countOf(twin) === countOf(values)) return { ...weight, others: [twin] };
     throw new InputError(
-      `${quoted(name)} has shape ${shapeText(values.shape)} in ${earlierPath}, and ${shapeText(twin.shape)} in ${laterPath}.\nLeave it out with --exclude.`,
+      `${quoted(name)} has shape ${shapeText(values.shape)} in ${earlier.label}, and ${shapeText(twin.shape)} in ${later.label}.\nLeave it out with --exclude.`,
     );
   });
   const matched = new Set(twins.values());
-  const unreadLater = unreadAmong(skippedAmong(later.contents.entries));
+  const unreadLater = unreadAmong(skippedAmong(later.entries));
   const unreadNames = new Set(unreadLater.map(({ name }) => name));
   const onlyBefore = before.filter((weight) => !twins.has(weight) && !unreadNames.has(weight.name));
   const onlyAfter = after.filter((weight) => !matched.has(weight));
-  const apart = distanceBetween(earlier.contents, later.contents);
+  const apart = distanceBetween(earlier, later);
   return {
     source: "difference",
     learningRates: [],
@@ -118,7 +117,7 @@ export function betweenCheckpoints(
     weights,
     leftOut: 0,
     skipped: [
-      ...[...skippedAmong(earlier.contents.entries), ...unreadLater].filter(({ name }) => filter.selects(name)),
+      ...[...skippedAmong(earlier.entries), ...unreadLater].filter(({ name }) => filter.selects(name)),
       ...state.map((tensor) => passedOver(tensor, "optimizer-state", "optimizer state")),
       ...onlyBefore.map((tensor) => passedOver(tensor, "missing", "only in the earlier checkpoint")),
       ...onlyAfter.map((tensor) => passedOver(tensor, "unpaired", "only in the later checkpoint")),

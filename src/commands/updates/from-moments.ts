@@ -1,7 +1,8 @@
 /** Each weight's update as the step that its optimizer has just made of the stored moments. */
 
-import { adamStateOf, type Checkpoint, type Search, weightsAmong } from "../../inputs/adam/checkpoint.js";
+import type { Checkpoint, Search } from "../../inputs/adam/checkpoint.js";
 import type { AdamState } from "../../inputs/adam/optimizer.js";
+import { adamStateOf, weightsAmong } from "../../inputs/adam/state.js";
 import type { Filter } from "../../inputs/filter.js";
 import { type FileEntry, type Skipped, skippedAmong } from "../../inputs/inputs.js";
 import type { HeldTensor } from "../../inputs/open-tensors.js";
@@ -9,7 +10,7 @@ import { isStepCounter } from "../../model/bookkeeping.js";
 import { unreadAmong } from "../../report/coverage.js";
 import { sumOf } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { listed, listedNames, printable, quoted } from "../../support/text.js";
+import { listed, listedNames, quoted } from "../../support/text.js";
 import { countOf } from "../../tensor/values.js";
 import type { MomentStep, UpdateSource } from "./lost.js";
 import { type FoundUpdates, passedOver } from "./result.js";
@@ -68,21 +69,21 @@ function skippedIn(entries: readonly FileEntry[], filter: Filter): Skipped[] {
   );
 }
 
-export function refuseStateless({ path, contents }: Checkpoint, filter: Filter): never {
-  const unread = unreadAmong(skippedIn(contents.entries, filter));
+export function refuseStateless({ label, entries }: Checkpoint, filter: Filter): never {
+  const unread = unreadAmong(skippedIn(entries, filter));
   throw new InputError(
-    `${printable(path)} has no Adam state (exp_avg and exp_avg_sq)${unread.length > 0 ? ` that can be read: ${listedNames(unread)} cannot be` : ""}.\n` +
+    `${label} has no Adam state (exp_avg and exp_avg_sq)${unread.length > 0 ? ` that can be read: ${listedNames(unread)} cannot be` : ""}.\n` +
       "Save optimizer.state_dict() with the weights, or pass a later checkpoint as well.",
   );
 }
 
 /** Undefined if the checkpoint has no Adam state. */
 export async function fromMoments(
-  { path, contents: checkpoint }: Checkpoint,
+  checkpoint: Checkpoint,
   rate: number | undefined,
   search: Search,
 ): Promise<FoundUpdates | undefined> {
-  const label = printable(path);
+  const { label } = checkpoint;
   const { filter } = search;
   const paired = await adamStateOf(checkpoint, search, TWO_CHECKPOINTS);
   if (!paired) return undefined;
@@ -108,7 +109,7 @@ export async function fromMoments(
   const unrecorded = unrecordedIn(states);
   if (unrecorded.length > 0) {
     const message = `not every setting is recorded. Assumed: ${listed(unrecorded, 4)}.`;
-    warnings.push({ file: path, code: "adam-settings-assumed", message });
+    warnings.push({ file: checkpoint.paths[0], code: "adam-settings-assumed", message });
   }
   return {
     source: "adam",

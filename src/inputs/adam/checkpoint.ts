@@ -1,64 +1,11 @@
-/** A checkpoint as training leaves it: weights, and perhaps Adam's state, in it or beside it. */
+/** A checkpoint as training leaves it: its tensors and lone settings, by name. */
 
-import { existsSync } from "node:fs";
-import { dirname, extname, join } from "node:path";
-import { isOptimizerState, STATE_FILES } from "../../model/optimizer.js";
 import type { Scalar } from "../../read/reader.js";
-import { groupBy } from "../../support/collections.js";
-import { InputError, type Warning } from "../../support/errors.js";
-import { counted, listed, listedWithReasons, printable, quoted } from "../../support/text.js";
+import { listed, printable } from "../../support/text.js";
+import { countOf, readNumbers } from "../../tensor/values.js";
 import type { Filter } from "../filter.js";
-import { type FileEntry, Inputs, type ReadOptions, type Skipped } from "../inputs.js";
+import { type FileEntry, Inputs, type ReadOptions } from "../inputs.js";
 import { type HeldTensor, type Holder, isTensor } from "../open-tensors.js";
-import { Contents } from "./contents.js";
-import { type AdamState, parameterGroups } from "./optimizer.js";
-import { pairWithWeights } from "./state-pairing.js";
-
-export function weightsAmong(entries: readonly FileEntry[]): HeldTensor[] {
-  return entries.filter(isTensor).filter(({ name }) => !isOptimizerState(name));
-}
-
-export interface Checkpoint {
-  path: string;
-  contents: Contents;
-}
-
-export async function readCheckpoint(paths: string[], holder: Holder, reading: ReadOptions): Promise<Contents> {
-  const notes = new Map<string, Scalar>();
-  const inputs = await Inputs.find(paths, { ...reading, note: (name, value) => notes.set(name, value) });
-  return new Contents(await holder.entriesOf(inputs), notes);
-}
-
-export function refuseRepeatedNames(tensors: readonly HeldTensor[]): void {
-  const repeated = [...groupBy(tensors, ({ name }) => name).values()].find(({ length }) => length > 1);
-  if (!repeated) return;
-  throw new InputError(
-    `${quoted(repeated[0].name)} is in more than one file: ${listed(repeated.map(({ file }) => printable(file)))}.\n` +
-      "Pass one checkpoint at a time.",
-  );
-}
-
-function stateFileBeside({ entries }: Contents): string | undefined {
-  const model = entries.find(({ file }) => extname(file) === ".safetensors");
-  if (!model) return undefined;
-  const paths = STATE_FILES.map((name) => join(dirname(model.file), name));
-  return paths.find((path) => existsSync(path) && !entries.some(({ file }) => join(file) === path));
-}
-
-/** A tree of moments may have any name, such as `adam.mu`. */
-export function momentsIn(contents: Contents): Set<HeldTensor> {
-  const parameters = parameterGroups(contents).flat();
-  return new Set(parameters.flatMap(({ state }) => (state ? [state.first, state.second] : [])));
-}
-
-interface PairedState {
-  states: Map<HeldTensor, AdamState>;
-  /** Norms and biases whose state could be another's. They are not in `states`. */
-  ambiguous: Set<HeldTensor>;
-  /** The entries of the file beside the checkpoint, if the state is there. */
-  beside: readonly FileEntry[];
-  warnings: Warning[];
-}
 
 export interface Search {
   holder: Holder;
@@ -66,51 +13,44 @@ export interface Search {
   filter: Filter;
 }
 
-/**
- * Adam's state for each of the checkpoint's weights that has one. Undefined if there is no such state at all.
- * `hint` says what else the user could give the command.
- */
-export async function adamStateOf(
-  checkpoint: Contents,
-  { holder, reading, filter }: Search,
-  hint: string,
-): Promise<PairedState | undefined> {
-  const besidePath = momentsIn(checkpoint).size > 0 ? undefined : stateFileBeside(checkpoint);
-  const contents = besidePath ? await readCheckpoint([besidePath], holder, reading) : checkpoint;
-  const groups = parameterGroups(contents);
-  const moments = momentsIn(contents);
-  if (moments.size === 0) return undefined;
-  const momentNames = new Set([...moments].map(({ name }) => name));
-  refuseRepeatedNames(contents.entries.filter(isTensor).filter(({ name }) => momentNames.has(name)));
+export class Checkpoint {
+  private readonly byName: Map<string, FileEntry>;
 
-  const [{ file }] = moments;
-  const weights = weightsAmong(checkpoint.entries).filter((weight) => !moments.has(weight));
-  const selected = weights.filter(({ name }) => filter.selects(name));
-  let pairing = pairWithWeights(groups, weights);
-  // The filters may leave out the frozen or copied weights that stood in the way.
-  if (typeof pairing.pairs === "string" && selected.length < weights.length)
-    pairing = pairWithWeights(groups, selected);
-  const { pairs, ambiguous = new Set() } = pairing;
-  if (typeof pairs === "string") {
-    throw new InputError(
-      `cannot pair the ${counted(moments.size / 2, "Adam state")} in ${printable(file)} with weights: ${pairs}.\n` +
-        `${hint} Or give the optimizer model.named_parameters(), which saves the names. ` +
-        "Any frozen or copied weights can be left out with --exclude.",
-    );
+  constructor(
+    readonly paths: string[],
+    readonly entries: readonly FileEntry[],
+    readonly notes: ReadonlyMap<string, Scalar>,
+  ) {
+    this.byName = new Map(entries.map((entry) => [entry.name, entry]));
   }
-  const states = new Map<HeldTensor, AdamState>();
-  for (const [{ state }, weight] of pairs) if (state && !ambiguous.has(weight)) states.set(weight, state);
-  const message =
-    "the optimizer does not name its parameters, so its state was paired with the weights by their shapes, " +
-    "the weight-decay groups, and the order in which such layers are usually defined." +
-    (ambiguous.size > 0 ? ` Left out: ${ambiguous.size} norms and biases that could pair either way.` : "");
-  const warnings = pairing.ambiguous ? [{ file, code: "paired-by-usual-order", message }] : [];
-  return { states, ambiguous, beside: besidePath ? contents.entries : [], warnings };
+
+  get label(): string {
+    return listed(this.paths.map(printable));
+  }
+
+  has(name: string): boolean {
+    return this.notes.has(name) || this.byName.has(name);
+  }
+
+  tensor(name: string): HeldTensor | undefined {
+    const entry = this.byName.get(name);
+    return entry && isTensor(entry) ? entry : undefined;
+  }
+
+  number(name: string): number | undefined {
+    const noted = this.notes.get(name);
+    if (typeof noted === "number") return noted;
+    const values = this.byName.get(name)?.values;
+    return values && countOf(values) === 1 ? readNumbers(values, 0, new Float64Array(1))[0] : undefined;
+  }
+
+  matching(pattern: RegExp): RegExpExecArray[] {
+    return this.entries.map(({ name }) => pattern.exec(name)).filter((match) => match !== null);
+  }
 }
 
-export function unreadWarnings(skipped: Skipped[]): Warning[] {
-  const unread = skipped.filter(({ code }) => code === "unread");
-  if (unread.length === 0) return [];
-  const message = `some data could not be read, and is left out: ${listedWithReasons(unread)}.`;
-  return [{ file: null, code: "unread", message }];
+export async function readCheckpoint(paths: string[], { holder, reading }: Search): Promise<Checkpoint> {
+  const notes = new Map<string, Scalar>();
+  const inputs = await Inputs.find(paths, { ...reading, note: (name, value) => notes.set(name, value) });
+  return new Checkpoint(paths, await holder.entriesOf(inputs), notes);
 }

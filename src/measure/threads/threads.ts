@@ -56,6 +56,7 @@ export class Threads {
   private gatherers = 0;
   private readonly followed = new Set<Promise<unknown>>();
   private readonly failures: unknown[] = [];
+  private isClosed = false;
   private bytesSeen = 0;
   private lastTurn = Date.now();
 
@@ -82,6 +83,8 @@ export class Threads {
   }
 
   private hasRoomFor(workers: number, gatherers: number): boolean {
+    // After a failure a task may still come, and a worker that started for it would keep the process alive.
+    if (this.isClosed) return false;
     return workers <= this.allowed && workers * this.workerMiB + gatherers * MEMORY.gathering <= this.roomMiB;
   }
 
@@ -161,6 +164,7 @@ export class Threads {
 
   async close(): Promise<void> {
     await Promise.allSettled(this.followed);
+    this.isClosed = true;
     await Promise.all(this.queues.map((queue) => queue.close()));
   }
 }
