@@ -53,6 +53,18 @@ export function readValues(values: Values, start: number, into: Uint8Array): voi
   encodingOf(values).read(values, start, into);
 }
 
+/** All that `readValues` gives, so many numbers at a time. Each piece is valid until the next is asked for. */
+export function* readPieces(values: Values, length: number): Generator<Uint8Array> {
+  const { bytes } = values.dtype;
+  const count = countOf(values);
+  const buffer = new Uint8Array(Math.min(length, count) * bytes);
+  for (let start = 0; start < count; start += length) {
+    const piece = buffer.subarray(0, Math.min(length, count - start) * bytes);
+    readValues(values, start, piece);
+    yield piece;
+  }
+}
+
 /** Fills `into` with the numbers from `start` on, as JavaScript numbers. */
 export function readNumbers(values: Values, start: number, into: Float64Array): Float64Array {
   // The stored bytes are never larger than the result, but decoding in place would overwrite them.

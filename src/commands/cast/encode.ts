@@ -2,10 +2,10 @@
 
 import { spansWithAmaxes } from "../../measure/amax-passes.js";
 import { type Floats, floatsOf, largestOf } from "../../measure/simd/floats.js";
-import { loadKernel, READ_BYTES } from "../../measure/simd/kernel.js";
+import { loadKernel } from "../../measure/simd/kernel.js";
 import { roundBlock } from "../../measure/simd/runs.js";
 import { beginSpan } from "../../measure/simd/sums.js";
-import { type Block, blocksOf, cutSpan, type Span, spansOf } from "../../measure/spans.js";
+import { type Block, blocksOf, cutSpan, type Span } from "../../measure/spans.js";
 import { defineTask } from "../../measure/threads/task.js";
 import type { Threads } from "../../measure/threads/threads.js";
 import type { Cast } from "../../numerics/casts.js";
@@ -13,9 +13,8 @@ import { encode, signBit } from "../../numerics/codes.js";
 import { FP32 } from "../../numerics/formats.js";
 import { round } from "../../numerics/rounder.js";
 import type { Written } from "../../output/checkpoint/packing.js";
-import { denseBytes } from "../../tensor/dense.js";
 import { type Dtype, writtenDtype } from "../../tensor/dtypes.js";
-import { isStrided } from "../../tensor/values.js";
+import { isStrided, readPieces } from "../../tensor/values.js";
 
 /** A scaled cast gave a value that float32, in which it is written, cannot hold. */
 export class Float32Overflow extends Error {}
@@ -23,8 +22,6 @@ export class Float32Overflow extends Error {}
 /** The values in one task. A strided tensor is gathered much faster in long pieces. */
 const PIECE = 2 ** 19;
 const LONGEST_PIECE = 2 ** 21;
-/** The values in one chunk of a tensor that is not cast. */
-const STORED_PIECE = 2 ** 15;
 /** The values that may wait to be written. */
 const MOST_AHEAD = 2 ** 22;
 /** Rounding at most doubles a value, so up to here the result is within float32. */
@@ -87,8 +84,18 @@ export const ENCODE_SPAN = defineTask("encode", encodeSpan);
 /** Shared memory is slow to be collected, so it is kept for the next tensor. */
 const spareBuffers: SharedArrayBuffer[] = [];
 
-/** The threads work ahead of what has been taken. */
-async function* encodedChunks(spans: Span[], cast: Cast, threads: Threads): AsyncGenerator<Uint8Array> {
+/**
+ * A tensor's bytes under its cast, or as stored, in logical order. The threads work ahead of what has been taken.
+ * Each chunk is valid until the next is asked for, whatever else this thread reads meanwhile.
+ */
+export async function* chunksOf(
+  { source, cast }: Written,
+  threads: Threads,
+  amax?: number,
+): AsyncGenerator<Uint8Array> {
+  const { values } = source;
+  const length = isStrided(values) ? LONGEST_PIECE : PIECE;
+  if (!cast) return yield* readPieces(values, length);
   const { bytes } = writtenDtype(cast);
   const ahead: { into: Uint8Array<SharedArrayBuffer>; result: boolean | Promise<boolean> }[] = [];
   async function* giveOldest(): AsyncGenerator<Uint8Array> {
@@ -97,27 +104,14 @@ async function* encodedChunks(spans: Span[], cast: Cast, threads: Threads): Asyn
     yield into;
     spareBuffers.push(into.buffer);
   }
-  for (const whole of spans) {
-    const length = isStrided(whole.values) ? LONGEST_PIECE : PIECE;
-    for (const span of cutSpan(whole, [cast], length)) {
-      // Untouched pages cost nothing.
-      const buffer = spareBuffers.pop() ?? new SharedArrayBuffer(4 * LONGEST_PIECE);
-      const into = new Uint8Array(buffer, 0, span.count * bytes);
-      const { result } = await threads.submit(ENCODE_SPAN, { span, cast, into }, [span.values], span.count);
-      ahead.push({ into, result });
-      while (ahead.length * length >= MOST_AHEAD || typeof ahead[0]?.result === "boolean") yield* giveOldest();
-    }
+  const spans = await spansWithAmaxes(values, [cast], threads, amax);
+  for (const span of spans.flatMap((whole) => cutSpan(whole, [cast], length))) {
+    // Untouched pages cost nothing.
+    const buffer = spareBuffers.pop() ?? new SharedArrayBuffer(4 * LONGEST_PIECE);
+    const into = new Uint8Array(buffer, 0, span.count * bytes);
+    const { result } = await threads.submit(ENCODE_SPAN, { span, cast, into }, [values], span.count);
+    ahead.push({ into, result });
+    while (ahead.length * length >= MOST_AHEAD || typeof ahead[0]?.result === "boolean") yield* giveOldest();
   }
   while (ahead.length > 0) yield* giveOldest();
-}
-
-/** A tensor's bytes under its cast, or as stored, in logical order. Each chunk is valid until the next is asked for. */
-export async function* chunksOf(
-  { source: { values }, cast }: Written,
-  threads: Threads,
-  amax?: number,
-): AsyncGenerator<Uint8Array> {
-  if (cast) return yield* encodedChunks(await spansWithAmaxes(values, [cast], threads, amax), cast, threads);
-  const read = new Uint8Array(Math.min(denseBytes(values), READ_BYTES));
-  for (const span of spansOf(values, [])) for (const { stored } of blocksOf(span, [], read, STORED_PIECE)) yield stored;
 }

@@ -5,7 +5,7 @@ import type { OutputError, Measured as Replayed } from "../../../read/recording/
 import { worstOutput } from "../../../report/trial/modules.js";
 import { outputLimits } from "../../../report/trial/settings.js";
 import { greatest, groupBy } from "../../../support/collections.js";
-import { countOf, readValues, type Values } from "../../../tensor/values.js";
+import { countOf, readPieces, type Values } from "../../../tensor/values.js";
 import type { Session } from "./session.js";
 
 /** The worst over the outputs and the calls. */
@@ -70,15 +70,9 @@ export class Replays {
       return { index: parts.indexOf(tensor), values, size: countOf(values) * values.dtype.bytes };
     });
     const tensors = sent.map(({ index, values, size }) => [index, values.dtype.name, size]);
-    const chunk = new Uint8Array(CHUNK_BYTES);
     await line.ask({ kind: "load", tensors }, async () => {
-      for (const { values, size } of sent) {
-        for (let done = 0; done < size; done += CHUNK_BYTES) {
-          const bytes = chunk.subarray(0, Math.min(CHUNK_BYTES, size - done));
-          readValues(values, done / values.dtype.bytes, bytes);
-          await line.send(bytes);
-        }
-      }
+      for (const { values } of sent)
+        for (const piece of readPieces(values, CHUNK_BYTES / values.dtype.bytes)) await line.send(piece);
     });
   }
 
