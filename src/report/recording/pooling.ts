@@ -1,6 +1,6 @@
 /** Pools the results of one step's lines by name, and takes the loss scale out of the gradients. Any thread can do it. */
 
-import { emptyTally, merge, type Tally, widenRange } from "../../measure/tally.js";
+import { addToOctave, emptyTally, merge, type Tally, widenRange } from "../../measure/tally.js";
 import { defineTask } from "../../measure/threads/task.js";
 import { ceilLog2 } from "../../numerics/powers.js";
 import { addSquares } from "../../numerics/square-sum.js";
@@ -29,72 +29,114 @@ export interface PooledLines {
   fields: unknown[];
 }
 
-/** The scale is a power of two unless the user has chosen otherwise, and then the histogram moves by the nearest. */
-function tallyOf({ count, masked, zeros, nan, inf, minAbs, maxAbs, rms, histogram }: Result, scale: number): Tally {
-  const tally = emptyTally(0);
-  tally.count = count - masked;
-  tally.nonzero = tally.count - nan - inf - zeros;
-  tally.nan = nan;
-  tally.inf = inf;
-  if (tally.nonzero === 0) return tally;
-  widenRange(tally, (minAbs ?? maxAbs) / scale, maxAbs / scale);
-  addSquares(tally.energy, rms / scale, tally.nonzero + zeros);
-  // To take over the list, with a count of 0 where its lowest key was, spares the collector a copy of each.
-  tally.lowestOctave = histogram[0] - 1 + ceilLog2(maxAbs / scale) - ceilLog2(maxAbs);
-  tally.octaves = histogram;
-  histogram[0] = 0;
-  while (histogram.at(-1) === 0) histogram.pop();
-  return tally;
+/** Whether what comes from a later rank takes the place of the worst. */
+function isWorse(later: Pick<Tally, "nan" | "inf">, laterMaxAbs: number, { nan, inf, maxAbs }: Tally): boolean {
+  return nan + inf === 0 && (later.nan + later.inf > 0 || laterMaxAbs > maxAbs);
 }
 
-/** A result by itself. What its line says of the loss scaler concerns only a gradient. */
-function pooledOf(result: Result, line: Record<string, unknown>, origin: number, order: number): Pooled {
-  const { name, role, dtype, shape, site, masked } = result;
-  const isScaled = isGradient(result);
-  const scale = isScaled && typeof line.lossScale === "number" && line.lossScale > 0 ? line.lossScale : 1;
+/** The scale is a power of two unless the user has chosen otherwise, and then the histogram moves by the nearest. */
+function addFigures(tally: Tally, result: Result, scale: number): void {
+  const { histogram, maxAbs, zeros, nan, inf } = result;
+  const count = result.count - result.masked;
+  const nonzero = count - nan - inf - zeros;
+  tally.count += count;
+  tally.nonzero += nonzero;
+  tally.nan += nan;
+  tally.inf += inf;
+  if (nonzero === 0) return;
+  widenRange(tally, (result.minAbs ?? maxAbs) / scale, maxAbs / scale);
+  addSquares(tally.energy, result.rms / scale, nonzero + zeros);
+  const lowest = histogram[0] + ceilLog2(maxAbs / scale) - ceilLog2(maxAbs);
+  if (tally.octaves.length === 0 && histogram.at(-1) !== 0) {
+    // To take over the list, with a count of 0 where its key was, spares the collector a copy of each.
+    histogram[0] = 0;
+    tally.octaves = histogram;
+    tally.lowestOctave = lowest - 1;
+    return;
+  }
+  for (let index = 1; index < histogram.length; index++)
+    if (histogram[index] > 0) addToOctave(tally, lowest + index - 1, histogram[index]);
+}
+
+function describeAs(
+  pooled: Pooled,
+  { role, dtype, shape, site }: Result | Pooled,
+  origin: number,
+  order: number,
+): void {
+  Object.assign(pooled, { role, dtype, shape, site, origin, order });
+}
+
+function emptyPooled({ name, role, dtype, shape, site }: Result, origin: number, order: number): Pooled {
   return {
     name,
     role,
     dtype,
     shape,
     site,
-    masked,
     origin,
     order,
     worstOrigin: origin,
-    saturates: result.saturates === true,
-    stepSkipped: isScaled && line.skipped === true,
-    scaleUnknown: isScaled && line.scaleUnknown === true,
-    tally: tallyOf(result, scale),
+    masked: 0,
+    saturates: true,
+    stepSkipped: false,
+    scaleUnknown: false,
+    tally: emptyTally(0),
   };
 }
 
-/** Adds what a later line or rank gave. */
-export function addPooled(results: Map<string, Pooled>, part: Pooled): void {
-  const pooled = results.get(part.name);
-  if (!pooled) return void results.set(part.name, part);
-  const { role, dtype, shape, site, origin, order, tally } = part;
-  if (order < pooled.order) Object.assign(pooled, { role, dtype, shape, site, origin, order });
-  const { nan, inf, maxAbs } = pooled.tally;
-  if (nan + inf === 0 && (tally.nan + tally.inf > 0 || tally.maxAbs > maxAbs)) pooled.worstOrigin = part.worstOrigin;
-  merge(pooled.tally, tally);
-  pooled.masked += part.masked;
-  pooled.saturates &&= part.saturates;
-  pooled.stepSkipped ||= part.stepSkipped;
-  pooled.scaleUnknown ||= part.scaleUnknown;
-}
-
-/** It is given some ranks' lines of one step, rank by rank. */
-export const POOL_LINES = defineTask("pool lines", (ranks: (LinePlace & { origin: number })[][]): PooledLines => {
+/**
+ * It is given some ranks' lines of one step, rank by rank. A result is added in place: with a record for each, V8 would
+ * take them all for long-lived, and 64 ranks would need 100 MiB more.
+ */
+function poolLines(ranks: (LinePlace & { origin: number })[][]): PooledLines {
   const all: PooledLines = { results: new Map(), fields: [] };
   for (const lines of ranks) {
     let order = 0;
     for (const line of lines) {
+      const { origin } = line;
       const { fields, results } = parseResults(line);
       all.fields.push(fields);
-      if (!isRecord(fields)) continue;
-      for (const result of results) addPooled(all.results, pooledOf(result, fields, line.origin, order++));
+      const { lossScale, skipped, scaleUnknown } = isRecord(fields) ? fields : ({} as Record<string, unknown>);
+      const gradientScale = typeof lossScale === "number" && lossScale > 0 ? lossScale : 1;
+      for (const result of results) {
+        let pooled = all.results.get(result.name);
+        if (!pooled) {
+          pooled = emptyPooled(result, origin, order);
+          all.results.set(result.name, pooled);
+        }
+        if (order < pooled.order) describeAs(pooled, result, origin, order);
+        order++;
+        const isScaled = isGradient(result);
+        const scale = isScaled ? gradientScale : 1;
+        if (isWorse(result, result.maxAbs / scale, pooled.tally)) pooled.worstOrigin = origin;
+        addFigures(pooled.tally, result, scale);
+        pooled.masked += result.masked;
+        pooled.saturates &&= result.saturates === true;
+        pooled.stepSkipped ||= isScaled && skipped === true;
+        pooled.scaleUnknown ||= isScaled && scaleUnknown === true;
+      }
     }
   }
   return all;
-});
+}
+
+export const POOL_LINES = defineTask("pool lines", poolLines);
+
+/** Adds what later ranks gave. */
+export function mergePooled(total: Map<string, Pooled>, later: Map<string, Pooled>): void {
+  for (const part of later.values()) {
+    const pooled = total.get(part.name);
+    if (!pooled) {
+      total.set(part.name, part);
+      continue;
+    }
+    if (part.order < pooled.order) describeAs(pooled, part, part.origin, part.order);
+    if (isWorse(part.tally, part.tally.maxAbs, pooled.tally)) pooled.worstOrigin = part.worstOrigin;
+    merge(pooled.tally, part.tally);
+    pooled.masked += part.masked;
+    pooled.saturates &&= part.saturates;
+    pooled.stepSkipped ||= part.stepSkipped;
+    pooled.scaleUnknown ||= part.scaleUnknown;
+  }
+}

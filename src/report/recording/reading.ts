@@ -4,7 +4,7 @@ import type { Threads } from "../../measure/threads/threads.js";
 import { checkedLine, isKnown, type ListedLine } from "../../read/recording/file.js";
 import type { Kind, Line } from "../../read/recording/format.js";
 import { groupBy, sumOf } from "../../support/collections.js";
-import { addPooled, POOL_LINES, type Pooled, type PooledLines } from "./pooling.js";
+import { mergePooled, POOL_LINES, type Pooled, type PooledLines } from "./pooling.js";
 import type { Rank } from "./ranks.js";
 
 /** Sums depend on their order, so the number of threads has no say in this. */
@@ -60,7 +60,7 @@ export async function* readSteps(ranks: readonly Rank[], threads: Threads): Asyn
   for await (const { places, endsStep, result } of submitted(ranks, threads)) {
     const { results, fields } = await result;
     lines.push(...places.map((place, index) => ({ place, line: checkedLine(place, fields[index]) })));
-    if (pooled) for (const part of results.values()) addPooled(pooled, part);
+    if (pooled) mergePooled(pooled, results);
     else pooled = results;
     if (!endsStep) continue;
     const inOrder = [...pooled.values()].sort((left, right) => left.order - right.order || left.origin - right.origin);
