@@ -5,7 +5,7 @@ import { overflows } from "../numerics/rounder.js";
 import { isStrided } from "../tensor/values.js";
 import { type Pair, type PairSpan, ReadAhead } from "./pairs.js";
 import { dropNonFinite, floatsOf, lanesOf, largestOf } from "./simd/floats.js";
-import { loadKernel, READ_BYTES } from "./simd/kernel.js";
+import { loadKernel } from "./simd/kernel.js";
 import { roundBlock } from "./simd/runs.js";
 import { beginSpan } from "./simd/sums.js";
 import { blocksOf } from "./spans.js";
@@ -13,6 +13,8 @@ import { defineTask } from "./threads/task.js";
 
 /** Each read of a transposed tensor visits every column, so few and large ones are much the faster. */
 const GATHER_BYTES = 2 ** 22;
+/** Each span has buffers of its own, which wait a while to be collected. */
+const WEIGHTS_BYTES = 2 ** 18;
 
 /** The weight of a value is the mean over `others` at its place. */
 interface Weighting extends Pair {
@@ -50,7 +52,7 @@ function weightedErrors({ span, casts, others, squared }: PairSpan<Weighting>): 
   const result = { errors: casts.map(() => 0), weightSum: 0, nonFiniteValues: 0, invalidWeights: 0 };
   const { dtype } = span.values;
   const readers = others.map((values) => {
-    const bytes = Math.min(span.count * values.dtype.bytes, isStrided(values) ? GATHER_BYTES : READ_BYTES);
+    const bytes = Math.min(span.count * values.dtype.bytes, isStrided(values) ? GATHER_BYTES : WEIGHTS_BYTES);
     return new ReadAhead(values, span.start + span.count, new Uint8Array(bytes));
   });
   beginSpan(casts, span.tensorAmax);

@@ -14,7 +14,7 @@ import type { WorkerQueue } from "./worker-queue.js";
  * A worker that has gathered a strided span keeps a buffer for that, and so does one that decodes a pair's codes.
  * One that parses a recording holds a few steps' objects.
  */
-const MEMORY = { full: 222, least: 77, worker: 11, gathering: 17, pairedCodes: 3, parsing: 50 };
+const MEMORY = { full: 222, least: 77, worker: 13, gathering: 17, pairedCodes: 5, parsing: 50 };
 /** A worker takes some 40 ms to start. The main thread gets through this much in that time. */
 const WORKERS_FROM_BYTES = 2 ** 26;
 /** Someone who asks for a number of threads gets a worker for each so many bytes, up to that number. */

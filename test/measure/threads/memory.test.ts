@@ -38,10 +38,10 @@ async function submit(threads, times, gathers) {
 }
 
 test.each([
-  ["a large machine", {}, undefined, 15],
+  ["a large machine", {}, undefined, 12],
   ["four cores", { cores: 4 }, undefined, 3],
   ["one core", { cores: 1 }, undefined, 0],
-  ["a process that is large already", { takenMiB: 2000 }, undefined, 7],
+  ["a process that is large already", { takenMiB: 2000 }, undefined, 5],
   ["--threads 40", { cores: 2 }, 40, 39],
 ])("the workers for %s", async (_, settings, asked, expected) => {
   Object.assign(machine, settings);
@@ -50,9 +50,9 @@ test.each([
 });
 
 test.each([
-  [0, { workers: 7, gatherers: 5 }],
-  [10, { workers: 10, gatherers: 3 }],
-  [100, { workers: 15, gatherers: 0 }],
+  [0, { workers: 6, gatherers: 5 }],
+  [10, { workers: 10, gatherers: 2 }],
+  [100, { workers: 12, gatherers: 0 }],
 ])("after %i plain spans, the buffers for strided ones take the place of workers", async (plain, expected) => {
   const threads = new Threads(undefined);
   await submit(threads, plain, false);
