@@ -138,6 +138,11 @@ export function parseSeconds(folder) {
   return Number(mustRun(process.execPath, [join(PEERS, "parse-lines.js"), ...filesAt(folder)]).stdout);
 }
 
+/** The time of `JSON.stringify` alone on a report's lists. */
+export function stringifySeconds(report) {
+  return Number(mustRun(process.execPath, [join(PEERS, "rewrite-json.js"), report]).stdout);
+}
+
 /** What a real recorded run wrote in all, and what it left. */
 export function recordedBytes() {
   const folder = join(OUTPUTS, "recorded");

@@ -1,7 +1,16 @@
 // What is timed, and what each row must reach. `faster` and `slower` are limits on the ratio to `beside`.
 // A row may take 256 MiB unless it has its own `mostMiB`.
 import { join } from "node:path";
-import { input, nodeSeconds, OUTPUTS, ourSeconds, parseSeconds, peer, readSeconds } from "./harness.js";
+import {
+  input,
+  nodeSeconds,
+  OUTPUTS,
+  ourSeconds,
+  parseSeconds,
+  peer,
+  readSeconds,
+  stringifySeconds,
+} from "./harness.js";
 
 const torch = peer("scan_torch.py");
 const numpy = peer("scan_numpy.py", { env: { OMP_NUM_THREADS: "1" } });
@@ -9,6 +18,13 @@ const defaultScan = { name: "the default scan", time: (path) => ourSeconds([path
 const bareNode = { name: "node -e 0", time: () => nodeSeconds("-e", "0") };
 const toReport = (path) => [path, "-o", join(OUTPUTS, "report.json")];
 const fewerTensors = { name: "14,000 tensors", time: () => ourSeconds(toReport(input("14000.safetensors"))) };
+const itsJson = {
+  name: "JSON.stringify on its report",
+  time(path) {
+    ourSeconds(toReport(path));
+    return stringifySeconds(toReport(path).at(-1));
+  },
+};
 const float32Scan = {
   name: "a scan of as many float32",
   time() {
@@ -18,13 +34,13 @@ const float32Scan = {
   },
 };
 
-function blockScaled(format) {
+function blockScaled(format, faster) {
   return {
     name: `BF16 weights, -f ${format}`,
     files: ["weights-bf16.safetensors"],
     words: (path) => [path, "-f", format],
     beside: peer("blocks_torch.py", { words: [format] }),
-    faster: 2.5,
+    faster,
   };
 }
 
@@ -34,7 +50,8 @@ function cast(to, output, file = "weights.safetensors") {
     files: [file],
     words: (path) => ["cast", path, "--to", to, "-o", join(OUTPUTS, output)],
     beside: defaultScan,
-    slower: 5,
+    // Most of it is the disk's.
+    slower: 6.5,
     runs: 3,
   };
 }
@@ -56,15 +73,15 @@ function recording(ranks, steps, slower) {
 
 export const ROWS = [
   { name: "float32, 1 GiB", files: ["float32.npy"], beside: torch, faster: 6.5 },
-  { name: "BF16, 1 GiB in 64 tensors", files: ["bfloat16.safetensors"], beside: torch, faster: 10 },
-  blockScaled("mxfp4"),
-  blockScaled("nvfp4"),
+  { name: "BF16, 1 GiB in 64 tensors", files: ["bfloat16.safetensors"], beside: torch, faster: 18 },
+  blockScaled("mxfp4", 5),
+  blockScaled("nvfp4", 4.3),
   {
     name: "updates, two float32 files",
     files: ["weights.safetensors", "stepped.safetensors"],
     words: (before, after) => ["updates", before, after],
     beside: peer("updates_torch.py"),
-    faster: 2.5,
+    faster: 2.8,
   },
   {
     name: "compare, two float32 files",
@@ -100,8 +117,15 @@ export const ROWS = [
     words: toReport,
     beside: fewerTensors,
     slower: 12,
-    // On the machine that docs/performance.md names.
-    mostSeconds: 3.75,
+    mostMiB: 512,
+    runs: 3,
+  },
+  {
+    name: "140,000 tensors, beside their JSON",
+    files: ["140000.safetensors"],
+    words: toReport,
+    beside: itsJson,
+    slower: 5,
     mostMiB: 512,
     runs: 3,
   },

@@ -54,14 +54,10 @@ function comparison({ beside, faster, multiplyAdds }, { seconds, theirs }) {
   return `${ratio} ${beside.name} (${theirs.toPrecision(2)} s)`;
 }
 
-function misses(
-  { faster, slower, mostSeconds, mostMiB = 256, multiplyAdds },
-  { seconds, theirs, peakMiB, manyCoresMiB },
-) {
+function misses({ faster, slower, mostMiB = 256, multiplyAdds }, { seconds, theirs, peakMiB, manyCoresMiB }) {
   const missed = [];
   if (theirs / seconds < faster) missed.push(`${faster}x as fast`);
   if (seconds / theirs > slower) missed.push(`at most ${slower}x the time`);
-  if (seconds > mostSeconds) missed.push(`at most ${mostSeconds} s`);
   if (Math.max(peakMiB, manyCoresMiB) > mostMiB) missed.push(`at most ${mostMiB} MiB`);
   if (multiplyAdds / seconds < LEAST_MULTIPLY_ADDS) missed.push("50 million a second");
   return missed;
