@@ -82,7 +82,7 @@ export const ROWS = [
     files: ["weights.safetensors", "stepped.safetensors"],
     words: (before, after) => ["updates", before, after],
     beside: peer("updates_torch.py"),
-    faster: 2.8,
+    faster: 2.5,
   },
   {
     name: "compare, two float32 files",
