@@ -51,8 +51,7 @@ function cast(to, output, file = "weights.safetensors") {
     files: [file],
     words: (path) => ["cast", path, "--to", to, "-o", join(OUTPUTS, output)],
     beside: defaultScan,
-    // Most of it is the disk's.
-    slower: 6.5,
+    slower: 5,
     runs: 3,
   };
 }
@@ -106,8 +105,9 @@ export const ROWS = [
   },
   cast("bf16", "out.safetensors"),
   cast("tf32", "out.npy", "weights.npy"),
-  cast("nvfp4", "out.safetensors"),
-  cast("fp8-e4m3:per-row", "out.npz"),
+  // These two write 512 MiB after a scaled scan, and the disk alone takes over two scans for that.
+  { ...cast("nvfp4", "out.safetensors"), slower: 6.5 },
+  { ...cast("fp8-e4m3:per-row", "out.npz"), slower: 6.5 },
   cast("nvfp4", "out/", "model"),
   quantised("Scaled FP8", "fp8.safetensors"),
   quantised("NVFP4", "nvfp4.safetensors"),
