@@ -86,8 +86,8 @@ function emptyPooled({ name, role, dtype, shape, site }: Result, origin: number,
 }
 
 /**
- * It is given some ranks' lines of one step, rank by rank. A result is added in place: with a record for each, V8 would
- * take them all for long-lived, and 64 ranks would need 100 MiB more.
+ * It is given some ranks' lines of one step, rank by rank. A result is added in place: with a record for each, 64 ranks
+ * need about 100 MiB more.
  */
 function poolLines(ranks: (LinePlace & { origin: number })[][]): PooledLines {
   const all: PooledLines = { results: new Map(), fields: [] };
