@@ -40,8 +40,9 @@ function* replayViolations(trial: TrialAssessment, settings: GateSettings): Gene
 /** A forward result that is past the format's range, while every replay in that format stayed finite, was never narrowed. */
 function isUpcast(tensor: Tensor, cast: Cast, { recipes }: Trial): boolean {
   if (isGradient(tensor) || tensor.casts[cast.id].overflow === 0) return false;
-  const faults = recipes.filter(({ id }) => RECIPES[id].format === cast.name).flatMap((recipe) => recipe.faults);
-  return recipes.length > 0 && !faults.some(({ code }) => code === "non-finite" || code === "clamped-overflow");
+  const own = recipes.filter(({ id }) => RECIPES[id].format === cast.name);
+  const faults = own.flatMap((recipe) => recipe.faults);
+  return own.length > 0 && !faults.some(({ code }) => code === "non-finite" || code === "clamped-overflow");
 }
 
 export function trialIn({ path, report }: Baseline): Trial {

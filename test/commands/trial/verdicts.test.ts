@@ -112,6 +112,13 @@ describe("the gate", () => {
     expect(limitsOf((await judged(trialPath("loudness"), ...flags)).report)).toContain("fp16 overflow");
   });
 
+  test("does not excuse an overflow in a format that was never replayed", async () => {
+    const onlyBfloat = changed("loudness", (call) => {
+      call.recipes = call.recipes.filter(({ id }) => id.startsWith("bf16"));
+    });
+    expect(limitsOf((await judged(onlyBfloat, "--max-overflow", "0")).report)).toContain("fp16 overflow");
+  });
+
   test("fails an overflow in an evaluation that no replay met", async () => {
     const { report, trial } = await judged(trialPath("evaluation-overflows"), "-f", "fp16:autocast", "--check");
     expect([limitsOf(report), trial.recommended]).toEqual([["fp16:autocast overflow"], null]);
