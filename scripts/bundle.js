@@ -5,9 +5,27 @@ import { build, transform } from "esbuild";
 import { rollup } from "rollup";
 
 /** Each lies in a file of its own, since a plain scan needs none of them. h5wasm is only a module. */
-const APART = { zod: "cjs", yauzl: "cjs", picomatch: "cjs", "jsonc-parser": "cjs", h5wasm: "mjs" };
-/** The tables and the wrapping ask for these only to make colours, and ours come from chalk. */
-const NEVER_LOADED = ["@colors/colors", "color-convert"];
+const APART = {
+  zod: "cjs",
+  yauzl: "cjs",
+  picomatch: "cjs",
+  "jsonc-parser": "cjs",
+  "string-width": "cjs",
+  h5wasm: "mjs",
+};
+/** The tables ask for this only to make colours, and ours come from chalk. */
+const NEVER_LOADED = ["@colors/colors"];
+/** What an importer gets in place of a module. Each of those would slow a small scan by 1 to 5%. */
+const STAND_INS = [
+  // Only unusual text needs it.
+  ["string-width", /terminal.width\.ts$/, 'module.exports = (text) => require("string-width")(text);'],
+  // The tables and the wrapping measure text through our `widthOf`, and so share its short cut.
+  ["string-width", /node_modules/, 'module.exports = require("./src/output/terminal/width.ts").widthOf;'],
+  // Text is wrapped before it is coloured.
+  ["ansi-styles", /node_modules.wrap-ansi/, "exports.codes = new Map();"],
+  // It is for subcommands that are programs, and we have none.
+  ["node:child_process", /node_modules.commander/, ""],
+];
 
 const COMMON = { outdir: "dist", bundle: true, minify: true, logLevel: "warning" };
 const FOR_NODE = { platform: "node", target: "node20", mainFields: ["module", "main"], metafile: true };
@@ -19,32 +37,21 @@ const keptApart = {
   },
 };
 
-/** The tables and the wrapping measure text through our `widthOf`, and so share its short cut. */
-function sharedWidth(root) {
+function standIns(root) {
   return {
-    name: "shared-width",
+    name: "stand-ins",
     setup({ onResolve, onLoad }) {
-      onResolve({ filter: /^string-width$/ }, ({ importer }) =>
-        importer.endsWith("width.ts") ? undefined : { path: "string-width", namespace: "ours" },
-      );
-      onLoad({ filter: /./, namespace: "ours" }, () => ({
-        contents: 'module.exports = require("./src/output/terminal/width.ts").widthOf;',
+      onResolve({ filter: /^\w/ }, ({ path, importer }) => {
+        const place = STAND_INS.findIndex(([name, importers]) => name === path && importers.test(importer));
+        return place < 0 ? undefined : { path: String(place), namespace: "stand-in" };
+      });
+      onLoad({ filter: /./, namespace: "stand-in" }, ({ path }) => ({
+        contents: STAND_INS[path][2],
         resolveDir: root,
       }));
     },
   };
 }
-
-/** Commander loads child_process for subcommands that are programs. We have none, and it adds a twentieth to a small scan. */
-const withoutSubprocesses = {
-  name: "without-subprocesses",
-  setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^node:child_process$/ }, ({ importer }) =>
-      /node_modules.commander/.test(importer) ? { path: "child_process", namespace: "unused" } : undefined,
-    );
-    onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "" }));
-  },
-};
 
 function licenceOf(folder) {
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
@@ -113,7 +120,7 @@ export async function bundleLibraries(root) {
 
 export async function bundle(root) {
   const common = { ...COMMON, absWorkingDir: root };
-  const plugins = [keptApart, sharedWidth(root), withoutSubprocesses];
+  const plugins = [standIns(root), keptApart];
   const asModule = { ...common, ...FOR_NODE, external: NEVER_LOADED, plugins };
   const asCommonJs = { ...asModule, define: { "import.meta.url": "__filename" } };
   writeLicences(root, "cli", [await bundleCommand(root, asCommonJs)]);

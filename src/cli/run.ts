@@ -43,7 +43,7 @@ async function runCommand(words: string[], terminal: Terminal, memoryFile: strin
 
 /** Gives the exit code. */
 export async function run(process: Process): Promise<number> {
-  const terminal = new Terminal(process);
+  const terminal = await Terminal.of(process);
   try {
     return await runCommand(process.argv.slice(2), terminal, process.env.PRECISION_SCAN_MEMORY_FILE);
   } catch (error) {

@@ -1,7 +1,7 @@
 /** The process's streams. Results go to stdout; progress, warnings and errors go to stderr. */
 
 import type { Readable, Writable } from "node:stream";
-import { Chalk } from "chalk";
+import type { ChalkInstance } from "chalk";
 import type { Surroundings } from "../options/common.js";
 import { batched } from "../output/buffered.js";
 import { type Style, wrapped } from "../output/terminal/layout.js";
@@ -30,18 +30,29 @@ const CLEAR_LINE = "\r\x1b[K";
  * `##vso[`. A name can land there by wrapping, so this comes after all layout. In JSON the escapes change no value.
  */
 function withoutLogCommands(text: string): string {
+  // Hardly any text has either, and the exact pattern is slow to compile.
+  if (!/^[^\w\n]*:|##/m.test(text)) return text;
   return text.replace(/^((?:[^\S\n]|\p{Cf})*):(?=\p{Cf}*:)/gmu, "$1\\u003a").replace(/##(?=(vso)?\[)/gi, "#\\u0023");
+}
+
+function wantsColour({ isTTY }: Stream, { env }: Process): boolean {
+  const { FORCE_COLOR: force, NO_COLOR: refuse, TERM: term } = env;
+  if (force !== undefined) return force !== "0" && force !== "false";
+  return Boolean(isTTY) && !refuse && term !== "dumb";
 }
 
 export class Terminal {
   private showsStatus = false;
 
-  constructor(private readonly process: Process) {}
+  private constructor(
+    private readonly process: Process,
+    private readonly chalk?: ChalkInstance,
+  ) {}
 
-  private wantsColour({ isTTY }: Stream): boolean {
-    const { FORCE_COLOR: force, NO_COLOR: refuse, TERM: term } = this.process.env;
-    if (force !== undefined) return force !== "0" && force !== "false";
-    return Boolean(isTTY) && !refuse && term !== "dumb";
+  static async of(process: Process): Promise<Terminal> {
+    if (![process.stdout, process.stderr].some((stream) => wantsColour(stream, process))) return new Terminal(process);
+    const { Chalk } = await import("chalk");
+    return new Terminal(process, new Chalk({ level: 1 }));
   }
 
   width(stream: "stdout" | "stderr" = "stdout"): number {
@@ -50,7 +61,7 @@ export class Terminal {
   }
 
   style(all: boolean, stream: "stdout" | "stderr" = "stdout"): Style {
-    const chalk = this.wantsColour(this.process[stream]) ? new Chalk({ level: 1 }) : undefined;
+    const chalk = wantsColour(this.process[stream], this.process) ? this.chalk : undefined;
     // Chalk would join the extra arguments that `map` passes.
     const colour = (name: keyof Style["paint"]) => (text: string) => (chalk ? chalk[name](text) : text);
     const paint = {

@@ -19,7 +19,7 @@ function numbersAfter(word: string, path: string): number[] {
 /** `steps` is empty unless the paths differ in such a number. A path without one has no step. */
 export function stepsOfPaths(paths: Iterable<string>): { steps: Map<string, number>; unit: StepUnit } {
   const distinct = [...new Set(paths)];
-  for (const [word, unit] of COUNTERS) {
+  for (const [word, unit] of distinct.length > 1 ? COUNTERS : []) {
     const numbers = distinct.map((path) => numbersAfter(word, path));
     // A folder can have the step where the files in it all have the same number.
     for (let fromEnd = 1; numbers.some(({ length }) => length >= fromEnd); fromEnd++) {

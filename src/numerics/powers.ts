@@ -2,8 +2,14 @@
 
 const LOWEST = -1074;
 const HIGHEST = 1023;
-const POWERS = new Float64Array(HIGHEST - LOWEST + 1);
-for (let index = 0, power = Number.MIN_VALUE; index < POWERS.length; index++, power *= 2) POWERS[index] = power;
+const POWERS = everyPower();
+
+/** A loop at the top level would have V8 compile all of the bundle's start for speed. */
+function everyPower(): Float64Array {
+  const powers = new Float64Array(HIGHEST - LOWEST + 1);
+  for (let index = 0, power = Number.MIN_VALUE; index < powers.length; index++, power *= 2) powers[index] = power;
+  return powers;
+}
 
 const double = new Float64Array(1);
 const words = new Uint32Array(double.buffer);

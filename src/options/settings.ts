@@ -5,7 +5,6 @@ import { type Cast, DEFAULT_CASTS } from "../numerics/casts.js";
 import { isRecipeId, RECIPES } from "../numerics/recipes.js";
 import { DEFAULT_BUDGET } from "../report/advice.js";
 import type { Judging } from "../report/assemble.js";
-import { commonCasts } from "../report/gate/baseline.js";
 import { LIMIT_NAMES, type Rules } from "../report/gate/limits.js";
 import { parseRoleRule } from "../report/roles.js";
 import type { Scan } from "../report/scan-inputs.js";
@@ -90,7 +89,7 @@ export async function settingsOf(given: Options): Promise<Settings> {
   const filter = await filterOf(options);
   const judging = await judgingOf(options, config);
   const { baseline } = judging.gate;
-  if (baseline) commonCasts(baseline, job.casts, job.scale);
+  if (baseline) (await import("../report/gate/baseline.js")).commonCasts(baseline, job.casts, job.scale);
   return {
     options,
     job,

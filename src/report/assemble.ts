@@ -9,10 +9,10 @@ import { packageVersion } from "../support/package.js";
 import { quoted } from "../support/text.js";
 import { advise } from "./advice.js";
 import { type Assessment, assess } from "./assessment.js";
-import { type Repeats, runGate } from "./gate/gate.js";
-import type { GateSettings } from "./gate/limits.js";
+import type { Repeats } from "./gate/gate.js";
+import { type GateSettings, hasGate } from "./gate/limits.js";
 import { type RoleRule, takesLossScale } from "./roles.js";
-import type { Report, Tensor } from "./schema.js";
+import type { Gate, Report, Tensor } from "./schema.js";
 import { byStep, scaleOf } from "./selection.js";
 import { callsOf, refuseTrialSettings, type TrialSettings } from "./trial/settings.js";
 import { foldedList, type Warn } from "./wording.js";
@@ -76,6 +76,19 @@ function warnOfScale(assessment: Assessment, warn: Warn): void {
   }
 }
 
+/** Null when nothing is asked of the tensors. */
+async function gateOf(
+  ranges: Assessment,
+  settings: GateSettings,
+  { repeats }: Evidence,
+  warn: Warn,
+): Promise<Gate | null> {
+  if (hasGate(settings)) return (await import("./gate/gate.js")).runGate(ranges, settings, repeats, warn);
+  if (settings.outputError !== undefined)
+    warn("output-error-not-measured", "limits.outputError is for a trial, so this input has no gate.");
+  return null;
+}
+
 export async function assemble(evidence: Evidence, judging: Judging): Promise<Assessed> {
   const { casts, scale, skipped, excluded, recordings, runs } = evidence;
   const isTrial = callsOf(runs).length > 0;
@@ -90,7 +103,7 @@ export async function assemble(evidence: Evidence, judging: Judging): Promise<As
   warnOfScale(ranges, warn);
   const { assessment, trial, gate } = isTrial
     ? (await import("./trial/gate.js")).judgeTrial(ranges, judging.trial, judging.gate, warn)
-    : { assessment: ranges, gate: runGate(ranges, judging.gate, evidence.repeats, warn) };
+    : { assessment: ranges, gate: await gateOf(ranges, judging.gate, evidence, warn) };
 
   const report: Report = {
     schemaVersion: 1,

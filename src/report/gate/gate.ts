@@ -13,16 +13,7 @@ import type { Gate, Tensor, Violation } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
 import type { Warn } from "../wording.js";
 import { compareWithBaseline } from "./baseline.js";
-import {
-  asksAnything,
-  breaches,
-  type GateSettings,
-  hasGate,
-  outright,
-  rulesFor,
-  violationKey,
-  violationOf,
-} from "./limits.js";
+import { asksAnything, breaches, type GateSettings, outright, rulesFor, violationKey, violationOf } from "./limits.js";
 import { remedyFor } from "./remedy.js";
 
 /** By `violationKey`: how often a violation comes at the steps that a long run's report omits. */
@@ -94,19 +85,13 @@ function updateViolation(fault: UpdateLoss): Violation {
   return { file, name: `${most.optimizer}.step`, cast: cast.id, limit, ...breachOf(fault) };
 }
 
-/** The gate is null when nothing is asked of the tensors. */
 export function runGate(
   assessment: Assessment,
   settings: GateSettings,
   repeats: Repeats | undefined,
   warn: Warn,
-): Gate | null {
-  const { baseline, outputError } = settings;
-  if (!hasGate(settings)) {
-    if (outputError !== undefined)
-      warn("output-error-not-measured", "limits.outputError is for a trial, so this input has no gate.");
-    return null;
-  }
+): Gate {
+  const { baseline } = settings;
   if (assessment.tensors.length === 0) {
     throw new InputError(
       "the gate has nothing to judge: every selected result is kept in float32, or is of a skipped step.\nSelect some that the run has in 16 bits.",
