@@ -6,6 +6,7 @@ import { bitsOf } from "../numerics/scaling.js";
 import { sumOf } from "../support/collections.js";
 import { findDtype, isSixteenBit, numbersPerElement } from "../tensor/dtypes.js";
 import type { Run } from "./recording/schema.js";
+import { isGradient } from "./roles.js";
 import type { Report, Tensor } from "./schema.js";
 
 export function storedBits({ dtype, count, storedBytes }: Pick<Tensor, "dtype" | "count" | "storedBytes">): number {
@@ -42,6 +43,15 @@ export function isRecordedInFp32({ recordings = [] }: Pick<Report, "recordings">
 /** Whether a recording lacks steps or ranks of its run. */
 export function isIncomplete({ partial, missingRanks }: Run): boolean {
   return partial.length > 0 || missingRanks.length > 0;
+}
+
+/** The runs whose loss scaler skipped every recorded step, so that no gradient of theirs is judged. */
+export function whollySkippedRuns({ runs = [], listed }: { runs?: Run[]; listed: readonly Tensor[] }): Run[] {
+  return runs.filter(({ ranks }) => {
+    const files = new Set(ranks.map(({ file }) => file));
+    const gradients = listed.filter((tensor) => isGradient(tensor) && files.has(tensor.file));
+    return gradients.length > 0 && gradients.every(({ stepSkipped }) => stepSkipped);
+  });
 }
 
 export function unreadAmong(skipped: Report["skipped"]): Report["skipped"] {

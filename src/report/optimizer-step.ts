@@ -63,6 +63,13 @@ export function updateLosses(run: Run, cast: Cast, counts = isNarrow): UpdateLos
   return [...alike.values()].map((steps) => greatest(steps, ({ share }) => share));
 }
 
+/** The largest share that any of the runs' steps has of a harm. Null if no step was measured. */
+export function worstShare(runs: readonly Run[], cast: Cast, harm: UpdateHarm, counts = isNarrow): number | null {
+  if (runs.every(({ updates }) => updates.length === 0)) return null;
+  const losses = runs.flatMap((run) => updateLosses(run, cast, counts)).filter((loss) => loss.harm === harm);
+  return Math.max(0, ...losses.map(({ share }) => share));
+}
+
 /** The losses that spoil training. Where a step gives Inf, that its second moment vanished is only the cause. */
 export function faultsAmong(losses: readonly UpdateLoss[]): UpdateLoss[] {
   const faults = losses.filter(({ harm, share }) => (harm === "nonFinite" ? share > 0 : share >= MOST_LOST_SHARE));

@@ -14,6 +14,8 @@ import { thinnedTest } from "../../report/recording/census.js";
 import { roleOf } from "../../report/roles.js";
 import { openReport } from "../../report/saved.js";
 import type { Report } from "../../report/schema.js";
+import { isAtChosenScale } from "../../report/selection.js";
+import { callsOf } from "../../report/trial/settings.js";
 import { InputError } from "../../support/errors.js";
 import { printable, scaleText } from "../../support/text.js";
 import { reportOutcome, withConfig } from "../report-outcome.js";
@@ -40,7 +42,8 @@ function narrowedTo(casts: Cast[], evidence: Evidence): Evidence {
 /** What the config asks for, and the saved figures were not measured with. */
 function configMismatch(config: Config, casts: Cast[], merged: Evidence): string | undefined {
   const scale = parseScale(config.scale ?? merged.scale, "scale");
-  const asked = missingCast(merged, casts)?.id ?? (scale === merged.scale ? undefined : `scale ${scaleText(scale)}`);
+  const isOtherScale = scale !== merged.scale || (config.scale !== undefined && merged.tensors.some(isAtChosenScale));
+  const asked = missingCast(merged, casts)?.id ?? (isOtherScale ? `scale ${scaleText(scale)}` : undefined);
   return asked && `the config asks for ${asked}, which the saved figures were not measured with.`;
 }
 
@@ -74,7 +77,8 @@ async function report(inputs: readonly string[], options: Options, { stdin }: Su
   checkJudgeable(evidence, judging);
   const mismatch = configMismatch(config, wanted, merged);
   // A pass would be of another cast or scale than the one that the project uses.
-  if (mismatch && hasGate(judging.gate))
+  const gatesReplays = judging.gate.outputError !== undefined && callsOf(merged.runs).length > 0;
+  if (mismatch && (hasGate(judging.gate) || gatesReplays))
     throw new InputError(`${mismatch}\nScan the tensors again with this config, or name another with --config.`);
   if (mismatch) evidence.warnings.push({ file: null, code: "config-mismatch", message: mismatch });
   // Like the budget, a saved limit goes on giving the verdicts. It gates only if it is given again.

@@ -5,8 +5,9 @@ import { type CastStats, fits, isWorse } from "../../measure/stats.js";
 import { type Cast, errorLimit } from "../../numerics/casts.js";
 import { greatest, groupBy, oncePer } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
-import { counted, figure, grouped, listed, listedNames, printable, scaleText } from "../../support/text.js";
+import { counted, figure, grouped, listed, listedNames, percent, printable, scaleText } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
+import { worstShare } from "../optimizer-step.js";
 import { thinnedTest } from "../recording/census.js";
 import type { Gate, Report, Tensor, Violation } from "../schema.js";
 import {
@@ -20,7 +21,7 @@ import {
   scaleOf,
 } from "../selection.js";
 import { foldedList, placeText, type Warn } from "../wording.js";
-import { type Baseline, type Breach, type GateSettings, outright, violationOf } from "./limits.js";
+import { type Baseline, type Breach, type GateSettings, outright, updateViolation, violationOf } from "./limits.js";
 
 /** The casts to compare. It throws for a baseline that cannot be compared, and needs no measurement to tell. */
 export function commonCasts({ path, report }: Baseline, casts: readonly Cast[], scale: number): Cast[] {
@@ -43,13 +44,14 @@ function described({ verdict, error, overflow }: CastStats): string {
   return `${verdict} (${error ? `L2 error ${figure(error.l2)}` : counted(overflow, "value")})`;
 }
 
-function regression(now: CastStats, before: CastStats, cast: Cast): Breach | undefined {
+/** There is no `before` where the baseline's gate never looked at the tensor, and so accepted nothing of it. */
+function regression(now: CastStats, before: CastStats | undefined, cast: Cast): Breach | undefined {
   const found = now.error?.l2 ?? null;
-  const wasDegraded = before.verdict === "degraded";
+  const wasDegraded = before?.verdict === "degraded";
   const allowed = wasDegraded ? 2 * (before.error?.l2 ?? 0) : errorLimit(cast);
   const breach = (message: string): Breach => ({ limit: "baseline", allowed, found, message });
-  if (!fits(now.verdict) && isWorse(now.verdict, before.verdict))
-    return breach(`went from ${described(before)} in the baseline to ${described(now)}`);
+  if (!fits(now.verdict) && (!before || isWorse(now.verdict, before.verdict)))
+    return breach(`went from ${before ? described(before) : "not judged"} in the baseline to ${described(now)}`);
   if (!wasDegraded || found === null || found <= allowed) return undefined;
   return breach(`L2 error more than doubled, from ${figure(before.error?.l2)} in the baseline to ${figure(found)}`);
 }
@@ -62,10 +64,12 @@ const stepsByName = oncePer(({ tensors }: Report) => {
 const noiseIn = oncePer(({ tensors }: Report) => negligibleGradients(tensors));
 const thinnedIn = oncePer<Report, ReturnType<typeof thinnedTest>>(thinnedTest);
 
-/** A tensor at a step that the baseline lacks is held to the baseline's nearest step. */
+/** A tensor at a step that the baseline lacks is held to the baseline's nearest step that was not skipped, if any. */
 function nearestStep({ step, name }: Tensor, earlier: Report): Tensor | undefined {
   if (step === undefined) return undefined;
-  return greatest(stepsByName(earlier).get(name) ?? [], (other) => -Math.abs((other.step ?? step) - step));
+  const all = stepsByName(earlier).get(name) ?? [];
+  const taken = all.filter(({ stepSkipped }) => !stepSkipped);
+  return greatest(taken.length > 0 ? taken : all, (other) => -Math.abs((other.step ?? step) - step));
 }
 
 function wasNoise(before: Tensor, earlier: Report): boolean {
@@ -87,7 +91,8 @@ function worsenings(tensor: Tensor, before: Tensor, earlier: Report, selection: 
   for (const cast of isComparable(tensor, before, earlier, selection) ? selection.casts : []) {
     const now = tensor.casts[cast.id];
     if (bearsRounding(selection.constants.get(tensor), now) || isNoise(tensor, now, selection)) continue;
-    const worse = earlier.casts.some(({ id }) => id === cast.id) && regression(now, before.casts[cast.id], cast);
+    const accepted = isJudged(before) ? before.casts[cast.id] : undefined;
+    const worse = earlier.casts.some(({ id }) => id === cast.id) && regression(now, accepted, cast);
     if (worse) violations.push(violationOf(tensor, cast.id, worse));
   }
   return violations;
@@ -115,7 +120,8 @@ export function baselineViolations({ report }: Baseline, step: Selection): Viola
 function matchesIn({ path, report }: Baseline, tensors: readonly Tensor[]): Map<Tensor, Tensor> {
   const matches = matchTensors(tensors, report.tensors);
   for (const tensor of tensors) {
-    const nearest = !matches.has(tensor) && nearestStep(tensor, report);
+    const twin = matches.get(tensor);
+    const nearest = (!twin || (twin.stepSkipped && !tensor.stepSkipped)) && nearestStep(twin ?? tensor, report);
     if (nearest) matches.set(tensor, nearest);
   }
   if (matches.size > 0) return matches;
@@ -129,6 +135,17 @@ function matchesIn({ path, report }: Baseline, tensors: readonly Tensor[]): Map<
 function absentFrom(matched: Set<Tensor>, { tensors }: Report): Tensor[] {
   const overSteps = new Set([...matched].filter(({ step }) => step !== undefined).map(({ name }) => name));
   return tensors.filter((tensor) => !matched.has(tensor) && !(tensor.step !== undefined && overSteps.has(tensor.name)));
+}
+
+/** The faults of the optimizer's step whose share has more than doubled. */
+function updateRegressions({ updateFaults }: Assessment, { runs = [] }: Report, common: Cast[]): Violation[] {
+  return updateFaults.flatMap((fault): Violation[] => {
+    const before = common.includes(fault.cast) ? worstShare(runs, fault.cast, fault.harm) : null;
+    if (before === null || fault.share <= 2 * before) return [];
+    const { allowed, message, ...violation } = updateViolation(fault);
+    const against = `${message}, against ${percent(before)} in the baseline`;
+    return [{ ...violation, limit: "baseline", allowed: Math.max(allowed, 2 * before), message: against }];
+  });
 }
 
 /** Ordinary steps differ by a few powers of two. */
@@ -161,6 +178,8 @@ export function compareWithBaseline(
       `the baseline ${printable(path)} has every tensor at another loss scale, so nothing can be compared.\nSave a new one.`,
     );
   }
+
+  violations.push(...updateRegressions(assessment, earlier, common));
 
   const added = sorted.filter((tensor) => !matches.has(tensor));
   const newCasts = casts.filter((cast) => !common.includes(cast));

@@ -5,15 +5,23 @@ import { groupBy } from "../../support/collections.js";
 import { InputError } from "../../support/errors.js";
 import { byteSize, grouped, percent, quoted } from "../../support/text.js";
 import type { Assessment } from "../assessment.js";
-import { floatingBytes, unreadAmong } from "../coverage.js";
+import { floatingBytes, unreadAmong, whollySkippedRuns } from "../coverage.js";
 import type { Scaled } from "../loss-scale.js";
-import { breachOf, type UpdateLoss } from "../optimizer-step.js";
 import { thinnedTest } from "../recording/census.js";
 import type { Gate, Tensor, Violation } from "../schema.js";
 import { countsAsNonFinite, isAtChosenScale, isJudged, scaleOf } from "../selection.js";
 import type { Warn } from "../wording.js";
 import { compareWithBaseline } from "./baseline.js";
-import { asksAnything, breaches, type GateSettings, outright, rulesFor, violationKey, violationOf } from "./limits.js";
+import {
+  asksAnything,
+  breaches,
+  type GateSettings,
+  outright,
+  rulesFor,
+  updateViolation,
+  violationKey,
+  violationOf,
+} from "./limits.js";
 import { remedyFor } from "./remedy.js";
 
 /** By `violationKey`: how often a violation comes at the steps that a long run's report omits. */
@@ -26,6 +34,12 @@ export function unreadViolations({ skipped, sorted }: Assessment, { allowUnread 
     const message = `was not read (${reason}${bytes ? `, ${byteSize(bytes)}` : ""})`;
     return { file, name, cast: null, ...outright("unread", message, bytes && bytes / whole) };
   });
+}
+
+export function skippedViolations(assessment: Assessment, { allowUnread }: GateSettings): Violation[] {
+  const breach = outright("unread", "were not judged, since the loss scaler skipped every recorded step");
+  const runs = allowUnread ? [] : whollySkippedRuns(assessment);
+  return runs.map(({ ranks: [{ file }] }) => ({ file, name: "the gradients", cast: null, ...breach }));
 }
 
 function nonFiniteViolation(tensor: Tensor): Violation {
@@ -79,12 +93,6 @@ function countRepeats(violations: Violation[], assessment: Assessment, repeats: 
   return isCounted;
 }
 
-function updateViolation(fault: UpdateLoss): Violation {
-  const { file, most, cast, harm } = fault;
-  const limit = harm === "lost" ? "lostUpdates" : "optimizerState";
-  return { file, name: `${most.optimizer}.step`, cast: cast.id, limit, ...breachOf(fault) };
-}
-
 export function runGate(
   assessment: Assessment,
   settings: GateSettings,
@@ -105,7 +113,8 @@ export function runGate(
     warn("violations-not-counted", message);
   }
   const ofUpdates = assessment.updateFaults.map(updateViolation).filter((one) => rulesFor(one, settings).check);
-  const violations = [...unreadViolations(assessment, settings), ...ofTensors, ...ofUpdates];
+  const unread = [...unreadViolations(assessment, settings), ...skippedViolations(assessment, settings)];
+  const violations = [...unread, ...ofTensors, ...ofUpdates];
   const remedy = remedyFor(violations, assessment, settings);
   return { passed: violations.length === 0, ...comparison, violations, ...(remedy && { remedy }) };
 }

@@ -7,6 +7,7 @@ import { edgesOf, overflows } from "../../numerics/rounder.js";
 import type { Matcher } from "../../support/name-globs.js";
 import { counted, figure, overflowText } from "../../support/text.js";
 import { estimatedStats } from "../estimates.js";
+import { breachOf, type UpdateLoss } from "../optimizer-step.js";
 import type { Report, Tensor, Violation } from "../schema.js";
 import { bearsRounding, isNoise, type Selection, scaleOf } from "../selection.js";
 
@@ -50,6 +51,12 @@ export function violationOf(place: Place & Pick<Tensor, "site">, cast: string | 
   if (site) violation.site = site;
   if (rank !== undefined) violation.rank = rank;
   return violation;
+}
+
+export function updateViolation(fault: UpdateLoss): Violation {
+  const { file, most, cast, harm } = fault;
+  const limit = harm === "lost" ? "lostUpdates" : "optimizerState";
+  return { file, name: `${most.optimizer}.step`, cast: cast.id, limit, ...breachOf(fault) };
 }
 
 /** The same for a result that breaks the same limit at another step. */

@@ -3,12 +3,15 @@
 import { placeKey } from "../../inputs/matching.js";
 import { type Cast, parseCast } from "../../numerics/casts.js";
 import { type Assessment, passingLog2Scale } from "../assessment.js";
-import { isIncomplete } from "../coverage.js";
+import { isIncomplete, whollySkippedRuns } from "../coverage.js";
 import { updateFaultsOf } from "../optimizer-step.js";
 import { thinnedRuns } from "../recording/census.js";
 import { isGradient, takesLossScale } from "../roles.js";
 import type { Tensor, Violation } from "../schema.js";
 import { type GateSettings, wouldPass } from "./limits.js";
+
+export const RECORD_LATER_STEPS =
+  "Record later steps with --steps, by when the scaler has found its scale. To accept unchecked gradients, pass --allow-unread.";
 
 function areAllOf(tensors: Iterable<Tensor>, violations: Violation[]): boolean {
   const places = new Set(Array.from(tensors, placeKey));
@@ -63,6 +66,7 @@ function withoutConstants(violations: Violation[], { constants, tensors }: Asses
 
 export function remedyFor(violations: Violation[], assessment: Assessment, settings: GateSettings): string | undefined {
   if (violations.length === 0) return undefined;
+  if (!settings.allowUnread && whollySkippedRuns(assessment).length > 0) return RECORD_LATER_STEPS;
   if (violations.every(({ limit }) => limit === "unread")) {
     const exclude = assessment.runs?.some(isIncomplete) ? "" : ", or leave it out with --exclude";
     return `Everything that was read passes. To accept the rest unchecked, pass --allow-unread${exclude}.`;
