@@ -52,7 +52,9 @@ function overLimitFault(worst: OutputError, limits: OutputLimits): Fault | undef
 function judgeMeasured({ broke, outputs }: Measured, limits: OutputLimits): Judged {
   if (broke) return { error: Infinity, fault: brokenFault(broke, limits) };
   const worst = worstOutput(outputs, limits);
-  return worst ? { error: worst.error, fault: overLimitFault(worst, limits) } : { error: 0 };
+  // A limit that was given would hold nothing in a call that returns only integers, unless it held those.
+  const discrete = !limits.avoidable && outputs.every(isDiscrete) ? limits.error : limits.discrete;
+  return worst ? { error: worst.error, fault: overLimitFault(worst, { ...limits, discrete }) } : { error: 0 };
 }
 
 function avoidableFault({ outputs, fix }: Replayed, { avoidable }: OutputLimits): Fault | undefined {

@@ -1,13 +1,14 @@
 /** What a run asks of a recipe besides its replays: a loss scale for FP16, and an optimizer's step that survives. */
 
 import { parseCast } from "../../numerics/casts.js";
-import { RECIPES, type RecipeId } from "../../numerics/recipes.js";
+import { RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
 import { greatest } from "../../support/collections.js";
 import { printable, quoted, scaleText } from "../../support/text.js";
 import { isSixteenBit } from "../../tensor/dtypes.js";
 import { type Scaled, type Window, widthOf } from "../loss-scale.js";
 import { breachOf, faultsAmong, type UpdateLoss, updateLosses } from "../optimizer-step.js";
 import type { Run } from "../recording/schema.js";
+import { isAtChosenScale } from "../selection.js";
 import type { Fault } from "./schema.js";
 
 const HARMS = { lost: "lost-updates", vanished: "vanished-state", nonFinite: "non-finite-weights" } as const;
@@ -32,7 +33,7 @@ function excludes({ log2Min, log2Max }: Window, scale: number): boolean {
   return Math.log2(scale) < log2Min || Math.log2(scale) > log2Max;
 }
 
-function scaleFaults({ stepWindows, hasGradients, scale }: Scaled): Fault[] {
+function scaleFaults({ stepWindows, hasGradients, scale }: Scaled, style: Recipe["style"]): Fault[] {
   if (!hasGradients || stepWindows.length === 0) return [];
   const narrowest = greatest(stepWindows, (window) => -widthOf(window));
   if (widthOf(narrowest) < 0) {
@@ -40,10 +41,15 @@ function scaleFaults({ stepWindows, hasGradients, scale }: Scaled): Fault[] {
     const ends = `${quoted(minSetBy.name)} needs at least 2^${log2Min}, and ${quoted(maxSetBy.name)} overflows above 2^${log2Max}`;
     return [scaleFault(narrowest, `no loss scale suits the gradients: ${ends}`)];
   }
-  const missed = scale === 1 ? undefined : stepWindows.find((window) => excludes(window, scale));
+  // Where no scale is given, a GradScaler finds one under autocast. It refuses FP16 weights, which then have none.
+  const isFixed = ({ minSetBy }: Window): boolean => style === "whole" || !isAtChosenScale(minSetBy);
+  const missed = stepWindows.find((window) => isFixed(window) && excludes(window, scale));
   if (!missed) return [];
   const window = `2^${missed.log2Min} to 2^${missed.log2Max}`;
-  return [scaleFault(missed, `a loss scale of ${scaleText(scale)} is outside the gradients' window, ${window}`)];
+  const message = isAtChosenScale(missed.minSetBy)
+    ? `the gradients need a loss scale of ${window}, and a GradScaler refuses FP16 weights`
+    : `a loss scale of ${scaleText(scale)} is outside the gradients' window, ${window}`;
+  return [scaleFault(missed, message)];
 }
 
 function faultOf(loss: UpdateLoss): Fault {
@@ -90,7 +96,7 @@ export function judgeTraining(id: RecipeId, scaled: Scaled): Training {
   // A weight that became Inf did not stay where it was, so the share would make a broken step look good.
   const breaks = losses.some(({ harm, share }) => harm === "nonFinite" && share > 0);
   return {
-    faults: [...faultsAmong(losses).map(faultOf), ...(format === "fp16" ? scaleFaults(scaled) : [])],
+    faults: [...faultsAmong(losses).map(faultOf), ...(format === "fp16" ? scaleFaults(scaled, style) : [])],
     lostUpdates: lost.length > 0 && !breaks ? Math.max(...lost) : null,
   };
 }

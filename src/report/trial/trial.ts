@@ -85,25 +85,31 @@ function refuseOtherInputs({ runs = [], listed }: Scaled): void {
 function unreplayedOverflows({ tensors, casts }: Scaled): Tensor[] {
   const half = casts.find(({ name }) => name === "fp16");
   const overflowing = half ? tensors.filter((tensor) => tensor.casts[half.id].overflow > 0) : [];
-  const inRange = new Set(tensors.map(({ name }) => inEvaluation(name)));
-  for (const { name } of overflowing) inRange.delete(inEvaluation(name));
-  return overflowing.filter(({ name }) => inRange.has(name));
+  const metInAStep = new Set(overflowing.map(({ name }) => inEvaluation(name)));
+  return overflowing.filter(({ name }) => name.startsWith(inEvaluation("")) && !metInAStep.has(name));
 }
 
 export function isTelling({ recipes, allZero }: TriedModule): boolean {
   return recipes.length > 0 && !allZero;
 }
 
-/** The runs, with the replays of the selected recipes alone. */
-export function withSelectedRecipes(runs: Run[], formats: readonly string[]): Run[] {
-  const replayed = new Set(callsOf(runs).flatMap(({ recipes }) => recipes.map(({ id }) => id)));
-  const lacking = formats.find((name) => !recipesFor(name).some((id) => replayed.has(id)));
-  if (lacking && replayed.size > 0) {
+function replayedIn(runs: Run[]): RecipeId[] {
+  const calls = callsOf(runs);
+  return RECIPE_IDS.filter((id) => calls.some(({ recipes }) => recipes.some((recipe) => recipe.id === id)));
+}
+
+/** The runs, with the replays of the selected recipes alone. Each must have them all, since none speaks for another. */
+export function withSelectedRecipes(runs: Run[], formats: readonly string[] = replayedIn(runs)): Run[] {
+  const selected = new Set(formats.flatMap(recipesFor));
+  for (const run of runs) {
+    const replayed = replayedIn([run]);
+    const lacking = [...selected].filter((id) => !replayed.includes(id));
+    if (replayed.length === 0 || lacking.length === 0) continue;
     throw new InputError(
-      `this trial has replays in ${[...replayed].join(", ")}, and none in ${printable(lacking)}.\nRun trial again with -f ${printable(lacking)}.`,
+      `${printable(run.ranks[0].file)} has replays in ${replayed.join(", ")}, and none in ${lacking.join(", ")}.\n` +
+        `Select only what was replayed with -f, or run trial again with -f ${[...selected]}.`,
     );
   }
-  const selected = new Set(formats.flatMap(recipesFor));
   return runs.map((run) => {
     const replays = run.replays?.map((call) => ({
       ...call,

@@ -125,13 +125,13 @@ describe("the gate", () => {
   });
 
   test.each([
-    ["unread", "could not be replayed"],
-    ["zero-head", "shows nothing"],
-  ])("never passes %s", async (name, why) => {
+    ["unread", "could not be replayed", 2],
+    ["zero-head", "shows nothing", 0],
+  ])("never passes %s", async (name, why, ifAllowed) => {
     const { report, trial } = await judged(trialPath(name), "--check");
     expect([limitsOf(report), trial.recommended]).toEqual([["null unread"], null]);
     expect(await said(trialPath(name))).toContain(why);
-    expect((await cli([trialPath(name), "--check", "--allow-unread"])).status).toBe(0);
+    expect((await cli([trialPath(name), "--check", "--allow-unread"])).status).toBe(ifAllowed);
   });
 });
 
