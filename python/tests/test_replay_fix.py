@@ -1,9 +1,16 @@
 """What is to blame, and the fix."""
 
+import copy
+import dataclasses
+import inspect
 import json
+import pickle
 import subprocess
 import sys
+from collections import UserDict
+from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType, SimpleNamespace
 
 import pytest
 import torch
@@ -137,6 +144,90 @@ def test_a_program_that_has_pasted_its_fix_is_tried_with_it(lines, kind, device)
             result = tried(model, *inputs, recipes=[recipe], limits=NO_SEARCH)[recipe]
         torch.backends.cuda.matmul.allow_tf32 = False
         assert error_of(fix) / 3 < error_of(result) < error_of(fix) * 1.25
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+@pytest.mark.parametrize("recipe", ["tf32", "bf16:autocast", "bf16:whole"])
+def test_a_copy_of_a_fixed_model_runs_its_own_weights(lines, recipe, duplicate, monkeypatch):
+    program = ModuleType("program")
+    monkeypatch.setitem(sys.modules, "program", program)
+    model, inputs = built(Waves)
+    keys, signature = list(model.state_dict()), inspect.signature(model.forward)
+    program.model = model
+    exec(lines[Waves][recipe]["fix"]["code"], vars(program))
+    torch.backends.cuda.matmul.allow_tf32 = False
+    before, snapshot = model(*inputs), duplicate(model)
+    for weight in model.state_dict().values():
+        weight.zero_()
+    assert torch.equal(snapshot(*inputs), before) and not model(*inputs).any()
+    assert (list(snapshot.state_dict()), inspect.signature(snapshot.forward)) == (keys, signature)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Record:
+    x: torch.Tensor
+
+
+class Columns(dict):
+    pass
+
+
+class View(Mapping):
+    def __init__(self, **columns):
+        self._columns = columns
+
+    def __getitem__(self, key):
+        return self._columns[key]
+
+    def __iter__(self):
+        return iter(self._columns)
+
+    def __len__(self):
+        return len(self._columns)
+
+
+class Unpacking(Calendar):
+    def forward(self, batch, day):
+        return super().forward(x_of(batch), day)
+
+
+def x_of(batch):
+    return batch["x"] if isinstance(batch, Mapping) else batch.x
+
+
+@pytest.mark.parametrize("kind", [Record, Columns, UserDict, View, SimpleNamespace])
+def test_a_fix_runs_on_the_batch_as_the_program_gives_it(kind):
+    model, (weather, day) = built(Unpacking)
+    given = kind(x=weather)
+    line = tried(model, given, day, recipes=["bf16:whole"])
+    fix = line["bf16:whole"]["fix"]
+    exec(fix["code"], {"model": model})
+    assert_close(relative_error(model(given, day), line["returned"]), error_of(fix))
+    assert x_of(given) is weather
+    # The code does not look into any other object, so there the outermost code must stay wide.
+    assert (fix["inputs"] == ["day"]) == (kind is not SimpleNamespace)
+
+
+def test_a_fix_is_proved_with_a_cache_as_the_fixed_model_would_have_filled_it():
+    class Cache:
+        sums = 0
+
+    class Summing(Calendar):
+        def forward(self, weather, day, past):
+            past.sums = past.sums + weather
+            return super().forward(past.sums, day)
+
+    def filled():
+        past = Cache()
+        model(*inputs, past)
+        return past
+
+    model, inputs = built(Summing)
+    line = tried(model, *inputs, filled(), recipes=["bf16:whole"])
+    fix = line["bf16:whole"]["fix"]
+    assert (fix["inputs"], fix["lines"]) == (["day"], [])
+    exec(fix["code"], {"model": model})
+    assert_close(relative_error(model(*inputs, filled()), line["returned"]), error_of(fix))
 
 
 def test_names_from_the_model_stay_text_in_the_code():

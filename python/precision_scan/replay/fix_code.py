@@ -11,57 +11,78 @@ from .keep import Keep, Roles
 from .layers import is_within
 from .recipes import Recipe
 
+# What a model holds is always a `partial` of one of these. `deepcopy` would leave a closure bound to the original
+# model, and `pickle` takes only functions of the top level. No name or import may hide one of the user's.
 _CAST = """
-def cast(values, dtype):
+def _fix_cast(values, dtype):
+    import collections.abc, copy, dataclasses
+
     def one(x):
-        return x.to(dtype) if x.is_floating_point() else x
+        if isinstance(x, torch.Tensor):
+            return x.to(dtype) if x.is_floating_point() else x
+        if isinstance(x, dict):
+            parts, put = x, type(x).__setitem__
+        elif dataclasses.is_dataclass(type(x)):
+            parts, put = {f.name: getattr(x, f.name, None) for f in dataclasses.fields(x)}, object.__setattr__
+        elif isinstance(x, collections.abc.Mapping):
+            parts, put = getattr(x, "__dict__", {}), object.__setattr__
+        else:
+            return x
+        for key, old in parts.items():
+            if (new := _fix_cast(old, dtype)) is not old:
+                x = copy.copy(x)
+                put(x, key, new)
+        return x
 
-    return torch.utils._pytree.tree_map_only(torch.Tensor, one, values)
+    before, layout = torch.utils._pytree.tree_flatten(values)
+    after = [one(x) for x in before]
+    return values if all(a is b for a, b in zip(after, before)) else layout.unflatten(after)
 """
-_CAST_INPUTS = """
-def cast_inputs(module, dtype):
-    module.register_forward_pre_hook(lambda _, *given: cast(given, dtype), with_kwargs=True)
+_INPUTS = """
+def _fix_inputs(dtype, module, args, kwargs, but=()):
+    args = tuple(x if at in but else _fix_cast(x, dtype) for at, x in enumerate(args))
+    return args, {key: x if key in but else _fix_cast(x, dtype) for key, x in kwargs.items()}
 """
-_CAST_SOME_INPUTS = """
-def cast_inputs(module, dtype, but=()):
-    def hook(_, args, kwargs):
-        args = tuple(x if at in but else cast(x, dtype) for at, x in enumerate(args))
-        return args, {key: x if key in but else cast(x, dtype) for key, x in kwargs.items()}
-
-    module.register_forward_pre_hook(hook, with_kwargs=True)
+_OUTPUTS = """
+def _fix_outputs(dtype, module, args, outputs):
+    return _fix_cast(outputs, dtype)
 """
-_CAST_OUTPUTS = """
-def cast_outputs(module, dtype):
-    module.register_forward_hook(lambda _, args, outputs: cast(outputs, dtype))
-"""
+# The device is found at each call, since the model may be moved after the fix is applied.
 _AUTOCAST = """
-@contextlib.contextmanager
-def autocast(enabled):
-    with torch.autocast({device}, {dtype}, enabled):
-        yield
+def _fix_autocast(enabled, module, forward, /, *args, **kwargs):
+    weight = next(module.parameters(), next(module.buffers(), None))
+    usual = "cuda" if torch.cuda.is_available() and not torch.is_autocast_enabled("cpu") else "cpu"
+    with torch.autocast(usual if weight is None else weight.device.type, {dtype}, enabled):
+        return forward(*args, **kwargs)
 """
 _TF32 = """
-@contextlib.contextmanager
-def tf32(allowed):
+def _fix_tf32(allowed, module, forward, /, *args, **kwargs):
     before = torch.backends.cuda.matmul.allow_tf32
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
     try:
-        yield
+        return forward(*args, **kwargs)
     finally:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = before
+"""
+# Libraries read the signature of `forward`, to choose the columns of a data set say.
+_WRAP = """
+def _fix_forward(module, run, on):
+    wrapper = functools.partial(run, on, module, module.forward)
+    module.forward = functools.update_wrapper(wrapper, module.forward, ["__name__"])
 """
 
 _LONGEST_LIST = 40
 
 # Statements about one `{module}`.
-_TF32_ON = "{module}.forward = tf32(True)({module}.forward)"
-_TF32_OFF = "{module}.forward = tf32(False)({module}.forward)"
-_AUTOCAST_ON = "{module}.forward = autocast(True)({module}.forward)"
-_AUTOCAST_OFF = "{module}.forward = autocast(False)({module}.forward)"
-_WIDEN_INPUTS = "cast_inputs({module}, torch.float32)"
-_WIDEN_OUTPUTS = "cast_outputs({module}, torch.float32)"
-_NARROW_INPUTS = "cast_inputs({module}, {dtype})"
-_NARROW_OUTPUTS = "cast_outputs({module}, {dtype})"
+_TF32_ON = "_fix_forward({module}, _fix_tf32, True)"
+_TF32_OFF = "_fix_forward({module}, _fix_tf32, False)"
+_AUTOCAST_ON = "_fix_forward({module}, _fix_autocast, True)"
+_AUTOCAST_OFF = "_fix_forward({module}, _fix_autocast, False)"
+_WIDEN_INPUTS = "{module}.register_forward_pre_hook(functools.partial(_fix_inputs, torch.float32), with_kwargs=True)"
+_WIDEN_OUTPUTS = "{module}.register_forward_hook(functools.partial(_fix_outputs, torch.float32))"
+_NARROW_INPUTS = "{module}.register_forward_pre_hook(functools.partial(_fix_inputs, {dtype}), with_kwargs=True)"
+_NARROW_SOME_INPUTS = _NARROW_INPUTS.replace("{dtype}", "{dtype}, but={keys!a}")
+_NARROW_OUTPUTS = "{module}.register_forward_hook(functools.partial(_fix_outputs, {dtype}))"
 
 
 def apply_fix(module: object, call: Call, recipe: Recipe, keep: Keep) -> None:
@@ -70,7 +91,7 @@ def apply_fix(module: object, call: Call, recipe: Recipe, keep: Keep) -> None:
 
 
 def fix_code(call: Call, recipe: Recipe, keep: Keep, *, root: str = "") -> str:
-    """Turns `model`, the module at `root`, into the recipe's. As a function, it hides none of the user's names."""
+    """Turns `model`, the module at `root`, into the recipe's."""
     script = _Script(call, root, recipe.dtype)
     roles = Roles(call, keep)
     if recipe.style == "tf32":
@@ -80,28 +101,23 @@ def fix_code(call: Call, recipe: Recipe, keep: Keep, *, root: str = "") -> str:
     else:
         _write_whole(script, roles, recipe, keep)
     name = f"use_{recipe.id.replace(':', '_')}"
-    imports = "import torch\n" if recipe.style == "whole" else "import contextlib\nimport torch\n"
-    body = "\n\n".join([*(helper.strip() for helper in script.helpers), "\n".join(script.lines)])
-    return f"{imports}\ndef {name}(model):\n{textwrap.indent(body, '    ')}\n\n{name}(model)\n"
+    body = textwrap.indent("\n".join(script.lines), "    ")
+    return f"import functools\nimport torch\n{''.join(script.helpers)}\ndef {name}(model):\n{body}\n\n{name}(model)\n"
 
 
 def _write_tf32(script: "_Script", roles: Roles) -> None:
-    script.helpers.append(_TF32)
+    script.helpers += [_TF32, _WRAP]
     script.lines.append("torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True")
     script.each(roles.wide - roles.tied, _TF32_OFF)
     script.each(roles.narrow, _TF32_ON)
 
 
 def _write_autocast(script: "_Script", roles: Roles, recipe: Recipe) -> None:
-    # It is found at each call, since the model may be moved after the fix is applied.
-    device = "next(model.parameters()).device.type"
-    if not script.has_parameters:
-        device = '"cuda" if torch.cuda.is_available() else "cpu"'
-    script.helpers += [_AUTOCAST.format(device=device, dtype=recipe.dtype), _CAST, _CAST_INPUTS]
+    script.helpers += [_AUTOCAST.format(dtype=recipe.dtype), _WRAP, _CAST, _INPUTS]
     # All weights are FP32 here, so a tied layer needs nothing.
     narrow, narrowed = roles.narrow, roles.narrowed - roles.tied
     if narrow or narrowed:
-        script.helpers.append(_CAST_OUTPUTS)
+        script.helpers.append(_OUTPUTS)
     script.each(roles.entries, _AUTOCAST_ON)
     script.each(roles.wide - roles.tied, _AUTOCAST_OFF, _WIDEN_INPUTS)
     script.each(narrow, _AUTOCAST_ON, _WIDEN_OUTPUTS)
@@ -109,9 +125,9 @@ def _write_autocast(script: "_Script", roles: Roles, recipe: Recipe) -> None:
 
 
 def _write_whole(script: "_Script", roles: Roles, recipe: Recipe, keep: Keep) -> None:
-    script.helpers += [_CAST, _CAST_SOME_INPUTS if keep.inputs else _CAST_INPUTS]
+    script.helpers += [_CAST, _INPUTS]
     if roles.narrow or roles.narrowed:
-        script.helpers.append(_CAST_OUTPUTS)
+        script.helpers.append(_OUTPUTS)
     if roles.holders:
         script.lines.append("wide = set()")
         script.each(roles.holders, "wide.update({module}.parameters(False), {module}.buffers(False))")
@@ -127,7 +143,7 @@ def _write_whole(script: "_Script", roles: Roles, recipe: Recipe, keep: Keep) ->
     for entry in sorted(with_wide_inputs):
         inputs = sorted(each[1:] for each in keep.inputs if each[0] == entry)
         keys = [key for name_and_position in inputs for key in name_and_position if key is not None]
-        script.each([entry], "cast_inputs({module}, {dtype}, but={keys!a})", keys=keys)
+        script.each([entry], _NARROW_SOME_INPUTS, keys=keys)
     script.each(roles.wide, _WIDEN_INPUTS)
     script.each(roles.narrow, _NARROW_INPUTS, _WIDEN_OUTPUTS)
     script.each(roles.narrowed, _NARROW_OUTPUTS)
@@ -140,7 +156,6 @@ class _Script:
         self._dtype = dtype
         self._layers = call.layers
         self._root = root
-        self.has_parameters = next(call.layers.modules[root].parameters(), None) is not None
         self.helpers: list[str] = []
         self.lines: list[str] = []
 

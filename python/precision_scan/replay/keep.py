@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
-from .call import Call
+from ..tensors import NARROW
+from .call import Argument, Call
 from .layers import is_within
 
 
@@ -56,8 +57,11 @@ class Roles:
         self.entries = {"", call.path, *keep.entries} - kept - self.tied
 
         names = {name for path, name, _ in keep.inputs if path == call.path}
+        if call.weight_dtype not in NARROW:
+            # The fix's own code must narrow what the program hands it. Only a cache was filled by the model.
+            names |= {each.name for each in call.arguments if not _is_cache(each)}
         self.inputs = {key for key, name in call.inputs.items() if name in names or call.path in kept}
-        """The ids of this call's inputs that are not narrowed."""
+        """The ids of this call's inputs that reach the fix in FP32."""
 
     @property
     def weight_share(self) -> float:
@@ -69,3 +73,7 @@ class Roles:
 
     def _weights_of(self, paths: Iterable[str]) -> set[int]:
         return {id(weight) for path in paths for weight in self._call.layers.weights(path).values()}
+
+
+def _is_cache(argument: Argument) -> bool:
+    return "cache" in argument.name or "Cache" in type(argument.value).__name__
