@@ -1,5 +1,6 @@
 """A replay's error is that of really running the model in the recipe."""
 
+import contextlib
 import copy
 import math
 
@@ -176,6 +177,42 @@ def test_what_raises_on_cuda_breaks(function, recipe, device):
     assert error_of(result["fix"]) < 0.01
 
 
+# By the table of CUDA's types in PyTorch's own tests (`op_db`). On a GPU, the test holds them against the kernels.
+NO_NARROW_KERNEL = {
+    "log_ndtr": torch.special.log_ndtr,
+    "ndtri": torch.special.ndtri,
+    "erfcx": torch.special.erfcx,
+    "bessel_j0": torch.special.bessel_j0,
+    "zeta": lambda x: torch.special.zeta(x + 2, x),
+    "legendre": lambda x: torch.special.legendre_polynomial_p(x, 3),
+    "pdist": F.pdist,
+    "ormqr": lambda x: torch.ormqr(x, x[0], x),
+    "polar": lambda x: torch.polar(x, x).real,
+    "angle": lambda x: (x - 0.5).angle(),
+    "histc": torch.histc,
+    "igamma": lambda x: torch.igamma(x, x),
+    "igammac": lambda x: torch.igammac(x, x),
+}
+NARROW_KERNEL = {
+    "i1": torch.special.i1,
+    "entr": torch.special.entr,
+    "avg_pool3d": lambda x: F.avg_pool3d(x.view(1, 4, 4, 4), 2),
+    "antialias": lambda x: F.interpolate(x[None, None], 4, mode="bilinear", antialias=True),
+    "multi_margin_loss": lambda x: F.multi_margin_loss(x, torch.arange(8, device=x.device)),
+}
+
+
+@pytest.mark.parametrize("recipe", ["fp16:whole", "bf16:whole"])
+@pytest.mark.parametrize("name", [*NO_NARROW_KERNEL, *NARROW_KERNEL])
+def test_an_operator_breaks_if_cuda_has_no_narrow_kernel_for_it(name, recipe, device):
+    model, x = Lambda((NO_NARROW_KERNEL | NARROW_KERNEL)[name]), 0.1 + 0.8 * torch.rand(8, 8, device=device)
+    broke = tried(model, x, recipes=[recipe], limits=NO_SEARCH)[recipe]["broke"]
+    assert (broke and broke["cause"]) == ("raised" if name in NO_NARROW_KERNEL else None)
+    if device == "cuda":
+        with pytest.raises(RuntimeError) if broke else contextlib.nullcontext():
+            really_run(model, recipe, x)
+
+
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 def test_code_that_turns_cuda_s_autocast_off_is_obeyed(device):
     def exact(linear, x):
@@ -248,6 +285,20 @@ def test_the_gradient_error_is_that_of_a_real_backward_pass(recipe, device):
     expected = gradients(model, line["returned"]["loss"])
     found = gradients(model, really_run(model, recipe, x)["loss"])
     assert_close(line[recipe]["gradientError"], float((found - expected).norm() / expected.norm()))
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_an_operator_that_writes_to_a_second_argument_has_a_real_run_s_errors(inplace, device):
+    def with_loss(linear, x):
+        # It writes its slopes to `noise`, for the backward pass. With equal bounds, every run draws the same.
+        y = F.rrelu(linear(x), 0.25, 0.25, training=True, inplace=inplace)
+        return {"loss": y.float().square().mean()}
+
+    model, x = Lambda(with_loss, nn.Linear(64, 64, bias=False)).to(device), torch.randn(32, 64, device=device)
+    line = tried(model, x, recipes=["bf16:autocast"], limits=NO_SEARCH, trains=True)
+    (expected,) = torch.autograd.grad(line["returned"]["loss"], model.parameters())
+    (found,) = torch.autograd.grad(really_run(model, "bf16:autocast", x)["loss"], model.parameters())
+    assert_close(line["bf16:autocast"]["gradientError"], float((found - expected).norm() / expected.norm()))
 
 
 def test_the_error_along_the_model_is_that_of_each_layer_s_output():

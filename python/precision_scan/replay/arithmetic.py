@@ -14,8 +14,13 @@ from .modes import Mode, factors_of, is_attention, is_product
 from .recipes import Recipe
 from .switches import allow_tf32, has_tf32_cores, uses_tf32
 
-# CUDA has no 16-bit kernels for these either, so the error that a CPU raises is the answer.
-_NEVER_NARROW = ("linalg_", "_linalg_", "_fft_", "cholesky", "triangular_solve", "geqrf", "lu_", "_cdist", "_ctc_loss")
+# Prefixes of the operators that have no 16-bit kernel on CUDA, by the table of PyTorch's own tests (`op_db`).
+# A CPU has none for these either, so the error that it raises is the answer.
+_NEVER_NARROW = (
+    *("linalg_", "_linalg_", "cholesky", "triangular_solve", "geqrf", "ormqr", "lu_", "_fft_", "special_", "polar"),
+    *("_cdist", "_pdist", "_ctc_loss", "histogram", "_histogram"),
+)
+_NARROW_ONLY_ON_CPU = ("angle", "histc", "igamma", "igamma_", "igammac", "igammac_")
 _SCATTERS = ("index_copy_", "index_put_")
 LINEAR_PRODUCTS = ("mm", "addmm")
 _WHOLE = 1 << 22
@@ -48,11 +53,14 @@ class Arithmetic(Mode):
             self.has_drawn = True
             return _in_fp32(func, args, kwargs)
         try:
-            return func(*args, **kwargs)
+            results = func(*args, **kwargs)
         except RuntimeError as error:
             if not self._is_cpu or "not implemented for" not in str(error) or name.startswith(_NEVER_NARROW):
                 raise
-        return _in_fp32(func, args, kwargs)
+            return _in_fp32(func, args, kwargs)
+        if self._is_cpu and name in _NARROW_ONLY_ON_CPU and results.dtype in NARROW:
+            raise RuntimeError(f'"{name}" not implemented for {results.dtype} on CUDA')
+        return results
 
     def _is_wide_input(self, tensor: Tensor) -> bool:
         return tensor.dtype is torch.float32 and storage_of(tensor) in self._inputs
@@ -127,10 +135,13 @@ def _in_fp32(func: Any, args: Args, kwargs: Kwargs) -> Any:
     wide_args = map_tensors(_widen, args)
     wide_kwargs = {**map_tensors(_widen, kwargs), **({"dtype": torch.float32} if asked else {})}
     results = func(*wide_args, **wide_kwargs)
-    if changed := describe(func).changed(args, kwargs):
-        return changed[0].copy_(results)
+    changed = describe(func).changed
+    pairs = zip(tensors_in(changed(args, kwargs)), tensors_in(changed(wide_args, wide_kwargs)), strict=True)
+    written = {id(wide): given.copy_(wide) for given, wide in pairs}
 
     def narrow(tensor: Tensor) -> Tensor:
+        if id(tensor) in written:
+            return written[id(tensor)]
         return tensor.to(dtype) if tensor.dtype is torch.float32 else tensor
 
     if func is torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default:
