@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.optim.optimizer import Optimizer
 
+from .backups import Backups
 from .calls import Calls, Listener
 from .compiled import Eagerness, is_inside_compiled_function
 from .dispatch import HIGHER_ORDER_OPERATORS, set_tap
@@ -26,6 +27,9 @@ from .trace import Trace
 from .updates import Updates
 from .writer import Line, Writer
 
+_STEPS_UNDONE = 3
+"""What a longer run saves before its last few steps is progress, which its user would want."""
+
 
 class Session:
     _current: ClassVar["Session | None"] = None
@@ -38,6 +42,7 @@ class Session:
         stop: bool = False,
         stop_training: bool = False,
         listener: Listener | None = None,
+        backups: Backups | None = None,
     ) -> None:
         """`stop` ends the program after the schedule's last step, and `stop_training` does so if it trains."""
         self.step = 1
@@ -47,6 +52,7 @@ class Session:
         self._writer = writer
         self._stop = stop
         self._stop_training = stop_training
+        self._backups = backups
         self._has_listener = listener is not None
         self._names = Names()
         self._eagerness = Eagerness(self._ran_compiled_code)
@@ -177,6 +183,15 @@ class Session:
         if not self.has_optimizer:
             self.has_optimizer = True
             self._prepare()
+            self._watch_files()
+
+    def _stops_within(self, steps: int) -> bool:
+        may_stop = self._stop or (self._stop_training and self.has_optimizer)
+        return may_stop and self._schedule.ends_before(self.step + steps)
+
+    def _watch_files(self) -> None:
+        if self._backups is not None and self.has_optimizer and self._stops_within(_STEPS_UNDONE):
+            self._backups.watch()
 
     def expect_evaluation(self) -> None:
         is_in_sight = self.has_optimizer and self._has_started and not self._model_is_in_compiled_function
@@ -266,8 +281,7 @@ class Session:
             for line in self._evaluation_lines(evaluation, self._fetch(evaluation.trace)):
                 self._writer.add(line)
         self.trace = None
-        may_stop = self._stop or (self._stop_training and self.has_optimizer)
-        stops = may_stop and self._schedule.ends_before(self.step + 1)
+        stops = self._stops_within(1)
         self._last_was_skipped = True
         if trace is not None and (fetched := self._fetch(trace)):
             line = trace.step_line(self.step, fetched[0], skipped=skipped)
@@ -284,7 +298,10 @@ class Session:
         if was_recorded or self.is_recorded or self._expects_evaluation or not self.has_optimizer:
             self._expects_evaluation = False
             self._prepare()
+        self._watch_files()
         if stops:
+            if self._backups is not None:
+                self._backups.note_cut_short()
             sys.exit(0)
 
     def add_to_last_step(self, updates: Updates) -> None:

@@ -37,10 +37,12 @@ def _start(settings: dict[str, Any]) -> None:
         print(f"precision-scan: recording needs PyTorch 2.6 or later, not {torch.__version__}.", file=sys.stderr)
         return
 
+    from .backups import Backups
+
     if "plan" in settings:
         from .planning.keeper import Keeper
 
-        Keeper(settings["plan"]["address"], Path(settings["scratch"])).open()
+        Keeper(settings["plan"]["address"], Path(settings["scratch"]), Backups(Path(settings["backups"]))).open()
         return
 
     from .session import Session
@@ -61,6 +63,7 @@ def _start(settings: dict[str, Any]) -> None:
         stop=settings.get("stop", False),
         stop_training=trial is not None and settings["trial"]["stopTraining"],
         listener=trial,
+        backups=Backups(Path(settings["backups"])) if "backups" in settings else None,
     )
     session.open(find_optimizers=False)
 

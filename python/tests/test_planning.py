@@ -44,7 +44,7 @@ def test_running_out_of_memory_while_copying_a_call_does_not_fail_the_program(tm
         def forward(self, x):
             return x[0] * 2
 
-    keeper, model, sent = Keeper("", tmp_path), First(), []
+    keeper, model, sent = Keeper("", tmp_path, None), First(), []
     keeper._parts[0] = keeper._part_of[model] = Part(model, [])
     keeper._channel = SimpleNamespace(send=sent.append, receive=lambda: None)
     # A view of one value, whose copy would take 4 PiB.

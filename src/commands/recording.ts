@@ -8,6 +8,7 @@ import { prepareOutputs } from "../options/outputs.js";
 import { parseWhole } from "../options/quantities.js";
 import type { Settings } from "../options/settings.js";
 import { OUTPUT_KINDS } from "../output/report/kinds.js";
+import { backupsIn, restoreBackups } from "../program/backups.js";
 import { openFolder } from "../program/folder.js";
 import { type Parent, runProgram } from "../program/program.js";
 import { followProgress, noteIn, whyNotEntered, withScratch } from "../program/scratch.js";
@@ -99,15 +100,17 @@ async function record(
   { save, json }: RecordOptions,
   scratch: string,
   parent: Parent,
-): Promise<{ files: string[]; failure?: string }> {
+): Promise<{ files: string[]; failure?: string; restored: Warning[] }> {
   const folder = save ?? join(scratch, "recording");
   const collect = openFolder(folder, scratch);
-  const settings = { folder: resolve(folder), run: randomUUID(), ...schedule, trial };
+  const backups = backupsIn(folder);
+  const settings = { folder: resolve(folder), run: randomUUID(), backups, ...schedule, trial };
   const program = { command, settings, scratch, printsToStderr: Boolean(json) };
   const stopFollowing = onStatus && followProgress(scratch, onStatus);
   const failure = await runProgram(program, parent).finally(stopFollowing);
+  const restored = restoreBackups(backups, failure, scratch);
   const files = await collect(failure);
-  if (files.length > 0) return { files, failure };
+  if (files.length > 0) return { files, failure, restored };
   const lead = failure ? `the program ${failure}, and nothing was recorded` : "nothing was recorded of the program";
   throw new InputError(`${lead}: ${whyNothing(scratch)}`);
 }
@@ -119,12 +122,12 @@ export async function recordAndJudge(plan: Plan, settings: Settings, parent: Par
   const writeOutputs = prepareOutputs(OUTPUT_KINDS, options, [settings.judging.gate.baseline?.path]);
   checkEstimable(settings.job.casts);
   return withScratch(async (scratch) => {
-    const { files, failure } = await record(plan, options, scratch, parent);
+    const { files, failure, restored } = await record(plan, options, scratch, parent);
     // A temporary folder's name is random, and two equal runs should give equal reports.
     const shownAs = (path: string): string => (path.includes(basename(scratch)) ? posix.basename(path) : path);
     const found = await Inputs.find(files, { selects: settings.filter.selects, shownAs });
     // Only the steps that the user chose are missed.
-    const warnings = [...warningsOf(failure, scratch, scheduleOf(options)), ...settings.warnings];
+    const warnings = [...warningsOf(failure, scratch, scheduleOf(options)), ...restored, ...settings.warnings];
     const withoutReplays = plan.trial && nothingTried(failure);
     const assessed = await scanInputs(found, { ...settings, warnings, withoutReplays });
     await writeOutputs(assessed);

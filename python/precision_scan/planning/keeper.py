@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..backups import Backups
 from ..compiled import Eagerness
 from ..patches import Function, Inside, Patch, after_import, before_exit_at_once
 from ..replay.unread import UnreadError, as_unread
@@ -30,9 +31,10 @@ _LAST_STEP = 3
 
 
 class Keeper:
-    def __init__(self, address: str, scratch: Path) -> None:
+    def __init__(self, address: str, scratch: Path, backups: Backups) -> None:
         self._address = address
         self._scratch = scratch
+        self._backups = backups
         self._channel: Channel | None = None
         self._is_open = True
         self._parts: dict[int, Part] = {}
@@ -49,6 +51,7 @@ class Keeper:
         Patch(nn.Module, "__call__", self._call).switch(True)
         before_exit_at_once(lambda status: self._finish(has_failed=status != 0)).switch(True)
         after_import(_GENERATION, self._watch_generate)
+        Patch(Optimizer, "__init__", self._make_optimizer).switch(True)
         register_optimizer_step_pre_hook(self._before_step)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
@@ -121,12 +124,19 @@ class Keeper:
         links = [Link(*link) for link in request["links"]]
         return self._parts.setdefault(request["part"], Part(module, links))
 
+    def _make_optimizer(self, original: Function, /, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        self._backups.watch()
+
     def _before_step(self, optimizer: Optimizer, *_: object) -> None:
         """A program that trains the model may run for days, and then save over the file."""
         trained = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
         if any(id(parameter) in trained for module in self._part_of for parameter in module.parameters()):
             self._steps += 1
+            # An optimizer that was unpickled has not been seen before.
+            self._backups.watch()
             if self._steps >= _LAST_STEP:
+                self._backups.note_cut_short()
                 sys.exit(0)
 
     def _forked(self) -> None:

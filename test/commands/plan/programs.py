@@ -94,10 +94,13 @@ def repeated_error():
 def train():
     net = saved_net().train()
     optimizer = torch.optim.SGD(net.parameters(), lr=1.0)
-    for _ in range(100):
-        net(torch.randn(8, 32)).square().mean().backward()
-        optimizer.step()
-    sys.exit("it came to where it would save")
+    try:
+        for _ in range(100):
+            net(torch.randn(8, 32)).square().mean().backward()
+            optimizer.step()
+    finally:
+        torch.save(net.state_dict(), folder / "net.pt")
+    sys.exit("it came to its end")
 
 
 def tuned():

@@ -1,6 +1,6 @@
 /** `plan` around real PyTorch programs, with the errors worked out again by `programs.py` from what `cast` wrote. */
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -77,8 +77,10 @@ describe.skipIf(lacksTorch)("with PyTorch", () => {
     expect(Math.abs(Math.log(error / plan.outputError.predicted))).toBeLessThan(Math.log(1.45));
   });
 
-  test("a program that trains is ended before it saves", async () => {
+  test("a program that trains is ended, and the file that it saves over is put back", async () => {
+    const trained = readFileSync(join(folder, "net.pt"));
     expect((await planOf("train", "net.pt", "--bits", "6")).program).toMatchObject({ learntFrom: 1, measuredOn: 2 });
+    expect(readFileSync(join(folder, "net.pt"))).toEqual(trained);
   });
 
   test.each([

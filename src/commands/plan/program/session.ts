@@ -4,11 +4,12 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { platform, tmpdir } from "node:os";
 import { basename, join } from "node:path";
+import { backupsIn, restoreBackups } from "../../../program/backups.js";
 import { runProgram } from "../../../program/program.js";
 import { whyNotEntered } from "../../../program/scratch.js";
 import { InputError, systemError } from "../../../support/errors.js";
 import { printable } from "../../../support/text.js";
-import type { Job } from "../plan.js";
+import type { Job, Planning } from "../plan.js";
 import { type End, HungUp, Line, replayError } from "./line.js";
 import { Fingerprints } from "./pairing.js";
 import { Parts } from "./parts.js";
@@ -47,14 +48,18 @@ function refuseUnused(callers: Caller[], scratch: string): never {
 }
 
 /** Of several processes, the first that ends with calls is used. A program that fails gives no result. */
-export async function withProgram<T>(job: Job, scratch: string, use: (session: Session) => Promise<T>): Promise<T> {
+export async function withProgram(
+  job: Job,
+  scratch: string,
+  use: (session: Session) => Promise<Planning>,
+): Promise<Planning> {
   const { scope, filter, options, parent } = job;
   const fingerprints = new Fingerprints(scope.tensors);
   const address = addressIn(scratch);
   const callers: Caller[] = [];
   const conversations: Promise<void>[] = [];
   const errors: unknown[] = [];
-  let used: Promise<T> | undefined;
+  let used: Promise<Planning> | undefined;
 
   const converse = async (line: Line): Promise<void> => {
     const caller: Caller = { line, parts: new Parts(scope, filter, fingerprints) };
@@ -73,17 +78,19 @@ export async function withProgram<T>(job: Job, scratch: string, use: (session: S
     await once(server.listen(address), "listening").catch((error) => {
       throw systemError(error, `listen at ${printable(address)}`);
     });
-    const settings = { folder: scratch, plan: { address } };
+    const settings = { folder: scratch, backups: backupsIn(scratch), plan: { address } };
     const program = { command: options.program ?? [], settings, scratch, printsToStderr: Boolean(options.json) };
     const failure = await runProgram(program, parent);
     for (const { line } of callers) line.close();
+    const restored = restoreBackups(settings.backups, failure, scratch);
     await Promise.all(conversations);
     if (failure) throw new InputError(`the program ${failure}, so there is no plan.`);
     const error = errors.find((thrown) => !(thrown instanceof HungUp));
     if (error) throw error;
-    return await (used ?? refuseUnused(callers, scratch)).catch(() => {
+    const planning = await (used ?? refuseUnused(callers, scratch)).catch(() => {
       throw new InputError("the process that ran the model was ended before its calls were replayed.");
     });
+    return { ...planning, warnings: [...planning.warnings, ...restored] };
   } finally {
     server.close();
   }
