@@ -1,9 +1,11 @@
 """A program goes on as if there had been no replays, and a call that cannot be replayed says why."""
 
+import functools
 import itertools
 import logging
 import os
 import random
+import sys
 import threading
 import weakref
 
@@ -11,7 +13,7 @@ import numpy
 import pytest
 import torch
 from faulty_models import Waves, built
-from replaying import error_of, tried
+from replaying import assert_close, error_of, really_run, relative_error, tried
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -87,6 +89,68 @@ def test_a_model_with_state_of_its_own_goes_on_as_if_nothing_had_happened(tmp_pa
     plain, replayed = run(lambda model, *args: model(*args)), run(with_replays)
     torch.testing.assert_close(replayed[0], plain[0], rtol=0, atol=0)
     assert replayed[1] == plain[1]
+
+
+def test_running_statistics_that_are_parameters_move_once():
+    def statistics(call):
+        norm = nn.BatchNorm1d(4)
+        norm.running_mean = nn.Parameter(torch.zeros(4), requires_grad=False)
+        norm.running_var = nn.Parameter(torch.ones(4), requires_grad=False)
+        call(norm, torch.arange(32.0).view(8, 4))
+        return norm.state_dict()
+
+    torch.testing.assert_close(statistics(tried), statistics(nn.Module.__call__), rtol=0, atol=0)
+
+
+def test_any_method_may_keep_things_in_a_global():
+    class Base(nn.Linear):
+        @torch.no_grad()
+        def note(self, x):
+            SEEN.append(x)
+
+        @staticmethod
+        def count():
+            SEEN.append(torch.tensor(len(SEEN)))
+
+    class Collector(Base):
+        def forward(self, x):
+            self.note(x)
+            self.count()
+            return super().forward(x)
+
+    def seen(call):
+        SEEN.clear()
+        call(Collector(4, 4), torch.ones(4))
+        return list(SEEN)
+
+    torch.testing.assert_close(seen(tried), seen(nn.Module.__call__))
+
+
+@functools.lru_cache
+def waves(length):
+    return (torch.arange(float(length))[:, None] @ torch.linspace(0.1, 1, 8)[None]).sin()
+
+
+THIS_MODULE = sys.modules[__name__]
+
+
+@pytest.mark.parametrize("reached", ["by name", "through its module", "through the class"])
+def test_each_replay_fills_a_cache_of_its_own(reached):
+    class Positions(nn.Linear):
+        table = staticmethod(waves)
+
+        def forward(self, x):
+            table = {"by name": waves, "through its module": THIS_MODULE.waves, "through the class": self.table}
+            return super().forward(x + table[reached](len(x)))
+
+    model, x = Positions(8, 8), torch.randn(1024, 8) / 10
+    waves.cache_clear()
+    line = tried(model, x, recipes=["bf16:autocast"])
+    after_trial = waves.cache_info()
+    waves.cache_clear()
+    real = really_run(model, "bf16:autocast", x)
+    assert after_trial == waves.cache_info()
+    assert_close(error_of(line["bf16:autocast"]), relative_error(real, line["returned"]))
 
 
 def test_what_forward_prints_comes_once(capsys, caplog):

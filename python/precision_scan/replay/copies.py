@@ -9,6 +9,7 @@ import contextlib
 import copy
 import dis
 import functools
+import inspect
 import io
 import itertools
 import logging
@@ -45,6 +46,8 @@ _SIMPLE: tuple[type, ...] = (
     type(iter(())),
     type(iter(range(0))),
 )
+_CACHED = functools._lru_cache_wrapper
+_METHODS = (types.FunctionType, staticmethod, classmethod, _CACHED)
 _BACKWARD_HOOKS = ("_backward_hooks", "_backward_pre_hooks")
 
 
@@ -114,6 +117,11 @@ class Copier:
         if kind is functools.partial:
             made = functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
             return self._fill(value, made)
+        if kind is _CACHED:
+            # What one recipe has computed must reach neither another nor the program.
+            return functools.lru_cache(**value.cache_parameters())(self.copy(value.__wrapped__))
+        if kind is types.ModuleType and not is_library(vars(value).get("__file__") or "<frozen"):
+            return self._python_module(value)
         if kind is weakref.ref:
             return weakref.ref(self.copy(value())) if isinstance(value(), nn.Module | Tensor | dict) else value
         return self._other(value, kind)
@@ -184,8 +192,35 @@ class Copier:
         is_users = isinstance(forward, types.FunctionType) and not is_library(forward.__code__.co_filename)
         if is_users and "forward" not in vars(made):
             vars(made)["forward"] = types.MethodType(self.copy(forward), made)
+        for name in _methods_of(type(module)):  # type: ignore[arg-type]
+            if name not in vars(made):
+                vars(made)[name] = self._when_called(getattr(made, name))
         vars(made).update({name: collections.OrderedDict() for name in _BACKWARD_HOOKS})
         return made
+
+    def _when_called(self, method: Callable[..., Any]) -> Any:
+        """No sooner, as a method that the call never reaches may name a whole data set."""
+        made = functools.wraps(method)(lambda *args, **kwargs: self.copy(method)(*args, **kwargs))
+        return self._remember(made, made)
+
+    def _python_module(self, module: types.ModuleType) -> object:
+        """`utils.table` must lead to the same copy as `from utils import table`."""
+        scope = self._scope(vars(module))
+
+        def read(_: object, name: str) -> Any:
+            return self._global(vars(module), name) if name in scope else getattr(module, name)
+
+        return type("module", (), {"__getattribute__": read, "__setattr__": staticmethod(scope.__setitem__)})()
+
+    def _scope(self, original: dict[str, Any]) -> Any:
+        return self.copy(original) if self.knows(original) else self._remember(original, dict(original))
+
+    def _global(self, original: dict[str, Any], name: str) -> Any:
+        scope = self._scope(original)
+        # A global tensor may be a whole data set. What a replay writes to one is put back afterwards.
+        if scope[name] is original.get(name) and type(scope[name]) is not Tensor:
+            scope[name] = self.copy(scope[name])
+        return scope[name]
 
     def _script_module(self, module: nn.Module) -> nn.Module:
         """Its state is in C++, where only its own copying reaches."""
@@ -204,9 +239,7 @@ class Copier:
         is_users = not is_library(function.__code__.co_filename)
         if not is_users and function.__closure__ is None:
             return function
-        scope = function.__globals__
-        if is_users:
-            scope = self.copy(scope) if self.knows(scope) else self._remember(scope, dict(scope))
+        scope = self._scope(function.__globals__) if is_users else function.__globals__
         cells = function.__closure__ or ()
         new_cells = [cell for cell in cells if not self.knows(cell)]
         for cell in new_cells:
@@ -218,9 +251,8 @@ class Copier:
             with contextlib.suppress(ValueError):
                 self.copy(cell).cell_contents = self.copy(cell.cell_contents)
         if is_users:
-            # A global tensor may be a whole data set. What a replay writes to one is put back afterwards.
-            names = [name for name in _globals_in(function.__code__) if name in scope]
-            scope.update({name: self.copy(scope[name]) for name in names if type(scope[name]) is not Tensor})
+            for name in filter(scope.__contains__, _globals_in(function.__code__)):
+                self._global(function.__globals__, name)
         made.__defaults__ = self.copy(function.__defaults__)
         made.__kwdefaults__ = self.copy(function.__kwdefaults__)
         return self._fill(function, made)
@@ -280,6 +312,15 @@ def _globals_in(code: types.CodeType) -> list[str]:
     names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
     inner = [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
     return [*names, *itertools.chain.from_iterable(map(_globals_in, inner))]
+
+
+@functools.cache
+def _methods_of(kind: type) -> list[str]:
+    """Those that the user wrote, under any decorators."""
+    members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
+    methods = {name: inspect.unwrap(member) for name, member in members.items() if isinstance(member, _METHODS)}  # type: ignore[arg-type]
+    codes = {name: method.__code__ for name, method in methods.items() if isinstance(method, types.FunctionType)}
+    return [name for name, code in codes.items() if not name.startswith("__") and not is_library(code.co_filename)]
 
 
 @functools.cache

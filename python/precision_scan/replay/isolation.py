@@ -19,6 +19,7 @@ from .modes import Mode
 from .unread import UnreadError
 
 _COLLECTIVES = frozenset({"c10d", "_c10d_functional", "c10d_functional", "_c10d_functional_autograd", "_dtensor"})
+_BATCH_NORMS = frozenset({"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"})
 
 
 @contextmanager
@@ -127,10 +128,17 @@ class Guard(Mode):
         if kwargs.get("generator") is not None:
             self._shared.save_generator(kwargs["generator"])
         changed = describe(func).changed(args, kwargs)
-        for tensor in tensors_in(changed):
+        for tensor in tensors_in([changed, _running_statistics(name, args)]):
             if storage_of(tensor) not in self._own and storage_of(tensor) is not None:
                 self._shared.save(tensor)
         results = func(*args, **kwargs)
         if not changed:
             self._own.update(map(storage_of, tensors_in([results])))
         return results
+
+
+def _running_statistics(name: str, args: Args) -> Args:
+    """Batch norms update them in training, though their schemas declare no write."""
+    if (name in _BATCH_NORMS and args[5]) or name.startswith("batch_norm_gather_stats"):
+        return args[3:5]
+    return args[1:3] if name == "batch_norm_update_stats" else ()
