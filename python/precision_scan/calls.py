@@ -1,6 +1,8 @@
 """Sees the calls of modules, and tells the outermost from those inside them."""
 
 import functools
+import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -153,6 +155,17 @@ class Calls:
             return returned
 
 
+def forward_around() -> nn.Module | None:
+    """A model whose `forward` the program called by name, so that its layers pass for outermost calls."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        code = frame.f_code
+        owner = frame.f_locals.get(code.co_varnames[0]) if code.co_name == "forward" and code.co_argcount else None
+        if isinstance(owner, nn.Module) and not only_passes_on(owner):
+            return owner
+    return None
+
+
 def _prepares_data(module: nn.Module) -> bool:
-    """Transforms of images and sound are modules too, and run once for each sample."""
-    return ".transforms" in type(module).__module__ or torch.utils.data.get_worker_info() is not None
+    """Transforms of images and sound are modules too, and run once for each sample. A flow's have weights."""
+    is_transform = ".transforms" in type(module).__module__ and next(module.parameters(), None) is None
+    return is_transform or torch.utils.data.get_worker_info() is not None

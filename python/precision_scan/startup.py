@@ -55,7 +55,9 @@ def _start(settings: dict[str, Any]) -> None:
     trial = None
     if "trial" in settings:
         from .replay.trial import Trial
+        from .replay.unrounded import keeping_originals
 
+        keeping_originals().switch(True)
         trial = Trial(settings["trial"], writer.add, None if command is None else command.scratch)
     session = Session(
         Schedule(ranges, settings.get("every")),

@@ -3,6 +3,7 @@
 import math
 from collections import namedtuple
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -77,9 +78,37 @@ def test_masks_are_left_out(mask, name):
 def test_padding_is_left_out_but_an_encoder_s_is_not_the_decoder_s():
     mask = torch.tensor([[1, 1, 1], [1, 0, 0]])
     expected = torch.randn(2, 3, 20)
-    found = expected.masked_fill(mask[..., None] == 0, math.nan)
+    found = expected.masked_fill(mask[..., None] == 0, -math.inf)
     assert errors(found, expected, attention_mask=mask) == {"output": ("float", 0)}
-    assert compare(found, expected, attention_mask=mask, decoder_input_ids=mask).broke.cause == "nan"
+    assert compare(found, expected, attention_mask=mask, decoder_input_ids=mask).broke.cause == "inf"
+
+
+@pytest.mark.parametrize(("value", "cause"), [(math.nan, "nan"), (math.inf, "inf")])
+def test_new_nan_in_the_padding_breaks_since_pooling_would_keep_it(value, cause):
+    mask = torch.tensor([[1, 1, 1], [1, 0, 0]])
+    expected = torch.randn(2, 3, 20)
+    found = expected.masked_fill(mask[..., None] == 0, value)
+    assert (found * mask[..., None]).sum(1).isnan().any()
+    assert compare(found, expected, attention_mask=mask).broke.cause == cause
+    assert errors(found, found, attention_mask=mask) == {"output": ("float", 0)}
+
+
+def test_logits_of_which_one_is_always_certain_are_measured_as_floats():
+    expected = torch.randn(64, 2) + torch.tensor([60.0, 10.0])
+    found = expected + torch.randn(64, 2)
+    assert log_probability_error(found, expected) < 1e-6
+    assert errors({"logits": found}, {"logits": expected}) == {"logits": ("float", relative_error(found, expected))}
+
+
+def test_each_target_of_a_regression_is_measured_about_its_own_mean():
+    def model():
+        pass
+
+    model.config = SimpleNamespace(problem_type="regression")
+    expected = torch.randn(64, 2) + torch.tensor([1990.0, 5.0])
+    found = expected.bfloat16().float()
+    measured = Reference({"logits": expected}, Call(model, (), {})).compare({"logits": found})
+    assert measured.worst() == pytest.approx(float((found - expected).norm() / (expected - expected.mean(0)).norm()))
 
 
 @pytest.mark.parametrize(("value", "cause"), [(math.nan, "nan"), (-math.inf, "inf")])

@@ -63,6 +63,11 @@ export function guessRole({ file, name }: { file: string; name: string }): Role 
 /** Our recorder's name for an activation function's slope, which it works out in the backward pass. */
 export const isDerivative = matching(/\.derivative\b/);
 
+/** A recorded result of the forward pass of a module's part. The first model's own share their names with the loop's. */
+export function isInLayer(name: string): boolean {
+  return name.includes("/") && !isDerivative(name);
+}
+
 /** The name that a step's result has in a recording when an evaluation computes it. */
 export function inEvaluation(name: string): string {
   return `evaluation:${name}`;

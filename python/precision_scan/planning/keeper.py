@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..backups import Backups
+from ..calls import forward_around
 from ..compiled import Eagerness
 from ..patches import Function, Inside, Patch, after_import, before_exit_at_once
 from ..replay.unread import UnreadError, as_unread
@@ -165,24 +165,15 @@ class Keeper:
 
 
 def _described(module: nn.Module, weights: dict[str, Tensor]) -> Json:
+    caller = forward_around()
     return {
         "name": type(module).__name__,
-        "caller": _forward_around(),
+        "caller": None if caller is None else type(caller).__name__,
         "weights": [
             {"name": name, "shape": list(each.shape), "isParameter": isinstance(each, nn.Parameter)}
             for name, each in weights.items()
         ],
     }
-
-
-def _forward_around() -> str | None:
-    """The class of a model whose `forward` the program called by name, so that only its layers are seen."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        code = frame.f_code
-        owner = frame.f_locals.get(code.co_varnames[0]) if code.co_name == "forward" and code.co_argcount else None
-        if isinstance(owner, nn.Module):
-            return type(owner).__name__
-    return None
 
 
 def _sample(weight: Tensor, places: list[int]) -> list[float]:

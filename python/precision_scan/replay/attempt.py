@@ -82,6 +82,7 @@ class Attempt:
         return {
             "unread": None,
             "floor": replayer.floor,
+            "largest": replayer.largest,
             "outputs": outputs,
             "fp32": replayer.cost(FP32),
             "recipes": [self._try(replayer, recipe) for recipe in self._recipes],
@@ -109,6 +110,7 @@ class Attempt:
             "along": [{"name": path or whole_name, "error": _finite(error)} for path, error in replayed.along.items()],
             "blame": None if blame is None else list(map(_source, blame[:_SHOWN_SOURCES])),
             "fix": fix and self._fix(replayer.call, recipe, fix),
+            "limitGiven": self._limits.avoidable is None,
         }
 
     def _fix(self, call: Call, recipe: Recipe, fix: Fix) -> Json:

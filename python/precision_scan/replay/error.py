@@ -19,6 +19,9 @@ _FEW_VALUES = 16
 _MASK_CONSTANTS = (-1e4, -65504.0)
 _LOWEST_VALUE = -1e8
 """Below it lie the other ways to write minus infinity: -1e9, and a type's lowest value."""
+_CERTAIN = 0.99
+_OWN_COLUMNS = ("regression", "multi_label_classification")
+"""For these problems transformers also calls its output `logits`, and no softmax follows."""
 _PIECE = 1 << 20
 _SAME_ROW = 0.05
 """Two boxes are the same one if they are nearer than this share of the spread of all."""
@@ -72,16 +75,17 @@ class Measured:
 class Expected:
     """One output of the reference."""
 
-    def __init__(self, name: str, values: Tensor, kept_rows: Tensor | None) -> None:
-        """`kept_rows` is false at padding, over the first two dimensions."""
+    def __init__(self, name: str, values: Tensor, call: Call) -> None:
         self.shape = values.shape
-        self._kept_rows = kept_rows
-        is_logits = name.endswith("logits") and values.dim() > 0 and values.size(-1) > 1
+        self._kept_rows = _kept_rows(name, values, call)
+        """False at padding, over the first two dimensions."""
+        problem = getattr(getattr(call.function, "config", None), "problem_type", None)
         self.kind: Kind = "integer"
         if values.is_floating_point():
-            self.kind = "logits" if is_logits else "float"
-        if self.kind == "logits" and values.dim() == 2:
+            self.kind = "logits" if problem not in _OWN_COLUMNS and _feeds_softmax(name, values) else "float"
+        if name.endswith("logits") and values.dim() == 2 and values.size(-1) > 1:
             self._kept_rows = None
+        self._finite_padding = None if self._kept_rows is None else self._padding_of(values).isfinite()
         self.values = self._without_padding(values).clone()
         self.counted: Tensor | None = None
         """False where the reference is not finite, or is a mask. None if it is neither anywhere."""
@@ -92,16 +96,27 @@ class Expected:
         self.is_empty = ordinary.numel() == 0
         self.is_all_zero = not ordinary.any()
         self._norm = spread_of(ordinary) if self.kind == "float" and not self.is_empty else 0.0
+        if problem == "regression" and name.endswith("logits") and ordinary.dim() == 2 and len(ordinary) > _FEW_VALUES:
+            # Each target has its own offset.
+            self._norm = norm_of(ordinary - ordinary.mean(0)) or self._norm
 
     def _without_padding(self, values: Tensor) -> Tensor:
         if self._kept_rows is not None:
             values = values[self._kept_rows.to(values.device)]
         return values.float() if values.is_floating_point() and values.itemsize < 4 else values
 
+    def _padding_of(self, values: Tensor) -> Tensor:
+        return values[~self._kept_rows.to(values.device)]  # type: ignore[union-attr]
+
     def compare(self, name: str, found: Tensor | None) -> OutputError | Broke:
         if found is None or found.numel() == 0:
             return OutputError("shape", 1.0)
         is_same_shape = found.shape == self.shape
+        if is_same_shape and self._finite_padding is not None:
+            # A program drops its padding by a product with zero, which keeps a NaN. Minus infinity is a mask.
+            padding = self._padding_of(found).to(self.values.device)[self._finite_padding]
+            if not (padding < math.inf).all():
+                return Broke("nan" if padding.isnan().any() else "inf", name)
         found = (self._without_padding(found) if is_same_shape else found).to(self.values.device)
         if self.counted is not None and is_same_shape:
             found = torch.where(self.counted, found, 0)
@@ -157,9 +172,7 @@ class Reference:
         found = outputs_of(returned)
         self._absent = [name for name, values in found.items() if values.numel() == 0]
         """No box was found, say."""
-        outputs = {
-            name: Expected(name, each, _kept_rows(name, each, call)) for name, each in found.items() if each.numel()
-        }
+        outputs = {name: Expected(name, each, call) for name, each in found.items() if each.numel()}
         self.outputs = {name: output for name, output in outputs.items() if not output.is_empty}
 
     def compare(self, returned: object) -> Measured:
@@ -190,6 +203,14 @@ def spread_of(values: Tensor) -> float:
     if values.numel() > _FEW_VALUES and bool(values.amax() > values.amin()):
         return norm_of(values - values.mean())
     return norm_of(values)
+
+
+def _feeds_softmax(name: str, values: Tensor) -> bool:
+    """Where one class is certain in every row, a softmax would show no change: they may be labels or targets."""
+    if not name.endswith("logits") or values.dim() == 0 or values.size(-1) == 1:
+        return False
+    is_batch = values.dim() == 2 and len(values) > _FEW_VALUES
+    return not (is_batch and float(values.float().softmax(-1).mean(0).amax()) > _CERTAIN)
 
 
 def _is_finite(values: Tensor) -> bool:

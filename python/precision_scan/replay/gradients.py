@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..graph import nodes_behind
-from .error import norm_of
+from .error import Broke, norm_of
 from .outputs import attached_outputs_of
 from .sketch import sketch_of
 from .stage import Stage
@@ -16,13 +16,16 @@ from .stage import Stage
 Gradients = dict[int, Tensor]
 """A sketch for each parameter, by its place in the copy."""
 
+GRADIENTS = "the gradients"
+"""In the place of an output's name."""
+
 # As a GradScaler does, FP16 starts high and backs off. A random direction's values are larger than a mean loss's.
-_LOSS_SCALES = (2.0**15, 2.0**10, 2.0**5, 1.0, 2.0**-5)
+_LOSS_SCALES = (2.0**15, 2.0**10, 2.0**5, 1.0, 2.0**-5, 2.0**-15)
 _DIRECTION_SCALE = 2.0**-7
 
 
-def gradients_of(stage: Stage, returned: object, *, is_scaled: bool) -> Gradients | None:
-    """None if there are none, or none that are finite."""
+def gradients_of(stage: Stage, returned: object, *, is_scaled: bool) -> Gradients | Broke | None:
+    """None if there are none. They `Broke` if they are finite at no loss scale."""
     outputs, seeds = seeds_for(returned)
     if not outputs:
         return None
@@ -38,9 +41,11 @@ def gradients_of(stage: Stage, returned: object, *, is_scaled: bool) -> Gradient
     for scale in _LOSS_SCALES if is_scaled else (1.0,):
         sketches.clear()
         run_backward(stage, outputs, [seed * scale for seed in seeds], retains_graph=is_scaled)
-        if sketches and math.isfinite(_norm(list(sketches.values()))):
+        if not sketches:
+            return None
+        if all(sketch.isfinite().all() for sketch in sketches.values()):
             return {index: sketch / scale for index, sketch in sketches.items()}
-    return None
+    return Broke("nan" if any(sketch.isnan().any() for sketch in sketches.values()) else "inf", GRADIENTS)
 
 
 def take_gradients(weight: Tensor, use: Callable[[Tensor], None]) -> None:

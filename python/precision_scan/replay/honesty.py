@@ -1,12 +1,15 @@
 """The two checks without which a replay proves nothing."""
 
+import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from ..masks import own_limit
 from ..operations import Args, Kwargs, tensors_in
 from ..sites import replay_site
-from ..tensors import NARROW
+from ..tensors import NARROW, is_dense
 from .call import Call
 from .error import Measured, Reference
 from .modes import Mode, is_product
@@ -21,11 +24,30 @@ _SAME = 1e-3
 class WideOnly(Mode):
     """A reference that rounds would hide the error of the recipe that rounds alike."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.largest = 0.0
+        """Of all results, without masks. A recorded result that is larger came from a call that was not replayed."""
+
     def apply(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
         is_narrow = is_product(name) and any(tensor.dtype in NARROW for tensor in tensors_in(args))
         if is_narrow or name == "_scaled_mm":
             raise UnreadError("narrow-reference", name, replay_site())
-        return func(*args, **kwargs)
+        returned = func(*args, **kwargs)
+        for result in () if "empty" in name else tensors_in([returned]):
+            if result.is_floating_point() and result.itemsize > 1 and is_dense(result) and result.numel() > 0:
+                self.largest = max(self.largest, _largest_in(result))
+        return returned
+
+
+def _largest_in(values: Tensor) -> float:
+    lowest = own_limit(values.dtype)
+    with torch._C._DisableTorchDispatch():
+        values = values.detach()
+        low, high = torch.stack(torch.aminmax(values)).tolist()
+        if low > lowest and high < math.inf:
+            return float(max(-low, high))
+        return float(torch.where((values > lowest) & values.isfinite(), values, 0).abs().amax())
 
 
 class OwnReplay:

@@ -46,7 +46,9 @@ class Limits:
 
     def _over_the_limit(self, measured: Measured) -> set[str]:
         outputs = measured.outputs.items()
-        return {name for name, each in outputs if each.error > (self.discrete if each.is_discrete else self.error)}
+        is_all_there_is = self.avoidable is None and all(each.is_discrete for _, each in outputs)
+        discrete = self.error if is_all_there_is else self.discrete
+        return {name for name, each in outputs if each.error > (discrete if each.is_discrete else self.error)}
 
     def _maybe_avoidable(self, measured: Measured) -> set[str]:
         if self.avoidable is None:

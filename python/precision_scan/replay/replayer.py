@@ -60,10 +60,13 @@ class Replayer:
             call.keep_own_exceptions()
         with self._staged(FP32) as stage:
             stage.listener = self._along
-            returned = stage.must_run(WideOnly())
+            wide = WideOnly()
+            returned = stage.must_run(wide)
+            self.largest = wide.largest
             self.reference = Reference(returned, call)
             self._returned = widened(returned) if call.measure else None
-            self._gradients = self._gradients_of(stage, returned, FP32)
+            gradients = self._gradients_of(stage, returned, FP32) if trains else None
+            self._gradients = None if isinstance(gradients, Broke) else gradients
             has_drawn = stage.arithmetic is not None and stage.arithmetic.has_drawn
             self._changes_shared_state = bool(stage.shared)
             del returned
@@ -92,9 +95,7 @@ class Replayer:
         along = Along(self._landmarks, is_reference=False)
         with self._staged(recipe) as stage:
             stage.listener = along
-            returned = stage.try_run()
-            measured = self._compare(returned)
-            gradients = None if measured.broke else self._gradients_of(stage, returned, recipe)
+            measured, gradients = self._compare_with_gradients(stage, stage.try_run(), recipe)
             return Replayed(measured, gradient_error(gradients, self._gradients), along.errors_from(self._along))
 
     def cost(self, recipe: Recipe) -> Json | None:
@@ -115,12 +116,17 @@ class Replayer:
             stage.try_run(survey)
             return survey
 
-    def replay_rounding(self, survey: Survey, chosen: Collection[Source]) -> tuple[Measured, Values | None]:
+    def replay_rounding(
+        self, survey: Survey, chosen: Collection[Source], *, with_gradients: bool = False
+    ) -> tuple[Measured, Values | None]:
         """In FP32, but for the chosen sources."""
         rounding = Rounding(self.call, survey, chosen)
         with self._staged(FP32, rounding.convert) as stage:
             rounding.stage = stage
-            return self._compare(stage.try_run(rounding)), rounding.values
+            returned = stage.try_run(rounding)
+            if with_gradients:
+                return self._compare_with_gradients(stage, returned, FP32)[0], rounding.values
+            return self._compare(returned), rounding.values
 
     def replay_fixed(self, recipe: Recipe, keep: Keep) -> Fix:
         roles = Roles(self.call, keep)
@@ -130,7 +136,7 @@ class Replayer:
             except (AttributeError, RuntimeError) as error:
                 # TorchScript takes no hooks.
                 return Fix(keep, Measured(broke=Broke("raised", message=message_of(error))), roles.weight_share)
-            return Fix(keep, self._compare(stage.try_run()), roles.weight_share)
+            return Fix(keep, self._compare_with_gradients(stage, stage.try_run(), recipe)[0], roles.weight_share)
 
     def _compare(self, returned: object) -> Measured:
         measured = self.reference.compare(returned)
@@ -148,13 +154,19 @@ class Replayer:
         outputs = self.reference.outputs
         return [name for name, output in outputs.items() if output.kind != "integer"] or list(outputs)
 
-    def _gradients_of(self, stage: Stage, returned: object, recipe: Recipe) -> Gradients | None:
-        if not self._trains or (recipe is not FP32 and self._gradients is None):
-            return None
+    def _compare_with_gradients(
+        self, stage: Stage, returned: object, recipe: Recipe
+    ) -> tuple[Measured, Gradients | None]:
+        """Sound outputs may have NaN for a gradient: that of a square root of what has rounded to zero, say."""
+        measured = self._compare(returned)
+        gradients = None if measured.broke or self._gradients is None else self._gradients_of(stage, returned, recipe)
+        return (Measured(broke=gradients), None) if isinstance(gradients, Broke) else (measured, gradients)
+
+    def _gradients_of(self, stage: Stage, returned: object, recipe: Recipe) -> Gradients | Broke | None:
         try:
             return gradients_of(stage, returned, is_scaled=recipe.dtype is torch.float16)
         except Exception:
-            # They are only shown, so the outputs' verdict stands without them.
+            # A CPU lacks some 16-bit kernels for the backward pass that a GPU has.
             return None
 
 

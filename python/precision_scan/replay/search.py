@@ -10,6 +10,7 @@ from torch import nn
 from .blame import TO_FIX, TO_SHOW, Blame, Blamed, Depth
 from .error import Broke, Measured
 from .fix import FixSearch
+from .gradients import GRADIENTS
 from .keep import Keep, Roles
 from .limits import Limits
 from .recipes import Recipe
@@ -156,7 +157,8 @@ class Search:
         ]
 
     def _error_of(self, sources: Sequence[Source]) -> tuple[float, Values | None]:
-        measured, values = self._replayer.replay_rounding(self._survey, sources)
+        with_gradients = self._measured.broke is not None and self._measured.broke.output == GRADIENTS
+        measured, values = self._replayer.replay_rounding(self._survey, sources, with_gradients=with_gradients)
         error = measured.worst(self._outputs)
         return math.inf if error > _CLAMPED_INFINITY else error, values
 

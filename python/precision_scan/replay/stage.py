@@ -19,6 +19,7 @@ from .modes import Mode
 from .recipes import Recipe
 from .switches import autocast, switched_to, without_onednn
 from .unread import UnreadError, as_unread, is_out_of_memory, message_of, raised_at
+from .unrounded import unrounded
 
 Listener = Callable[[str, str | None, object], None]
 """Hears of each module that has returned: its path, its caller's, and its outputs."""
@@ -150,10 +151,10 @@ def casts(call: Call, recipe: Recipe, wide: Iterable[int] = ()) -> Convert:
 
     def convert(tensor: Tensor, is_weight: bool) -> Tensor:
         if id(tensor) in kept:
-            return tensor.to(torch.float32) if tensor.dtype in widths else tensor
+            return unrounded(tensor).to(torch.float32) if tensor.dtype in widths else tensor
         if is_weight or id(tensor) in call.inputs:
             is_cast = tensor.dtype in widths or (tensor.dtype is torch.float64 and recipe.style == "whole")
-            return tensor.to(recipe.stored_dtype) if is_cast else tensor
+            return unrounded(tensor).to(recipe.stored_dtype) if is_cast else tensor
         # A plain attribute keeps its type, unless the program made it in its own 16 bits.
         return tensor.to(recipe.stored_dtype) if tensor.dtype in NARROW else tensor
 

@@ -16,7 +16,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..calls import OutermostCall
+from ..calls import OutermostCall, forward_around
 from ..names import Names, Repeats, join
 from ..tensors import is_capturing
 from ..wrappers import unwrapped
@@ -25,6 +25,7 @@ from .call import Call
 from .error import Json
 from .layers import Layers
 from .search import Findings
+from .unread import UnreadError
 
 _FRAMEWORKS = {"transformers.trainer": "trainer", "lightning.pytorch": "lightning", "pytorch_lightning": "lightning"}
 
@@ -57,6 +58,8 @@ class Trial:
         self._holders: Any = WeakIdKeyDictionary()
         """For each first parameter, the models that begin with it."""
         self._weightless: dict[object, _Model] = {}
+        self._first_layers: Any = WeakIdKeyDictionary()
+        """For each model whose `forward` is called by name, the name of the first part with weights that it calls."""
         self._parts: dict[str, _Module] = {}
         self._one_at_a_time = threading.Lock()
 
@@ -87,7 +90,7 @@ class Trial:
         with self._one_at_a_time:
             try:
                 return Attempt(
-                    lambda: Call(module, call.args, call.kwargs, self._names.model_of(module)),
+                    lambda: self._call_of(module, call),
                     self._settings,
                     known.model.findings,
                     trains=_trains(call),
@@ -96,10 +99,22 @@ class Trial:
             finally:
                 self._clear_progress()
 
+    def _call_of(self, module: nn.Module, call: OutermostCall) -> Call:
+        """Layers that each hold on FP32 inputs say nothing of the code between them, or of their errors' sum."""
+        caller = forward_around()
+        if caller is not None and next(module.parameters(), None) is not None:
+            name = self._module(module).name
+            if self._first_layers.setdefault(caller, name) != name:
+                raise UnreadError("by-name", f"{type(caller).__name__}.forward")
+        return Call(module, call.args, call.kwargs, self._names.model_of(module))
+
     def _add_line(self, call: OutermostCall, figures: Json) -> None:
         known = self._module(call.module)
         known.last_tried = (call.step, _trains(call))
         about = {"module": known.name, "model": known.model.name, "program": _framework(call.module)}
+        if figures["unread"] is not None and figures["weights"]["count"] == 0:
+            # It failed before its weights were counted, and must not pass for a loss, which no verdict waits for.
+            figures["weights"]["count"] = sum(each.numel() for each in call.module.parameters())
         self._write({"kind": "replay", "step": call.step, **about, **figures})
 
     def _module(self, module: nn.Module) -> _Module:
@@ -118,7 +133,9 @@ class Trial:
         if root not in self._models:
             parameters = list(root.parameters())
             alike = self._holders.setdefault(parameters[0], {}) if parameters else self._weightless
-            key = (type(root), len(parameters), tuple(type(part) for part in root.modules()))
+            # Two scalers with their own statistics are two models, and only where they are called tells them apart.
+            place = None if parameters or next(root.buffers(), None) is None else _place_of_call()
+            key = (type(root), len(parameters), tuple(type(part) for part in root.modules()), place)
             if key not in alike:
                 alike[key] = _Model(self._repeats.next(type(root).__name__))
             self._models[root] = alike[key]
@@ -135,6 +152,13 @@ class Trial:
         if self._progress_file is not None:
             with contextlib.suppress(OSError):
                 self._progress_file.unlink()
+
+
+def _place_of_call() -> object:
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("torch", "precision_scan"):
+            return frame.f_code, frame.f_lasti
+    return None
 
 
 def _trains(call: OutermostCall) -> bool:

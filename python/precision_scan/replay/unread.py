@@ -12,6 +12,7 @@ Code = Literal[
     "offloaded",
     "sharded",
     "collective",
+    "by-name",
     "reference-raised",
     "narrow-reference",
     "not-repeatable",

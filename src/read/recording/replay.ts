@@ -46,6 +46,7 @@ const replayed = measured.extend({
   along: alongSchema,
   blame: z.array(sourceSchema).nullable().describe("Null if none was sought. Empty if no few sources explain it."),
   fix: measured.extend(keptSchema.shape).nullable(),
+  limitGiven: z.boolean().optional().describe("A fix was sought for a given limit, and not for an avoidable error."),
 });
 
 export const triedCallSchema = z.object({
@@ -58,6 +59,7 @@ export const triedCallSchema = z.object({
   weights: z.object({ count, dtype: z.string().nullable() }),
   unread: z.object({ code: z.string(), detail: z.string().nullable(), site }).nullable(),
   floor: share.nullable().describe("What two FP32 replays differ by."),
+  largest: share.optional().describe("The largest magnitude in any result of the FP32 replay, without masks."),
   outputs: z.array(z.object({ name: z.string(), kind: outputKind, shape: z.array(count), allZero: z.boolean() })),
   fp32: costSchema.nullable(),
   recipes: z.array(replayed),

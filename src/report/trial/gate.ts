@@ -151,11 +151,26 @@ function remedyFor(violations: Violation[], { recipes, recommended, modules }: T
   return fix ? `${RECIPES[recommended].label} holds with ${keptText(fix)} in FP32.` : undefined;
 }
 
+/** The default rules ask whether an error is avoidable, which a trial under a limit of its own never sought to know. */
+function refuseUnsought({ calls, limits, modules }: TrialAssessment): void {
+  if (!limits.avoidable) return;
+  const holding = modules.flatMap(({ recipes }) => recipes).filter(({ verdict }) => verdict === "holds");
+  for (const { id, module } of holding) {
+    const own = calls.filter((call) => call.module === module).flatMap(({ recipes }) => recipes);
+    const outputs = own.flatMap((one) => (one.id === id && one.limitGiven ? one.outputs : []));
+    if (!outputs.some(({ kind, error }) => kind !== "logits" && error > NOTABLE_ERROR)) continue;
+    throw new InputError(
+      `this trial ran with --max-output-error, so it does not show whether the error in ${id} is avoidable.\nGive a limit here too, or run trial again without one.`,
+    );
+  }
+}
+
 /** `--check` asks for the replays' verdicts. A limit on ranges still holds, but for what the code keeps wide. */
 function gateOf(trial: TrialAssessment, ranges: Assessment, settings: GateSettings, warn: Warn): Gate | null {
   if (settings.outputError === undefined && !hasGate(settings)) return null;
   const allRules = [settings, ...settings.overrides].map(({ rules }) => rules);
   const gatesOutputs = settings.outputError !== undefined || settings.baseline || allRules.some(({ check }) => check);
+  if (allRules.some(({ check }) => check)) refuseUnsought(trial);
   const gatesRanges = allRules.some((rules) => asksAnything({ ...rules, check: false }));
   // A call that is tried from Python has no recorded step, and shares its config with inputs that have ranges.
   const needsRanges = !gatesOutputs || ranges.runs?.some(({ steps }) => steps.length > 0);

@@ -5,6 +5,7 @@ import { RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
 import { greatest } from "../../support/collections.js";
 import { printable, quoted, scaleText } from "../../support/text.js";
 import { isSixteenBit } from "../../tensor/dtypes.js";
+import { whollySkippedRuns } from "../coverage.js";
 import { type Scaled, type Window, widthOf } from "../loss-scale.js";
 import { breachOf, faultsAmong, type UpdateLoss, updateLosses } from "../optimizer-step.js";
 import type { Run } from "../recording/schema.js";
@@ -17,7 +18,7 @@ const HARMS = { lost: "lost-updates", vanished: "vanished-state", nonFinite: "no
 const LOW_RATE = 0.2;
 
 /** Why a recipe whose replays hold is not recommended all the same. */
-export type Doubt = "step-unmeasured" | "needs-scaler" | "unreplayed-overflow" | "first-steps";
+export type Doubt = "step-unmeasured" | "all-skipped" | "needs-scaler" | "unreplayed-overflow" | "first-steps";
 
 export interface Training {
   faults: Fault[];
@@ -77,6 +78,7 @@ export function doubtOf(id: RecipeId, scaled: Scaled, training: boolean, overflo
   const trainsWhole = training && style === "whole";
   if (trainsWhole && !isMeasured) return "step-unmeasured";
   if (format === "fp16" && overflows) return "unreplayed-overflow";
+  if (format === "fp16" && whollySkippedRuns(scaled).length > 0) return "all-skipped";
   if (!trainsWhole) return undefined;
   // A GradScaler refuses FP16 parameters.
   if (format === "fp16" && hasGradients && stepWindows.some((window) => excludes(window, 1))) return "needs-scaler";

@@ -1,6 +1,7 @@
 /** What a trial's replays come to: each module's verdicts, the worst of them, and the recipe to use. */
 
-import { inEvaluation } from "../../model/roles.js";
+import { inEvaluation, isInLayer } from "../../model/roles.js";
+import type { Format } from "../../numerics/formats.js";
 import { RECIPE_IDS, RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
 import type { TriedCall } from "../../read/recording/replay.js";
 import { greatest, groupBy } from "../../support/collections.js";
@@ -30,6 +31,10 @@ export interface TrialAssessment extends Readonly<Trial> {
 /** The cheapest first. */
 const STYLES: Recipe["style"][] = ["fp8", "whole", "autocast", "tf32"];
 const VERDICTS: TriedRecipe["verdict"][] = ["holds", "degraded", "breaks"];
+/** Two runs of one call differ by less, also where one is in 16 bits. */
+const SAME_VALUE = 1.25;
+/** Code that holds one batch's values past FP16's range is trusted for others up to this many times as large. */
+const UPCAST_GROWTH = 4;
 
 function byHarm(left: TriedRecipe, right: TriedRecipe): number {
   return VERDICTS.indexOf(right.verdict) - VERDICTS.indexOf(left.verdict) || (right.error ?? 0) - (left.error ?? 0);
@@ -81,12 +86,24 @@ function refuseOtherInputs({ runs = [], listed }: Scaled): void {
   );
 }
 
-/** Results that overflow only in an evaluation. The replays met smaller values there, so they do not speak for them. */
-function unreplayedOverflows({ tensors, casts }: Scaled): Tensor[] {
+/** Above what the replays met, a step's result is from another of its calls: a second micro-batch, say. */
+function largestReplayed(calls: readonly TriedCall[], { max }: Format): number {
+  const largest = calls.reduce((most, call) => Math.max(most, call.largest ?? Infinity), 0);
+  return largest * (largest > max ? UPCAST_GROWTH : SAME_VALUE);
+}
+
+/** Results that overflow where no replay went. The replays met smaller values, so they do not speak for them. */
+function unreplayedOverflows({ tensors, casts }: Scaled, calls: readonly TriedCall[]): Tensor[] {
   const half = casts.find(({ name }) => name === "fp16");
-  const overflowing = half ? tensors.filter((tensor) => tensor.casts[half.id].overflow > 0) : [];
+  if (!half) return [];
+  const overflowing = tensors.filter((tensor) => tensor.casts[half.id].overflow > 0);
   const metInAStep = new Set(overflowing.map(({ name }) => inEvaluation(name)));
-  return overflowing.filter(({ name }) => name.startsWith(inEvaluation("")) && !metInAStep.has(name));
+  const largest = largestReplayed(calls, half.format);
+  return overflowing.filter((tensor) =>
+    tensor.name.startsWith(inEvaluation(""))
+      ? !metInAStep.has(tensor.name)
+      : tensor.role === "activations" && isInLayer(tensor.name) && tensor.maxAbs > largest,
+  );
 }
 
 export function isTelling({ recipes, allZero }: TriedModule): boolean {
@@ -125,7 +142,7 @@ export function assessTrial(scaled: Scaled, maxOutputError: number | undefined):
   const limits = outputLimits(maxOutputError);
   const trained = trainedModules(calls, scaled);
   const training = trained.size > 0;
-  const overflows = unreplayedOverflows(scaled);
+  const overflows = unreplayedOverflows(scaled, calls);
   const doubts = new Map<RecipeId, Doubt>();
   for (const id of RECIPE_IDS) {
     const doubt = doubtOf(id, scaled, training, overflows.length > 0);

@@ -51,6 +51,17 @@ describe("an overflow", () => {
     expect((await judged(folder, "-f", "fp16", "--max-overflow", "0")).status).toBe(status);
   });
 
+  test("in a step is excused only as far as the replayed calls went", async () => {
+    const reaching = (largest) => changed("upcast", (call) => Object.assign(call, { largest }));
+    const { tensors } = (await judged(trialPath("upcast"))).report;
+    const recorded = Math.max(...tensors.map(({ maxAbs }) => maxAbs));
+    const flags = ["-f", "fp16:autocast", "--check"];
+    expect(await limitsOf(reaching(recorded), ...flags)).toEqual([]);
+    expect(await limitsOf(reaching(recorded / 2), ...flags)).toEqual([]);
+    expect(await limitsOf(reaching(100), ...flags)).toEqual(["fp16:autocast overflow"]);
+    expect((await judged(reaching(100), "-f", "fp16")).report.trial.recommended).toBeNull();
+  });
+
   test("in an evaluation is not excused by the steps' replays, nor by leaving the steps out", async () => {
     expect(await limitsOf(EVALUATION, "-f", "fp16:autocast", "--max-overflow", "0")).toEqual(["fp16 overflow"]);
     const flags = ["-f", "fp16:autocast", "--check", "--include", "evaluation:*"];
@@ -96,6 +107,15 @@ test("a given limit holds for integers where a call returns nothing else", async
   expect(await limitsOf(returning({ name: "scores", kind: "float", error: 0.001 }), ...flags)).toEqual([]);
 });
 
+test("an error is not taken for unavoidable where no fix was sought for it", async () => {
+  const folder = changed("tides", ({ recipes }) => {
+    for (const recipe of recipes) Object.assign(recipe, { fix: null, limitGiven: true });
+  });
+  expect(await refusal([folder, "-f", "fp16:whole", "--check"])).toContain("run trial again");
+  expect(await limitsOf(folder, "-f", "fp16:whole", "--check", "--max-output-error", "5%")).toEqual([]);
+  expect(await limitsOf(folder, "-f", "fp16:autocast", "--check")).toEqual([]);
+});
+
 describe("in training", () => {
   // Dividing by this scale leaves gradients that FP16 holds only with one.
   const small = () => training((line) => line.kind === "step" && Object.assign(line, { lossScale: 2 ** 16 }));
@@ -119,6 +139,7 @@ describe("in training", () => {
     const { gate } = (await judged(folder, "-f", "fp16:autocast", "--check")).report;
     expect(gate).toMatchObject({ violations: [{ limit: "unread" }], remedy: expect.stringContaining("later steps") });
     expect(await limitsOf(folder, "-f", "bf16:autocast", "--check")).toEqual([]);
+    expect((await judged(folder, "-f", "fp16")).report.trial.recommended).toBeNull();
   });
 
   test.each([

@@ -89,6 +89,8 @@ function doubtSentence(doubt: Doubt, labels: string, { assessment }: Assessed, t
     return `In ${labels} these steps hold, but 16-bit weights lose more of each update as training goes on and the updates shrink.`;
   if (doubt === "needs-scaler")
     return `${labels} is not recommended: its gradients need a loss scale, and a GradScaler refuses FP16 weights.`;
+  if (doubt === "all-skipped")
+    return `${labels} is not recommended: the loss scaler skipped every tried step. Try later ones with --steps.`;
   if (doubt === "unreplayed-overflow") {
     const [first] = trial.unreplayedOverflows;
     return `${labels} is not recommended: ${placeText(first)} reaches ${figure(first.maxAbs)}, in a call that was not replayed.`;
@@ -151,12 +153,13 @@ export function trainingSentences(assessed: Assessed, trial: TrialAssessment): s
 }
 
 /** What the figures rest on. */
-export function groundsOf({ calls, maxOutputError }: TrialAssessment): string[] {
+export function groundsOf({ calls, maxOutputError, training }: TrialAssessment): string[] {
   const read = calls.filter(({ unread }) => !unread);
   if (read.length === 0) return [];
   const limit = maxOutputError === null ? "" : `, and its limit is ${errorText(maxOutputError, 6)}`;
   const isOwn = read.some(({ outputs }) => outputs.some(({ kind }) => kind === "measure"));
   const sentences = [`The error is ${isOwn ? "your measure, " : ""}against FP32 on these inputs${limit}.`];
+  if (training) sentences.push("A loss outside the modules was not replayed.");
   if (read.some(({ recipes }) => recipes.some(({ id }) => id === "fp8")))
     sentences.push("FP8 was emulated: to run it takes a library, such as torchao, with a scale for each row.");
   const other = read.find(({ device }) => device !== "cuda");
