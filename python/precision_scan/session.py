@@ -299,9 +299,9 @@ class Session:
             self._expects_evaluation = False
             self._prepare()
         self._watch_files()
-        if stops:
-            if self._backups is not None:
-                self._backups.note_cut_short()
+        if stops and self._backups is not None:
+            self._backups.cut_short()
+        elif stops:
             sys.exit(0)
 
     def add_to_last_step(self, updates: Updates) -> None:

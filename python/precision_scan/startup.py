@@ -42,7 +42,8 @@ def _start(settings: dict[str, Any]) -> None:
     if "plan" in settings:
         from .planning.keeper import Keeper
 
-        Keeper(settings["plan"]["address"], Path(settings["scratch"]), Backups(Path(settings["backups"]))).open()
+        backups = Backups(Path(settings["backups"]), are_read=True)
+        Keeper(settings["plan"]["address"], Path(settings["scratch"]), backups).open()
         return
 
     from .session import Session

@@ -8,7 +8,7 @@ import { prepareOutputs } from "../options/outputs.js";
 import { parseWhole } from "../options/quantities.js";
 import type { Settings } from "../options/settings.js";
 import { OUTPUT_KINDS } from "../output/report/kinds.js";
-import { backupsIn, restoreBackups } from "../program/backups.js";
+import { backupsIn, restoreBackups, withNews } from "../program/backups.js";
 import { openFolder } from "../program/folder.js";
 import { type Parent, runProgram } from "../program/program.js";
 import { followProgress, noteIn, whyNotEntered, withScratch } from "../program/scratch.js";
@@ -112,7 +112,7 @@ async function record(
   const files = await collect(failure);
   if (files.length > 0) return { files, failure, restored };
   const lead = failure ? `the program ${failure}, and nothing was recorded` : "nothing was recorded of the program";
-  throw new InputError(`${lead}: ${whyNothing(scratch)}`);
+  throw new InputError(withNews(`${lead}: ${whyNothing(scratch)}`, restored));
 }
 
 /** A run that was not recorded whole still gets the report on what there is, and an `error` that says so. */

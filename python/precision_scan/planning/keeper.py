@@ -136,8 +136,7 @@ class Keeper:
             # An optimizer that was unpickled has not been seen before.
             self._backups.watch()
             if self._steps >= _LAST_STEP:
-                self._backups.note_cut_short()
-                sys.exit(0)
+                self._backups.cut_short()
 
     def _forked(self) -> None:
         """A child of a process that is under way only helps it, by loading data say."""

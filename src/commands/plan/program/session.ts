@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { platform, tmpdir } from "node:os";
 import { basename, join } from "node:path";
-import { backupsIn, restoreBackups } from "../../../program/backups.js";
+import { backupsIn, restoreBackups, withNews } from "../../../program/backups.js";
 import { runProgram } from "../../../program/program.js";
 import { whyNotEntered } from "../../../program/scratch.js";
 import { InputError, systemError } from "../../../support/errors.js";
@@ -84,7 +84,7 @@ export async function withProgram(
     for (const { line } of callers) line.close();
     const restored = restoreBackups(settings.backups, failure, scratch);
     await Promise.all(conversations);
-    if (failure) throw new InputError(`the program ${failure}, so there is no plan.`);
+    if (failure) throw new InputError(withNews(`the program ${failure}, so there is no plan.`, restored));
     const error = errors.find((thrown) => !(thrown instanceof HungUp));
     if (error) throw error;
     const planning = await (used ?? refuseUnused(callers, scratch)).catch(() => {
