@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from replaying import assert_close, error_of, relative_error, tried
+from replaying import NO_SEARCH, assert_close, error_of, relative_error, tried
 from test_replay_programs import calls_of, trial
 from torch import nn
 
@@ -48,6 +48,16 @@ def test_gradients_that_are_nan_at_every_scale_break_and_the_fix_mends_them():
 def test_gradients_are_not_asked_of_a_call_that_does_not_train():
     x = torch.zeros(4, 20, 8)
     assert tried(Deviation(), x, recipes=["fp16:autocast"])["fp16:autocast"]["broke"] is None
+
+
+def test_a_number_that_is_only_logged_takes_no_gradient():
+    class Logging(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            return {"prediction": y, "floor": torch.sqrt(y.abs().sum() * 0 + 1e-8)}
+
+    half = tried(Logging(8, 8), torch.randn(4, 8), recipes=["fp16:whole"], limits=NO_SEARCH, trains=True)["fp16:whole"]
+    assert half["broke"] is None and half["gradientError"] < 0.01
 
 
 class Positions(nn.Module):

@@ -131,6 +131,19 @@ def waves(length):
     return (torch.arange(float(length))[:, None] @ torch.linspace(0.1, 1, 8)[None]).sin()
 
 
+@functools.lru_cache
+def projection(width):
+    return torch.randn(width, width)
+
+
+def test_a_cache_of_random_values_is_the_program_s():
+    x = torch.randn(4, 8)
+    expected = x @ projection(8)
+    line = tried(lambda x: x @ projection(8).to(x), x, recipes=["bf16:whole"])
+    real = x.bfloat16() @ projection(8).bfloat16()
+    assert_close(error_of(line["bf16:whole"]), relative_error(real, expected))
+
+
 THIS_MODULE = sys.modules[__name__]
 
 

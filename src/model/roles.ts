@@ -68,6 +68,9 @@ export function isInLayer(name: string): boolean {
   return name.includes("/") && !isDerivative(name);
 }
 
+/** Recorded operations that grow past FP16's range in sound models, and that autocast computes in FP32. */
+export const isWideUnderAutocast = matching(/\/(\w*_loss\w*|sum|pow|exp|linalg_vector_norm)(#\d+)?$/);
+
 /** The name that a step's result has in a recording when an evaluation computes it. */
 export function inEvaluation(name: string): string {
   return `evaluation:${name}`;

@@ -27,6 +27,7 @@ from ..sites import is_library
 from ..tensors import NARROW, is_plain, storage_of
 from ..wrappers import wrapped_by
 from .unread import UnreadError
+from .caches import with_own_cache
 
 Convert = Callable[[Tensor, bool], Tensor]
 """Gives the values for a tensor's copy, told whether it is a parameter or buffer. It may return the tensor itself."""
@@ -118,8 +119,7 @@ class Copier:
             made = functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
             return self._fill(value, made)
         if kind is _CACHED:
-            # What one recipe has computed must reach neither another nor the program.
-            return functools.lru_cache(**value.cache_parameters())(self.copy(value.__wrapped__))
+            return with_own_cache(value, self.copy(value.__wrapped__))
         if kind is types.ModuleType and not is_library(vars(value).get("__file__") or "<frozen"):
             return self._python_module(value)
         if kind is weakref.ref:

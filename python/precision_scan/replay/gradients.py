@@ -73,6 +73,8 @@ def seeds_for(returned: object) -> tuple[list[Tensor], list[Tensor]]:
     losses = [output for name, output in outputs.items() if name in ("loss", "", "0") and output.numel() == 1]
     if losses:
         return losses[:1], [torch.ones_like(losses[0], dtype=torch.float32)]
+    # A lone number beside a prediction is there to be logged, unless its name says otherwise.
+    outputs = {name: output for name, output in outputs.items() if output.numel() > 1 or "loss" in name} or outputs
     seeds: list[Tensor] = []
     for output in outputs.values():
         generator = torch.Generator(output.device).manual_seed(len(seeds))

@@ -1,7 +1,6 @@
 /** What a trial's replays come to: each module's verdicts, the worst of them, and the recipe to use. */
 
-import { inEvaluation, isInLayer } from "../../model/roles.js";
-import type { Format } from "../../numerics/formats.js";
+import { inEvaluation, isInLayer, isWideUnderAutocast } from "../../model/roles.js";
 import { RECIPE_IDS, RECIPES, type Recipe, type RecipeId } from "../../numerics/recipes.js";
 import type { TriedCall } from "../../read/recording/replay.js";
 import { greatest, groupBy } from "../../support/collections.js";
@@ -86,24 +85,25 @@ function refuseOtherInputs({ runs = [], listed }: Scaled): void {
   );
 }
 
-/** Above what the replays met, a step's result is from another of its calls: a second micro-batch, say. */
-function largestReplayed(calls: readonly TriedCall[], { max }: Format): number {
-  const largest = calls.reduce((most, call) => Math.max(most, call.largest ?? Infinity), 0);
-  return largest * (largest > max ? UPCAST_GROWTH : SAME_VALUE);
-}
-
 /** Results that overflow where no replay went. The replays met smaller values, so they do not speak for them. */
 function unreplayedOverflows({ tensors, casts }: Scaled, calls: readonly TriedCall[]): Tensor[] {
   const half = casts.find(({ name }) => name === "fp16");
   if (!half) return [];
-  const overflowing = tensors.filter((tensor) => tensor.casts[half.id].overflow > 0);
-  const metInAStep = new Set(overflowing.map(({ name }) => inEvaluation(name)));
-  const largest = largestReplayed(calls, half.format);
-  return overflowing.filter((tensor) =>
-    tensor.name.startsWith(inEvaluation(""))
-      ? !metInAStep.has(tensor.name)
-      : tensor.role === "activations" && isInLayer(tensor.name) && tensor.maxAbs > largest,
-  );
+  const overflowsIn = (tensor: Tensor): boolean => tensor.casts[half.id].overflow > 0;
+  const isEvaluated = ({ name }: Tensor): boolean => name.startsWith(inEvaluation(""));
+  const inSteps = tensors.filter((tensor) => tensor.role === "activations" && !isEvaluated(tensor));
+  const inRange = new Set(inSteps.map(({ name }) => inEvaluation(name)));
+  for (const { name } of inSteps.filter(overflowsIn)) inRange.delete(inEvaluation(name));
+  // What only an evaluation computes is a metric. With the steps left out, that cannot be told.
+  const isNewInEvaluation = ({ name }: Tensor): boolean => inRange.has(name) || inSteps.length === 0;
+
+  // A step's result that is above all that the replays met is from another of its calls: a second micro-batch, say.
+  const largest = calls.reduce((most, call) => Math.max(most, call.largest ?? Infinity), 0);
+  const isAbove = ({ name, role, maxAbs }: Tensor): boolean => {
+    const margin = largest > half.format.max || isWideUnderAutocast(name) ? UPCAST_GROWTH : SAME_VALUE;
+    return role === "activations" && isInLayer(name) && maxAbs > largest * margin;
+  };
+  return tensors.filter((tensor) => overflowsIn(tensor) && (isEvaluated(tensor) ? isNewInEvaluation : isAbove)(tensor));
 }
 
 export function isTelling({ recipes, allZero }: TriedModule): boolean {

@@ -59,7 +59,7 @@ const REASONS: Reasons = {
   offloaded: ["its weights are offloaded", "load the model onto one device"],
   sharded: ["its weights are sharded", "try the model in one process"],
   collective: ["its forward pass talks to other ranks", "try the model in one process"],
-  "by-name": ["it is one layer of a forward that is called by name", "call the model itself, as model(x)"],
+  "by-name": ["it is one layer of a forward that is called by name", "write model(x) or self(x), without .forward"],
   "reference-raised": ["the call raises in FP32"],
   "narrow-reference": ["its own code asks for a 16-bit product, so there is no FP32 reference"],
   "not-repeatable": ["a replay in the program's own precision gave other outputs than the program's"],

@@ -62,6 +62,13 @@ describe("an overflow", () => {
     expect((await judged(reaching(100), "-f", "fp16")).report.trial.recommended).toBeNull();
   });
 
+  test("in what only an evaluation computes, such as a metric, counts against no recipe", async () => {
+    const lines = linesOf("evaluation-overflows");
+    for (const { kind, results } of lines)
+      for (const result of kind === "evaluation" ? results : []) result.name = "evaluation:MeanSquaredError/sum";
+    expect(await limitsOf(folderOf(lines), "-f", "fp16:autocast", "--check")).toEqual([]);
+  });
+
   test("in an evaluation is not excused by the steps' replays, nor by leaving the steps out", async () => {
     expect(await limitsOf(EVALUATION, "-f", "fp16:autocast", "--max-overflow", "0")).toEqual(["fp16 overflow"]);
     const flags = ["-f", "fp16:autocast", "--check", "--include", "evaluation:*"];
