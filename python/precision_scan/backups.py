@@ -25,7 +25,7 @@ _CLOCK_SKEW = 60
 
 class Backups:
     def __init__(self, folder: Path, *, are_read: bool = False) -> None:
-        """src/program/backups.ts reads the folder, which all ranks share. `plan` reads the files as the program runs."""
+        """src/program/backups.ts reads the folder, which all ranks share. `plan` reads the files meanwhile."""
         self._folder = folder
         self._are_read = are_read
         self._has_cut = False

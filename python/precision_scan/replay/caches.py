@@ -14,7 +14,7 @@ _shared: weakref.WeakSet[Any] = weakref.WeakSet()
 def with_own_cache(cached: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     """What one recipe has computed must reach neither another nor the program.
 
-    A function that loads a model or draws random numbers would not give the same again, so it keeps the program's cache.
+    One that loads a model or draws random numbers would not give the same again, so it keeps the program's cache.
     """
     own = functools.lru_cache(**cached.cache_parameters())(function)
 

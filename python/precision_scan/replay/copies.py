@@ -26,8 +26,8 @@ from torch import Tensor, nn
 from ..sites import is_library
 from ..tensors import NARROW, is_plain, storage_of
 from ..wrappers import wrapped_by
-from .unread import UnreadError
 from .caches import with_own_cache
+from .unread import UnreadError
 
 Convert = Callable[[Tensor, bool], Tensor]
 """Gives the values for a tensor's copy, told whether it is a parameter or buffer. It may return the tensor itself."""
