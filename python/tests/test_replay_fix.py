@@ -154,8 +154,9 @@ def test_a_copy_of_a_fixed_model_runs_its_own_weights(lines, recipe, duplicate, 
     model, inputs = built(Waves)
     keys, signature = list(model.state_dict()), inspect.signature(model.forward)
     program.model = model
+    # A TF32 fix turns this on for the whole process.
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", False)
     exec(lines[Waves][recipe]["fix"]["code"], vars(program))
-    torch.backends.cuda.matmul.allow_tf32 = False
     before, snapshot = model(*inputs), duplicate(model)
     for weight in model.state_dict().values():
         weight.zero_()
