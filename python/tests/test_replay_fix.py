@@ -148,14 +148,14 @@ def test_a_program_that_has_pasted_its_fix_is_tried_with_it(lines, kind, device)
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
 @pytest.mark.parametrize("recipe", ["tf32", "bf16:autocast", "bf16:whole"])
-def test_a_copy_of_a_fixed_model_runs_its_own_weights(lines, recipe, duplicate, monkeypatch):
+def test_a_copy_of_a_fixed_model_runs_its_own_weights(lines, recipe, duplicate, monkeypatch, request):
     program = ModuleType("program")
     monkeypatch.setitem(sys.modules, "program", program)
     model, inputs = built(Waves)
     keys, signature = list(model.state_dict()), inspect.signature(model.forward)
     program.model = model
     # A TF32 fix turns this on for the whole process.
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", False)
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
     exec(lines[Waves][recipe]["fix"]["code"], vars(program))
     before, snapshot = model(*inputs), duplicate(model)
     for weight in model.state_dict().values():
