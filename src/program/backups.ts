@@ -46,45 +46,53 @@ function leave(folder: string, scratch: string): string {
   return `Each folder in ${printable(left)} holds an earlier file, and its path.`;
 }
 
-/** For when the program has ended, so that its `finally` blocks and exit handlers are undone too. */
-export function restoreBackups(folder: string, failure: string | undefined, scratch: string): Warning[] {
-  const names = fs.existsSync(folder) ? fs.readdirSync(folder) : [];
-  const backups = names
-    .filter((name) => /^[\da-f]{64}$/.test(name))
-    .map((name) => join(folder, name))
-    .map((backup) => ({
-      backup,
-      path: fs.readFileSync(join(backup, "path"), "utf8"),
-      was: statusOf(join(backup, "file")),
-    }));
-  const files = backups.filter(({ was }) => !was?.isDirectory());
-  const shown = listed(files.map(({ path }) => printable(relative(".", path))).sort(byCodePoint));
-  const isCutShort = names.includes("cut-short");
-  // What it wrote may be finished work, or a replay may have made it fail. Neither version is ours to drop.
-  if (!isCutShort && failure && files.length > 0)
-    return [
-      {
-        file: null,
-        code: "files-kept",
-        message: `The program failed after it changed ${shown}. ${leave(folder, scratch)}`,
-      },
-    ];
+interface Backup {
+  backup: string;
+  path: string;
+  /** Only of a folder, of which nothing else is kept. */
+  mode?: number;
+}
 
+function backupAt(backup: string): Backup {
+  const copy = statusOf(join(backup, "file"));
+  const path = fs.readFileSync(join(backup, "path"), "utf8");
+  return { backup, path, mode: copy?.isDirectory() ? Number(copy.mode) : undefined };
+}
+
+/** Gives the errors, so that one does not keep the other files from coming back. */
+function putAllBack(backups: Backup[]): unknown[] {
   const errors: unknown[] = [];
-  // Folders come last, as their modes may forbid writing.
-  for (const { backup, path, was } of isCutShort ? new Set([...files, ...backups]) : []) {
+  for (const { backup, path, mode } of backups) {
     try {
-      if (!was?.isDirectory()) putBack(backup, path);
-      else if (statusOf(path)?.isDirectory() && fs.realpathSync(path) === path) fs.chmodSync(path, Number(was.mode));
+      if (mode === undefined) putBack(backup, path);
+      else if (statusOf(path)?.isDirectory() && fs.realpathSync(path) === path) fs.chmodSync(path, mode);
     } catch (error) {
       errors.push(error);
     }
   }
-  if (errors.length > 0)
-    throw systemError(errors[0], "put back a file that the program changed", leave(folder, scratch));
+  return errors;
+}
+
+/** For when the program has ended, so that its `finally` blocks and exit handlers are undone too. */
+export function restoreBackups(folder: string, failure: string | undefined, scratch: string): Warning[] {
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder) : [];
+  const backups = names.filter((name) => /^[\da-f]{64}$/.test(name)).map((name) => backupAt(join(folder, name)));
+  const files = backups.filter(({ mode }) => mode === undefined);
+  const shown = listed(files.map(({ path }) => printable(relative(".", path))).sort(byCodePoint));
+  if (names.includes("cut-short")) {
+    // Folders come last, as their modes may forbid writing.
+    const errors = putAllBack([...files, ...backups.filter(({ mode }) => mode !== undefined)]);
+    if (errors.length > 0)
+      throw systemError(errors[0], "put back a file that the program changed", leave(folder, scratch));
+    fs.rmSync(folder, { recursive: true, force: true });
+    const message = `Training was cut short, so what it overwrote or removed was put back: ${shown}.`;
+    return warningOn(files, "files-restored", message);
+  }
+  // What it wrote may be finished work, or a replay may have made it fail. Neither version is ours to drop.
+  if (failure && files.length > 0)
+    return warningOn(files, "files-kept", `The program failed after it changed ${shown}. ${leave(folder, scratch)}`);
   fs.rmSync(folder, { recursive: true, force: true });
-  const message = `Training was cut short, so what it overwrote or removed was put back: ${shown}.`;
-  return warningOn(isCutShort ? files : [], "files-restored", message);
+  return [];
 }
 
 /** For an error that takes the place of the report, which would have told of the files. */

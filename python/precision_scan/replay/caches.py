@@ -20,19 +20,14 @@ def with_own_cache(cached: Any, function: Callable[..., Any]) -> Callable[..., A
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if cached not in _shared:
-            before = _draws()
+            before = torch.get_rng_state()
             made = own(*args, **kwargs)
-            if not isinstance(made, nn.Module) and _draws() == before:
-                return made
             with torch._C._DisableTorchDispatch():
-                torch.set_rng_state(torch.frombuffer(bytearray(before), dtype=torch.uint8))
+                if not isinstance(made, nn.Module) and torch.equal(torch.get_rng_state(), before):
+                    return made
+                torch.set_rng_state(before)
             _shared.add(cached)
         return cached(*args, **kwargs)
 
     vars(call).update(cache_clear=own.cache_clear, cache_info=own.cache_info)
     return functools.update_wrapper(call, function)
-
-
-def _draws() -> bytes:
-    with torch._C._DisableTorchDispatch():
-        return bytes(torch.get_rng_state().tolist())

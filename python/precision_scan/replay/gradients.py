@@ -43,7 +43,7 @@ def gradients_of(stage: Stage, returned: object, *, is_scaled: bool) -> Gradient
         run_backward(stage, outputs, [seed * scale for seed in seeds], retains_graph=is_scaled)
         if not sketches:
             return None
-        if all(sketch.isfinite().all() for sketch in sketches.values()):
+        if math.isfinite(_norm(list(sketches.values()))):
             return {index: sketch / scale for index, sketch in sketches.items()}
     return Broke("nan" if any(sketch.isnan().any() for sketch in sketches.values()) else "inf", GRADIENTS)
 

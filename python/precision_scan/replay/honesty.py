@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..masks import own_limit
-from ..operations import Args, Kwargs, tensors_in
+from ..operations import Args, Kwargs, describe, tensors_in
 from ..sites import replay_site
 from ..tensors import NARROW, is_dense
 from .call import Call
@@ -34,7 +34,7 @@ class WideOnly(Mode):
         if is_narrow or name == "_scaled_mm":
             raise UnreadError("narrow-reference", name, replay_site())
         returned = func(*args, **kwargs)
-        for result in () if "empty" in name else tensors_in([returned]):
+        for result in () if describe(func).uninitialised else tensors_in([returned]):
             if result.is_floating_point() and result.itemsize > 1 and is_dense(result) and result.numel() > 0:
                 self.largest = max(self.largest, _largest_in(result))
         return returned

@@ -166,7 +166,7 @@ class Replayer:
         try:
             return gradients_of(stage, returned, is_scaled=recipe.dtype is torch.float16)
         except Exception:
-            # A CPU lacks some 16-bit kernels for the backward pass that a GPU has.
+            # The fault may be the replay's own, so the outputs' verdict stands without them.
             return None
 
 

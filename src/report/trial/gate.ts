@@ -169,8 +169,9 @@ function refuseUnsought({ calls, limits, modules }: TrialAssessment): void {
 function gateOf(trial: TrialAssessment, ranges: Assessment, settings: GateSettings, warn: Warn): Gate | null {
   if (settings.outputError === undefined && !hasGate(settings)) return null;
   const allRules = [settings, ...settings.overrides].map(({ rules }) => rules);
-  const gatesOutputs = settings.outputError !== undefined || settings.baseline || allRules.some(({ check }) => check);
-  if (allRules.some(({ check }) => check)) refuseUnsought(trial);
+  const checks = allRules.some(({ check }) => check);
+  const gatesOutputs = settings.outputError !== undefined || settings.baseline || checks;
+  if (checks) refuseUnsought(trial);
   const gatesRanges = allRules.some((rules) => asksAnything({ ...rules, check: false }));
   // A call that is tried from Python has no recorded step, and shares its config with inputs that have ranges.
   const needsRanges = !gatesOutputs || ranges.runs?.some(({ steps }) => steps.length > 0);
